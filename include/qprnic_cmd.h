@@ -1,0 +1,303 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* The control path: commands to the adapter and events from it. */
+#ifndef QPRNIC_CMD_H
+#define QPRNIC_CMD_H
+
+#include "qprnic_hw.h"
+
+enum {
+	QPRNIC_CMD_DEPTH_SHIFT		= 2,
+	QPRNIC_CMD_SHIFT		= 9,
+	QPRNIC_EVENT_SHIFT		= 9,
+};
+
+/* The comment says what the command's id is. */
+enum qprnic_cmd_opcode {
+	QPRNIC_CMD_CREATE_EQ		= 0x01,
+	QPRNIC_CMD_CREATE_NQ		= 0x02,	/* NQ number, which is its vector */
+	QPRNIC_CMD_START_ETH		= 0x03,
+	QPRNIC_CMD_STOP_ETH		= 0x04,
+	QPRNIC_CMD_CREATE_CQ		= 0x10,	/* CQ number */
+	QPRNIC_CMD_DESTROY_CQ		= 0x11,
+	QPRNIC_CMD_RESIZE_CQ		= 0x12,
+	QPRNIC_CMD_CREATE_SRQ		= 0x18,	/* SRQ number */
+	QPRNIC_CMD_DESTROY_SRQ		= 0x19,
+	QPRNIC_CMD_ARM_SRQ		= 0x1a,
+	QPRNIC_CMD_QUERY_SRQ		= 0x1b,
+	QPRNIC_CMD_CREATE_QP		= 0x20,	/* QP number */
+	QPRNIC_CMD_DESTROY_QP		= 0x21,
+	QPRNIC_CMD_MODIFY_QP		= 0x22,
+	QPRNIC_CMD_QUERY_QP		= 0x23,
+	QPRNIC_CMD_CREATE_MR		= 0x30,	/* key */
+	QPRNIC_CMD_DESTROY_MR		= 0x31,
+	QPRNIC_CMD_MODIFY_MR		= 0x32,
+	QPRNIC_CMD_CREATE_LISTENER	= 0x40,	/* listener number */
+	QPRNIC_CMD_DESTROY_LISTENER	= 0x41,
+	QPRNIC_CMD_CONNECT		= 0x42,	/* connection number, chosen by the adapter */
+	QPRNIC_CMD_ACCEPT		= 0x43,
+	QPRNIC_CMD_REJECT		= 0x44,
+	QPRNIC_CMD_RELEASE_CONNECTION	= 0x45,
+	QPRNIC_CMD_ADD_GID		= 0x50,	/* GID index */
+	QPRNIC_CMD_DELETE_GID		= 0x51,
+	QPRNIC_CMD_JOIN_GROUP		= 0x52,	/* QP number */
+	QPRNIC_CMD_LEAVE_GROUP		= 0x53,
+};
+
+enum qprnic_cmd_status {
+	QPRNIC_CMD_OK			= 0,
+	QPRNIC_CMD_UNSUPPORTED		= 1,
+	QPRNIC_CMD_BAD_PARAMETER	= 2,
+	QPRNIC_CMD_BAD_MEMORY		= 3,
+	QPRNIC_CMD_BAD_STATE		= 4,
+	QPRNIC_CMD_NOT_FOUND		= 5,
+	QPRNIC_CMD_EXISTS		= 6,
+	QPRNIC_CMD_IN_USE		= 7,
+	QPRNIC_CMD_NO_RESOURCES		= 8,
+	QPRNIC_CMD_ADDRESS_IN_USE	= 9,
+	QPRNIC_CMD_PEER_GONE		= 10,
+};
+
+struct qprnic_cmd_create_eq {
+	struct qprnic_ring_desc ring;
+};
+
+struct qprnic_cmd_create_nq {
+	struct qprnic_ring_desc ring;
+	__le64 opcode_block;
+};
+
+struct qprnic_cmd_start_eth {
+	struct qprnic_ring_desc tx;
+	struct qprnic_ring_desc rx;
+};
+
+enum {
+	QPRNIC_CQ_TIMESTAMPS		= 1 << 0,
+};
+
+/* RESIZE_CQ uses only the ring. */
+struct qprnic_cmd_create_cq {
+	struct qprnic_ring_desc ring;
+	__le32 nq;
+	__le32 flags;
+};
+
+struct qprnic_cmd_create_srq {
+	struct qprnic_ring_desc ring;
+	__le32 pd;
+	__le32 reserved;
+};
+
+struct qprnic_srq_attr {
+	__le32 limit;		/* zero: not armed */
+};
+
+enum {
+	QPRNIC_QP_PRIVILEGED		= 1 << 0,	/* may post fast registrations */
+	QPRNIC_QP_SIGNAL_ALL		= 1 << 1,
+	QPRNIC_QP_HAS_SRQ		= 1 << 2,
+};
+
+struct qprnic_cmd_create_qp {
+	struct qprnic_ring_desc sq;
+	struct qprnic_ring_desc rq;
+	__le32 pd;
+	__le32 send_cq;
+	__le32 recv_cq;
+	__le32 srq;
+	__le16 doorbell_page;
+	__u8 type;
+	__u8 flags;
+	__le32 reserved;
+};
+
+static_assert(sizeof(struct qprnic_cmd_create_qp) == 72);
+
+enum {
+	QPRNIC_QP_ATTR_STATE		= 1 << 0,
+	QPRNIC_QP_ATTR_ACCESS		= 1 << 1,
+	QPRNIC_QP_ATTR_COUNTER_SET	= 1 << 2,
+	QPRNIC_QP_ATTR_ORD		= 1 << 3,
+	QPRNIC_QP_ATTR_IRD		= 1 << 4,
+	/* The rest are for RoCE. */
+	QPRNIC_QP_ATTR_ADDRESS		= 1 << 5,
+	QPRNIC_QP_ATTR_PEER_QPN		= 1 << 6,
+	QPRNIC_QP_ATTR_QKEY		= 1 << 7,
+	QPRNIC_QP_ATTR_SEND_PSN		= 1 << 8,
+	QPRNIC_QP_ATTR_RECV_PSN		= 1 << 9,
+	QPRNIC_QP_ATTR_MTU		= 1 << 10,
+	QPRNIC_QP_ATTR_TIMEOUT		= 1 << 11,
+	QPRNIC_QP_ATTR_RETRIES		= 1 << 12,
+	QPRNIC_QP_ATTR_RNR_RETRIES	= 1 << 13,
+	QPRNIC_QP_ATTR_RNR_TIMER	= 1 << 14,
+	QPRNIC_QP_ATTR_DRAIN_EVENT	= 1 << 15,	/* with a move to SQD; it has no field */
+};
+
+struct qprnic_qp_attr {
+	__le32 mask;
+	__le32 access;
+	__le16 counter_set;
+	__u8 state;
+	__u8 ord;		/* reads that it may have outstanding */
+	__u8 ird;		/* reads that its peer may */
+	__u8 reserved[3];
+
+	/* QUERY_QP alone fills these in. */
+	__le32 sq_posted;
+	__le32 sq_completed;
+	__le32 rq_posted;
+	__le32 rq_completed;
+
+	struct qprnic_address address;
+	__le32 peer_qpn;
+	__le32 qkey;
+	__le32 send_psn;
+	__le32 recv_psn;
+	__le16 mtu;		/* bytes */
+	/* These four are encoded as in InfiniBand. */
+	__u8 timeout;
+	__u8 retries;
+	__u8 rnr_retries;
+	__u8 rnr_timer;
+	__u8 draining;		/* QUERY_QP: in SQD, with requests under way */
+	__u8 reserved1;
+};
+
+static_assert(sizeof(struct qprnic_qp_attr) == 88);
+
+enum qprnic_mr_type {
+	QPRNIC_MR_PAGED			= 0,
+	QPRNIC_MR_DMA			= 1,	/* all memory, by bus address */
+	QPRNIC_MR_FAST_REG		= 2,	/* invalid until a WQE registers it */
+	QPRNIC_MR_WINDOW_1		= 3,	/* invalid until a WQE binds it */
+	QPRNIC_MR_WINDOW_2		= 4,
+};
+
+struct qprnic_cmd_create_mr {
+	struct qprnic_page_list pages;
+	__le64 iova;
+	__le64 length;
+	__le32 pd;
+	__le32 access;
+	__le32 max_pages;	/* QPRNIC_MR_FAST_REG: the room at pages.addr */
+	__u8 type;
+	__u8 reserved[3];
+};
+
+static_assert(sizeof(struct qprnic_cmd_create_mr) == 48);
+
+#define QPRNIC_NO_VLAN			0xffff
+
+/* JOIN_GROUP and LEAVE_GROUP use only the GID. */
+struct qprnic_cmd_gid {
+	__u8 gid[16];
+	__u8 mac[6];
+	__le16 vlan;
+};
+
+/* An IPv4 address is mapped into IPv6, as ::ffff:a.b.c.d. */
+struct qprnic_endpoint {
+	__u8 addr[16];
+	__be16 port;
+	__le16 reserved;
+};
+
+enum {
+	QPRNIC_LISTENER_V6_ONLY		= 1 << 0,
+};
+
+struct qprnic_cmd_create_listener {
+	struct qprnic_endpoint local;
+	__le32 flags;
+};
+
+/* What one end tells the other as they connect. */
+struct qprnic_greeting {
+	__u8 ord;
+	__u8 ird;
+	__le16 length;
+	__u8 private_data[QPRNIC_MAX_PRIVATE_DATA + 1];
+};
+
+/* ACCEPT uses @qpn and @greeting, REJECT only the private data. */
+struct qprnic_cmd_connect {
+	__le32 qpn;
+	struct qprnic_endpoint local;
+	struct qprnic_endpoint remote;
+	__u8 next_hop[6];
+	__le16 vlan;		/* zero: untagged */
+	struct qprnic_greeting greeting;
+};
+
+static_assert(sizeof(struct qprnic_cmd_connect) == 312);
+
+/* The adapter answers in place. */
+struct qprnic_cmd {
+	__le16 opcode;
+	__le16 status;
+	__le32 id;
+	union {
+		struct qprnic_cmd_create_eq create_eq;
+		struct qprnic_cmd_create_nq create_nq;
+		struct qprnic_cmd_start_eth start_eth;
+		struct qprnic_cmd_create_cq create_cq;
+		struct qprnic_cmd_create_srq create_srq;
+		struct qprnic_srq_attr srq_attr;
+		struct qprnic_cmd_create_qp create_qp;
+		struct qprnic_qp_attr qp_attr;
+		struct qprnic_cmd_create_mr create_mr;
+		struct qprnic_cmd_create_listener create_listener;
+		struct qprnic_cmd_connect connect;
+		struct qprnic_cmd_gid gid;
+		__u8 operands[504];
+	};
+};
+
+static_assert(sizeof(struct qprnic_cmd) == 1 << QPRNIC_CMD_SHIFT);
+
+/* One object's pending events are delivered in this order. The comment says what the id is. */
+enum qprnic_event_type {
+	QPRNIC_EVENT_LINK		= 0,
+	QPRNIC_EVENT_CQ_OVERRUN		= 1,	/* CQ number */
+	QPRNIC_EVENT_SRQ_LIMIT		= 2,	/* SRQ number */
+	QPRNIC_EVENT_QP_FIRST_PACKET	= 6,	/* QP number */
+	QPRNIC_EVENT_QP_DRAINED		= 7,
+	QPRNIC_EVENT_QP_FATAL		= 8,
+	QPRNIC_EVENT_QP_BAD_REQUEST	= 9,
+	QPRNIC_EVENT_QP_ACCESS		= 10,
+	QPRNIC_EVENT_QP_LAST_WQE	= 11,
+	QPRNIC_EVENT_CONNECT_REQUEST	= 16,	/* connection number */
+	QPRNIC_EVENT_ESTABLISHED	= 17,
+	QPRNIC_EVENT_CLOSED		= 18,
+};
+
+enum qprnic_close_reason {
+	QPRNIC_CLOSE_ORDERLY		= 0,
+	QPRNIC_CLOSE_REFUSED		= 1,
+	QPRNIC_CLOSE_TIMEOUT		= 2,
+	QPRNIC_CLOSE_RESET		= 3,
+};
+
+struct qprnic_connection_event {
+	__le32 listener;	/* CONNECT_REQUEST */
+	__le32 reason;		/* CLOSED */
+	struct qprnic_endpoint local;
+	struct qprnic_endpoint remote;
+	struct qprnic_greeting greeting;	/* the peer's */
+};
+
+static_assert(sizeof(struct qprnic_connection_event) == 308);
+
+struct qprnic_event {
+	__le16 type;
+	__le16 reserved;
+	__le32 id;
+	union {
+		struct qprnic_connection_event connection;
+		__u8 operands[504];
+	};
+};
+
+static_assert(sizeof(struct qprnic_event) == 1 << QPRNIC_EVENT_SHIFT);
+
+#endif

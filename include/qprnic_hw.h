@@ -1,0 +1,435 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/*
+ * The adapter's registers, rings and fast-path descriptors, as specified in
+ * Documentation/hardware.rst. Reserved fields are written as zero.
+ */
+#ifndef QPRNIC_HW_H
+#define QPRNIC_HW_H
+
+#include "qprnic_platform.h"
+
+#define QPRNIC_PCI_VENDOR		0x1af4
+#define QPRNIC_PCI_DEVICE		0x10f4
+#define QPRNIC_MAGIC			0x4e525051	/* "QPRN" */
+#define QPRNIC_VERSION_MAJOR		1
+#define QPRNIC_VERSION_MINOR		0
+
+/* What every adapter of this major version supports. */
+enum {
+	QPRNIC_MAX_NQS			= 64,
+	QPRNIC_MAX_QPS			= 1 << 16,
+	QPRNIC_MAX_CQS			= 1 << 16,
+	QPRNIC_MAX_SRQS			= 1 << 14,
+	QPRNIC_MAX_KEYS			= 1 << 18,
+	QPRNIC_MAX_PDS			= 1 << 16,
+	QPRNIC_MAX_LISTENERS		= 1 << 14,
+	QPRNIC_MAX_CONNECTIONS		= 1 << 16,
+	QPRNIC_MAX_CQES			= 1 << 20,
+	QPRNIC_MAX_WRS			= 1 << 15,
+	QPRNIC_MAX_SGES			= 16,
+	QPRNIC_MAX_INLINE		= 448,
+	QPRNIC_MAX_MESSAGE		= 1 << 30,
+	QPRNIC_MAX_READS		= 32,
+	QPRNIC_MAX_FAST_REG_PAGES	= 512,
+	QPRNIC_MAX_PRIVATE_DATA		= 255,
+	QPRNIC_MAX_GIDS			= 128,
+	QPRNIC_MAX_MEMBERSHIPS		= 1024,
+	QPRNIC_MIN_MTU			= 576,
+	QPRNIC_MAX_MTU			= 9000,
+	/* The Ethernet header and one VLAN tag. */
+	QPRNIC_FRAME_OVERHEAD		= 18,
+};
+
+#define QPRNIC_MAX_MR_SIZE		0x1000000000ULL	/* 64 GiB */
+
+/* The adapter's clock counts nanoseconds. */
+#define QPRNIC_CLOCK_KHZ		1000000
+
+/* QP numbers 0 and 1 have a meaning of their own in InfiniBand. */
+#define QPRNIC_GSI_QPN			1
+#define QPRNIC_FIRST_QPN		2
+
+enum {
+	QPRNIC_BAR_REGISTERS		= 0,
+	QPRNIC_BAR_DOORBELLS		= 2,
+	QPRNIC_REGISTERS_SIZE		= 0x4000,
+	QPRNIC_MSIX_TABLE		= 0x1000,
+	QPRNIC_MSIX_PBA			= 0x2000,
+	QPRNIC_CONTROL_VECTOR		= 0,
+	QPRNIC_DOORBELL_PAGE_SIZE	= 0x1000,
+	QPRNIC_DOORBELL_PAGES		= 4096,
+	QPRNIC_DRIVER_DOORBELL_PAGE	= 0,
+	/* In every doorbell page, for a 64-bit read. */
+	QPRNIC_DOORBELL_CLOCK		= 8,
+};
+
+enum qprnic_register {
+	QPRNIC_REG_MAGIC		= 0x00,
+	QPRNIC_REG_VERSION		= 0x04,	/* major << 16 | minor */
+	QPRNIC_REG_FEATURES		= 0x08,
+	QPRNIC_REG_DRIVER_FEATURES	= 0x0c,
+	QPRNIC_REG_CONTROL		= 0x10,
+	QPRNIC_REG_STATUS		= 0x14,
+	QPRNIC_REG_FAULT		= 0x18,
+	QPRNIC_REG_HEARTBEAT		= 0x1c,
+	QPRNIC_REG_CMD_RING_LO		= 0x20,
+	QPRNIC_REG_CMD_RING_HI		= 0x24,
+	QPRNIC_REG_COUNTERS_LO		= 0x28,
+	QPRNIC_REG_COUNTERS_HI		= 0x2c,
+	QPRNIC_REG_FACTORY_MAC_LO	= 0x30,
+	QPRNIC_REG_FACTORY_MAC_HI	= 0x34,
+	QPRNIC_REG_PORT_MAC_LO		= 0x38,
+	QPRNIC_REG_PORT_MAC_HI		= 0x3c,
+	QPRNIC_REG_PORT_MTU		= 0x40,
+	QPRNIC_REG_PORT_CONTROL		= 0x44,
+	QPRNIC_REG_OPTIONAL_COUNTERS	= 0x48,
+};
+
+/* An adapter offers exactly one of the two protocols. */
+enum {
+	QPRNIC_FEATURE_IWARP		= 1 << 0,
+	QPRNIC_FEATURE_ROCE		= 1 << 1,
+};
+
+enum {
+	QPRNIC_CONTROL_ENABLE		= 1 << 0,
+};
+
+enum {
+	QPRNIC_STATUS_RUNNING		= 1 << 0,
+	QPRNIC_STATUS_LINK_UP		= 1 << 1,
+};
+
+enum {
+	QPRNIC_PORT_UP			= 1 << 0,
+	QPRNIC_PORT_PROMISCUOUS		= 1 << 1,
+};
+
+/* Why the adapter refused to start, or stopped. */
+enum qprnic_fault {
+	QPRNIC_FAULT_NONE		= 0,
+	QPRNIC_FAULT_FEATURES		= 1,
+	QPRNIC_FAULT_BUS_MASTER		= 2,
+	QPRNIC_FAULT_MEMORY		= 3,
+	QPRNIC_FAULT_RING		= 4,
+	QPRNIC_FAULT_INTERNAL		= 5,
+};
+
+/* A doorbell is a 32-bit write of kind << 24 | number. */
+enum qprnic_doorbell_kind {
+	QPRNIC_DOORBELL_QP		= 0,
+	QPRNIC_DOORBELL_CMD		= 1,
+	QPRNIC_DOORBELL_EQ		= 2,
+	QPRNIC_DOORBELL_NQ		= 3,
+	QPRNIC_DOORBELL_ETH_TX		= 4,
+};
+
+#define QPRNIC_DOORBELL_KIND_SHIFT	24
+
+static inline __u32 qprnic_doorbell(enum qprnic_doorbell_kind kind, __u32 number)
+{
+	return (__u32)kind << QPRNIC_DOORBELL_KIND_SHIFT | number;
+}
+
+enum {
+	QPRNIC_MIN_PAGE_SHIFT		= 12,
+	QPRNIC_MAX_PAGE_SHIFT		= 30,
+	/* A leaf of a two-level page list holds 512 addresses. */
+	QPRNIC_LEAF_SHIFT		= 9,
+};
+
+/* Memory that need not be contiguous. @levels counts the tables between @addr and the data. */
+struct qprnic_page_list {
+	__le64 addr;
+	__u8 levels;
+	__u8 page_shift;
+	__u8 reserved[6];
+};
+
+static_assert(sizeof(struct qprnic_page_list) == 16);
+
+struct qprnic_ring_desc {
+	struct qprnic_page_list pages;
+	__u8 depth_shift;
+	__u8 stride_shift;
+	__u8 reserved[6];
+};
+
+static_assert(sizeof(struct qprnic_ring_desc) == 24);
+
+/*
+ * Follows a ring's entries. Each side writes its own cache line only, so no
+ * word needs an atomic read-modify-write. Indices run freely and wrap at 2^32.
+ */
+struct qprnic_ring_control {
+	__le32 host_index;
+	__le32 arm;		/* a change asks for one notification */
+	__le32 arm_solicited;	/* CQ: the same, for a solicited or failed completion */
+	__le32 host_reserved[13];
+
+	__le32 adapter_index;
+	__le32 watching;	/* zero: ring the doorbell after moving host_index */
+	__le32 qp_state;	/* SQ and RQ: enum qprnic_qp_state */
+	__le32 closed;		/* a process's CQ: set by the driver once the adapter has left it */
+	__le32 adapter_reserved[12];
+};
+
+static_assert(sizeof(struct qprnic_ring_control) == 128);
+
+enum qprnic_qp_type {
+	QPRNIC_QP_RC			= 0,
+	QPRNIC_QP_UC			= 1,
+	QPRNIC_QP_UD			= 2,	/* with the number QPRNIC_GSI_QPN, the GSI */
+};
+
+enum qprnic_qp_state {
+	QPRNIC_QP_RESET			= 0,
+	QPRNIC_QP_INIT			= 1,
+	QPRNIC_QP_RTR			= 2,
+	QPRNIC_QP_RTS			= 3,
+	QPRNIC_QP_SQD			= 4,
+	QPRNIC_QP_SQE			= 5,
+	QPRNIC_QP_ERROR			= 6,
+};
+
+enum {
+	QPRNIC_ACCESS_LOCAL_WRITE	= 1 << 0,
+	QPRNIC_ACCESS_REMOTE_WRITE	= 1 << 1,
+	QPRNIC_ACCESS_REMOTE_READ	= 1 << 2,
+	QPRNIC_ACCESS_REMOTE_ATOMIC	= 1 << 3,
+	QPRNIC_ACCESS_BIND		= 1 << 4,
+	QPRNIC_ACCESS_ZERO_BASED	= 1 << 5,	/* windows only */
+	QPRNIC_ACCESS_FLUSH		= 1 << 8,
+
+	QPRNIC_ACCESS_REMOTE		= QPRNIC_ACCESS_REMOTE_WRITE | QPRNIC_ACCESS_REMOTE_READ |
+					  QPRNIC_ACCESS_REMOTE_ATOMIC | QPRNIC_ACCESS_FLUSH,
+	QPRNIC_MR_ACCESS		= QPRNIC_ACCESS_REMOTE | QPRNIC_ACCESS_LOCAL_WRITE |
+					  QPRNIC_ACCESS_BIND,
+	QPRNIC_WINDOW_ACCESS		= QPRNIC_ACCESS_REMOTE | QPRNIC_ACCESS_ZERO_BASED,
+};
+
+/* A key is an index in its upper 24 bits and a variant, of the owner's choice, in the rest. */
+#define QPRNIC_KEY_INDEX_SHIFT		8
+
+struct qprnic_sge {
+	__le64 addr;
+	__le32 length;
+	__le32 key;
+};
+
+static_assert(sizeof(struct qprnic_sge) == 16);
+
+enum qprnic_wqe_opcode {
+	QPRNIC_WQE_SEND			= 0,
+	QPRNIC_WQE_SEND_INV		= 1,
+	QPRNIC_WQE_WRITE		= 2,
+	QPRNIC_WQE_READ			= 3,
+	QPRNIC_WQE_READ_INV		= 4,
+	QPRNIC_WQE_LOCAL_INV		= 5,
+	QPRNIC_WQE_FAST_REG		= 6,
+	QPRNIC_WQE_BIND			= 7,
+	QPRNIC_WQE_SEND_IMM		= 8,
+	QPRNIC_WQE_WRITE_IMM		= 9,
+	QPRNIC_WQE_COMPARE_SWAP		= 10,
+	QPRNIC_WQE_FETCH_ADD		= 11,
+	QPRNIC_WQE_ATOMIC_WRITE		= 12,
+	QPRNIC_WQE_FLUSH		= 13,
+	QPRNIC_WQE_OPCODES
+};
+
+/* Sets of opcodes. */
+enum {
+	QPRNIC_WQES_LOCAL	= 1 << QPRNIC_WQE_LOCAL_INV | 1 << QPRNIC_WQE_FAST_REG |
+				  1 << QPRNIC_WQE_BIND,
+	QPRNIC_WQES_READ	= 1 << QPRNIC_WQE_READ | 1 << QPRNIC_WQE_READ_INV,
+	QPRNIC_WQES_ATOMIC	= 1 << QPRNIC_WQE_COMPARE_SWAP | 1 << QPRNIC_WQE_FETCH_ADD,
+	/* Their SGEs are written to, so they cannot be inline. */
+	QPRNIC_WQES_FETCHING	= QPRNIC_WQES_READ | QPRNIC_WQES_ATOMIC,
+	QPRNIC_WQES_NO_PAYLOAD	= QPRNIC_WQES_LOCAL | 1 << QPRNIC_WQE_ATOMIC_WRITE |
+				  1 << QPRNIC_WQE_FLUSH,
+
+	QPRNIC_WQES_UD		= 1 << QPRNIC_WQE_SEND | 1 << QPRNIC_WQE_SEND_IMM,
+	QPRNIC_WQES_UC		= QPRNIC_WQES_UD | QPRNIC_WQES_LOCAL | 1 << QPRNIC_WQE_WRITE |
+				  1 << QPRNIC_WQE_WRITE_IMM,
+	QPRNIC_WQES_RC		= ((1 << QPRNIC_WQE_OPCODES) - 1) & ~(1 << QPRNIC_WQE_READ_INV),
+	QPRNIC_WQES_IWARP	= QPRNIC_WQES_LOCAL | QPRNIC_WQES_READ | 1 << QPRNIC_WQE_SEND |
+				  1 << QPRNIC_WQE_SEND_INV | 1 << QPRNIC_WQE_WRITE,
+};
+
+static inline bool qprnic_opcode_in(__u32 opcode, __u32 set)
+{
+	return opcode < QPRNIC_WQE_OPCODES && (set >> opcode & 1);
+}
+
+/* What such a QP can do: nothing, if the protocol has no such QP. */
+static inline __u32 qprnic_qp_opcodes(bool roce, __u32 type)
+{
+	if (type == QPRNIC_QP_RC)
+		return roce ? QPRNIC_WQES_RC : QPRNIC_WQES_IWARP;
+	if (roce && type == QPRNIC_QP_UC)
+		return QPRNIC_WQES_UC;
+	return roce && type == QPRNIC_QP_UD ? QPRNIC_WQES_UD : 0;
+}
+
+enum {
+	QPRNIC_WQE_SIGNALED		= 1 << 0,
+	QPRNIC_WQE_FENCE		= 1 << 1,
+	QPRNIC_WQE_SOLICITED		= 1 << 2,
+	QPRNIC_WQE_INLINE		= 1 << 3,
+};
+
+struct qprnic_wqe_rdma {
+	__le64 addr;
+	__le32 key;
+	__le32 flush_length;
+	__le64 operand;		/* to add, to swap in, or to write atomically */
+	__le64 compare;
+	__u8 flush_type;	/* as the FLUSH extended transport header has them */
+	__u8 flush_level;
+	__u8 reserved[6];
+};
+
+/* RoCE: where packets go. An IPv4 address is mapped into IPv6, as ::ffff:a.b.c.d. */
+struct qprnic_address {
+	__u8 gid[16];
+	__u8 mac[6];
+	__u8 source_gid_index;
+	__u8 hop_limit;
+	__le32 flow_label;
+	__u8 traffic_class;
+	__u8 priority;		/* in the VLAN tag */
+	__le16 reserved;
+};
+
+static_assert(sizeof(struct qprnic_address) == 32);
+
+struct qprnic_wqe_datagram {
+	struct qprnic_address address;
+	__le32 qpn;
+	__le32 qkey;
+};
+
+struct qprnic_wqe_bind {
+	__le64 addr;
+	__le64 length;
+	__le32 mr_key;
+	__le32 access;
+};
+
+struct qprnic_wqe_fast_reg {
+	__le64 iova;
+	__le64 length;
+	__le64 pages;
+	__le32 page_count;
+	__le32 access;
+	__u8 page_shift;
+	__u8 reserved[7];
+};
+
+/* Followed by @sge_count SGEs, or by @inline_length bytes. */
+struct qprnic_send_wqe {
+	__u8 opcode;
+	__u8 flags;
+	__u8 sge_count;
+	__u8 reserved0;
+	__le16 inline_length;
+	__le16 reserved1;
+	union {
+		__le32 key;	/* to invalidate, to register or to bind */
+		__be32 immediate;
+	};
+	__le32 reserved2;
+	union {
+		struct qprnic_wqe_rdma rdma;
+		struct qprnic_wqe_fast_reg fast_reg;
+		struct qprnic_wqe_datagram datagram;
+		struct qprnic_wqe_bind bind;
+		__u8 operands[48];
+	};
+};
+
+static_assert(sizeof(struct qprnic_send_wqe) == 64);
+
+/* Followed by @sge_count SGEs. */
+struct qprnic_recv_wqe {
+	__le16 tag;		/* returned in the completion */
+	__u8 sge_count;
+	__u8 reserved[13];
+};
+
+static_assert(sizeof(struct qprnic_recv_wqe) == 16);
+
+enum {
+	QPRNIC_MIN_SQ_STRIDE_SHIFT	= 7,
+	QPRNIC_MIN_RQ_STRIDE_SHIFT	= 5,
+	QPRNIC_MAX_WQE_STRIDE_SHIFT	= 9,
+	QPRNIC_CQE_SHIFT		= 5,
+	QPRNIC_NQE_SHIFT		= 2,
+	QPRNIC_ETH_DESC_SHIFT		= 4,
+};
+
+/* The numbers are those of the verbs API, so that no table translates them. */
+enum qprnic_wc_status {
+	QPRNIC_WC_SUCCESS		= 0,
+	QPRNIC_WC_LOCAL_LENGTH		= 1,
+	QPRNIC_WC_LOCAL_OPERATION	= 2,
+	QPRNIC_WC_LOCAL_PROTECTION	= 4,
+	QPRNIC_WC_FLUSHED		= 5,
+	QPRNIC_WC_MEMORY_MANAGEMENT	= 6,
+	QPRNIC_WC_BAD_RESPONSE		= 7,
+	QPRNIC_WC_REMOTE_INVALID	= 9,
+	QPRNIC_WC_REMOTE_ACCESS		= 10,
+	QPRNIC_WC_REMOTE_OPERATION	= 11,
+	QPRNIC_WC_RETRY_EXCEEDED	= 12,
+	QPRNIC_WC_RNR_EXCEEDED		= 13,
+};
+
+enum qprnic_cqe_kind {
+	QPRNIC_CQE_SEND			= 0,
+	QPRNIC_CQE_RECV			= 1,
+};
+
+enum {
+	QPRNIC_CQE_INVALIDATED		= 1 << 0,
+	QPRNIC_CQE_SOLICITED		= 1 << 1,
+	QPRNIC_CQE_IMMEDIATE		= 1 << 2,
+	QPRNIC_CQE_WRITTEN		= 1 << 3,	/* by an RDMA write, not into the receive */
+	QPRNIC_CQE_DATAGRAM		= 1 << 4,	/* the data starts with 40 bytes for IP */
+	QPRNIC_CQE_IPV4			= 1 << 5,
+	QPRNIC_CQE_VLAN			= 1 << 6,
+};
+
+struct qprnic_cqe {
+	__le32 qpn;
+	__le16 tag;		/* SQ: the low bits of the WQE's index */
+	__le16 vlan_tag;
+	__le32 length;		/* bytes received */
+	union {
+		__le32 key;	/* with QPRNIC_CQE_INVALIDATED */
+		__be32 immediate;
+	};
+	__u8 kind;
+	__u8 status;
+	__u8 flags;
+	__u8 reserved;
+	__le32 source_qpn;
+	__le64 timestamp;	/* if the CQ was created to have them */
+};
+
+static_assert(sizeof(struct qprnic_cqe) == 1 << QPRNIC_CQE_SHIFT);
+
+struct qprnic_nqe {
+	__le32 cqn;
+};
+
+static_assert(sizeof(struct qprnic_nqe) == 1 << QPRNIC_NQE_SHIFT);
+
+struct qprnic_eth_desc {
+	__le64 addr;
+	__le32 length;
+	__le32 received;	/* RX: the frame's length, written by the adapter */
+};
+
+static_assert(sizeof(struct qprnic_eth_desc) == 1 << QPRNIC_ETH_DESC_SHIFT);
+
+#endif

@@ -1,0 +1,166 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* Work queue and CQ bookkeeping, shared by the driver and the provider. Callers lock. */
+#ifndef QPRNIC_QUEUE_H
+#define QPRNIC_QUEUE_H
+
+#include "qprnic_ring.h"
+
+/* What a completion must report but the adapter need not know. */
+struct qprnic_request {
+	__u64 wr_id;
+	__u32 length;
+	__u16 next_free;	/* SRQ */
+	__u8 wc_opcode;
+};
+
+/**
+ * struct qprnic_wq - a send, receive or shared receive queue
+ * @ring: the WQEs; its index counts the requests posted
+ * @requests: one for each entry of the ring
+ * @retired: counts the requests whose completion was polled, or implied by a later one
+ * @first_free: SRQ: heads the list of unused @requests, since they complete in any order
+ * @shared: it is an SRQ
+ *
+ * In an SQ or RQ the poller alone writes @retired, under the CQ's lock.
+ * In an SRQ it needs the poster's lock.
+ */
+struct qprnic_wq {
+	struct qprnic_ring ring;
+	struct qprnic_request *requests;
+	__le32 retired;
+	__u16 first_free;
+	bool shared;
+};
+
+static inline void qprnic_wq_init(struct qprnic_wq *wq, struct qprnic_request *requests,
+				  bool shared)
+{
+	__u32 slot;
+
+	wq->requests = requests;
+	wq->retired = 0;
+	wq->first_free = 0;
+	wq->shared = shared;
+	for (slot = 0; shared && slot < qprnic_ring_depth(wq->ring.shape); slot++)
+		requests[slot].next_free = slot + 1;
+}
+
+static inline __u32 qprnic_wq_outstanding(const struct qprnic_wq *wq)
+{
+	return wq->ring.index - qprnic_load_acquire(&wq->retired);
+}
+
+static inline bool qprnic_wq_full(const struct qprnic_wq *wq)
+{
+	return qprnic_wq_outstanding(wq) >= qprnic_ring_depth(wq->ring.shape);
+}
+
+static inline enum qprnic_qp_state qprnic_wq_state(const struct qprnic_wq *wq)
+{
+	return qprnic_load_acquire(&wq->ring.control->qp_state);
+}
+
+static inline bool qprnic_wq_in_reset(const struct qprnic_wq *wq)
+{
+	return !wq->shared && qprnic_wq_state(wq) == QPRNIC_QP_RESET;
+}
+
+static inline struct qprnic_request *qprnic_wq_request(const struct qprnic_wq *wq, __u32 tag)
+{
+	return &wq->requests[qprnic_ring_slot(wq->ring.shape, tag)];
+}
+
+static inline void qprnic_sge_set(struct qprnic_sge *sge, __u64 addr, __u32 length, __u32 key)
+{
+	sge->addr = __cpu_to_le64(addr);
+	sge->length = __cpu_to_le32(length);
+	sge->key = __cpu_to_le32(key);
+}
+
+/* The next WQE, cleared. The queue is unchanged until qprnic_sq_commit(). */
+static inline struct qprnic_send_wqe *qprnic_sq_prepare(struct qprnic_wq *sq)
+{
+	struct qprnic_send_wqe *wqe = qprnic_ring_entry(&sq->ring, sq->ring.index);
+
+	*wqe = (struct qprnic_send_wqe){};
+	return wqe;
+}
+
+/* The SGEs or the inline data. */
+static inline void *qprnic_send_wqe_payload(struct qprnic_send_wqe *wqe)
+{
+	return wqe + 1;
+}
+
+static inline void qprnic_sq_commit(struct qprnic_wq *sq, __u64 wr_id, __u8 wc_opcode, __u32 length)
+{
+	struct qprnic_request *request = qprnic_wq_request(sq, sq->ring.index++);
+
+	request->wr_id = wr_id;
+	request->length = length;
+	request->wc_opcode = wc_opcode;
+}
+
+/* Adds a receive to an RQ or SRQ that is not full. Returns its SGEs, to fill before publishing. */
+static inline struct qprnic_sge *qprnic_rq_add(struct qprnic_wq *rq, __u64 wr_id, __u8 sge_count)
+{
+	struct qprnic_recv_wqe *wqe = qprnic_ring_entry(&rq->ring, rq->ring.index);
+	__u16 tag = rq->shared ? rq->first_free : rq->ring.index;
+	struct qprnic_request *request = qprnic_wq_request(rq, tag);
+
+	if (rq->shared)
+		rq->first_free = request->next_free;
+	request->wr_id = wr_id;
+	*wqe = (struct qprnic_recv_wqe){ .tag = __cpu_to_le16(tag), .sge_count = sge_count };
+	rq->ring.index++;
+	return (struct qprnic_sge *)(wqe + 1);
+}
+
+/* Gives back the request that a completion names, with the unsignalled ones before it. */
+static inline struct qprnic_request qprnic_wq_retire(struct qprnic_wq *wq, __u16 tag)
+{
+	struct qprnic_request *slot = qprnic_wq_request(wq, tag);
+	struct qprnic_request request = *slot;
+	__u32 retired = qprnic_load_acquire(&wq->retired);
+
+	if (wq->shared) {
+		slot->next_free = wq->first_free;
+		wq->first_free = tag;
+	} else {
+		retired += (__u16)(tag - retired);
+	}
+	qprnic_store_release(&wq->retired, retired + 1);
+	return request;
+}
+
+/* For a QP that was reset: the adapter has skipped whatever was posted. */
+static inline void qprnic_wq_discard(struct qprnic_wq *wq)
+{
+	qprnic_store_release(&wq->retired, wq->ring.index);
+}
+
+/*
+ * Removes the completions of a QP that was reset or destroyed, and keeps the
+ * order of the rest. Those of its @srq, if it has one, free their requests.
+ */
+static inline void qprnic_cq_purge(struct qprnic_ring *cq, __u32 qpn, struct qprnic_wq *srq)
+{
+	__u32 index = cq->index + qprnic_ring_ready(cq);
+	__u32 removed = 0;
+
+	while (index != cq->index) {
+		const struct qprnic_cqe *cqe = qprnic_ring_entry(cq, --index);
+
+		if (__le32_to_cpu(cqe->qpn) == qpn) {
+			if (srq && cqe->kind == QPRNIC_CQE_RECV)
+				qprnic_wq_retire(srq, __le16_to_cpu(cqe->tag));
+			removed++;
+		} else if (removed) {
+			*(struct qprnic_cqe *)qprnic_ring_entry(cq, index + removed) = *cqe;
+		}
+	}
+	cq->index += removed;
+	qprnic_ring_publish(cq);
+}
+
+#endif
