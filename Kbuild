@@ -1,0 +1,19 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+
+obj-$(CONFIG_INFINIBAND_QPRNIC) += qprnic.o
+obj-$(CONFIG_INFINIBAND_QPRNIC_KUNIT_TEST) += tests/kunit/
+
+qprnic-y := main.o netdev.o ethtool.o debugfs.o hw_counters.o mad.o cm.o cm_addr.o \
+	ib_verbs.o ib_ah.o ib_cq.o ib_events.o ib_mr.o ib_port.o ib_post.o ib_qp.o ib_qp_attr.o \
+	ib_restrack.o ib_srq.o qplib_cmd.o qplib_fp.o qplib_mem.o qplib_res.o trace.o
+
+# The tracing headers include trace.h from where they are.
+CFLAGS_trace.o := -I$(src)
+
+# What this kernel lacks, for compat.h. It goes by name, since stable kernels gain some of these.
+qprnic-lacks = $(if $(shell grep -lw $(2) $(srctree)/include/rdma/$(1)),,-DQPRNIC_NO_$(3))
+subdir-ccflags-y += $(call qprnic-lacks,ib_umem.h,ib_umem_get_va,UMEM_GET_VA) \
+	$(call qprnic-lacks,ib_verbs.h,resize_user_cq,RESIZE_USER_CQ) \
+	$(call qprnic-lacks,ib_verbs.h,ib_dmah,DMAH) \
+	$(call qprnic-lacks,ib_verbs.h,counter_init,COUNTER_INIT) \
+	$(call qprnic-lacks,ib_verbs.h,report_port_event,PORT_EVENTS)

@@ -1,0 +1,467 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/*
+ * iw_cm is strict about what it is owed: exactly one CONNECT_REPLY for a connect
+ * that returned success, one ESTABLISHED for such an accept, and one CLOSE after
+ * either has succeeded. A connection's state says which of those is next.
+ */
+#include "ib_verbs.h"
+#include "trace.h"
+
+#define DEFAULT_BACKLOG		256
+
+enum connection_state {
+	CONNECTION_REQUESTED,
+	CONNECTION_ABANDONED,	/* requested, and closed before any answer */
+	CONNECTION_ACCEPTING,
+	CONNECTION_CONNECTING,
+	CONNECTION_ESTABLISHED,
+};
+
+struct connection {
+	u32 number;
+	enum connection_state state;
+	u8 ord;
+	u8 ird;
+	struct iw_cm_id *cm_id;			/* held, once there is one */
+	struct qprnic_listener *listener;	/* while it is pending there */
+	struct list_head pending_link;
+};
+
+static struct qprnic_cm *cm_of(const struct iw_cm_id *cm_id)
+{
+	return &to_qprnic(cm_id->device)->cm;
+}
+
+void qprnic_cm_init(struct qprnic_cm *cm, struct qplib *hw, struct qprnic_counters *counters)
+{
+	cm->hw = hw;
+	cm->counters = counters;
+	mutex_init(&cm->lock);
+	qplib_numbers_init(&cm->listeners, 0, QPRNIC_MAX_LISTENERS);
+	xa_init(&cm->connections);
+}
+
+/* Takes over a connection of the adapter's, or else releases it. */
+static struct connection *connection_adopt(struct qprnic_cm *cm, u32 number,
+					   enum connection_state state)
+{
+	struct connection *connection = kzalloc_obj(*connection);
+
+	lockdep_assert_held(&cm->lock);
+
+	if (!connection || xa_insert(&cm->connections, number, connection, GFP_KERNEL)) {
+		kfree(connection);
+		qplib_cmd_destroy(cm->hw, QPRNIC_CMD_RELEASE_CONNECTION, number);
+		return NULL;
+	}
+	connection->number = number;
+	connection->state = state;
+	return connection;
+}
+
+static void leave_listener(struct connection *connection)
+{
+	if (!connection->listener)
+		return;
+	list_del(&connection->pending_link);
+	connection->listener->pending_count--;
+	connection->listener = NULL;
+}
+
+/* The adapter refuses a request that is released unanswered. */
+static void connection_release(struct qprnic_cm *cm, struct connection *connection)
+{
+	lockdep_assert_held(&cm->lock);
+
+	qplib_cmd_destroy(cm->hw, QPRNIC_CMD_RELEASE_CONNECTION, connection->number);
+	leave_listener(connection);
+	if (connection->cm_id)
+		connection->cm_id->rem_ref(connection->cm_id);
+	xa_erase(&cm->connections, connection->number);
+	kfree(connection);
+}
+
+static void connection_bind(struct connection *connection, struct iw_cm_id *cm_id,
+			    const struct qprnic_greeting *greeting)
+{
+	cm_id->add_ref(cm_id);
+	connection->cm_id = cm_id;
+	connection->ord = greeting->ord;
+	connection->ird = greeting->ird;
+}
+
+static void add_private_data(struct iw_cm_event *event, const struct qprnic_greeting *greeting)
+{
+	u16 length = le16_to_cpu(greeting->length);
+
+	event->private_data_len = min_t(u16, length, QPRNIC_MAX_PRIVATE_DATA);
+	if (event->private_data_len)
+		event->private_data = (void *)greeting->private_data;
+}
+
+static int tell_iw_cm(struct iw_cm_id *cm_id, u32 number, struct iw_cm_event *event)
+{
+	static const char *const names[] = {
+		[IW_CM_EVENT_CONNECT_REQUEST] = "connect_request",
+		[IW_CM_EVENT_CONNECT_REPLY] = "connect_reply",
+		[IW_CM_EVENT_ESTABLISHED] = "established",
+		[IW_CM_EVENT_CLOSE] = "close",
+	};
+
+	trace_qprnic_cm_event(cm_of(cm_id)->hw, number, names[event->event], event->status);
+	return cm_id->event_handler(cm_id, event);
+}
+
+static void report(struct connection *connection, enum iw_cm_event_type type, int status,
+		   const struct qprnic_greeting *peer)
+{
+	struct iw_cm_id *cm_id = connection->cm_id;
+	/* rdma_cm reads ird as what this end may initiate, and ord as what it must answer. */
+	struct iw_cm_event event = {
+		.event = type,
+		.status = status,
+		.local_addr = cm_id->m_local_addr,
+		.remote_addr = cm_id->m_remote_addr,
+		.ird = min(connection->ord, peer->ird),
+		.ord = connection->ird,
+	};
+
+	if (type == IW_CM_EVENT_CONNECT_REPLY)
+		add_private_data(&event, peer);
+	if (!tell_iw_cm(cm_id, connection->number, &event))
+		return;
+	/* Only copying the private data can fail, and iw_cm would wait for ever. */
+	event.private_data = NULL;
+	event.private_data_len = 0;
+	tell_iw_cm(cm_id, connection->number, &event);
+}
+
+static void handle_established(struct connection *connection, const struct qprnic_greeting *peer)
+{
+	if (connection->state == CONNECTION_CONNECTING)
+		report(connection, IW_CM_EVENT_CONNECT_REPLY, 0, peer);
+	else if (connection->state == CONNECTION_ACCEPTING)
+		report(connection, IW_CM_EVENT_ESTABLISHED, 0, peer);
+	else
+		return;
+	connection->state = CONNECTION_ESTABLISHED;
+}
+
+static int close_status(u32 reason)
+{
+	switch (reason) {
+	case QPRNIC_CLOSE_ORDERLY:
+		return 0;
+	case QPRNIC_CLOSE_REFUSED:
+		return -ECONNREFUSED;
+	case QPRNIC_CLOSE_TIMEOUT:
+		return -ETIMEDOUT;
+	default:
+		return -ECONNRESET;
+	}
+}
+
+static void handle_closed(struct qprnic_cm *cm, struct connection *connection,
+			  const struct qprnic_connection_event *event)
+{
+	int status = close_status(le32_to_cpu(event->reason));
+
+	if (connection->listener) {
+		/* It keeps its place in the backlog, as it does in the consumer's own queue. */
+		connection->state = CONNECTION_ABANDONED;
+		return;
+	}
+	if (connection->state == CONNECTION_ACCEPTING)
+		handle_established(connection, &event->greeting);
+	if (connection->state == CONNECTION_CONNECTING)
+		report(connection, IW_CM_EVENT_CONNECT_REPLY, status ?: -ECONNRESET,
+		       &event->greeting);
+	else if (connection->state == CONNECTION_ESTABLISHED)
+		report(connection, IW_CM_EVENT_CLOSE, status, &event->greeting);
+	connection_release(cm, connection);
+}
+
+static bool offer_request(struct qprnic_listener *listener, u32 number,
+			  const struct qprnic_connection_event *request)
+{
+	struct iw_cm_id *cm_id = listener->cm_id;
+	const struct net_device *netdev = to_qprnic(cm_id->device)->netdev;
+	/* A number, not a pointer: the connection may be gone before the answer comes. */
+	struct iw_cm_event event = {
+		.event = IW_CM_EVENT_CONNECT_REQUEST,
+		.provider_data = (void *)(uintptr_t)number,
+		.ird = request->greeting.ird,
+		.ord = request->greeting.ord,
+	};
+
+	if (listener->pending_count >= listener->backlog)
+		return false;
+	qprnic_from_endpoint(&request->local, netdev, &event.local_addr);
+	qprnic_from_endpoint(&request->remote, netdev, &event.remote_addr);
+	add_private_data(&event, &request->greeting);
+	return !tell_iw_cm(cm_id, number, &event);
+}
+
+static void handle_request(struct qprnic_cm *cm, u32 number,
+			   const struct qprnic_connection_event *request)
+{
+	struct connection *connection = connection_adopt(cm, number, CONNECTION_REQUESTED);
+	struct qprnic_listener *listener;
+
+	if (!connection)
+		return;
+	listener = xa_load(&cm->listeners.objects, le32_to_cpu(request->listener));
+	if (listener && offer_request(listener, number, request)) {
+		connection->listener = listener;
+		list_add_tail(&connection->pending_link, &listener->pending);
+		listener->pending_count++;
+		return;
+	}
+	/* Counted before the peer can see the refusal. */
+	if (listener)
+		atomic64_inc(&cm->counters->driver.cm_backlog_drops);
+	connection_release(cm, connection);
+}
+
+void qprnic_cm_event(struct qprnic_cm *cm, const struct qprnic_event *event)
+{
+	u32 number = le32_to_cpu(event->id);
+	u16 type = le16_to_cpu(event->type);
+	struct connection *connection;
+
+	guard(mutex)(&cm->lock);
+
+	connection = xa_load(&cm->connections, number);
+	if (!connection && type == QPRNIC_EVENT_CONNECT_REQUEST)
+		handle_request(cm, number, &event->connection);
+	else if (connection && type == QPRNIC_EVENT_ESTABLISHED)
+		handle_established(connection, &event->connection.greeting);
+	else if (connection && type == QPRNIC_EVENT_CLOSED)
+		handle_closed(cm, connection, &event->connection);
+}
+
+void qprnic_cm_close_all(struct qprnic_cm *cm)
+{
+	struct qprnic_connection_event reset = { .reason = cpu_to_le32(QPRNIC_CLOSE_RESET) };
+	struct connection *connection;
+	unsigned long number;
+
+	guard(mutex)(&cm->lock);
+
+	xa_for_each(&cm->connections, number, connection)
+		handle_closed(cm, connection, &reset);
+}
+
+static int make_greeting(struct qprnic_greeting *greeting, const struct iw_cm_conn_param *param)
+{
+	if (param->ord > QPRNIC_MAX_READS || param->ird > QPRNIC_MAX_READS ||
+	    param->private_data_len > QPRNIC_MAX_PRIVATE_DATA)
+		return -EINVAL;
+	greeting->ord = param->ord;
+	greeting->ird = param->ird;
+	if (param->private_data) {
+		greeting->length = cpu_to_le16(param->private_data_len);
+		memcpy(greeting->private_data, param->private_data, param->private_data_len);
+	}
+	return 0;
+}
+
+static int qprnic_connect(struct iw_cm_id *cm_id, struct iw_cm_conn_param *param)
+{
+	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_CONNECT, 0);
+	struct qprnic_cm *cm = cm_of(cm_id);
+	struct connection *connection;
+	int err;
+
+	cmd.connect.qpn = cpu_to_le32(param->qpn);
+	err = make_greeting(&cmd.connect.greeting, param) ?:
+	      qprnic_to_endpoint(&cm_id->m_local_addr, &cmd.connect.local) ?:
+	      qprnic_to_endpoint(&cm_id->m_remote_addr, &cmd.connect.remote) ?:
+	      qprnic_find_next_hop(to_qprnic(cm_id->device)->netdev, &cmd.connect);
+	if (err)
+		return err;
+
+	guard(mutex)(&cm->lock);
+
+	err = qplib_cmd(cm->hw, &cmd);
+	if (err)
+		return err;
+	connection = connection_adopt(cm, le32_to_cpu(cmd.id), CONNECTION_CONNECTING);
+	if (!connection)
+		return -ENOMEM;
+	connection_bind(connection, cm_id, &cmd.connect.greeting);
+	atomic64_inc(&cm->counters->driver.cm_connects);
+	return 0;
+}
+
+static struct connection *find_request(struct qprnic_cm *cm, const struct iw_cm_id *cm_id)
+{
+	struct connection *connection = xa_load(&cm->connections, (uintptr_t)cm_id->provider_data);
+
+	return connection && !connection->cm_id ? connection : NULL;
+}
+
+static int qprnic_accept(struct iw_cm_id *cm_id, struct iw_cm_conn_param *param)
+{
+	struct qprnic_cm *cm = cm_of(cm_id);
+	struct connection *connection;
+	struct qprnic_cmd cmd;
+	int err;
+
+	guard(mutex)(&cm->lock);
+
+	connection = find_request(cm, cm_id);
+	if (!connection)
+		return -ECONNRESET;
+	cmd = qplib_cmd_init(QPRNIC_CMD_ACCEPT, connection->number);
+	cmd.connect.qpn = cpu_to_le32(param->qpn);
+	err = make_greeting(&cmd.connect.greeting, param) ?: qplib_cmd(cm->hw, &cmd);
+	if (err) {
+		/* iw_cm sends no reject after an accept that failed. */
+		connection_release(cm, connection);
+		return err;
+	}
+	leave_listener(connection);
+	connection_bind(connection, cm_id, &cmd.connect.greeting);
+	connection->state = CONNECTION_ACCEPTING;
+	atomic64_inc(&cm->counters->driver.cm_accepts);
+	return 0;
+}
+
+static int qprnic_reject(struct iw_cm_id *cm_id, const void *data, u8 length)
+{
+	struct iw_cm_conn_param param = { .private_data = data, .private_data_len = length };
+	struct qprnic_cm *cm = cm_of(cm_id);
+	struct connection *connection;
+	struct qprnic_cmd cmd;
+
+	guard(mutex)(&cm->lock);
+
+	connection = find_request(cm, cm_id);
+	if (!connection)
+		return 0;
+	atomic64_inc(&cm->counters->driver.cm_rejects);
+	cmd = qplib_cmd_init(QPRNIC_CMD_REJECT, connection->number);
+	make_greeting(&cmd.connect.greeting, &param);
+	/* It fails only if the peer or the adapter has gone, which is as good. */
+	qplib_cmd(cm->hw, &cmd);
+	connection_release(cm, connection);
+	return 0;
+}
+
+static int start_listening(struct qprnic_cm *cm, struct qprnic_listener *listener)
+{
+	struct iw_cm_id *cm_id = listener->cm_id;
+	struct qprnic_cmd cmd;
+	int err;
+
+	guard(mutex)(&cm->lock);
+
+	err = qplib_number_alloc(&cm->listeners, &listener->number, listener);
+	if (err)
+		return err;
+	cmd = qplib_cmd_init(QPRNIC_CMD_CREATE_LISTENER, listener->number);
+	cmd.create_listener.flags = cpu_to_le32(cm_id->afonly ? QPRNIC_LISTENER_V6_ONLY : 0);
+	err = qprnic_to_endpoint(&cm_id->m_local_addr, &cmd.create_listener.local) ?:
+	      qplib_cmd(cm->hw, &cmd);
+	if (err)
+		xa_erase_irq(&cm->listeners.objects, listener->number);
+	return err;
+}
+
+static int qprnic_create_listen(struct iw_cm_id *cm_id, int backlog)
+{
+	struct qprnic_listener *listener = kzalloc_obj(*listener);
+	struct qprnic_cm *cm = cm_of(cm_id);
+	int err;
+
+	if (!listener)
+		return -ENOMEM;
+	listener->cm_id = cm_id;
+	listener->backlog = backlog > 0 ? backlog : DEFAULT_BACKLOG;
+	INIT_LIST_HEAD(&listener->pending);
+	err = start_listening(cm, listener);
+	if (err) {
+		kfree(listener);
+		return err;
+	}
+	cm_id->add_ref(cm_id);
+	cm_id->provider_data = listener;
+	qprnic_count_listener_created(cm->counters);
+	return 0;
+}
+
+/*
+ * iw_cm may drop a request without a word, or it may have passed it on, and an
+ * accept is still to come. The adapter soon closes those that get no answer.
+ */
+static void stop_listening(struct qprnic_cm *cm, struct qprnic_listener *listener)
+{
+	struct connection *connection, *next;
+
+	guard(mutex)(&cm->lock);
+
+	qplib_cmd_destroy(cm->hw, QPRNIC_CMD_DESTROY_LISTENER, listener->number);
+	xa_erase_irq(&cm->listeners.objects, listener->number);
+	list_for_each_entry_safe(connection, next, &listener->pending, pending_link) {
+		leave_listener(connection);
+		if (connection->state == CONNECTION_ABANDONED)
+			connection_release(cm, connection);
+	}
+}
+
+static int qprnic_destroy_listen(struct iw_cm_id *cm_id)
+{
+	struct qprnic_listener *listener = cm_id->provider_data;
+	struct qprnic_cm *cm = cm_of(cm_id);
+
+	stop_listening(cm, listener);
+	kfree(listener);
+	qprnic_count_listener_destroyed(cm->counters);
+	cm_id->rem_ref(cm_id);
+	return 0;
+}
+
+/* A process can name any QP number to iw_cm, which does not ask whose it is. */
+static bool caller_owns(const struct qprnic_qp *qp)
+{
+	if (qp->sq_umem)
+		return qp->sq_umem->owning_mm == current->mm;
+	return (current->flags & PF_KTHREAD) || capable(CAP_SYS_ADMIN);
+}
+
+/* iw_cm adds its reference only after the look-up, too late to keep a destroy out. */
+static struct ib_qp *qprnic_get_qp(struct ib_device *ibdev, int qpn)
+{
+	struct qplib_qp *found = qplib_qp_get(&to_qprnic(ibdev)->hw, qpn);
+	struct qprnic_qp *qp;
+
+	if (!found)
+		return NULL;
+	qp = container_of(found, struct qprnic_qp, hw);
+	if (caller_owns(qp))
+		return &qp->ibqp;
+	qplib_qp_put(found);
+	return NULL;
+}
+
+static void qprnic_add_ref(struct ib_qp *ibqp)
+{
+	/* qprnic_get_qp() has taken it. */
+}
+
+static void qprnic_rem_ref(struct ib_qp *ibqp)
+{
+	qplib_qp_put(&to_qprnic_qp(ibqp)->hw);
+}
+
+const struct ib_device_ops qprnic_cm_ops = {
+	.iw_create_listen = qprnic_create_listen,
+	.iw_destroy_listen = qprnic_destroy_listen,
+	.iw_connect = qprnic_connect,
+	.iw_accept = qprnic_accept,
+	.iw_reject = qprnic_reject,
+	.iw_get_qp = qprnic_get_qp,
+	.iw_add_ref = qprnic_add_ref,
+	.iw_rem_ref = qprnic_rem_ref,
+};

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* iWARP listeners and connections. */
+#ifndef QPRNIC_CM_H
+#define QPRNIC_CM_H
+
+#include <rdma/iw_cm.h>
+
+#include "hw_counters.h"
+
+struct qprnic_cm {
+	struct qplib *hw;
+	struct qprnic_counters *counters;
+	/*
+	 * Protects every listener and connection. It is held across commands, so
+	 * that an event cannot overtake the answer that names its connection.
+	 */
+	struct mutex lock;
+	struct qplib_numbers listeners;
+	struct xarray connections;
+};
+
+struct qprnic_listener {
+	struct iw_cm_id *cm_id;
+	u32 number;
+	u32 backlog;
+	u32 pending_count;
+	struct list_head pending;	/* requests that are neither accepted nor rejected */
+};
+
+void qprnic_cm_init(struct qprnic_cm *cm, struct qplib *hw, struct qprnic_counters *counters);
+void qprnic_cm_event(struct qprnic_cm *cm, const struct qprnic_event *event);
+/* The adapter is dead: gives every connection the events that iw_cm is still owed. */
+void qprnic_cm_close_all(struct qprnic_cm *cm);
+
+extern const struct ib_device_ops qprnic_cm_ops;
+
+/* cm_addr.c */
+int qprnic_to_endpoint(const struct sockaddr_storage *address, struct qprnic_endpoint *endpoint);
+void qprnic_from_endpoint(const struct qprnic_endpoint *endpoint, const struct net_device *netdev,
+			  struct sockaddr_storage *address);
+int qprnic_find_next_hop(struct net_device *netdev, struct qprnic_cmd_connect *connect);
+
+#endif

@@ -1,0 +1,101 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* Every difference between kernel versions. The driver is written to the newest. */
+#ifndef QPRNIC_COMPAT_H
+#define QPRNIC_COMPAT_H
+
+#include <rdma/ib_umem.h>
+#include <rdma/ib_verbs.h>
+#include <rdma/rdma_counter.h>
+#include <rdma/uverbs_ioctl.h>
+
+/* Kbuild detects the differences that are not macros. */
+#ifndef rdma_umem_for_each_dma_block
+#include <rdma/iter.h>
+#endif
+
+#ifndef ib_respond_udata
+static inline int qprnic_copy_udata_in(struct ib_udata *udata, void *req, size_t size, size_t least)
+{
+	if (udata->inlen < least)
+		return -EINVAL;
+	return copy_struct_from_user(req, size, udata->inbuf, udata->inlen);
+}
+
+static inline int qprnic_copy_udata_out(struct ib_udata *udata, const void *resp, size_t size)
+{
+	if (udata->outlen > size && clear_user(udata->outbuf + size, udata->outlen - size))
+		return -EFAULT;
+	return ib_copy_to_udata(udata, (void *)resp, min(size, udata->outlen));
+}
+
+#define ib_copy_validate_udata_in(udata, req, last) \
+	qprnic_copy_udata_in(udata, &(req), sizeof(req), offsetofend(typeof(req), last))
+#define ib_respond_udata(udata, resp)	qprnic_copy_udata_out(udata, &(resp), sizeof(resp))
+#endif
+
+#ifndef kzalloc_obj
+#define kzalloc_obj(object)		kzalloc(sizeof(object), GFP_KERNEL)
+#endif
+
+#ifdef QPRNIC_NO_UMEM_GET_VA
+#define ib_umem_get_va			ib_umem_get
+#endif
+
+#ifndef QPRNIC_NO_RESIZE_USER_CQ
+#define QPRNIC_CQE_PARAM		unsigned int entries
+#else
+#define QPRNIC_CQE_PARAM		int entries
+#define resize_user_cq			resize_cq
+#endif
+
+#ifndef QPRNIC_NO_DMAH
+#define QPRNIC_DMAH_PARAM		struct ib_dmah *dmah,
+#define QPRNIC_DMAH			dmah
+#else
+#define QPRNIC_DMAH_PARAM
+#define QPRNIC_DMAH			NULL
+#endif
+
+#ifndef QPRNIC_NO_COUNTER_INIT
+#define QPRNIC_COUNTED_QP_PARAMS	struct ib_qp *ibqp, u32 port
+
+/* The core insists on the operation, though a set needs nothing but its id. */
+static inline void qprnic_counter_init(struct rdma_counter *counter)
+{
+}
+
+static inline void qprnic_set_counter_ops(struct ib_device *ibdev)
+{
+	static const struct ib_device_ops ops = {
+		.counter_init = qprnic_counter_init,
+		.size_rdma_counter = sizeof(struct rdma_counter),
+	};
+
+	ib_set_device_ops(ibdev, &ops);
+}
+#else
+#define QPRNIC_COUNTED_QP_PARAMS	struct ib_qp *ibqp
+
+static inline void qprnic_set_counter_ops(struct ib_device *ibdev)
+{
+}
+#endif
+
+/* Newer cores follow the netdev themselves. */
+static inline void qprnic_report_carrier(struct net_device *netdev)
+{
+#ifdef QPRNIC_NO_PORT_EVENTS
+	struct ib_event event = {
+		.device = ib_device_get_by_netdev(netdev, RDMA_DRIVER_UNKNOWN),
+		.event = netif_carrier_ok(netdev) ? IB_EVENT_PORT_ACTIVE : IB_EVENT_PORT_ERR,
+		.element.port_num = 1,
+	};
+
+	if (!event.device)
+		return;
+	ib_dispatch_event(&event);
+	ib_device_put(event.device);
+#endif
+}
+
+#endif

@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* The counter table, from which every view is made, and the port's counter sets. */
+#ifndef QPRNIC_HW_COUNTERS_H
+#define QPRNIC_HW_COUNTERS_H
+
+#include <rdma/ib_verbs.h>
+
+#include "qplib_fp.h"
+
+#define QPRNIC_SLOT(name)	(offsetof(union qprnic_counter_set, name) / sizeof(__le64))
+#define QPRNIC_MAX_VIEW_ROWS	64
+
+/* The counters that the driver keeps. A field's name is the name that users see. */
+struct qprnic_driver_counters {
+	atomic64_t active_qps;
+	atomic64_t active_srqs;
+	atomic64_t active_cqs;
+	atomic64_t active_mrs;
+	atomic64_t active_mws;
+	atomic64_t cm_listens_created;
+	atomic64_t cm_listens_destroyed;
+	atomic64_t cm_connects;
+	atomic64_t cm_accepts;
+	atomic64_t cm_rejects;
+	atomic64_t cm_backlog_drops;
+	atomic64_t eth_rx_packets;
+	atomic64_t eth_rx_bytes;
+	atomic64_t eth_rx_alloc_failures;
+	atomic64_t eth_tx_packets;
+	atomic64_t eth_tx_bytes;
+	atomic64_t eth_tx_dropped;
+};
+
+enum qprnic_view_kind {
+	QPRNIC_VIEW_HW_STATS,
+	QPRNIC_VIEW_ETHTOOL,
+	QPRNIC_VIEW_KINDS
+};
+
+/* The rows of the table that one view shows on this adapter. */
+struct qprnic_view {
+	u32 count;
+	u8 row[QPRNIC_MAX_VIEW_ROWS];
+	struct rdma_stat_desc desc[QPRNIC_MAX_VIEW_ROWS];
+};
+
+struct qprnic_counters {
+	struct qprnic_driver_counters driver;
+	struct qprnic_view views[QPRNIC_VIEW_KINDS];
+	union qprnic_counter_set *sets;
+
+	/* Protects the rest, and makes a set's move into @history one step for readers. */
+	spinlock_t lock;
+	DECLARE_BITMAP(in_use, QPRNIC_COUNTER_SETS);
+	unsigned int last_set;
+	u64 history[QPRNIC_COUNTER_SLOTS];
+};
+
+struct qprnic_nq_counter {
+	const char *name;
+	size_t offset;
+};
+
+#define QPRNIC_NQ_COUNTERS	(sizeof(struct qplib_nq_counters) / sizeof(atomic64_t))
+
+extern const struct qprnic_nq_counter qprnic_nq_counters[QPRNIC_NQ_COUNTERS];
+
+u64 qprnic_nq_counter_read(const struct qplib_nq *nq, const struct qprnic_nq_counter *counter);
+
+void qprnic_counters_init(struct qprnic_counters *counters, union qprnic_counter_set *sets,
+			  u32 features);
+/* The default set and the driver's counters; or, for a bound set, that set and zeros. */
+void qprnic_counters_read(struct qprnic_counters *counters, enum qprnic_view_kind kind,
+			  unsigned int set, u64 *values);
+/* Every set and the history, by QPRNIC_SLOT(). */
+void qprnic_counters_total(struct qprnic_counters *counters, u64 slots[QPRNIC_COUNTER_SLOTS]);
+/* While the adapter is stopped: a new registration starts with no history in the core. */
+void qprnic_counters_fold_history(struct qprnic_counters *counters);
+
+int qprnic_counter_set_alloc(struct qprnic_counters *counters);
+/* No QP counts into the set any more. */
+void qprnic_counter_set_release(struct qprnic_counters *counters, unsigned int set);
+
+static inline void qprnic_count_listener_created(struct qprnic_counters *counters)
+{
+	atomic64_inc(&counters->driver.cm_listens_created);
+}
+
+static inline void qprnic_count_listener_destroyed(struct qprnic_counters *counters)
+{
+	/* Whoever sees this count sees the creation too. Pairs with qprnic_counters_read(). */
+	smp_mb__before_atomic();
+	atomic64_inc(&counters->driver.cm_listens_destroyed);
+}
+
+extern const struct ib_device_ops qprnic_hw_stats_ops;
+
+#endif

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* Where RoCE packets go: address handles, which live in software, and multicast groups. */
+#include "ib_verbs.h"
+
+void qprnic_to_address(const struct rdma_ah_attr *attr, struct qprnic_address *address)
+{
+	const struct ib_global_route *grh = rdma_ah_read_grh(attr);
+
+	*address = (struct qprnic_address){
+		.source_gid_index = grh->sgid_index,
+		.hop_limit = grh->hop_limit,
+		.flow_label = cpu_to_le32(grh->flow_label),
+		.traffic_class = grh->traffic_class,
+		.priority = rdma_ah_get_sl(attr) & (VLAN_PRIO_MASK >> VLAN_PRIO_SHIFT),
+	};
+	memcpy(address->gid, grh->dgid.raw, sizeof(address->gid));
+	memcpy(address->mac, attr->roce.dmac, sizeof(address->mac));
+}
+
+void qprnic_from_address(const struct qprnic_address *address, struct rdma_ah_attr *attr)
+{
+	attr->type = RDMA_AH_ATTR_TYPE_ROCE;
+	rdma_ah_set_port_num(attr, QPRNIC_PORT);
+	rdma_ah_set_sl(attr, address->priority);
+	rdma_ah_set_grh(attr, NULL, le32_to_cpu(address->flow_label), address->source_gid_index,
+			address->hop_limit, address->traffic_class);
+	memcpy(attr->grh.dgid.raw, address->gid, sizeof(address->gid));
+	memcpy(attr->roce.dmac, address->mac, sizeof(address->mac));
+}
+
+static int qprnic_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,
+			    struct ib_udata *udata)
+{
+	struct qprnic_create_ah_resp resp;
+
+	qprnic_to_address(init->ah_attr, &resp.address);
+	to_qprnic_ah(ibah)->address = resp.address;
+	return udata ? ib_respond_udata(udata, resp) : 0;
+}
+
+static int qprnic_query_ah(struct ib_ah *ibah, struct rdma_ah_attr *attr)
+{
+	qprnic_from_address(&to_qprnic_ah(ibah)->address, attr);
+	return 0;
+}
+
+static int qprnic_destroy_ah(struct ib_ah *ibah, u32 flags)
+{
+	return 0;
+}
+
+static int change_group(struct ib_qp *ibqp, enum qprnic_cmd_opcode opcode, const union ib_gid *gid)
+{
+	struct qprnic_cmd cmd = qplib_cmd_init(opcode, ibqp->qp_num);
+
+	memcpy(cmd.gid.gid, gid->raw, sizeof(cmd.gid.gid));
+	return qplib_cmd(&to_qprnic(ibqp->device)->hw, &cmd);
+}
+
+static int qprnic_attach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
+{
+	return change_group(ibqp, QPRNIC_CMD_JOIN_GROUP, gid);
+}
+
+/*
+ * The core counts a group once for each LID, which RoCE ignores, and keeps the
+ * QP until each has left. So leaving succeeds if we are out already, or dead.
+ */
+static int qprnic_detach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
+{
+	change_group(ibqp, QPRNIC_CMD_LEAVE_GROUP, gid);
+	return 0;
+}
+
+const struct ib_device_ops qprnic_ah_ops = {
+	.create_ah = qprnic_create_ah,
+	.create_user_ah = qprnic_create_ah,
+	.query_ah = qprnic_query_ah,
+	.destroy_ah = qprnic_destroy_ah,
+	.attach_mcast = qprnic_attach_mcast,
+	.detach_mcast = qprnic_detach_mcast,
+
+	INIT_RDMA_OBJ_SIZE(ib_ah, qprnic_ah, ibah),
+};

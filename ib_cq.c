@@ -1,0 +1,210 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "ib_verbs.h"
+
+static void cq_handler(struct qplib_cq *hw_cq)
+{
+	struct ib_cq *ibcq = &container_of(hw_cq, struct qprnic_cq, hw)->ibcq;
+
+	if (ibcq->comp_handler)
+		ibcq->comp_handler(ibcq, ibcq->cq_context);
+}
+
+static int pin_user_ring(struct ib_device *ibdev, u32 entries, struct ib_udata *udata,
+			 struct qplib_ring_mem *mem, struct ib_umem **umem)
+{
+	struct qprnic_ring_shape shape = qprnic_shape(entries, QPRNIC_CQE_SHIFT);
+	struct qprnic_create_cq_req req;
+
+	return ib_copy_validate_udata_in(udata, req, ring) ?:
+	       qprnic_pin_ring(ibdev, &req.ring, shape, mem, umem);
+}
+
+static int get_memory(struct qprnic_cq *cq, u32 entries, struct ib_udata *udata)
+{
+	struct ib_device *ibdev = cq->ibcq.device;
+
+	if (udata)
+		return pin_user_ring(ibdev, entries, udata, &cq->hw.mem, &cq->umem);
+	return qplib_ring_alloc(to_qprnic(ibdev)->hw.dev, &cq->hw.mem, &cq->hw.ring,
+				qprnic_shape(entries, QPRNIC_CQE_SHIFT));
+}
+
+static void put_memory(struct qprnic_cq *cq)
+{
+	qplib_ring_free(to_qprnic(cq->ibcq.device)->hw.dev, &cq->hw.mem);
+	ib_umem_release(cq->umem);
+}
+
+static int qprnic_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
+			    struct uverbs_attr_bundle *attrs)
+{
+	struct ib_udata *udata = attrs ? &attrs->driver_udata : NULL;
+	struct qprnic_dev *dev = to_qprnic(ibcq->device);
+	struct qprnic_cq *cq = to_qprnic_cq(ibcq);
+	/* Only a process may choose: the kernel's consumers pass whatever number is at hand. */
+	u32 nq_number = udata ? attr->comp_vector : 0;
+	int err;
+
+	if (attr->flags & ~(udata ? IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION : 0))
+		return -EOPNOTSUPP;
+	if (!attr->cqe || attr->cqe > QPRNIC_MAX_CQES || nq_number > dev->hw.nq_count)
+		return -EINVAL;
+	err = get_memory(cq, attr->cqe, udata);
+	if (err)
+		return err;
+	cq->hw.handler = cq_handler;
+	mutex_init(&cq->resize_lock);
+	err = qplib_cq_create(&dev->hw, &cq->hw, nq_number, attr->flags ? QPRNIC_CQ_TIMESTAMPS : 0);
+	if (err) {
+		put_memory(cq);
+		return err;
+	}
+	ibcq->cqe = qprnic_ring_depth(cq->hw.mem.shape);
+	atomic64_inc(&dev->counters.driver.active_cqs);
+	return 0;
+}
+
+static int qprnic_resize_user_cq(struct ib_cq *ibcq, QPRNIC_CQE_PARAM, struct ib_udata *udata)
+{
+	struct qprnic_cq *cq = to_qprnic_cq(ibcq);
+	struct qplib_ring_mem mem = {};
+	struct ib_umem *umem;
+	int err;
+
+	if (!udata)
+		return -EOPNOTSUPP;
+	if (entries < 1 || entries > QPRNIC_MAX_CQES)
+		return -EINVAL;
+	err = pin_user_ring(ibcq->device, entries, udata, &mem, &umem);
+	if (err)
+		return err;
+
+	guard(mutex)(&cq->resize_lock);
+
+	err = qplib_cq_resize(&cq->hw, &mem);
+	if (!err) {
+		swap(cq->hw.mem, mem);
+		swap(cq->umem, umem);
+		ibcq->cqe = qprnic_ring_depth(cq->hw.mem.shape);
+	}
+	qplib_ring_free(cq->hw.hw->dev, &mem);
+	ib_umem_release(umem);
+	return err;
+}
+
+/* Tells the provider that no more completions will come, so that it flushes what is left. */
+static void mark_closed(struct qprnic_cq *cq)
+{
+	struct sg_table *pages = &cq->umem->sgt_append.sgt;
+	__le32 closed = cpu_to_le32(1);
+
+	sg_pcopy_from_buffer(pages->sgl, pages->orig_nents, &closed, sizeof(closed),
+			     qprnic_ring_control_offset(cq->hw.mem.shape) +
+			     offsetof(struct qprnic_ring_control, closed));
+}
+
+void qprnic_close_user_cqs(struct qplib *hw)
+{
+	struct qplib_cq *hw_cq;
+	unsigned long number;
+
+	lockdep_assert_held(&hw->event_lock);
+
+	xa_for_each(&hw->cqs.objects, number, hw_cq) {
+		struct qprnic_cq *cq = container_of(hw_cq, struct qprnic_cq, hw);
+
+		guard(mutex)(&cq->resize_lock);
+
+		if (cq->umem)
+			mark_closed(cq);
+	}
+}
+
+static int qprnic_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
+{
+	struct qprnic_cq *cq = to_qprnic_cq(ibcq);
+
+	qplib_cq_destroy(&cq->hw);
+	/* The process may not have asked for this: its device may be going. */
+	if (cq->umem)
+		mark_closed(cq);
+	put_memory(cq);
+	atomic64_dec(&to_qprnic(ibcq->device)->counters.driver.active_cqs);
+	return 0;
+}
+
+static void describe_datagram(struct ib_wc *wc, const struct qprnic_cqe *cqe)
+{
+	u16 vlan_tag = le16_to_cpu(cqe->vlan_tag);
+
+	wc->src_qp = le32_to_cpu(cqe->source_qpn);
+	wc->wc_flags |= IB_WC_GRH | IB_WC_WITH_NETWORK_HDR_TYPE;
+	wc->network_hdr_type = cqe->flags & QPRNIC_CQE_IPV4 ? RDMA_NETWORK_IPV4 : RDMA_NETWORK_IPV6;
+	if (cqe->flags & QPRNIC_CQE_VLAN) {
+		wc->wc_flags |= IB_WC_WITH_VLAN;
+		wc->vlan_id = vlan_tag & VLAN_VID_MASK;
+		wc->sl = vlan_tag >> VLAN_PRIO_SHIFT;
+	}
+}
+
+static void describe_receive(struct ib_wc *wc, const struct qprnic_cqe *cqe)
+{
+	wc->opcode = cqe->flags & QPRNIC_CQE_WRITTEN ? IB_WC_RECV_RDMA_WITH_IMM : IB_WC_RECV;
+	wc->byte_len = le32_to_cpu(cqe->length);
+	if (cqe->flags & QPRNIC_CQE_INVALIDATED) {
+		wc->wc_flags |= IB_WC_WITH_INVALIDATE;
+		wc->ex.invalidate_rkey = le32_to_cpu(cqe->key);
+	}
+	if (cqe->flags & QPRNIC_CQE_IMMEDIATE) {
+		wc->wc_flags |= IB_WC_WITH_IMM;
+		wc->ex.imm_data = cqe->immediate;
+	}
+	if (cqe->flags & QPRNIC_CQE_DATAGRAM)
+		describe_datagram(wc, cqe);
+}
+
+static void fill_wc(struct ib_wc *wc, const struct qplib_completion *completion)
+{
+	*wc = (struct ib_wc){
+		.wr_id = completion->request.wr_id,
+		.status = (enum ib_wc_status)completion->cqe.status,
+		.opcode = completion->request.wc_opcode,
+		.byte_len = completion->request.length,
+		.qp = &container_of(completion->qp, struct qprnic_qp, hw)->ibqp,
+		.port_num = QPRNIC_PORT,
+	};
+	if (completion->cqe.kind == QPRNIC_CQE_RECV)
+		describe_receive(wc, &completion->cqe);
+}
+
+static int qprnic_poll_cq(struct ib_cq *ibcq, int entries, struct ib_wc *wc)
+{
+	struct qplib_cq *cq = &to_qprnic_cq(ibcq)->hw;
+	struct qplib_completion completion;
+	unsigned long flags;
+	int polled = 0;
+
+	spin_lock_irqsave(&cq->lock, flags);
+	while (polled < entries && qplib_cq_poll(cq, &completion))
+		fill_wc(&wc[polled++], &completion);
+	spin_unlock_irqrestore(&cq->lock, flags);
+	return polled;
+}
+
+static int qprnic_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
+{
+	bool missed = qplib_cq_arm(&to_qprnic_cq(ibcq)->hw,
+				   (flags & IB_CQ_SOLICITED_MASK) == IB_CQ_SOLICITED);
+
+	return missed && (flags & IB_CQ_REPORT_MISSED_EVENTS);
+}
+
+const struct ib_device_ops qprnic_cq_ops = {
+	.create_cq = qprnic_create_cq,
+	.resize_user_cq = qprnic_resize_user_cq,
+	.destroy_cq = qprnic_destroy_cq,
+	.poll_cq = qprnic_poll_cq,
+	.req_notify_cq = qprnic_req_notify_cq,
+
+	INIT_RDMA_OBJ_SIZE(ib_cq, qprnic_cq, ibcq),
+};

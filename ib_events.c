@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* Asynchronous events, from the adapter to the consumers. */
+#include "ib_verbs.h"
+
+static void cq_event(struct qplib *hw, u32 number, enum ib_event_type type)
+{
+	struct qplib_cq *cq = xa_load(&hw->cqs.objects, number);
+	struct ib_cq *ibcq = cq ? &container_of(cq, struct qprnic_cq, hw)->ibcq : NULL;
+
+	if (ibcq && ibcq->event_handler)
+		ibcq->event_handler(&(struct ib_event){ ibcq->device, { .cq = ibcq }, type },
+				    ibcq->cq_context);
+}
+
+static void srq_event(struct qplib *hw, u32 number, enum ib_event_type type)
+{
+	struct qplib_srq *srq = xa_load(&hw->srqs.objects, number);
+	struct ib_srq *ibsrq = srq ? &container_of(srq, struct qprnic_srq, hw)->ibsrq : NULL;
+
+	if (ibsrq && ibsrq->event_handler)
+		ibsrq->event_handler(&(struct ib_event){ ibsrq->device, { .srq = ibsrq }, type },
+				     ibsrq->srq_context);
+}
+
+void qprnic_qp_event(struct ib_qp *ibqp, enum ib_event_type type)
+{
+	if (ibqp->event_handler)
+		ibqp->event_handler(&(struct ib_event){ ibqp->device, { .qp = ibqp }, type },
+				    ibqp->qp_context);
+}
+
+static void qp_event(struct qplib *hw, u32 number, enum ib_event_type type)
+{
+	struct qplib_qp *qp = xa_load(&hw->qps.objects, number);
+
+	if (qp)
+		qprnic_qp_event(&container_of(qp, struct qprnic_qp, hw)->ibqp, type);
+}
+
+static const struct {
+	void (*deliver)(struct qplib *hw, u32 number, enum ib_event_type type);
+	enum ib_event_type type;
+} events[] = {
+	[QPRNIC_EVENT_CQ_OVERRUN] = { cq_event, IB_EVENT_CQ_ERR },
+	[QPRNIC_EVENT_SRQ_LIMIT] = { srq_event, IB_EVENT_SRQ_LIMIT_REACHED },
+	[QPRNIC_EVENT_QP_FIRST_PACKET] = { qp_event, IB_EVENT_COMM_EST },
+	[QPRNIC_EVENT_QP_DRAINED] = { qp_event, IB_EVENT_SQ_DRAINED },
+	[QPRNIC_EVENT_QP_FATAL] = { qp_event, IB_EVENT_QP_FATAL },
+	[QPRNIC_EVENT_QP_BAD_REQUEST] = { qp_event, IB_EVENT_QP_REQ_ERR },
+	[QPRNIC_EVENT_QP_ACCESS] = { qp_event, IB_EVENT_QP_ACCESS_ERR },
+	[QPRNIC_EVENT_QP_LAST_WQE] = { qp_event, IB_EVENT_QP_LAST_WQE_REACHED },
+};
+
+void qprnic_ib_event(struct qprnic_dev *dev, const struct qprnic_event *event)
+{
+	u16 type = le16_to_cpu(event->type);
+
+	lockdep_assert_held(&dev->hw.event_lock);
+
+	/* A newer adapter may know more types. */
+	if (type < ARRAY_SIZE(events) && events[type].deliver)
+		events[type].deliver(&dev->hw, le32_to_cpu(event->id), events[type].type);
+}
+
+void qprnic_ib_fatal(struct qprnic_dev *dev)
+{
+	struct ib_event event = { .device = dev->ibdev, .event = IB_EVENT_DEVICE_FATAL };
+
+	lockdep_assert_held(&dev->hw.event_lock);
+
+	qprnic_close_user_cqs(&dev->hw);
+	if (dev->ibdev)
+		ib_dispatch_event(&event);
+}

@@ -1,0 +1,260 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* Memory regions and windows, and pinning the memory of processes. */
+#include "ib_verbs.h"
+
+static int list_pages(struct ib_umem *umem, unsigned long page_size, struct qplib_pages *pages)
+{
+	struct device *dma = to_qprnic(umem->ibdev)->hw.dev;
+	struct ib_block_iter block;
+	size_t index = 0;
+	int err;
+
+	err = qplib_pages_alloc(dma, pages, ib_umem_num_dma_blocks(umem, page_size),
+				ilog2(page_size));
+	if (err)
+		return err;
+	rdma_umem_for_each_dma_block(umem, &block, page_size)
+		qplib_pages_set(pages, index++, rdma_block_iter_dma_address(&block));
+	return 0;
+}
+
+static struct ib_umem *pin(struct ib_device *ibdev, u64 start, u64 length, u64 iova, int access,
+			   struct qplib_pages *pages)
+{
+	unsigned long page_size;
+	struct ib_umem *umem;
+	int err;
+
+	if (length > QPRNIC_MAX_MR_SIZE)
+		return ERR_PTR(-EINVAL);
+	umem = ib_umem_get_va(ibdev, start, length, access);
+	if (IS_ERR(umem))
+		return umem;
+	page_size = ib_umem_find_best_pgsz(umem, QPRNIC_PAGE_SIZES, iova);
+	err = page_size ? list_pages(umem, page_size, pages) : -EINVAL;
+	if (err) {
+		ib_umem_release(umem);
+		return ERR_PTR(err);
+	}
+	return umem;
+}
+
+int qprnic_pin_ring(struct ib_device *ibdev, const struct qprnic_user_ring *ring,
+		    struct qprnic_ring_shape shape, struct qplib_ring_mem *mem,
+		    struct ib_umem **umem)
+{
+	struct ib_umem *pinned;
+
+	if (!PAGE_ALIGNED(ring->addr) || ring->depth_shift != shape.depth_shift ||
+	    ring->stride_shift != shape.stride_shift ||
+	    memchr_inv(ring->reserved, 0, sizeof(ring->reserved)))
+		return -EINVAL;
+	pinned = pin(ibdev, ring->addr, qprnic_ring_size(shape), 0, IB_ACCESS_LOCAL_WRITE,
+		     &mem->pages);
+	if (IS_ERR(pinned))
+		return PTR_ERR(pinned);
+	mem->shape = shape;
+	*umem = pinned;
+	return 0;
+}
+
+static void free_mr(struct qprnic_dev *dev, struct qprnic_mr *mr)
+{
+	qplib_buffer_free(dev->hw.dev, &mr->lists);
+	qplib_pages_free(dev->hw.dev, &mr->pages);
+	ib_umem_release(mr->umem);
+	kfree(mr);
+}
+
+/* Gives the MR its key, or frees it. */
+static struct ib_mr *create_mr(struct ib_pd *ibpd, struct qprnic_mr *mr,
+			       struct qprnic_cmd_create_mr *request)
+{
+	struct qprnic_dev *dev = to_qprnic(ibpd->device);
+	int err;
+
+	request->pd = cpu_to_le32(to_qprnic_pd(ibpd)->number);
+	err = qplib_mr_create(&dev->hw, request, &mr->key);
+	if (err) {
+		free_mr(dev, mr);
+		return ERR_PTR(err);
+	}
+	mr->ibmr.lkey = mr->key;
+	mr->ibmr.rkey = mr->key;
+	atomic64_inc(&dev->counters.driver.active_mrs);
+	return &mr->ibmr;
+}
+
+static struct ib_mr *qprnic_get_dma_mr(struct ib_pd *ibpd, int access)
+{
+	struct qprnic_cmd_create_mr request = {
+		.type = QPRNIC_MR_DMA,
+		.access = cpu_to_le32(qprnic_access(access)),
+	};
+	struct qprnic_mr *mr = kzalloc_obj(*mr);
+
+	return mr ? create_mr(ibpd, mr, &request) : ERR_PTR(-ENOMEM);
+}
+
+static struct qprnic_cmd_create_mr describe_paged(struct ib_pd *ibpd,
+						  const struct qplib_pages *pages, u64 iova,
+						  u64 length, int access)
+{
+	return (struct qprnic_cmd_create_mr){
+		.type = QPRNIC_MR_PAGED,
+		.pages = pages->desc,
+		.iova = cpu_to_le64(iova),
+		.length = cpu_to_le64(length),
+		.pd = cpu_to_le32(to_qprnic_pd(ibpd)->number),
+		.access = cpu_to_le32(qprnic_access(access)),
+	};
+}
+
+static struct ib_mr *qprnic_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 iova,
+					int access, QPRNIC_DMAH_PARAM struct ib_udata *udata)
+{
+	struct qprnic_cmd_create_mr request;
+	struct qprnic_mr *mr;
+	struct ib_umem *umem;
+
+	if (QPRNIC_DMAH)
+		return ERR_PTR(-EOPNOTSUPP);
+	mr = kzalloc_obj(*mr);
+	if (!mr)
+		return ERR_PTR(-ENOMEM);
+	umem = pin(ibpd->device, start, length, iova, access, &mr->pages);
+	if (IS_ERR(umem)) {
+		kfree(mr);
+		return ERR_CAST(umem);
+	}
+	mr->umem = umem;
+	mr->access = access;
+	request = describe_paged(ibpd, &mr->pages, iova, length, access);
+	return create_mr(ibpd, mr, &request);
+}
+
+/* The MR keeps its keys, and stays as it was if this fails. */
+static struct ib_mr *qprnic_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64 length,
+					  u64 iova, int access, struct ib_pd *ibpd,
+					  struct ib_udata *udata)
+{
+	struct qplib *hw = &to_qprnic(ibmr->device)->hw;
+	struct qprnic_mr *mr = to_qprnic_mr(ibmr);
+	struct qprnic_cmd_create_mr request;
+	struct qplib_pages pages = {};
+	struct ib_umem *umem = NULL;
+	int err;
+
+	if (!(flags & IB_MR_REREG_ACCESS))
+		access = mr->access;
+	if (!(flags & IB_MR_REREG_TRANS)) {
+		start = mr->umem->address;
+		length = ibmr->length;
+		iova = ibmr->iova;
+	}
+	/* Pages that were pinned for reading may be shared with other processes. */
+	if ((flags & IB_MR_REREG_TRANS) || (ib_access_writable(access) && !mr->umem->writable)) {
+		umem = pin(ibmr->device, start, length, iova, access, &pages);
+		if (IS_ERR(umem))
+			return ERR_CAST(umem);
+	}
+	request = describe_paged(ibpd, umem ? &pages : &mr->pages, iova, length, access);
+	err = qplib_mr_modify(hw, &request, mr->key);
+	if (!err)
+		mr->access = access;
+	if (!err && umem) {
+		swap(mr->pages, pages);
+		swap(mr->umem, umem);
+	}
+	qplib_pages_free(hw->dev, &pages);
+	ib_umem_release(umem);
+	return err ? ERR_PTR(err) : NULL;
+}
+
+static struct ib_mr *qprnic_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type, u32 max_pages)
+{
+	struct qprnic_cmd_create_mr request = {
+		.type = QPRNIC_MR_FAST_REG,
+		.max_pages = cpu_to_le32(max_pages),
+	};
+	size_t list_size = max_pages * sizeof(__le64);
+	struct qprnic_mr *mr;
+
+	if (type != IB_MR_TYPE_MEM_REG)
+		return ERR_PTR(-EOPNOTSUPP);
+	if (!max_pages || max_pages > QPRNIC_MAX_FAST_REG_PAGES)
+		return ERR_PTR(-EINVAL);
+	mr = kzalloc_obj(*mr);
+	if (!mr || qplib_buffer_alloc(to_qprnic(ibpd->device)->hw.dev, &mr->lists, 2 * list_size)) {
+		kfree(mr);
+		return ERR_PTR(-ENOMEM);
+	}
+	mr->max_pages = max_pages;
+	request.pages.addr = cpu_to_le64(mr->lists.bus + list_size);
+	return create_mr(ibpd, mr, &request);
+}
+
+static int stage_page(struct ib_mr *ibmr, u64 bus)
+{
+	struct qprnic_mr *mr = to_qprnic_mr(ibmr);
+	__le64 *staged = mr->lists.cpu;
+
+	if (mr->staged_pages == mr->max_pages)
+		return -ENOMEM;
+	staged[mr->staged_pages++] = cpu_to_le64(bus);
+	return 0;
+}
+
+static int qprnic_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int entries,
+			    unsigned int *offset)
+{
+	to_qprnic_mr(ibmr)->staged_pages = 0;
+	return ib_sg_to_pages(ibmr, sg, entries, offset, stage_page);
+}
+
+static int qprnic_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
+{
+	struct qprnic_dev *dev = to_qprnic(ibmr->device);
+	struct qprnic_mr *mr = to_qprnic_mr(ibmr);
+
+	qplib_mr_destroy(&dev->hw, mr->key);
+	free_mr(dev, mr);
+	atomic64_dec(&dev->counters.driver.active_mrs);
+	return 0;
+}
+
+static int qprnic_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
+{
+	struct qprnic_cmd_create_mr request = {
+		.type = ibmw->type == IB_MW_TYPE_1 ? QPRNIC_MR_WINDOW_1 : QPRNIC_MR_WINDOW_2,
+		.pd = cpu_to_le32(to_qprnic_pd(ibmw->pd)->number),
+	};
+	struct qprnic_dev *dev = to_qprnic(ibmw->device);
+	int err = qplib_mr_create(&dev->hw, &request, &ibmw->rkey);
+
+	if (!err)
+		atomic64_inc(&dev->counters.driver.active_mws);
+	return err;
+}
+
+static int qprnic_dealloc_mw(struct ib_mw *ibmw)
+{
+	struct qprnic_dev *dev = to_qprnic(ibmw->device);
+
+	qplib_mr_destroy(&dev->hw, ibmw->rkey);
+	atomic64_dec(&dev->counters.driver.active_mws);
+	return 0;
+}
+
+const struct ib_device_ops qprnic_mr_ops = {
+	.get_dma_mr = qprnic_get_dma_mr,
+	.reg_user_mr = qprnic_reg_user_mr,
+	.rereg_user_mr = qprnic_rereg_user_mr,
+	.alloc_mr = qprnic_alloc_mr,
+	.map_mr_sg = qprnic_map_mr_sg,
+	.dereg_mr = qprnic_dereg_mr,
+	.alloc_mw = qprnic_alloc_mw,
+	.dealloc_mw = qprnic_dealloc_mw,
+
+	.size_ib_mw = sizeof(struct ib_mw),
+};

@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* The port: its state, and on RoCE its GID and partition tables. */
+#include <rdma/ib_addr.h>
+#include <rdma/ib_cache.h>
+#include <rdma/ib_mad.h>
+
+#include "ib_verbs.h"
+
+enum ib_mtu qprnic_active_mtu(const struct qprnic_dev *dev)
+{
+	unsigned int mtu = READ_ONCE(dev->netdev->mtu);
+
+	return qplib_is_roce(&dev->hw) ? iboe_get_mtu(mtu) : ib_mtu_int_to_enum(mtu);
+}
+
+static int qprnic_query_port(struct ib_device *ibdev, u32 port, struct ib_port_attr *attr)
+{
+	const struct qprnic_dev *dev = to_qprnic(ibdev);
+	bool link = netif_carrier_ok(dev->netdev);
+	bool roce = qplib_is_roce(&dev->hw);
+
+	attr->state = link ? IB_PORT_ACTIVE : IB_PORT_DOWN;
+	attr->phys_state = link ? IB_PORT_PHYS_STATE_LINK_UP : IB_PORT_PHYS_STATE_DISABLED;
+	attr->max_mtu = IB_MTU_4096;
+	attr->active_mtu = qprnic_active_mtu(dev);
+	attr->max_msg_sz = QPRNIC_MAX_MESSAGE;
+	attr->port_cap_flags = IB_PORT_CM_SUP;
+	attr->gid_tbl_len = roce ? QPRNIC_MAX_GIDS : 1;
+	attr->pkey_tbl_len = roce;
+	attr->ip_gids = roce;
+	attr->max_vl_num = 1;
+	/* Four lanes of 25 Gb/s make QPRNIC_NOMINAL_MBPS. */
+	attr->active_width = IB_WIDTH_4X;
+	attr->active_speed = IB_SPEED_EDR;
+	return 0;
+}
+
+static int iwarp_get_port_immutable(struct ib_device *ibdev, u32 port,
+				    struct ib_port_immutable *immutable)
+{
+	immutable->core_cap_flags = RDMA_CORE_PORT_IWARP;
+	immutable->gid_tbl_len = 1;
+	return 0;
+}
+
+static int iwarp_query_gid(struct ib_device *ibdev, u32 port, int index, union ib_gid *gid)
+{
+	memset(gid, 0, sizeof(*gid));
+	memcpy(gid->raw, to_qprnic(ibdev)->netdev->dev_addr, ETH_ALEN);
+	return 0;
+}
+
+const struct ib_device_ops qprnic_iwarp_port_ops = {
+	.query_port = qprnic_query_port,
+	.get_port_immutable = iwarp_get_port_immutable,
+	.query_gid = iwarp_query_gid,
+};
+
+static int roce_get_port_immutable(struct ib_device *ibdev, u32 port,
+				   struct ib_port_immutable *immutable)
+{
+	immutable->core_cap_flags = RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP;
+	immutable->gid_tbl_len = QPRNIC_MAX_GIDS;
+	immutable->pkey_tbl_len = 1;
+	immutable->max_mad_size = IB_MGMT_MAD_SIZE;
+	return 0;
+}
+
+static enum rdma_link_layer roce_get_link_layer(struct ib_device *ibdev, u32 port)
+{
+	return IB_LINK_LAYER_ETHERNET;
+}
+
+static int roce_query_pkey(struct ib_device *ibdev, u32 port, u16 index, u16 *pkey)
+{
+	if (index)
+		return -EINVAL;
+	*pkey = IB_DEFAULT_PKEY_FULL;
+	return 0;
+}
+
+static int roce_add_gid(const struct ib_gid_attr *attr, void **context)
+{
+	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_ADD_GID, attr->index);
+	u16 vlan;
+	int err;
+
+	err = rdma_read_gid_l2_fields(attr, &vlan, cmd.gid.mac);
+	if (err)
+		return err;
+	memcpy(cmd.gid.gid, attr->gid.raw, sizeof(cmd.gid.gid));
+	cmd.gid.vlan = cpu_to_le16(vlan < VLAN_N_VID ? vlan : QPRNIC_NO_VLAN);
+	return qplib_cmd(&to_qprnic(attr->device)->hw, &cmd);
+}
+
+static int roce_del_gid(const struct ib_gid_attr *attr, void **context)
+{
+	qplib_cmd_destroy(&to_qprnic(attr->device)->hw, QPRNIC_CMD_DELETE_GID, attr->index);
+	return 0;
+}
+
+const struct ib_device_ops qprnic_roce_port_ops = {
+	.query_port = qprnic_query_port,
+	.get_port_immutable = roce_get_port_immutable,
+	.get_link_layer = roce_get_link_layer,
+	.query_pkey = roce_query_pkey,
+	.add_gid = roce_add_gid,
+	.del_gid = roce_del_gid,
+};

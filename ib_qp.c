@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* Creating and destroying QPs. */
+#include "ib_verbs.h"
+
+static int adapter_type(const struct qplib *hw, enum ib_qp_type type)
+{
+	if (type == IB_QPT_RC)
+		return QPRNIC_QP_RC;
+	if (!qplib_is_roce(hw))
+		return -EOPNOTSUPP;
+	if (type == IB_QPT_UC)
+		return QPRNIC_QP_UC;
+	return type == IB_QPT_UD || type == IB_QPT_GSI ? QPRNIC_QP_UD : -EOPNOTSUPP;
+}
+
+static int check_init_attr(const struct ib_qp_init_attr *init)
+{
+	const struct ib_qp_cap *cap = &init->cap;
+
+	if (init->create_flags)
+		return -EOPNOTSUPP;
+	if (!init->send_cq || !init->recv_cq)
+		return -EINVAL;
+	if (cap->max_send_wr > QPRNIC_MAX_WRS || cap->max_send_sge > QPRNIC_MAX_SGES ||
+	    cap->max_inline_data > QPRNIC_MAX_INLINE)
+		return -EINVAL;
+	if (!init->srq &&
+	    (cap->max_recv_wr > QPRNIC_MAX_WRS || cap->max_recv_sge > QPRNIC_MAX_SGES))
+		return -EINVAL;
+	return 0;
+}
+
+static int get_memory(struct qprnic_qp *qp, const struct ib_qp_cap *cap, struct ib_udata *udata)
+{
+	struct qprnic_ring_shape sq = qprnic_sq_shape(cap->max_send_wr, cap->max_send_sge,
+						      cap->max_inline_data);
+	struct ib_device *ibdev = qp->ibqp.device;
+	struct qplib *hw = &to_qprnic(ibdev)->hw;
+	struct qprnic_create_qp_req req;
+	struct qprnic_ring_shape rq;
+	int err;
+
+	if (udata)
+		err = ib_copy_validate_udata_in(udata, req, rq) ?:
+		      qprnic_pin_ring(ibdev, &req.sq, sq, &qp->hw.sq.mem, &qp->sq_umem);
+	else
+		err = qplib_wq_alloc(hw, &qp->hw.sq, sq, false);
+	if (err || qp->hw.srq)
+		return err;
+
+	rq = qprnic_rq_shape(cap->max_recv_wr, cap->max_recv_sge);
+	if (udata)
+		return qprnic_pin_ring(ibdev, &req.rq, rq, &qp->hw.rq.mem, &qp->rq_umem);
+	return qplib_wq_alloc(hw, &qp->hw.rq, rq, false);
+}
+
+static void put_memory(struct qprnic_qp *qp)
+{
+	struct qplib *hw = &to_qprnic(qp->ibqp.device)->hw;
+
+	qplib_wq_free(hw, &qp->hw.rq);
+	qplib_wq_free(hw, &qp->hw.sq);
+	ib_umem_release(qp->rq_umem);
+	ib_umem_release(qp->sq_umem);
+}
+
+void qprnic_report_cap(const struct qplib_qp *qp, struct ib_qp_cap *cap)
+{
+	cap->max_send_wr = qprnic_ring_depth(qp->sq.mem.shape);
+	cap->max_send_sge = qprnic_sq_max_sges(qp->sq.mem.shape);
+	cap->max_inline_data = qprnic_sq_max_inline(qp->sq.mem.shape);
+	cap->max_recv_wr = qp->srq ? 0 : qprnic_ring_depth(qp->rq.mem.shape);
+	cap->max_recv_sge = qp->srq ? 0 : qprnic_rq_max_sges(qp->rq.mem.shape);
+}
+
+/* An iWARP QP is born idle, and takes receives before it has a connection. */
+static int create_in_adapter(struct qplib *hw, struct qplib_qp *qp,
+			     const struct qplib_qp_params *params)
+{
+	struct qprnic_qp_attr idle = {
+		.mask = cpu_to_le32(QPRNIC_QP_ATTR_STATE),
+		.state = QPRNIC_QP_INIT,
+	};
+	int err = qplib_qp_create(hw, qp, params);
+
+	if (err || qplib_is_roce(hw))
+		return err;
+	err = qplib_qp_modify(qp, &idle);
+	if (err)
+		qplib_qp_destroy(qp);
+	return err;
+}
+
+static int qprnic_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
+			    struct ib_udata *udata)
+{
+	struct qprnic_ucontext *context =
+		rdma_udata_to_drv_context(udata, struct qprnic_ucontext, ibcontext);
+	struct qprnic_dev *dev = to_qprnic(ibqp->device);
+	struct qprnic_qp *qp = to_qprnic_qp(ibqp);
+	int type = adapter_type(&dev->hw, init->qp_type);
+	struct qplib_qp_params params;
+	int err;
+
+	err = type < 0 ? type : check_init_attr(init);
+	if (err)
+		return err;
+	qp->hw.type = type;
+	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
+	qp->hw.sq.cq = &to_qprnic_cq(init->send_cq)->hw;
+	qp->hw.rq.cq = &to_qprnic_cq(init->recv_cq)->hw;
+	qp->hw.srq = init->srq ? &to_qprnic_srq(init->srq)->hw : NULL;
+	params = (struct qplib_qp_params){
+		.pd = to_qprnic_pd(ibqp->pd)->number,
+		.doorbell_page = context ? qprnic_doorbell_page(context) :
+					   QPRNIC_DRIVER_DOORBELL_PAGE,
+		.signal_all = qp->signal_all,
+		.gsi = init->qp_type == IB_QPT_GSI,
+	};
+	err = get_memory(qp, &init->cap, udata) ?: create_in_adapter(&dev->hw, &qp->hw, &params);
+	if (err) {
+		put_memory(qp);
+		return err;
+	}
+	ibqp->qp_num = qp->hw.number;
+	qprnic_report_cap(&qp->hw, &init->cap);
+	atomic64_inc(&dev->counters.driver.active_qps);
+	return 0;
+}
+
+static int qprnic_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
+{
+	struct qprnic_qp *qp = to_qprnic_qp(ibqp);
+
+	qplib_qp_destroy(&qp->hw);
+	put_memory(qp);
+	atomic64_dec(&to_qprnic(ibqp->device)->counters.driver.active_qps);
+	return 0;
+}
+
+const struct ib_device_ops qprnic_qp_ops = {
+	.create_qp = qprnic_create_qp,
+	.destroy_qp = qprnic_destroy_qp,
+
+	INIT_RDMA_OBJ_SIZE(ib_qp, qprnic_qp, ibqp),
+};

@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* A QP's attributes and states. */
+#include "ib_verbs.h"
+
+#define MASK_24_BITS	GENMASK(23, 0)
+
+/* The adapter's states have the values of the verbs API. */
+QPRNIC_ASSERT_SAME(QPRNIC_QP_RESET, IB_QPS_RESET);
+QPRNIC_ASSERT_SAME(QPRNIC_QP_INIT, IB_QPS_INIT);
+QPRNIC_ASSERT_SAME(QPRNIC_QP_RTR, IB_QPS_RTR);
+QPRNIC_ASSERT_SAME(QPRNIC_QP_RTS, IB_QPS_RTS);
+QPRNIC_ASSERT_SAME(QPRNIC_QP_SQD, IB_QPS_SQD);
+QPRNIC_ASSERT_SAME(QPRNIC_QP_SQE, IB_QPS_SQE);
+QPRNIC_ASSERT_SAME(QPRNIC_QP_ERROR, IB_QPS_ERR);
+
+/* iWARP has no use for paths, PSNs and timers. Portable programs set them, so they are ignored. */
+static const struct {
+	int verbs;
+	u32 adapter;
+	bool roce_only;
+} attr_bits[] = {
+	{ IB_QP_STATE, QPRNIC_QP_ATTR_STATE },
+	{ IB_QP_ACCESS_FLAGS, QPRNIC_QP_ATTR_ACCESS },
+	{ IB_QP_MAX_QP_RD_ATOMIC, QPRNIC_QP_ATTR_ORD },
+	{ IB_QP_MAX_DEST_RD_ATOMIC, QPRNIC_QP_ATTR_IRD },
+	{ IB_QP_AV, QPRNIC_QP_ATTR_ADDRESS, true },
+	{ IB_QP_DEST_QPN, QPRNIC_QP_ATTR_PEER_QPN, true },
+	{ IB_QP_QKEY, QPRNIC_QP_ATTR_QKEY, true },
+	{ IB_QP_SQ_PSN, QPRNIC_QP_ATTR_SEND_PSN, true },
+	{ IB_QP_RQ_PSN, QPRNIC_QP_ATTR_RECV_PSN, true },
+	{ IB_QP_PATH_MTU, QPRNIC_QP_ATTR_MTU, true },
+	{ IB_QP_TIMEOUT, QPRNIC_QP_ATTR_TIMEOUT, true },
+	{ IB_QP_RETRY_CNT, QPRNIC_QP_ATTR_RETRIES, true },
+	{ IB_QP_RNR_RETRY, QPRNIC_QP_ATTR_RNR_RETRIES, true },
+	{ IB_QP_MIN_RNR_TIMER, QPRNIC_QP_ATTR_RNR_TIMER, true },
+	{ IB_QP_EN_SQD_ASYNC_NOTIFY, QPRNIC_QP_ATTR_DRAIN_EVENT, true },
+};
+
+static void translate_attr(const struct ib_qp_attr *attr, int mask, bool roce,
+			   struct qprnic_qp_attr *hw_attr)
+{
+	u32 hw_mask = 0;
+	size_t i;
+
+	if (!attr->en_sqd_async_notify)
+		mask &= ~IB_QP_EN_SQD_ASYNC_NOTIFY;
+	for (i = 0; i < ARRAY_SIZE(attr_bits); i++)
+		if ((mask & attr_bits[i].verbs) && (roce || !attr_bits[i].roce_only))
+			hw_mask |= attr_bits[i].adapter;
+
+	/* The adapter looks only at the fields that the mask names. */
+	*hw_attr = (struct qprnic_qp_attr){
+		.mask = cpu_to_le32(hw_mask),
+		.state = attr->qp_state,
+		.access = cpu_to_le32(qprnic_access(attr->qp_access_flags)),
+		.ord = mask & IB_QP_MAX_QP_RD_ATOMIC ? attr->max_rd_atomic : 0,
+		.ird = mask & IB_QP_MAX_DEST_RD_ATOMIC ? attr->max_dest_rd_atomic : 0,
+		.peer_qpn = cpu_to_le32(attr->dest_qp_num),
+		.qkey = cpu_to_le32(attr->qkey),
+		.send_psn = cpu_to_le32(attr->sq_psn & MASK_24_BITS),
+		.recv_psn = cpu_to_le32(attr->rq_psn & MASK_24_BITS),
+		.mtu = cpu_to_le16(ib_mtu_enum_to_int(attr->path_mtu)),
+		.timeout = attr->timeout,
+		.retries = attr->retry_cnt,
+		.rnr_retries = attr->rnr_retry,
+		.rnr_timer = attr->min_rnr_timer,
+	};
+	if (hw_mask & QPRNIC_QP_ATTR_ADDRESS)
+		qprnic_to_address(&attr->ah_attr, &hw_attr->address);
+}
+
+/* The adapter checks the move again, since the QP may fail at any time. */
+static int check_roce_attr(struct ib_qp *ibqp, const struct ib_qp_attr *attr, int mask)
+{
+	enum ib_qp_state from, to;
+	struct qprnic_qp_attr now;
+	int err;
+
+	if (mask & (IB_QP_ALT_PATH | IB_QP_RATE_LIMIT))
+		return -EOPNOTSUPP;
+	if ((mask & IB_QP_PKEY_INDEX) && attr->pkey_index)
+		return -EINVAL;
+	if ((mask & IB_QP_PATH_MTU) && attr->path_mtu > qprnic_active_mtu(to_qprnic(ibqp->device)))
+		return -EINVAL;
+	err = qplib_qp_query(&to_qprnic_qp(ibqp)->hw, &now);
+	if (err)
+		return err;
+	from = min_t(u8, now.state, IB_QPS_ERR);
+	to = mask & IB_QP_STATE ? attr->qp_state : from;
+	return ib_modify_qp_is_ok(from, to, ibqp->qp_type, mask) ? 0 : -EINVAL;
+}
+
+static int qprnic_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
+			    struct ib_udata *udata)
+{
+	bool roce = qplib_is_roce(&to_qprnic(ibqp->device)->hw);
+	struct qprnic_qp_attr hw_attr;
+	int err;
+
+	if (mask & (~IB_QP_ATTR_STANDARD_BITS | IB_QP_CAP))
+		return -EOPNOTSUPP;
+	if ((mask & IB_QP_STATE) && attr->qp_state > IB_QPS_ERR)
+		return -EINVAL;
+	err = roce ? check_roce_attr(ibqp, attr, mask) : 0;
+	if (err)
+		return err;
+	translate_attr(attr, mask, roce, &hw_attr);
+	err = qplib_qp_modify(&to_qprnic_qp(ibqp)->hw, &hw_attr);
+	if (err != -EIO || !(mask & IB_QP_STATE) || attr->qp_state != IB_QPS_ERR)
+		return err;
+
+	/* A dead adapter's QPs are in the error state already, and a drain must go on. */
+	if (ibqp->srq)
+		qprnic_qp_event(ibqp, IB_EVENT_QP_LAST_WQE_REACHED);
+	return 0;
+}
+
+static void report_roce_attr(const struct qprnic_qp_attr *hw_attr, struct ib_qp_attr *attr)
+{
+	attr->dest_qp_num = le32_to_cpu(hw_attr->peer_qpn);
+	attr->qkey = le32_to_cpu(hw_attr->qkey);
+	attr->sq_psn = le32_to_cpu(hw_attr->send_psn);
+	attr->rq_psn = le32_to_cpu(hw_attr->recv_psn);
+	attr->timeout = hw_attr->timeout;
+	attr->retry_cnt = hw_attr->retries;
+	attr->rnr_retry = hw_attr->rnr_retries;
+	attr->min_rnr_timer = hw_attr->rnr_timer;
+	attr->sq_draining = hw_attr->draining;
+	qprnic_from_address(&hw_attr->address, &attr->ah_attr);
+}
+
+static int qprnic_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
+			   struct ib_qp_init_attr *init)
+{
+	const struct qprnic_dev *dev = to_qprnic(ibqp->device);
+	struct qprnic_qp *qp = to_qprnic_qp(ibqp);
+	bool roce = qplib_is_roce(&dev->hw);
+	struct qprnic_qp_attr hw_attr;
+	int err;
+
+	err = qplib_qp_query(&qp->hw, &hw_attr);
+	if (err)
+		return err;
+	*attr = (struct ib_qp_attr){
+		.qp_state = hw_attr.state,
+		.cur_qp_state = hw_attr.state,
+		.qp_access_flags = le32_to_cpu(hw_attr.access),
+		.max_rd_atomic = hw_attr.ord,
+		.max_dest_rd_atomic = hw_attr.ird,
+		.path_mtu = qprnic_active_mtu(dev),
+		.port_num = QPRNIC_PORT,
+	};
+	if (roce)
+		report_roce_attr(&hw_attr, attr);
+	if (roce && !qprnic_is_datagram(ibqp))
+		attr->path_mtu = ib_mtu_int_to_enum(le16_to_cpu(hw_attr.mtu));
+	qprnic_report_cap(&qp->hw, &attr->cap);
+	*init = (struct ib_qp_init_attr){
+		.qp_context = ibqp->qp_context,
+		.send_cq = ibqp->send_cq,
+		.recv_cq = ibqp->recv_cq,
+		.srq = ibqp->srq,
+		.cap = attr->cap,
+		.sq_sig_type = qp->signal_all ? IB_SIGNAL_ALL_WR : IB_SIGNAL_REQ_WR,
+		.qp_type = ibqp->qp_type,
+		.port_num = QPRNIC_PORT,
+	};
+	return 0;
+}
+
+const struct ib_device_ops qprnic_qp_attr_ops = {
+	.modify_qp = qprnic_modify_qp,
+	.query_qp = qprnic_query_qp,
+};

@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* The driver's details in "rdma -dd resource show". */
+#include <net/netlink.h>
+#include <rdma/restrack.h>
+
+#include "ib_verbs.h"
+
+struct detail {
+	const char *name;
+	u32 value;
+};
+
+static int put_details(struct sk_buff *msg, const struct detail *details, size_t count)
+{
+	struct nlattr *table = nla_nest_start(msg, RDMA_NLDEV_ATTR_DRIVER);
+	size_t i;
+
+	if (!table)
+		return -EMSGSIZE;
+	for (i = 0; i < count; i++) {
+		if (rdma_nl_put_driver_u32(msg, details[i].name, details[i].value)) {
+			nla_nest_cancel(msg, table);
+			return -EMSGSIZE;
+		}
+	}
+	nla_nest_end(msg, table);
+	return 0;
+}
+
+static int qprnic_fill_res_cq_entry(struct sk_buff *msg, struct ib_cq *ibcq)
+{
+	const struct qplib_cq *cq = &to_qprnic_cq(ibcq)->hw;
+	const struct detail details[] = { { "number", cq->number }, { "nq", cq->nq->number } };
+
+	return put_details(msg, details, ARRAY_SIZE(details));
+}
+
+static int put_qp_details(struct sk_buff *msg, const struct qplib_qp *qp,
+			  const struct qprnic_qp_attr *attr)
+{
+	const struct detail details[] = {
+		{ "context", qp->rq.cq->nq->number },
+		{ "counter_set", le16_to_cpu(attr->counter_set) },
+		{ "sq_posted", le32_to_cpu(attr->sq_posted) },
+		{ "sq_completed", le32_to_cpu(attr->sq_completed) },
+		{ "rq_posted", le32_to_cpu(attr->rq_posted) },
+		{ "rq_completed", le32_to_cpu(attr->rq_completed) },
+	};
+
+	return put_details(msg, details, ARRAY_SIZE(details));
+}
+
+static int qprnic_fill_res_qp_entry(struct sk_buff *msg, struct ib_qp *ibqp)
+{
+	struct qplib_qp *qp = &to_qprnic_qp(ibqp)->hw;
+	struct qprnic_qp_attr attr;
+
+	return qplib_qp_query(qp, &attr) ?: put_qp_details(msg, qp, &attr);
+}
+
+const struct ib_device_ops qprnic_restrack_ops = {
+	.fill_res_cq_entry = qprnic_fill_res_cq_entry,
+	.fill_res_qp_entry = qprnic_fill_res_qp_entry,
+};

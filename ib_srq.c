@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "ib_verbs.h"
+
+static int get_memory(struct qprnic_srq *srq, struct qprnic_ring_shape shape,
+		      struct ib_udata *udata)
+{
+	struct ib_device *ibdev = srq->ibsrq.device;
+	struct qprnic_create_srq_req req;
+
+	if (!udata)
+		return qplib_wq_alloc(&to_qprnic(ibdev)->hw, &srq->hw.wq, shape, true);
+	return ib_copy_validate_udata_in(udata, req, ring) ?:
+	       qprnic_pin_ring(ibdev, &req.ring, shape, &srq->hw.wq.mem, &srq->umem);
+}
+
+static void put_memory(struct qprnic_srq *srq)
+{
+	qplib_wq_free(&to_qprnic(srq->ibsrq.device)->hw, &srq->hw.wq);
+	ib_umem_release(srq->umem);
+}
+
+static void report_size(const struct qprnic_srq *srq, struct ib_srq_attr *attr)
+{
+	attr->max_wr = qprnic_ring_depth(srq->hw.wq.mem.shape);
+	attr->max_sge = qprnic_rq_max_sges(srq->hw.wq.mem.shape);
+}
+
+static int qprnic_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init,
+			     struct ib_udata *udata)
+{
+	struct qprnic_dev *dev = to_qprnic(ibsrq->device);
+	struct qprnic_srq *srq = to_qprnic_srq(ibsrq);
+	struct ib_srq_attr *attr = &init->attr;
+	int err;
+
+	if (init->srq_type != IB_SRQT_BASIC)
+		return -EOPNOTSUPP;
+	if (!attr->max_wr || attr->max_wr > QPRNIC_MAX_WRS || attr->max_sge > QPRNIC_MAX_SGES)
+		return -EINVAL;
+	err = get_memory(srq, qprnic_rq_shape(attr->max_wr, attr->max_sge), udata);
+	if (err)
+		return err;
+	err = qplib_srq_create(&dev->hw, &srq->hw, to_qprnic_pd(ibsrq->pd)->number);
+	if (err) {
+		put_memory(srq);
+		return err;
+	}
+	report_size(srq, attr);
+	atomic64_inc(&dev->counters.driver.active_srqs);
+	return 0;
+}
+
+static int qprnic_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
+{
+	struct qprnic_dev *dev = to_qprnic(ibsrq->device);
+	struct qprnic_srq *srq = to_qprnic_srq(ibsrq);
+
+	qplib_srq_destroy(&dev->hw, &srq->hw);
+	put_memory(srq);
+	atomic64_dec(&dev->counters.driver.active_srqs);
+	return 0;
+}
+
+static int qprnic_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr,
+			     enum ib_srq_attr_mask mask, struct ib_udata *udata)
+{
+	if (mask & ~IB_SRQ_LIMIT)
+		return -EOPNOTSUPP;
+	if (!mask)
+		return 0;
+	return qplib_srq_arm(&to_qprnic(ibsrq->device)->hw, &to_qprnic_srq(ibsrq)->hw,
+			     attr->srq_limit);
+}
+
+static int qprnic_query_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr)
+{
+	struct qprnic_srq *srq = to_qprnic_srq(ibsrq);
+
+	report_size(srq, attr);
+	return qplib_srq_query(&to_qprnic(ibsrq->device)->hw, &srq->hw, &attr->srq_limit);
+}
+
+const struct ib_device_ops qprnic_srq_ops = {
+	.create_srq = qprnic_create_srq,
+	.destroy_srq = qprnic_destroy_srq,
+	.modify_srq = qprnic_modify_srq,
+	.query_srq = qprnic_query_srq,
+
+	INIT_RDMA_OBJ_SIZE(ib_srq, qprnic_srq, ibsrq),
+};

@@ -1,0 +1,267 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* The RDMA device, user contexts and PDs. */
+#include <net/addrconf.h>
+
+#include "ib_verbs.h"
+
+#define HOST_DOORBELL_PAGES	(QPRNIC_DOORBELL_PAGES * QPRNIC_DOORBELL_PAGE_SIZE / PAGE_SIZE)
+/* 4.096 us << 14 is 67 ms: the adapter may have to wait for a host CPU. */
+#define ACK_DELAY		14
+
+static u32 capacity(const struct qplib_numbers *numbers)
+{
+	return numbers->limit.max - numbers->limit.min + 1;
+}
+
+static void add_roce_limits(struct ib_device_attr *attr)
+{
+	attr->device_cap_flags |= IB_DEVICE_RC_RNR_NAK_GEN | IB_DEVICE_FLUSH_GLOBAL |
+				  IB_DEVICE_ATOMIC_WRITE;
+	attr->atomic_cap = IB_ATOMIC_HCA;
+	attr->max_ah = INT_MAX;
+	attr->max_pkeys = 1;
+	attr->max_mcast_grp = QPRNIC_MAX_MEMBERSHIPS;
+	attr->max_mcast_qp_attach = QPRNIC_MAX_MEMBERSHIPS;
+	attr->max_total_mcast_qp_attach = QPRNIC_MAX_MEMBERSHIPS;
+	attr->local_ca_ack_delay = ACK_DELAY;
+}
+
+static int qprnic_query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
+			       struct ib_udata *udata)
+{
+	const struct qplib *hw = &to_qprnic(ibdev)->hw;
+
+	if (udata && udata->inlen && !ib_is_udata_cleared(udata, 0, udata->inlen))
+		return -EOPNOTSUPP;
+	*attr = (struct ib_device_attr){
+		.fw_ver = (u64)upper_16_bits(hw->version) << 32 | lower_16_bits(hw->version) << 16,
+		.sys_image_guid = ibdev->node_guid,
+		.vendor_id = hw->pdev->vendor,
+		.vendor_part_id = hw->pdev->device,
+		.hw_ver = hw->pdev->revision,
+		.device_cap_flags = IB_DEVICE_MEM_MGT_EXTENSIONS | IB_DEVICE_SYS_IMAGE_GUID |
+				    IB_DEVICE_PORT_ACTIVE_EVENT | IB_DEVICE_MEM_WINDOW |
+				    IB_DEVICE_MEM_WINDOW_TYPE_2B,
+		.max_pd = QPRNIC_MAX_PDS,
+		.max_mr = capacity(&hw->keys),
+		.max_mw = capacity(&hw->keys),
+		.max_mr_size = QPRNIC_MAX_MR_SIZE,
+		.page_size_cap = QPRNIC_PAGE_SIZES,
+		.max_fast_reg_page_list_len = QPRNIC_MAX_FAST_REG_PAGES,
+		.max_cq = capacity(&hw->cqs),
+		.max_cqe = QPRNIC_MAX_CQES,
+		.max_qp = capacity(&hw->qps),
+		.max_qp_wr = QPRNIC_MAX_WRS,
+		.max_send_sge = QPRNIC_MAX_SGES,
+		.max_recv_sge = QPRNIC_MAX_SGES,
+		.max_sge_rd = QPRNIC_MAX_SGES,
+		.max_qp_rd_atom = QPRNIC_MAX_READS,
+		.max_qp_init_rd_atom = QPRNIC_MAX_READS,
+		.max_res_rd_atom = QPRNIC_MAX_READS * capacity(&hw->qps),
+		.max_srq = capacity(&hw->srqs),
+		.max_srq_wr = QPRNIC_MAX_WRS,
+		.max_srq_sge = QPRNIC_MAX_SGES,
+		.timestamp_mask = U64_MAX,
+		.hca_core_clock = QPRNIC_CLOCK_KHZ,
+	};
+	if (qplib_is_roce(hw))
+		add_roce_limits(attr);
+	return 0;
+}
+
+static void qprnic_get_dev_fw_str(struct ib_device *ibdev, char *text)
+{
+	qplib_format_version(&to_qprnic(ibdev)->hw, text, IB_FW_VERSION_NAME_MAX);
+}
+
+static struct qprnic_ucontext *to_qprnic_ucontext(struct ib_ucontext *ibcontext)
+{
+	return container_of(ibcontext, struct qprnic_ucontext, ibcontext);
+}
+
+/* The page is given back only when its last mapping has gone. */
+static void qprnic_mmap_free(struct rdma_user_mmap_entry *entry)
+{
+	struct qprnic_doorbell_mapping *doorbell =
+		container_of(entry, struct qprnic_doorbell_mapping, entry);
+
+	ida_free(&to_qprnic(entry->ucontext->device)->doorbell_pages, doorbell->host_page);
+	kfree(doorbell);
+}
+
+static int alloc_doorbell(struct qprnic_ucontext *context)
+{
+	struct ida *pages = &to_qprnic(context->ibcontext.device)->doorbell_pages;
+	struct qprnic_doorbell_mapping *doorbell = kzalloc_obj(*doorbell);
+	int page, err;
+
+	if (!doorbell)
+		return -ENOMEM;
+	page = ida_alloc_range(pages, QPRNIC_DRIVER_DOORBELL_PAGE + 1, HOST_DOORBELL_PAGES - 1,
+			       GFP_KERNEL);
+	if (page < 0) {
+		err = -ENOMEM;
+		goto free_mapping;
+	}
+	doorbell->host_page = page;
+	err = rdma_user_mmap_entry_insert_exact(&context->ibcontext, &doorbell->entry, PAGE_SIZE,
+						QPRNIC_DOORBELL_MMAP_OFFSET);
+	if (err)
+		goto free_page;
+	context->doorbell = doorbell;
+	return 0;
+
+free_page:
+	ida_free(pages, page);
+free_mapping:
+	kfree(doorbell);
+	return err;
+}
+
+static void qprnic_dealloc_ucontext(struct ib_ucontext *ibcontext)
+{
+	rdma_user_mmap_entry_remove(&to_qprnic_ucontext(ibcontext)->doorbell->entry);
+}
+
+static int qprnic_alloc_ucontext(struct ib_ucontext *ibcontext, struct ib_udata *udata)
+{
+	return alloc_doorbell(to_qprnic_ucontext(ibcontext));
+}
+
+static int qprnic_query_ucontext(struct ib_ucontext *ibcontext, struct uverbs_attr_bundle *attrs)
+{
+	/* There is nothing to add. Having this operation lets a process import the context. */
+	return 0;
+}
+
+static int qprnic_mmap(struct ib_ucontext *ibcontext, struct vm_area_struct *vma)
+{
+	struct pci_dev *pdev = to_qprnic(ibcontext->device)->hw.pdev;
+	struct rdma_user_mmap_entry *entry = rdma_user_mmap_entry_get(ibcontext, vma);
+	unsigned long pfn;
+	int err;
+
+	if (!entry)
+		return -EINVAL;
+	pfn = PHYS_PFN(pci_resource_start(pdev, QPRNIC_BAR_DOORBELLS)) +
+	      to_qprnic_ucontext(ibcontext)->doorbell->host_page;
+	err = rdma_user_mmap_io(ibcontext, vma, pfn, PAGE_SIZE, pgprot_noncached(vma->vm_page_prot),
+				entry);
+	rdma_user_mmap_entry_put(entry);
+	return err;
+}
+
+static void qprnic_disassociate_ucontext(struct ib_ucontext *ibcontext)
+{
+	/* The core revokes the doorbell. Having this operation lets removal outrun processes. */
+}
+
+static int qprnic_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
+{
+	int number = ida_alloc_max(&to_qprnic(ibpd->device)->pds, QPRNIC_MAX_PDS - 1, GFP_KERNEL);
+
+	if (number < 0)
+		return -ENOMEM;
+	to_qprnic_pd(ibpd)->number = number;
+	return 0;
+}
+
+static int qprnic_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
+{
+	ida_free(&to_qprnic(ibpd->device)->pds, to_qprnic_pd(ibpd)->number);
+	return 0;
+}
+
+static const struct ib_device_ops qprnic_device_ops = {
+	.owner = THIS_MODULE,
+	.driver_id = RDMA_DRIVER_UNKNOWN,
+	.uverbs_abi_ver = QPRNIC_ABI_VERSION,
+
+	.query_device = qprnic_query_device,
+	.get_dev_fw_str = qprnic_get_dev_fw_str,
+	.process_mad = qprnic_process_mad,
+	.alloc_ucontext = qprnic_alloc_ucontext,
+	.dealloc_ucontext = qprnic_dealloc_ucontext,
+	.query_ucontext = qprnic_query_ucontext,
+	.disassociate_ucontext = qprnic_disassociate_ucontext,
+	.mmap = qprnic_mmap,
+	.mmap_free = qprnic_mmap_free,
+	.alloc_pd = qprnic_alloc_pd,
+	.dealloc_pd = qprnic_dealloc_pd,
+
+	INIT_RDMA_OBJ_SIZE(ib_ucontext, qprnic_ucontext, ibcontext),
+	INIT_RDMA_OBJ_SIZE(ib_pd, qprnic_pd, ibpd),
+};
+
+static void describe_roce(struct ib_device *ibdev)
+{
+	ibdev->node_type = RDMA_NODE_IB_CA;
+	strscpy(ibdev->node_desc, "qprnic RoCEv2 adapter");
+	ib_set_device_ops(ibdev, &qprnic_roce_port_ops);
+	ib_set_device_ops(ibdev, &qprnic_ah_ops);
+}
+
+static void describe_iwarp(struct ib_device *ibdev, const struct qprnic_dev *dev)
+{
+	ibdev->node_type = RDMA_NODE_RNIC;
+	strscpy(ibdev->node_desc, "qprnic iWARP adapter");
+	strscpy(ibdev->iw_ifname, dev->netdev->name);
+	ib_set_device_ops(ibdev, &qprnic_iwarp_port_ops);
+	ib_set_device_ops(ibdev, &qprnic_cm_ops);
+}
+
+static void describe_device(struct ib_device *ibdev, const struct qprnic_dev *dev)
+{
+	ibdev->phys_port_cnt = 1;
+	/* Vector 0 means any NQ, and vector k means NQ k. */
+	ibdev->num_comp_vectors = dev->hw.nq_count + 1;
+	ibdev->dev.parent = dev->hw.dev;
+	addrconf_addr_eui48((u8 *)&ibdev->node_guid, dev->netdev->perm_addr);
+
+	ib_set_device_ops(ibdev, &qprnic_device_ops);
+	ib_set_device_ops(ibdev, &qprnic_cq_ops);
+	ib_set_device_ops(ibdev, &qprnic_mr_ops);
+	ib_set_device_ops(ibdev, &qprnic_qp_ops);
+	ib_set_device_ops(ibdev, &qprnic_qp_attr_ops);
+	ib_set_device_ops(ibdev, &qprnic_srq_ops);
+	ib_set_device_ops(ibdev, &qprnic_post_ops);
+	ib_set_device_ops(ibdev, &qprnic_restrack_ops);
+	ib_set_device_ops(ibdev, &qprnic_hw_stats_ops);
+	qprnic_set_counter_ops(ibdev);
+	if (qplib_is_roce(&dev->hw))
+		describe_roce(ibdev);
+	else
+		describe_iwarp(ibdev, dev);
+}
+
+int qprnic_ib_register(struct qprnic_dev *dev)
+{
+	struct qprnic_ibdev *rdma = ib_alloc_device(qprnic_ibdev, ibdev);
+	int err;
+
+	if (!rdma)
+		return -ENOMEM;
+	rdma->dev = dev;
+	describe_device(&rdma->ibdev, dev);
+	err = ib_device_set_netdev(&rdma->ibdev, dev->netdev, QPRNIC_PORT) ?:
+	      ib_register_device(&rdma->ibdev, "qprnic%d", dev->hw.dev);
+	if (err) {
+		ib_dealloc_device(&rdma->ibdev);
+		return dev_err_probe(dev->hw.dev, err, "cannot register the RDMA device\n");
+	}
+	scoped_guard(mutex, &dev->hw.event_lock)
+		dev->ibdev = &rdma->ibdev;
+	return 0;
+}
+
+void qprnic_ib_unregister(struct qprnic_dev *dev)
+{
+	struct ib_device *ibdev = dev->ibdev;
+
+	/* A death that has just happened is still reported to the consumers. */
+	flush_work(&dev->hw.event_work);
+	scoped_guard(mutex, &dev->hw.event_lock)
+		dev->ibdev = NULL;
+	ib_unregister_device(ibdev);
+	ib_dealloc_device(ibdev);
+}

@@ -1,0 +1,171 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* The verbs objects, and what the files that implement them share. */
+#ifndef QPRNIC_IB_VERBS_H
+#define QPRNIC_IB_VERBS_H
+
+#include "compat.h"
+#include "include/qprnic_abi.h"
+#include "qplib_res.h"
+#include "qprnic.h"
+
+#define QPRNIC_PORT		1
+#define QPRNIC_PAGE_SIZES	GENMASK(QPRNIC_MAX_PAGE_SHIFT, QPRNIC_MIN_PAGE_SHIFT)
+
+#define QPRNIC_ASSERT_SAME(ours, theirs)	static_assert((int)(ours) == (int)(theirs))
+
+struct qprnic_ibdev {
+	struct ib_device ibdev;
+	struct qprnic_dev *dev;
+};
+
+struct qprnic_doorbell_mapping {
+	struct rdma_user_mmap_entry entry;
+	u32 host_page;
+};
+
+struct qprnic_ucontext {
+	struct ib_ucontext ibcontext;
+	struct qprnic_doorbell_mapping *doorbell;
+};
+
+struct qprnic_pd {
+	struct ib_pd ibpd;
+	u32 number;
+};
+
+struct qprnic_cq {
+	struct ib_cq ibcq;
+	struct qplib_cq hw;
+	/* Protects @umem and hw.mem, which a resize replaces. */
+	struct mutex resize_lock;
+	struct ib_umem *umem;
+};
+
+struct qprnic_ah {
+	struct ib_ah ibah;
+	struct qprnic_address address;
+};
+
+struct qprnic_srq {
+	struct ib_srq ibsrq;
+	struct qplib_srq hw;
+	struct ib_umem *umem;
+};
+
+struct qprnic_qp {
+	struct ib_qp ibqp;
+	struct qplib_qp hw;
+	struct ib_umem *sq_umem;
+	struct ib_umem *rq_umem;
+	bool signal_all;
+};
+
+struct qprnic_mr {
+	struct ib_mr ibmr;
+	u32 key;
+	int access;
+	struct ib_umem *umem;
+	struct qplib_pages pages;
+	/* Fast registration: the list that we stage, then room for the adapter's copy. */
+	struct qplib_buffer lists;
+	u32 max_pages;
+	u32 staged_pages;
+};
+
+static inline struct qprnic_dev *to_qprnic(struct ib_device *ibdev)
+{
+	return container_of(ibdev, struct qprnic_ibdev, ibdev)->dev;
+}
+
+static inline struct qprnic_pd *to_qprnic_pd(struct ib_pd *ibpd)
+{
+	return container_of(ibpd, struct qprnic_pd, ibpd);
+}
+
+static inline struct qprnic_cq *to_qprnic_cq(struct ib_cq *ibcq)
+{
+	return container_of(ibcq, struct qprnic_cq, ibcq);
+}
+
+static inline struct qprnic_srq *to_qprnic_srq(struct ib_srq *ibsrq)
+{
+	return container_of(ibsrq, struct qprnic_srq, ibsrq);
+}
+
+static inline struct qprnic_qp *to_qprnic_qp(struct ib_qp *ibqp)
+{
+	return container_of(ibqp, struct qprnic_qp, ibqp);
+}
+
+static inline struct qprnic_ah *to_qprnic_ah(struct ib_ah *ibah)
+{
+	return container_of(ibah, struct qprnic_ah, ibah);
+}
+
+static inline struct qprnic_mr *to_qprnic_mr(struct ib_mr *ibmr)
+{
+	return container_of(ibmr, struct qprnic_mr, ibmr);
+}
+
+static inline bool qprnic_is_datagram(struct ib_qp *ibqp)
+{
+	return to_qprnic_qp(ibqp)->hw.type == QPRNIC_QP_UD;
+}
+
+/* A host page may span several of the adapter's doorbell pages. Its first is the one in use. */
+static inline u16 qprnic_doorbell_page(const struct qprnic_ucontext *context)
+{
+	return context->doorbell->host_page * (PAGE_SIZE / QPRNIC_DOORBELL_PAGE_SIZE);
+}
+
+/* The adapter's flags have the values of the verbs API. */
+static inline u32 qprnic_access(int ib_access)
+{
+	QPRNIC_ASSERT_SAME(QPRNIC_ACCESS_LOCAL_WRITE, IB_ACCESS_LOCAL_WRITE);
+	QPRNIC_ASSERT_SAME(QPRNIC_ACCESS_REMOTE_WRITE, IB_ACCESS_REMOTE_WRITE);
+	QPRNIC_ASSERT_SAME(QPRNIC_ACCESS_REMOTE_READ, IB_ACCESS_REMOTE_READ);
+	QPRNIC_ASSERT_SAME(QPRNIC_ACCESS_REMOTE_ATOMIC, IB_ACCESS_REMOTE_ATOMIC);
+	QPRNIC_ASSERT_SAME(QPRNIC_ACCESS_BIND, IB_ACCESS_MW_BIND);
+	QPRNIC_ASSERT_SAME(QPRNIC_ACCESS_FLUSH, IB_ACCESS_FLUSH_GLOBAL);
+
+	return ib_access & QPRNIC_MR_ACCESS;
+}
+
+/* ib_port.c */
+enum ib_mtu qprnic_active_mtu(const struct qprnic_dev *dev);
+
+/* ib_ah.c */
+void qprnic_to_address(const struct rdma_ah_attr *attr, struct qprnic_address *address);
+void qprnic_from_address(const struct qprnic_address *address, struct rdma_ah_attr *attr);
+
+/* ib_cq.c */
+void qprnic_close_user_cqs(struct qplib *hw);
+
+/* ib_qp.c */
+void qprnic_report_cap(const struct qplib_qp *qp, struct ib_qp_cap *cap);
+
+/* ib_mr.c */
+int qprnic_pin_ring(struct ib_device *ibdev, const struct qprnic_user_ring *ring,
+		    struct qprnic_ring_shape shape, struct qplib_ring_mem *mem,
+		    struct ib_umem **umem);
+
+/* ib_events.c */
+void qprnic_qp_event(struct ib_qp *ibqp, enum ib_event_type type);
+
+/* mad.c */
+int qprnic_process_mad(struct ib_device *ibdev, int flags, u32 port, const struct ib_wc *wc,
+		       const struct ib_grh *grh, const struct ib_mad *in, struct ib_mad *out,
+		       size_t *out_size, u16 *out_pkey_index);
+
+extern const struct ib_device_ops qprnic_ah_ops;
+extern const struct ib_device_ops qprnic_cq_ops;
+extern const struct ib_device_ops qprnic_iwarp_port_ops;
+extern const struct ib_device_ops qprnic_mr_ops;
+extern const struct ib_device_ops qprnic_post_ops;
+extern const struct ib_device_ops qprnic_qp_ops;
+extern const struct ib_device_ops qprnic_qp_attr_ops;
+extern const struct ib_device_ops qprnic_restrack_ops;
+extern const struct ib_device_ops qprnic_roce_port_ops;
+extern const struct ib_device_ops qprnic_srq_ops;
+
+#endif

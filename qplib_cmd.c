@@ -1,0 +1,380 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <linux/io-64-nonatomic-lo-hi.h>
+#include <linux/iopoll.h>
+
+#include "qplib_cmd.h"
+#include "trace.h"
+
+#define START_TIMEOUT_US	(2 * USEC_PER_SEC)
+#define CMD_TIMEOUT		(5 * HZ)
+/* Most answers come sooner than an interrupt could. */
+#define CMD_SPIN_US		100
+#define WATCHDOG_PERIOD		HZ
+#define EQ_ENTRIES		128
+
+static const char *const fault_texts[] = {
+	[QPRNIC_FAULT_NONE] = "it does not answer",
+	[QPRNIC_FAULT_FEATURES] = "it refuses the driver's features",
+	[QPRNIC_FAULT_BUS_MASTER] = "bus mastering is off",
+	[QPRNIC_FAULT_MEMORY] = "it cannot reach system memory, which must be shared with it",
+	[QPRNIC_FAULT_RING] = "it found a corrupt ring",
+	[QPRNIC_FAULT_INTERNAL] = "it failed internally",
+};
+
+static const char *fault_text(const struct qplib *hw)
+{
+	u32 fault = qplib_read(hw, QPRNIC_REG_FAULT);
+
+	return fault_texts[fault < ARRAY_SIZE(fault_texts) ? fault : QPRNIC_FAULT_NONE];
+}
+
+static bool status_is_running(u32 status)
+{
+	return status != U32_MAX && (status & QPRNIC_STATUS_RUNNING);
+}
+
+static void reset_adapter(struct qplib *hw)
+{
+	u32 status;
+
+	qplib_write(hw, QPRNIC_REG_CONTROL, 0);
+	if (readl_poll_timeout(hw->registers + QPRNIC_REG_STATUS, status,
+			       !status_is_running(status), USEC_PER_MSEC, START_TIMEOUT_US))
+		dev_warn(hw->dev, "the adapter ignores a reset\n");
+}
+
+void qplib_fence(struct qplib *hw)
+{
+	guard(mutex)(&hw->fence_lock);
+
+	if (hw->dead)
+		return;
+	reset_adapter(hw);
+	pci_clear_master(hw->pdev);
+	/* Pairs with qplib_dead(). */
+	smp_store_release(&hw->dead, true);
+	wake_up(&hw->cmd_wait);
+	queue_work(hw->wq, &hw->event_work);
+}
+
+static void watchdog(struct work_struct *work)
+{
+	struct qplib *hw = container_of(work, struct qplib, watchdog.work);
+	u32 heartbeat = qplib_read(hw, QPRNIC_REG_HEARTBEAT);
+
+	if (qplib_dead(hw))
+		return;
+	if (heartbeat == hw->heartbeat) {
+		dev_err(hw->dev, "the adapter has stopped: %s\n", fault_text(hw));
+		qplib_fence(hw);
+		return;
+	}
+	hw->heartbeat = heartbeat;
+
+	if (qplib_ring_pending(&hw->eq))
+		queue_work(hw->wq, &hw->event_work);
+	local_bh_disable();
+	hw->ops->sweep(hw);
+	local_bh_enable();
+	queue_delayed_work(hw->wq, &hw->watchdog, WATCHDOG_PERIOD);
+}
+
+static bool cmd_answered(const struct qplib *hw)
+{
+	return qprnic_ring_adapter_index(&hw->cmd_ring) == hw->cmd_ring.index;
+}
+
+static bool wait_for_answer(struct qplib *hw)
+{
+	ktime_t spin_end = ktime_add_us(ktime_get(), CMD_SPIN_US);
+
+	while (!cmd_answered(hw) && ktime_before(ktime_get(), spin_end))
+		cpu_relax();
+	if (cmd_answered(hw))
+		return true;
+
+	qprnic_ring_arm(&hw->cmd_ring, false);
+	/* This looks once more at the end, so a lost interrupt costs time but is not fatal. */
+	wait_event_timeout(hw->cmd_wait, cmd_answered(hw) || qplib_dead(hw), CMD_TIMEOUT);
+	return cmd_answered(hw);
+}
+
+static int status_to_errno(u16 status)
+{
+	switch (status) {
+	case QPRNIC_CMD_OK:
+		return 0;
+	case QPRNIC_CMD_UNSUPPORTED:
+		return -EOPNOTSUPP;
+	case QPRNIC_CMD_BAD_MEMORY:
+		return -EFAULT;
+	case QPRNIC_CMD_IN_USE:
+		return -EBUSY;
+	case QPRNIC_CMD_NO_RESOURCES:
+		return -ENOMEM;
+	case QPRNIC_CMD_ADDRESS_IN_USE:
+		return -EADDRINUSE;
+	case QPRNIC_CMD_PEER_GONE:
+		return -ECONNRESET;
+	default:
+		return -EINVAL;
+	}
+}
+
+int qplib_cmd(struct qplib *hw, struct qprnic_cmd *cmd)
+{
+	struct qprnic_cmd *entry;
+
+	guard(mutex)(&hw->cmd_lock);
+
+	if (qplib_dead(hw))
+		return -EIO;
+	entry = qprnic_ring_entry(&hw->cmd_ring, hw->cmd_ring.index++);
+	*entry = *cmd;
+	qplib_ring_kick(hw, &hw->cmd_ring, QPRNIC_DOORBELL_CMD, 0);
+	if (!wait_for_answer(hw)) {
+		if (!qplib_dead(hw))
+			dev_err(hw->dev, "command %#x timed out\n", le16_to_cpu(cmd->opcode));
+		/* The caller will free memory that the command may name. */
+		qplib_fence(hw);
+		return -EIO;
+	}
+	*cmd = *entry;
+	return status_to_errno(le16_to_cpu(cmd->status));
+}
+
+void qplib_cmd_destroy(struct qplib *hw, enum qprnic_cmd_opcode opcode, u32 id)
+{
+	struct qprnic_cmd cmd = qplib_cmd_init(opcode, id);
+	int err = qplib_cmd(hw, &cmd);
+
+	if (!err || err == -EIO)
+		return;
+	dev_err(hw->dev, "the adapter refused command %#x on %u: %pe\n", opcode, id, ERR_PTR(err));
+	qplib_fence(hw);
+}
+
+static void take_events(struct qplib *hw)
+{
+	u32 ready = qprnic_ring_ready(&hw->eq);
+
+	lockdep_assert_held(&hw->event_lock);
+
+	if (!ready || hw->death_reported)
+		return;
+	while (ready--) {
+		struct qprnic_event event;
+
+		memcpy(&event, qprnic_ring_entry(&hw->eq, hw->eq.index++), sizeof(event));
+		trace_qprnic_event(hw, &event);
+		hw->ops->event(hw, &event);
+	}
+	qplib_ring_kick(hw, &hw->eq, QPRNIC_DOORBELL_EQ, 0);
+}
+
+static void event_work(struct work_struct *work)
+{
+	struct qplib *hw = container_of(work, struct qplib, event_work);
+
+	guard(mutex)(&hw->event_lock);
+
+	/* First, so that whatever this pass misses brings an interrupt. */
+	qprnic_ring_arm(&hw->eq, false);
+	take_events(hw);
+	if (qplib_dead(hw) && !hw->death_reported) {
+		hw->death_reported = true;
+		hw->ops->died(hw);
+	}
+}
+
+void qplib_control_interrupt(struct qplib *hw)
+{
+	u32 written = qprnic_ring_adapter_index(&hw->eq);
+
+	trace_qprnic_interrupt(hw, QPRNIC_CONTROL_VECTOR);
+	wake_up(&hw->cmd_wait);
+	/* Not the EQ's own index: events taken by a destroy have used up the arming too. */
+	if (written != hw->eq_seen) {
+		hw->eq_seen = written;
+		queue_work(hw->wq, &hw->event_work);
+	}
+}
+
+void qplib_numbers_init(struct qplib_numbers *numbers, u32 first, u32 count)
+{
+	xa_init_flags(&numbers->objects, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_IRQ);
+	numbers->limit = XA_LIMIT(first, count - 1);
+}
+
+int qplib_number_alloc(struct qplib_numbers *numbers, u32 *number, void *object)
+{
+	int err = xa_alloc_cyclic_irq(&numbers->objects, number, object, numbers->limit,
+				      &numbers->next, GFP_KERNEL);
+
+	return err < 0 ? -ENOMEM : 0;
+}
+
+void qplib_number_retire(struct qplib *hw, struct qplib_numbers *numbers, u32 number)
+{
+	guard(mutex)(&hw->event_lock);
+
+	/* Storing NULL keeps the number taken while its last events go by. */
+	xa_store_irq(&numbers->objects, number, NULL, GFP_KERNEL);
+	take_events(hw);
+	xa_erase_irq(&numbers->objects, number);
+}
+
+static int enable_adapter(struct qplib *hw)
+{
+	void __iomem *registers = hw->registers;
+	u32 status;
+
+	reset_adapter(hw);
+	pci_set_master(hw->pdev);
+	qplib_write(hw, QPRNIC_REG_DRIVER_FEATURES, hw->features);
+	qplib_write(hw, QPRNIC_REG_OPTIONAL_COUNTERS, 0);
+	lo_hi_writeq(hw->cmd_mem.chunk_bus[0], registers + QPRNIC_REG_CMD_RING_LO);
+	lo_hi_writeq(hw->counter_sets.bus, registers + QPRNIC_REG_COUNTERS_LO);
+	qplib_write(hw, QPRNIC_REG_CONTROL, QPRNIC_CONTROL_ENABLE);
+	readl_poll_timeout(registers + QPRNIC_REG_STATUS, status,
+			   status_is_running(status) || qplib_read(hw, QPRNIC_REG_FAULT),
+			   USEC_PER_MSEC, START_TIMEOUT_US);
+	if (status_is_running(status))
+		return 0;
+
+	dev_err(hw->dev, "the adapter does not start: %s\n", fault_text(hw));
+	reset_adapter(hw);
+	pci_clear_master(hw->pdev);
+	return -EIO;
+}
+
+int qplib_start(struct qplib *hw)
+{
+	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_CREATE_EQ, 0);
+	int err;
+
+	qplib_ring_reset(&hw->cmd_ring);
+	qplib_ring_reset(&hw->eq);
+	hw->eq_seen = 0;
+	qprnic_ring_arm(&hw->eq, false);
+	err = enable_adapter(hw);
+	if (err)
+		return err;
+	scoped_guard(mutex, &hw->event_lock) {
+		hw->death_reported = false;
+		WRITE_ONCE(hw->dead, false);
+	}
+
+	cmd.create_eq.ring = qplib_ring_desc(&hw->eq_mem);
+	err = qplib_cmd(hw, &cmd);
+	if (err) {
+		qplib_stop(hw);
+		return err;
+	}
+	hw->heartbeat = qplib_read(hw, QPRNIC_REG_HEARTBEAT);
+	queue_delayed_work(hw->wq, &hw->watchdog, WATCHDOG_PERIOD);
+	return 0;
+}
+
+void qplib_stop(struct qplib *hw)
+{
+	qplib_fence(hw);
+	cancel_delayed_work_sync(&hw->watchdog);
+	flush_work(&hw->event_work);
+}
+
+static int identify(struct qplib *hw)
+{
+	u32 version = qplib_read(hw, QPRNIC_REG_VERSION);
+
+	if (!qplib_answers(hw))
+		return dev_err_probe(hw->dev, -ENODEV, "this is not a qprnic adapter\n");
+	if (upper_16_bits(version) != QPRNIC_VERSION_MAJOR)
+		return dev_err_probe(hw->dev, -ENODEV,
+				     "the adapter has interface version %u, the driver %u\n",
+				     upper_16_bits(version), QPRNIC_VERSION_MAJOR);
+	hw->version = version;
+	hw->features = qplib_read(hw, QPRNIC_REG_FEATURES) &
+		       (QPRNIC_FEATURE_IWARP | QPRNIC_FEATURE_ROCE);
+	if (!is_power_of_2(hw->features))
+		return dev_err_probe(hw->dev, -ENODEV,
+				     "the adapter's protocol needs a newer driver\n");
+	return 0;
+}
+
+static int map_bars(struct qplib *hw)
+{
+	struct pci_dev *pdev = hw->pdev;
+
+	if (pci_resource_len(pdev, QPRNIC_BAR_REGISTERS) < QPRNIC_REGISTERS_SIZE ||
+	    pci_resource_len(pdev, QPRNIC_BAR_DOORBELLS) <
+	    QPRNIC_DOORBELL_PAGES * QPRNIC_DOORBELL_PAGE_SIZE)
+		return dev_err_probe(hw->dev, -ENODEV, "these are not a qprnic adapter's BARs\n");
+	hw->registers = pcim_iomap(pdev, QPRNIC_BAR_REGISTERS, 0);
+	hw->doorbell = pcim_iomap(pdev, QPRNIC_BAR_DOORBELLS, QPRNIC_DOORBELL_PAGE_SIZE);
+	return hw->registers && hw->doorbell ? 0 : -ENOMEM;
+}
+
+static void init_state(struct qplib *hw)
+{
+	hw->dead = true;
+	hw->death_reported = true;
+	mutex_init(&hw->fence_lock);
+	mutex_init(&hw->cmd_lock);
+	mutex_init(&hw->event_lock);
+	init_waitqueue_head(&hw->cmd_wait);
+	INIT_WORK(&hw->event_work, event_work);
+	INIT_DELAYED_WORK(&hw->watchdog, watchdog);
+	qplib_numbers_init(&hw->qps, QPRNIC_FIRST_QPN, QPRNIC_MAX_QPS);
+	qplib_numbers_init(&hw->cqs, 0, QPRNIC_MAX_CQS);
+	qplib_numbers_init(&hw->srqs, 0, QPRNIC_MAX_SRQS);
+	/* So that no key is zero. */
+	qplib_numbers_init(&hw->keys, 1, QPRNIC_MAX_KEYS);
+}
+
+int qplib_init(struct qplib *hw, struct pci_dev *pdev, const struct qplib_ops *ops)
+{
+	struct qprnic_ring_shape cmd_shape = { QPRNIC_CMD_DEPTH_SHIFT, QPRNIC_CMD_SHIFT };
+	int err;
+
+	hw->pdev = pdev;
+	hw->dev = &pdev->dev;
+	hw->ops = ops;
+	init_state(hw);
+	err = map_bars(hw) ?: identify(hw);
+	if (err)
+		return err;
+
+	/* Storage over RDMA reconnects while memory is short. */
+	hw->wq = alloc_workqueue("qprnic", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
+	if (!hw->wq)
+		return -ENOMEM;
+	err = qplib_buffer_alloc(hw->dev, &hw->counter_sets,
+				 QPRNIC_COUNTER_SETS * sizeof(union qprnic_counter_set));
+	if (err)
+		goto destroy_workqueue;
+	err = qplib_ring_alloc(hw->dev, &hw->cmd_mem, &hw->cmd_ring, cmd_shape);
+	if (err)
+		goto free_counter_sets;
+	err = qplib_ring_alloc(hw->dev, &hw->eq_mem, &hw->eq,
+			       qprnic_shape(EQ_ENTRIES, QPRNIC_EVENT_SHIFT));
+	if (err)
+		goto free_cmd_ring;
+	return 0;
+
+free_cmd_ring:
+	qplib_ring_free(hw->dev, &hw->cmd_mem);
+free_counter_sets:
+	qplib_buffer_free(hw->dev, &hw->counter_sets);
+destroy_workqueue:
+	destroy_workqueue(hw->wq);
+	return err;
+}
+
+void qplib_cleanup(struct qplib *hw)
+{
+	destroy_workqueue(hw->wq);
+	qplib_ring_free(hw->dev, &hw->eq_mem);
+	qplib_ring_free(hw->dev, &hw->cmd_mem);
+	qplib_buffer_free(hw->dev, &hw->counter_sets);
+}

@@ -1,0 +1,149 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* The control path: registers, starting and stopping, commands and events. */
+#ifndef QPRNIC_QPLIB_CMD_H
+#define QPRNIC_QPLIB_CMD_H
+
+#include <linux/io.h>
+#include <linux/mutex.h>
+#include <linux/pci.h>
+#include <linux/wait.h>
+#include <linux/workqueue.h>
+#include <linux/xarray.h>
+
+#include "include/qprnic_cmd.h"
+#include "include/qprnic_counters.h"
+#include "qplib_mem.h"
+
+struct qplib;
+struct qplib_nq;
+
+/* The first two run under qplib.event_lock. */
+struct qplib_ops {
+	void (*event)(struct qplib *hw, const struct qprnic_event *event);
+	/* Once, after the adapter has been fenced. */
+	void (*died)(struct qplib *hw);
+	/* Every second, with softirqs off: looks for work whose interrupt was lost. */
+	void (*sweep)(struct qplib *hw);
+};
+
+/* Objects by number. Numbers are handed out in turn, so that they come back late. */
+struct qplib_numbers {
+	struct xarray objects;
+	struct xa_limit limit;
+	u32 next;
+};
+
+struct qplib {
+	struct pci_dev *pdev;
+	struct device *dev;
+	const struct qplib_ops *ops;
+	void __iomem *registers;
+	void __iomem *doorbell;
+	u32 version;
+	u32 features;
+	struct qplib_buffer counter_sets;
+
+	/* Serialises fencing. Once @dead is set, the adapter touches no memory. */
+	struct mutex fence_lock;
+	bool dead;
+	struct delayed_work watchdog;
+	u32 heartbeat;
+
+	/* Protects the command ring: one command is in flight at a time. */
+	struct mutex cmd_lock;
+	struct qprnic_ring cmd_ring;
+	struct qplib_ring_mem cmd_mem;
+	wait_queue_head_t cmd_wait;
+
+	/*
+	 * Protects the EQ and @death_reported. An event's object stays in its
+	 * table while this is held. Taken before the CM's lock and @cmd_lock.
+	 */
+	struct mutex event_lock;
+	struct qprnic_ring eq;
+	struct qplib_ring_mem eq_mem;
+	bool death_reported;
+	u32 eq_seen;	/* the interrupt handler's own */
+	struct workqueue_struct *wq;
+	struct work_struct event_work;
+
+	struct qplib_numbers qps;
+	struct qplib_numbers cqs;
+	struct qplib_numbers srqs;
+	struct qplib_numbers keys;
+
+	struct qplib_nq *nqs;
+	u32 nq_count;
+	atomic_t next_nq;
+};
+
+static inline u32 qplib_read(const struct qplib *hw, enum qprnic_register reg)
+{
+	return readl(hw->registers + reg);
+}
+
+static inline void qplib_write(const struct qplib *hw, enum qprnic_register reg, u32 value)
+{
+	writel(value, hw->registers + reg);
+}
+
+static inline void qplib_format_version(const struct qplib *hw, char *text, size_t size)
+{
+	snprintf(text, size, "%u.%u", upper_16_bits(hw->version), lower_16_bits(hw->version));
+}
+
+static inline bool qplib_answers(const struct qplib *hw)
+{
+	return qplib_read(hw, QPRNIC_REG_MAGIC) == QPRNIC_MAGIC;
+}
+
+static inline bool qplib_is_roce(const struct qplib *hw)
+{
+	return hw->features & QPRNIC_FEATURE_ROCE;
+}
+
+static inline bool qplib_dead(const struct qplib *hw)
+{
+	/* Pairs with qplib_fence(): whoever sees this also sees the adapter's last writes. */
+	return smp_load_acquire(&hw->dead);
+}
+
+/* Publishes the host's index, and wakes the adapter unless it is watching the ring. */
+static inline void qplib_ring_kick(const struct qplib *hw, struct qprnic_ring *ring,
+				   enum qprnic_doorbell_kind kind, u32 number)
+{
+	qprnic_ring_publish(ring);
+	if (qprnic_ring_needs_doorbell(ring) && !qplib_dead(hw))
+		writel(qprnic_doorbell(kind, number), hw->doorbell);
+}
+
+static inline struct qprnic_cmd qplib_cmd_init(enum qprnic_cmd_opcode opcode, u32 id)
+{
+	return (struct qprnic_cmd){
+		.opcode = cpu_to_le16(opcode),
+		.id = cpu_to_le32(id),
+		.operands = {},
+	};
+}
+
+int qplib_init(struct qplib *hw, struct pci_dev *pdev, const struct qplib_ops *ops);
+void qplib_cleanup(struct qplib *hw);
+
+/* The control vector must be requested by now. */
+int qplib_start(struct qplib *hw);
+/* Stops the adapter and its DMA, at once and until the next qplib_start(). May sleep. */
+void qplib_fence(struct qplib *hw);
+void qplib_stop(struct qplib *hw);
+void qplib_control_interrupt(struct qplib *hw);
+
+/* The answer replaces @cmd. -EIO means that the adapter is dead. */
+int qplib_cmd(struct qplib *hw, struct qprnic_cmd *cmd);
+/* For commands that take something away: afterwards it is gone, or the adapter is. */
+void qplib_cmd_destroy(struct qplib *hw, enum qprnic_cmd_opcode opcode, u32 id);
+
+void qplib_numbers_init(struct qplib_numbers *numbers, u32 first, u32 count);
+int qplib_number_alloc(struct qplib_numbers *numbers, u32 *number, void *object);
+/* Afterwards no event handler uses the object, and no event for it is left. */
+void qplib_number_retire(struct qplib *hw, struct qplib_numbers *numbers, u32 number);
+
+#endif

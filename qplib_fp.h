@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* The fast path: notification queues and their tasklets, CQs, and send and receive rings. */
+#ifndef QPRNIC_QPLIB_FP_H
+#define QPRNIC_QPLIB_FP_H
+
+#include <linux/interrupt.h>
+#include <linux/refcount.h>
+
+#include "include/qprnic_queue.h"
+#include "qplib_cmd.h"
+
+struct qplib_nq_counters {
+	atomic64_t cqs;
+	atomic64_t interrupts;
+	atomic64_t events;
+};
+
+/* One for each MSI-X vector but the first. With the QPs that it serves, it is a context. */
+struct qplib_nq {
+	struct qplib *hw;
+	u32 number;			/* from 1, as its vector is */
+	struct tasklet_struct tasklet;	/* the only user of @ring */
+	struct qprnic_ring ring;
+	struct qplib_ring_mem mem;
+	struct qplib_buffer opcode_block;
+	/* Handlers run under its lock, so none runs for a CQ that has been erased. */
+	struct xarray cqs;
+	atomic_t flush_wanted;
+	bool running;			/* @ring may be looked at */
+	struct qplib_nq_counters counters;
+	unsigned int cpu;
+	char irq_name[40];
+} ____cacheline_aligned_in_smp;
+
+struct qplib_cq {
+	struct qplib *hw;
+	struct qplib_nq *nq;
+	void (*handler)(struct qplib_cq *cq);
+	u32 number;
+	struct qplib_ring_mem mem;
+
+	/* The rest is for the kernel's CQs. Protects @ring, @queues and their retiring. */
+	spinlock_t lock;
+	struct qprnic_ring ring;
+	struct list_head queues;
+	bool was_armed;
+};
+
+/* A send, receive or shared receive queue. A process's has only @mem. */
+struct qplib_wq {
+	/* Protects posting, and in an SRQ retiring too. Taken after the CQ's lock. */
+	spinlock_t lock;
+	struct qprnic_wq queue;
+	struct qplib_ring_mem mem;
+	struct qplib_qp *qp;
+	struct qplib_cq *cq;
+	struct list_head cq_link;
+};
+
+struct qplib_srq {
+	struct qplib_wq wq;
+	u32 number;
+};
+
+struct qplib_qp {
+	struct qplib *hw;
+	struct qplib_wq sq;
+	struct qplib_wq rq;
+	struct qplib_srq *srq;
+	u32 number;
+	enum qprnic_qp_type type;
+	refcount_t users;
+	struct completion unused;
+};
+
+struct qplib_completion {
+	struct qplib_qp *qp;
+	struct qprnic_request request;
+	struct qprnic_cqe cqe;
+};
+
+static inline bool qplib_wq_in_kernel(const struct qplib_wq *wq)
+{
+	return wq->mem.chunks;
+}
+
+int qplib_nqs_alloc(struct qplib *hw, u32 count);
+void qplib_nqs_free(struct qplib *hw);
+int qplib_nq_start(struct qplib_nq *nq);
+/* Its interrupt must be freed by now, and the watchdog stopped. */
+void qplib_nq_stop(struct qplib_nq *nq);
+irqreturn_t qplib_nq_interrupt(int irq, void *data);
+void qplib_nqs_sweep(struct qplib *hw);
+u32 qplib_next_in_turn(atomic_t *counter, u32 count);
+
+/* @nq_number is zero for the next NQ in turn. */
+int qplib_cq_attach(struct qplib_cq *cq, u32 nq_number);
+void qplib_cq_detach(struct qplib_cq *cq);
+/* The caller holds the CQ's lock. */
+bool qplib_cq_poll(struct qplib_cq *cq, struct qplib_completion *completion);
+/* Says whether completions were already waiting. */
+bool qplib_cq_arm(struct qplib_cq *cq, bool solicited_only);
+
+/* The caller holds the queue's lock for both. */
+int qplib_wq_check_room(const struct qplib *hw, const struct qplib_wq *wq);
+void qplib_wq_submit(struct qplib *hw, struct qplib_wq *wq);
+
+/* The adapter is dead: wakes the kernel's consumers, whose polls then flush their queues. */
+void qplib_flush_all(struct qplib *hw);
+
+#endif

@@ -1,0 +1,289 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <linux/random.h>
+#include <linux/slab.h>
+
+#include "qplib_res.h"
+
+int qplib_wq_alloc(struct qplib *hw, struct qplib_wq *wq, struct qprnic_ring_shape shape,
+		   bool shared)
+{
+	struct qprnic_request *requests;
+	int err;
+
+	requests = kvcalloc(qprnic_ring_depth(shape), sizeof(*requests), GFP_KERNEL);
+	if (!requests)
+		return -ENOMEM;
+	err = qplib_ring_alloc(hw->dev, &wq->mem, &wq->queue.ring, shape);
+	if (err) {
+		kvfree(requests);
+		return err;
+	}
+	spin_lock_init(&wq->lock);
+	qprnic_wq_init(&wq->queue, requests, shared);
+	return 0;
+}
+
+void qplib_wq_free(struct qplib *hw, struct qplib_wq *wq)
+{
+	qplib_ring_free(hw->dev, &wq->mem);
+	kvfree(wq->queue.requests);
+}
+
+int qplib_cq_create(struct qplib *hw, struct qplib_cq *cq, u32 nq_number, u32 flags)
+{
+	struct qprnic_cmd cmd;
+	int err;
+
+	cq->hw = hw;
+	spin_lock_init(&cq->lock);
+	INIT_LIST_HEAD(&cq->queues);
+	err = qplib_number_alloc(&hw->cqs, &cq->number, cq);
+	if (err)
+		return err;
+	err = qplib_cq_attach(cq, nq_number);
+	if (err)
+		goto retire_number;
+
+	cmd = qplib_cmd_init(QPRNIC_CMD_CREATE_CQ, cq->number);
+	cmd.create_cq.ring = qplib_ring_desc(&cq->mem);
+	cmd.create_cq.nq = cpu_to_le32(cq->nq->number);
+	cmd.create_cq.flags = cpu_to_le32(flags);
+	err = qplib_cmd(hw, &cmd);
+	if (err)
+		goto detach;
+	return 0;
+
+detach:
+	qplib_cq_detach(cq);
+retire_number:
+	qplib_number_retire(hw, &hw->cqs, cq->number);
+	return err;
+}
+
+int qplib_cq_resize(struct qplib_cq *cq, const struct qplib_ring_mem *mem)
+{
+	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_RESIZE_CQ, cq->number);
+
+	cmd.create_cq.ring = qplib_ring_desc(mem);
+	return qplib_cmd(cq->hw, &cmd);
+}
+
+void qplib_cq_destroy(struct qplib_cq *cq)
+{
+	qplib_cmd_destroy(cq->hw, QPRNIC_CMD_DESTROY_CQ, cq->number);
+	qplib_cq_detach(cq);
+	qplib_number_retire(cq->hw, &cq->hw->cqs, cq->number);
+}
+
+int qplib_srq_create(struct qplib *hw, struct qplib_srq *srq, u32 pd)
+{
+	struct qprnic_cmd cmd;
+	int err;
+
+	err = qplib_number_alloc(&hw->srqs, &srq->number, srq);
+	if (err)
+		return err;
+	cmd = qplib_cmd_init(QPRNIC_CMD_CREATE_SRQ, srq->number);
+	cmd.create_srq.ring = qplib_ring_desc(&srq->wq.mem);
+	cmd.create_srq.pd = cpu_to_le32(pd);
+	err = qplib_cmd(hw, &cmd);
+	if (err)
+		qplib_number_retire(hw, &hw->srqs, srq->number);
+	return err;
+}
+
+void qplib_srq_destroy(struct qplib *hw, struct qplib_srq *srq)
+{
+	qplib_cmd_destroy(hw, QPRNIC_CMD_DESTROY_SRQ, srq->number);
+	qplib_number_retire(hw, &hw->srqs, srq->number);
+}
+
+int qplib_srq_arm(struct qplib *hw, struct qplib_srq *srq, u32 limit)
+{
+	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_ARM_SRQ, srq->number);
+
+	cmd.srq_attr.limit = cpu_to_le32(limit);
+	return qplib_cmd(hw, &cmd);
+}
+
+int qplib_srq_query(struct qplib *hw, struct qplib_srq *srq, u32 *limit)
+{
+	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_QUERY_SRQ, srq->number);
+	int err = qplib_cmd(hw, &cmd);
+
+	*limit = le32_to_cpu(cmd.srq_attr.limit);
+	return err;
+}
+
+struct qplib_qp *qplib_qp_get(struct qplib *hw, u32 number)
+{
+	struct qplib_qp *qp;
+	unsigned long flags;
+
+	xa_lock_irqsave(&hw->qps.objects, flags);
+	qp = xa_load(&hw->qps.objects, number);
+	if (qp)
+		refcount_inc(&qp->users);
+	xa_unlock_irqrestore(&hw->qps.objects, flags);
+	return qp;
+}
+
+void qplib_qp_put(struct qplib_qp *qp)
+{
+	if (refcount_dec_and_test(&qp->users))
+		complete(&qp->unused);
+}
+
+/* Users are connections, and the adapter has closed those by now. */
+static void qp_withdraw(struct qplib_qp *qp)
+{
+	qplib_number_retire(qp->hw, &qp->hw->qps, qp->number);
+	qplib_qp_put(qp);
+	wait_for_completion(&qp->unused);
+}
+
+static void wq_link(struct qplib_qp *qp, struct qplib_wq *wq)
+{
+	wq->qp = qp;
+	INIT_LIST_HEAD(&wq->cq_link);
+	if (!qplib_wq_in_kernel(wq))
+		return;
+	scoped_guard(spinlock_irqsave, &wq->cq->lock)
+		list_add_tail(&wq->cq_link, &wq->cq->queues);
+}
+
+static int send_create_qp(struct qplib_qp *qp, const struct qplib_qp_params *params)
+{
+	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_CREATE_QP, qp->number);
+
+	cmd.create_qp = (struct qprnic_cmd_create_qp){
+		.sq = qplib_ring_desc(&qp->sq.mem),
+		.rq = qplib_ring_desc(&qp->rq.mem),
+		.pd = cpu_to_le32(params->pd),
+		.send_cq = cpu_to_le32(qp->sq.cq->number),
+		.recv_cq = cpu_to_le32(qp->rq.cq->number),
+		.srq = cpu_to_le32(qp->srq ? qp->srq->number : 0),
+		.doorbell_page = cpu_to_le16(params->doorbell_page),
+		.type = qp->type,
+		.flags = (qplib_wq_in_kernel(&qp->sq) ? QPRNIC_QP_PRIVILEGED : 0) |
+			 (params->signal_all ? QPRNIC_QP_SIGNAL_ALL : 0) |
+			 (qp->srq ? QPRNIC_QP_HAS_SRQ : 0),
+	};
+	return qplib_cmd(qp->hw, &cmd);
+}
+
+int qplib_qp_create(struct qplib *hw, struct qplib_qp *qp, const struct qplib_qp_params *params)
+{
+	int err;
+
+	qp->hw = hw;
+	refcount_set(&qp->users, 1);
+	init_completion(&qp->unused);
+	if (params->gsi) {
+		qp->number = QPRNIC_GSI_QPN;
+		err = xa_insert_irq(&hw->qps.objects, qp->number, qp, GFP_KERNEL);
+	} else {
+		err = qplib_number_alloc(&hw->qps, &qp->number, qp);
+	}
+	if (err)
+		return err;
+	err = send_create_qp(qp, params);
+	if (err) {
+		qp_withdraw(qp);
+		return err;
+	}
+	wq_link(qp, &qp->sq);
+	wq_link(qp, &qp->rq);
+	return 0;
+}
+
+/* Forgets a kernel queue's requests and completions. The provider does that for a process. */
+static void wq_purge(struct qplib_wq *wq, bool unlink)
+{
+	struct qplib_srq *srq = wq->qp->srq;
+	struct qplib_cq *cq = wq->cq;
+	unsigned long flags;
+
+	if (!qplib_wq_in_kernel(&wq->qp->sq))
+		return;
+
+	spin_lock_irqsave(&cq->lock, flags);
+	if (srq) {
+		spin_lock(&srq->wq.lock);
+		qprnic_cq_purge(&cq->ring, wq->qp->number, &srq->wq.queue);
+		spin_unlock(&srq->wq.lock);
+	} else {
+		qprnic_cq_purge(&cq->ring, wq->qp->number, NULL);
+	}
+	qprnic_wq_discard(&wq->queue);
+	if (unlink)
+		list_del(&wq->cq_link);
+	spin_unlock_irqrestore(&cq->lock, flags);
+}
+
+void qplib_qp_destroy(struct qplib_qp *qp)
+{
+	qplib_cmd_destroy(qp->hw, QPRNIC_CMD_DESTROY_QP, qp->number);
+	wq_purge(&qp->sq, true);
+	wq_purge(&qp->rq, true);
+	qp_withdraw(qp);
+}
+
+int qplib_qp_modify(struct qplib_qp *qp, const struct qprnic_qp_attr *attr)
+{
+	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_MODIFY_QP, qp->number);
+	int err;
+
+	cmd.qp_attr = *attr;
+	err = qplib_cmd(qp->hw, &cmd);
+	if (!err && (le32_to_cpu(attr->mask) & QPRNIC_QP_ATTR_STATE) &&
+	    attr->state == QPRNIC_QP_RESET) {
+		wq_purge(&qp->sq, false);
+		wq_purge(&qp->rq, false);
+	}
+	return err;
+}
+
+int qplib_qp_query(struct qplib_qp *qp, struct qprnic_qp_attr *attr)
+{
+	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_QUERY_QP, qp->number);
+	int err = qplib_cmd(qp->hw, &cmd);
+
+	*attr = cmd.qp_attr;
+	if (err != -EIO)
+		return err;
+	attr->state = QPRNIC_QP_ERROR;
+	return 0;
+}
+
+int qplib_mr_create(struct qplib *hw, const struct qprnic_cmd_create_mr *mr, u32 *key)
+{
+	struct qprnic_cmd cmd;
+	u32 index;
+	int err;
+
+	err = qplib_number_alloc(&hw->keys, &index, NULL);
+	if (err)
+		return err;
+	*key = index << QPRNIC_KEY_INDEX_SHIFT | get_random_u8();
+	cmd = qplib_cmd_init(QPRNIC_CMD_CREATE_MR, *key);
+	cmd.create_mr = *mr;
+	err = qplib_cmd(hw, &cmd);
+	if (err)
+		xa_erase_irq(&hw->keys.objects, index);
+	return err;
+}
+
+int qplib_mr_modify(struct qplib *hw, const struct qprnic_cmd_create_mr *mr, u32 key)
+{
+	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_MODIFY_MR, key);
+
+	cmd.create_mr = *mr;
+	return qplib_cmd(hw, &cmd);
+}
+
+void qplib_mr_destroy(struct qplib *hw, u32 key)
+{
+	qplib_cmd_destroy(hw, QPRNIC_CMD_DESTROY_MR, key);
+	xa_erase_irq(&hw->keys.objects, key >> QPRNIC_KEY_INDEX_SHIFT);
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/*
+ * Creating, changing and destroying the adapter's objects. The caller provides each
+ * queue's memory first, and frees it last. A destroy cannot fail.
+ */
+#ifndef QPRNIC_QPLIB_RES_H
+#define QPRNIC_QPLIB_RES_H
+
+#include "qplib_fp.h"
+
+int qplib_wq_alloc(struct qplib *hw, struct qplib_wq *wq, struct qprnic_ring_shape shape,
+		   bool shared);
+void qplib_wq_free(struct qplib *hw, struct qplib_wq *wq);
+
+int qplib_cq_create(struct qplib *hw, struct qplib_cq *cq, u32 nq_number, u32 flags);
+/* The adapter goes on in @mem, at the same index. The caller moves the entries. */
+int qplib_cq_resize(struct qplib_cq *cq, const struct qplib_ring_mem *mem);
+void qplib_cq_destroy(struct qplib_cq *cq);
+
+int qplib_srq_create(struct qplib *hw, struct qplib_srq *srq, u32 pd);
+void qplib_srq_destroy(struct qplib *hw, struct qplib_srq *srq);
+int qplib_srq_arm(struct qplib *hw, struct qplib_srq *srq, u32 limit);
+int qplib_srq_query(struct qplib *hw, struct qplib_srq *srq, u32 *limit);
+
+struct qplib_qp_params {
+	u32 pd;
+	u16 doorbell_page;
+	bool signal_all;
+	bool gsi;
+};
+
+/* The caller has set the type, both queues' CQs, and the SRQ if there is one. */
+int qplib_qp_create(struct qplib *hw, struct qplib_qp *qp, const struct qplib_qp_params *params);
+void qplib_qp_destroy(struct qplib_qp *qp);
+int qplib_qp_modify(struct qplib_qp *qp, const struct qprnic_qp_attr *attr);
+int qplib_qp_query(struct qplib_qp *qp, struct qprnic_qp_attr *attr);
+/* A destroy waits for the matching put. Neither sleeps. */
+struct qplib_qp *qplib_qp_get(struct qplib *hw, u32 number);
+void qplib_qp_put(struct qplib_qp *qp);
+
+int qplib_mr_create(struct qplib *hw, const struct qprnic_cmd_create_mr *mr, u32 *key);
+int qplib_mr_modify(struct qplib *hw, const struct qprnic_cmd_create_mr *mr, u32 key);
+void qplib_mr_destroy(struct qplib *hw, u32 key);
+
+#endif

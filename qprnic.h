@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* One adapter, from probe to removal. Its RDMA device comes and goes with each start. */
+#ifndef QPRNIC_H
+#define QPRNIC_H
+
+#include <linux/idr.h>
+#include <linux/netdevice.h>
+
+#include "cm.h"
+#include "hw_counters.h"
+
+/* The link has no rate of its own. Tools need one, so this is what they are told. */
+#define QPRNIC_NOMINAL_MBPS	100000
+
+struct qprnic_dev {
+	struct qplib hw;
+	struct qprnic_counters counters;
+	struct qprnic_cm cm;
+	struct net_device *netdev;
+	struct dentry *debugfs;
+	struct ida pds;
+	struct ida doorbell_pages;
+	char control_irq_name[40];
+
+	/* Serialises starting and stopping, and protects @started and @awaited. */
+	struct mutex state_lock;
+	bool started;
+	bool awaited;	/* it would not start, and @restart_work keeps trying */
+	struct delayed_work restart_work;
+	/* Set while it is registered. Written under @state_lock and hw.event_lock. */
+	struct ib_device *ibdev;
+};
+
+/* ib_verbs.c */
+int qprnic_ib_register(struct qprnic_dev *dev);
+void qprnic_ib_unregister(struct qprnic_dev *dev);
+
+/* ib_events.c: both run under hw.event_lock. */
+void qprnic_ib_event(struct qprnic_dev *dev, const struct qprnic_event *event);
+void qprnic_ib_fatal(struct qprnic_dev *dev);
+
+/* netdev.c */
+int qprnic_netdev_register(struct qprnic_dev *dev);
+void qprnic_netdev_unregister(struct qprnic_dev *dev);
+int qprnic_netdev_attach(struct qprnic_dev *dev);
+void qprnic_netdev_detach(struct qprnic_dev *dev);
+void qprnic_netdev_interrupt(struct qprnic_dev *dev);
+void qprnic_netdev_update_link(struct qprnic_dev *dev);
+struct qprnic_dev *qprnic_netdev_owner(const struct net_device *netdev);
+
+/* ethtool.c */
+extern const struct ethtool_ops qprnic_ethtool_ops;
+
+/* debugfs.c */
+void qprnic_debugfs_init(void);
+void qprnic_debugfs_exit(void);
+void qprnic_debugfs_add(struct qprnic_dev *dev);
+void qprnic_debugfs_remove(struct qprnic_dev *dev);
+
+#endif
