@@ -1,0 +1,23 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+# make O=DIR RDMA_CORE=INCLUDE, the private headers of the rdma-core that is installed.
+
+O ?= ../build/provider
+CFLAGS ?= -O2 -g
+
+ifndef RDMA_CORE
+$(error set RDMA_CORE to the include folder of a configured rdma-core source tree)
+endif
+
+FLAGS := -std=gnu11 -D_GNU_SOURCE -I../include -isystem $(RDMA_CORE) -fPIC -fvisibility=hidden \
+	-pthread -Wall -Wextra -Wno-unused-parameter -Wshadow -Wmissing-prototypes
+PRIVATE_ABI := $(shell awk '$$2 == "IBVERBS_PABI_VERSION" { print $$3 }' $(RDMA_CORE)/config.h)
+OBJECTS := $(patsubst %.c,$(O)/%.o,$(wildcard *.c))
+
+$(O)/libqprnic-rdmav$(PRIVATE_ABI).so: $(OBJECTS)
+	$(CC) $(FLAGS) $(CFLAGS) $(LDFLAGS) -shared -Wl,--no-undefined -o $@ $^ -libverbs
+
+$(O)/%.o: %.c Makefile $(RDMA_CORE)/config.h
+	@mkdir -p $(@D)
+	$(CC) $(FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+-include $(OBJECTS:.o=.d)

@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* Creating, resizing and destroying CQs. */
+#include <stdlib.h>
+
+#include "provider.h"
+
+static void free_cq(struct qprnic_cq *cq)
+{
+	qprnic_ring_unmap(&cq->memory);
+	free(cq);
+}
+
+static int check_init_attr(const struct ibv_cq_init_attr_ex *attr)
+{
+	if (!check_comp_mask(attr->wc_flags,
+			     IBV_WC_STANDARD_FLAGS | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP))
+		return EOPNOTSUPP;
+	if ((attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS) &&
+	    !check_comp_mask(attr->flags, IBV_CREATE_CQ_ATTR_SINGLE_THREADED))
+		return EOPNOTSUPP;
+	if ((attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD) && !attr->parent_domain)
+		return EINVAL;
+	return attr->cqe < 1 || attr->cqe > QPRNIC_MAX_CQES ? EINVAL : 0;
+}
+
+static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
+{
+	struct {
+		struct ibv_create_cq_ex verbs;
+		struct qprnic_create_cq_req driver;
+	} cmd = {};
+	struct ib_uverbs_ex_create_cq_resp resp = {};
+	int error = check_init_attr(attr);
+	struct qprnic_cq *cq;
+
+	if (error)
+		return fail_with(error);
+	cq = calloc(1, sizeof(*cq));
+	if (!cq)
+		return NULL;
+	pthread_spin_init(&cq->lock, PTHREAD_PROCESS_PRIVATE);
+	list_head_init(&cq->queues);
+	if (attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD)
+		cq->memory.domain = to_pd(attr->parent_domain);
+	error = qprnic_ring_map(&cq->ring, &cq->memory, qprnic_shape(attr->cqe, QPRNIC_CQE_SHIFT),
+				&cmd.driver.ring);
+	if (!error)
+		error = ibv_cmd_create_cq_ex(context, attr, &cq->verbs, &cmd.verbs, sizeof(cmd),
+					     &resp, sizeof(resp), 0);
+	if (error) {
+		free_cq(cq);
+		return fail_with(error);
+	}
+	qprnic_set_poll_ops(&cq->verbs.cq_ex);
+	return &cq->verbs.cq_ex;
+}
+
+static struct ibv_cq *create_cq(struct ibv_context *context, int entries,
+				struct ibv_comp_channel *channel, int vector)
+{
+	struct ibv_cq_init_attr_ex attr = {
+		.cqe = entries,
+		.channel = channel,
+		.comp_vector = vector,
+	};
+
+	return ibv_cq_ex_to_cq(create_cq_ex(context, &attr));
+}
+
+/* The adapter keeps counting, so each entry has the same index in the new ring. */
+static int move_to(struct qprnic_cq *cq, struct qprnic_ring *ring, int entries,
+		   struct qprnic_user_ring description)
+{
+	struct {
+		struct ibv_resize_cq verbs;
+		struct qprnic_create_cq_req driver;
+	} cmd = { .driver.ring = description };
+	struct ib_uverbs_resize_cq_resp resp;
+	int error;
+
+	ring->index = cq->ring.index;
+	memcpy(ring->control, cq->ring.control,
+	       offsetof(struct qprnic_ring_control, adapter_index));
+	error = ibv_cmd_resize_cq(&cq->verbs.cq, entries, &cmd.verbs, sizeof(cmd), &resp,
+				  sizeof(resp));
+	if (error)
+		return error;
+	for (uint32_t left = qprnic_ring_ready(&cq->ring), index = ring->index; left--; index++)
+		memcpy(qprnic_ring_entry(ring, index), qprnic_ring_entry(&cq->ring, index),
+		       sizeof(struct qprnic_cqe));
+	return 0;
+}
+
+static int resize_cq(struct ibv_cq *verbs, int entries)
+{
+	struct qprnic_cq *cq = to_cq(verbs);
+	struct qprnic_ring_memory spare = { .domain = cq->memory.domain };
+	struct qprnic_user_ring description;
+	struct qprnic_ring ring;
+	int error;
+
+	if (entries < 1 || entries > QPRNIC_MAX_CQES)
+		return EINVAL;
+	error = qprnic_ring_map(&ring, &spare, qprnic_shape(entries, QPRNIC_CQE_SHIFT),
+				&description);
+	if (error)
+		return error;
+
+	pthread_spin_lock(&cq->lock);
+	error = move_to(cq, &ring, entries, description);
+	if (!error) {
+		struct qprnic_ring_memory old = cq->memory;
+
+		cq->memory = spare;
+		cq->ring = ring;
+		cq->ring.chunks = &cq->memory.start;
+		spare = old;
+	}
+	pthread_spin_unlock(&cq->lock);
+	qprnic_ring_unmap(&spare);
+	return error;
+}
+
+static int destroy_cq(struct ibv_cq *cq)
+{
+	int error = ibv_cmd_destroy_cq(cq);
+
+	if (!error)
+		free_cq(to_cq(cq));
+	return error;
+}
+
+const struct verbs_context_ops qprnic_cq_ops = {
+	.create_cq = create_cq,
+	.create_cq_ex = create_cq_ex,
+	.resize_cq = resize_cq,
+	.destroy_cq = destroy_cq,
+};

@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* Matching the device, and opening it. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "provider.h"
+
+static int query_device(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
+			struct ibv_device_attr_ex *attr, size_t attr_size)
+{
+	struct ib_uverbs_ex_query_device_resp resp;
+	size_t resp_size = sizeof(resp);
+	int error = ibv_cmd_query_device_any(context, input, attr, attr_size, &resp, &resp_size);
+
+	if (!error)
+		snprintf(attr->orig_attr.fw_ver, sizeof(attr->orig_attr.fw_ver), "%u.%u",
+			 (uint16_t)(resp.base.fw_ver >> 32), (uint16_t)(resp.base.fw_ver >> 16));
+	return error;
+}
+
+static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr)
+{
+	struct ibv_query_port cmd;
+
+	return ibv_cmd_query_port(context, port, attr, &cmd, sizeof(cmd));
+}
+
+static int query_rt_values(struct ibv_context *context, struct ibv_values_ex *values)
+{
+	const uint8_t *page = to_context(context)->doorbell;
+
+	values->comp_mask &= IBV_VALUES_MASK_RAW_CLOCK;
+	/* Ticks, all in the one field, as programs expect from other adapters. */
+	if (values->comp_mask)
+		values->raw_clock = (struct timespec){
+			.tv_nsec = (long)le64toh(
+				*(const volatile uint64_t *)(page + QPRNIC_DOORBELL_CLOCK)),
+		};
+	return 0;
+}
+
+static void free_context(struct ibv_context *verbs)
+{
+	struct qprnic_context *context = to_context(verbs);
+
+	if (context->doorbell)
+		munmap(context->doorbell, getpagesize());
+	free(context->qps);
+	verbs_uninit_context(&context->verbs);
+	free(context);
+}
+
+static const struct verbs_context_ops device_ops = {
+	.query_device_ex = query_device,
+	.query_port = query_port,
+	.query_rt_values = query_rt_values,
+	.free_context = free_context,
+};
+
+static int open_in_kernel(struct qprnic_context *context, bool imported)
+{
+	struct ib_uverbs_get_context_resp resp = {};
+	struct ibv_get_context cmd = {};
+
+	if (imported)
+		return ibv_cmd_query_context(&context->verbs.context, NULL);
+	return ibv_cmd_get_context(&context->verbs, &cmd, sizeof(cmd), &resp, sizeof(resp));
+}
+
+static int map_context(struct qprnic_context *context, int fd)
+{
+	void *doorbell = mmap(NULL, getpagesize(), PROT_READ | PROT_WRITE, MAP_SHARED, fd,
+			      QPRNIC_DOORBELL_MMAP_OFFSET);
+
+	if (doorbell == MAP_FAILED)
+		return errno;
+	context->doorbell = doorbell;
+	context->qps = calloc(QPRNIC_MAX_QPS, sizeof(struct qprnic_qp *));
+	return context->qps ? 0 : ENOMEM;
+}
+
+static struct verbs_context *open_context(struct ibv_device *device, int fd, bool imported)
+{
+	struct qprnic_context *context =
+		verbs_init_and_alloc_context(device, fd, context, verbs, RDMA_DRIVER_UNKNOWN);
+	int error;
+
+	if (!context)
+		return NULL;
+	error = open_in_kernel(context, imported) ?: map_context(context, fd);
+	if (error) {
+		free_context(&context->verbs.context);
+		return fail_with(error);
+	}
+	verbs_set_ops(&context->verbs, &device_ops);
+	verbs_set_ops(&context->verbs, &qprnic_pd_ops);
+	verbs_set_ops(&context->verbs, &qprnic_memory_ops);
+	verbs_set_ops(&context->verbs, &qprnic_cq_ops);
+	verbs_set_ops(&context->verbs, &qprnic_srq_ops);
+	verbs_set_ops(&context->verbs, &qprnic_qp_ops);
+	verbs_set_ops(&context->verbs, &qprnic_post_ops);
+	verbs_set_ops(&context->verbs, &qprnic_poll_ops);
+	if (is_roce(&context->verbs.context))
+		verbs_set_ops(&context->verbs, &qprnic_ah_ops);
+	return &context->verbs;
+}
+
+static struct verbs_context *alloc_context(struct ibv_device *device, int fd, void *private_data)
+{
+	return open_context(device, fd, false);
+}
+
+static struct verbs_context *import_context(struct ibv_device *device, int fd)
+{
+	return open_context(device, fd, true);
+}
+
+static struct verbs_device *alloc_device(struct verbs_sysfs_dev *sysfs)
+{
+	return calloc(1, sizeof(struct verbs_device));
+}
+
+static void uninit_device(struct verbs_device *device)
+{
+	free(device);
+}
+
+/* By PCI ID: the driver has no registered id, and udev may rename the device. */
+static const struct verbs_match_ent matches[] = {
+	VERBS_PCI_MATCH(QPRNIC_PCI_VENDOR, QPRNIC_PCI_DEVICE, NULL),
+	{},
+};
+
+static const struct verbs_device_ops driver = {
+	.name = "qprnic",
+	.match_min_abi_version = QPRNIC_ABI_VERSION,
+	.match_max_abi_version = QPRNIC_ABI_VERSION,
+	.match_table = matches,
+	.alloc_device = alloc_device,
+	.uninit_device = uninit_device,
+	.alloc_context = alloc_context,
+	.import_context = import_context,
+};
+
+PROVIDER_DRIVER(qprnic, driver);

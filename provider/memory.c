@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* Memory regions and windows. */
+#include <stdlib.h>
+
+#include "provider.h"
+
+static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+			     int access)
+{
+	struct verbs_mr *mr = calloc(1, sizeof(*mr));
+	struct ib_uverbs_reg_mr_resp resp;
+	struct ibv_reg_mr cmd;
+	int error;
+
+	if (!mr)
+		return NULL;
+	error = ibv_cmd_reg_mr(pd, addr, length, iova, access, mr, &cmd, sizeof(cmd), &resp,
+			       sizeof(resp));
+	if (!error)
+		return &mr->ibv_mr;
+	free(mr);
+	return fail_with(error);
+}
+
+static int rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length,
+		    int access)
+{
+	struct ib_uverbs_rereg_mr_resp resp;
+	struct ibv_rereg_mr cmd;
+
+	return ibv_cmd_rereg_mr(mr, flags, addr, length, (uintptr_t)addr, access, pd, &cmd,
+				sizeof(cmd), &resp, sizeof(resp));
+}
+
+static int dereg_mr(struct verbs_mr *mr)
+{
+	int error = ibv_cmd_dereg_mr(mr);
+
+	if (!error)
+		free(mr);
+	return error;
+}
+
+static struct ibv_mr *import_mr(struct ibv_pd *pd, uint32_t handle)
+{
+	struct verbs_mr *mr = calloc(1, sizeof(*mr));
+	int error;
+
+	if (!mr)
+		return NULL;
+	error = ibv_cmd_query_mr(pd, mr, handle);
+	if (!error)
+		return &mr->ibv_mr;
+	free(mr);
+	return fail_with(error);
+}
+
+static void unimport_mr(struct ibv_mr *mr)
+{
+	free(verbs_get_mr(mr));
+}
+
+static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
+{
+	struct ibv_mw *mw = calloc(1, sizeof(*mw));
+	struct ib_uverbs_alloc_mw_resp resp;
+	struct ibv_alloc_mw cmd;
+	int error;
+
+	if (!mw)
+		return NULL;
+	error = ibv_cmd_alloc_mw(pd, type, mw, &cmd, sizeof(cmd), &resp, sizeof(resp));
+	if (!error)
+		return mw;
+	free(mw);
+	return fail_with(error);
+}
+
+static int dealloc_mw(struct ibv_mw *mw)
+{
+	int error = ibv_cmd_dealloc_mw(mw);
+
+	if (!error)
+		free(mw);
+	return error;
+}
+
+const struct verbs_context_ops qprnic_memory_ops = {
+	.reg_mr = reg_mr,
+	.rereg_mr = rereg_mr,
+	.dereg_mr = dereg_mr,
+	.import_mr = import_mr,
+	.unimport_mr = unimport_mr,
+	.alloc_mw = alloc_mw,
+	.dealloc_mw = dealloc_mw,
+};

@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* Taking completions, through both the plain and the extended interface. */
+#include "provider.h"
+
+/* On RoCE, programs such as UCX read a datagram's service level as its network type. */
+enum {
+	NETWORK_IPV6 = 1,
+	NETWORK_IPV4 = 2
+};
+
+static struct qprnic_request retire(struct qprnic_qp *qp, const struct qprnic_cqe *cqe)
+{
+	uint16_t tag = le16toh(cqe->tag);
+	struct qprnic_request request;
+
+	if (cqe->kind == QPRNIC_CQE_SEND)
+		return qprnic_wq_retire(&qp->sq.queue, tag);
+	if (!qp->srq)
+		return qprnic_wq_retire(&qp->rq.queue, tag);
+	pthread_spin_lock(&qp->srq->wq.lock);
+	request = qprnic_wq_retire(&qp->srq->wq.queue, tag);
+	pthread_spin_unlock(&qp->srq->wq.lock);
+	return request;
+}
+
+static void describe_receive(struct ibv_wc *wc, const struct qprnic_cqe *cqe)
+{
+	wc->opcode = cqe->flags & QPRNIC_CQE_WRITTEN ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV;
+	wc->byte_len = le32toh(cqe->length);
+	if (cqe->flags & QPRNIC_CQE_INVALIDATED) {
+		wc->wc_flags |= IBV_WC_WITH_INV;
+		wc->invalidated_rkey = le32toh(cqe->key);
+	}
+	if (cqe->flags & QPRNIC_CQE_IMMEDIATE) {
+		wc->wc_flags |= IBV_WC_WITH_IMM;
+		wc->imm_data = cqe->immediate;
+	}
+	if (cqe->flags & QPRNIC_CQE_DATAGRAM) {
+		wc->wc_flags |= IBV_WC_GRH;
+		wc->src_qp = le32toh(cqe->source_qpn);
+		wc->sl = cqe->flags & QPRNIC_CQE_IPV4 ? NETWORK_IPV4 : NETWORK_IPV6;
+	}
+}
+
+static void complete(struct qprnic_qp *qp, const struct qprnic_cqe *cqe, struct ibv_wc *wc)
+{
+	struct qprnic_request request = retire(qp, cqe);
+
+	*wc = (struct ibv_wc){
+		.wr_id = request.wr_id,
+		.status = cqe->status,
+		.opcode = request.wc_opcode,
+		.byte_len = request.length,
+		.qp_num = qp->verbs.qp.qp_num,
+	};
+	if (cqe->kind == QPRNIC_CQE_RECV)
+		describe_receive(wc, cqe);
+}
+
+/* The device is gone, so we fail what it never completed. */
+static bool flush_one(struct qprnic_cq *cq, struct ibv_wc *wc)
+{
+	struct qprnic_work_queue *wq;
+
+	list_for_each(&cq->queues, wq, cq_link) {
+		uint32_t oldest = qprnic_load_acquire(&wq->queue.retired);
+		struct qprnic_cqe cqe = {
+			.tag = htole16(oldest),
+			.kind = wq == &wq->qp->sq ? QPRNIC_CQE_SEND : QPRNIC_CQE_RECV,
+			.status = QPRNIC_WC_FLUSHED,
+		};
+
+		if (oldest == qprnic_load_acquire(&wq->queue.ring.control->host_index))
+			continue;
+		complete(wq->qp, &cqe, wc);
+		return true;
+	}
+	return false;
+}
+
+/* The caller holds the CQ's lock. */
+static bool poll_one(struct qprnic_cq *cq, struct ibv_wc *wc)
+{
+	struct qprnic_qp **qps = to_context(cq->verbs.cq.context)->qps;
+	/* Read first, so that the adapter's last completions come before ours. */
+	bool closed = qprnic_load_acquire(&cq->ring.control->closed);
+
+	while (qprnic_ring_ready(&cq->ring)) {
+		struct qprnic_cqe cqe =
+			*(struct qprnic_cqe *)qprnic_ring_entry(&cq->ring, cq->ring.index++);
+		struct qprnic_qp *qp = qps[le32toh(cqe.qpn) % QPRNIC_MAX_QPS];
+
+		/* Before retiring, or the next completion in that slot could find no room. */
+		qprnic_ring_publish(&cq->ring);
+		if (qp) {
+			cq->timestamp = le64toh(cqe.timestamp);
+			complete(qp, &cqe, wc);
+			return true;
+		}
+	}
+	return closed && flush_one(cq, wc);
+}
+
+static int poll_cq(struct ibv_cq *verbs, int entries, struct ibv_wc *wc)
+{
+	struct qprnic_cq *cq = to_cq(verbs);
+	int polled = 0;
+
+	pthread_spin_lock(&cq->lock);
+	while (polled < entries && poll_one(cq, &wc[polled]))
+		polled++;
+	pthread_spin_unlock(&cq->lock);
+	return polled;
+}
+
+static int req_notify_cq(struct ibv_cq *verbs, int solicited_only)
+{
+	struct qprnic_cq *cq = to_cq(verbs);
+
+	pthread_spin_lock(&cq->lock);
+	qprnic_ring_arm(&cq->ring, solicited_only);
+	pthread_spin_unlock(&cq->lock);
+	return 0;
+}
+
+const struct verbs_context_ops qprnic_poll_ops = {
+	.poll_cq = poll_cq,
+	.req_notify_cq = req_notify_cq,
+};
+
+static struct qprnic_cq *from_ex(struct ibv_cq_ex *verbs)
+{
+	return container_of(verbs, struct qprnic_cq, verbs.cq_ex);
+}
+
+static int next_poll(struct ibv_cq_ex *verbs)
+{
+	struct qprnic_cq *cq = from_ex(verbs);
+
+	if (!poll_one(cq, &cq->current))
+		return ENOENT;
+	verbs->wr_id = cq->current.wr_id;
+	verbs->status = cq->current.status;
+	return 0;
+}
+
+static void end_poll(struct ibv_cq_ex *verbs)
+{
+	pthread_spin_unlock(&from_ex(verbs)->lock);
+}
+
+static int start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
+{
+	int error;
+
+	if (attr && attr->comp_mask)
+		return EINVAL;
+	pthread_spin_lock(&from_ex(verbs)->lock);
+	error = next_poll(verbs);
+	if (error)
+		end_poll(verbs);
+	return error;
+}
+
+#define DEFINE_READER(type, name, field)                 \
+	static type read_##name(struct ibv_cq_ex *verbs) \
+	{                                                \
+		return from_ex(verbs)->field;            \
+	}
+
+DEFINE_READER(enum ibv_wc_opcode, opcode, current.opcode)
+DEFINE_READER(uint32_t, vendor_err, current.vendor_err)
+DEFINE_READER(uint32_t, byte_len, current.byte_len)
+DEFINE_READER(__be32, imm_data, current.imm_data)
+DEFINE_READER(uint32_t, qp_num, current.qp_num)
+DEFINE_READER(uint32_t, src_qp, current.src_qp)
+DEFINE_READER(unsigned int, wc_flags, current.wc_flags)
+DEFINE_READER(uint32_t, slid, current.slid)
+DEFINE_READER(uint8_t, sl, current.sl)
+DEFINE_READER(uint8_t, dlid_path_bits, current.dlid_path_bits)
+DEFINE_READER(uint64_t, completion_ts, timestamp)
+
+void qprnic_set_poll_ops(struct ibv_cq_ex *cq)
+{
+	cq->start_poll = start_poll;
+	cq->next_poll = next_poll;
+	cq->end_poll = end_poll;
+	cq->read_opcode = read_opcode;
+	cq->read_vendor_err = read_vendor_err;
+	cq->read_byte_len = read_byte_len;
+	cq->read_imm_data = read_imm_data;
+	cq->read_qp_num = read_qp_num;
+	cq->read_src_qp = read_src_qp;
+	cq->read_wc_flags = read_wc_flags;
+	cq->read_slid = read_slid;
+	cq->read_sl = read_sl;
+	cq->read_dlid_path_bits = read_dlid_path_bits;
+	cq->read_completion_ts = read_completion_ts;
+}

@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* Posting lists of work requests. */
+#include "wqe.h"
+
+static enum qprnic_wqe_opcode adapter_opcode(enum ibv_wr_opcode opcode)
+{
+	static const uint8_t opcodes[] = {
+		[IBV_WR_RDMA_WRITE] = QPRNIC_WQE_WRITE,
+		[IBV_WR_RDMA_WRITE_WITH_IMM] = QPRNIC_WQE_WRITE_IMM,
+		[IBV_WR_SEND] = QPRNIC_WQE_SEND,
+		[IBV_WR_SEND_WITH_IMM] = QPRNIC_WQE_SEND_IMM,
+		[IBV_WR_RDMA_READ] = QPRNIC_WQE_READ,
+		[IBV_WR_ATOMIC_CMP_AND_SWP] = QPRNIC_WQE_COMPARE_SWAP,
+		[IBV_WR_ATOMIC_FETCH_AND_ADD] = QPRNIC_WQE_FETCH_ADD,
+		[IBV_WR_LOCAL_INV] = QPRNIC_WQE_LOCAL_INV,
+		[IBV_WR_BIND_MW] = QPRNIC_WQE_BIND,
+		[IBV_WR_SEND_WITH_INV] = QPRNIC_WQE_SEND_INV,
+	};
+
+	return (size_t)opcode < sizeof(opcodes) ? opcodes[opcode] : QPRNIC_WQE_OPCODES;
+}
+
+static void set_operands(struct qprnic_qp *qp, const struct ibv_send_wr *wr)
+{
+	struct qprnic_send_wqe *wqe = qp->batch.wqe;
+
+	switch (wr->opcode) {
+	case IBV_WR_SEND_WITH_IMM:
+		wqe->immediate = wr->imm_data;
+		break;
+	case IBV_WR_SEND_WITH_INV:
+	case IBV_WR_LOCAL_INV:
+		wqe->key = htole32(wr->invalidate_rkey);
+		break;
+	case IBV_WR_RDMA_WRITE_WITH_IMM:
+		wqe->immediate = wr->imm_data;
+		__attribute__((fallthrough));
+	case IBV_WR_RDMA_WRITE:
+	case IBV_WR_RDMA_READ:
+		wqe_set_remote(wqe, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr);
+		break;
+	case IBV_WR_ATOMIC_CMP_AND_SWP:
+		wqe_set_remote(wqe, wr->wr.atomic.rkey, wr->wr.atomic.remote_addr);
+		wqe_set_atomic(wqe, wr->wr.atomic.swap, wr->wr.atomic.compare_add);
+		break;
+	case IBV_WR_ATOMIC_FETCH_AND_ADD:
+		wqe_set_remote(wqe, wr->wr.atomic.rkey, wr->wr.atomic.remote_addr);
+		wqe_set_atomic(wqe, wr->wr.atomic.compare_add, 0);
+		break;
+	case IBV_WR_BIND_MW:
+		qprnic_wqe_set_bind(qp, wr->bind_mw.mw, IBV_MW_TYPE_2, wr->bind_mw.rkey,
+				    &wr->bind_mw.bind_info);
+		break;
+	default:
+		break;
+	}
+}
+
+static void set_payload(struct qprnic_qp *qp, const struct ibv_send_wr *wr)
+{
+	if (!(wr->send_flags & IBV_SEND_INLINE) ||
+	    qprnic_opcode_in(qp->batch.wqe->opcode, QPRNIC_WQES_FETCHING) ||
+	    (uint32_t)wr->num_sge > qprnic_sq_max_sges(qp->sq.queue.ring.shape)) {
+		qprnic_wqe_set_sges(qp, wr->sg_list, wr->num_sge);
+		return;
+	}
+	for (int i = 0; i < wr->num_sge; i++)
+		qprnic_wqe_append_inline(qp, (void *)(uintptr_t)wr->sg_list[i].addr,
+					 wr->sg_list[i].length);
+}
+
+static int add_send(struct qprnic_qp *qp, const struct ibv_send_wr *wr)
+{
+	enum qprnic_wqe_opcode opcode = adapter_opcode(wr->opcode);
+
+	batch_begin(qp);
+	wqe_add(qp, opcode, wr->wr_id, wr->send_flags);
+	set_operands(qp, wr);
+	if (qp->verbs.qp.qp_type == IBV_QPT_UD)
+		qprnic_wqe_set_destination(qp, wr->wr.ud.ah, wr->wr.ud.remote_qpn,
+					   wr->wr.ud.remote_qkey);
+	if (!qprnic_opcode_in(opcode, QPRNIC_WQES_NO_PAYLOAD))
+		set_payload(qp, wr);
+	return qp->batch.error;
+}
+
+static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+{
+	struct qprnic_qp *qp = to_qp(verbs);
+	int error = 0;
+
+	pthread_spin_lock(&qp->sq.lock);
+	for (; wr; wr = wr->next) {
+		error = add_send(qp, wr);
+		if (error) {
+			batch_drop(qp);
+			*bad_wr = wr;
+			break;
+		}
+	}
+	wq_submit(qp, &qp->sq.queue);
+	pthread_spin_unlock(&qp->sq.lock);
+	return error;
+}
+
+static int bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *bind)
+{
+	struct qprnic_qp *qp = to_qp(verbs);
+	uint32_t key = ibv_inc_rkey(mw->rkey);
+	int error;
+
+	pthread_spin_lock(&qp->sq.lock);
+	batch_begin(qp);
+	wqe_add(qp, QPRNIC_WQE_BIND, bind->wr_id, bind->send_flags);
+	qprnic_wqe_set_bind(qp, mw, IBV_MW_TYPE_1, key, &bind->bind_info);
+	error = qp->batch.error;
+	if (error)
+		batch_drop(qp);
+	else
+		mw->rkey = key;
+	wq_submit(qp, &qp->sq.queue);
+	pthread_spin_unlock(&qp->sq.lock);
+	return error;
+}
+
+static int add_receives(struct qprnic_wq *rq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+	for (; wr; wr = wr->next) {
+		int error = wq_check_room(rq);
+
+		if (!error && (uint32_t)wr->num_sge > qprnic_rq_max_sges(rq->ring.shape))
+			error = EINVAL;
+		if (error) {
+			*bad_wr = wr;
+			return error;
+		}
+		copy_sges(qprnic_rq_add(rq, wr->wr_id, wr->num_sge), wr->sg_list, wr->num_sge);
+	}
+	return 0;
+}
+
+static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+	struct qprnic_qp *qp = to_qp(verbs);
+	int error;
+
+	if (qp->srq) {
+		*bad_wr = wr;
+		return EINVAL;
+	}
+	pthread_spin_lock(&qp->rq.lock);
+	error = add_receives(&qp->rq.queue, wr, bad_wr);
+	wq_submit(qp, &qp->rq.queue);
+	pthread_spin_unlock(&qp->rq.lock);
+	return error;
+}
+
+static int post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+{
+	struct qprnic_work_queue *srq = &to_srq(verbs)->wq;
+	int error;
+
+	pthread_spin_lock(&srq->lock);
+	error = add_receives(&srq->queue, wr, bad_wr);
+	qprnic_ring_publish(&srq->queue.ring);
+	pthread_spin_unlock(&srq->lock);
+	return error;
+}
+
+const struct verbs_context_ops qprnic_post_ops = {
+	.post_send = post_send,
+	.bind_mw = bind_mw,
+	.post_recv = post_recv,
+	.post_srq_recv = post_srq_recv,
+};

@@ -1,0 +1,154 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* The libibverbs provider. Posting and polling never enter the kernel. */
+#ifndef QPRNIC_PROVIDER_PROVIDER_H
+#define QPRNIC_PROVIDER_PROVIDER_H
+
+#include <infiniband/driver.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "qprnic_abi.h"
+#include "qprnic_queue.h"
+
+struct qprnic_context {
+	struct verbs_context verbs;
+	void *doorbell;
+	/* By number. A QP leaves only after its completions have, so polling needs no lock. */
+	struct qprnic_qp **qps;
+};
+
+/* A protection domain, or a parent domain, which contains one and may place rings. */
+struct qprnic_pd {
+	struct ibv_pd verbs;
+	struct qprnic_pd *contained;
+	/* Rings and parent domains, which the kernel does not count for us. */
+	atomic_uint users;
+	typeof(((struct ibv_parent_domain_init_attr *)0)->alloc) alloc;
+	typeof(((struct ibv_parent_domain_init_attr *)0)->free) free;
+	void *allocator_context;
+};
+
+struct qprnic_ah {
+	struct ibv_ah verbs;
+	struct qprnic_address address;
+};
+
+/* A ring in pages of its own, which the driver pins. */
+struct qprnic_ring_memory {
+	struct qprnic_pd *domain; /* set before mapping, or NULL */
+	void *start;
+	size_t size;
+	bool from_program;
+};
+
+struct qprnic_cq {
+	struct verbs_cq verbs;
+	/* Protects the rest, and retiring from the queues that complete here. */
+	pthread_spinlock_t lock;
+	struct qprnic_ring ring;
+	struct qprnic_ring_memory memory;
+	struct list_head queues;
+	/* The completion that the extended interface is reading. */
+	struct ibv_wc current;
+	uint64_t timestamp;
+};
+
+struct qprnic_work_queue {
+	/* Protects posting, and in an SRQ retiring too. Taken after the CQ's lock. */
+	pthread_spinlock_t lock;
+	struct qprnic_wq queue;
+	struct qprnic_ring_memory memory;
+	/* An SRQ has neither. */
+	struct qprnic_qp *qp;
+	struct list_node cq_link;
+};
+
+struct qprnic_srq {
+	struct ibv_srq verbs;
+	struct qprnic_work_queue wq;
+};
+
+/* The send WQEs that are being built, under the send queue's lock. */
+struct qprnic_batch {
+	struct qprnic_send_wqe *wqe;
+	uint32_t start;
+	int error;
+	struct qprnic_send_wqe discarded;
+};
+
+struct qprnic_qp {
+	struct verbs_qp verbs;
+	uint32_t opcodes; /* the set that it may post */
+	struct qprnic_batch batch;
+	struct qprnic_work_queue sq;
+	struct qprnic_work_queue rq;
+	struct qprnic_srq *srq;
+};
+
+static inline struct qprnic_context *to_context(struct ibv_context *context)
+{
+	return container_of(context, struct qprnic_context, verbs.context);
+}
+
+static inline bool is_roce(const struct ibv_context *context)
+{
+	return context->device->transport_type == IBV_TRANSPORT_IB;
+}
+
+static inline struct qprnic_pd *to_pd(struct ibv_pd *pd)
+{
+	return container_of(pd, struct qprnic_pd, verbs);
+}
+
+static inline struct qprnic_ah *to_ah(struct ibv_ah *ah)
+{
+	return container_of(ah, struct qprnic_ah, verbs);
+}
+
+static inline struct qprnic_cq *to_cq(struct ibv_cq *cq)
+{
+	return container_of(cq, struct qprnic_cq, verbs.cq);
+}
+
+static inline struct qprnic_srq *to_srq(struct ibv_srq *srq)
+{
+	return container_of(srq, struct qprnic_srq, verbs);
+}
+
+static inline struct qprnic_qp *to_qp(struct ibv_qp *qp)
+{
+	return container_of(qp, struct qprnic_qp, verbs.qp);
+}
+
+/* How a verb that creates something fails. */
+static inline void *fail_with(int error)
+{
+	errno = error;
+	return NULL;
+}
+
+/* ring.c. These return an errno value, and describe the ring for the driver. */
+int qprnic_ring_map(struct qprnic_ring *ring, struct qprnic_ring_memory *memory,
+		    struct qprnic_ring_shape shape, struct qprnic_user_ring *description);
+void qprnic_ring_unmap(struct qprnic_ring_memory *memory);
+int qprnic_work_queue_init(struct qprnic_work_queue *wq, struct qprnic_ring_shape shape,
+			   bool shared, struct qprnic_user_ring *description);
+void qprnic_work_queue_free(struct qprnic_work_queue *wq);
+
+/* poll.c */
+void qprnic_set_poll_ops(struct ibv_cq_ex *cq);
+
+/* post_ex.c */
+bool qprnic_has_send_ops(uint32_t opcodes, uint64_t wanted);
+void qprnic_set_send_ops(struct ibv_qp_ex *qp);
+
+extern const struct verbs_context_ops qprnic_ah_ops;
+extern const struct verbs_context_ops qprnic_cq_ops;
+extern const struct verbs_context_ops qprnic_memory_ops;
+extern const struct verbs_context_ops qprnic_pd_ops;
+extern const struct verbs_context_ops qprnic_poll_ops;
+extern const struct verbs_context_ops qprnic_post_ops;
+extern const struct verbs_context_ops qprnic_qp_ops;
+extern const struct verbs_context_ops qprnic_srq_ops;
+
+#endif

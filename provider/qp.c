@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <stdlib.h>
+
+#include "provider.h"
+
+static void free_qp(struct qprnic_qp *qp)
+{
+	qprnic_work_queue_free(&qp->rq);
+	qprnic_work_queue_free(&qp->sq);
+	free(qp);
+}
+
+static int init_queues(struct qprnic_qp *qp, const struct ibv_qp_cap *cap,
+		       struct qprnic_create_qp_req *request)
+{
+	int error;
+
+	if (cap->max_send_wr > QPRNIC_MAX_WRS || cap->max_send_sge > QPRNIC_MAX_SGES ||
+	    cap->max_inline_data > QPRNIC_MAX_INLINE)
+		return EINVAL;
+	error = qprnic_work_queue_init(
+		&qp->sq, qprnic_sq_shape(cap->max_send_wr, cap->max_send_sge, cap->max_inline_data),
+		false, &request->sq);
+	if (error || qp->srq)
+		return error;
+	if (cap->max_recv_wr > QPRNIC_MAX_WRS || cap->max_recv_sge > QPRNIC_MAX_SGES)
+		return EINVAL;
+	return qprnic_work_queue_init(&qp->rq, qprnic_rq_shape(cap->max_recv_wr, cap->max_recv_sge),
+				      false, &request->rq);
+}
+
+static uint32_t opcodes_of(const struct ibv_context *context, enum ibv_qp_type type)
+{
+	switch (type) {
+	case IBV_QPT_RC:
+		return qprnic_qp_opcodes(is_roce(context), QPRNIC_QP_RC);
+	case IBV_QPT_UC:
+		return qprnic_qp_opcodes(is_roce(context), QPRNIC_QP_UC);
+	case IBV_QPT_UD:
+		return qprnic_qp_opcodes(is_roce(context), QPRNIC_QP_UD);
+	default:
+		return 0;
+	}
+}
+
+static int check_init_attr(const struct ibv_qp_init_attr_ex *init, uint32_t opcodes)
+{
+	uint32_t mask = init->comp_mask;
+
+	if (!opcodes || !check_comp_mask(mask, IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS |
+						       IBV_QP_INIT_ATTR_SEND_OPS_FLAGS))
+		return EOPNOTSUPP;
+	if ((mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) &&
+	    !qprnic_has_send_ops(opcodes, init->send_ops_flags))
+		return EOPNOTSUPP;
+	return (mask & IBV_QP_INIT_ATTR_PD) && init->send_cq && init->recv_cq ? 0 : EINVAL;
+}
+
+static void link_queue(struct qprnic_qp *qp, struct qprnic_work_queue *wq, struct qprnic_cq *cq)
+{
+	wq->qp = qp;
+	pthread_spin_lock(&cq->lock);
+	list_add_tail(&cq->queues, &wq->cq_link);
+	pthread_spin_unlock(&cq->lock);
+}
+
+static void publish(struct qprnic_qp *qp)
+{
+	struct ibv_qp *verbs = &qp->verbs.qp;
+
+	link_queue(qp, &qp->sq, to_cq(verbs->send_cq));
+	if (!qp->srq)
+		link_queue(qp, &qp->rq, to_cq(verbs->recv_cq));
+	__atomic_store_n(&to_context(verbs->context)->qps[verbs->qp_num], qp, __ATOMIC_RELEASE);
+}
+
+static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *init)
+{
+	struct {
+		struct ibv_create_qp_ex verbs;
+		struct qprnic_create_qp_req driver;
+	} cmd = {};
+	uint32_t opcodes = opcodes_of(context, init->qp_type);
+	struct ib_uverbs_ex_create_qp_resp resp = {};
+	int error = check_init_attr(init, opcodes);
+	struct qprnic_qp *qp;
+
+	if (error)
+		return fail_with(error);
+	qp = calloc(1, sizeof(*qp));
+	if (!qp)
+		return NULL;
+	qp->opcodes = opcodes;
+	qp->srq = init->srq ? to_srq(init->srq) : NULL;
+	qp->sq.memory.domain = to_pd(init->pd);
+	qp->rq.memory.domain = to_pd(init->pd);
+	error = init_queues(qp, &init->cap, &cmd.driver);
+	if (!error)
+		error = ibv_cmd_create_qp_ex2(context, &qp->verbs, init, &cmd.verbs, sizeof(cmd),
+					      &resp, sizeof(resp));
+	if (error) {
+		free_qp(qp);
+		return fail_with(error);
+	}
+	if (init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) {
+		qp->verbs.comp_mask |= VERBS_QP_EX;
+		qprnic_set_send_ops(&qp->verbs.qp_ex);
+	}
+	publish(qp);
+	return &qp->verbs.qp;
+}
+
+static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
+{
+	struct ibv_qp_init_attr_ex extended = {
+		.qp_context = init->qp_context,
+		.send_cq = init->send_cq,
+		.recv_cq = init->recv_cq,
+		.srq = init->srq,
+		.cap = init->cap,
+		.qp_type = init->qp_type,
+		.sq_sig_all = init->sq_sig_all,
+		.comp_mask = IBV_QP_INIT_ATTR_PD,
+		.pd = pd,
+	};
+	struct ibv_qp *qp = create_qp_ex(pd->context, &extended);
+
+	init->cap = extended.cap;
+	return qp;
+}
+
+/* Forgets a queue's requests and completions. */
+static void purge_queue(struct qprnic_qp *qp, struct qprnic_work_queue *wq, struct qprnic_cq *cq,
+			bool unlink)
+{
+	struct qprnic_work_queue *srq = qp->srq ? &qp->srq->wq : NULL;
+
+	pthread_spin_lock(&cq->lock);
+	if (srq)
+		pthread_spin_lock(&srq->lock);
+	qprnic_cq_purge(&cq->ring, qp->verbs.qp.qp_num, srq ? &srq->queue : NULL);
+	if (srq)
+		pthread_spin_unlock(&srq->lock);
+	qprnic_wq_discard(&wq->queue);
+	if (unlink && wq->qp)
+		list_del(&wq->cq_link);
+	pthread_spin_unlock(&cq->lock);
+}
+
+static void purge(struct qprnic_qp *qp, bool unlink)
+{
+	purge_queue(qp, &qp->sq, to_cq(qp->verbs.qp.send_cq), unlink);
+	purge_queue(qp, &qp->rq, to_cq(qp->verbs.qp.recv_cq), unlink);
+}
+
+static int destroy_qp(struct ibv_qp *verbs)
+{
+	struct qprnic_qp *qp = to_qp(verbs);
+	struct qprnic_qp *expected = qp;
+	int error = ibv_cmd_destroy_qp(verbs);
+
+	if (error)
+		return error;
+	purge(qp, true);
+	/* Another thread may have been given the number already. */
+	__atomic_compare_exchange_n(&to_context(verbs->context)->qps[verbs->qp_num], &expected,
+				    NULL, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+	free_qp(qp);
+	return 0;
+}
+
+static int modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
+{
+	struct ibv_modify_qp cmd = {};
+	int error = ibv_cmd_modify_qp(qp, attr, mask, &cmd, sizeof(cmd));
+
+	if (!error && (mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_RESET)
+		purge(to_qp(qp), false);
+	return error;
+}
+
+static int query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
+		    struct ibv_qp_init_attr *init)
+{
+	struct ibv_query_qp cmd;
+
+	return ibv_cmd_query_qp(qp, attr, mask, init, &cmd, sizeof(cmd));
+}
+
+const struct verbs_context_ops qprnic_qp_ops = {
+	.create_qp = create_qp,
+	.create_qp_ex = create_qp_ex,
+	.destroy_qp = destroy_qp,
+	.modify_qp = modify_qp,
+	.query_qp = query_qp,
+};

@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* Building send WQEs, for both posting interfaces. The caller holds the send queue's lock. */
+#ifndef QPRNIC_PROVIDER_WQE_H
+#define QPRNIC_PROVIDER_WQE_H
+
+#include "provider.h"
+
+static inline int wq_check_room(const struct qprnic_wq *queue)
+{
+	if (qprnic_wq_in_reset(queue))
+		return EINVAL;
+	return qprnic_wq_full(queue) ? ENOMEM : 0;
+}
+
+static inline void wq_submit(struct qprnic_qp *qp, struct qprnic_wq *queue)
+{
+	volatile uint32_t *doorbell = to_context(qp->verbs.qp.context)->doorbell;
+
+	qprnic_ring_publish(&queue->ring);
+	if (qprnic_ring_needs_doorbell(&queue->ring))
+		*doorbell = htole32(qprnic_doorbell(QPRNIC_DOORBELL_QP, qp->verbs.qp.qp_num));
+}
+
+static inline void copy_sges(struct qprnic_sge *sges, const struct ibv_sge *list, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		qprnic_sge_set(&sges[i], list[i].addr, list[i].length, list[i].lkey);
+}
+
+/* Starts a series of WQEs that is kept or dropped as one. */
+static inline void batch_begin(struct qprnic_qp *qp)
+{
+	qp->batch.start = qp->sq.queue.ring.index;
+	qp->batch.wqe = &qp->batch.discarded;
+	qp->batch.error = 0;
+}
+
+static inline void batch_drop(struct qprnic_qp *qp)
+{
+	qp->sq.queue.ring.index = qp->batch.start;
+}
+
+/* Keeps the first error. What follows goes to a WQE that the adapter never sees. */
+static inline void batch_fail(struct qprnic_qp *qp, int error)
+{
+	qp->batch.error = qp->batch.error ?: error;
+	qp->batch.wqe = &qp->batch.discarded;
+}
+
+static inline struct qprnic_send_wqe *wqe_add(struct qprnic_qp *qp, enum qprnic_wqe_opcode opcode,
+					      uint64_t wr_id, unsigned int flags)
+{
+	static const uint8_t completes_as[QPRNIC_WQE_OPCODES] = {
+		[QPRNIC_WQE_SEND] = IBV_WC_SEND,
+		[QPRNIC_WQE_SEND_INV] = IBV_WC_SEND,
+		[QPRNIC_WQE_SEND_IMM] = IBV_WC_SEND,
+		[QPRNIC_WQE_WRITE] = IBV_WC_RDMA_WRITE,
+		[QPRNIC_WQE_WRITE_IMM] = IBV_WC_RDMA_WRITE,
+		[QPRNIC_WQE_READ] = IBV_WC_RDMA_READ,
+		[QPRNIC_WQE_LOCAL_INV] = IBV_WC_LOCAL_INV,
+		[QPRNIC_WQE_BIND] = IBV_WC_BIND_MW,
+		[QPRNIC_WQE_COMPARE_SWAP] = IBV_WC_COMP_SWAP,
+		[QPRNIC_WQE_FETCH_ADD] = IBV_WC_FETCH_ADD,
+		[QPRNIC_WQE_ATOMIC_WRITE] = IBV_WC_ATOMIC_WRITE,
+		[QPRNIC_WQE_FLUSH] = IBV_WC_FLUSH,
+	};
+	struct qprnic_wq *sq = &qp->sq.queue;
+	int error = qprnic_opcode_in(opcode, qp->opcodes) ? wq_check_room(sq) : EINVAL;
+	struct qprnic_send_wqe *wqe;
+
+	if (error || qp->batch.error) {
+		batch_fail(qp, error);
+		return qp->batch.wqe;
+	}
+	wqe = qprnic_sq_prepare(sq);
+	wqe->opcode = opcode;
+	wqe->flags = (flags & IBV_SEND_SIGNALED ? QPRNIC_WQE_SIGNALED : 0) |
+		     (flags & IBV_SEND_FENCE ? QPRNIC_WQE_FENCE : 0) |
+		     (flags & IBV_SEND_SOLICITED ? QPRNIC_WQE_SOLICITED : 0);
+	qprnic_sq_commit(sq, wr_id, completes_as[opcode], 0);
+	qp->batch.wqe = wqe;
+	return wqe;
+}
+
+static inline void wqe_set_remote(struct qprnic_send_wqe *wqe, uint32_t key, uint64_t addr)
+{
+	wqe->rdma.addr = htole64(addr);
+	wqe->rdma.key = htole32(key);
+}
+
+static inline void wqe_set_atomic(struct qprnic_send_wqe *wqe, uint64_t operand, uint64_t compare)
+{
+	wqe->rdma.operand = htole64(operand);
+	wqe->rdma.compare = htole64(compare);
+}
+
+/* These act on the WQE that was added last. */
+void qprnic_wqe_set_sges(struct qprnic_qp *qp, const struct ibv_sge *list, size_t count);
+void qprnic_wqe_append_inline(struct qprnic_qp *qp, const void *data, size_t length);
+void qprnic_wqe_set_destination(struct qprnic_qp *qp, struct ibv_ah *ah, uint32_t qpn,
+				uint32_t qkey);
+void qprnic_wqe_set_bind(struct qprnic_qp *qp, const struct ibv_mw *mw, enum ibv_mw_type type,
+			 uint32_t key, const struct ibv_mw_bind_info *info);
+
+#endif
