@@ -1,0 +1,26 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+# make O=DIR VFIO_USER=PREFIX, where PREFIX holds libvfio-user's include/ and lib/.
+
+O ?= ../build/adapter
+VFIO_USER ?= /usr/local
+CFLAGS ?= -O2 -g -flto
+
+FLAGS := -std=gnu11 -D_GNU_SOURCE -I. -I../include -isystem $(VFIO_USER)/include -pthread \
+	-Wall -Wextra -Wno-unused-parameter -Wshadow -Wmissing-prototypes
+OBJECTS := $(patsubst %.c,$(O)/%.o,$(wildcard *.c */*.c))
+CTL_OBJECTS := $(filter $(O)/ctl/%,$(OBJECTS))
+
+.PHONY: all
+all: $(O)/qprnicd $(O)/qprnicctl
+
+$(O)/qprnicctl: $(CTL_OBJECTS)
+	$(CC) $(FLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ -ljson-c
+
+$(O)/qprnicd: $(filter-out $(CTL_OBJECTS),$(OBJECTS))
+	$(CC) $(FLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ -L$(VFIO_USER)/lib -lvfio-user -ljson-c -lisal
+
+$(O)/%.o: %.c Makefile
+	@mkdir -p $(@D)
+	$(CC) $(FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+-include $(OBJECTS:.o=.d)

@@ -1,0 +1,186 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "base/loop.h"
+
+#include <stddef.h>
+#include <sys/epoll.h>
+#include <sys/prctl.h>
+
+#include "base/timer.h"
+
+#define MAX_PATIENCE (200 * MICROSECONDS)
+#define MIN_PATIENCE (2 * MICROSECONDS)
+/* How long a doorbell may wait while other queues keep the thread busy. */
+#define POLL_INTERVAL (20 * MICROSECONDS)
+
+enum {
+	RESTS_PER_PROBE = 64
+};
+
+static TAILQ_HEAD(, task_group) awake_groups = TAILQ_HEAD_INITIALIZER(awake_groups);
+static struct task_group common_group;
+static uint64_t last_ticket;
+static int epoll_fd = -1;
+static bool quitting;
+
+bool loop_init(void)
+{
+	/* The default slack is as long as the shortest protocol timers. */
+	prctl(PR_SET_TIMERSLACK, (unsigned long)MICROSECONDS);
+	clock_update();
+	epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	return epoll_fd >= 0;
+}
+
+bool loop_watch(int fd, uint32_t epoll_events, struct watch *watch)
+{
+	struct epoll_event event = { .events = epoll_events, .data.ptr = watch };
+
+	return epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &event) == 0;
+}
+
+void loop_unwatch(int fd)
+{
+	epoll_ctl(epoll_fd, EPOLL_CTL_DEL, fd, NULL);
+}
+
+void loop_quit(void)
+{
+	quitting = true;
+}
+
+static struct task_group *group_of(const struct task *task)
+{
+	return task->group ? task->group : &common_group;
+}
+
+static void enqueue(struct task *task)
+{
+	struct task_group *group = group_of(task);
+
+	if (TAILQ_EMPTY(&group->awake)) {
+		TAILQ_INIT(&group->awake);
+		TAILQ_INSERT_TAIL(&awake_groups, group, link);
+	}
+	task->ticket = ++last_ticket;
+	TAILQ_INSERT_TAIL(&group->awake, task, link);
+}
+
+static void dequeue(struct task *task)
+{
+	struct task_group *group = group_of(task);
+
+	TAILQ_REMOVE(&group->awake, task, link);
+	if (TAILQ_EMPTY(&group->awake))
+		TAILQ_REMOVE(&awake_groups, group, link);
+}
+
+void task_wake(struct task *task)
+{
+	if (task->awake)
+		return;
+	task->awake = true;
+	task->found_nothing = false;
+	task->worked_at = clock_now();
+	enqueue(task);
+}
+
+void task_cancel(struct task *task)
+{
+	if (!task->awake)
+		return;
+	task->awake = false;
+	dequeue(task);
+}
+
+uint64_t loop_last_ticket(void)
+{
+	return last_ticket;
+}
+
+bool loop_has_served(uint64_t ticket)
+{
+	const struct task_group *group;
+
+	TAILQ_FOREACH(group, &awake_groups, link)
+		if (TAILQ_FIRST(&group->awake)->ticket <= ticket)
+			return false;
+	return true;
+}
+
+/*
+ * Watching pays only if the guest has a core to run on meanwhile. So patience
+ * halves whenever it was in vain, and now and then a full wait tests the water.
+ */
+static void lose_patience(struct task *task)
+{
+	if (task->rests++ % RESTS_PER_PROBE == 0)
+		task->patience = MAX_PATIENCE;
+	else
+		task->patience = task->patience / 2 >= MIN_PATIENCE ? task->patience / 2 : 0;
+}
+
+static void take_turn(struct task *task)
+{
+	if (task->run(task)) {
+		if (task->found_nothing)
+			task->patience = MAX_PATIENCE;
+		task->found_nothing = false;
+		task->worked_at = clock_now();
+	} else if (!task->rest) {
+		task_cancel(task);
+	} else if (clock_now() - task->worked_at < task->patience) {
+		task->found_nothing = true;
+	} else if (task->rest(task)) {
+		lose_patience(task);
+		task_cancel(task);
+	}
+}
+
+bool loop_turn(void)
+{
+	struct task_group *group = TAILQ_FIRST(&awake_groups);
+	struct task *task;
+
+	if (!group)
+		return false;
+	TAILQ_REMOVE(&awake_groups, group, link);
+	TAILQ_INSERT_TAIL(&awake_groups, group, link);
+	task = TAILQ_FIRST(&group->awake);
+	dequeue(task);
+	enqueue(task);
+	take_turn(task);
+	return true;
+}
+
+/* One event a call, so that a handler may free any watch. */
+static bool poll_descriptors(uint64_t deadline)
+{
+	uint64_t wait = deadline > clock_now() ? deadline - clock_now() : 0;
+	struct timespec timeout = { (time_t)(wait / SECONDS), (long)(wait % SECONDS) };
+	struct epoll_event event;
+	int events = epoll_pwait2(epoll_fd, &event, 1, deadline == NEVER ? NULL : &timeout, NULL);
+	struct watch *watch;
+
+	clock_update();
+	if (events <= 0)
+		return false;
+	watch = event.data.ptr;
+	watch->ready(watch);
+	return true;
+}
+
+void loop_run(void)
+{
+	uint64_t next_poll = 0;
+
+	while (!quitting) {
+		if (loop_turn()) {
+			if (clock_update() >= next_poll && !poll_descriptors(0))
+				next_poll = clock_now() + POLL_INTERVAL;
+		} else {
+			poll_descriptors(timers_next_deadline());
+			next_poll = clock_now() + POLL_INTERVAL;
+		}
+		timers_run();
+	}
+}

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/*
+ * The data thread. It owns the state of every adapter, so nothing is locked.
+ * Tasks take turns of bounded work; with none awake, the thread sleeps.
+ */
+#ifndef QPRNIC_BASE_LOOP_H
+#define QPRNIC_BASE_LOOP_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/queue.h>
+
+/* Groups take turns, and so do the tasks of each. Having more tasks gains a group no time. */
+struct task_group {
+	TAILQ_HEAD(, task) awake;
+	TAILQ_ENTRY(task_group) link;
+};
+
+struct task {
+	/* One turn. Says whether there was work. */
+	bool (*run)(struct task *task);
+	/* Optional. Stops watching for work, unless some has just come: then it says false. */
+	bool (*rest)(struct task *task);
+	/* Optional. The tasks that have none form a group of their own. */
+	struct task_group *group;
+
+	TAILQ_ENTRY(task) link;
+	uint64_t ticket; /* drawn whenever it joins the queue */
+	bool awake;
+	bool found_nothing;
+	uint8_t rests;
+	uint32_t patience; /* nanoseconds without work before it rests */
+	uint64_t worked_at;
+};
+
+struct watch {
+	void (*ready)(struct watch *watch);
+};
+
+/* These two return false and leave the cause in errno. */
+bool loop_init(void);
+bool loop_watch(int fd, uint32_t epoll_events, struct watch *watch);
+void loop_unwatch(int fd);
+
+void loop_run(void);
+void loop_quit(void);
+/* Gives the next task its turn. False if none is awake. */
+bool loop_turn(void);
+
+uint64_t loop_last_ticket(void);
+/* Whether every task that was waiting when that ticket was the last has had a turn since. */
+bool loop_has_served(uint64_t ticket);
+
+void task_wake(struct task *task);
+void task_cancel(struct task *task);
+
+#endif

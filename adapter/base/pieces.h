@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* A packet's payload: pieces of guest memory, valid only while the packet is delivered. */
+#ifndef QPRNIC_BASE_PIECES_H
+#define QPRNIC_BASE_PIECES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Enough for the longest DDP segment, of 64 KiB, in 16 SGEs that each straddle pages. */
+enum {
+	MAX_PIECES = 48
+};
+
+struct piece {
+	uint8_t *data;
+	size_t length;
+};
+
+struct pieces {
+	size_t length;
+	unsigned int count;
+	struct piece piece[MAX_PIECES];
+};
+
+static inline void pieces_clear(struct pieces *pieces)
+{
+	pieces->length = 0;
+	pieces->count = 0;
+}
+
+/* Joins the piece to the last if they touch. Fails if there is no room. */
+bool pieces_add(struct pieces *pieces, void *data, size_t length);
+
+/* Both have the same length. The last byte is written last, since programs poll on it. */
+void pieces_copy(const struct pieces *to, const struct pieces *from);
+
+void pieces_gather(void *to, const struct pieces *from);
+
+#endif

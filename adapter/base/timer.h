@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* One-shot timers of the data thread. Starting one needs no memory, so it cannot fail. */
+#ifndef QPRNIC_BASE_TIMER_H
+#define QPRNIC_BASE_TIMER_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define MICROSECONDS UINT64_C(1000)
+#define MILLISECONDS (1000 * MICROSECONDS)
+#define SECONDS (1000 * MILLISECONDS)
+#define NEVER UINT64_MAX
+
+struct timer {
+	void (*expired)(struct timer *timer);
+	uint64_t deadline;
+	bool pending;
+	/* A pairing heap. @before is the previous sibling, or the parent of a first child. */
+	struct timer *child;
+	struct timer *next;
+	struct timer *before;
+};
+
+/* Monotonic nanoseconds, as of the start of this turn of the loop. */
+uint64_t clock_now(void);
+uint64_t clock_update(void);
+
+/* A timer that is pending gets the new delay. */
+void timer_start(struct timer *timer, uint64_t delay);
+void timer_cancel(struct timer *timer);
+
+uint64_t timers_next_deadline(void);
+void timers_run(void);
+
+#endif

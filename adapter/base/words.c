@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "base/words.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define BLANKS " \t\r"
+
+bool complain(struct complaint *complaint, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(complaint->text, sizeof(complaint->text), format, arguments);
+	va_end(arguments);
+	return false;
+}
+
+char *words_next(struct words *words)
+{
+	return strtok_r(words->rest, BLANKS, &words->rest);
+}
+
+bool words_expect_end(struct words *words)
+{
+	const char *word = words_next(words);
+
+	return !word || complain(words->complaint, "unexpected word '%.40s'", word);
+}
+
+bool words_setting(struct words *words, char *word, const char **key, char **value)
+{
+	*value = word + strspn(word, "-");
+	*key = strsep(value, "=");
+	if (!*value)
+		*value = words_next(words);
+	if (*value && **value)
+		return true;
+	return complain(words->complaint, "'%.40s' needs a value, as in %.40s=VALUE", *key, *key);
+}
+
+bool same_name(const char *typed, const char *name)
+{
+	for (; *typed && *name; typed++, name++)
+		if ((*typed == '_' ? '-' : tolower((unsigned char)*typed)) != (unsigned char)*name)
+			return false;
+	return *typed == *name;
+}
+
+bool read_name(struct complaint *complaint, const char *what, const char *text,
+	       const struct named *table, uint32_t *value)
+{
+	for (const struct named *entry = table; entry->name; entry++) {
+		if (same_name(text, entry->name)) {
+			*value = entry->value;
+			return true;
+		}
+	}
+	complain(complaint, "there is no %s '%.40s'; use one of", what, text);
+	for (const struct named *entry = table; entry->name; entry++) {
+		size_t used = strlen(complaint->text);
+
+		snprintf(complaint->text + used, sizeof(complaint->text) - used, "%s %s",
+			 entry == table ? "" : ",", entry->name);
+	}
+	return false;
+}
+
+bool read_number(struct complaint *complaint, const char *what, const char *text, uint64_t least,
+		 uint64_t most, uint64_t *value)
+{
+	char *end;
+
+	if (text[0] == '0' && isdigit((unsigned char)text[1]))
+		return complain(complaint,
+				"%s '%.40s' is ambiguous; drop the leading zeros, or start with 0x",
+				what, text);
+	errno = 0;
+	*value = strtoull(text, &end, 0);
+	if (isdigit((unsigned char)text[0]) && !*end && !errno && *value >= least && *value <= most)
+		return true;
+	return complain(complaint,
+			"%s must be a whole number from %" PRIu64 " to %" PRIu64 ", not '%.40s'",
+			what, least, most, text);
+}

@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* Reads a line that a person typed, word by word. Pure: it touches nothing but its arguments. */
+#ifndef QPRNIC_BASE_WORDS_H
+#define QPRNIC_BASE_WORDS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct complaint {
+	char text[512];
+};
+
+struct words {
+	char *rest;
+	struct complaint *complaint;
+};
+
+/* A table of these ends with a NULL name. */
+struct named {
+	const char *name;
+	uint32_t value;
+};
+
+/* Always false, so that a caller can return it. */
+bool complain(struct complaint *complaint, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+
+/* NULL at the end. */
+char *words_next(struct words *words);
+bool words_expect_end(struct words *words);
+/* Finds the value of a setting given as "key=value", "key value", or either after dashes. */
+bool words_setting(struct words *words, char *word, const char **key, char **value);
+
+/* Ignores case, and takes '_' for '-'. */
+bool same_name(const char *typed, const char *name);
+
+/* Each of these complains by name of @what if it fails. */
+bool read_name(struct complaint *complaint, const char *what, const char *text,
+	       const struct named *table, uint32_t *value);
+bool read_number(struct complaint *complaint, const char *what, const char *text, uint64_t least,
+		 uint64_t most, uint64_t *value);
+
+#endif

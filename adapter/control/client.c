@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "control/client.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "base/util.h"
+#include "control/orders.h"
+
+/* For a request to come, and for a reader to take any more of an answer that is complete. */
+#define PATIENCE (30 * SECONDS)
+
+void client_close(struct client *client)
+{
+	if (!client->connected)
+		return;
+	capture_stop(&client->capture);
+	while (client->output.used && backlog_send(&client->output, client->fd) > 0)
+		;
+	backlog_free(&client->output);
+	timer_cancel(&client->patience);
+	task_cancel(&client->task);
+	close(client->fd);
+	client->connected = false;
+}
+
+static bool queue_answer(struct client *client, json_object *answer, size_t spare)
+{
+	size_t length;
+	const char *text =
+		json_object_to_json_string_length(answer, JSON_C_TO_STRING_PLAIN, &length);
+	bool queued = text && backlog_init(&client->output, length + 1 + spare);
+
+	if (queued) {
+		backlog_add(&client->output, text, length);
+		backlog_add(&client->output, "\n", 1);
+	}
+	json_object_put(answer);
+	return queued;
+}
+
+static bool start_capture(struct client *client, struct ports ports, struct capture_limits limits)
+{
+	if (!queue_answer(client, report_list(ports), CAPTURE_BACKLOG))
+		return false;
+	capture_start(&client->capture, port_on_switch(ports.first), limits, &client->output,
+		      &client->task);
+	return true;
+}
+
+static json_object *carry_out(const struct request *request, struct ports ports)
+{
+	switch (request->verb) {
+	case REQUEST_STATS:
+		return report_stats(ports);
+	case REQUEST_FAULT_ADD:
+		return order_fault(request, ports);
+	case REQUEST_FAULT_LIST:
+		return report_faults(ports, ALL_FAULTS);
+	case REQUEST_FAULT_CLEAR:
+		return order_clearing(request, ports);
+	default:
+		return report_list(ports);
+	}
+}
+
+static bool answer(struct client *client, size_t length)
+{
+	struct ports ports = client->ports;
+	struct complaint complaint;
+	struct request request;
+
+	if (!request_parse(&request, client->line, length, &complaint))
+		return queue_answer(client, report_refusal(&complaint, true), 0);
+	if (!ports_select(&ports, request.port, &complaint))
+		return queue_answer(client, report_refusal(&complaint, false), 0);
+	if (request.verb == REQUEST_CAPTURE)
+		return start_capture(client, ports, request.capture);
+	return queue_answer(client, carry_out(&request, ports), 0);
+}
+
+enum progress {
+	WAITING,
+	ADVANCED,
+	FINISHED
+};
+
+static enum progress read_request(struct client *client)
+{
+	ssize_t got = read(client->fd, client->line + client->line_length,
+			   sizeof(client->line) - client->line_length);
+	const char *newline;
+	size_t length;
+
+	if (got <= 0)
+		return got < 0 && errno == EAGAIN ? WAITING : FINISHED;
+	client->line_length += got;
+	newline = memchr(client->line, '\n', client->line_length);
+	if (!newline && client->line_length < sizeof(client->line))
+		return ADVANCED;
+	length = newline ? (size_t)(newline - client->line) : client->line_length;
+	if (!answer(client, length))
+		return FINISHED;
+	if (client->line_length > length + 1)
+		capture_stop(&client->capture);
+	return ADVANCED;
+}
+
+static bool capture_is_over(const struct client *client)
+{
+	char ignored[MAX_REQUEST];
+
+	return !client->capture.limits.count || read(client->fd, ignored, sizeof(ignored)) >= 0 ||
+	       errno != EAGAIN;
+}
+
+static enum progress write_answer(struct client *client)
+{
+	struct capture *capture = &client->capture;
+
+	if (capture->running && capture_is_over(client)) {
+		capture_stop(capture);
+		timer_start(&client->patience, PATIENCE);
+	}
+	if (!client->output.used)
+		return capture->running ? WAITING : FINISHED;
+	if (backlog_send(&client->output, client->fd) < 0)
+		return errno == EAGAIN ? WAITING : FINISHED;
+	timer_start(&client->patience, PATIENCE);
+	return ADVANCED;
+}
+
+static bool serve(struct task *task)
+{
+	struct client *client = container_of(task, struct client, task);
+	enum progress progress = client->output.bytes ? write_answer(client) : read_request(client);
+
+	if (progress == FINISHED)
+		client_close(client);
+	return progress == ADVANCED;
+}
+
+static void socket_ready(struct watch *watch)
+{
+	task_wake(&container_of(watch, struct client, watch)->task);
+}
+
+static void patience_ended(struct timer *timer)
+{
+	struct client *client = container_of(timer, struct client, patience);
+
+	if (!client->capture.running)
+		client_close(client);
+}
+
+void client_open(struct client *client, int fd, struct ports ports)
+{
+	*client = (struct client){
+		.connected = true,
+		.fd = fd,
+		.ports = ports,
+		.watch.ready = socket_ready,
+		.task.run = serve,
+		.patience.expired = patience_ended,
+	};
+	timer_start(&client->patience, PATIENCE);
+	if (!loop_watch(fd, EPOLLIN | EPOLLOUT | EPOLLET, &client->watch))
+		client_close(client);
+}

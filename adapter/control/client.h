@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* One connection to the control socket: a request, its answer, and perhaps a capture. */
+#ifndef QPRNIC_CONTROL_CLIENT_H
+#define QPRNIC_CONTROL_CLIENT_H
+
+#include "base/timer.h"
+#include "control/capture.h"
+#include "control/ports.h"
+
+struct client {
+	bool connected;
+	int fd;
+	struct ports ports;
+	struct watch watch;
+	struct task task;
+	struct timer patience;
+
+	char line[MAX_REQUEST];
+	size_t line_length;
+	struct backlog output; /* it has memory once the request is answered */
+	struct capture capture;
+};
+
+/* Takes over the descriptor, which must not block. */
+void client_open(struct client *client, int fd, struct ports ports);
+void client_close(struct client *client);
+
+#endif

@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "control/ports.h"
+
+#include <stdio.h>
+
+static bool is_called(const struct port *port, const char *wanted)
+{
+	char number[sizeof("4294967295")];
+
+	snprintf(number, sizeof(number), "%u", port->number);
+	return strcmp(number, wanted) == 0 || (port->name && strcmp(port->name, wanted) == 0);
+}
+
+bool ports_select(struct ports *ports, const char *wanted, struct complaint *complaint)
+{
+	struct port *port;
+
+	if (!wanted)
+		return true;
+	ports_for_each(*ports, port) {
+		if (is_called(port, wanted)) {
+			*ports = (struct ports){ port, 1 };
+			return true;
+		}
+	}
+	return complain(complaint, "there is no port '%.40s'; 'list' shows their numbers and names",
+			wanted);
+}

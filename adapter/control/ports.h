@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* The switch's ports, as an operator names them. */
+#ifndef QPRNIC_CONTROL_PORTS_H
+#define QPRNIC_CONTROL_PORTS_H
+
+#include "faults/faults.h"
+#include "switch/tap.h"
+
+/* An adapter or a tap. */
+struct port {
+	unsigned int number; /* from 1 */
+	const char *name;    /* optional */
+	struct function *function;
+	struct faults *faults;
+	struct tap *tap;
+};
+
+struct ports {
+	struct port *first;
+	unsigned int count;
+};
+
+#define ports_for_each(ports, port) \
+	for ((port) = (ports).first; (port) < (ports).first + (ports).count; (port)++)
+
+static inline struct switch_port *port_on_switch(const struct port *port)
+{
+	return port->tap ? &port->tap->port : &port->function->nic.port;
+}
+
+/* Narrows @ports to the one with this number or name. NULL keeps them all. */
+bool ports_select(struct ports *ports, const char *wanted, struct complaint *complaint);
+
+#endif

@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "control/report.h"
+
+#include <stdio.h>
+
+static void put_text(json_object *object, const char *key, const char *text)
+{
+	json_object_object_add(object, key, text ? json_object_new_string(text) : NULL);
+}
+
+static void put_number(json_object *object, const char *key, uint64_t number)
+{
+	json_object_object_add(object, key, json_object_new_uint64(number));
+}
+
+static json_object *put(json_object *object, const char *key, json_object *value)
+{
+	json_object_object_add(object, key, value);
+	return value;
+}
+
+static json_object *add_row(json_object *rows, const struct port *port)
+{
+	json_object *row = json_object_new_object();
+
+	json_object_array_add(rows, row);
+	put_number(row, "port", port->number);
+	put_text(row, "name", port->name);
+	return row;
+}
+
+static json_object *report_ports(struct ports ports,
+				 void (*fill)(json_object *row, const struct port *port))
+{
+	json_object *answer = json_object_new_object();
+	json_object *rows = put(answer, "ports", json_object_new_array());
+	const struct port *port;
+
+	ports_for_each(ports, port)
+		fill(add_row(rows, port), port);
+	return answer;
+}
+
+static const char *state_of(const struct function *function)
+{
+	if (function->vanished)
+		return "vanished";
+	if (function->running)
+		return "running";
+	return function_has_failed(function) ? "failed" : "idle";
+}
+
+static void describe(json_object *row, const struct port *port)
+{
+	const struct switch_port *link = port_on_switch(port);
+	const uint8_t *mac = link->address;
+	char text[sizeof("00:00:00:00:00:00")];
+
+	put_text(row, "kind", port->tap ? "tap" : port->function->nic.personality->name);
+	put_text(row, "link", link->up ? "up" : "down");
+	if (port->tap)
+		return;
+	snprintf(text, sizeof(text), "%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2],
+		 mac[3], mac[4], mac[5]);
+	put_text(row, "state", state_of(port->function));
+	put_text(row, "mac", text);
+	put_number(row, "mtu", port->function->nic.mtu);
+	put_text(row, "socket", port->function->nic.name);
+}
+
+json_object *report_list(struct ports ports)
+{
+	return report_ports(ports, describe);
+}
+
+static void put_opcodes(json_object *row, const char *key, const struct nic *nic,
+			enum qprnic_direction direction)
+{
+	struct qprnic_opcode_count sums[QPRNIC_OPCODES] = {};
+	json_object *opcodes = put(row, key, json_object_new_object());
+
+	for (unsigned int nq = 1; nq <= QPRNIC_MAX_NQS; nq++) {
+		const struct qprnic_opcode_block *block = nic->contexts[nq].opcodes;
+
+		for (unsigned int opcode = 0; block && opcode < QPRNIC_OPCODES; opcode++) {
+			sums[opcode].packets += block->count[direction][opcode].packets;
+			sums[opcode].bytes += block->count[direction][opcode].bytes;
+		}
+	}
+	for (unsigned int opcode = 0; opcode < QPRNIC_OPCODES; opcode++) {
+		char name[sizeof("0x00")];
+		json_object *sum;
+
+		if (!sums[opcode].packets)
+			continue;
+		snprintf(name, sizeof(name), "0x%02x", opcode);
+		sum = put(opcodes, name, json_object_new_object());
+		put_number(sum, "packets", sums[opcode].packets);
+		put_number(sum, "bytes", sums[opcode].bytes);
+	}
+}
+
+/* These live in the guest's memory, so only a running adapter has them. */
+static void count_rdma(json_object *row, const struct nic *nic)
+{
+	const union qprnic_counter_set *set = &nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET];
+
+	put_number(row, "qps", nic->qps.used);
+	put_number(row, "cqs", nic->cqs.used);
+	put_number(row, "srqs", nic->srqs.used);
+	put_number(row, "keys", nic->mrs.used);
+	put_number(row, "eth_rx_dropped", set->eth_rx_dropped);
+	put_number(row, "rx_drops", set->rx_drops);
+	if (nic_is_roce(nic))
+		put_number(row, "rx_icrc_encapsulated", set->rx_icrc_encapsulated);
+	put_opcodes(row, "rx_opcodes", nic, QPRNIC_RX);
+	put_opcodes(row, "tx_opcodes", nic, QPRNIC_TX);
+}
+
+static void count_traffic(json_object *row, const struct port *port)
+{
+	const struct port_traffic *traffic = port_on_switch(port)->traffic;
+	/* What a tap puts into the switch is what qprnicd has received. */
+	const struct port_traffic *rx = &traffic[port->tap ? QPRNIC_TX : QPRNIC_RX];
+	const struct port_traffic *tx = &traffic[port->tap ? QPRNIC_RX : QPRNIC_TX];
+
+	put_number(row, "rx_frames", rx->frames);
+	put_number(row, "rx_frame_bytes", rx->bytes);
+	put_number(row, "tx_frames", tx->frames);
+	put_number(row, "tx_frame_bytes", tx->bytes);
+	if (port->tap) {
+		put_number(row, "rx_bad_length", port->tap->bad_lengths);
+		put_number(row, "tx_refused", port->tap->refused);
+	} else if (port->function->running) {
+		count_rdma(row, &port->function->nic);
+	}
+}
+
+json_object *report_stats(struct ports ports)
+{
+	return report_ports(ports, count_traffic);
+}
+
+static void describe_fault(json_object *row, const struct fault *fault)
+{
+	put_number(row, "id", fault->id);
+	put_text(row, "fault", fault_kind_name(fault->spec.kind));
+	put_text(row, "state", fault_is_over(fault) ? "spent" : "active");
+	put_number(row, "seen", fault->seen);
+	put_number(row, "hits", fault->hits);
+	put_text(row, "settings", fault->spec.text[0] ? fault->spec.text : NULL);
+}
+
+json_object *report_faults(struct ports ports, uint64_t id)
+{
+	json_object *answer = json_object_new_object();
+	json_object *rows = put(answer, "faults", json_object_new_array());
+	const struct fault *fault;
+	const struct port *port;
+
+	ports_for_each(ports, port) {
+		if (!port->faults)
+			continue;
+		TAILQ_FOREACH(fault, &port->faults->all, link)
+			if (id == ALL_FAULTS || id == fault->id)
+				describe_fault(add_row(rows, port), fault);
+	}
+	return answer;
+}
+
+json_object *report_refusal(const struct complaint *complaint, bool usage)
+{
+	json_object *answer = json_object_new_object();
+
+	put_text(answer, "error", complaint->text);
+	if (usage)
+		put(answer, "usage", json_object_new_boolean(true));
+	return answer;
+}

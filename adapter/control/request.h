@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* The requests of the control socket. */
+#ifndef QPRNIC_CONTROL_REQUEST_H
+#define QPRNIC_CONTROL_REQUEST_H
+
+#include "control/protocol.h"
+#include "faults/spec.h"
+
+enum request_verb {
+	REQUEST_LIST,
+	REQUEST_STATS,
+	REQUEST_CAPTURE,
+	REQUEST_FAULT_ADD,
+	REQUEST_FAULT_LIST,
+	REQUEST_FAULT_CLEAR,
+};
+
+struct capture_limits {
+	uint64_t count;
+	uint64_t snaplen;
+};
+
+struct request {
+	enum request_verb verb;
+	const char *port; /* NULL for all */
+	struct capture_limits capture;
+	struct fault_spec fault;
+	uint64_t fault_id;	/* to clear; zero for all */
+	char line[MAX_REQUEST]; /* what the pointers above point into */
+};
+
+/* Takes any bytes, without the newline, and touches nothing but its arguments. */
+bool request_parse(struct request *request, const char *bytes, size_t length,
+		   struct complaint *complaint);
+
+#endif

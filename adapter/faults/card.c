@@ -1,0 +1,235 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "faults/card.h"
+
+#include <inttypes.h>
+
+#include "base/util.h"
+#include "queues/qp.h"
+
+/* An occasion, as far as settings can pick it. */
+struct subject {
+	uint32_t qpn;
+	uint32_t opcode;
+	uint32_t vector;
+};
+
+static struct faults *faults_of(const struct nic *nic)
+{
+	return container_of(nic->hooks, struct faults, hooks);
+}
+
+static bool picks(const struct fault *fault, struct subject subject)
+{
+	const struct fault_spec *spec = &fault->spec;
+	bool opcode = spec->occasion == ON_COMMAND ? spec->opcode == subject.opcode :
+						     qprnic_opcode_in(subject.opcode, spec->opcode);
+
+	/* The kernel's management QP would take what was meant for a program. */
+	if (subject.qpn == QPRNIC_GSI_QPN && spec->occasion != ON_COMMAND &&
+	    spec->qp != subject.qpn)
+		return false;
+	return !fault_excludes(fault, SET_QP, spec->qp == subject.qpn) &&
+	       !fault_excludes(fault, SET_OPCODE, opcode) &&
+	       !fault_excludes(fault, SET_VECTOR, spec->vector == subject.vector);
+}
+
+/* Every fault of the kind counts the occasion. Returns the first that strikes, or NULL. */
+static struct fault *striker(const struct nic *nic, enum fault_kind kind, struct subject subject)
+{
+	struct faults *faults = faults_of(nic);
+	struct fault *fault, *first = NULL;
+
+	TAILQ_FOREACH(fault, &faults->all, link)
+		if (fault->spec.kind == kind && picks(fault, subject) && fault_strikes(fault) &&
+		    !first)
+			first = fault;
+	return first;
+}
+
+static void apply_holds(struct faults *faults, enum fault_kind kind)
+{
+	const struct fault *fault;
+	bool held = false;
+
+	TAILQ_FOREACH(fault, &faults->all, link)
+		held |= fault->spec.kind == kind && fault->holding;
+	if (kind == FAULT_LINK_DOWN)
+		function_cut_link(faults->function, held);
+	else if (kind == FAULT_VANISH)
+		function_set_vanished(faults->function, held);
+	else if (!held)
+		commands_resume(&faults->function->commands);
+}
+
+void card_let_go(struct fault *fault)
+{
+	if (!fault->holding)
+		return;
+	fault->holding = false;
+	timer_cancel(&fault->hold_timer);
+	apply_holds(fault->set, fault->spec.kind);
+}
+
+static void hold_ended(struct timer *timer)
+{
+	card_let_go(container_of(timer, struct fault, hold_timer));
+}
+
+static void hold(struct fault *fault)
+{
+	fault->holding = true;
+	fault->hold_timer.expired = hold_ended;
+	if (fault->spec.time != NEVER)
+		timer_start(&fault->hold_timer, fault->spec.time);
+	apply_holds(fault->set, fault->spec.kind);
+}
+
+static void overrun(struct qp *qp)
+{
+	cq_overrun(qp->send_cq, qp->counters);
+	qp_mark_broken(qp);
+}
+
+/* This is in the middle of the QP's turn, so whatever stops the QP or the card comes after it. */
+static enum qprnic_wc_status strike_work_request(struct fault *fault, struct qp *qp)
+{
+	switch (fault->spec.kind) {
+	case FAULT_FAIL_WR:
+		return fault->spec.status;
+	case FAULT_QP_ERROR:
+		/* A failed request ends an RC QP, but only the send queue of any other. */
+		if (qp->type == QPRNIC_QP_RC)
+			event_raise(&qp->events, QPRNIC_EVENT_QP_FATAL);
+		else
+			qp_mark_broken(qp);
+		return QPRNIC_WC_FLUSHED;
+	case FAULT_CQ_OVERRUN:
+		overrun(qp);
+		break;
+	case FAULT_FATAL:
+		function_fail(fault->set->function);
+		break;
+	default:
+		hold(fault);
+	}
+	return QPRNIC_WC_SUCCESS;
+}
+
+static enum qprnic_wc_status fail_work_request(struct qp *qp, uint8_t opcode)
+{
+	struct subject subject = { .qpn = qp->number, .opcode = opcode };
+	enum qprnic_wc_status status = QPRNIC_WC_SUCCESS;
+	struct faults *faults = faults_of(qp->nic);
+	struct fault *fault;
+
+	TAILQ_FOREACH(fault, &faults->all, link) {
+		if (fault->spec.occasion == ON_WORK_REQUEST && picks(fault, subject) &&
+		    fault_strikes(fault))
+			status = strike_work_request(fault, qp) ?: status;
+	}
+	return status;
+}
+
+static bool withhold_receive(struct qp *qp)
+{
+	return striker(qp->nic, FAULT_RNR, (struct subject){ .qpn = qp->number });
+}
+
+static bool refuse_connection(struct nic *nic)
+{
+	return striker(nic, FAULT_REFUSE_CONNECTION, (struct subject){});
+}
+
+static uint64_t stall_connection(struct nic *nic)
+{
+	const struct fault *fault = striker(nic, FAULT_STALL_CONNECTION, (struct subject){});
+
+	return fault ? fault->spec.time : 0;
+}
+
+static struct subject subject_of(const struct qprnic_cmd *cmd)
+{
+	struct subject subject = { .opcode = cmd->opcode };
+
+	if ((cmd->opcode >= QPRNIC_CMD_CREATE_QP && cmd->opcode <= QPRNIC_CMD_QUERY_QP) ||
+	    cmd->opcode == QPRNIC_CMD_JOIN_GROUP || cmd->opcode == QPRNIC_CMD_LEAVE_GROUP)
+		subject.qpn = cmd->id;
+	else if (cmd->opcode == QPRNIC_CMD_CONNECT || cmd->opcode == QPRNIC_CMD_ACCEPT)
+		subject.qpn = cmd->connect.qpn;
+	return subject;
+}
+
+static enum qprnic_cmd_status fail_command(struct nic *nic, const struct qprnic_cmd *cmd)
+{
+	const struct fault *fault = striker(nic, FAULT_FAIL_COMMAND, subject_of(cmd));
+
+	return fault ? fault->spec.status : QPRNIC_CMD_OK;
+}
+
+static bool stall_command(struct nic *nic, const struct qprnic_cmd *cmd)
+{
+	struct faults *faults = faults_of(nic);
+	struct fault *fault;
+
+	/* A reset has ended any earlier stall, or we would not be asked. */
+	TAILQ_FOREACH(fault, &faults->all, link)
+		if (fault->spec.kind == FAULT_STALL_COMMAND)
+			card_let_go(fault);
+	fault = striker(nic, FAULT_STALL_COMMAND, subject_of(cmd));
+	if (fault)
+		hold(fault);
+	return fault;
+}
+
+static bool lose_interrupt(struct nic *nic, unsigned int vector)
+{
+	return striker(nic, FAULT_LOSE_INTERRUPT, (struct subject){ .vector = vector });
+}
+
+const struct nic_hooks card_hooks = {
+	.fail_work_request = fail_work_request,
+	.withhold_receive = withhold_receive,
+	.refuse_connection = refuse_connection,
+	.stall_connection = stall_connection,
+	.fail_command = fail_command,
+	.stall_command = stall_command,
+	.lose_interrupt = lose_interrupt,
+};
+
+static bool strike_qps(struct fault *fault, struct complaint *complaint)
+{
+	struct qp *qp;
+
+	table_for_each(&fault->set->function->nic.qps, qp) {
+		if (qp->state == QPRNIC_QP_RESET || qp->state == QPRNIC_QP_ERROR ||
+		    !picks(fault, (struct subject){ .qpn = qp->number }))
+			continue;
+		if (fault->spec.kind == FAULT_CQ_OVERRUN)
+			overrun(qp);
+		else
+			qp_mark_broken(qp);
+		fault->seen++;
+	}
+	if (fault->seen)
+		return true;
+	if (fault->spec.given & SET_QP)
+		return complain(complaint, "the adapter has no working QP %" PRIu64,
+				fault->spec.qp);
+	return complain(complaint, "the adapter has no working QP; nth=1 waits for one");
+}
+
+bool card_strike_now(struct fault *fault, struct complaint *complaint)
+{
+	struct function *function = fault->set->function;
+
+	if (fault->spec.kind == FAULT_QP_ERROR || fault->spec.kind == FAULT_CQ_OVERRUN)
+		return strike_qps(fault, complaint);
+	if (fault->spec.kind != FAULT_FATAL)
+		hold(fault);
+	else if (function->running)
+		function_fail(function);
+	else
+		return complain(complaint, "the adapter is not running, so it cannot fail");
+	fault->seen = 1;
+	return true;
+}

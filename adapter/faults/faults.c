@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "faults/faults.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "faults/card.h"
+#include "faults/packets.h"
+
+static uint64_t last_id;
+
+void faults_init(struct faults *faults, struct function *function)
+{
+	*faults = (struct faults){
+		.function = function,
+		.hooks = card_hooks,
+		.filter.intercept = packets_intercept,
+	};
+	TAILQ_INIT(&faults->all);
+	held_init(&faults->held, &function->nic.port);
+}
+
+struct fault *faults_find(struct faults *faults, uint64_t id)
+{
+	struct fault *fault;
+
+	TAILQ_FOREACH(fault, &faults->all, link)
+		if (fault->id == id)
+			break;
+	return fault;
+}
+
+void fault_clear(struct fault *fault)
+{
+	struct faults *faults = fault->set;
+
+	card_let_go(fault);
+	TAILQ_REMOVE(&faults->all, fault, link);
+	faults->count--;
+	free(fault);
+	faults_attach(faults);
+}
+
+static void clear_some(struct faults *faults, bool (*wanted)(const struct fault *), size_t most)
+{
+	struct fault *fault = TAILQ_FIRST(&faults->all);
+
+	while (fault && most) {
+		struct fault *next = TAILQ_NEXT(fault, link);
+
+		if (!wanted || wanted(fault)) {
+			fault_clear(fault);
+			most--;
+		}
+		fault = next;
+	}
+}
+
+void faults_clear(struct faults *faults)
+{
+	clear_some(faults, NULL, MAX_FAULTS);
+}
+
+static bool cuts_link(const struct fault *fault)
+{
+	return fault->spec.kind == FAULT_LINK_DOWN;
+}
+
+/* The seed is shown with the settings, so that the same run can be asked for again. */
+static void seed(struct fault *fault)
+{
+	struct fault_spec *spec = &fault->spec;
+	char text[sizeof("4294967295")];
+
+	if (!(spec->given & SET_SEED) &&
+	    ((spec->given & SET_PROBABILITY) || spec->kind == FAULT_CORRUPT)) {
+		spec->seed = arc4random();
+		snprintf(text, sizeof(text), "%" PRIu32, (uint32_t)spec->seed);
+		fault_spec_note(spec, "seed", text);
+	}
+	fault->random = spec->seed;
+}
+
+static bool can_take(struct faults *faults, const struct fault_spec *spec,
+		     struct complaint *complaint)
+{
+	if (spec->occasion == ON_PACKET && (spec->given & SET_OPCODE) &&
+	    !nic_is_roce(&faults->function->nic))
+		return complain(complaint, "iWARP's frames are pieces of a TCP stream and have no "
+					   "opcode; pick them by qp or direction");
+	if (faults->count == MAX_FAULTS)
+		clear_some(faults, fault_is_over, 1);
+	return faults->count < MAX_FAULTS ||
+	       complain(complaint, "an adapter has at most %d faults; clear some", MAX_FAULTS);
+}
+
+bool faults_add(struct faults *faults, const struct fault_spec *spec, struct fault **added,
+		struct complaint *complaint)
+{
+	struct fault *fault;
+
+	*added = NULL;
+	if (spec->kind == FAULT_LINK_UP) {
+		clear_some(faults, cuts_link, MAX_FAULTS);
+		return true;
+	}
+	if (!can_take(faults, spec, complaint))
+		return false;
+	fault = malloc(sizeof(*fault));
+	if (!fault)
+		return complain(complaint, "qprnicd is out of memory");
+	*fault = (struct fault){ .set = faults, .spec = *spec };
+	seed(fault);
+	TAILQ_INSERT_TAIL(&faults->all, fault, link);
+	faults->count++;
+
+	if (fault_spec_is_immediate(spec)) {
+		if (!card_strike_now(fault, complaint)) {
+			fault_clear(fault);
+			return false;
+		}
+		fault->hits = fault->seen;
+		fault->spec.count = fault->hits;
+	}
+	fault->id = ++last_id;
+	faults_attach(faults);
+	*added = fault;
+	return true;
+}

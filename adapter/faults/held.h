@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* Copies of frames that pass a port late. */
+#ifndef QPRNIC_FAULTS_HELD_H
+#define QPRNIC_FAULTS_HELD_H
+
+#include "base/timer.h"
+#include "switch/switch.h"
+
+enum {
+	MAX_HELD_FRAMES = 8192
+};
+
+struct held_frames {
+	struct switch_port *port;
+	TAILQ_HEAD(held_queue, held_frame) by_deadline;
+	struct held_frame *overtakable[PASSAGE_LOOP + 1];
+	struct timer timer;
+	uint32_t count;
+};
+
+void held_init(struct held_frames *held, struct switch_port *port);
+
+/*
+ * Passes the frame after @delay, and behind it any that was waiting to be overtaken. With
+ * @patience, it waits up to that much longer to be overtaken itself.
+ * False if it had to be dropped, for want of room.
+ */
+bool held_pass(struct held_frames *held, enum passage passage, const struct frame *frame,
+	       uint64_t delay, uint64_t patience);
+
+#endif

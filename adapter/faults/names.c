@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "faults/names.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <strings.h>
+
+#include "qprnic_cmd.h"
+
+static const struct named packets[] = {
+	{ "send", PACKETS_SEND },
+	{ "write", PACKETS_WRITE },
+	{ "read", PACKETS_READ },
+	{ "read-response", PACKETS_READ_RESPONSE },
+	{ "atomic", PACKETS_ATOMIC },
+	{ "ack", PACKETS_ACK },
+	{},
+};
+
+static const struct named work_requests[] = {
+	{ "send", 1 << QPRNIC_WQE_SEND | 1 << QPRNIC_WQE_SEND_IMM | 1 << QPRNIC_WQE_SEND_INV },
+	{ "write", 1 << QPRNIC_WQE_WRITE | 1 << QPRNIC_WQE_WRITE_IMM },
+	{ "read", QPRNIC_WQES_READ },
+	{ "atomic", QPRNIC_WQES_ATOMIC | 1 << QPRNIC_WQE_ATOMIC_WRITE },
+	{ "flush", 1 << QPRNIC_WQE_FLUSH },
+	{ "reg-mr", 1 << QPRNIC_WQE_FAST_REG },
+	{ "local-inv", 1 << QPRNIC_WQE_LOCAL_INV },
+	{ "bind-mw", 1 << QPRNIC_WQE_BIND },
+	{},
+};
+
+static const struct named commands[] = {
+	{ "create-eq", QPRNIC_CMD_CREATE_EQ },
+	{ "create-nq", QPRNIC_CMD_CREATE_NQ },
+	{ "start-eth", QPRNIC_CMD_START_ETH },
+	{ "stop-eth", QPRNIC_CMD_STOP_ETH },
+	{ "create-cq", QPRNIC_CMD_CREATE_CQ },
+	{ "destroy-cq", QPRNIC_CMD_DESTROY_CQ },
+	{ "resize-cq", QPRNIC_CMD_RESIZE_CQ },
+	{ "create-srq", QPRNIC_CMD_CREATE_SRQ },
+	{ "destroy-srq", QPRNIC_CMD_DESTROY_SRQ },
+	{ "arm-srq", QPRNIC_CMD_ARM_SRQ },
+	{ "query-srq", QPRNIC_CMD_QUERY_SRQ },
+	{ "create-qp", QPRNIC_CMD_CREATE_QP },
+	{ "destroy-qp", QPRNIC_CMD_DESTROY_QP },
+	{ "modify-qp", QPRNIC_CMD_MODIFY_QP },
+	{ "query-qp", QPRNIC_CMD_QUERY_QP },
+	{ "create-mr", QPRNIC_CMD_CREATE_MR },
+	{ "destroy-mr", QPRNIC_CMD_DESTROY_MR },
+	{ "modify-mr", QPRNIC_CMD_MODIFY_MR },
+	{ "create-listener", QPRNIC_CMD_CREATE_LISTENER },
+	{ "destroy-listener", QPRNIC_CMD_DESTROY_LISTENER },
+	{ "connect", QPRNIC_CMD_CONNECT },
+	{ "accept", QPRNIC_CMD_ACCEPT },
+	{ "reject", QPRNIC_CMD_REJECT },
+	{ "release-connection", QPRNIC_CMD_RELEASE_CONNECTION },
+	{ "add-gid", QPRNIC_CMD_ADD_GID },
+	{ "delete-gid", QPRNIC_CMD_DELETE_GID },
+	{ "join-group", QPRNIC_CMD_JOIN_GROUP },
+	{ "leave-group", QPRNIC_CMD_LEAVE_GROUP },
+	{},
+};
+
+/* libibverbs' names, and its numbers too. */
+static const struct named completion_statuses[] = {
+	{ "loc-len-err", QPRNIC_WC_LOCAL_LENGTH },
+	{ "loc-qp-op-err", QPRNIC_WC_LOCAL_OPERATION },
+	{ "loc-prot-err", QPRNIC_WC_LOCAL_PROTECTION },
+	{ "wr-flush-err", QPRNIC_WC_FLUSHED },
+	{ "mw-bind-err", QPRNIC_WC_MEMORY_MANAGEMENT },
+	{ "bad-resp-err", QPRNIC_WC_BAD_RESPONSE },
+	{ "rem-inv-req-err", QPRNIC_WC_REMOTE_INVALID },
+	{ "rem-access-err", QPRNIC_WC_REMOTE_ACCESS },
+	{ "rem-op-err", QPRNIC_WC_REMOTE_OPERATION },
+	{ "retry-exc-err", QPRNIC_WC_RETRY_EXCEEDED },
+	{ "rnr-retry-exc-err", QPRNIC_WC_RNR_EXCEEDED },
+	{},
+};
+
+static const struct named command_statuses[] = {
+	{ "no-resources", QPRNIC_CMD_NO_RESOURCES },
+	{ "unsupported", QPRNIC_CMD_UNSUPPORTED },
+	{ "bad-parameter", QPRNIC_CMD_BAD_PARAMETER },
+	{ "bad-memory", QPRNIC_CMD_BAD_MEMORY },
+	{ "bad-state", QPRNIC_CMD_BAD_STATE },
+	{ "not-found", QPRNIC_CMD_NOT_FOUND },
+	{ "exists", QPRNIC_CMD_EXISTS },
+	{ "in-use", QPRNIC_CMD_IN_USE },
+	{ "address-in-use", QPRNIC_CMD_ADDRESS_IN_USE },
+	{ "peer-gone", QPRNIC_CMD_PEER_GONE },
+	{},
+};
+
+bool read_opcode(struct complaint *complaint, enum occasion occasion, const char *text,
+		 uint32_t *opcode)
+{
+	uint64_t number;
+
+	if (occasion != ON_PACKET)
+		return read_name(complaint, "opcode", text,
+				 occasion == ON_COMMAND ? commands : work_requests, opcode);
+	if (!isdigit((unsigned char)*text))
+		return read_name(complaint, "opcode", text, packets, opcode);
+	/* opcode_stats prints them in hexadecimal with no 0x, and Wireshark in decimal. */
+	if (strncasecmp(text, "0x", 2) != 0)
+		return complain(complaint, "opcode '%s' is ambiguous; write it like 0x0a", text);
+	if (!read_number(complaint, "opcode", text, 0, UINT8_MAX, &number))
+		return false;
+	*opcode = number;
+	return true;
+}
+
+static const char *without_prefix(const char *text, const char *prefix)
+{
+	return strncasecmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : text;
+}
+
+bool read_status(struct complaint *complaint, enum occasion occasion, const char *text,
+		 uint32_t *status)
+{
+	if (occasion == ON_COMMAND)
+		return read_name(complaint, "status", text, command_statuses, status);
+	for (const struct named *entry = completion_statuses; entry->name; entry++) {
+		char number[sizeof("4294967295")];
+
+		snprintf(number, sizeof(number), "%u", entry->value);
+		if (strcmp(text, number) == 0)
+			text = entry->name;
+	}
+	text = without_prefix(without_prefix(text, "IBV_WC_"), "IB_WC_");
+	return read_name(complaint, "status", text, completion_statuses, status);
+}

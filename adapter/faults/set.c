@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "faults/set.h"
+
+/* SplitMix64, whose streams differ at once even for seeds that are neighbours. */
+uint64_t fault_random(struct fault *fault)
+{
+	uint64_t mixed = fault->random += 0x9e3779b97f4a7c15;
+
+	mixed = (mixed ^ mixed >> 30) * 0xbf58476d1ce4e5b9;
+	mixed = (mixed ^ mixed >> 27) * 0x94d049bb133111eb;
+	return mixed ^ mixed >> 31;
+}
+
+static bool is_lucky(struct fault *fault)
+{
+	return (double)(fault_random(fault) >> 11) * 0x1p-53 < fault->spec.probability;
+}
+
+bool fault_strikes(struct fault *fault)
+{
+	if (fault_is_spent(fault) || ++fault->seen < fault->spec.nth ||
+	    ((fault->spec.given & SET_PROBABILITY) && !is_lucky(fault)))
+		return false;
+	fault->hits++;
+	if (fault_is_spent(fault))
+		faults_attach(fault->set);
+	return true;
+}
+
+static bool needs_filter(const struct fault *fault)
+{
+	const struct held_frames *held = &fault->set->held;
+
+	/* RoCE's connections are made by the guests, so only their frames can be got at. */
+	if (fault->spec.occasion == ON_CONNECTION)
+		return nic_is_roce(&fault->set->function->nic) &&
+		       (!fault_is_spent(fault) || fault->spec.kind == FAULT_STALL_CONNECTION);
+	return fault->spec.occasion == ON_PACKET &&
+	       (!fault_is_spent(fault) || (fault->spec.kind == FAULT_REORDER && held->count));
+}
+
+void faults_attach(struct faults *faults)
+{
+	struct nic *nic = &faults->function->nic;
+	const struct fault *fault;
+
+	nic->hooks = NULL;
+	nic->port.filter = NULL;
+	TAILQ_FOREACH(fault, &faults->all, link) {
+		if (needs_filter(fault))
+			nic->port.filter = &faults->filter;
+		else if (!fault_is_spent(fault))
+			nic->hooks = &faults->hooks;
+	}
+}

@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* The faults of one adapter, and the choice of the occasions that they strike. */
+#ifndef QPRNIC_FAULTS_SET_H
+#define QPRNIC_FAULTS_SET_H
+
+#include "faults/held.h"
+#include "faults/spec.h"
+#include "pci/function.h"
+
+enum {
+	MAX_FAULTS = 32,
+	REMEMBERED_REQUESTS = 64,
+};
+
+struct fault {
+	TAILQ_ENTRY(fault) link;
+	struct faults *set;
+	struct fault_spec spec;
+	uint64_t id;
+	uint64_t seen;
+	uint64_t hits;
+	uint64_t random;
+
+	/* A link stays down, a card away or a command stalled, until this ends. */
+	bool holding;
+	struct timer hold_timer;
+	/* RoCE: the transactions of the latest requests that were stalled, by hit. */
+	uint64_t stalled[REMEMBERED_REQUESTS];
+};
+
+struct faults {
+	struct function *function;
+	TAILQ_HEAD(, fault) all;
+	unsigned int count;
+	struct nic_hooks hooks;
+	struct port_filter filter;
+	struct held_frames held;
+};
+
+static inline bool fault_is_spent(const struct fault *fault)
+{
+	return fault->hits >= fault->spec.count;
+}
+
+static inline bool fault_is_over(const struct fault *fault)
+{
+	return fault_is_spent(fault) && !fault->holding;
+}
+
+/* Whether it has this setting, with another value. */
+static inline bool fault_excludes(const struct fault *fault, enum setting setting, bool equal)
+{
+	return (fault->spec.given & setting) && !equal;
+}
+
+uint64_t fault_random(struct fault *fault);
+/* Counts an occasion that the fault applies to, and says whether it strikes. */
+bool fault_strikes(struct fault *fault);
+
+/* Attaches the hooks and the filter only while some fault needs them. */
+void faults_attach(struct faults *faults);
+
+#endif

@@ -1,0 +1,200 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "faults/spec.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+#include "base/timer.h"
+#include "faults/names.h"
+#include "faults/values.h"
+#include "qprnic_cmd.h"
+#include "qprnic_counters.h"
+
+#define REORDER_PATIENCE (10 * MILLISECONDS)
+
+enum {
+	LONGEST_VALUE = 32,
+
+	WHEN = SET_PROBABILITY | SET_SEED | SET_COUNT | SET_NTH,
+	WORK = WHEN | SET_QP | SET_OPCODE,
+	PACKET = WORK | SET_DIRECTION,
+};
+
+static const struct {
+	const char *name;
+	enum occasion occasion;
+	unsigned int takes;
+	unsigned int needs;
+} kinds[FAULT_KINDS] = {
+	[FAULT_DROP] = { "drop", ON_PACKET, PACKET, 0 },
+	[FAULT_DELAY] = { "delay", ON_PACKET, PACKET | SET_TIME, SET_TIME },
+	[FAULT_REORDER] = { "reorder", ON_PACKET, PACKET | SET_TIME, 0 },
+	[FAULT_DUPLICATE] = { "duplicate", ON_PACKET, PACKET, 0 },
+	[FAULT_CORRUPT] = { "corrupt", ON_PACKET, PACKET, 0 },
+	[FAULT_LINK_DOWN] = { "link-down", ON_WORK_REQUEST, WORK | SET_TIME, 0 },
+	[FAULT_LINK_UP] = { "link-up", ON_WORK_REQUEST, 0, 0 },
+	[FAULT_FAIL_WR] = { "fail-wr", ON_WORK_REQUEST, WORK | SET_STATUS, SET_STATUS },
+	[FAULT_RNR] = { "rnr", ON_RECEIVE, WHEN | SET_QP, 0 },
+	[FAULT_QP_ERROR] = { "qp-error", ON_WORK_REQUEST, WORK, 0 },
+	[FAULT_CQ_OVERRUN] = { "cq-overrun", ON_WORK_REQUEST, WORK, 0 },
+	[FAULT_REFUSE_CONNECTION] = { "refuse-connection", ON_CONNECTION, WHEN, 0 },
+	[FAULT_STALL_CONNECTION] = { "stall-connection", ON_CONNECTION, WHEN | SET_TIME, 0 },
+	[FAULT_FAIL_COMMAND] = { "fail-command", ON_COMMAND, WORK | SET_STATUS, 0 },
+	[FAULT_STALL_COMMAND] = { "stall-command", ON_COMMAND, WORK | SET_TIME, 0 },
+	[FAULT_LOSE_INTERRUPT] = { "lose-interrupt", ON_INTERRUPT, WHEN | SET_VECTOR, 0 },
+	[FAULT_FATAL] = { "fatal", ON_WORK_REQUEST, WORK, 0 },
+	[FAULT_VANISH] = { "vanish", ON_WORK_REQUEST, WORK | SET_TIME, 0 },
+};
+
+static const struct named settings[] = {
+	{ "probability", SET_PROBABILITY },
+	{ "seed", SET_SEED },
+	{ "count", SET_COUNT },
+	{ "nth", SET_NTH },
+	{ "qp", SET_QP },
+	{ "opcode", SET_OPCODE },
+	{ "direction", SET_DIRECTION },
+	{ "time", SET_TIME },
+	{ "status", SET_STATUS },
+	{ "vector", SET_VECTOR },
+	{},
+};
+
+const char *fault_kind_name(enum fault_kind kind)
+{
+	return kinds[kind].name;
+}
+
+static const char *setting_name(unsigned int some)
+{
+	const struct named *setting = settings;
+
+	while (!(setting->value & some))
+		setting++;
+	return setting->name;
+}
+
+void fault_spec_note(struct fault_spec *spec, const char *key, const char *value)
+{
+	size_t used = strlen(spec->text);
+
+	snprintf(spec->text + used, sizeof(spec->text) - used, "%s%s=%s", used ? " " : "", key,
+		 value);
+}
+
+static bool read_value(struct fault_spec *spec, enum setting setting, const char *text,
+		       struct complaint *complaint)
+{
+	static const struct named directions[] = { { "rx", QPRNIC_RX }, { "tx", QPRNIC_TX }, {} };
+	const char *name = setting_name(setting);
+
+	switch (setting) {
+	case SET_PROBABILITY:
+		return read_probability(complaint, text, &spec->probability);
+	case SET_SEED:
+		return read_number(complaint, name, text, 0, UINT64_MAX, &spec->seed);
+	case SET_COUNT:
+		return read_number(complaint, name, text, 1, INT64_MAX, &spec->count);
+	case SET_NTH:
+		return read_number(complaint, name, text, 1, INT64_MAX, &spec->nth);
+	case SET_QP:
+		return read_number(complaint, name, text, 1, QPRNIC_MAX_QPS - 1, &spec->qp);
+	case SET_OPCODE:
+		return read_opcode(complaint, spec->occasion, text, &spec->opcode);
+	case SET_DIRECTION:
+		return read_name(complaint, name, text, directions, &spec->direction);
+	case SET_TIME:
+		return read_time(complaint, text, &spec->time);
+	case SET_STATUS:
+		return read_status(complaint, spec->occasion, text, &spec->status);
+	default:
+		return read_number(complaint, name, text, 0, QPRNIC_MAX_NQS, &spec->vector);
+	}
+}
+
+/* A value alone is known by its unit. With none, as in "link-down 0.5", it may well be a time. */
+static const char *key_for(const struct fault_spec *spec, const char *value)
+{
+	char last = value[strlen(value) - 1];
+	bool lacks_time = (kinds[spec->kind].takes & SET_TIME) && spec->time == NEVER;
+
+	return (lacks_time && last != '%') || isalpha((unsigned char)last) ? "time" : "probability";
+}
+
+static bool parse_setting(struct fault_spec *spec, struct words *words, char *word)
+{
+	struct complaint *complaint = words->complaint;
+	char *value = word;
+	uint32_t setting;
+	const char *key;
+
+	if (isdigit((unsigned char)*word) || *word == '.')
+		key = key_for(spec, word);
+	else if (!words_setting(words, word, &key, &value))
+		return false;
+	if (!read_name(complaint, "setting", key, settings, &setting))
+		return false;
+	key = setting_name(setting);
+	if (!(kinds[spec->kind].takes & setting))
+		return complain(complaint, "%s takes no %s", kinds[spec->kind].name, key);
+	if (spec->given & setting)
+		return complain(complaint, "%s is given twice", key);
+	if (strlen(value) > LONGEST_VALUE)
+		return complain(complaint, "%s has more than %d characters", key, LONGEST_VALUE);
+	spec->given |= setting;
+	fault_spec_note(spec, key, value);
+	return read_value(spec, setting, value, complaint);
+}
+
+static bool parse_kind(struct fault_spec *spec, struct words *words)
+{
+	struct named names[FAULT_KINDS + 1] = {};
+	const char *word = words_next(words);
+	uint32_t kind;
+
+	for (kind = 0; kind < FAULT_KINDS; kind++)
+		names[kind] = (struct named){ kinds[kind].name, kind };
+	if (!read_name(words->complaint, "fault", word ? word : "", names, &kind))
+		return false;
+	*spec = (struct fault_spec){
+		.kind = kind,
+		.occasion = kinds[kind].occasion,
+		.count = UINT64_MAX,
+		.time = kind == FAULT_REORDER ? REORDER_PATIENCE : NEVER,
+		.status = QPRNIC_CMD_NO_RESOURCES,
+	};
+	return true;
+}
+
+bool fault_spec_parse(struct fault_spec *spec, struct words *words)
+{
+	unsigned int missing;
+	char *word;
+
+	join_units(words->rest);
+	if (!parse_kind(spec, words))
+		return false;
+	while ((word = words_next(words)))
+		if (!parse_setting(spec, words, word))
+			return false;
+
+	missing = kinds[spec->kind].needs & ~spec->given;
+	if (missing)
+		return complain(words->complaint, "%s needs %s", kinds[spec->kind].name,
+				missing & SET_TIME ? "a time, such as 5ms" :
+						     "a status, such as status=retry-exc-err");
+	if ((spec->given & SET_SEED) && !(spec->given & SET_PROBABILITY) &&
+	    spec->kind != FAULT_CORRUPT)
+		return complain(words->complaint, "a seed needs a probability, such as 1%%");
+	if ((spec->given & SET_NTH) && !(spec->given & (SET_COUNT | SET_PROBABILITY)))
+		spec->count = 1;
+	return true;
+}
+
+bool fault_spec_is_immediate(const struct fault_spec *spec)
+{
+	bool targets_qp = spec->kind == FAULT_QP_ERROR || spec->kind == FAULT_CQ_OVERRUN;
+
+	return spec->occasion == ON_WORK_REQUEST && spec->kind != FAULT_FAIL_WR &&
+	       !(spec->given & (targets_qp ? WORK & ~SET_QP : WORK));
+}

@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* What an operator asks of a fault. Parsing it touches nothing but its arguments. */
+#ifndef QPRNIC_FAULTS_SPEC_H
+#define QPRNIC_FAULTS_SPEC_H
+
+#include "base/words.h"
+
+enum fault_kind {
+	FAULT_DROP,
+	FAULT_DELAY,
+	FAULT_REORDER,
+	FAULT_DUPLICATE,
+	FAULT_CORRUPT,
+	FAULT_LINK_DOWN,
+	FAULT_LINK_UP,
+	FAULT_FAIL_WR,
+	FAULT_RNR,
+	FAULT_QP_ERROR,
+	FAULT_CQ_OVERRUN,
+	FAULT_REFUSE_CONNECTION,
+	FAULT_STALL_CONNECTION,
+	FAULT_FAIL_COMMAND,
+	FAULT_STALL_COMMAND,
+	FAULT_LOSE_INTERRUPT,
+	FAULT_FATAL,
+	FAULT_VANISH,
+	FAULT_KINDS
+};
+
+/* What a fault counts, and may strike at. */
+enum occasion {
+	ON_PACKET,
+	ON_WORK_REQUEST,
+	ON_RECEIVE,
+	ON_CONNECTION,
+	ON_COMMAND,
+	ON_INTERRUPT,
+};
+
+enum setting {
+	SET_PROBABILITY = 1 << 0,
+	SET_SEED = 1 << 1,
+	SET_COUNT = 1 << 2,
+	SET_NTH = 1 << 3,
+	SET_QP = 1 << 4,
+	SET_OPCODE = 1 << 5,
+	SET_DIRECTION = 1 << 6,
+	SET_TIME = 1 << 7,
+	SET_STATUS = 1 << 8,
+	SET_VECTOR = 1 << 9,
+};
+
+/* A packet fault's opcode is a BTH's, or one of these. */
+enum packet_class {
+	PACKETS_SEND = 0x100,
+	PACKETS_WRITE,
+	PACKETS_READ,
+	PACKETS_READ_RESPONSE,
+	PACKETS_ATOMIC,
+	PACKETS_ACK,
+};
+
+struct fault_spec {
+	enum fault_kind kind;
+	enum occasion occasion;
+	unsigned int given; /* settings */
+
+	double probability;
+	uint64_t seed;
+	uint64_t count; /* the most hits */
+	uint64_t nth;	/* the first occasion that may be a hit */
+	uint64_t qp;
+	uint64_t vector;
+	uint64_t time;
+	uint32_t opcode; /* for work requests, a set of them */
+	uint32_t direction;
+	uint32_t status;
+
+	char text[512]; /* the settings, in a form that can be typed again */
+};
+
+const char *fault_kind_name(enum fault_kind kind);
+
+/* Reads a kind and its settings, to the end of the line. */
+bool fault_spec_parse(struct fault_spec *spec, struct words *words);
+void fault_spec_note(struct fault_spec *spec, const char *key, const char *value);
+/* It changes a state now, since no setting picks a work request to wait for. */
+bool fault_spec_is_immediate(const struct fault_spec *spec);
+
+#endif

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* Probabilities and times, as people type them. What could mean two things is refused. */
+#ifndef QPRNIC_FAULTS_VALUES_H
+#define QPRNIC_FAULTS_VALUES_H
+
+#include "base/words.h"
+
+/* Makes "5 ms" and "1 %" one word each. */
+void join_units(char *line);
+
+bool read_probability(struct complaint *complaint, const char *text, double *probability);
+bool read_time(struct complaint *complaint, const char *text, uint64_t *nanoseconds);
+
+#endif

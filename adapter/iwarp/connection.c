@@ -1,0 +1,290 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "iwarp/connection.h"
+
+#include <stdlib.h>
+
+#define ORPHAN_TIMEOUT (2 * SECONDS)
+#define DRAIN_TIMEOUT (5 * SECONDS)
+
+static void leave_listener(struct connection *connection)
+{
+	if (!connection->listener)
+		return;
+	LIST_REMOVE(connection, unanswered);
+	connection->listener = NULL;
+}
+
+static void close_end(struct connection *connection, enum qprnic_close_reason reason)
+{
+	enum connection_state state = connection->state;
+	struct qp *qp = connection->qp;
+
+	if (connection->carrier)
+		connection->carrier->close(connection, reason);
+	connection->state = CONNECTION_CLOSED;
+	connection->peer = NULL;
+	connection->qp = NULL;
+	connection->details.reason = reason;
+	connection->unclaimed = state == CONNECTION_ARRIVING;
+	timer_start(&connection->deadline, 0);
+	leave_listener(connection);
+	rdmap_stop(&connection->rdmap);
+	if (qp) {
+		qp->transport = NULL;
+		/* One that never connected may try again, and one that is being reset stays so. */
+		if (state == CONNECTION_ESTABLISHED && qp->state != QPRNIC_QP_RESET)
+			qp_fail(qp);
+	}
+	if (!connection->unclaimed)
+		event_raise(&connection->events, QPRNIC_EVENT_CLOSED);
+}
+
+void connection_close(struct connection *connection, enum qprnic_close_reason reason)
+{
+	struct connection *peer = connection->peer;
+
+	if (connection->state == CONNECTION_CLOSED)
+		return;
+	close_end(connection, reason);
+	if (peer)
+		close_end(peer, reason);
+}
+
+void connection_close_stream(struct rdmap *rdmap, enum qprnic_close_reason reason)
+{
+	connection_close(connection_of(rdmap), reason);
+}
+
+void connection_part(struct connection *connection)
+{
+	connection->peer->peer = NULL;
+	connection->peer = NULL;
+}
+
+static void announce(struct connection *connection, struct listener *listener)
+{
+	if (!listener || injected(connection->nic, refuse_connection, connection->nic)) {
+		connection_close(connection, QPRNIC_CLOSE_REFUSED);
+		return;
+	}
+	connection->state = CONNECTION_REQUESTED;
+	connection->listener = listener;
+	connection->details.listener = listener->number;
+	LIST_INSERT_HEAD(&listener->unanswered, connection, unanswered);
+	event_raise(&connection->events, QPRNIC_EVENT_CONNECT_REQUEST);
+}
+
+static void end_stall(struct connection *connection)
+{
+	struct listeners *listeners = &nic_iwarp(connection->nic)->listeners;
+
+	connection->stalled = false;
+	timer_start(&connection->deadline, CONNECT_TIMEOUT);
+	announce(connection, listener_find(listeners, &connection->route.local));
+}
+
+/* In a turn of its own, since a connection mostly closes while its stream is being read. */
+static void tidy_up(struct connection *connection)
+{
+	free(connection->stream);
+	connection->stream = NULL;
+	if (connection->unclaimed)
+		connection_release(connection);
+}
+
+static void deadline_passed(struct timer *timer)
+{
+	struct connection *connection = container_of(timer, struct connection, deadline);
+
+	if (connection->state == CONNECTION_CLOSED)
+		tidy_up(connection);
+	else if (connection->stalled)
+		end_stall(connection);
+	else if (connection->state == CONNECTION_REQUESTED)
+		connection_close(connection, QPRNIC_CLOSE_REFUSED);
+	else
+		connection_close(connection, QPRNIC_CLOSE_TIMEOUT);
+}
+
+void connection_orphan(struct connection *connection)
+{
+	leave_listener(connection);
+	timer_start(&connection->deadline, ORPHAN_TIMEOUT);
+}
+
+void connection_drain(struct connection *connection)
+{
+	qp_set_state(connection->qp, QPRNIC_QP_SQD);
+	timer_start(&connection->deadline, DRAIN_TIMEOUT);
+	task_wake(&connection->qp->task);
+}
+
+static void describe(struct event_source *source, struct qprnic_event *event)
+{
+	event->connection = container_of(source, struct connection, events)->details;
+}
+
+/* The upper bits of a number count the laps, so that a late event names nothing new. */
+static uint32_t slot_of(uint32_t number)
+{
+	return number % QPRNIC_MAX_CONNECTIONS;
+}
+
+struct connection *connection_find(struct nic *nic, uint32_t number)
+{
+	struct connection *connection = table_get(&nic_iwarp(nic)->connections, slot_of(number));
+
+	return connection && connection->number == number ? connection : NULL;
+}
+
+struct connection *connection_new(struct nic *nic, const struct tcp_route *route)
+{
+	struct iwarp *iwarp = nic_iwarp(nic);
+	struct connection draft = {
+		.nic = nic,
+		.route = *route,
+		.deadline.expired = deadline_passed,
+		.details = { .local = route->local, .remote = route->remote },
+	};
+	struct connection *connection;
+
+	if (iwarp->connections.used == QPRNIC_MAX_CONNECTIONS)
+		return NULL;
+	do
+		draft.number = ++iwarp->last_number;
+	while (table_get(&iwarp->connections, slot_of(draft.number)));
+	event_source_init(&draft.events, &nic->eq, draft.number);
+	draft.events.describe = describe;
+	connection = nic_store(&iwarp->connections, slot_of(draft.number), &draft, sizeof(draft));
+	if (connection)
+		timer_start(&connection->deadline, CONNECT_TIMEOUT);
+	return connection;
+}
+
+void connection_release(struct connection *connection)
+{
+	connection_close(connection, connection->state == CONNECTION_REQUESTED ?
+					     QPRNIC_CLOSE_REFUSED :
+					     QPRNIC_CLOSE_RESET);
+	timer_cancel(&connection->deadline);
+	event_source_cancel(&connection->events);
+	table_remove(&nic_iwarp(connection->nic)->connections, slot_of(connection->number));
+	free(connection->stream);
+	free(connection);
+}
+
+static bool greeting_valid(const struct qprnic_greeting *greeting)
+{
+	return greeting->length <= QPRNIC_MAX_PRIVATE_DATA && greeting->ord <= QPRNIC_MAX_READS &&
+	       greeting->ird <= QPRNIC_MAX_READS;
+}
+
+/* Only the stated length goes to the peer. */
+static void keep_greeting(struct connection *connection, const struct qprnic_greeting *greeting)
+{
+	memcpy(&connection->greeting, greeting,
+	       offsetof(struct qprnic_greeting, private_data) + greeting->length);
+}
+
+static enum qprnic_cmd_status check_qp(const struct qp *qp, const struct qprnic_greeting *greeting)
+{
+	if (!qp)
+		return QPRNIC_CMD_NOT_FOUND;
+	if (qp->transport || qp->state > QPRNIC_QP_RTR)
+		return QPRNIC_CMD_BAD_STATE;
+	return greeting_valid(greeting) ? QPRNIC_CMD_OK : QPRNIC_CMD_BAD_PARAMETER;
+}
+
+static void attach_qp(struct connection *connection, struct qp *qp,
+		      const struct qprnic_greeting *greeting)
+{
+	connection->qp = qp;
+	qp->transport = connection;
+	qp->ord = greeting->ord;
+	qp->ird = greeting->ird;
+	keep_greeting(connection, greeting);
+}
+
+enum qprnic_cmd_status connection_begin(struct nic *nic, const struct qprnic_cmd_connect *request,
+					struct connection **made)
+{
+	struct tcp_route route = { request->local, request->remote, .vlan = request->vlan };
+	struct qp *qp = table_get(&nic->qps, request->qpn);
+	enum qprnic_cmd_status status = check_qp(qp, &request->greeting);
+
+	if (status)
+		return status;
+	if (endpoint_is_v4(&route.local) != endpoint_is_v4(&route.remote) ||
+	    route.vlan > VLAN_ID_MASK)
+		return QPRNIC_CMD_BAD_PARAMETER;
+	memcpy(route.next_hop, request->next_hop, ETH_ALEN);
+	*made = connection_new(nic, &route);
+	if (!*made)
+		return QPRNIC_CMD_NO_RESOURCES;
+	(*made)->state = CONNECTION_CONNECTING;
+	(*made)->initiator = true;
+	attach_qp(*made, qp, &request->greeting);
+	return QPRNIC_CMD_OK;
+}
+
+void connection_offer(struct connection *connection, struct listener *listener)
+{
+	struct nic *nic = connection->nic;
+	uint64_t stall = injected(nic, stall_connection, nic);
+
+	connection->stalled = stall && stall != NEVER;
+	if (connection->stalled)
+		timer_start(&connection->deadline, stall);
+	else if (!stall)
+		announce(connection, listener);
+}
+
+void connection_establish(struct connection *connection, const struct stream_ops *stream,
+			  uint32_t max_segment)
+{
+	struct qp *qp = connection->qp;
+
+	qp->ord = MIN(qp->ord, connection->details.greeting.ird);
+	qp->access |= QPRNIC_ACCESS_REMOTE_READ | QPRNIC_ACCESS_REMOTE_WRITE;
+	connection->state = CONNECTION_ESTABLISHED;
+	timer_cancel(&connection->deadline);
+	leave_listener(connection);
+	rdmap_start(&connection->rdmap, stream, qp, max_segment);
+	event_raise(&connection->events, QPRNIC_EVENT_ESTABLISHED);
+}
+
+static enum qprnic_cmd_status check_unanswered(const struct connection *connection)
+{
+	if (connection->state == CONNECTION_REQUESTED)
+		return QPRNIC_CMD_OK;
+	return connection->state == CONNECTION_CLOSED ? QPRNIC_CMD_PEER_GONE : QPRNIC_CMD_BAD_STATE;
+}
+
+enum qprnic_cmd_status connection_accept(struct connection *connection,
+					 const struct qprnic_cmd_connect *request)
+{
+	struct qp *qp = table_get(&connection->nic->qps, request->qpn);
+	enum qprnic_cmd_status status = check_unanswered(connection);
+
+	if (!status)
+		status = check_qp(qp, &request->greeting);
+	if (status)
+		return status;
+	attach_qp(connection, qp, &request->greeting);
+	connection->carrier->accept(connection);
+	return QPRNIC_CMD_OK;
+}
+
+enum qprnic_cmd_status connection_reject(struct connection *connection,
+					 const struct qprnic_greeting *greeting)
+{
+	enum qprnic_cmd_status status = check_unanswered(connection);
+
+	if (status)
+		return status;
+	if (!greeting_valid(greeting))
+		return QPRNIC_CMD_BAD_PARAMETER;
+	keep_greeting(connection, greeting);
+	connection_close(connection, QPRNIC_CLOSE_REFUSED);
+	return QPRNIC_CMD_OK;
+}

@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/*
+ * One end of a connection. It lives from CONNECT, or from the peer's request,
+ * until the driver releases it, however early it closes.
+ */
+#ifndef QPRNIC_IWARP_CONNECTION_H
+#define QPRNIC_IWARP_CONNECTION_H
+
+#include "base/util.h"
+#include "iwarp/listener.h"
+#include "iwarp/rdmap.h"
+#include "tcp/flow.h"
+
+#define CONNECT_TIMEOUT (20 * SECONDS)
+
+enum connection_state {
+	CONNECTION_ARRIVING, /* TCP is up, and the driver knows nothing of it yet */
+	CONNECTION_CONNECTING,
+	CONNECTION_REQUESTED,
+	CONNECTION_ESTABLISHED,
+	CONNECTION_CLOSED,
+};
+
+/* What differs between a hand-over and MPA. */
+struct carrier {
+	/* The driver has accepted the request. */
+	void (*accept)(struct connection *connection);
+	/* Runs just before this end closes. */
+	void (*close)(struct connection *connection, enum qprnic_close_reason reason);
+};
+
+struct connection {
+	struct nic *nic;
+	const struct carrier *carrier;
+	struct connection *peer; /* of a hand-over, until MPA has replaced it */
+	struct stream *stream;	 /* of MPA: one block of memory, freed just after the close */
+	struct qp *qp;
+	enum connection_state state;
+	bool initiator;
+	bool stalled;	/* a fault keeps the request from the driver until the deadline */
+	bool unclaimed; /* it closed before the driver knew of it, so it releases itself */
+	uint32_t number;
+	struct tcp_route route;
+	struct qprnic_greeting greeting; /* our own */
+	struct timer deadline;		 /* for connecting, and for closing */
+	struct event_source events;
+	struct qprnic_connection_event details;
+
+	struct listener *listener; /* while the request is unanswered and the listener lives */
+	LIST_ENTRY(connection) unanswered;
+
+	struct rdmap rdmap;
+};
+
+struct iwarp {
+	struct listeners listeners;
+	struct table connections;
+	uint32_t last_number;
+	struct tcp_host tcp;
+};
+
+static inline struct iwarp *nic_iwarp(const struct nic *nic)
+{
+	return nic->personality_state;
+}
+
+static inline struct connection *connection_of(struct rdmap *rdmap)
+{
+	return container_of(rdmap, struct connection, rdmap);
+}
+
+/* For the driver's commands. */
+struct connection *connection_find(struct nic *nic, uint32_t number);
+/* Makes the connection, which the caller then gives a carrier. */
+enum qprnic_cmd_status connection_begin(struct nic *nic, const struct qprnic_cmd_connect *request,
+					struct connection **made);
+enum qprnic_cmd_status connection_accept(struct connection *connection,
+					 const struct qprnic_cmd_connect *request);
+enum qprnic_cmd_status connection_reject(struct connection *connection,
+					 const struct qprnic_greeting *greeting);
+/* The connection closes once its QP has sent all that is posted. */
+void connection_drain(struct connection *connection);
+void connection_close(struct connection *connection, enum qprnic_close_reason reason);
+void connection_release(struct connection *connection);
+/* The listener is going. The driver has a little longer to answer what it has been told of. */
+void connection_orphan(struct connection *connection);
+
+/* For the carriers. A new connection is arriving, and frees itself if it closes as such. */
+struct connection *connection_new(struct nic *nic, const struct tcp_route *route);
+/* These two need the peer's greeting in the details, and tell the driver. */
+void connection_offer(struct connection *connection, struct listener *listener);
+void connection_establish(struct connection *connection, const struct stream_ops *stream,
+			  uint32_t max_segment);
+/* The two ends of a hand-over no longer close together. */
+void connection_part(struct connection *connection);
+/* The close operation of either stream. */
+void connection_close_stream(struct rdmap *rdmap, enum qprnic_close_reason reason);
+
+#endif

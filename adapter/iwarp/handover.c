@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "iwarp/handover.h"
+
+#include "base/log.h"
+#include "iwarp/mpa.h"
+#include "iwarp/startup.h"
+#include "tcp/gateway.h"
+
+static bool has_flows_to_spare(const struct nic *nic)
+{
+	/* A connection to the adapter itself takes two. */
+	return nic_iwarp(nic)->tcp.flows + 2 <= MAX_FLOWS;
+}
+
+/* A capture or a fault that can have no frames is no reason to fail a connection. */
+static bool needs_frames(const struct nic *one, const struct nic *other)
+{
+	static bool told;
+
+	if (!switch_port_needs_frames(&one->port) && !switch_port_needs_frames(&other->port))
+		return false;
+	if (!gateway_failure() && has_flows_to_spare(one) && has_flows_to_spare(other))
+		return true;
+	if (!told)
+		log_error("captures and packet faults miss iWARP connections: %s",
+			  gateway_failure() ?: "an adapter has too many of them");
+	told = true;
+	return false;
+}
+
+static enum stream_readiness peer_ready(struct rdmap *rdmap, const struct segment *segment)
+{
+	struct connection *connection = connection_of(rdmap);
+	struct connection *peer = connection->peer;
+
+	if (!connection->nic->port.up || !peer->nic->port.up)
+		return STREAM_DOWN;
+	if (needs_frames(connection->nic, peer->nic) && !rdmap->terminating &&
+	    !peer->rdmap.terminating) {
+		startup_replace_handover(connection->initiator ? connection : peer);
+		return STREAM_FULL;
+	}
+	return rdmap_can_receive(&peer->rdmap, segment) ? STREAM_READY : STREAM_BUSY;
+}
+
+static bool hand_over(struct rdmap *rdmap, const struct segment *segment)
+{
+	return rdmap_receive(&connection_of(rdmap)->peer->rdmap, segment);
+}
+
+static const struct stream_ops stream = {
+	.ready = peer_ready,
+	.send = hand_over,
+	.close = connection_close_stream,
+	.reports_refusals = true,
+};
+
+static void greet_peer(const struct connection *connection)
+{
+	connection->peer->details.greeting = connection->greeting;
+}
+
+static void accept_request(struct connection *passive)
+{
+	struct connection *active = passive->peer;
+	uint32_t mtu = MIN(active->nic->mtu, passive->nic->mtu);
+	/* As MPA would cut them, so that the counts match a real wire's. */
+	uint32_t max_segment = mpa_max_segment(endpoint_mss(&active->route.local, mtu));
+
+	greet_peer(passive);
+	connection_establish(passive, &stream, max_segment);
+	connection_establish(active, &stream, max_segment);
+}
+
+static void close_end(struct connection *connection, enum qprnic_close_reason reason)
+{
+	if (connection->state == CONNECTION_REQUESTED)
+		greet_peer(connection);
+}
+
+static const struct carrier carrier = { accept_request, close_end };
+
+static void send_request(struct connection *active, struct nic *nic)
+{
+	struct tcp_route back = { active->route.remote, active->route.local,
+				  .vlan = active->route.vlan };
+	struct listener *listener = listener_find(&nic_iwarp(nic)->listeners, &back.local);
+	struct connection *passive;
+
+	memcpy(back.next_hop, active->nic->port.address, ETH_ALEN);
+	passive = listener ? connection_new(nic, &back) : NULL;
+	if (!passive) {
+		connection_close(active, QPRNIC_CLOSE_REFUSED);
+		return;
+	}
+	active->carrier = &carrier;
+	passive->carrier = &carrier;
+	active->peer = passive;
+	passive->peer = active;
+	/* The active end gives up for both. */
+	timer_cancel(&passive->deadline);
+	greet_peer(active);
+	connection_offer(passive, listener);
+}
+
+bool handover_connect(struct connection *active)
+{
+	struct switch_port *port = switch_find_port(&active->nic->port, active->route.next_hop);
+	struct nic *nic = port ? container_of(port, struct nic, port) : NULL;
+
+	if (!active->nic->port.up || (!nic && !switch_has_uplink(&active->nic->port)))
+		connection_close(active, QPRNIC_CLOSE_TIMEOUT);
+	else if (nic && nic->personality != active->nic->personality)
+		connection_close(active, QPRNIC_CLOSE_REFUSED);
+	else if (nic && !needs_frames(active->nic, nic))
+		send_request(active, nic);
+	else
+		return false;
+	return true;
+}

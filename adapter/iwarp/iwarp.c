@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "iwarp/iwarp.h"
+
+#include <stdlib.h>
+
+#include "iwarp/handover.h"
+#include "iwarp/startup.h"
+#include "queues/ethernet.h"
+#include "tcp/gateway.h"
+
+static bool listens(struct tcp_host *host, const struct qprnic_endpoint *local)
+{
+	return listener_find(&nic_iwarp(host->nic)->listeners, local) != NULL;
+}
+
+static bool start(struct nic *nic)
+{
+	struct iwarp *iwarp = calloc(1, sizeof(*iwarp));
+
+	if (!iwarp)
+		return false;
+	iwarp->tcp =
+		(struct tcp_host){ .nic = nic, .listens = listens, .accepted = startup_arrive };
+	nic->personality_state = iwarp;
+	return true;
+}
+
+static void stop(struct nic *nic)
+{
+	struct iwarp *iwarp = nic_iwarp(nic);
+	struct connection *connection;
+	struct listener *listener;
+
+	table_for_each(&iwarp->connections, connection)
+		connection_release(connection);
+	table_for_each(&iwarp->listeners.by_number, listener)
+		listener_free(&iwarp->listeners, listener);
+	flows_free(&iwarp->tcp);
+	free(iwarp);
+	nic->personality_state = NULL;
+}
+
+static enum qprnic_cmd_status destroy_listener(struct listeners *listeners, uint32_t number)
+{
+	struct listener *listener = table_get(&listeners->by_number, number);
+
+	if (!listener)
+		return QPRNIC_CMD_NOT_FOUND;
+	while (!LIST_EMPTY(&listener->unanswered))
+		connection_orphan(LIST_FIRST(&listener->unanswered));
+	listener_free(listeners, listener);
+	return QPRNIC_CMD_OK;
+}
+
+static enum qprnic_cmd_status connect_qp(struct nic *nic, struct qprnic_cmd *cmd)
+{
+	struct connection *connection;
+	enum qprnic_cmd_status status = connection_begin(nic, &cmd->connect, &connection);
+
+	if (status)
+		return status;
+	if (!handover_connect(connection) && !startup_connect(connection)) {
+		connection_release(connection);
+		return QPRNIC_CMD_NO_RESOURCES;
+	}
+	cmd->id = connection->number;
+	return QPRNIC_CMD_OK;
+}
+
+static enum qprnic_cmd_status command_connection(struct nic *nic, const struct qprnic_cmd *cmd)
+{
+	struct connection *connection = connection_find(nic, cmd->id);
+
+	if (!connection)
+		return QPRNIC_CMD_NOT_FOUND;
+	if (cmd->opcode == QPRNIC_CMD_ACCEPT)
+		return connection_accept(connection, &cmd->connect);
+	if (cmd->opcode == QPRNIC_CMD_REJECT)
+		return connection_reject(connection, &cmd->connect.greeting);
+	connection_release(connection);
+	return QPRNIC_CMD_OK;
+}
+
+static enum qprnic_cmd_status command(struct nic *nic, struct qprnic_cmd *cmd)
+{
+	switch (cmd->opcode) {
+	case QPRNIC_CMD_CREATE_LISTENER:
+		return listener_create(&nic_iwarp(nic)->listeners, cmd);
+	case QPRNIC_CMD_DESTROY_LISTENER:
+		return destroy_listener(&nic_iwarp(nic)->listeners, cmd->id);
+	case QPRNIC_CMD_CONNECT:
+		return connect_qp(nic, cmd);
+	case QPRNIC_CMD_ACCEPT:
+	case QPRNIC_CMD_REJECT:
+	case QPRNIC_CMD_RELEASE_CONNECTION:
+		return command_connection(nic, cmd);
+	default:
+		return QPRNIC_CMD_UNSUPPORTED;
+	}
+}
+
+static void receive(struct switch_port *port, const struct frame *frame)
+{
+	if (!gateway_receive(&nic_iwarp(container_of(port, struct nic, port))->tcp, frame))
+		ethernet_receive(port, frame);
+}
+
+static void abandon_qp(struct qp *qp)
+{
+	if (qp->transport)
+		connection_close(qp->transport, QPRNIC_CLOSE_RESET);
+}
+
+/* Only a connection makes a QP ready to send, and SQD is how one is closed in good order. */
+static enum qprnic_cmd_status move_qp(struct qp *qp, enum qprnic_qp_state state)
+{
+	switch (state) {
+	case QPRNIC_QP_INIT:
+	case QPRNIC_QP_RTR:
+		if (qp->state > QPRNIC_QP_RTR)
+			return QPRNIC_CMD_BAD_STATE;
+		qp_set_state(qp, state);
+		return QPRNIC_CMD_OK;
+	case QPRNIC_QP_RTS:
+		return qp->state == QPRNIC_QP_RTS ? QPRNIC_CMD_OK : QPRNIC_CMD_BAD_STATE;
+	case QPRNIC_QP_SQD:
+		if (qp->state == QPRNIC_QP_RTS)
+			connection_drain(qp->transport);
+		else if (qp->state != QPRNIC_QP_SQD)
+			qp_fail(qp);
+		return QPRNIC_CMD_OK;
+	default:
+		return QPRNIC_CMD_BAD_PARAMETER;
+	}
+}
+
+static enum qprnic_cmd_status modify_qp(struct qp *qp, const struct qprnic_qp_attr *attr)
+{
+	if (attr->mask & ~COMMON_QP_ATTRS)
+		return QPRNIC_CMD_BAD_PARAMETER;
+	return attr->mask & QPRNIC_QP_ATTR_STATE ? move_qp(qp, attr->state) : QPRNIC_CMD_OK;
+}
+
+static bool transmit(struct qp *qp)
+{
+	struct connection *connection = qp->transport;
+
+	return connection && rdmap_transmit(&connection->rdmap);
+}
+
+const struct personality iwarp_personality = {
+	.name = "iwarp",
+	.feature = QPRNIC_FEATURE_IWARP,
+	.start = start,
+	.stop = stop,
+	.command = command,
+	.receive = receive,
+	.modify_qp = modify_qp,
+	.abandon_qp = abandon_qp,
+	.transmit = transmit,
+};

@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* The iWARP personality. */
+#ifndef QPRNIC_IWARP_IWARP_H
+#define QPRNIC_IWARP_IWARP_H
+
+#include "queues/nic.h"
+
+extern const struct personality iwarp_personality;
+
+#endif

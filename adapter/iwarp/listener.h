@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* The addresses and ports on which an adapter takes connections. */
+#ifndef QPRNIC_IWARP_LISTENER_H
+#define QPRNIC_IWARP_LISTENER_H
+
+#include "queues/nic.h"
+
+struct connection;
+
+struct listener {
+	uint32_t number;
+	struct qprnic_endpoint local;
+	bool v6_only;
+	LIST_ENTRY(listener) same_bucket;
+	LIST_HEAD(, connection) unanswered;
+};
+
+enum {
+	LISTENER_BUCKETS = 256
+};
+
+struct listeners {
+	struct table by_number;
+	LIST_HEAD(, listener) by_port[LISTENER_BUCKETS];
+};
+
+enum qprnic_cmd_status listener_create(struct listeners *listeners, const struct qprnic_cmd *cmd);
+void listener_free(struct listeners *listeners, struct listener *listener);
+struct listener *listener_find(struct listeners *listeners, const struct qprnic_endpoint *local);
+
+#endif

@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "iwarp/rdmap.h"
+
+#include "base/util.h"
+
+static void retry_expired(struct timer *timer)
+{
+	struct qp *qp = container_of(timer, struct rdmap, retry)->qp;
+
+	count(&qp->counters->recoverable_errors, 1);
+	task_wake(&qp->task);
+}
+
+void rdmap_start(struct rdmap *rdmap, const struct stream_ops *stream, struct qp *qp,
+		 uint32_t max_segment)
+{
+	*rdmap = (struct rdmap){
+		.stream = stream,
+		.qp = qp,
+		.max_segment = max_segment,
+		.sq_next = qp->sq.index,
+		.send_msn = { 1, 1, 1 },
+		.receive_msn = { 1, 1, 1 },
+		.retry.expired = retry_expired,
+	};
+	qp_set_state(qp, QPRNIC_QP_RTS);
+	task_wake(&qp->task);
+}
+
+void rdmap_stop(struct rdmap *rdmap)
+{
+	timer_cancel(&rdmap->retry);
+	rdmap->qp = NULL;
+}
+
+void rdmap_resume(struct rdmap *rdmap)
+{
+	if (rdmap->qp && rdmap->stream_full)
+		task_wake(&rdmap->qp->task);
+	rdmap->stream_full = false;
+}
+
+void rdmap_retire(struct rdmap *rdmap)
+{
+	uint32_t end = rdmap->reads_done == rdmap->reads_issued ?
+			       rdmap->sq_next :
+			       rdmap->reads[rdmap->reads_done % QPRNIC_MAX_READS];
+
+	while (rdmap->qp->sq.index != end)
+		sq_complete(rdmap->qp, QPRNIC_WC_SUCCESS);
+}
+
+void rdmap_abort(struct rdmap *rdmap, enum qprnic_wc_status status)
+{
+	struct qp *qp = rdmap->qp;
+
+	/* Whoever sees the completion must find the QP in the error state. */
+	rdmap->stream->close(rdmap, QPRNIC_CLOSE_RESET);
+	if (ring_posted(&qp->sq))
+		sq_complete(qp, status);
+	else
+		event_raise(&qp->events, QPRNIC_EVENT_QP_FATAL);
+}
+
+bool rdmap_refuse(struct rdmap *rdmap, enum terminate_cause cause)
+{
+	rdmap->terminating = true;
+	rdmap->cause = cause;
+	task_wake(&rdmap->qp->task);
+	return false;
+}
+
+bool rdmap_refuse_key(struct rdmap *rdmap, uint32_t key, enum key_verdict verdict, bool tagged)
+{
+	/* DDP checks the keys of tagged segments; RDMAP the others, and all access rights. */
+	static const enum terminate_cause causes[][2] = {
+		[KEY_INVALID] = { TERMINATE_INVALID_STAG, TERMINATE_TAGGED_INVALID_STAG },
+		[KEY_OTHER_PD] = { TERMINATE_FOREIGN_STAG, TERMINATE_TAGGED_FOREIGN_STAG },
+		[KEY_NO_RIGHT] = { TERMINATE_ACCESS_RIGHTS, TERMINATE_ACCESS_RIGHTS },
+		[KEY_OUT_OF_BOUNDS] = { TERMINATE_BOUNDS, TERMINATE_TAGGED_BOUNDS },
+	};
+
+	qp_count_bad_key(rdmap->qp, key, verdict);
+	return rdmap_refuse(rdmap, causes[verdict][tagged]);
+}

@@ -1,0 +1,117 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* The RDMAP and DDP engine of one connection. It knows the stream below only by its operations. */
+#ifndef QPRNIC_IWARP_RDMAP_H
+#define QPRNIC_IWARP_RDMAP_H
+
+#include "base/timer.h"
+#include "iwarp/wire.h"
+#include "queues/sq.h"
+
+struct rdmap;
+
+enum stream_readiness {
+	STREAM_READY,
+	STREAM_BUSY, /* the peer waits for a receive, and itself limits for how long */
+	STREAM_DOWN,
+	STREAM_FULL, /* it will call rdmap_resume() */
+};
+
+struct stream_ops {
+	enum stream_readiness (*ready)(struct rdmap *rdmap, const struct segment *segment);
+	/* False if the peer refused the segment; its Terminate will follow. */
+	bool (*send)(struct rdmap *rdmap, const struct segment *segment);
+	/* Ends the connection, and with it the QP. The engine's memory outlives this turn. */
+	void (*close)(struct rdmap *rdmap, enum qprnic_close_reason reason);
+	/* Whether send() knows what the peer made of a segment, or only that it is on its way. */
+	bool reports_refusals;
+};
+
+struct inbound_read {
+	uint64_t sink_offset;
+	uint64_t source_offset;
+	uint32_t sink_stag;
+	uint32_t source_stag;
+	uint32_t size;
+};
+
+enum rdmap_activity {
+	SENDING_NOTHING,
+	SENDING_REQUEST,
+	SENDING_RESPONSE
+};
+
+struct rdmap {
+	const struct stream_ops *stream;
+	struct qp *qp; /* NULL unless the connection is established */
+	uint32_t max_segment;
+
+	/* Sending. Messages do not interleave, and requests and responses take turns. */
+	enum rdmap_activity activity;
+	bool response_is_next;
+	bool refused;
+	bool stream_full;
+	uint32_t sent; /* of the current message */
+	uint32_t sq_next;
+	uint32_t send_msn[DDP_QUEUES];
+	struct send_request request;
+	struct timer retry;
+	uint64_t stalled_since;
+
+	/* Our reads that await their response, as SQ indices, and the sink of the oldest. */
+	uint32_t reads[QPRNIC_MAX_READS];
+	uint32_t reads_issued;
+	uint32_t reads_done;
+	struct sgl sink;
+	bool invalidate_sink;
+
+	/* The peer's reads that await ours. */
+	struct inbound_read responses[QPRNIC_MAX_READS];
+	uint32_t responses_queued;
+	uint32_t responses_done;
+
+	/* Receiving. */
+	bool mid_message;
+	enum rdmap_opcode message_opcode;
+	uint32_t received; /* of the current message */
+	uint32_t receive_msn[DDP_QUEUES];
+	uint64_t starved_since;
+
+	/* We refused a segment. The Terminate goes out after the responses that we owe. */
+	bool terminating;
+	enum terminate_cause cause;
+	struct __attribute__((packed)) {
+		__be16 length; /* zero if there is nothing to quote */
+		struct segment_header header;
+	} culprit;
+};
+
+/* A read names its first SGE as the sink. We scatter the response over all of them. */
+static inline struct qprnic_sge read_sink(const struct sgl *sgl)
+{
+	return sgl->count ? sgl->sge[0] : (struct qprnic_sge){};
+}
+
+/* rdmap.c */
+void rdmap_start(struct rdmap *rdmap, const struct stream_ops *stream, struct qp *qp,
+		 uint32_t max_segment);
+void rdmap_stop(struct rdmap *rdmap);
+/* The stream may have room again. */
+void rdmap_resume(struct rdmap *rdmap);
+/* Completes, in order, what was sent and is not behind a read that is outstanding. */
+void rdmap_retire(struct rdmap *rdmap);
+/* Fails the oldest WQE, if there is one, and resets the connection. */
+void rdmap_abort(struct rdmap *rdmap, enum qprnic_wc_status status);
+/* Stops accepting segments, and queues a Terminate. Always says false. */
+bool rdmap_refuse(struct rdmap *rdmap, enum terminate_cause cause);
+bool rdmap_refuse_key(struct rdmap *rdmap, uint32_t key, enum key_verdict verdict, bool tagged);
+
+/* transmit.c */
+bool rdmap_transmit(struct rdmap *rdmap);
+
+/* receive.c */
+/* Refuses and counts a segment whose header is wrong for this point of the stream. */
+bool rdmap_check_header(struct rdmap *rdmap, const struct segment *segment);
+bool rdmap_can_receive(struct rdmap *rdmap, const struct segment *segment);
+bool rdmap_receive(struct rdmap *rdmap, const struct segment *segment);
+
+#endif

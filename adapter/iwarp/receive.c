@@ -1,0 +1,280 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* Checks DDP segments and places their data. It never sends: replies wait for the QP's turn. */
+#include "iwarp/rdmap.h"
+#include "queues/rq.h"
+
+/*
+ * iWARP has no RNR: a send that finds no receive ends the connection. But we are
+ * far quicker than an emulated guest, so the stream is first held back for a while.
+ */
+#define RECEIVE_GRACE (500 * MILLISECONDS)
+
+bool rdmap_can_receive(struct rdmap *rdmap, const struct segment *segment)
+{
+	if (rdmap->terminating || rdmap->mid_message || !opcode_is_send(segment_opcode(segment)) ||
+	    rq_available(rdmap->qp))
+		return true;
+	if (!rdmap->starved_since) {
+		rdmap->starved_since = clock_now();
+		count(&rdmap->qp->counters->out_of_buffer, 1);
+	}
+	return clock_now() - rdmap->starved_since >= RECEIVE_GRACE;
+}
+
+/* The first segment vouches for the rest of its message. */
+static uint32_t to_check_ahead(const struct rdmap *rdmap, const struct segment *segment)
+{
+	return rdmap->mid_message ? 0 : segment->following;
+}
+
+static bool receive_write(struct rdmap *rdmap, const struct segment *segment)
+{
+	uint32_t stag = be32toh(segment->header.tagged.stag);
+	uint64_t offset = be64toh(segment->header.tagged.offset);
+	size_t length = segment->payload.length;
+	enum key_verdict verdict;
+	struct pieces target;
+
+	pieces_clear(&target);
+	verdict =
+		qp_map_remote(rdmap->qp, QPRNIC_ACCESS_REMOTE_WRITE, stag, offset, length, &target);
+	if (!verdict)
+		verdict = qp_map_remote(rdmap->qp, QPRNIC_ACCESS_REMOTE_WRITE, stag,
+					offset + length, to_check_ahead(rdmap, segment), NULL);
+	if (verdict)
+		return rdmap_refuse_key(rdmap, stag, verdict, true);
+	pieces_copy(&target, &segment->payload);
+	return true;
+}
+
+static bool receive_read_request(struct rdmap *rdmap, const struct segment *segment)
+{
+	const struct rdmap_read_request *request = &segment->header.untagged.read;
+	struct inbound_read read = {
+		.sink_stag = be32toh(request->sink_stag),
+		.sink_offset = be64toh(request->sink_offset),
+		.source_stag = be32toh(request->source_stag),
+		.source_offset = be64toh(request->source_offset),
+		.size = be32toh(request->size),
+	};
+	struct qp *qp = rdmap->qp;
+	enum key_verdict verdict;
+
+	if (!segment_is_last(segment) || segment->payload.length || read.size > QPRNIC_MAX_MESSAGE)
+		return rdmap_refuse(rdmap, TERMINATE_TOO_LONG);
+	if (rdmap->responses_queued - rdmap->responses_done >= qp->ird)
+		return rdmap_refuse(rdmap, TERMINATE_INVALID_MSN);
+	verdict = qp_map_remote(qp, QPRNIC_ACCESS_REMOTE_READ, read.source_stag, read.source_offset,
+				read.size, NULL);
+	if (verdict)
+		return rdmap_refuse_key(rdmap, read.source_stag, verdict, false);
+	rdmap->responses[rdmap->responses_queued++ % QPRNIC_MAX_READS] = read;
+	task_wake(&qp->task);
+	return true;
+}
+
+/* The oldest WQE is the read that is being answered. */
+static bool load_sink(struct rdmap *rdmap)
+{
+	struct send_request read;
+
+	if (sq_fetch(rdmap->qp, rdmap->qp->sq.index, &read) || !request_is_read(&read))
+		return false;
+	rdmap->sink = read.sgl;
+	rdmap->invalidate_sink = read.wqe.opcode == QPRNIC_WQE_READ_INV;
+	return true;
+}
+
+static bool response_fits(const struct rdmap *rdmap, const struct segment *segment)
+{
+	const struct ddp_tagged *header = &segment->header.tagged;
+	uint64_t end = rdmap->received + segment->payload.length;
+	struct qprnic_sge sink = read_sink(&rdmap->sink);
+
+	if (segment_is_last(segment) ? end != rdmap->sink.length : end > rdmap->sink.length)
+		return false;
+	return !segment->payload.length || (be32toh(header->stag) == sink.key &&
+					    be64toh(header->offset) == sink.addr + rdmap->received);
+}
+
+static enum qprnic_wc_status place_response(struct rdmap *rdmap, const struct segment *segment)
+{
+	struct qp *qp = rdmap->qp;
+
+	if (!rdmap->mid_message && !load_sink(rdmap))
+		return QPRNIC_WC_LOCAL_OPERATION;
+	if (!response_fits(rdmap, segment))
+		return QPRNIC_WC_BAD_RESPONSE;
+	if (!sgl_place(&rdmap->sink, qp_key_user(qp, QPRNIC_ACCESS_LOCAL_WRITE), rdmap->received,
+		       &segment->payload, 0))
+		return QPRNIC_WC_LOCAL_PROTECTION;
+	if (segment_is_last(segment) && rdmap->invalidate_sink)
+		return sq_invalidate(qp, read_sink(&rdmap->sink).key);
+	return QPRNIC_WC_SUCCESS;
+}
+
+static bool receive_read_response(struct rdmap *rdmap, const struct segment *segment)
+{
+	enum qprnic_wc_status status;
+
+	if (rdmap->reads_done == rdmap->reads_issued)
+		return rdmap_refuse(rdmap, TERMINATE_UNEXPECTED_OPCODE);
+	status = place_response(rdmap, segment);
+	if (status) {
+		rdmap_abort(rdmap, status);
+		return false;
+	}
+	if (segment_is_last(segment)) {
+		rdmap->reads_done++;
+		rdmap_retire(rdmap);
+		task_wake(&rdmap->qp->task);
+	}
+	return true;
+}
+
+static bool receive_send(struct rdmap *rdmap, const struct segment *segment)
+{
+	enum rdmap_opcode opcode = segment_opcode(segment);
+	bool invalidates = opcode == RDMAP_SEND_INV || opcode == RDMAP_SEND_SE_INV;
+	uint32_t stag = be32toh(segment->header.untagged.invalidate_stag);
+	struct qprnic_cqe cqe = {};
+	struct qp *qp = rdmap->qp;
+
+	rdmap->starved_since = 0;
+	if (invalidates && key_may_invalidate(qp_key_user(qp, QPRNIC_ACCESS_REMOTE), stag)) {
+		count(&qp->counters->resp_remote_access_errors, 1);
+		return rdmap_refuse(rdmap, TERMINATE_CANNOT_INVALIDATE);
+	}
+	if (!rdmap->mid_message && !rq_take(qp))
+		return rdmap_refuse(rdmap, TERMINATE_NO_BUFFER);
+	cqe.status = rq_place(qp, &segment->payload, to_check_ahead(rdmap, segment));
+	if (cqe.status) {
+		rq_complete(qp, &cqe);
+		return rdmap_refuse(rdmap, cqe.status == QPRNIC_WC_LOCAL_LENGTH ?
+						   TERMINATE_TOO_LONG :
+						   TERMINATE_LOCAL_CATASTROPHE);
+	}
+	if (!segment_is_last(segment))
+		return true;
+
+	if (invalidates) {
+		key_invalidate(qp->nic, stag);
+		cqe.flags |= QPRNIC_CQE_INVALIDATED;
+		cqe.key = stag;
+	}
+	if (opcode == RDMAP_SEND_SE || opcode == RDMAP_SEND_SE_INV)
+		cqe.flags |= QPRNIC_CQE_SOLICITED;
+	rq_complete(qp, &cqe);
+	return true;
+}
+
+static enum qprnic_wc_status status_for(enum terminate_cause cause)
+{
+	if (cause == TERMINATE_NO_BUFFER)
+		return QPRNIC_WC_RNR_EXCEEDED;
+	switch (cause & TERMINATE_TYPE_MASK) {
+	case TERMINATE_PROTECTION:
+	case TERMINATE_TAGGED:
+		return QPRNIC_WC_REMOTE_ACCESS;
+	case TERMINATE_UNTAGGED:
+		return QPRNIC_WC_REMOTE_INVALID;
+	default:
+		return QPRNIC_WC_REMOTE_OPERATION;
+	}
+}
+
+static bool check_header(struct rdmap *rdmap, const struct segment *segment)
+{
+	const struct segment_header *header = &segment->header;
+	enum rdmap_opcode opcode = segment_opcode(segment);
+	bool tagged = header->ddp_control & DDP_TAGGED;
+
+	if ((header->ddp_control & DDP_VERSION_MASK) != DDP_VERSION)
+		return rdmap_refuse(rdmap,
+				    tagged ? TERMINATE_TAGGED_VERSION : TERMINATE_UNTAGGED_VERSION);
+	if ((header->rdmap_control & RDMAP_VERSION_MASK) != RDMAP_VERSION)
+		return rdmap_refuse(rdmap, TERMINATE_RDMAP_VERSION);
+	if (opcode > RDMAP_TERMINATE || tagged != opcode_is_tagged(opcode))
+		return rdmap_refuse(rdmap, TERMINATE_UNEXPECTED_OPCODE);
+	if (rdmap->mid_message && opcode != rdmap->message_opcode)
+		return rdmap_refuse(rdmap, TERMINATE_UNEXPECTED_OPCODE);
+	if (tagged)
+		return true;
+	if (be32toh(header->untagged.queue) != opcode_queue(opcode))
+		return rdmap_refuse(rdmap, TERMINATE_INVALID_QUEUE);
+	if (be32toh(header->untagged.msn) != rdmap->receive_msn[opcode_queue(opcode)])
+		return rdmap_refuse(rdmap, TERMINATE_INVALID_MSN);
+	if (be32toh(header->untagged.offset) != rdmap->received)
+		return rdmap_refuse(rdmap, TERMINATE_INVALID_OFFSET);
+	return true;
+}
+
+bool rdmap_check_header(struct rdmap *rdmap, const struct segment *segment)
+{
+	if (check_header(rdmap, segment))
+		return true;
+	count(&rdmap->qp->counters->mpa_stream_errors, 1);
+	return false;
+}
+
+static void count_request(union qprnic_counter_set *counters, enum rdmap_opcode opcode)
+{
+	if (opcode_is_send(opcode))
+		count(&counters->rx_send_requests, 1);
+	else if (opcode == RDMAP_WRITE)
+		count(&counters->rx_write_requests, 1);
+	else if (opcode == RDMAP_READ_REQUEST)
+		count(&counters->rx_read_requests, 1);
+}
+
+static bool dispatch(struct rdmap *rdmap, const struct segment *segment)
+{
+	switch (segment_opcode(segment)) {
+	case RDMAP_WRITE:
+		return receive_write(rdmap, segment);
+	case RDMAP_READ_REQUEST:
+		return receive_read_request(rdmap, segment);
+	case RDMAP_READ_RESPONSE:
+		return receive_read_response(rdmap, segment);
+	default:
+		return receive_send(rdmap, segment);
+	}
+}
+
+/* A peer that is about to terminate drops its own message half-way to answer our reads. */
+static void drop_interrupted_message(struct rdmap *rdmap, enum rdmap_opcode opcode)
+{
+	if (!rdmap->mid_message || opcode != RDMAP_READ_RESPONSE ||
+	    rdmap->message_opcode == opcode || !rdmap->refused)
+		return;
+	rdmap->mid_message = false;
+	rdmap->received = 0;
+}
+
+bool rdmap_receive(struct rdmap *rdmap, const struct segment *segment)
+{
+	enum rdmap_opcode opcode = segment_opcode(segment);
+
+	qp_count_packet(rdmap->qp, QPRNIC_RX, opcode, segment_length(segment));
+	if (opcode == RDMAP_TERMINATE) {
+		rdmap_abort(rdmap, status_for(be16toh(segment->header.untagged.terminate.cause)));
+		return true;
+	}
+	drop_interrupted_message(rdmap, opcode);
+	if (!rdmap->mid_message)
+		count_request(rdmap->qp->counters, opcode);
+	if (rdmap->terminating)
+		return false;
+	if (!rdmap_check_header(rdmap, segment) || !dispatch(rdmap, segment)) {
+		rdmap->culprit.length = htobe16(segment_length(segment));
+		rdmap->culprit.header = segment->header;
+		return false;
+	}
+
+	rdmap->mid_message = !segment_is_last(segment);
+	rdmap->message_opcode = opcode;
+	rdmap->received = rdmap->mid_message ? rdmap->received + segment->payload.length : 0;
+	if (!rdmap->mid_message && !opcode_is_tagged(opcode))
+		rdmap->receive_msn[opcode_queue(opcode)]++;
+	return true;
+}

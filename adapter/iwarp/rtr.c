@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "iwarp/rtr.h"
+
+/* No one checks the key of an empty transfer, except that some cards will not have zero. */
+#define ANY_STAG htobe32(1)
+
+static void send_segment(struct rdmap *rdmap, const struct segment *segment)
+{
+	qp_count_packet(rdmap->qp, QPRNIC_TX, segment_opcode(segment), segment_length(segment));
+	rdmap->stream->send(rdmap, segment);
+}
+
+void rtr_send(struct rdmap *rdmap, enum rdmap_opcode opcode)
+{
+	struct segment segment;
+
+	if (opcode == RDMAP_WRITE) {
+		segment_init(&segment, opcode, 0, 0);
+		segment.header.tagged.stag = ANY_STAG;
+	} else {
+		segment_init(&segment, opcode, rdmap->send_msn[DDP_QUEUE_READ]++, 0);
+		segment.header.untagged.read.sink_stag = ANY_STAG;
+		segment.header.untagged.read.source_stag = ANY_STAG;
+	}
+	send_segment(rdmap, &segment);
+}
+
+static void answer(struct rdmap *rdmap, const struct rdmap_read_request *request)
+{
+	struct segment response;
+
+	segment_init(&response, RDMAP_READ_RESPONSE, 0, 0);
+	response.header.tagged = (struct ddp_tagged){ request->sink_stag, request->sink_offset };
+	send_segment(rdmap, &response);
+}
+
+bool rtr_receive(struct rdmap *rdmap, enum rdmap_opcode opcode, const struct segment *segment)
+{
+	const struct rdmap_read_request *read = &segment->header.untagged.read;
+
+	qp_count_packet(rdmap->qp, QPRNIC_RX, segment_opcode(segment), segment_length(segment));
+	if (segment_opcode(segment) != opcode || !segment_is_last(segment) ||
+	    segment->payload.length || (opcode == RDMAP_READ_REQUEST && read->size))
+		return rdmap_refuse(rdmap, TERMINATE_NO_MATCHING_RTR);
+	if (!rdmap_check_header(rdmap, segment))
+		return false;
+	if (!opcode_is_tagged(opcode))
+		rdmap->receive_msn[opcode_queue(opcode)]++;
+	if (opcode == RDMAP_READ_REQUEST)
+		answer(rdmap, read);
+	return true;
+}

@@ -1,0 +1,349 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "iwarp/startup.h"
+
+#include <errno.h>
+
+#include "base/log.h"
+#include "iwarp/rtr.h"
+#include "iwarp/stream.h"
+#include "tcp/socket.h"
+
+/*
+ * Linux's siw sends its reply before it is ready for FPDUs, and overlooks one that comes in
+ * between. On a virtual machine that gap is long next to our round trip.
+ */
+#define SETTLE_DELAY (50 * MILLISECONDS)
+/*
+ * Outside peer-to-peer mode the responder must not send first. Programs do all the same, and
+ * would hang, so the rule lapses once the initiator has surely read our reply.
+ */
+#define FIRST_FPDU_GRACE (500 * MILLISECONDS)
+
+enum {
+	OFFERED_RTRS = 1 << RDMAP_WRITE | 1 << RDMAP_READ_REQUEST
+};
+
+/* Between our own adapters either end may send first, so the packets are those of a hand-over. */
+static bool peer_is_ours(struct connection *connection)
+{
+	return switch_find_port(&connection->nic->port, connection->route.next_hop) != NULL;
+}
+
+static bool replaces_handover(const struct connection *connection)
+{
+	return connection->state == CONNECTION_ESTABLISHED;
+}
+
+/* The lowest opcode is the best: a write needs no answer, and a read no place in a queue. */
+static enum rdmap_opcode best_rtr(unsigned int opcodes)
+{
+	return opcodes ? __builtin_ctz(opcodes) : RDMAP_WRITE;
+}
+
+static void after(struct stream *stream, uint64_t delay, void (*expired)(struct timer *timer))
+{
+	stream->timer.expired = expired;
+	timer_start(&stream->timer, delay);
+}
+
+static void give_up(struct timer *timer)
+{
+	connection_close(container_of(timer, struct stream, timer)->connection,
+			 QPRNIC_CLOSE_TIMEOUT);
+}
+
+static void send_greeting(struct stream *stream, enum mpa_kind kind)
+{
+	const struct connection *connection = stream->connection;
+	struct mpa_greeting greeting = stream->terms;
+	uint8_t bytes[MPA_MAX_GREETING];
+
+	greeting.ird = connection->qp ? connection->qp->ird : 0;
+	greeting.ord = connection->qp ? connection->qp->ord : 0;
+	greeting.private_data = connection->greeting.private_data;
+	greeting.length = connection->greeting.length;
+	tcp_write(stream->flow, bytes, mpa_build_greeting(bytes, kind, &greeting));
+}
+
+/* What is wrong with a well-formed greeting, or NULL. */
+static const char *objection_to(const struct mpa_greeting *greeting)
+{
+	if (greeting->revision != 1 && greeting->revision != 2)
+		return "speaks an MPA revision other than 1 or 2";
+	if (greeting->length > QPRNIC_MAX_PRIVATE_DATA)
+		return "sent more than 255 bytes of private data";
+	if (greeting->markers && !greeting->rejected)
+		return "needs MPA markers, which this adapter does not send; turn them off there";
+	return NULL;
+}
+
+static void refuse(struct stream *stream, const char *objection)
+{
+	stream_count_error(stream, "is refused");
+	log_error("%s: refusing an iWARP peer that %s", stream->connection->nic->name, objection);
+	connection_close(stream->connection, QPRNIC_CLOSE_REFUSED);
+}
+
+static void record_greeting(struct connection *connection, const struct mpa_greeting *greeting)
+{
+	struct qprnic_greeting *record = &connection->details.greeting;
+
+	record->ird = MIN(greeting->ird, QPRNIC_MAX_READS);
+	record->ord = MIN(greeting->ord, QPRNIC_MAX_READS);
+	record->length = greeting->length;
+	memcpy(record->private_data, greeting->private_data, greeting->length);
+}
+
+/* Returns the greeting's length, or zero if it is incomplete or has closed the connection. */
+static size_t read_greeting(struct stream *stream, const uint8_t *bytes, size_t length,
+			    struct mpa_greeting *greeting)
+{
+	enum mpa_kind kind = stream->connection->initiator ? MPA_REPLY : MPA_REQUEST;
+	size_t used = 0;
+
+	if (mpa_parse_greeting(bytes, length, kind, greeting, &used) != MPA_MALFORMED)
+		return used;
+	stream_count_error(stream, "does not speak MPA");
+	connection_close(stream->connection, QPRNIC_CLOSE_RESET);
+	return 0;
+}
+
+static void open_stream(struct stream *stream)
+{
+	struct connection *connection = stream->connection;
+
+	if (!replaces_handover(connection))
+		connection_establish(connection, &mpa_stream, mpa_max_segment(stream->flow->mss));
+	stream_open(stream);
+}
+
+static void grace_over(struct timer *timer)
+{
+	stream_release_hold(container_of(timer, struct stream, timer));
+}
+
+static void accept_request(struct connection *connection)
+{
+	struct stream *stream = connection->stream;
+
+	open_stream(stream);
+	stream->awaits_rtr = stream->terms.peer_to_peer;
+	if (stream->awaits_rtr && stream->rtr == RDMAP_READ_REQUEST)
+		connection->qp->ird = MAX(connection->qp->ird, 1);
+	stream->terms.rejected = false;
+	send_greeting(stream, MPA_REPLY);
+	if (stream->awaits_rtr)
+		after(stream, CONNECT_TIMEOUT, give_up);
+	else if (peer_is_ours(connection))
+		stream_release_hold(stream);
+	else
+		after(stream, FIRST_FPDU_GRACE, grace_over);
+}
+
+static size_t take_too_early(struct stream *stream, const uint8_t *bytes, size_t length)
+{
+	stream_count_error(stream, "sent more before it had our reply");
+	connection_close(stream->connection, QPRNIC_CLOSE_RESET);
+	return 0;
+}
+
+/* A request is rejected unless it is accepted in time, so that is what the terms say at first. */
+static void draft_reply(struct stream *stream, const struct mpa_greeting *request)
+{
+	stream->rtr = best_rtr(request->rtr_opcodes);
+	stream->terms = (struct mpa_greeting){
+		.revision = request->revision > 1 ? 2 : 1,
+		.rejected = true,
+		.enhanced = request->enhanced,
+		.peer_to_peer = request->peer_to_peer,
+		.rtr_opcodes = request->peer_to_peer ? 1 << stream->rtr : 0,
+	};
+}
+
+static size_t take_request(struct stream *stream, const uint8_t *bytes, size_t length)
+{
+	static const struct stream_reader until_answered = { take_too_early, stream_ended };
+	struct connection *connection = stream->connection;
+	struct listener *listener =
+		listener_find(&nic_iwarp(connection->nic)->listeners, &connection->route.local);
+	struct mpa_greeting request;
+	size_t used = read_greeting(stream, bytes, length, &request);
+
+	if (!used)
+		return 0;
+	draft_reply(stream, &request);
+	if (objection_to(&request)) {
+		refuse(stream, objection_to(&request));
+	} else if (replaces_handover(connection)) {
+		/* From here on, only TCP may tell one end that the other has closed. */
+		connection_part(connection);
+		accept_request(connection);
+	} else if (listener) {
+		stream_set_reader(stream, &until_answered);
+		record_greeting(connection, &request);
+		connection_offer(connection, listener);
+	} else {
+		connection_close(connection, QPRNIC_CLOSE_REFUSED);
+	}
+	return used;
+}
+
+static void finish_connecting(struct stream *stream)
+{
+	open_stream(stream);
+	if (stream->terms.peer_to_peer)
+		rtr_send(&stream->connection->rdmap, stream->rtr);
+	stream->awaits_rtr = stream->terms.peer_to_peer && stream->rtr == RDMAP_READ_REQUEST;
+	if (stream->awaits_rtr)
+		after(stream, CONNECT_TIMEOUT, give_up);
+	else
+		stream_release_hold(stream);
+}
+
+static void settled(struct timer *timer)
+{
+	finish_connecting(container_of(timer, struct stream, timer));
+}
+
+static void terminate_early(struct stream *stream, enum terminate_cause cause,
+			    const char *objection)
+{
+	struct segment segment;
+
+	segment_init(&segment, RDMAP_TERMINATE, 1, 0);
+	segment.header.untagged.terminate.cause = htobe16(cause);
+	qp_count_packet(stream->connection->qp, QPRNIC_TX, RDMAP_TERMINATE,
+			segment_length(&segment));
+	mpa_stream.send(&stream->connection->rdmap, &segment);
+	refuse(stream, objection);
+}
+
+static void agree(struct stream *stream, const struct mpa_greeting *reply)
+{
+	struct qp *qp = stream->connection->qp;
+	unsigned int rtrs = reply->rtr_opcodes & stream->terms.rtr_opcodes;
+
+	if (reply->ord > QPRNIC_MAX_READS && reply->ord != MPA_UNSTATED) {
+		terminate_early(stream, TERMINATE_INSUFFICIENT_IRD,
+				"wants more than 32 reads outstanding");
+		return;
+	}
+	if (reply->peer_to_peer && !rtrs) {
+		terminate_early(stream, TERMINATE_NO_MATCHING_RTR,
+				"wants a ready-to-receive message that was not offered");
+		return;
+	}
+	if (reply->ord != MPA_UNSTATED)
+		qp->ird = MAX(qp->ird, reply->ord);
+	stream->terms.peer_to_peer = reply->peer_to_peer;
+	stream->rtr = best_rtr(rtrs);
+	stream->reader = NULL;
+	after(stream, peer_is_ours(stream->connection) ? 0 : SETTLE_DELAY, settled);
+}
+
+static size_t take_reply(struct stream *stream, const uint8_t *bytes, size_t length)
+{
+	struct mpa_greeting reply;
+	size_t used = read_greeting(stream, bytes, length, &reply);
+
+	if (!used)
+		return 0;
+	if (objection_to(&reply)) {
+		refuse(stream, objection_to(&reply));
+		return used;
+	}
+	record_greeting(stream->connection, &reply);
+	if (reply.rejected)
+		connection_close(stream->connection, QPRNIC_CLOSE_REFUSED);
+	else
+		agree(stream, &reply);
+	return used;
+}
+
+static bool send_request(struct stream *stream, uint8_t revision)
+{
+	struct connection *connection = stream->connection;
+	bool peer_to_peer = revision == 2 && !peer_is_ours(connection);
+
+	stream->flow =
+		tcp_connect(&nic_iwarp(connection->nic)->tcp, &connection->route, &stream->user);
+	if (!stream->flow)
+		return false;
+	stream->terms = (struct mpa_greeting){
+		.revision = revision,
+		.enhanced = revision == 2,
+		.peer_to_peer = peer_to_peer,
+		.rtr_opcodes = peer_to_peer ? OFFERED_RTRS : 0,
+	};
+	send_greeting(stream, MPA_REQUEST);
+	return true;
+}
+
+/* A responder that knows only revision 1 hangs up on revision 2 without a word. */
+static void ended_before_reply(struct stream *stream, int error)
+{
+	bool hung_up = !stream->end && (!error || error == ECONNRESET || error == EPIPE);
+
+	if (hung_up && stream->terms.peer_to_peer) {
+		flow_end(stream->flow);
+		if (send_request(stream, 1))
+			return;
+	}
+	stream_ended(stream, error);
+}
+
+static void close_end(struct connection *connection, enum qprnic_close_reason reason)
+{
+	struct stream *stream = connection->stream;
+
+	if (stream->terms.rejected)
+		send_greeting(stream, MPA_REPLY);
+	stream_close(stream, reason == QPRNIC_CLOSE_TIMEOUT && !stream->terms.rejected);
+}
+
+static bool take_over(struct connection *connection)
+{
+	static const struct stream_reader initiator = { take_reply, ended_before_reply };
+	static const struct stream_reader responder = { take_request, stream_ended };
+	static const struct carrier carrier = { accept_request, close_end };
+
+	if (!stream_create(connection, connection->initiator ? &initiator : &responder))
+		return false;
+	connection->carrier = &carrier;
+	connection->rdmap.stream = &mpa_stream;
+	return true;
+}
+
+bool startup_connect(struct connection *connection)
+{
+	return take_over(connection) && send_request(connection->stream, 2);
+}
+
+void startup_arrive(struct tcp_host *host, struct flow *flow)
+{
+	struct connection *connection = connection_new(host->nic, &flow->route);
+
+	if (connection && take_over(connection)) {
+		connection->stream->flow = flow;
+		flow->user = &connection->stream->user;
+		return;
+	}
+	flow_end(flow);
+	if (connection)
+		connection_release(connection);
+}
+
+void startup_replace_handover(struct connection *initiator)
+{
+	struct connection *responder = initiator->peer;
+
+	initiator->greeting.length = 0;
+	responder->greeting.length = 0;
+	if (take_over(responder))
+		responder->stream->flow = tcp_expect(&nic_iwarp(responder->nic)->tcp,
+						     &responder->route, &responder->stream->user);
+	if (responder->stream && responder->stream->flow && startup_connect(initiator))
+		after(initiator->stream, CONNECT_TIMEOUT, give_up);
+	else
+		connection_close(initiator, QPRNIC_CLOSE_RESET);
+}

@@ -1,0 +1,262 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "iwarp/stream.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "iwarp/rtr.h"
+#include "tcp/socket.h"
+
+#define MIN_RECEIVE_DELAY (50 * MICROSECONDS)
+
+enum {
+	FPDUS_PER_TURN = 16
+};
+
+static union qprnic_counter_set *counters_of(const struct stream *stream)
+{
+	const struct connection *connection = stream->connection;
+
+	return connection->qp ? connection->qp->counters :
+				&connection->nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET];
+}
+
+static void log_mistake(const struct stream *stream, const char *mistake)
+{
+	log_guest("%s: connection %u: the peer %s", stream->connection->nic->name,
+		  stream->connection->number, mistake);
+}
+
+void stream_count_error(struct stream *stream, const char *mistake)
+{
+	count(&counters_of(stream)->mpa_stream_errors, 1);
+	log_mistake(stream, mistake);
+}
+
+static enum stream_readiness ready(struct rdmap *rdmap, const struct segment *segment)
+{
+	const struct stream *stream = connection_of(rdmap)->stream;
+
+	return !stream->held && tcp_has_room(stream->flow) ? STREAM_READY : STREAM_FULL;
+}
+
+/* The CRC must be of a copy, since the guest can change its memory at any time. */
+static bool send_fpdu(struct rdmap *rdmap, const struct segment *segment)
+{
+	uint8_t fpdu[MAX_FRAME];
+
+	return tcp_write(connection_of(rdmap)->stream->flow, fpdu, mpa_build_fpdu(fpdu, segment));
+}
+
+const struct stream_ops mpa_stream = {
+	.ready = ready,
+	.send = send_fpdu,
+	.close = connection_close_stream,
+};
+
+void stream_release_hold(struct stream *stream)
+{
+	stream->held = false;
+	timer_cancel(&stream->timer);
+	rdmap_resume(&stream->connection->rdmap);
+}
+
+void stream_ended(struct stream *stream, int error)
+{
+	struct connection *connection = stream->connection;
+	bool cut_short = stream->start != stream->end;
+
+	if (cut_short && !error)
+		stream_count_error(stream, "ended its stream in the middle of a frame");
+	if (error == ETIMEDOUT && connection->state == CONNECTION_ESTABLISHED)
+		rdmap_abort(&connection->rdmap, QPRNIC_WC_RETRY_EXCEEDED);
+	else if (error == ETIMEDOUT)
+		connection_close(connection, QPRNIC_CLOSE_TIMEOUT);
+	else if (error == ECONNREFUSED)
+		connection_close(connection, QPRNIC_CLOSE_REFUSED);
+	else if (error || cut_short || connection->state != CONNECTION_ESTABLISHED ||
+		 connection->rdmap.mid_message)
+		connection_close(connection, QPRNIC_CLOSE_RESET);
+	else
+		connection_close(connection, QPRNIC_CLOSE_ORDERLY);
+}
+
+static size_t take_all(struct stream *stream, const uint8_t *bytes, size_t length)
+{
+	return length;
+}
+
+/* A peer that has only stopped sending still gets its Terminate, which closes the connection. */
+static void ended_open(struct stream *stream, int error)
+{
+	if (error || !stream->connection->rdmap.terminating)
+		stream_ended(stream, error);
+}
+
+/* Past a bad FPDU, nothing says where the next one starts. */
+static size_t lose_framing(struct stream *stream, enum mpa_verdict verdict, size_t length)
+{
+	static const struct stream_reader deaf = { take_all, ended_open };
+	struct rdmap *rdmap = &stream->connection->rdmap;
+
+	if (verdict == MPA_BAD_CRC) {
+		count(&counters_of(stream)->mpa_crc_errors, 1);
+		log_mistake(stream, "sent an FPDU with a wrong CRC");
+	} else {
+		stream_count_error(stream, "sent an FPDU that is too short for its headers");
+	}
+	if (!rdmap->terminating)
+		rdmap_refuse(rdmap, verdict == MPA_BAD_CRC ? TERMINATE_MPA_CRC :
+							     TERMINATE_STREAM_CATASTROPHE);
+	stream->reader = &deaf;
+	stream_release_hold(stream);
+	return length;
+}
+
+static void read_on(struct timer *timer)
+{
+	stream_open(container_of(timer, struct stream, timer));
+}
+
+/* Nothing tells us of a new receive, so we look again, less and less often. */
+static void wait_for_receive(struct stream *stream)
+{
+	uint64_t waited = clock_now() - stream->connection->rdmap.starved_since;
+
+	stream->reader = NULL;
+	stream->timer.expired = read_on;
+	timer_start(&stream->timer, MAX(waited / 4, MIN_RECEIVE_DELAY));
+}
+
+/* Says whether the segment was that message, or stood in its place. */
+static bool take_rtr(struct stream *stream, const struct segment *segment)
+{
+	struct connection *connection = stream->connection;
+	enum rdmap_opcode opcode = segment_opcode(segment);
+
+	/* A responder may send what it likes before it answers our read. */
+	if (opcode == RDMAP_TERMINATE || (connection->initiator && opcode != RDMAP_READ_RESPONSE))
+		return false;
+	stream->awaits_rtr = false;
+	if (!rtr_receive(&connection->rdmap, connection->initiator ? opcode : stream->rtr, segment))
+		stream_count_error(stream, "did not send the agreed ready-to-receive message");
+	return true;
+}
+
+static size_t take_fpdu(struct stream *stream, const uint8_t *bytes, size_t length)
+{
+	struct rdmap *rdmap = &stream->connection->rdmap;
+	struct segment segment;
+	size_t used = 0;
+	enum mpa_verdict verdict = mpa_parse_fpdu(bytes, length, &segment, &used);
+	bool was_rtr;
+
+	if (verdict == MPA_INCOMPLETE)
+		return 0;
+	if (verdict != MPA_WHOLE)
+		return lose_framing(stream, verdict, length);
+	was_rtr = stream->awaits_rtr && take_rtr(stream, &segment);
+	if (stream->held && !stream->awaits_rtr)
+		stream_release_hold(stream);
+	if (was_rtr)
+		return used;
+	if (!rdmap_can_receive(rdmap, &segment)) {
+		wait_for_receive(stream);
+		return 0;
+	}
+	rdmap_receive(rdmap, &segment);
+	return used;
+}
+
+void stream_open(struct stream *stream)
+{
+	static const struct stream_reader fpdus = { take_fpdu, ended_open };
+
+	stream_set_reader(stream, &fpdus);
+}
+
+void stream_set_reader(struct stream *stream, const struct stream_reader *reader)
+{
+	stream->reader = reader;
+	task_wake(&stream->task);
+}
+
+/* What is left is less than one frame, so there is always room. Says whether more came. */
+static bool fill(struct stream *stream)
+{
+	ssize_t got;
+
+	stream->end -= stream->start;
+	if (stream->start)
+		memmove(stream->input, stream->input + stream->start, stream->end);
+	stream->start = 0;
+	got = tcp_read(stream->flow, stream->input + stream->end,
+		       sizeof(stream->input) - stream->end);
+	if (got > 0)
+		stream->end += got;
+	else if (got != -EAGAIN)
+		stream->reader->ended(stream, -got);
+	return got > 0;
+}
+
+static bool run(struct task *task)
+{
+	struct stream *stream = container_of(task, struct stream, task);
+
+	for (int i = 0; i < FPDUS_PER_TURN; i++) {
+		size_t left = stream->end - stream->start;
+		size_t used = 0;
+
+		if (!stream->reader)
+			return false;
+		if (left)
+			used = stream->reader->take(stream, stream->input + stream->start, left);
+		stream->start += used;
+		if (!used && stream->reader)
+			return fill(stream);
+	}
+	return true;
+}
+
+static void flow_ready(struct tcp_user *user)
+{
+	struct stream *stream = container_of(user, struct stream, user);
+
+	task_wake(&stream->task);
+	rdmap_resume(&stream->connection->rdmap);
+}
+
+static void retransmitted(struct tcp_user *user)
+{
+	count(&counters_of(container_of(user, struct stream, user))->recoverable_errors, 1);
+}
+
+bool stream_create(struct connection *connection, const struct stream_reader *reader)
+{
+	struct stream *stream = malloc(sizeof(*stream));
+
+	if (!stream)
+		return false;
+	/* Pages of the buffer that are never touched cost nothing. */
+	memset(stream, 0, offsetof(struct stream, input));
+	stream->connection = connection;
+	stream->reader = reader;
+	stream->user = (struct tcp_user){ flow_ready, retransmitted };
+	stream->task = (struct task){ .run = run, .group = &connection->nic->qp_tasks };
+	stream->held = true;
+	connection->stream = stream;
+	return true;
+}
+
+void stream_close(struct stream *stream, bool at_once)
+{
+	if (stream->flow && at_once)
+		flow_end(stream->flow);
+	else if (stream->flow)
+		tcp_close(stream->flow);
+	stream->flow = NULL;
+	stream->reader = NULL;
+	task_cancel(&stream->task);
+	timer_cancel(&stream->timer);
+}

@@ -1,0 +1,336 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* Turns WQEs and the peer's read requests into DDP segments. */
+#include "base/util.h"
+#include "iwarp/rdmap.h"
+
+#define MIN_RETRY_DELAY (50 * MICROSECONDS)
+#define LINK_TIMEOUT (5 * SECONDS)
+
+enum {
+	SEGMENTS_PER_TURN = 16
+};
+
+static void begin_segment(struct rdmap *rdmap, struct segment *segment, enum rdmap_opcode opcode)
+{
+	segment_init(segment, opcode, rdmap->send_msn[opcode_queue(opcode)], rdmap->sent);
+}
+
+/* Decides how much of a message of @size this segment carries. */
+static uint32_t cut_segment(const struct rdmap *rdmap, struct segment *segment, uint32_t size)
+{
+	uint32_t room = rdmap->max_segment - opcode_header_length(segment_opcode(segment));
+	uint32_t length = MIN(size - rdmap->sent, room);
+
+	segment->following = size - rdmap->sent - length;
+	if (segment->following)
+		segment->header.ddp_control &= ~DDP_LAST;
+	return length;
+}
+
+static void count_request(union qprnic_counter_set *counters, enum rdmap_opcode opcode)
+{
+	if (opcode_is_send(opcode))
+		count(&counters->tx_send_requests, 1);
+	else if (opcode == RDMAP_WRITE)
+		count(&counters->tx_write_requests, 1);
+	else if (opcode == RDMAP_READ_REQUEST)
+		count(&counters->tx_read_requests, 1);
+}
+
+/* Each retry waits a quarter of the time that has passed, so there are few of them. */
+static void stall(struct rdmap *rdmap, enum stream_readiness readiness)
+{
+	uint64_t waited;
+
+	if (readiness == STREAM_FULL) {
+		rdmap->stream_full = true;
+		return;
+	}
+	if (!rdmap->stalled_since)
+		rdmap->stalled_since = clock_now();
+	waited = clock_now() - rdmap->stalled_since;
+	if (readiness == STREAM_DOWN && waited >= LINK_TIMEOUT)
+		rdmap_abort(rdmap, QPRNIC_WC_RETRY_EXCEEDED);
+	else
+		timer_start(&rdmap->retry, MAX(waited / 4, MIN_RETRY_DELAY));
+}
+
+/* Says whether the segment was the last of its message, and was accepted. */
+static bool emit(struct rdmap *rdmap, const struct segment *segment)
+{
+	enum stream_readiness readiness = rdmap->stream->ready(rdmap, segment);
+	enum rdmap_opcode opcode = segment_opcode(segment);
+
+	if (readiness != STREAM_READY) {
+		stall(rdmap, readiness);
+		return false;
+	}
+	rdmap->stalled_since = 0;
+
+	/* Before sending: the peer may complete a receive at once. */
+	qp_count_packet(rdmap->qp, QPRNIC_TX, opcode, segment_length(segment));
+	if (!rdmap->sent)
+		count_request(rdmap->qp->counters, opcode);
+	rdmap->refused = !rdmap->stream->send(rdmap, segment);
+	if (rdmap->refused || !rdmap->qp)
+		return false;
+
+	rdmap->sent += segment->payload.length;
+	if (!segment_is_last(segment))
+		return false;
+	if (!opcode_is_tagged(opcode))
+		rdmap->send_msn[opcode_queue(opcode)]++;
+	rdmap->sent = 0;
+	rdmap->activity = SENDING_NOTHING;
+	return true;
+}
+
+static bool reads_outstanding(const struct rdmap *rdmap)
+{
+	return rdmap->reads_issued != rdmap->reads_done;
+}
+
+static void finish_request(struct rdmap *rdmap)
+{
+	rdmap->sq_next++;
+	rdmap_retire(rdmap);
+}
+
+static void send_read_request(struct rdmap *rdmap)
+{
+	const struct send_request *request = &rdmap->request;
+	struct qprnic_sge sink = read_sink(&request->sgl);
+	struct segment segment;
+
+	begin_segment(rdmap, &segment, RDMAP_READ_REQUEST);
+	segment.header.untagged.read = (struct rdmap_read_request){
+		.sink_stag = htobe32(sink.key),
+		.sink_offset = htobe64(sink.addr),
+		.size = htobe32(request->length),
+		.source_stag = htobe32(request->wqe.rdma.key),
+		.source_offset = htobe64(request->wqe.rdma.addr),
+	};
+	if (!emit(rdmap, &segment))
+		return;
+	rdmap->reads[rdmap->reads_issued++ % QPRNIC_MAX_READS] = rdmap->sq_next;
+	finish_request(rdmap);
+}
+
+static enum rdmap_opcode data_opcode(const struct qprnic_send_wqe *wqe)
+{
+	bool solicited = wqe->flags & QPRNIC_WQE_SOLICITED;
+
+	if (wqe->opcode == QPRNIC_WQE_WRITE)
+		return RDMAP_WRITE;
+	if (wqe->opcode == QPRNIC_WQE_SEND_INV)
+		return solicited ? RDMAP_SEND_SE_INV : RDMAP_SEND_INV;
+	return solicited ? RDMAP_SEND_SE : RDMAP_SEND;
+}
+
+/* Says false if it must wait for earlier reads. */
+static bool send_data(struct rdmap *rdmap)
+{
+	struct send_request *request = &rdmap->request;
+	const struct qprnic_send_wqe *wqe = &request->wqe;
+	struct segment segment;
+	uint32_t length;
+
+	begin_segment(rdmap, &segment, data_opcode(wqe));
+	if (wqe->opcode == QPRNIC_WQE_WRITE)
+		segment.header.tagged = (struct ddp_tagged){
+			.stag = htobe32(wqe->rdma.key),
+			.offset = htobe64(wqe->rdma.addr + rdmap->sent),
+		};
+	else if (wqe->opcode == QPRNIC_WQE_SEND_INV)
+		segment.header.untagged.invalidate_stag = htobe32(wqe->key);
+
+	length = cut_segment(rdmap, &segment, request->length);
+	if (sq_map(rdmap->qp, request, rdmap->sent, length, &segment.payload)) {
+		if (emit(rdmap, &segment))
+			finish_request(rdmap);
+		return true;
+	}
+	/* The key has gone since the request began. */
+	if (reads_outstanding(rdmap))
+		return false;
+	rdmap_abort(rdmap, QPRNIC_WC_LOCAL_PROTECTION);
+	return true;
+}
+
+static void send_response(struct rdmap *rdmap)
+{
+	const struct inbound_read *read =
+		&rdmap->responses[rdmap->responses_done % QPRNIC_MAX_READS];
+	enum key_verdict verdict;
+	struct segment segment;
+
+	begin_segment(rdmap, &segment, RDMAP_READ_RESPONSE);
+	segment.header.tagged = (struct ddp_tagged){
+		.stag = htobe32(read->sink_stag),
+		.offset = htobe64(read->sink_offset + rdmap->sent),
+	};
+	verdict = key_map(qp_key_user(rdmap->qp, QPRNIC_ACCESS_REMOTE_READ), read->source_stag,
+			  read->source_offset + rdmap->sent,
+			  cut_segment(rdmap, &segment, read->size), &segment.payload);
+	if (verdict) {
+		rdmap->responses_done = rdmap->responses_queued;
+		rdmap_refuse_key(rdmap, read->source_stag, verdict, false);
+	} else if (emit(rdmap, &segment)) {
+		rdmap->responses_done++;
+	}
+}
+
+static bool must_wait(const struct rdmap *rdmap, const struct send_request *request)
+{
+	uint32_t reads = rdmap->reads_issued - rdmap->reads_done;
+
+	if (!reads)
+		return false;
+	/* An earlier read may still need the key that is to be invalidated. */
+	return (request->wqe.flags & QPRNIC_WQE_FENCE) ||
+	       request->wqe.opcode == QPRNIC_WQE_LOCAL_INV ||
+	       (request_is_read(request) && reads >= rdmap->qp->ord);
+}
+
+static enum qprnic_wc_status admit(struct qp *qp, const struct send_request *request)
+{
+	if (request_is_local(request))
+		return sq_run_local(qp, request);
+	if (request_is_read(request) && !qp->ord)
+		return QPRNIC_WC_LOCAL_OPERATION;
+	return sq_check_keys(qp, request);
+}
+
+static bool start_request(struct rdmap *rdmap)
+{
+	struct send_request *request = &rdmap->request;
+	enum qprnic_wc_status status;
+
+	if (rdmap->sq_next == rdmap->qp->sq.host_index)
+		return false;
+	status = sq_fetch(rdmap->qp, rdmap->sq_next, request);
+	if (!status && must_wait(rdmap, request))
+		return false;
+	if (!status)
+		status = admit(rdmap->qp, request);
+
+	/* An error is reported in its turn, after the reads before it. */
+	if (status && reads_outstanding(rdmap))
+		return false;
+	if (status)
+		rdmap_abort(rdmap, status);
+	else if (request_is_local(request))
+		finish_request(rdmap);
+	else
+		rdmap->activity = SENDING_REQUEST;
+	rdmap->response_is_next = true;
+	return true;
+}
+
+static bool start_response(struct rdmap *rdmap)
+{
+	if (rdmap->responses_done == rdmap->responses_queued)
+		return false;
+	rdmap->activity = SENDING_RESPONSE;
+	rdmap->response_is_next = false;
+	return true;
+}
+
+static enum qprnic_event_type event_for(enum terminate_cause cause)
+{
+	switch (cause & TERMINATE_TYPE_MASK) {
+	case TERMINATE_PROTECTION:
+	case TERMINATE_TAGGED:
+		return QPRNIC_EVENT_QP_ACCESS;
+	case TERMINATE_LOCAL_CATASTROPHE:
+	case TERMINATE_MPA:
+		return QPRNIC_EVENT_QP_FATAL;
+	default:
+		return QPRNIC_EVENT_QP_BAD_REQUEST;
+	}
+}
+
+static void quote_culprit(struct rdmap *rdmap, struct segment *segment)
+{
+	enum rdmap_opcode opcode = rdmap->culprit.header.rdmap_control & RDMAP_OPCODE_MASK;
+	uint16_t type = rdmap->cause & TERMINATE_TYPE_MASK;
+
+	/* Decoders go by the type of the error to tell a tagged header from an untagged one. */
+	if (!rdmap->culprit.length || type == TERMINATE_LOCAL_CATASTROPHE ||
+	    (opcode_is_tagged(opcode) && type != TERMINATE_PROTECTION && type != TERMINATE_TAGGED))
+		return;
+	segment->header.untagged.terminate.attached_headers =
+		htobe16(QUOTES_LENGTH | QUOTES_DDP_HEADER |
+			(opcode == RDMAP_READ_REQUEST ? QUOTES_READ_REQUEST : 0));
+	pieces_add(&segment->payload, &rdmap->culprit,
+		   sizeof(rdmap->culprit.length) + opcode_header_length(opcode));
+}
+
+/* The peer blames its oldest WQE, so its earlier reads are answered first. */
+static void terminate(struct rdmap *rdmap)
+{
+	struct qp *qp = rdmap->qp;
+	struct segment segment;
+
+	if (rdmap->activity == SENDING_REQUEST) {
+		/* A peer that cannot know why would take a response in mid-message for an error. */
+		if (rdmap->sent && !rdmap->stream->reports_refusals)
+			rdmap->responses_done = rdmap->responses_queued;
+		rdmap->sent = 0;
+	}
+	if (!rdmap->refused && start_response(rdmap)) {
+		send_response(rdmap);
+		return;
+	}
+	rdmap->sent = 0;
+	begin_segment(rdmap, &segment, RDMAP_TERMINATE);
+	segment.header.untagged.terminate.cause = htobe16(rdmap->cause);
+	quote_culprit(rdmap, &segment);
+	if (emit(rdmap, &segment))
+		rdmap->stream->close(rdmap, QPRNIC_CLOSE_RESET);
+	if (!rdmap->qp)
+		event_raise(&qp->events, event_for(rdmap->cause));
+}
+
+static bool start_message(struct rdmap *rdmap)
+{
+	struct qp *qp = rdmap->qp;
+
+	if ((rdmap->response_is_next && start_response(rdmap)) || start_request(rdmap) ||
+	    start_response(rdmap))
+		return true;
+	if (qp->state != QPRNIC_QP_SQD || ring_posted(&qp->sq))
+		return false;
+	rdmap->stream->close(rdmap, QPRNIC_CLOSE_ORDERLY);
+	return true;
+}
+
+/* Sends at most one segment. Says whether it got anywhere. */
+static bool step(struct rdmap *rdmap)
+{
+	if (!rdmap->qp || rdmap->retry.pending || rdmap->stream_full)
+		return false;
+	if (rdmap->terminating) {
+		terminate(rdmap);
+		return true;
+	}
+	if (rdmap->refused || (rdmap->activity == SENDING_NOTHING && !start_message(rdmap)))
+		return false;
+
+	if (rdmap->activity == SENDING_RESPONSE)
+		send_response(rdmap);
+	else if (rdmap->activity == SENDING_REQUEST && request_is_read(&rdmap->request))
+		send_read_request(rdmap);
+	else if (rdmap->activity == SENDING_REQUEST)
+		return send_data(rdmap);
+	return true;
+}
+
+bool rdmap_transmit(struct rdmap *rdmap)
+{
+	int steps = 0;
+
+	while (steps < SEGMENTS_PER_TURN && step(rdmap))
+		steps++;
+	return steps != 0;
+}

@@ -1,0 +1,200 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "options.h"
+
+#include <ctype.h>
+#include <getopt.h>
+#include <net/if.h>
+#include <netinet/ether.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/random.h>
+
+#include "base/util.h"
+#include "iwarp/iwarp.h"
+#include "roce/roce.h"
+
+enum {
+	EXIT_USAGE = 2,
+	MAC_LOCALLY_ADMINISTERED = 0x02
+};
+
+static const struct personality *const personalities[] = { &roce_personality, &iwarp_personality };
+
+static const char usage[] =
+	"Usage: qprnicd [OPTION]... --adapter SPEC [--adapter SPEC]...\n"
+	"Emulates qprnic RDMA adapters for QEMU's vfio-user-pci, joined by an Ethernet switch.\n"
+	"\n"
+	"  -a, --adapter SPEC  add an adapter, up to 64. SPEC is a list with commas of:\n"
+	"                        socket=PATH     where QEMU connects (required)\n"
+	"                        protocol=NAME   roce or iwarp (default: roce)\n"
+	"                        mac=ADDRESS     such as 02:00:00:00:00:01 (default: random)\n"
+	"                        name=NAME       for qprnicctl, beside the adapter's number\n"
+	"  -c, --control PATH  listen there for qprnicctl\n"
+	"  -t, --tap NAME      add an uplink on this tap device, up to 8; it is made if need be\n"
+	"  -v, --verbose       say why a guest's command or work request was refused\n"
+	"  -h, --help          show this text\n"
+	"  -V, --version       show the version\n";
+
+static void __attribute__((noreturn, format(printf, 1, 2))) refuse(const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	fputs("qprnicd: ", stderr);
+	vfprintf(stderr, format, arguments);
+	fputs("\nTry 'qprnicd --help'.\n", stderr);
+	va_end(arguments);
+	exit(EXIT_USAGE);
+}
+
+static const struct personality *parse_protocol(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(personalities); i++)
+		if (strcmp(name, personalities[i]->name) == 0)
+			return personalities[i];
+	refuse("there is no protocol '%s'; use protocol=roce or protocol=iwarp", name);
+}
+
+static void parse_mac(const char *text, uint8_t *mac)
+{
+	static const uint8_t zero[ETH_ALEN];
+	struct ether_addr address;
+
+	/* The library would overlook what follows the sixth byte. */
+	if (strlen(text) != sizeof("00:00:00:00:00:00") - 1 || !ether_aton_r(text, &address))
+		refuse("'%s' is not a MAC address such as 02:00:00:00:00:01", text);
+	memcpy(mac, &address, ETH_ALEN);
+	if (mac_is_group(mac) || memcmp(mac, zero, ETH_ALEN) == 0)
+		refuse("'%s' is not a unicast MAC address; start it with 02", text);
+}
+
+static bool name_is_taken(const struct options *options, const char *name)
+{
+	for (unsigned int i = 0; i < options->adapter_count; i++)
+		if (options->adapter_names[i] && strcmp(options->adapter_names[i], name) == 0)
+			return true;
+	for (unsigned int i = 0; i < options->tap_count; i++)
+		if (strcmp(options->taps[i], name) == 0)
+			return true;
+	return false;
+}
+
+/* It must pass as an interface's name, and as one word that is not a port's number. */
+static const char *parse_name(const struct options *options, const char *name)
+{
+	size_t length = 0;
+
+	while (isalnum((unsigned char)name[length]) ||
+	       (name[length] && strchr("-_.", name[length])))
+		length++;
+	if (!isalpha((unsigned char)name[0]) || name[length] || length >= IFNAMSIZ)
+		refuse("the name '%s' must start with a letter, and have at most %d letters, digits, "
+		       "'-', '_' and '.'",
+		       name, IFNAMSIZ - 1);
+	if (name_is_taken(options, name))
+		refuse("two ports have the name %s", name);
+	return name;
+}
+
+static void parse_setting(struct options *options, char *setting)
+{
+	struct function_config *adapter = &options->adapters[options->adapter_count];
+	const char *key = strsep(&setting, "=");
+
+	if (!setting || !*setting)
+		refuse("'%s' in --adapter needs a value, as in socket=PATH", key);
+	if (strcmp(key, "socket") == 0)
+		adapter->name = setting;
+	else if (strcmp(key, "protocol") == 0)
+		adapter->personality = parse_protocol(setting);
+	else if (strcmp(key, "mac") == 0)
+		parse_mac(setting, adapter->mac);
+	else if (strcmp(key, "name") == 0)
+		options->adapter_names[options->adapter_count] = parse_name(options, setting);
+	else
+		refuse("--adapter has no setting '%s'; it takes socket, protocol, mac and name",
+		       key);
+}
+
+static void add_adapter(struct options *options, char *spec)
+{
+	struct function_config *adapter = &options->adapters[options->adapter_count];
+
+	if (options->adapter_count == MAX_ADAPTERS)
+		refuse("one qprnicd serves at most %d adapters", MAX_ADAPTERS);
+	adapter->personality = &roce_personality;
+	adapter->mac[0] = MAC_LOCALLY_ADMINISTERED;
+	if (getentropy(adapter->mac + 1, ETH_ALEN - 1))
+		refuse("cannot draw a random MAC address");
+	while (spec)
+		parse_setting(options, strsep(&spec, ","));
+	if (!adapter->name)
+		refuse("--adapter needs socket=PATH");
+
+	for (const struct function_config *other = options->adapters; other < adapter; other++) {
+		if (strcmp(other->name, adapter->name) == 0)
+			refuse("two adapters have the socket %s", adapter->name);
+		if (memcmp(other->mac, adapter->mac, ETH_ALEN) == 0)
+			refuse("%s and %s have the same MAC address", other->name, adapter->name);
+	}
+	options->adapter_count++;
+}
+
+static void add_tap(struct options *options, const char *name)
+{
+	if (options->tap_count == MAX_TAPS)
+		refuse("one qprnicd has at most %d taps", MAX_TAPS);
+	options->taps[options->tap_count] = parse_name(options, name);
+	options->tap_count++;
+}
+
+void options_parse(struct options *options, int argc, char **argv)
+{
+	static const struct option flags[] = {
+		{ "adapter", required_argument, NULL, 'a' },
+		{ "control", required_argument, NULL, 'c' },
+		{ "tap", required_argument, NULL, 't' },
+		{ "verbose", no_argument, NULL, 'v' },
+		{ "help", no_argument, NULL, 'h' },
+		{ "version", no_argument, NULL, 'V' },
+		{},
+	};
+	int flag;
+
+	while ((flag = getopt_long(argc, argv, ":a:c:t:vhV", flags, NULL)) != -1) {
+		switch (flag) {
+		case 'a':
+			add_adapter(options, optarg);
+			break;
+		case 'c':
+			if (options->control || !*optarg)
+				refuse("give --control once, with a path");
+			options->control = optarg;
+			break;
+		case 't':
+			add_tap(options, optarg);
+			break;
+		case 'v':
+			options->verbose = true;
+			break;
+		case 'h':
+			fputs(usage, stdout);
+			exit(EXIT_SUCCESS);
+		case 'V':
+			printf("qprnicd, hardware interface %d.%d\n", QPRNIC_VERSION_MAJOR,
+			       QPRNIC_VERSION_MINOR);
+			exit(EXIT_SUCCESS);
+		case ':':
+			refuse("%s needs a value", argv[optind - 1]);
+		default:
+			if (optopt && strncmp(argv[optind - 1], "--", 2) != 0)
+				refuse("there is no option -%c", optopt);
+			refuse("there is no option %s", argv[optind - 1]);
+		}
+	}
+	if (optind < argc)
+		refuse("unexpected argument '%s'", argv[optind]);
+	if (!options->adapter_count)
+		refuse("give at least one --adapter socket=PATH");
+}

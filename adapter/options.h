@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* The command line of qprnicd. */
+#ifndef QPRNIC_OPTIONS_H
+#define QPRNIC_OPTIONS_H
+
+#include "pci/function.h"
+
+enum {
+	MAX_ADAPTERS = 64,
+	MAX_TAPS = 8,
+};
+
+struct options {
+	bool verbose;
+	const char *control;
+	unsigned int adapter_count;
+	struct function_config adapters[MAX_ADAPTERS];
+	const char *adapter_names[MAX_ADAPTERS];
+	unsigned int tap_count;
+	const char *taps[MAX_TAPS];
+};
+
+/* Exits for --help and --version, and with status 2 and the cause for a mistake. */
+void options_parse(struct options *options, int argc, char **argv);
+
+#endif

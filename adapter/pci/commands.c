@@ -1,0 +1,120 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "pci/commands.h"
+
+#include "base/log.h"
+#include "base/util.h"
+#include "queues/ethernet.h"
+#include "queues/qp.h"
+
+typedef enum qprnic_cmd_status command_handler(struct nic *nic, struct qprnic_cmd *cmd);
+
+static command_handler *const handlers[] = {
+	[QPRNIC_CMD_CREATE_EQ] = nic_create_eq,	 [QPRNIC_CMD_CREATE_NQ] = nic_create_nq,
+	[QPRNIC_CMD_START_ETH] = ethernet_start, [QPRNIC_CMD_STOP_ETH] = ethernet_stop,
+	[QPRNIC_CMD_CREATE_CQ] = cq_create,	 [QPRNIC_CMD_DESTROY_CQ] = cq_destroy,
+	[QPRNIC_CMD_RESIZE_CQ] = cq_resize,	 [QPRNIC_CMD_CREATE_SRQ] = srq_create,
+	[QPRNIC_CMD_DESTROY_SRQ] = srq_destroy,	 [QPRNIC_CMD_ARM_SRQ] = srq_arm,
+	[QPRNIC_CMD_QUERY_SRQ] = srq_query,	 [QPRNIC_CMD_CREATE_QP] = qp_create,
+	[QPRNIC_CMD_DESTROY_QP] = qp_destroy,	 [QPRNIC_CMD_MODIFY_QP] = qp_modify,
+	[QPRNIC_CMD_QUERY_QP] = qp_query,	 [QPRNIC_CMD_CREATE_MR] = mr_create,
+	[QPRNIC_CMD_DESTROY_MR] = mr_destroy,	 [QPRNIC_CMD_MODIFY_MR] = mr_modify,
+};
+
+static const char *const refusals[] = {
+	[QPRNIC_CMD_UNSUPPORTED] = "not supported",
+	[QPRNIC_CMD_BAD_PARAMETER] = "a parameter is out of range",
+	[QPRNIC_CMD_BAD_MEMORY] = "an address is not in the guest's memory",
+	[QPRNIC_CMD_BAD_STATE] = "not allowed in this state",
+	[QPRNIC_CMD_NOT_FOUND] = "no such object",
+	[QPRNIC_CMD_EXISTS] = "the number is taken",
+	[QPRNIC_CMD_IN_USE] = "the object is in use",
+	[QPRNIC_CMD_NO_RESOURCES] = "out of resources",
+	[QPRNIC_CMD_ADDRESS_IN_USE] = "the address is in use",
+	[QPRNIC_CMD_PEER_GONE] = "the peer has gone",
+};
+
+static void execute(struct nic *nic, struct qprnic_cmd *cmd)
+{
+	command_handler *handler =
+		cmd->opcode < ARRAY_SIZE(handlers) ? handlers[cmd->opcode] : NULL;
+
+	cmd->status = injected(nic, fail_command, nic, cmd);
+	if (!cmd->status)
+		cmd->status = handler ? handler(nic, cmd) : nic->personality->command(nic, cmd);
+	if (cmd->status)
+		log_guest("%s: command %#x on %u refused: %s", nic->name, cmd->opcode, cmd->id,
+			  refusals[cmd->status]);
+}
+
+static bool is_stalled(struct commands *commands, const struct qprnic_cmd *cmd)
+{
+	if (commands->stall == COMMAND_FLOWING &&
+	    injected(commands->nic, stall_command, commands->nic, cmd))
+		commands->stall = COMMAND_STALLED;
+	return commands->stall == COMMAND_STALLED;
+}
+
+static bool run(struct task *task)
+{
+	struct commands *commands = container_of(task, struct commands, task);
+	struct ring *ring = &commands->ring;
+	void *entry = ring_entry(ring, ring->index);
+	struct qprnic_cmd cmd;
+
+	if (!entry || !ring_refresh(ring)) {
+		nic_fault(commands->nic, QPRNIC_FAULT_RING);
+		return false;
+	}
+	if (!ring_posted(ring))
+		return false;
+	memcpy(&cmd, entry, sizeof(cmd));
+	if (is_stalled(commands, &cmd))
+		return false;
+	commands->stall = COMMAND_FLOWING;
+	execute(commands->nic, &cmd);
+	memcpy(entry, &cmd, sizeof(cmd));
+	ring->index++;
+	nic_publish(commands->nic, ring, QPRNIC_CONTROL_VECTOR);
+	return true;
+}
+
+static bool rest(struct task *task)
+{
+	struct commands *commands = container_of(task, struct commands, task);
+
+	return commands->stall == COMMAND_STALLED || ring_rest(&commands->ring);
+}
+
+bool commands_open(struct commands *commands, struct nic *nic, uint64_t addr)
+{
+	struct ring_limits limits = { 1 << QPRNIC_CMD_DEPTH_SHIFT, QPRNIC_CMD_SHIFT,
+				      QPRNIC_CMD_SHIFT };
+	struct qprnic_ring_desc desc = {
+		.pages = { .addr = addr, .page_shift = QPRNIC_MIN_PAGE_SHIFT },
+		.depth_shift = QPRNIC_CMD_DEPTH_SHIFT,
+		.stride_shift = QPRNIC_CMD_SHIFT,
+	};
+
+	*commands = (struct commands){ .nic = nic, .task = { .run = run, .rest = rest } };
+	return ring_open(&commands->ring, &nic->dma, &desc, limits) == QPRNIC_CMD_OK;
+}
+
+void commands_close(struct commands *commands)
+{
+	task_cancel(&commands->task);
+	commands->stall = COMMAND_FLOWING;
+}
+
+void commands_resume(struct commands *commands)
+{
+	if (commands->stall != COMMAND_STALLED)
+		return;
+	commands->stall = COMMAND_RESUMED;
+	task_wake(&commands->task);
+}
+
+void commands_doorbell(struct commands *commands)
+{
+	ring_watch(&commands->ring);
+	task_wake(&commands->task);
+}

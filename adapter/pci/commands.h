@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* The command ring. */
+#ifndef QPRNIC_PCI_COMMANDS_H
+#define QPRNIC_PCI_COMMANDS_H
+
+#include "queues/nic.h"
+
+/* What a fault has done to the oldest command. */
+enum command_stall {
+	COMMAND_FLOWING,
+	COMMAND_STALLED,
+	COMMAND_RESUMED,
+};
+
+struct commands {
+	enum command_stall stall;
+	struct nic *nic;
+	struct ring ring;
+	struct task task;
+};
+
+/* False if the ring is not in the guest's memory. */
+bool commands_open(struct commands *commands, struct nic *nic, uint64_t addr);
+void commands_close(struct commands *commands);
+void commands_resume(struct commands *commands);
+void commands_doorbell(struct commands *commands);
+
+#endif

@@ -1,0 +1,336 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "pci/function.h"
+
+#include "base/log.h"
+#include "base/util.h"
+#include "queues/ethernet.h"
+#include "queues/qp.h"
+
+enum {
+	MAC_LOW_BYTES = 4,
+	MAC_HIGH_BYTES = 2
+};
+
+static const char unshared_text[] =
+	"cannot reach the guest's RAM. It must be shared, with no IOMMU in the guest: give "
+	"QEMU -object memory-backend-memfd,id=ram,size=SIZE,share=on -machine memory-backend=ram";
+
+static const char *const fault_texts[] = {
+	[QPRNIC_FAULT_FEATURES] = "the driver does not support this adapter's protocol",
+	[QPRNIC_FAULT_BUS_MASTER] = "bus mastering is off",
+	[QPRNIC_FAULT_MEMORY] = unshared_text,
+	[QPRNIC_FAULT_RING] = "the driver corrupted one of its rings",
+	[QPRNIC_FAULT_INTERNAL] = "out of memory",
+};
+
+static void update_link(struct function *function)
+{
+	struct nic *nic = &function->nic;
+	bool up = function->running && (function->port_control & QPRNIC_PORT_UP) &&
+		  !function->link_cut;
+
+	nic->promiscuous = function->port_control & QPRNIC_PORT_PROMISCUOUS;
+	if (up == nic->port.up)
+		return;
+	switch_set_link(&nic->port, up);
+	if (function->running)
+		event_raise(&nic->link_events, QPRNIC_EVENT_LINK);
+}
+
+static void free_objects(struct nic *nic)
+{
+	struct srq *srq;
+	struct qp *qp;
+	struct cq *cq;
+	struct mr *mr;
+
+	/* First, so that no QP fails, and tells its guest, because its peer here is freed. */
+	table_for_each(&nic->qps, qp)
+		qp->state = QPRNIC_QP_RESET;
+	table_for_each(&nic->qps, qp)
+		qp_free(qp);
+	nic->personality->stop(nic);
+	table_for_each(&nic->srqs, srq)
+		srq_free(nic, srq);
+	table_for_each(&nic->cqs, cq)
+		cq_free(nic, cq);
+	table_for_each(&nic->mrs, mr)
+		mr_free(nic, mr);
+}
+
+static void stop(struct function *function)
+{
+	struct nic *nic = &function->nic;
+
+	if (function->running) {
+		function->running = false;
+		update_link(function);
+		commands_close(&function->commands);
+		ethernet_stop(nic, NULL);
+		/* No further event goes out. */
+		nic->eq.nic = NULL;
+		free_objects(nic);
+		memset(&nic->eq, 0, sizeof(nic->eq));
+		memset(nic->contexts, 0, sizeof(nic->contexts));
+	}
+	timer_cancel(&function->fault_timer);
+	dma_unpin_all(&nic->dma);
+}
+
+static void record_fault(struct function *function, enum qprnic_fault fault)
+{
+	if (function->fault)
+		return;
+	function->fault = fault;
+	log_error("%s: %s", function->nic.name, fault_texts[fault]);
+}
+
+static void fault_timer_expired(struct timer *timer)
+{
+	struct function *function = container_of(timer, struct function, fault_timer);
+
+	stop(function);
+}
+
+static void fault_after_turn(struct nic *nic, enum qprnic_fault fault)
+{
+	struct function *function = container_of(nic, struct function, nic);
+
+	record_fault(function, fault);
+	timer_start(&function->fault_timer, 0);
+}
+
+static void interrupt(struct nic *nic, unsigned int vector)
+{
+	struct function *function = container_of(nic, struct function, nic);
+
+	if (!function->vanished && !injected(nic, lose_interrupt, nic, vector))
+		function->interrupt(function, vector);
+}
+
+static const struct nic_bus bus = { .interrupt = interrupt, .fault = fault_after_turn };
+
+static enum qprnic_fault try_start(struct function *function)
+{
+	struct nic *nic = &function->nic;
+
+	if (function->driver_features != nic->personality->feature)
+		return QPRNIC_FAULT_FEATURES;
+	if (!function->bus_master)
+		return QPRNIC_FAULT_BUS_MASTER;
+	nic->counter_sets = dma_pin(&nic->dma, function->counters,
+				    QPRNIC_COUNTER_SETS * sizeof(*nic->counter_sets));
+	if (!nic->counter_sets || !commands_open(&function->commands, nic, function->command_ring))
+		return QPRNIC_FAULT_MEMORY;
+	if (!nic->personality->start(nic))
+		return QPRNIC_FAULT_INTERNAL;
+	event_source_init(&nic->link_events, &nic->eq, 0);
+	function->running = true;
+	update_link(function);
+	return QPRNIC_FAULT_NONE;
+}
+
+void function_reset(struct function *function)
+{
+	stop(function);
+	function->fault = QPRNIC_FAULT_NONE;
+	function->driver_features = 0;
+	function->port_control = 0;
+	function->command_ring = 0;
+	function->counters = 0;
+	function->nic.mtu = ETHERMTU;
+	function->nic.optional_counters = 0;
+	memcpy(function->nic.port.address, function->factory_mac, ETH_ALEN);
+}
+
+void function_init(struct function *function, const struct function_config *config,
+		   struct ethernet_switch *ethernet)
+{
+	function->nic.name = config->name;
+	function->nic.bus = &bus;
+	function->nic.personality = config->personality;
+	function->nic.port.receive = config->personality->receive;
+	function->fault_timer.expired = fault_timer_expired;
+	memcpy(function->factory_mac, config->mac, ETH_ALEN);
+	function_reset(function);
+	switch_plug(ethernet, &function->nic.port);
+}
+
+void function_set_bus_master(struct function *function, bool enabled)
+{
+	function->bus_master = enabled;
+	if (enabled || !function->running)
+		return;
+	/* A guest does this as it reboots, so it is not worth a message. */
+	function->fault = QPRNIC_FAULT_BUS_MASTER;
+	stop(function);
+}
+
+void function_remove_memory(struct function *function, uint64_t start)
+{
+	if (!dma_remove_region(&function->nic.dma, start) || !function->running)
+		return;
+	/* So does a client that is leaving. */
+	function->fault = QPRNIC_FAULT_MEMORY;
+	stop(function);
+}
+
+void function_cut_link(struct function *function, bool cut)
+{
+	function->link_cut = cut;
+	update_link(function);
+}
+
+void function_fail(struct function *function)
+{
+	if (!function->fault)
+		function->fault = QPRNIC_FAULT_INTERNAL;
+	timer_start(&function->fault_timer, 0);
+}
+
+void function_set_vanished(struct function *function, bool vanished)
+{
+	if (vanished)
+		function_fail(function);
+	else if (function->vanished)
+		function_reset(function);
+	function->vanished = vanished;
+}
+
+static uint32_t bytes_to_word(const uint8_t *bytes, size_t length)
+{
+	uint32_t word = 0;
+
+	memcpy(&word, bytes, length);
+	return word;
+}
+
+uint32_t function_read(struct function *function, uint32_t offset)
+{
+	const struct nic *nic = &function->nic;
+
+	if (function->vanished)
+		return UINT32_MAX;
+	switch (offset) {
+	case QPRNIC_REG_MAGIC:
+		return QPRNIC_MAGIC;
+	case QPRNIC_REG_VERSION:
+		return QPRNIC_VERSION_MAJOR << 16 | QPRNIC_VERSION_MINOR;
+	case QPRNIC_REG_FEATURES:
+		return nic->personality->feature;
+	case QPRNIC_REG_DRIVER_FEATURES:
+		return function->driver_features;
+	case QPRNIC_REG_STATUS:
+		return (function->running ? QPRNIC_STATUS_RUNNING : 0) |
+		       (nic->port.up ? QPRNIC_STATUS_LINK_UP : 0);
+	case QPRNIC_REG_FAULT:
+		return function->fault;
+	case QPRNIC_REG_HEARTBEAT:
+		/* The data thread answers this itself, so it needs no timer to prove that it lives. */
+		return function->running ? ++function->heartbeat : function->heartbeat;
+	case QPRNIC_REG_FACTORY_MAC_LO:
+		return bytes_to_word(function->factory_mac, MAC_LOW_BYTES);
+	case QPRNIC_REG_FACTORY_MAC_HI:
+		return bytes_to_word(function->factory_mac + MAC_LOW_BYTES, MAC_HIGH_BYTES);
+	case QPRNIC_REG_PORT_MTU:
+		return nic->mtu;
+	case QPRNIC_REG_PORT_CONTROL:
+		return function->port_control;
+	case QPRNIC_REG_OPTIONAL_COUNTERS:
+		return nic->optional_counters;
+	default:
+		return 0;
+	}
+}
+
+static void write_control(struct function *function, uint32_t value)
+{
+	enum qprnic_fault fault;
+
+	if (!(value & QPRNIC_CONTROL_ENABLE)) {
+		function_reset(function);
+	} else if (!function->running && !function->fault) {
+		fault = try_start(function);
+		if (fault)
+			record_fault(function, fault);
+	}
+}
+
+static void write_half(uint64_t *address, uint32_t offset, uint32_t value)
+{
+	memcpy((uint8_t *)address + offset % sizeof(*address), &value, sizeof(value));
+}
+
+void function_write(struct function *function, uint32_t offset, uint32_t value)
+{
+	struct nic *nic = &function->nic;
+
+	if (function->vanished)
+		return;
+	switch (offset) {
+	case QPRNIC_REG_CONTROL:
+		write_control(function, value);
+		break;
+	case QPRNIC_REG_DRIVER_FEATURES:
+		function->driver_features = value;
+		break;
+	case QPRNIC_REG_CMD_RING_LO:
+	case QPRNIC_REG_CMD_RING_HI:
+		write_half(&function->command_ring, offset, value);
+		break;
+	case QPRNIC_REG_COUNTERS_LO:
+	case QPRNIC_REG_COUNTERS_HI:
+		write_half(&function->counters, offset, value);
+		break;
+	case QPRNIC_REG_PORT_MAC_LO:
+		memcpy(nic->port.address, &value, MAC_LOW_BYTES);
+		break;
+	case QPRNIC_REG_PORT_MAC_HI:
+		memcpy(nic->port.address + MAC_LOW_BYTES, &value, MAC_HIGH_BYTES);
+		break;
+	case QPRNIC_REG_PORT_MTU:
+		if (value >= QPRNIC_MIN_MTU && value <= QPRNIC_MAX_MTU)
+			nic->mtu = value;
+		break;
+	case QPRNIC_REG_OPTIONAL_COUNTERS:
+		nic->optional_counters = value & QPRNIC_COUNT_DOORBELLS;
+		break;
+	case QPRNIC_REG_PORT_CONTROL:
+		function->port_control = value & (QPRNIC_PORT_UP | QPRNIC_PORT_PROMISCUOUS);
+		update_link(function);
+		break;
+	default:
+		break;
+	}
+}
+
+static void driver_doorbell(struct function *function, uint32_t kind, uint32_t number)
+{
+	struct nic *nic = &function->nic;
+
+	if (kind == QPRNIC_DOORBELL_CMD)
+		commands_doorbell(&function->commands);
+	else if (kind == QPRNIC_DOORBELL_EQ)
+		outbox_drain(&nic->eq);
+	else if (kind == QPRNIC_DOORBELL_NQ && nic_context(nic, number))
+		outbox_drain(&nic_context(nic, number)->nq);
+	else if (kind == QPRNIC_DOORBELL_ETH_TX)
+		ethernet_doorbell(nic);
+	else
+		log_guest("%s: there is no doorbell %u of kind %u", nic->name, number, kind);
+}
+
+void function_doorbell(struct function *function, unsigned int page, uint32_t value)
+{
+	uint32_t kind = value >> QPRNIC_DOORBELL_KIND_SHIFT;
+	uint32_t number = value & ((1U << QPRNIC_DOORBELL_KIND_SHIFT) - 1);
+
+	if (!function->running)
+		return;
+	if (kind == QPRNIC_DOORBELL_QP)
+		qp_doorbell(&function->nic, number, page);
+	else if (page == QPRNIC_DRIVER_DOORBELL_PAGE)
+		driver_doorbell(function, kind, number);
+	else
+		log_guest("%s: page %u may ring only QPs", function->nic.name, page);
+}

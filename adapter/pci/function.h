@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* The PCI function: its registers and doorbells, and how it starts and stops. */
+#ifndef QPRNIC_PCI_FUNCTION_H
+#define QPRNIC_PCI_FUNCTION_H
+
+#include "base/timer.h"
+#include "pci/commands.h"
+
+struct function {
+	/* Set by whatever connects the function to a guest. */
+	void (*interrupt)(struct function *function, unsigned int vector);
+	bool bus_master;
+
+	struct nic nic;
+	struct commands commands;
+	uint8_t factory_mac[ETH_ALEN];
+	bool running;
+	enum qprnic_fault fault;
+	struct timer fault_timer;
+	bool link_cut;
+	bool vanished;
+
+	uint32_t driver_features;
+	uint32_t port_control;
+	uint32_t heartbeat;
+	uint64_t command_ring;
+	uint64_t counters;
+};
+
+struct function_config {
+	const char *name;
+	const struct personality *personality;
+	uint8_t mac[ETH_ALEN];
+};
+
+/* Losing bus mastering or memory is how a guest reboots or leaves, so that is no failure. */
+static inline bool function_has_failed(const struct function *function)
+{
+	return function->fault && function->fault != QPRNIC_FAULT_BUS_MASTER &&
+	       function->fault != QPRNIC_FAULT_MEMORY;
+}
+
+void function_init(struct function *function, const struct function_config *config,
+		   struct ethernet_switch *ethernet);
+/* Stops all work and frees every object. Nothing touches guest memory afterwards. */
+void function_reset(struct function *function);
+void function_set_bus_master(struct function *function, bool enabled);
+void function_remove_memory(struct function *function, uint64_t start);
+
+/* Injected faults. Those that stop the function do so once this turn is over. */
+void function_cut_link(struct function *function, bool cut);
+void function_fail(struct function *function);
+/* While away, it reads as all ones and heeds nothing. It comes back as from a reset. */
+void function_set_vanished(struct function *function, bool vanished);
+
+uint32_t function_read(struct function *function, uint32_t offset);
+void function_write(struct function *function, uint32_t offset, uint32_t value);
+void function_doorbell(struct function *function, unsigned int page, uint32_t value);
+
+#endif

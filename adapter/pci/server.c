@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "pci/server.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include "base/log.h"
+#include "base/socket_path.h"
+#include "base/util.h"
+
+/* Far more than any message to this device needs, and well within a socket's buffer. */
+enum {
+	MAX_MESSAGE = 16384
+};
+
+static const char *name_of(const struct server *server)
+{
+	return server->device.function.nic.name;
+}
+
+static void watch_socket(struct server *server, enum server_state state)
+{
+	/* Edge-triggered, or half a message would keep waking us. */
+	uint32_t events = state == SERVER_CONNECTED ? EPOLLIN | EPOLLRDHUP | EPOLLET : EPOLLIN;
+
+	server->state = state;
+	server->fd = vfu_get_poll_fd(server->device.context);
+	if (!loop_watch(server->fd, events, &server->socket_watch))
+		log_error("%s: cannot wait on the socket: %s", name_of(server), strerror(errno));
+}
+
+static void *greet(void *argument)
+{
+	struct server *server = argument;
+
+	if (vfu_attach_ctx(server->device.context) && errno != EAGAIN && errno != ENOMSG)
+		log_error("%s: a client did not speak vfio-user: %s", name_of(server),
+			  strerror(errno));
+	eventfd_write(server->greeter_done, 1);
+	return NULL;
+}
+
+static void greeting_ended(struct watch *watch)
+{
+	struct server *server = container_of(watch, struct server, greeter_watch);
+	int fd;
+	eventfd_t ignored;
+
+	eventfd_read(server->greeter_done, &ignored);
+	pthread_join(server->greeter, NULL);
+	fd = vfu_get_poll_fd(server->device.context);
+	if (fd == server->fd) {
+		watch_socket(server, SERVER_LISTENING);
+		return;
+	}
+	/* A client that reads no replies gets an error instead of our time. */
+	fcntl(fd, F_SETFL, O_NONBLOCK);
+	watch_socket(server, SERVER_CONNECTED);
+}
+
+static void socket_ready(struct watch *watch)
+{
+	struct server *server = container_of(watch, struct server, socket_watch);
+	int error;
+
+	if (server->state == SERVER_CONNECTED) {
+		task_wake(&server->task);
+		return;
+	}
+	error = pthread_create(&server->greeter, NULL, greet, server);
+	if (error) {
+		log_error("%s: cannot greet a client: %s", name_of(server), strerror(error));
+		return;
+	}
+	loop_unwatch(server->fd);
+	server->state = SERVER_GREETING;
+}
+
+/* The library then sees the end of the stream, and cleans up as for any client that leaves. */
+static void hang_up(int fd)
+{
+	char unread[MAX_MESSAGE];
+
+	shutdown(fd, SHUT_RDWR);
+	while (recv(fd, unread, sizeof(unread), 0) > 0)
+		;
+}
+
+static bool peer_has_hung_up(int fd)
+{
+	return send(fd, "", 0, MSG_NOSIGNAL) < 0 && errno == EPIPE;
+}
+
+static bool can_serve_at_once(struct server *server)
+{
+	union {
+		struct vfio_user_header header;
+		char start[64];
+	} message;
+	ssize_t peeked = recv(server->fd, &message, sizeof(message), MSG_PEEK);
+	int queued = 0;
+
+	if (peeked <= 0)
+		return peeked == 0 || errno != EAGAIN;
+	if (peeked >= (ssize_t)sizeof(message.header)) {
+		uint32_t size = message.header.msg_size;
+
+		if (size < sizeof(message.header) || size > MAX_MESSAGE) {
+			log_error("%s: dropping a client that sent a message of %u bytes",
+				  name_of(server), size);
+			hang_up(server->fd);
+			return true;
+		}
+		if (size <= peeked ||
+		    (!ioctl(server->fd, FIONREAD, &queued) && size <= (uint32_t)queued))
+			return true;
+	}
+	if (!peer_has_hung_up(server->fd))
+		return false;
+	hang_up(server->fd);
+	return true;
+}
+
+static bool serve(struct task *task)
+{
+	struct server *server = container_of(task, struct server, task);
+
+	if (server->state != SERVER_CONNECTED || !can_serve_at_once(server))
+		return false;
+	/* Closing the client's socket, as the library has done, takes it out of the loop. */
+	if (!vfio_device_serve(&server->device))
+		watch_socket(server, SERVER_LISTENING);
+	return true;
+}
+
+bool server_start(struct server *server, const struct function_config *config,
+		  struct ethernet_switch *ethernet)
+{
+	function_init(&server->device.function, config, ethernet);
+	server->socket_watch.ready = socket_ready;
+	server->greeter_watch.ready = greeting_ended;
+	server->task.run = serve;
+
+	if (!socket_path_claim(config->name))
+		return false;
+	server->greeter_done = eventfd(0, EFD_CLOEXEC);
+	if (server->greeter_done < 0 ||
+	    !loop_watch(server->greeter_done, EPOLLIN, &server->greeter_watch) ||
+	    !vfio_device_create(&server->device, config->name)) {
+		log_error("cannot listen on %s: %s", config->name, strerror(errno));
+		return false;
+	}
+	watch_socket(server, SERVER_LISTENING);
+	return true;
+}
+
+void server_stop(struct server *server)
+{
+	if (server->state == SERVER_GREETING) {
+		pthread_cancel(server->greeter);
+		pthread_join(server->greeter, NULL);
+	}
+	vfio_device_destroy(&server->device);
+	close(server->greeter_done);
+}

@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "pci/vfio_device.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+
+#include "base/log.h"
+#include "base/util.h"
+
+enum {
+	PCI_CLASS_NETWORK = 0x02,
+	PCI_SUBCLASS_ETHERNET = 0x00,
+	VECTORS = QPRNIC_MAX_NQS + 1,
+	/* QEMU also reports ROMs and other devices' BARs. */
+	REPORTED_REGIONS = 16 * MAX_DMA_REGIONS,
+};
+
+static struct function *function_of(vfu_ctx_t *context)
+{
+	return &((struct vfio_device *)vfu_get_private(context))->function;
+}
+
+/* A guest's odd access is no protocol error: it reads zeros and writes nothing. */
+static bool is_word(size_t count, loff_t offset)
+{
+	return count == sizeof(uint32_t) && offset % sizeof(uint32_t) == 0;
+}
+
+static ssize_t access_registers(vfu_ctx_t *context, char *data, size_t count, loff_t offset,
+				bool is_write)
+{
+	uint32_t value;
+
+	if (!is_write)
+		memset(data, 0, count);
+	if (!is_word(count, offset))
+		return (ssize_t)count;
+	if (is_write) {
+		memcpy(&value, data, sizeof(value));
+		function_write(function_of(context), offset, value);
+	} else {
+		value = function_read(function_of(context), offset);
+		memcpy(data, &value, sizeof(value));
+	}
+	return (ssize_t)count;
+}
+
+static ssize_t access_doorbells(vfu_ctx_t *context, char *data, size_t count, loff_t offset,
+				bool is_write)
+{
+	uint64_t time = function_of(context)->vanished ? UINT64_MAX : clock_now();
+	uint32_t value;
+
+	if (!is_write) {
+		memset(data, 0, count);
+		if (count == sizeof(time) &&
+		    offset % QPRNIC_DOORBELL_PAGE_SIZE == QPRNIC_DOORBELL_CLOCK)
+			memcpy(data, &time, sizeof(time));
+	} else if (is_word(count, offset) && offset % QPRNIC_DOORBELL_PAGE_SIZE == 0) {
+		memcpy(&value, data, sizeof(value));
+		function_doorbell(function_of(context), offset / QPRNIC_DOORBELL_PAGE_SIZE, value);
+	}
+	return (ssize_t)count;
+}
+
+static bool is_shared_ram(const vfu_dma_info_t *info)
+{
+	return info->vaddr && (info->prot & PROT_READ) && (info->prot & PROT_WRITE);
+}
+
+static void memory_added(vfu_ctx_t *context, vfu_dma_info_t *info)
+{
+	struct nic *nic = &function_of(context)->nic;
+
+	if (is_shared_ram(info) && !dma_add_region(&nic->dma, (uintptr_t)info->iova.iov_base,
+						   info->iova.iov_len, info->vaddr))
+		log_error("%s: the guest's RAM is in more than %d pieces; the rest is out of reach",
+			  nic->name, MAX_DMA_REGIONS);
+}
+
+static void memory_removed(vfu_ctx_t *context, vfu_dma_info_t *info)
+{
+	if (is_shared_ram(info))
+		function_remove_memory(function_of(context), (uintptr_t)info->iova.iov_base);
+}
+
+static int reset(vfu_ctx_t *context, vfu_reset_type_t type)
+{
+	function_reset(function_of(context));
+	vfu_pci_get_config_space(context)->hdr.cmd.bme = 0;
+	return 0;
+}
+
+static void interrupt(struct function *function, unsigned int vector)
+{
+	/* It fails while the guest has not set the vector up, and is then rightly lost. */
+	vfu_irq_trigger(container_of(function, struct vfio_device, function)->context, vector);
+}
+
+static void library_message(vfu_ctx_t *context, int level, const char *message)
+{
+	log_guest("%s: libvfio-user: %s", function_of(context)->nic.name, message);
+}
+
+static bool add_capabilities(vfu_ctx_t *context)
+{
+	struct pxcap express = { .hdr.id = PCI_CAP_ID_EXP, .pxcaps.ver = 2, .pxdcap.flrc = 1 };
+	struct msixcap msix = {
+		.hdr.id = PCI_CAP_ID_MSIX,
+		.mxc.ts = VECTORS - 1,
+		.mtab = { .tbir = QPRNIC_BAR_REGISTERS, .to = QPRNIC_MSIX_TABLE >> 3 },
+		.mpba = { .pbir = QPRNIC_BAR_REGISTERS, .pbao = QPRNIC_MSIX_PBA >> 3 },
+	};
+
+	return vfu_pci_add_capability(context, 0, 0, &express) >= 0 &&
+	       vfu_pci_add_capability(context, 0, 0, &msix) >= 0;
+}
+
+static bool add_bar(vfu_ctx_t *context, int bar, size_t size, vfu_region_access_cb_t *access)
+{
+	int flags = VFU_REGION_FLAG_RW | VFU_REGION_FLAG_MEM | VFU_REGION_FLAG_64_BITS;
+
+	return vfu_setup_region(context, VFU_PCI_DEV_BAR0_REGION_IDX + bar, size, access, flags,
+				NULL, 0, -1, 0) == 0;
+}
+
+static bool describe(vfu_ctx_t *context)
+{
+	if (vfu_setup_log(context, library_message, LOG_ERR) ||
+	    vfu_pci_init(context, VFU_PCI_TYPE_EXPRESS, PCI_HEADER_TYPE_NORMAL, 0))
+		return false;
+	vfu_pci_set_id(context, QPRNIC_PCI_VENDOR, QPRNIC_PCI_DEVICE, QPRNIC_PCI_VENDOR,
+		       QPRNIC_PCI_DEVICE);
+	vfu_pci_set_class(context, PCI_CLASS_NETWORK, PCI_SUBCLASS_ETHERNET, 0);
+	return add_bar(context, QPRNIC_BAR_REGISTERS, QPRNIC_REGISTERS_SIZE, access_registers) &&
+	       add_bar(context, QPRNIC_BAR_DOORBELLS,
+		       (size_t)QPRNIC_DOORBELL_PAGES * QPRNIC_DOORBELL_PAGE_SIZE,
+		       access_doorbells) &&
+	       add_capabilities(context) &&
+	       !vfu_setup_device_nr_irqs(context, VFU_DEV_MSIX_IRQ, VECTORS) &&
+	       !vfu_setup_device_dma(context, REPORTED_REGIONS, memory_added, memory_removed) &&
+	       !vfu_setup_device_reset_cb(context, reset) && !vfu_realize_ctx(context);
+}
+
+bool vfio_device_create(struct vfio_device *device, const char *socket_path)
+{
+	device->function.interrupt = interrupt;
+	device->context = vfu_create_ctx(VFU_TRANS_SOCK, socket_path, LIBVFIO_USER_FLAG_ATTACH_NB,
+					 device, VFU_DEV_TYPE_PCI);
+	if (!device->context)
+		return false;
+	if (!describe(device->context)) {
+		int cause = errno;
+
+		vfu_destroy_ctx(device->context);
+		errno = cause;
+		return false;
+	}
+	return true;
+}
+
+void vfio_device_destroy(struct vfio_device *device)
+{
+	function_reset(&device->function);
+	vfu_destroy_ctx(device->context);
+}
+
+bool vfio_device_serve(struct vfio_device *device)
+{
+	bool connected = vfu_run_ctx(device->context) >= 0 || errno != ENOTCONN;
+
+	/* The library only records this bit. */
+	function_set_bus_master(&device->function,
+				vfu_pci_get_config_space(device->context)->hdr.cmd.bme);
+	return connected;
+}

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* Describes a function to libvfio-user: configuration space, BARs, MSI-X and DMA. */
+#ifndef QPRNIC_PCI_VFIO_DEVICE_H
+#define QPRNIC_PCI_VFIO_DEVICE_H
+
+#include <vfio-user/libvfio-user.h>
+
+#include "pci/function.h"
+
+struct vfio_device {
+	struct function function;
+	vfu_ctx_t *context;
+};
+
+/* Creates the listening socket. False, with errno, if that fails. */
+bool vfio_device_create(struct vfio_device *device, const char *socket_path);
+void vfio_device_destroy(struct vfio_device *device);
+/* Handles one message, which has arrived whole. False once the client has gone. */
+bool vfio_device_serve(struct vfio_device *device);
+
+#endif

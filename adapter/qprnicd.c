@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* The emulated adapters and their switch. */
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+
+#include "base/log.h"
+#include "control/control.h"
+#include "iwarp/iwarp.h"
+#include "options.h"
+#include "pci/server.h"
+#include "tcp/gateway.h"
+
+static void signalled(struct watch *watch)
+{
+	loop_quit();
+}
+
+static bool quit_on_signals(void)
+{
+	static struct watch watch = { signalled };
+	sigset_t signals;
+	int fd;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGTERM);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+	signal(SIGPIPE, SIG_IGN);
+	fd = signalfd(-1, &signals, SFD_CLOEXEC);
+	return fd >= 0 && loop_watch(fd, EPOLLIN, &watch);
+}
+
+/* Each MSI-X vector of each adapter is a descriptor. */
+static void raise_descriptor_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit))
+		return;
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+struct daemon {
+	struct ethernet_switch ethernet;
+	struct server servers[MAX_ADAPTERS];
+	struct faults faults[MAX_ADAPTERS];
+	unsigned int server_count;
+	struct tap taps[MAX_TAPS];
+	struct port ports[MAX_ADAPTERS + MAX_TAPS];
+	struct control control;
+};
+
+/* It comes after the taps, since we then leave the host's network namespace. */
+static bool start_tcp(const struct options *options)
+{
+	bool needed = false;
+
+	for (unsigned int i = 0; i < options->adapter_count; i++)
+		needed |= options->adapters[i].personality == &iwarp_personality;
+	if (!needed)
+		return true;
+	gateway_start();
+	if (!gateway_failure() || !options->tap_count)
+		return true;
+	log_error("iWARP cannot use a tap: %s", gateway_failure());
+	return false;
+}
+
+static bool start(struct daemon *daemon, const struct options *options)
+{
+	unsigned int adapters = options->adapter_count;
+
+	switch_init(&daemon->ethernet);
+	for (unsigned int i = 0; i < options->tap_count; i++) {
+		if (!tap_open(&daemon->taps[i], options->taps[i], &daemon->ethernet))
+			return false;
+		daemon->ports[adapters + i] = (struct port){
+			.number = adapters + i + 1,
+			.name = options->taps[i],
+			.tap = &daemon->taps[i],
+		};
+	}
+	if (!start_tcp(options))
+		return false;
+	for (unsigned int i = 0; i < adapters; i++) {
+		if (!server_start(&daemon->servers[i], &options->adapters[i], &daemon->ethernet))
+			return false;
+		daemon->server_count++;
+		faults_init(&daemon->faults[i], &daemon->servers[i].device.function);
+		daemon->ports[i] = (struct port){
+			.number = i + 1,
+			.name = options->adapter_names[i],
+			.function = &daemon->servers[i].device.function,
+			.faults = &daemon->faults[i],
+		};
+	}
+	return !options->control ||
+	       control_start(&daemon->control, options->control,
+			     (struct ports){ daemon->ports, adapters + options->tap_count });
+}
+
+static void stop(struct daemon *daemon)
+{
+	control_stop(&daemon->control);
+	while (daemon->server_count)
+		server_stop(&daemon->servers[--daemon->server_count]);
+}
+
+int main(int argc, char **argv)
+{
+	static struct options options;
+	static struct daemon daemon;
+	bool ready;
+
+	options_parse(&options, argc, argv);
+	log_set_verbose(options.verbose);
+	/* Whoever can connect to a socket is on the guests' network. */
+	umask(S_IRWXG | S_IRWXO);
+	raise_descriptor_limit();
+	if (!loop_init() || !quit_on_signals()) {
+		log_error("cannot start: %s", strerror(errno));
+		return EXIT_FAILURE;
+	}
+
+	ready = start(&daemon, &options);
+	if (ready) {
+		puts("qprnicd: ready");
+		fflush(stdout);
+		loop_run();
+	}
+	stop(&daemon);
+	return ready ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,299 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* RC: what the requester makes of acknowledgements, responses and silence. */
+#include "base/util.h"
+#include "roce/transport.h"
+
+/* The unit of the timeout attribute, and a floor that leaves the other QPs their turns. */
+#define TIMEOUT_UNIT UINT64_C(4096)
+#define MIN_TIMEOUT (4 * MILLISECONDS)
+#define RNR_UNIT (10 * MICROSECONDS)
+
+static uint64_t timeout_of(const struct roce_qp *roce)
+{
+	return MAX(TIMEOUT_UNIT << roce->attr.timeout, MIN_TIMEOUT);
+}
+
+/* From 0.01 ms for code 1 it goes 2, 3, 4, 6, 8, 12 and so on, up to 655.36 ms for code 0. */
+static uint64_t rnr_delay(unsigned int code)
+{
+	if (code == 1)
+		return RNR_UNIT;
+	if (code == 0)
+		code = 32;
+	return (RNR_UNIT * (2 + code % 2)) << (code / 2 - 1);
+}
+
+static bool awaits_peer(const struct requester *requester)
+{
+	return requester->unacked_psn != requester->fresh_psn;
+}
+
+/* Progress only notes the time. The timer finds that when it expires, and starts anew. */
+static void timer_expired(struct timer *timer)
+{
+	struct roce_qp *roce = container_of(timer, struct roce_qp, requester.timer);
+	struct requester *requester = &roce->requester;
+	uint64_t silence = clock_now() - requester->progress_at;
+
+	if (requester->rnr_wait) {
+		requester->rnr_wait = false;
+		requester->progress_at = clock_now();
+	} else if (!awaits_peer(requester)) {
+		return;
+	} else if (silence < timeout_of(roce)) {
+		timer_start(timer, timeout_of(roce) - silence);
+		return;
+	} else {
+		requester->overdue = true;
+		requester->grace_ticket = 0;
+	}
+	task_wake(&roce->qp->task);
+}
+
+void requester_init(struct roce_qp *roce)
+{
+	struct requester *requester = &roce->requester;
+	uint32_t psn = roce->attr.send_psn;
+
+	requester->sq_next = roce->qp->sq.index;
+	requester->sq_fresh = roce->qp->sq.index;
+	requester->next_psn = psn;
+	requester->fresh_psn = psn;
+	requester->oldest_psn = psn;
+	requester->unacked_psn = psn;
+	requester->timer.expired = timer_expired;
+}
+
+void requester_start_timeout(struct roce_qp *roce)
+{
+	struct requester *requester = &roce->requester;
+
+	if (!awaits_peer(requester))
+		requester->progress_at = clock_now();
+	if (roce->attr.timeout && !requester->timer.pending && !requester->overdue)
+		timer_start(&requester->timer, timeout_of(roce));
+}
+
+static void rewind_cursor(struct roce_qp *roce)
+{
+	struct requester *requester = &roce->requester;
+
+	requester->sq_next = roce->qp->sq.index;
+	requester->next_psn = requester->unacked_psn;
+	requester->loaded = false;
+	requester->awaited = 0;
+}
+
+static void go_back(struct roce_qp *roce)
+{
+	roce->requester.went_back = true;
+	roce->requester.overdue = false;
+	roce->requester.progress_at = clock_now();
+	count(&roce->qp->counters->recoverable_errors, 1);
+	rewind_cursor(roce);
+}
+
+static void retry(struct roce_qp *roce)
+{
+	if (roce->requester.retries_used++ >= roce->attr.retries)
+		requester_fail(roce, QPRNIC_WC_RETRY_EXCEEDED);
+	else
+		go_back(roce);
+}
+
+/* A responder in this process is not silent while it only waits for its turn. */
+bool requester_check_timeout(struct roce_qp *roce)
+{
+	struct requester *requester = &roce->requester;
+
+	if (!requester->overdue)
+		return false;
+	if (!requester->grace_ticket) {
+		requester->grace_ticket = loop_last_ticket();
+	} else if (loop_has_served(requester->grace_ticket)) {
+		count(&roce->qp->counters->local_ack_timeout_err, 1);
+		retry(roce);
+	}
+	return true;
+}
+
+static void note_progress(struct roce_qp *roce, uint32_t unacked_psn)
+{
+	struct requester *requester = &roce->requester;
+
+	if (unacked_psn == requester->unacked_psn)
+		return;
+	requester->unacked_psn = unacked_psn;
+	requester->progress_at = clock_now();
+	requester->went_back = false;
+	requester->overdue = false;
+	requester->retries_used = 0;
+	requester->rnr_retries_used = 0;
+	requester_start_timeout(roce);
+}
+
+void requester_retire(struct roce_qp *roce)
+{
+	struct requester *requester = &roce->requester;
+	struct qp *qp = roce->qp;
+	bool overtaken = psn_before(requester->next_psn, requester->unacked_psn);
+
+	while (roce_is_busy(roce)) {
+		const struct in_flight *oldest = in_flight_at(requester, qp->sq.index);
+
+		if (psn_before(requester->unacked_psn, oldest->end_psn))
+			break;
+		if (qp->sq.index == requester->sq_next)
+			overtaken = true;
+		else if (!overtaken)
+			requester->awaited -= needs_own_response(oldest->opcode);
+		requester->oldest_psn = oldest->end_psn;
+		requester->sink_loaded = false;
+		sq_complete(qp, QPRNIC_WC_SUCCESS);
+	}
+	/* Late answers to the first try have covered what we were about to send again. */
+	if (overtaken)
+		rewind_cursor(roce);
+}
+
+/* All before @psn has arrived. False if a response is missing, which no ACK can replace. */
+static bool acknowledge_before(struct roce_qp *roce, uint32_t psn)
+{
+	struct requester *requester = &roce->requester;
+
+	while (requester->unacked_psn != psn) {
+		const struct in_flight *oldest = in_flight_at(requester, roce->qp->sq.index);
+
+		if (needs_own_response(oldest->opcode))
+			return false;
+		note_progress(roce, psn_before(psn, oldest->end_psn) ? psn : oldest->end_psn);
+		requester_retire(roce);
+	}
+	return true;
+}
+
+/* Every packet behind a lost one shows the same loss, so only the first makes us go back. */
+static void response_was_lost(struct roce_qp *roce)
+{
+	if (roce->requester.went_back)
+		return;
+	count(&roce->qp->counters->implied_nak_seq_err, 1);
+	retry(roce);
+}
+
+static void receiver_not_ready(struct roce_qp *roce, uint8_t syndrome)
+{
+	struct requester *requester = &roce->requester;
+
+	count(&roce->qp->counters->rnr_nak_retry_err, 1);
+	if (roce->attr.rnr_retries != RNR_FOR_EVER &&
+	    requester->rnr_retries_used++ >= roce->attr.rnr_retries) {
+		requester_fail(roce, QPRNIC_WC_RNR_EXCEEDED);
+		return;
+	}
+	/* The peer lives, so earlier timeouts no longer count against it. */
+	requester->retries_used = 0;
+	requester->rnr_wait = true;
+	go_back(roce);
+	timer_start(&requester->timer, rnr_delay(syndrome & ~SYNDROME_KIND));
+}
+
+static void receive_nak(struct roce_qp *roce, uint8_t syndrome)
+{
+	if ((syndrome & SYNDROME_KIND) == SYNDROME_RNR) {
+		if (!roce->requester.rnr_wait)
+			receiver_not_ready(roce, syndrome);
+	} else if (syndrome == NAK_SEQUENCE) {
+		count(&roce->qp->counters->packet_seq_err, 1);
+		retry(roce);
+	} else if (syndrome == NAK_INVALID_REQUEST) {
+		requester_fail(roce, QPRNIC_WC_REMOTE_INVALID);
+	} else if (syndrome == NAK_ACCESS) {
+		requester_fail(roce, QPRNIC_WC_REMOTE_ACCESS);
+	} else {
+		requester_fail(roce, syndrome == NAK_OPERATION ? QPRNIC_WC_REMOTE_OPERATION :
+								 QPRNIC_WC_BAD_RESPONSE);
+	}
+}
+
+static bool load_sink(struct roce_qp *roce, const struct in_flight *oldest)
+{
+	struct requester *requester = &roce->requester;
+	struct send_request request;
+
+	if (requester->sink_loaded)
+		return true;
+	if (sq_fetch(roce->qp, roce->qp->sq.index, &request) ||
+	    request.wqe.opcode != oldest->opcode)
+		return false;
+	if (request_in(&request, QPRNIC_WQES_FETCHING))
+		requester->sink = request.sgl;
+	else
+		requester->sink = (struct sgl){};
+	requester->sink_loaded = true;
+	return true;
+}
+
+/* The response is the next one that the oldest WQE needs. */
+static enum qprnic_wc_status place_response(struct roce_qp *roce, const struct packet *packet)
+{
+	struct requester *requester = &roce->requester;
+	const struct in_flight *oldest = in_flight_at(requester, roce->qp->sq.index);
+	uint64_t offset =
+		(uint64_t)psn_distance(requester->oldest_psn, packet->psn) * roce->attr.mtu;
+	bool atomic = packet_operation(packet) == OP_ATOMIC_ACKNOWLEDGE;
+	bool last = psn_add(packet->psn, 1) == oldest->end_psn;
+	const struct pieces *data = packet->payload;
+	uint64_t found = packet->operand;
+	struct pieces value;
+
+	if (!needs_own_response(oldest->opcode) ||
+	    atomic != qprnic_opcode_in(oldest->opcode, QPRNIC_WQES_ATOMIC) ||
+	    last != !!(packet_traits(packet) & IS_LAST))
+		return QPRNIC_WC_BAD_RESPONSE;
+	if (!load_sink(roce, oldest))
+		return QPRNIC_WC_LOCAL_OPERATION;
+	if (atomic) {
+		pieces_clear(&value);
+		pieces_add(&value, &found, sizeof(found));
+		data = &value;
+	}
+	if (last ? offset + data->length != requester->sink.length : data->length != roce->attr.mtu)
+		return QPRNIC_WC_BAD_RESPONSE;
+	if (!sgl_place(&requester->sink, qp_key_user(roce->qp, QPRNIC_ACCESS_LOCAL_WRITE), offset,
+		       data, 0))
+		return QPRNIC_WC_LOCAL_PROTECTION;
+	return QPRNIC_WC_SUCCESS;
+}
+
+static void receive_response(struct roce_qp *roce, const struct packet *packet)
+{
+	enum qprnic_wc_status status = place_response(roce, packet);
+
+	if (status) {
+		requester_fail(roce, status);
+		return;
+	}
+	note_progress(roce, psn_add(packet->psn, 1));
+	requester_retire(roce);
+}
+
+void requester_receive(struct roce_qp *roce, const struct packet *packet)
+{
+	struct requester *requester = &roce->requester;
+	bool acknowledge = packet_operation(packet) == OP_ACKNOWLEDGE;
+	bool positive = acknowledge && (packet->syndrome & SYNDROME_KIND) == SYNDROME_ACK;
+
+	/* A duplicate, or the answer to something that we never sent. */
+	if (!roce_is_sending(roce) ||
+	    psn_distance(requester->unacked_psn, packet->psn) >=
+		    psn_distance(requester->unacked_psn, requester->fresh_psn))
+		return;
+	task_wake(&roce->qp->task);
+	if (!acknowledge_before(roce, psn_add(packet->psn, positive)))
+		response_was_lost(roce);
+	else if (!acknowledge)
+		receive_response(roce, packet);
+	else if (!positive)
+		receive_nak(roce, packet->syndrome);
+}

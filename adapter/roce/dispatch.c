@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* Finds the QPs that a frame is for. It never sends: replies wait for a QP's own turn. */
+#include "base/util.h"
+#include "queues/ethernet.h"
+#include "roce/transport.h"
+#include "roce/wire.h"
+
+enum {
+	MAD_LENGTH = 256
+};
+
+static bool can_receive(const struct qp *qp, const struct packet *packet)
+{
+	static const enum service services[] = {
+		[QPRNIC_QP_RC] = SERVICE_RC,
+		[QPRNIC_QP_UC] = SERVICE_UC,
+		[QPRNIC_QP_UD] = SERVICE_UD,
+	};
+	const struct roce_qp *roce = qp->transport;
+
+	if (qp->state < QPRNIC_QP_RTR || qp->state == QPRNIC_QP_ERROR ||
+	    (packet->opcode & SERVICE_MASK) != services[qp->type])
+		return false;
+	/* A longer one would fail its receive, and with it all connection management. */
+	if (qp->number == QPRNIC_GSI_QPN && packet->payload->length > MAD_LENGTH)
+		return false;
+	return qp->type != QPRNIC_QP_UD || packet->qkey == roce->attr.qkey;
+}
+
+static bool is_for(const struct qp *qp, const struct route *route)
+{
+	const struct route *outward = &((const struct roce_qp *)qp->transport)->path.route;
+
+	if (qp->type == QPRNIC_QP_UD)
+		return gid_table_has(&nic_roce(qp->nic)->gids, &route->destination, route->vlan);
+	return route->vlan == outward->vlan &&
+	       IN6_ARE_ADDR_EQUAL(&route->destination, &outward->source) &&
+	       IN6_ARE_ADDR_EQUAL(&route->source, &outward->destination);
+}
+
+static void deliver(struct qp *qp, const struct arrival *arrival)
+{
+	const struct packet *packet = &arrival->packet;
+	struct roce_qp *roce = qp->transport;
+
+	qp_count_packet(qp, QPRNIC_RX, packet->opcode, arrival->length);
+	if (qp->type == QPRNIC_QP_UD) {
+		ud_receive(roce, arrival);
+		return;
+	}
+	/* This tells the CM of a connection whose last handshake message was lost. */
+	if (qp->state == QPRNIC_QP_RTR && !roce->responder.heard)
+		event_raise(&qp->events, QPRNIC_EVENT_QP_FIRST_PACKET);
+	roce->responder.heard = true;
+
+	if (qp->type == QPRNIC_QP_UC)
+		uc_receive(roce, packet);
+	else if (packet_traits(packet) & IS_RESPONSE)
+		requester_receive(roce, packet);
+	else
+		responder_receive(roce, packet);
+}
+
+static void deliver_to_group(struct nic *nic, const struct arrival *arrival)
+{
+	const struct roce *roce = nic_roce(nic);
+
+	for (uint32_t i = 0; i < roce->membership_count; i++) {
+		struct qp *qp = roce->memberships[i].qp;
+
+		if (!IN6_ARE_ADDR_EQUAL(&roce->memberships[i].group, &arrival->route.destination) ||
+		    !can_receive(qp, &arrival->packet))
+			continue;
+		count(&qp->counters->rx_multicast_pkts, 1);
+		deliver(qp, arrival);
+	}
+}
+
+static union qprnic_counter_set *port_counters(struct nic *nic)
+{
+	return &nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET];
+}
+
+static void receive_packet(struct nic *nic, const struct frame *frame)
+{
+	struct arrival arrival;
+	bool sound = frame_parse(frame, nic->mtu, &arrival);
+	struct qp *qp = NULL;
+
+	if (sound && mac_is_group(frame->head)) {
+		if (arrival.packet.qpn == MULTICAST_QPN)
+			deliver_to_group(nic, &arrival);
+		return;
+	}
+	if (sound)
+		qp = table_get(&nic->qps, arrival.packet.qpn);
+	if (qp && can_receive(qp, &arrival.packet) && is_for(qp, &arrival.route))
+		deliver(qp, &arrival);
+	else
+		count(&port_counters(nic)->rx_drops, 1);
+}
+
+static void receive_whole(struct nic *nic, const struct frame *frame)
+{
+	struct checked_frame checked;
+	enum wire_verdict verdict = wire_check(frame, &checked);
+
+	if (verdict == WIRE_SOUND)
+		receive_packet(nic, &checked.frame);
+	else if (verdict == WIRE_BAD_ICRC)
+		count(&port_counters(nic)->rx_icrc_encapsulated, 1);
+	else
+		count(&port_counters(nic)->rx_drops, 1);
+}
+
+void roce_receive(struct switch_port *port, const struct frame *frame)
+{
+	struct nic *nic = container_of(port, struct nic, port);
+	/* The switch floods other stations' frames while it is learning. */
+	bool ours = mac_is_group(frame->head) || memcmp(frame->head, port->address, ETH_ALEN) == 0;
+
+	if (ours && frame->offloaded)
+		receive_packet(nic, frame);
+	else if (ours && wire_is_roce(frame))
+		receive_whole(nic, frame);
+	else
+		ethernet_receive(port, frame);
+}

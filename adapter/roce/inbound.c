@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* Places the sends and writes that arrive in order, for every service. */
+#include "queues/rq.h"
+#include "roce/transport.h"
+
+void count_received_request(struct qp *qp, const struct packet *packet)
+{
+	unsigned int traits = packet_traits(packet);
+
+	if (!(traits & IS_FIRST))
+		return;
+	if (traits & IS_SEND)
+		count(&qp->counters->rx_send_requests, 1);
+	else if (traits & IS_WRITE)
+		count(&qp->counters->rx_write_requests, 1);
+	else if (traits & IS_READ)
+		count(&qp->counters->rx_read_requests, 1);
+	else
+		count(&qp->counters->rx_atomic_requests, 1);
+}
+
+/* UC may still hold the receive of a message that it lost part of. */
+static bool hold_receive(struct qp *qp)
+{
+	qp->receive.placed = 0;
+	if (qp->receive.held || rq_take(qp))
+		return true;
+	count(&qp->counters->out_of_buffer, 1);
+	return false;
+}
+
+static void complete_receive(struct qp *qp, const struct packet *packet, struct qprnic_cqe *cqe)
+{
+	if (packet_traits(packet) & HAS_IMMEDIATE) {
+		cqe->flags |= QPRNIC_CQE_IMMEDIATE;
+		cqe->immediate = packet->immediate;
+	}
+	if (packet->solicited)
+		cqe->flags |= QPRNIC_CQE_SOLICITED;
+	rq_complete(qp, cqe);
+}
+
+static enum delivery fail_receive(struct qp *qp, enum qprnic_wc_status status)
+{
+	rq_complete(qp, &(struct qprnic_cqe){ .status = status });
+	return status == QPRNIC_WC_LOCAL_LENGTH ? RECEIVE_TOO_SHORT : RECEIVE_UNUSABLE;
+}
+
+static enum delivery deny(struct qp *qp, uint32_t key, enum key_verdict verdict)
+{
+	qp_count_bad_key(qp, key, verdict);
+	return ACCESS_DENIED;
+}
+
+static enum delivery place_send(struct qp *qp, const struct packet *packet, unsigned int traits)
+{
+	struct qprnic_cqe cqe = {};
+	enum qprnic_wc_status status;
+
+	if (traits & HAS_IETH) {
+		enum key_verdict verdict =
+			key_may_invalidate(qp_key_user(qp, QPRNIC_ACCESS_REMOTE), packet->key);
+
+		if (verdict)
+			return deny(qp, packet->key, verdict);
+	}
+	status = rq_place(qp, packet->payload, 0);
+	if (status)
+		return fail_receive(qp, status);
+	if (traits & HAS_IETH) {
+		key_invalidate(qp->nic, packet->key);
+		cqe.flags = QPRNIC_CQE_INVALIDATED;
+		cqe.key = packet->key;
+	}
+	if (traits & IS_LAST)
+		complete_receive(qp, packet, &cqe);
+	return DELIVERED;
+}
+
+static enum delivery place_write(struct roce_qp *roce, const struct packet *packet,
+				 unsigned int traits)
+{
+	struct responder *responder = &roce->responder;
+	size_t length = packet->payload->length;
+	enum key_verdict verdict = KEY_OK;
+	struct qp *qp = roce->qp;
+	struct pieces target;
+	uint32_t left;
+
+	if (traits & IS_FIRST) {
+		responder->write_addr = packet->addr;
+		responder->write_key = packet->key;
+		responder->write_length = packet->dma_length;
+		responder->written = 0;
+	}
+	left = responder->write_length - responder->written;
+	if (left > QPRNIC_MAX_MESSAGE || (traits & IS_LAST ? length != left : length >= left))
+		return INVALID_REQUEST;
+	/* The whole range first, so that a write that will not fit changes nothing. */
+	if ((traits & IS_FIRST) && !(traits & IS_LAST))
+		verdict = qp_map_remote(qp, QPRNIC_ACCESS_REMOTE_WRITE, packet->key, packet->addr,
+					left, NULL);
+	pieces_clear(&target);
+	if (!verdict)
+		verdict =
+			qp_map_remote(qp, QPRNIC_ACCESS_REMOTE_WRITE, responder->write_key,
+				      responder->write_addr + responder->written, length, &target);
+	if (verdict)
+		return deny(qp, responder->write_key, verdict);
+
+	pieces_copy(&target, packet->payload);
+	responder->written += length;
+	if (traits & HAS_IMMEDIATE) {
+		qp->receive.placed = responder->written;
+		complete_receive(qp, packet, &(struct qprnic_cqe){ .flags = QPRNIC_CQE_WRITTEN });
+	}
+	return DELIVERED;
+}
+
+static bool continues_properly(const struct roce_qp *roce, const struct packet *packet,
+			       unsigned int traits)
+{
+	unsigned int expected = traits & IS_FIRST ? 0 : traits & (IS_SEND | IS_WRITE);
+	size_t length = packet->payload->length;
+
+	return roce->responder.message == expected &&
+	       (traits & IS_LAST ? length <= roce->attr.mtu : length == roce->attr.mtu);
+}
+
+enum delivery deliver_message(struct roce_qp *roce, const struct packet *packet)
+{
+	unsigned int traits = packet_traits(packet);
+	bool takes_receive = traits & (traits & IS_SEND ? IS_FIRST : HAS_IMMEDIATE);
+	enum delivery delivery;
+
+	if (!continues_properly(roce, packet, traits))
+		return INVALID_REQUEST;
+	if (takes_receive && !hold_receive(roce->qp))
+		return NO_RECEIVE;
+	count_received_request(roce->qp, packet);
+	delivery = traits & IS_SEND ? place_send(roce->qp, packet, traits) :
+				      place_write(roce, packet, traits);
+	roce->responder.message =
+		delivery || (traits & IS_LAST) ? 0 : traits & (IS_SEND | IS_WRITE);
+	return delivery;
+}
+
+enum delivery deliver_datagram(struct roce_qp *roce, const struct arrival *arrival)
+{
+	const struct packet *packet = &arrival->packet;
+	struct qprnic_cqe cqe = {
+		.source_qpn = packet->source_qpn,
+		.vlan_tag = arrival->vlan_tag,
+		.flags = QPRNIC_CQE_DATAGRAM |
+			 (gid_is_v4(&arrival->route.source) ? QPRNIC_CQE_IPV4 : 0) |
+			 (arrival->route.vlan != QPRNIC_NO_VLAN ? QPRNIC_CQE_VLAN : 0),
+	};
+	enum qprnic_wc_status status;
+	uint8_t grh[GRH_LENGTH];
+	struct pieces header;
+
+	if (!hold_receive(roce->qp))
+		return NO_RECEIVE;
+	count_received_request(roce->qp, packet);
+	arrival_grh(arrival, grh);
+	pieces_clear(&header);
+	pieces_add(&header, grh, sizeof(grh));
+	status = rq_place(roce->qp, &header, packet->payload->length);
+	if (!status)
+		status = rq_place(roce->qp, packet->payload, 0);
+	if (status)
+		return fail_receive(roce->qp, status);
+	complete_receive(roce->qp, packet, &cqe);
+	return DELIVERED;
+}

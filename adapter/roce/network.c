@@ -1,0 +1,226 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "roce/network.h"
+
+#include <netinet/ip.h>
+#include <netinet/ip6.h>
+#include <netinet/udp.h>
+
+enum {
+	VLAN_PRIORITY_SHIFT = 13,
+	FLOW_LABEL_MASK = 0xfffff,
+	DEFAULT_HOP_LIMIT = 64,
+	SOURCE_PORT_BASE = 0xc000,
+	SOURCE_PORT_BITS = 14,
+};
+
+enum qprnic_cmd_status gid_add(struct gid_table *table, const struct qprnic_cmd *cmd)
+{
+	const struct qprnic_cmd_gid *request = &cmd->gid;
+	struct gid_entry *entry;
+
+	if (cmd->id >= QPRNIC_MAX_GIDS || mac_is_group(request->mac) ||
+	    (request->vlan > VLAN_ID_MASK && request->vlan != QPRNIC_NO_VLAN))
+		return QPRNIC_CMD_BAD_PARAMETER;
+	entry = &table->entries[cmd->id];
+	if (entry->valid)
+		return QPRNIC_CMD_EXISTS;
+	entry->valid = true;
+	entry->vlan = request->vlan;
+	memcpy(&entry->gid, request->gid, sizeof(entry->gid));
+	memcpy(entry->mac, request->mac, sizeof(entry->mac));
+	return QPRNIC_CMD_OK;
+}
+
+enum qprnic_cmd_status gid_delete(struct gid_table *table, const struct qprnic_cmd *cmd)
+{
+	if (cmd->id >= QPRNIC_MAX_GIDS || !table->entries[cmd->id].valid)
+		return QPRNIC_CMD_NOT_FOUND;
+	table->entries[cmd->id].valid = false;
+	return QPRNIC_CMD_OK;
+}
+
+bool gid_table_has(const struct gid_table *table, const struct in6_addr *gid, uint16_t vlan)
+{
+	for (unsigned int i = 0; i < QPRNIC_MAX_GIDS; i++) {
+		const struct gid_entry *entry = &table->entries[i];
+
+		if (entry->valid && entry->vlan == vlan && IN6_ARE_ADDR_EQUAL(&entry->gid, gid))
+			return true;
+	}
+	return false;
+}
+
+static uint8_t *put_ethernet(uint8_t *at, const struct gid_entry *source,
+			     const struct qprnic_address *address)
+{
+	at = mempcpy(at, address->mac, ETH_ALEN);
+	at = mempcpy(at, source->mac, ETH_ALEN);
+	if (source->vlan != QPRNIC_NO_VLAN) {
+		at = put16(at, ETHERTYPE_VLAN);
+		at = put16(at, address->priority << VLAN_PRIORITY_SHIFT | source->vlan);
+	}
+	return put16(at, gid_is_v4(&source->gid) ? ETHERTYPE_IP : ETHERTYPE_IPV6);
+}
+
+static uint8_t *put_ip(uint8_t *at, const struct route *route, const struct qprnic_address *address)
+{
+	uint8_t hop_limit = address->hop_limit ? address->hop_limit : DEFAULT_HOP_LIMIT;
+	struct iphdr v4 = {
+		.version = IPVERSION,
+		.ihl = sizeof(v4) / 4,
+		.tos = address->traffic_class,
+		.frag_off = htons(IP_DF),
+		.ttl = hop_limit,
+		.protocol = IPPROTO_UDP,
+		.saddr = route->source.s6_addr32[3],
+		.daddr = route->destination.s6_addr32[3],
+	};
+	struct ip6_hdr v6 = { .ip6_src = route->source, .ip6_dst = route->destination };
+
+	if (gid_is_v4(&route->source))
+		return mempcpy(at, &v4, sizeof(v4));
+	v6.ip6_flow = htonl(6U << 28 | address->traffic_class << 20 |
+			    (address->flow_label & FLOW_LABEL_MASK));
+	v6.ip6_nxt = IPPROTO_UDP;
+	v6.ip6_hlim = hop_limit;
+	return mempcpy(at, &v6, sizeof(v6));
+}
+
+/* The same at both ends, and spread out, since routers choose among paths by it. */
+static uint16_t source_port(uint32_t flow_label, uint32_t qpn, uint32_t peer_qpn)
+{
+	uint32_t entropy = flow_label ? flow_label & FLOW_LABEL_MASK : qpn * peer_qpn;
+
+	return SOURCE_PORT_BASE | (uint16_t)(entropy ^ entropy >> SOURCE_PORT_BITS);
+}
+
+bool path_build(struct path *path, const struct gid_table *table,
+		const struct qprnic_address *address, uint32_t qpn, uint32_t peer_qpn)
+{
+	struct udphdr udp = {
+		.source = htons(source_port(address->flow_label, qpn, peer_qpn)),
+		.dest = htons(ROCE_UDP_PORT),
+	};
+	const struct gid_entry *source;
+	uint8_t *at;
+
+	if (address->source_gid_index >= QPRNIC_MAX_GIDS)
+		return false;
+	source = &table->entries[address->source_gid_index];
+	path->route.source = source->gid;
+	path->route.vlan = source->vlan;
+	memcpy(&path->route.destination, address->gid, sizeof(address->gid));
+	if (!source->valid || gid_is_v4(&source->gid) != gid_is_v4(&path->route.destination))
+		return false;
+
+	at = put_ethernet(path->head, source, address);
+	path->ip_offset = at - path->head;
+	at = mempcpy(put_ip(at, &path->route, address), &udp, sizeof(udp));
+	path->length = at - path->head;
+	return true;
+}
+
+uint16_t ip_checksum(const uint8_t *header)
+{
+	uint32_t sum = 0;
+
+	for (size_t i = 0; i < sizeof(struct iphdr); i += 2)
+		sum += i == offsetof(struct iphdr, check) ? 0 : get16(header + i);
+	sum = (sum & 0xffff) + (sum >> 16);
+	return ~(sum + (sum >> 16));
+}
+
+size_t path_frame(struct path *path, const struct packet *packet, struct frame *frame)
+{
+	size_t headers = packet_encode(packet, path->head + path->length);
+	size_t trailer = packet_padding(packet) + ICRC_LENGTH;
+	size_t length = headers + packet->payload->length + trailer;
+	uint16_t udp_length = sizeof(struct udphdr) + length;
+	uint8_t *udp = path->head + path->length - sizeof(struct udphdr);
+	uint8_t *ip = path->head + path->ip_offset;
+
+	put16(udp + offsetof(struct udphdr, len), udp_length);
+	if (gid_is_v4(&path->route.source)) {
+		put16(ip + offsetof(struct iphdr, tot_len), sizeof(struct iphdr) + udp_length);
+		put16(ip + offsetof(struct iphdr, check), ip_checksum(ip));
+	} else {
+		put16(ip + offsetof(struct ip6_hdr, ip6_plen), udp_length);
+	}
+	*frame = (struct frame){ path->head, path->length + headers, packet->payload, trailer };
+	return length;
+}
+
+void path_send(struct nic *nic, const struct path *path, const struct frame *frame)
+{
+	bool to_self = memcmp(frame->head, nic->port.address, ETH_ALEN) == 0;
+
+	/* The MTU may have been lowered since the path was set up. */
+	if (frame_wire_length(frame) - path->ip_offset > nic->mtu)
+		return;
+	if (to_self)
+		switch_loop_back(&nic->port, frame);
+	else
+		switch_forward(&nic->port, frame);
+	if (mac_is_group(frame->head))
+		nic->port.receive(&nic->port, frame);
+}
+
+static struct in6_addr map_v4(uint32_t address)
+{
+	return (struct in6_addr){ .s6_addr32 = { 0, 0, htonl(0xffff), address } };
+}
+
+/* Returns the length of the header, or zero. */
+static size_t parse_ip(uint16_t ethertype, const uint8_t *at, size_t left, struct route *route)
+{
+	struct ip6_hdr v6;
+	struct iphdr v4;
+
+	if (ethertype == ETHERTYPE_IP && left >= sizeof(v4)) {
+		memcpy(&v4, at, sizeof(v4));
+		route->source = map_v4(v4.saddr);
+		route->destination = map_v4(v4.daddr);
+		return sizeof(v4);
+	}
+	if (ethertype == ETHERTYPE_IPV6 && left >= sizeof(v6)) {
+		memcpy(&v6, at, sizeof(v6));
+		route->source = v6.ip6_src;
+		route->destination = v6.ip6_dst;
+		return sizeof(v6);
+	}
+	return 0;
+}
+
+bool frame_parse(const struct frame *frame, uint32_t mtu, struct arrival *arrival)
+{
+	const uint8_t *end = frame->head + frame->head_length;
+	const uint8_t *at = frame->head + offsetof(struct ether_header, ether_type);
+	size_t rest = frame->payload->length + frame->offloaded;
+	size_t ip_length;
+
+	arrival->route.vlan = QPRNIC_NO_VLAN;
+	arrival->vlan_tag = 0;
+	if (get16(at) == ETHERTYPE_VLAN && end - at >= 6) {
+		arrival->vlan_tag = get16(at + 2);
+		arrival->route.vlan = arrival->vlan_tag & VLAN_ID_MASK;
+		at += 4;
+	}
+	arrival->ip_header = at + 2;
+	ip_length = parse_ip(get16(at), at + 2, end - at - 2, &arrival->route);
+	if (!ip_length || (size_t)(end - arrival->ip_header) < ip_length + sizeof(struct udphdr) ||
+	    end - arrival->ip_header + rest > mtu)
+		return false;
+
+	at = arrival->ip_header + ip_length + sizeof(struct udphdr);
+	arrival->length = end - at + rest;
+	arrival->packet = (struct packet){ .payload = frame->payload };
+	return packet_decode(&arrival->packet, at, end - at);
+}
+
+void arrival_grh(const struct arrival *arrival, uint8_t grh[GRH_LENGTH])
+{
+	size_t length = gid_is_v4(&arrival->route.source) ? sizeof(struct iphdr) : GRH_LENGTH;
+
+	memset(grh, 0, GRH_LENGTH);
+	memcpy(grh + GRH_LENGTH - length, arrival->ip_header, length);
+}

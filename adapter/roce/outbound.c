@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* Cuts requests into packets, for every service, and sends packets. */
+#include "base/util.h"
+#include "roce/transport.h"
+
+#define QKEY_OF_THE_QP (1U << 31)
+
+void roce_send(struct roce_qp *roce, const struct packet *packet)
+{
+	struct qp *qp = roce->qp;
+	struct frame frame;
+
+	/* Before sending: the peer may complete a receive at once. */
+	qp_count_packet(qp, QPRNIC_TX, packet->opcode, path_frame(&roce->path, packet, &frame));
+	if (gid_is_group(&roce->path.route.destination))
+		count(&qp->counters->tx_multicast_pkts, 1);
+	path_send(qp->nic, &roce->path, &frame);
+}
+
+void count_sent_request(struct qp *qp, const struct packet *packet)
+{
+	unsigned int traits = packet_traits(packet);
+
+	if (!(traits & IS_FIRST))
+		return;
+	if (traits & IS_SEND)
+		count(&qp->counters->tx_send_requests, 1);
+	else if (traits & IS_WRITE)
+		count(&qp->counters->tx_write_requests, 1);
+	else if (traits & IS_READ)
+		count(&qp->counters->tx_read_requests, 1);
+	else
+		count(&qp->counters->tx_atomic_requests, 1);
+}
+
+static enum operation operation_for(uint8_t wqe_opcode, bool first, bool last)
+{
+	/* Middle, first, last and only. */
+	static const uint8_t operations[QPRNIC_WQE_OPCODES][4] = {
+		[QPRNIC_WQE_SEND] = { OP_SEND_MIDDLE, OP_SEND_FIRST, OP_SEND_LAST, OP_SEND_ONLY },
+		[QPRNIC_WQE_SEND_IMM] = { OP_SEND_MIDDLE, OP_SEND_FIRST, OP_SEND_LAST_IMM,
+					  OP_SEND_ONLY_IMM },
+		[QPRNIC_WQE_SEND_INV] = { OP_SEND_MIDDLE, OP_SEND_FIRST, OP_SEND_LAST_INV,
+					  OP_SEND_ONLY_INV },
+		[QPRNIC_WQE_WRITE] = { OP_WRITE_MIDDLE, OP_WRITE_FIRST, OP_WRITE_LAST,
+				       OP_WRITE_ONLY },
+		[QPRNIC_WQE_WRITE_IMM] = { OP_WRITE_MIDDLE, OP_WRITE_FIRST, OP_WRITE_LAST_IMM,
+					   OP_WRITE_ONLY_IMM },
+	};
+
+	return operations[wqe_opcode][first + 2 * last];
+}
+
+static void describe_answered_request(struct requester *requester, struct packet *packet,
+				      struct pieces *payload)
+{
+	struct qprnic_wqe_rdma *rdma = &requester->request.wqe.rdma;
+
+	packet->operand = rdma->operand;
+	switch (requester->request.wqe.opcode) {
+	case QPRNIC_WQE_COMPARE_SWAP:
+		packet->opcode = OP_COMPARE_SWAP;
+		packet->compare = rdma->compare;
+		break;
+	case QPRNIC_WQE_FETCH_ADD:
+		packet->opcode = OP_FETCH_ADD;
+		break;
+	case QPRNIC_WQE_ATOMIC_WRITE:
+		packet->opcode = OP_ATOMIC_WRITE;
+		packet->dma_length = sizeof(rdma->operand);
+		pieces_add(payload, &rdma->operand, sizeof(rdma->operand));
+		break;
+	case QPRNIC_WQE_FLUSH:
+		packet->opcode = OP_FLUSH;
+		packet->dma_length = rdma->flush_length;
+		packet->flush_type = rdma->flush_type;
+		packet->flush_level = rdma->flush_level;
+		break;
+	default:
+		/* A read that is asked for again starts at what is missing. */
+		packet->opcode = OP_READ_REQUEST;
+		packet->addr += requester->sent;
+		packet->dma_length -= requester->sent;
+	}
+}
+
+static void address_datagram(const struct roce_qp *roce, struct packet *packet)
+{
+	const struct qprnic_wqe_datagram *datagram = &roce->requester.request.wqe.datagram;
+
+	packet->opcode |= SERVICE_UD;
+	packet->qpn = datagram->qpn;
+	packet->qkey = datagram->qkey & QKEY_OF_THE_QP ? roce->attr.qkey : datagram->qkey;
+	packet->source_qpn = roce->qp->number;
+}
+
+bool request_packet(struct roce_qp *roce, struct packet *packet, struct pieces *payload)
+{
+	struct requester *requester = &roce->requester;
+	struct send_request *request = &requester->request;
+	const struct qprnic_send_wqe *wqe = &request->wqe;
+	uint32_t length = MIN(request->length - requester->sent, roce->attr.mtu);
+	bool last = requester->sent + length == request->length;
+
+	pieces_clear(payload);
+	*packet = (struct packet){
+		.qpn = roce->attr.peer_qpn,
+		.psn = requester->next_psn,
+		.key = wqe->opcode == QPRNIC_WQE_SEND_INV ? wqe->key : wqe->rdma.key,
+		.addr = wqe->rdma.addr,
+		.dma_length = request->length,
+		.immediate = wqe->immediate,
+		.payload = payload,
+	};
+	if (needs_own_response(wqe->opcode)) {
+		describe_answered_request(requester, packet, payload);
+		return true;
+	}
+
+	packet->opcode = operation_for(wqe->opcode, requester->sent == 0, last);
+	packet->solicited =
+		last && wqe->opcode != QPRNIC_WQE_WRITE && (wqe->flags & QPRNIC_WQE_SOLICITED);
+	if (roce->qp->type == QPRNIC_QP_UC)
+		packet->opcode |= SERVICE_UC;
+	else if (roce->qp->type == QPRNIC_QP_UD)
+		address_datagram(roce, packet);
+	return sq_map(roce->qp, request, requester->sent, length, payload);
+}

@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* RC: executes requests exactly once and in order. reply.c sends what is owed for them. */
+#include "base/util.h"
+#include "roce/transport.h"
+
+static void owe(struct roce_qp *roce, uint8_t syndrome)
+{
+	roce->responder.ack_due = true;
+	roce->responder.syndrome = syndrome;
+	task_wake(&roce->qp->task);
+}
+
+static void owe_nak(struct roce_qp *roce, uint8_t syndrome, uint32_t psn)
+{
+	roce->responder.discarding = true;
+	roce->responder.nak_psn = psn;
+	owe(roce, syndrome);
+}
+
+void responder_refuse(struct roce_qp *roce, enum syndrome syndrome, uint32_t psn)
+{
+	roce->responder.failing = true;
+	owe_nak(roce, syndrome, psn);
+}
+
+static enum delivery check_remote(struct qp *qp, uint32_t access, const struct packet *packet,
+				  uint64_t length, struct pieces *pieces)
+{
+	enum key_verdict verdict =
+		qp_map_remote(qp, access, packet->key, packet->addr, length, pieces);
+
+	if (!verdict)
+		return DELIVERED;
+	qp_count_bad_key(qp, packet->key, verdict);
+	return ACCESS_DENIED;
+}
+
+/* Writes are placed as they come, so all that is left of a flush is to check it. */
+static enum delivery execute_flush(struct qp *qp, const struct packet *packet)
+{
+	struct key_user user = qp_key_user(qp, QPRNIC_ACCESS_FLUSH);
+	const struct mr *mr = table_get(&qp->nic->mrs, key_index(packet->key));
+	enum key_verdict verdict = KEY_NO_RIGHT;
+
+	if (packet->flush_level > FLUSH_WHOLE_MR)
+		return INVALID_REQUEST;
+	if (packet->flush_type == FLUSH_GLOBAL && packet->flush_level == FLUSH_RANGE)
+		verdict = key_map(user, packet->key, packet->addr, packet->dma_length, NULL);
+	else if (packet->flush_type == FLUSH_GLOBAL)
+		verdict = mr ? key_map(user, packet->key, mr->iova, 1, NULL) : KEY_INVALID;
+	if (!verdict)
+		return DELIVERED;
+	qp_count_bad_key(qp, packet->key, verdict);
+	return ACCESS_DENIED;
+}
+
+static enum delivery execute_atomic(struct qp *qp, const struct packet *packet, struct reply *reply)
+{
+	bool is_write = packet_operation(packet) == OP_ATOMIC_WRITE;
+	uint32_t access = is_write ? QPRNIC_ACCESS_REMOTE_WRITE : QPRNIC_ACCESS_REMOTE_ATOMIC;
+	uint64_t value = packet->compare;
+	enum delivery delivery;
+	struct pieces target;
+	uint64_t *word;
+
+	if (packet->addr % sizeof(value) || (is_write && packet->payload->length != sizeof(value)))
+		return INVALID_REQUEST;
+	pieces_clear(&target);
+	delivery = check_remote(qp, access, packet, sizeof(value), &target);
+	if (delivery)
+		return delivery;
+	/* A zero-based window can shift an aligned address. */
+	if ((uintptr_t)target.piece[0].data % sizeof(value) || target.count != 1)
+		return INVALID_REQUEST;
+	word = (uint64_t *)target.piece[0].data;
+
+	if (is_write) {
+		pieces_gather(&value, packet->payload);
+		__atomic_store_n(word, value, __ATOMIC_RELEASE);
+		return DELIVERED;
+	}
+	if (packet_operation(packet) == OP_FETCH_ADD)
+		value = __atomic_fetch_add(word, packet->operand, __ATOMIC_SEQ_CST);
+	else
+		__atomic_compare_exchange_n(word, &value, packet->operand, false, __ATOMIC_SEQ_CST,
+					    __ATOMIC_SEQ_CST);
+	reply->atomic = true;
+	reply->value = value;
+	return DELIVERED;
+}
+
+static enum delivery execute_read(struct qp *qp, const struct packet *packet, struct reply *reply)
+{
+	if (packet->dma_length > QPRNIC_MAX_MESSAGE)
+		return INVALID_REQUEST;
+	reply->value = packet->addr;
+	reply->key = packet->key;
+	reply->length = packet->dma_length;
+	return check_remote(qp, QPRNIC_ACCESS_REMOTE_READ, packet, packet->dma_length, NULL);
+}
+
+static enum delivery execute_with_reply(struct roce_qp *roce, const struct packet *packet)
+{
+	struct responder *responder = &roce->responder;
+	struct reply reply = { .first_psn = packet->psn, .resume_psn = packet->psn };
+	struct qp *qp = roce->qp;
+	enum delivery delivery;
+
+	count_received_request(qp, packet);
+	/* Like other adapters, we take a depth of zero to mean one. */
+	if (responder->message ||
+	    responder->reply_count - responder->reply_fresh >= MAX(qp->ird, 1U))
+		return INVALID_REQUEST;
+	if (packet_operation(packet) == OP_READ_REQUEST)
+		delivery = execute_read(qp, packet, &reply);
+	else if (packet_operation(packet) == OP_FLUSH)
+		delivery = execute_flush(qp, packet);
+	else
+		delivery = execute_atomic(qp, packet, &reply);
+	if (delivery)
+		return delivery;
+
+	/* Skip the replies that were not asked for again, and one that is about to be replaced. */
+	if (responder->reply_next == responder->reply_end ||
+	    responder->reply_count - responder->reply_next == QPRNIC_MAX_READS) {
+		responder->reply_next = responder->reply_next == responder->reply_end ?
+						responder->reply_count :
+						responder->reply_next + 1;
+		responder->reply_sent = 0;
+	}
+	reply.msn = ++responder->msn;
+	responder->replies[responder->reply_count++ % QPRNIC_MAX_READS] = reply;
+	responder->reply_end = responder->reply_count;
+	responder->expected_psn = psn_add(packet->psn, packets_for(roce, reply.length));
+	/* The reply acknowledges all before it. */
+	responder->ack_due = false;
+	task_wake(&qp->task);
+	return DELIVERED;
+}
+
+static enum delivery execute_message(struct roce_qp *roce, const struct packet *packet)
+{
+	struct responder *responder = &roce->responder;
+	enum delivery delivery = deliver_message(roce, packet);
+
+	if (delivery)
+		return delivery;
+	responder->expected_psn = psn_add(packet->psn, 1);
+	if (packet_traits(packet) & IS_LAST)
+		responder->msn++;
+	if (packet->ack_request || responder->ack_due)
+		owe(roce, ACK_WITHOUT_CREDITS);
+	return DELIVERED;
+}
+
+static void execute(struct roce_qp *roce, const struct packet *packet)
+{
+	static const enum syndrome refusals[] = {
+		[INVALID_REQUEST] = NAK_INVALID_REQUEST,
+		[ACCESS_DENIED] = NAK_ACCESS,
+		[RECEIVE_TOO_SHORT] = NAK_INVALID_REQUEST,
+		[RECEIVE_UNUSABLE] = NAK_OPERATION,
+	};
+	enum delivery delivery;
+
+	roce->responder.discarding = false;
+	delivery = packet_traits(packet) & (IS_SEND | IS_WRITE) ? execute_message(roce, packet) :
+								  execute_with_reply(roce, packet);
+	if (delivery == NO_RECEIVE)
+		owe_nak(roce, SYNDROME_RNR | roce->attr.rnr_timer, packet->psn);
+	else if (delivery)
+		responder_refuse(roce, refusals[delivery], packet->psn);
+}
+
+/* A read is done again from where the requester asks. An atomic only repeats its result. */
+static void reply_again(struct roce_qp *roce, uint32_t psn)
+{
+	struct responder *responder = &roce->responder;
+	uint32_t kept = MIN(responder->reply_count, (uint32_t)QPRNIC_MAX_READS);
+
+	for (uint32_t age = 1; age <= kept; age++) {
+		uint32_t index = responder->reply_count - age;
+		struct reply *reply = &responder->replies[index % QPRNIC_MAX_READS];
+
+		if (psn_distance(reply->first_psn, psn) >= packets_for(roce, reply->length))
+			continue;
+		reply->resume_psn = psn;
+		if (responder->reply_next == responder->reply_end ||
+		    age >= responder->reply_count - responder->reply_next) {
+			responder->reply_next = index;
+			responder->reply_sent = 0;
+		}
+		/* The requester has gone back, and will ask for the later ones again. */
+		responder->reply_end = index + 1;
+		task_wake(&roce->qp->task);
+		return;
+	}
+}
+
+static void receive_duplicate(struct roce_qp *roce, const struct packet *packet)
+{
+	count(&roce->qp->counters->duplicate_request, 1);
+	if (packet_traits(packet) & (IS_READ | IS_ATOMIC))
+		reply_again(roce, packet->psn);
+	else if (packet->ack_request && !roce->responder.ack_due)
+		owe(roce, ACK_WITHOUT_CREDITS);
+}
+
+void responder_receive(struct roce_qp *roce, const struct packet *packet)
+{
+	struct responder *responder = &roce->responder;
+
+	if (responder->failing)
+		return;
+	if (packet->psn == responder->expected_psn) {
+		execute(roce, packet);
+	} else if (psn_before(packet->psn, responder->expected_psn)) {
+		receive_duplicate(roce, packet);
+	} else if (!responder->discarding) {
+		count(&roce->qp->counters->out_of_sequence, 1);
+		owe_nak(roce, NAK_SEQUENCE, responder->expected_psn);
+	}
+}

@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "roce/roce.h"
+
+#include <stdlib.h>
+
+#include "roce/transport.h"
+
+/* Of requests and of replies each. */
+enum {
+	PACKETS_PER_TURN = 32
+};
+
+static bool start(struct nic *nic)
+{
+	nic->personality_state = calloc(1, sizeof(struct roce));
+	return nic->personality_state != NULL;
+}
+
+static void stop(struct nic *nic)
+{
+	free(nic->personality_state);
+	nic->personality_state = NULL;
+}
+
+static enum qprnic_cmd_status command(struct nic *nic, struct qprnic_cmd *cmd)
+{
+	switch (cmd->opcode) {
+	case QPRNIC_CMD_ADD_GID:
+		return gid_add(&nic_roce(nic)->gids, cmd);
+	case QPRNIC_CMD_DELETE_GID:
+		return gid_delete(&nic_roce(nic)->gids, cmd);
+	case QPRNIC_CMD_JOIN_GROUP:
+		return group_join(nic, cmd);
+	case QPRNIC_CMD_LEAVE_GROUP:
+		return group_leave(nic, cmd);
+	default:
+		return QPRNIC_CMD_UNSUPPORTED;
+	}
+}
+
+static void forget_all(struct qp *qp)
+{
+	*(struct roce_qp *)qp->transport = (struct roce_qp){ .qp = qp, .attr.mtu = MIN_PATH_MTU };
+}
+
+static bool create_qp(struct qp *qp)
+{
+	qp->transport = malloc(sizeof(struct roce_qp));
+	if (qp->transport)
+		forget_all(qp);
+	return qp->transport != NULL;
+}
+
+static void abandon_qp(struct qp *qp)
+{
+	struct requester *requester = &((struct roce_qp *)qp->transport)->requester;
+
+	timer_cancel(&requester->timer);
+	requester->loaded = false;
+	if (qp->state == QPRNIC_QP_RESET)
+		forget_all(qp);
+}
+
+static void destroy_qp(struct qp *qp)
+{
+	group_leave_all(qp);
+	free(qp->transport);
+}
+
+static bool repeat(bool (*step)(struct roce_qp *roce), struct roce_qp *roce)
+{
+	int steps = 0;
+
+	while (steps < PACKETS_PER_TURN && step(roce))
+		steps++;
+	return steps != 0;
+}
+
+static bool transmit(struct qp *qp)
+{
+	struct roce_qp *roce = qp->transport;
+	bool worked;
+
+	if (qp->type == QPRNIC_QP_RC) {
+		worked = repeat(responder_step, roce);
+		worked |= repeat(requester_step, roce);
+		worked |= roce_is_sending(roce) && requester_check_timeout(roce);
+	} else {
+		worked = repeat(unreliable_step, roce);
+	}
+	if (roce->drain_event && qp->state == QPRNIC_QP_SQD && !roce_is_busy(roce)) {
+		roce->drain_event = false;
+		event_raise(&qp->events, QPRNIC_EVENT_QP_DRAINED);
+	}
+	return worked;
+}
+
+const struct personality roce_personality = {
+	.name = "roce",
+	.feature = QPRNIC_FEATURE_ROCE,
+	.start = start,
+	.stop = stop,
+	.command = command,
+	.receive = roce_receive,
+	.create_qp = create_qp,
+	.destroy_qp = destroy_qp,
+	.query_qp = roce_query_qp,
+	.modify_qp = roce_modify_qp,
+	.abandon_qp = abandon_qp,
+	.transmit = transmit,
+};

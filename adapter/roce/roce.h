@@ -1,0 +1,10 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* The RoCEv2 personality. */
+#ifndef QPRNIC_ROCE_ROCE_H
+#define QPRNIC_ROCE_ROCE_H
+
+#include "queues/nic.h"
+
+extern const struct personality roce_personality;
+
+#endif

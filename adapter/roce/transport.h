@@ -1,0 +1,196 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* A RoCE QP's protocol state, and the parts of the engine that work on it. */
+#ifndef QPRNIC_ROCE_TRANSPORT_H
+#define QPRNIC_ROCE_TRANSPORT_H
+
+#include "base/timer.h"
+#include "queues/sq.h"
+#include "roce/network.h"
+
+enum {
+	MAX_IN_FLIGHT = 64,
+	RNR_FOR_EVER = 7,
+	MIN_PATH_MTU = 256,
+	MAX_PATH_MTU = 4096
+};
+
+/* A WQE that was started and is not complete. Its PSNs follow those of the one before. */
+struct in_flight {
+	uint32_t end_psn : 24;
+	uint32_t opcode : 8;
+};
+
+struct requester {
+	/* The cursor. In RC it goes back to resend. */
+	uint32_t sq_next;
+	uint32_t next_psn;
+	bool loaded;   /* @request is the WQE at sq_next */
+	uint32_t sent; /* its bytes that need no sending */
+	struct send_request request;
+
+	/* RC only. What was never sent starts at sq_fresh and fresh_psn. */
+	uint32_t sq_fresh;
+	uint32_t fresh_psn;
+	uint32_t oldest_psn; /* the first of the oldest WQE */
+	uint32_t unacked_psn;
+	uint32_t awaited; /* requests before the cursor that need a response of their own */
+	struct in_flight in_flight[MAX_IN_FLIGHT];
+	bool sink_loaded;
+	struct sgl sink; /* of the oldest WQE */
+
+	struct timer timer;
+	uint64_t progress_at;
+	bool rnr_wait;
+	bool went_back; /* and has made no progress since */
+	bool overdue;
+	uint64_t grace_ticket; /* zero until the first turn after that */
+	uint8_t retries_used;
+	uint8_t rnr_retries_used;
+};
+
+/* The answer to a read or an atomic. It is kept, in case the request comes again. */
+struct reply {
+	uint64_t value; /* a read's address, or what an atomic found */
+	uint32_t key;
+	uint32_t length;
+	uint32_t first_psn;
+	uint32_t resume_psn; /* where the latest request for it starts */
+	uint32_t msn;
+	bool atomic;
+};
+
+struct responder {
+	uint32_t expected_psn;
+	uint32_t msn;
+	bool heard; /* a packet has come */
+
+	/* The message that is coming in. */
+	unsigned int message; /* IS_SEND, IS_WRITE, or zero between messages */
+	uint64_t write_addr;
+	uint32_t write_key;
+	uint32_t write_length;
+	uint32_t written;
+
+	/* RC only. The replies from reply_next up to reply_end are to be sent. */
+	struct reply replies[QPRNIC_MAX_READS];
+	uint32_t reply_count;
+	uint32_t reply_fresh; /* the first that was never sent to its end */
+	uint32_t reply_next;
+	uint32_t reply_end;
+	uint32_t reply_sent; /* packets of reply_next, from its resume_psn */
+
+	/* One acknowledgement covers all that came since the last. It follows the replies. */
+	bool ack_due;
+	uint8_t syndrome;
+	bool discarding; /* after a NAK, until the expected PSN comes */
+	bool failing;	 /* the NAK that is due ends the QP */
+	uint32_t nak_psn;
+};
+
+struct roce_qp {
+	struct qp *qp;
+	struct qprnic_qp_attr attr; /* those that are RoCE's own */
+	bool drain_event;
+	struct path path;
+	struct requester requester;
+	struct responder responder;
+};
+
+struct membership {
+	struct in6_addr group;
+	struct qp *qp;
+};
+
+struct roce {
+	struct gid_table gids;
+	uint32_t membership_count;
+	struct membership memberships[QPRNIC_MAX_MEMBERSHIPS];
+};
+
+static inline struct roce *nic_roce(const struct nic *nic)
+{
+	return nic->personality_state;
+}
+
+static inline uint32_t packets_for(const struct roce_qp *roce, uint32_t length)
+{
+	return length ? (length - 1) / roce->attr.mtu + 1 : 1;
+}
+
+static inline bool roce_is_sending(const struct roce_qp *roce)
+{
+	return roce->qp->state == QPRNIC_QP_RTS || roce->qp->state == QPRNIC_QP_SQD;
+}
+
+/* Some request is started and not complete. */
+static inline bool roce_is_busy(const struct roce_qp *roce)
+{
+	return roce->requester.sq_fresh != roce->qp->sq.index;
+}
+
+/* outbound.c: packets that go out. */
+void roce_send(struct roce_qp *roce, const struct packet *packet);
+/* The next packet of the loaded request. False if its memory is out of reach. */
+bool request_packet(struct roce_qp *roce, struct packet *packet, struct pieces *payload);
+void count_sent_request(struct qp *qp, const struct packet *packet);
+
+/* inbound.c: sends and writes that come in, in order. */
+enum delivery {
+	DELIVERED,
+	NO_RECEIVE, /* nothing has changed, so the packet may come again */
+	INVALID_REQUEST,
+	ACCESS_DENIED,
+	RECEIVE_TOO_SHORT, /* for these two the receive has completed with an error */
+	RECEIVE_UNUSABLE,
+};
+
+void count_received_request(struct qp *qp, const struct packet *packet);
+enum delivery deliver_message(struct roce_qp *roce, const struct packet *packet);
+enum delivery deliver_datagram(struct roce_qp *roce, const struct arrival *arrival);
+
+/* Each step sends at most one packet, and says whether it got anywhere. */
+
+/* requester.c and acknowledge.c */
+void requester_init(struct roce_qp *roce);
+bool requester_step(struct roce_qp *roce);
+void requester_receive(struct roce_qp *roce, const struct packet *packet);
+void requester_retire(struct roce_qp *roce);
+void requester_start_timeout(struct roce_qp *roce);
+/* Call at the end of each turn. Says whether the QP needs another. */
+bool requester_check_timeout(struct roce_qp *roce);
+void requester_fail(struct roce_qp *roce, enum qprnic_wc_status status);
+
+static inline struct in_flight *in_flight_at(struct requester *requester, uint32_t index)
+{
+	return &requester->in_flight[index % MAX_IN_FLIGHT];
+}
+
+static inline bool needs_own_response(uint32_t opcode)
+{
+	return qprnic_opcode_in(opcode, QPRNIC_WQES_FETCHING | 1 << QPRNIC_WQE_ATOMIC_WRITE |
+						1 << QPRNIC_WQE_FLUSH);
+}
+
+/* responder.c and reply.c */
+void responder_receive(struct roce_qp *roce, const struct packet *packet);
+void responder_refuse(struct roce_qp *roce, enum syndrome syndrome, uint32_t psn);
+bool responder_step(struct roce_qp *roce);
+
+/* unreliable.c */
+bool unreliable_step(struct roce_qp *roce);
+void uc_receive(struct roce_qp *roce, const struct packet *packet);
+void ud_receive(struct roce_qp *roce, const struct arrival *arrival);
+
+/* dispatch.c */
+void roce_receive(struct switch_port *port, const struct frame *frame);
+
+/* multicast.c */
+enum qprnic_cmd_status group_join(struct nic *nic, const struct qprnic_cmd *cmd);
+enum qprnic_cmd_status group_leave(struct nic *nic, const struct qprnic_cmd *cmd);
+void group_leave_all(struct qp *qp);
+
+/* attributes.c */
+enum qprnic_cmd_status roce_modify_qp(struct qp *qp, const struct qprnic_qp_attr *attr);
+void roce_query_qp(const struct qp *qp, struct qprnic_qp_attr *attr);
+
+#endif

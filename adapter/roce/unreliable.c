@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* UC and UD: a request is complete once it is sent, and what is lost stays lost. */
+#include "roce/transport.h"
+
+/* What Linux sets aside for headers when it derives the RDMA MTU from the Ethernet one. */
+enum {
+	ROCE_OVERHEAD = 96
+};
+
+static uint16_t datagram_mtu(const struct nic *nic)
+{
+	uint32_t mtu = MAX_PATH_MTU;
+
+	while (mtu > MIN_PATH_MTU && mtu + ROCE_OVERHEAD > nic->mtu)
+		mtu /= 2;
+	return mtu;
+}
+
+static enum qprnic_wc_status aim_datagram(struct roce_qp *roce)
+{
+	const struct send_request *request = &roce->requester.request;
+	const struct qprnic_wqe_datagram *datagram = &request->wqe.datagram;
+	struct qp *qp = roce->qp;
+
+	roce->attr.mtu = datagram_mtu(qp->nic);
+	if (request->length > roce->attr.mtu)
+		return QPRNIC_WC_LOCAL_LENGTH;
+	if (!path_build(&roce->path, &nic_roce(qp->nic)->gids, &datagram->address, qp->number,
+			datagram->qpn))
+		return QPRNIC_WC_LOCAL_OPERATION;
+	return QPRNIC_WC_SUCCESS;
+}
+
+static enum qprnic_wc_status load_request(struct roce_qp *roce)
+{
+	struct send_request *request = &roce->requester.request;
+	struct qp *qp = roce->qp;
+	enum qprnic_wc_status status = sq_fetch(qp, qp->sq.index, request);
+
+	if (status)
+		return status;
+	if (request_is_local(request))
+		return sq_run_local(qp, request);
+	status = sq_check_keys(qp, request);
+	if (!status && qp->type == QPRNIC_QP_UD)
+		status = aim_datagram(roce);
+	roce->requester.loaded = !status;
+	roce->requester.sent = 0;
+	return status;
+}
+
+static enum qprnic_wc_status send_packet(struct roce_qp *roce)
+{
+	struct requester *requester = &roce->requester;
+	struct pieces payload;
+	struct packet packet;
+
+	if (!request_packet(roce, &packet, &payload))
+		return QPRNIC_WC_LOCAL_PROTECTION;
+	requester->next_psn = psn_add(requester->next_psn, 1);
+	requester->sent += payload.length;
+	requester->loaded = !(packet_traits(&packet) & IS_LAST);
+	count_sent_request(roce->qp, &packet);
+	roce_send(roce, &packet);
+	return QPRNIC_WC_SUCCESS;
+}
+
+bool unreliable_step(struct roce_qp *roce)
+{
+	struct requester *requester = &roce->requester;
+	enum qprnic_wc_status status = QPRNIC_WC_SUCCESS;
+	struct qp *qp = roce->qp;
+
+	if (!roce_is_sending(roce))
+		return false;
+	if (!requester->loaded) {
+		if (qp->state != QPRNIC_QP_RTS || !ring_posted(&qp->sq))
+			return false;
+		requester->sq_fresh = qp->sq.index + 1;
+		status = load_request(roce);
+	}
+	if (requester->loaded)
+		status = send_packet(roce);
+	/* An error stops only the send queue. Receiving goes on. */
+	if (status) {
+		requester->loaded = false;
+		qp_set_state(qp, QPRNIC_QP_SQE);
+	}
+	if (!requester->loaded)
+		sq_complete(qp, status);
+	return true;
+}
+
+static void fail_if_receive_did(struct qp *qp, enum delivery delivery)
+{
+	if (delivery == RECEIVE_TOO_SHORT || delivery == RECEIVE_UNUSABLE)
+		qp_fail(qp);
+}
+
+void uc_receive(struct roce_qp *roce, const struct packet *packet)
+{
+	struct responder *responder = &roce->responder;
+	bool in_sequence = packet->psn == responder->expected_psn;
+	enum delivery delivery;
+
+	if (!in_sequence)
+		count(&roce->qp->counters->out_of_sequence, 1);
+	responder->expected_psn = psn_add(packet->psn, 1);
+	/* The rest of a message that has a gap is refused, since it continues nothing. */
+	if (!in_sequence || (packet_traits(packet) & IS_FIRST))
+		responder->message = 0;
+	delivery = deliver_message(roce, packet);
+	if (delivery)
+		responder->message = 0;
+	fail_if_receive_did(roce->qp, delivery);
+}
+
+void ud_receive(struct roce_qp *roce, const struct arrival *arrival)
+{
+	fail_if_receive_did(roce->qp, deliver_datagram(roce, arrival));
+}

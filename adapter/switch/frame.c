@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "switch/frame.h"
+
+#include <isa-l/crc.h>
+#include <netinet/ip.h>
+#include <netinet/ip6.h>
+#include <netinet/udp.h>
+
+#include "base/util.h"
+
+enum {
+	/* Where InfiniBand has its local route header, the CRC takes ones. */
+	ABSENT_LRH_LENGTH = 8,
+	BTH_CONGESTION_BYTE = 4,
+};
+
+struct frame frame_of(const uint8_t *bytes, size_t length)
+{
+	static const struct pieces nothing;
+
+	return (struct frame){ bytes, length, &nothing, 0 };
+}
+
+size_t frame_peek(const struct frame *frame, uint8_t *bytes, size_t length)
+{
+	size_t done = MIN(length, frame->head_length);
+
+	memcpy(bytes, frame->head, done);
+	for (unsigned int i = 0; i < frame->payload->count && done < length; i++) {
+		const struct piece *piece = &frame->payload->piece[i];
+		size_t run = MIN(piece->length, length - done);
+
+		memcpy(bytes + done, piece->data, run);
+		done += run;
+	}
+	return done;
+}
+
+/* Routers may change these fields, so they count as all ones. */
+static void mask_variant_fields(uint8_t *ip, uint8_t *udp, bool ipv4)
+{
+	if (ipv4) {
+		ip[offsetof(struct iphdr, tos)] = 0xff;
+		ip[offsetof(struct iphdr, ttl)] = 0xff;
+		memset(ip + offsetof(struct iphdr, check), 0xff, sizeof(uint16_t));
+	} else {
+		/* The traffic class and the flow label, but not the version. */
+		ip[0] |= 0x0f;
+		memset(ip + 1, 0xff, sizeof(uint32_t) - 1);
+		ip[offsetof(struct ip6_hdr, ip6_hlim)] = 0xff;
+	}
+	memset(udp + offsetof(struct udphdr, check), 0xff, sizeof(uint16_t));
+	udp[sizeof(struct udphdr) + BTH_CONGESTION_BYTE] = 0xff;
+}
+
+uint32_t icrc_of(const uint8_t *ip, size_t length, bool ipv4)
+{
+	uint8_t masked[ABSENT_LRH_LENGTH + sizeof(struct ip6_hdr) + sizeof(struct udphdr) +
+		       BTH_LENGTH];
+	size_t ip_length = ipv4 ? sizeof(struct iphdr) : sizeof(struct ip6_hdr);
+	size_t headers = ip_length + sizeof(struct udphdr) + BTH_LENGTH;
+	uint8_t *copy = masked + ABSENT_LRH_LENGTH;
+	uint32_t crc;
+
+	memset(masked, 0xff, ABSENT_LRH_LENGTH);
+	memcpy(copy, ip, headers);
+	mask_variant_fields(copy, copy + ip_length, ipv4);
+	crc = crc32_gzip_refl(0, masked, ABSENT_LRH_LENGTH + headers);
+	return crc32_gzip_refl(crc, ip + headers, length - headers);
+}
+
+static void finish_offload(const struct frame *frame, uint8_t *bytes)
+{
+	size_t link = link_header_length(frame->head);
+	size_t covered = frame_wire_length(frame) - ICRC_LENGTH;
+	bool ipv4 = get16(frame->head + link - sizeof(uint16_t)) == ETHERTYPE_IP;
+	uint32_t icrc;
+
+	memset(bytes + frame_length(frame), 0, frame->offloaded - ICRC_LENGTH);
+	icrc = icrc_of(bytes + link, covered - link, ipv4);
+	memcpy(bytes + covered, &icrc, sizeof(icrc));
+}
+
+size_t frame_assemble(const struct frame *frame, uint8_t *bytes)
+{
+	pieces_gather(mempcpy(bytes, frame->head, frame->head_length), frame->payload);
+	if (frame->offloaded)
+		finish_offload(frame, bytes);
+	return frame_wire_length(frame);
+}

@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* A learning Ethernet switch that joins the adapters of one process, and its uplinks. */
+#ifndef QPRNIC_SWITCH_SWITCH_H
+#define QPRNIC_SWITCH_SWITCH_H
+
+#include <sys/queue.h>
+
+#include "qprnic_counters.h"
+#include "switch/frame.h"
+
+enum {
+	SWITCH_STATIONS = 4096
+};
+
+/* Which way a frame passes a port, as seen from the adapter or the link behind it. */
+enum passage {
+	PASSAGE_OUT,
+	PASSAGE_IN,
+	PASSAGE_LOOP, /* from an adapter to itself */
+};
+
+/* Sees what the port's owner sends and receives, so it is on the owner's side of a filter. */
+struct port_observer {
+	void (*observe)(struct port_observer *observer, const struct frame *frame);
+	LIST_ENTRY(port_observer) link;
+};
+
+struct port_filter {
+	/* Stands in for switch_pass(), which it may call now, later, twice or never. */
+	void (*intercept)(struct port_filter *filter, enum passage passage,
+			  const struct frame *frame);
+};
+
+struct port_traffic {
+	uint64_t frames;
+	uint64_t bytes;
+};
+
+struct switch_port {
+	/* Must not forward a frame itself: replies wait for a turn of their own. */
+	void (*receive)(struct switch_port *port, const struct frame *frame);
+	uint8_t address[ETH_ALEN];
+	bool up;
+	bool uplink;
+
+	LIST_HEAD(, port_observer) observers;
+	struct port_filter *filter;
+	struct port_traffic traffic[QPRNIC_DIRECTIONS];
+
+	struct ethernet_switch *owner;
+	TAILQ_ENTRY(switch_port) link;
+};
+
+struct station {
+	uint8_t address[ETH_ALEN];
+	struct switch_port *port;
+};
+
+struct ethernet_switch {
+	TAILQ_HEAD(, switch_port) ports;
+	bool has_uplink;
+	/* A hash with no chains: a collision costs only a flooded frame. */
+	struct station stations[SWITCH_STATIONS];
+};
+
+/* True while a capture or a fault acts on this port's frames, so no shortcut may skip them. */
+static inline bool switch_port_needs_frames(const struct switch_port *port)
+{
+	return port->filter || !LIST_EMPTY(&port->observers);
+}
+
+static inline bool switch_has_uplink(const struct switch_port *port)
+{
+	return port->owner->has_uplink;
+}
+
+void switch_init(struct ethernet_switch *ethernet);
+void switch_plug(struct ethernet_switch *ethernet, struct switch_port *port);
+void switch_set_link(struct switch_port *port, bool up);
+
+void switch_forward(struct switch_port *from, const struct frame *frame);
+void switch_loop_back(struct switch_port *port, const struct frame *frame);
+/* Sends a frame on its way from just past the port's filter. */
+void switch_pass(struct switch_port *port, enum passage passage, const struct frame *frame);
+
+/* The adapter's port, possibly @from itself, whose link is up and whose own address this is. */
+struct switch_port *switch_find_port(struct switch_port *from, const uint8_t *address);
+
+#endif

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* An uplink: a port of the switch whose link is a tap device of the host. */
+#ifndef QPRNIC_SWITCH_TAP_H
+#define QPRNIC_SWITCH_TAP_H
+
+#include "base/loop.h"
+#include "switch/switch.h"
+
+struct tap {
+	const char *name;
+	struct switch_port port;
+	int fd;
+	struct watch watch;
+	uint64_t bad_lengths; /* frames from the host that no adapter could take */
+	uint64_t refused;     /* frames that the host did not take */
+};
+
+/* Makes the device unless it exists. Logs the cause if it fails. */
+bool tap_open(struct tap *tap, const char *name, struct ethernet_switch *ethernet);
+
+#endif

@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* An offloaded TCP connection: its addresses on the wire and in the stack, and its socket. */
+#ifndef QPRNIC_TCP_FLOW_H
+#define QPRNIC_TCP_FLOW_H
+
+#include "base/timer.h"
+#include "queues/nic.h"
+#include "tcp/datagram.h"
+
+enum {
+	MAX_FLOWS = 4096,
+	MAX_HALF_OPEN_FLOWS = 1024,
+	FLOW_BUCKETS = 1024,
+};
+
+struct tcp_route {
+	struct qprnic_endpoint local;
+	struct qprnic_endpoint remote;
+	uint8_t next_hop[ETH_ALEN];
+	uint16_t vlan;
+};
+
+struct tcp_user {
+	/* There may be something to read, or room to write. It is said once for each change. */
+	void (*ready)(struct tcp_user *user);
+	void (*retransmitted)(struct tcp_user *user);
+};
+
+enum flow_state {
+	FLOW_HALF_OPEN, /* the peer opens it, and there is no socket yet */
+	FLOW_OPEN,
+	FLOW_CLOSING, /* its user has left, and what that wrote is still going out */
+	FLOW_CLOSED,  /* kept a moment, so that the last segments find their way */
+};
+
+struct flow {
+	struct tcp_host *host;
+	struct tcp_user *user;
+	struct tcp_route route;
+	enum flow_state state;
+	struct timer expiry;
+	LIST_ENTRY(flow) same_bucket;
+	bool superseded; /* a newer flow has this route, and takes what arrives on it */
+
+	uint32_t alias;
+	in_port_t stack_port;
+	uint16_t mss;
+	uint32_t sent_up_to;
+	bool has_sent;
+
+	int fd;
+	int error;
+	struct watch watch;
+	uint8_t *unsent;
+	size_t unsent_length;
+};
+
+/* One adapter's flows. */
+struct tcp_host {
+	struct nic *nic;
+	bool (*listens)(struct tcp_host *host, const struct qprnic_endpoint *local);
+	/* A peer has opened @flow. This gives it a user, or else closes it. */
+	void (*accepted)(struct tcp_host *host, struct flow *flow);
+
+	uint32_t flows;
+	uint32_t half_open;
+	LIST_HEAD(, flow) by_route[FLOW_BUCKETS];
+};
+
+/* Half open. NULL at the limit, for want of memory, or if a flow with a user has the route. */
+struct flow *flow_new(struct tcp_host *host, const struct tcp_route *route);
+void flow_set_state(struct flow *flow, enum flow_state state);
+/* Closes the socket, with a reset unless TCP has finished. */
+void flow_end(struct flow *flow);
+/* None of them may have a user. */
+void flows_free(struct tcp_host *host);
+
+struct flow *flow_by_route(struct tcp_host *host, const struct tcp_route *route);
+struct flow *flow_by_alias(uint32_t alias);
+
+#endif

@@ -1,0 +1,207 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "tcp/gateway.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/util.h"
+#include "tcp/socket.h"
+#include "tcp/stack.h"
+
+#define ACCEPT_RETRY_DELAY (1 * SECONDS)
+
+enum {
+	PACKETS_PER_TURN = 64
+};
+
+static struct stack stack = { .failure = "the TCP stack was not started" };
+
+static uint16_t own_mss(const struct flow *flow)
+{
+	return endpoint_mss(&flow->route.local, flow->host->nic->mtu);
+}
+
+/* Linux keeps a count, but asking for it would cost a system call, and come late. */
+static void notice_retransmission(struct flow *flow, const struct datagram *datagram)
+{
+	struct tcphdr header = datagram_header(datagram);
+	uint32_t span = datagram->length - header.doff * 4 + header.syn + header.fin;
+	uint32_t start = ntohl(header.seq);
+
+	if (!span)
+		return;
+	if (flow->has_sent && (int32_t)(start - flow->sent_up_to) < 0 && flow->user)
+		flow->user->retransmitted(flow->user);
+	if (!flow->has_sent || (int32_t)(start + span - flow->sent_up_to) > 0)
+		flow->sent_up_to = start + span;
+	flow->has_sent = true;
+}
+
+static void pass_outward(struct flow *flow, struct datagram *datagram)
+{
+	struct switch_port *port = &flow->host->nic->port;
+	struct frame frame;
+
+	notice_retransmission(flow, datagram);
+	/* The MTU may have been lowered since the connection began. */
+	if (datagram->length > own_mss(flow) + sizeof(struct tcphdr))
+		return;
+	if (datagram_header(datagram).syn)
+		datagram_limit_mss(datagram, own_mss(flow));
+	datagram->source = flow->route.local;
+	datagram->destination = flow->route.remote;
+	datagram->vlan = flow->route.vlan;
+	frame = datagram_frame(datagram, port->address, flow->route.next_hop);
+	if (memcmp(flow->route.next_hop, port->address, ETH_ALEN) == 0)
+		switch_loop_back(port, &frame);
+	else
+		switch_forward(port, &frame);
+}
+
+static void device_ready(struct watch *watch)
+{
+	uint8_t buffer[DATAGRAM_HEADROOM + QPRNIC_MAX_MTU];
+	uint8_t *packet = buffer + DATAGRAM_HEADROOM;
+
+	for (int i = 0; i < PACKETS_PER_TURN; i++) {
+		ssize_t length = read(stack.device, packet, QPRNIC_MAX_MTU);
+		struct datagram datagram;
+		struct flow *flow;
+
+		if (length < 0) {
+			if (errno == EAGAIN)
+				return;
+			log_error("iWARP has lost its tun device (%s); restart qprnicd",
+				  strerror(errno));
+			loop_unwatch(stack.device);
+			return;
+		}
+		if (datagram_parse_v4(packet, length, &datagram) != DATAGRAM_WHOLE)
+			continue;
+		flow = flow_by_alias(ntohl(endpoint_v4_address(&datagram.destination)));
+		if (flow)
+			pass_outward(flow, &datagram);
+	}
+}
+
+static bool pass_inward(struct flow *flow, struct datagram *datagram)
+{
+	uint8_t *packet;
+
+	if (datagram_header(datagram).syn) {
+		uint16_t mss = datagram_limit_mss(datagram, own_mss(flow));
+
+		if (!flow->mss)
+			flow->mss = mss;
+	}
+	datagram->source = endpoint_from_v4(htonl(flow->alias), htons(ALIAS_PORT));
+	datagram->destination = endpoint_from_v4(htonl(STACK_ADDRESS), flow->stack_port);
+	packet = datagram_wrap(datagram);
+	return write(stack.device, packet, datagram->segment + datagram->length - packet) > 0;
+}
+
+static bool opens_connection(const struct datagram *datagram)
+{
+	struct tcphdr header = datagram_header(datagram);
+
+	return header.syn && !header.ack && !header.rst;
+}
+
+bool gateway_receive(struct tcp_host *host, const struct frame *frame)
+{
+	uint8_t bytes[MAX_FRAME];
+	enum datagram_verdict verdict;
+	struct datagram datagram;
+	struct tcp_route route;
+	struct flow *flow;
+	bool opens, sound;
+
+	if (gateway_failure() || frame->offloaded ||
+	    memcmp(frame->head, host->nic->port.address, ETH_ALEN) != 0)
+		return false;
+	verdict = datagram_parse(bytes, frame_assemble(frame, bytes), &datagram);
+	if (verdict == DATAGRAM_NOT_TCP)
+		return false;
+	route = (struct tcp_route){ datagram.destination, datagram.source, .vlan = datagram.vlan };
+	memcpy(route.next_hop, bytes + ETH_ALEN, ETH_ALEN);
+
+	flow = flow_by_route(host, &route);
+	opens = verdict == DATAGRAM_WHOLE && opens_connection(&datagram);
+	if (flow && flow->state == FLOW_CLOSED && opens)
+		flow = NULL;
+	if (!flow && !(opens && host->listens(host, &route.local)))
+		return false;
+
+	sound = verdict == DATAGRAM_WHOLE && datagram_checksum_holds(&datagram) &&
+		frame_length(frame) <= host->nic->mtu + QPRNIC_FRAME_OVERHEAD;
+	if (sound && !flow && host->half_open < MAX_HALF_OPEN_FLOWS)
+		flow = flow_new(host, &route);
+	if (!sound || !flow || !pass_inward(flow, &datagram))
+		count(&host->nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET].rx_drops, 1);
+	return true;
+}
+
+static void welcome(int fd, uint32_t alias)
+{
+	struct flow *flow = flow_by_alias(alias);
+
+	if (!flow || flow->state != FLOW_HALF_OPEN) {
+		close(fd);
+		return;
+	}
+	if (tcp_attach(flow, fd) && !flow->user)
+		flow->host->accepted(flow->host, flow);
+}
+
+static bool accept_one(struct task *task);
+
+static struct task accepting = { .run = accept_one };
+
+static void listener_ready(struct watch *watch)
+{
+	task_wake(&accepting);
+}
+
+static void retry_accepting(struct timer *timer)
+{
+	task_wake(&accepting);
+}
+
+static bool accept_one(struct task *task)
+{
+	static struct timer retry = { .expired = retry_accepting };
+	uint32_t alias;
+	int fd = stack_accept(&stack, &alias);
+
+	if (fd >= 0) {
+		welcome(fd, alias);
+		return true;
+	}
+	if (errno == ECONNABORTED)
+		return true;
+	if (errno != EAGAIN) {
+		log_error("cannot accept a TCP connection: %s", strerror(errno));
+		timer_start(&retry, ACCEPT_RETRY_DELAY);
+	}
+	return false;
+}
+
+void gateway_start(void)
+{
+	static struct watch device = { device_ready };
+	static struct watch listener = { listener_ready };
+
+	stack.failure[0] = '\0';
+	if (stack_create(&stack) && !(loop_watch(stack.device, EPOLLIN, &device) &&
+				      loop_watch(stack.listener, EPOLLIN | EPOLLET, &listener)))
+		snprintf(stack.failure, sizeof(stack.failure), "cannot wait on its sockets: %s",
+			 strerror(errno));
+}
+
+const char *gateway_failure(void)
+{
+	return stack.failure[0] ? stack.failure : NULL;
+}
