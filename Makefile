@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#
+# Entry points only. The kernel's build system reads Kbuild, and the lab does the rest.
+
+LAB := tools/qprnic-lab
+PYTEST := $(LAB) exec -- python3 -m pytest
+
+.PHONY: all run bench test test-long fuzz lint format clean help
+
+all: ## build the driver, the adapter and the provider into build/
+	@$(LAB) build
+
+run: ## boot two guests, move data and show every counter view
+	@$(LAB) demo
+
+bench: ## compare RDMA writes between two guests with the host's memcpy
+	@$(LAB) bench
+
+test: ## run the linters and the tests; ARGS goes to pytest
+	@$(LAB) setup test
+	@$(PYTEST) -m "not long" --numprocesses=2 --dist=loadgroup $(ARGS)
+
+test-long: ## run the tests that are too slow for "make test"
+	@$(LAB) setup test
+	@$(PYTEST) -m long $(ARGS)
+
+fuzz: ## run each fuzzer, or only TARGET, for SECONDS (600)
+	@$(LAB) setup lint
+	@$(LAB) exec -- make --silent -C tests/fuzz run $(if $(TARGET),TARGET=$(TARGET)) \
+		$(if $(SECONDS),SECONDS=$(SECONDS))
+
+lint: ## run the linters alone
+	@$(LAB) setup lint
+	@$(PYTEST) tests/lint $(ARGS)
+
+format: ## reformat the Python and the user-space C
+	@$(LAB) format
+
+clean: ## remove build/; the lab's cache stays
+	rm -rf build
+
+help: ## show this list
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile

@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""Which cards each --protocol gives a guest, and their addresses."""
+
+from dataclasses import dataclass
+
+from .vm.network import UPLINK
+
+DEFAULT_PROTOCOL = "roce"
+# The personalities of a guest's cards, in PCI order. The plain QPRNIC_* variables name the first.
+PERSONALITIES: dict[str, tuple[str, ...]] = {
+    "roce": ("roce",),
+    "iwarp": ("iwarp",),
+    "both": ("roce", "iwarp"),
+}
+# The drivers that --peer puts in the last guest, and what each speaks.
+PEERS = {"rxe": "roce", "siw": "iwarp"}
+MAX_ADAPTERS = 64
+
+
+@dataclass
+class Card:
+    """One adapter of one guest. Its names are empty until the guest's driver has found it."""
+
+    personality: str
+    guest_number: int
+    index: int
+    driver: str = "qprnic"  # or one of PEERS, over virtio-net
+    pci: str = ""
+    dev: str = ""
+    netdev: str = ""
+
+    @property
+    def adapter(self) -> str:
+        """Its port, as qprnicctl names it."""
+        if self.driver in PEERS:
+            return UPLINK
+        return f"guest{self.guest_number}" + (f"-{self.personality}" if self.index else "")
+
+    @property
+    def mac(self) -> str:
+        return f"02:71:70:00:{self.index:02x}:{self.guest_number:02x}"
+
+    @property
+    def addr(self) -> str:
+        return f"10.71.{self.index}.{self.guest_number}"
+
+    @property
+    def addr6(self) -> str:
+        return f"fd71:7072:6e69:{self.index + 1}::{self.guest_number}"
+
+    def variables(self, peer: "Card") -> dict[str, str]:
+        prefix = "QPRNIC" if self.index == 0 else f"QPRNIC_{self.personality.upper()}"
+        return {
+            f"{prefix}_DEV": self.dev,
+            f"{prefix}_NETDEV": self.netdev,
+            f"{prefix}_ADAPTER": self.adapter,
+            f"{prefix}_PCI": self.pci,
+            f"{prefix}_ADDR": self.addr,
+            f"{prefix}_ADDR6": self.addr6,
+            f"{prefix}_PEER": peer.addr,
+            f"{prefix}_PEER6": peer.addr6,
+        }
+
+
+def cards_of(guest_number: int, protocol: str | None) -> list[Card]:
+    personalities = PERSONALITIES[protocol] if protocol else ()
+    return [Card(name, guest_number, index) for index, name in enumerate(personalities)]

@@ -1,0 +1,109 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""qprnic-lab run: one command in every guest, and a verdict."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TextIO
+
+from ..config import Config
+from ..guest import Guest
+from ..lab import Lab
+from ..report import say
+from ..vm.channel import GuestStoppedError, Process
+
+TIMED_OUT = 124
+LAB_FAILED = 125
+# Once the command has failed in one guest, its peers may be waiting for it in vain.
+_GRACE_SECONDS = 30
+
+
+class Relay:
+    """Copies one stream of one guest to ours; by whole lines if other guests write there too."""
+
+    _lock = threading.Lock()
+
+    def __init__(self, stream: TextIO, guest: Guest) -> None:
+        self._descriptor = stream.fileno()
+        self._by_lines = guest.peer is not guest
+        self._prefix = b"%d| " % guest.number if self._by_lines and stream.isatty() else b""
+        self._partial = b""
+
+    def __call__(self, data: bytes) -> None:
+        if not self._by_lines:
+            self._write(data)
+            return
+        *lines, self._partial = (self._partial + data).split(b"\n")
+        self._write(b"".join(self._prefix + line + b"\n" for line in lines))
+
+    def finish(self) -> None:
+        if self._partial:
+            self(b"\n")
+
+    def _write(self, data: bytes) -> None:
+        with self._lock:
+            try:
+                while data:
+                    data = data[os.write(self._descriptor, data) :]
+            except BrokenPipeError:
+                # A reader such as head has seen enough. The command still earns its verdict.
+                return
+
+
+def working_folder(config: Config) -> Path:
+    """The caller's own folder where the guest can write to it, else root's home."""
+    here = Path.cwd()
+    return here if any(here.is_relative_to(share) for share in config.shares) else Path("/root")
+
+
+def main(config: Config, command: Sequence[str], timeout: float) -> int:
+    with Lab(config) as lab:
+        relays = {g: (Relay(sys.stdout, g), Relay(sys.stderr, g)) for g in lab.guests}
+        processes = {
+            guest: guest.start(command, cwd=working_folder(config), sinks=sinks)
+            for guest, sinks in relays.items()
+        }
+        failures = _await(processes, timeout)
+        problems = lab.problems()
+    for sinks in relays.values():
+        for relay in sinks:
+            relay.finish()
+    return verdict(failures, problems)
+
+
+def verdict(failures: list[tuple[int, str]], problems: list[str]) -> int:
+    """Say how it went, once the lab has gone and nothing more can go wrong."""
+    for problem in problems:
+        say(problem)
+    failures = failures + [(LAB_FAILED, p.splitlines()[0].rstrip(":")) for p in problems]
+    if not failures:
+        say("passed")
+        return 0
+    say(f"FAILED: {'; '.join(reason for _, reason in failures)}")
+    return failures[0][0]
+
+
+def _await(processes: dict[Guest, Process], timeout: float) -> list[tuple[int, str]]:
+    """The exit status and the reason of each failure, the earliest first."""
+    deadline = time.monotonic() + timeout
+    running = dict(processes)
+    failures: list[tuple[int, str]] = []
+    while running and time.monotonic() < deadline:
+        time.sleep(0.05)
+        for guest in [guest for guest, process in running.items() if not process.running]:
+            try:
+                status = running.pop(guest).wait().status
+                reason = f"the command exited with status {status} in {guest}"
+            except GuestStoppedError:
+                status, reason = LAB_FAILED, f"the command was cut short in {guest}"
+            if status != 0:
+                failures.append((status, reason))
+                deadline = min(deadline, time.monotonic() + _GRACE_SECONDS)
+    cause = "after that" if failures else f"at the timeout of {timeout:g} s (see --timeout)"
+    for guest, process in running.items():
+        process.kill()
+        failures.append((TIMED_OUT, f"the command still ran in {guest} {cause}"))
+    return failures

@@ -1,0 +1,107 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""qprnic-lab shell: a root shell in each guest, with the keyboard on one of them at a time."""
+
+import os
+import select
+import shutil
+import sys
+import termios
+import time
+import tty
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+
+from ..config import Config
+from ..guest import Guest
+from ..lab import Lab
+from ..report import say
+from ..vm.channel import GuestStoppedError, Process
+from .run import LAB_FAILED, TIMED_OUT, verdict, working_folder
+
+_NEXT_GUEST_KEY = b"\x1d"  # Ctrl-]
+_STDIN = 0
+
+
+def main(config: Config, timeout: float) -> int:
+    interactive = os.isatty(_STDIN)
+    with Lab(config) as lab:
+        guests = lab.guests if interactive else lab.guests[:1]
+        if interactive:
+            switching = "Ctrl-] moves to the next guest; " if len(guests) > 1 else ""
+            say(f"{switching}exit ends the lab")
+        with _raw_terminal() if interactive else nullcontext():
+            ended = _converse(guests, lambda g: _start_shell(g, config, interactive), timeout)
+        failures = _failures(ended, timeout)
+        problems = lab.problems()
+    return verdict(failures, problems)
+
+
+def _start_shell(guest: Guest, config: Config, interactive: bool) -> Process:
+    command = "exec bash"
+    if interactive:
+        columns, rows = shutil.get_terminal_size()
+        guest.variables["TERM"] = os.environ.get("TERM", "vt100")
+        command = f"stty rows {rows} columns {columns}; {command}"
+    return guest.start(
+        command,
+        cwd=working_folder(config),
+        keep_input=True,
+        terminal=interactive,
+        sinks=(_show, _show_error),
+    )
+
+
+def _show(data: bytes) -> None:
+    sys.stdout.buffer.write(data)
+    sys.stdout.flush()
+
+
+def _show_error(data: bytes) -> None:
+    sys.stderr.buffer.write(data)
+    sys.stderr.flush()
+
+
+@contextmanager
+def _raw_terminal() -> Iterator[None]:
+    saved = termios.tcgetattr(_STDIN)
+    tty.setraw(_STDIN, termios.TCSANOW)
+    try:
+        yield
+    finally:
+        termios.tcsetattr(_STDIN, termios.TCSADRAIN, saved)
+
+
+def _converse(
+    guests: list[Guest], start_shell: Callable[[Guest], Process], timeout: float
+) -> Process | None:
+    """Pass input to the current guest's shell. Returns the first to end, or None at the timeout."""
+    deadline = time.monotonic() + timeout
+    sources = [_STDIN]
+    shells: dict[Guest, Process] = {}
+    current = guests[0]
+    while time.monotonic() < deadline:
+        if current not in shells:
+            shells[current] = start_shell(current)
+        if ended := next((shell for shell in shells.values() if not shell.running), None):
+            return ended
+        if not select.select(sources, [], [], 0.1)[0]:
+            continue
+        data = os.read(_STDIN, 4096)
+        if data == _NEXT_GUEST_KEY and len(guests) > 1:
+            current = current.peer
+            _show(f"\r\n[{current}]\r\n".encode())
+            continue
+        shells[current].write(data)
+        if not data:
+            sources = []
+    return None
+
+
+def _failures(ended: Process | None, timeout: float) -> list[tuple[int, str]]:
+    if not ended:
+        return [(TIMED_OUT, f"the shell still ran at the timeout of {timeout:g} s (see --timeout)")]
+    try:
+        status = ended.wait().status
+    except GuestStoppedError:
+        return [(LAB_FAILED, "the shell was cut short")]
+    return [(status, f"the shell exited with status {status}")] if status else []

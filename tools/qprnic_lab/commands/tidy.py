@@ -1,0 +1,25 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""qprnic-lab format. The driver is left alone: checkpatch judges it, not a formatter."""
+
+import subprocess
+from pathlib import Path
+
+from .. import sources
+from ..paths import CHECKOUT
+from ..prepare import packages, ruff
+
+_SECONDS = 300
+
+
+def main() -> int:
+    packages.install(packages.TESTING)
+    jobs: list[tuple[list[str | Path], list[Path]]] = [
+        ([ruff.program(), "check", "--quiet", "--select=I", "--fix"], sources.python()),
+        ([ruff.program(), "format", "--quiet"], sources.python()),
+        (["clang-format", "-i"], sources.user_c()),
+    ]
+    return max(
+        subprocess.run([*command, *files], cwd=CHECKOUT, timeout=_SECONDS, check=False).returncode
+        for command, files in jobs
+        if files
+    )

@@ -1,0 +1,142 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""One running guest, as commands and tests see it."""
+
+import itertools
+import shlex
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from .cards import Card
+from .report import LabError, last_lines
+from .vm.channel import DEFAULT_SECONDS, Channel, Process, Result, Sink
+from .vm.console import Console, find_warning
+
+_BRING_UP_SECONDS = 180
+_CONSOLE_SECONDS = 60
+_POLL_SECONDS = 0.1
+
+Command = str | Sequence[str]  # a line for bash, or a program and its arguments
+
+
+class Guest:
+    def __init__(self, number: int, cards: list[Card], channel: Channel, console: Console) -> None:
+        self.number = number
+        self.cards = cards
+        self.console = console
+        self.peer = self
+        self.variables: dict[str, str] = {"QPRNIC_GUEST": str(number)}
+        self._channel = channel
+        self._marks = itertools.count(1)
+
+    def __repr__(self) -> str:
+        return f"guest {self.number}"
+
+    @property
+    def dev(self) -> str:
+        return self.cards[0].dev
+
+    @property
+    def netdev(self) -> str:
+        return self.cards[0].netdev
+
+    @property
+    def pci(self) -> str:
+        return self.cards[0].pci
+
+    @property
+    def adapter(self) -> str:
+        return self.cards[0].adapter
+
+    @property
+    def addr(self) -> str:
+        return self.cards[0].addr
+
+    @property
+    def addr6(self) -> str:
+        return self.cards[0].addr6
+
+    @property
+    def stopped(self) -> bool:
+        return self._channel.closed
+
+    def start(
+        self,
+        command: Command,
+        *,
+        cwd: Path = Path("/root"),
+        keep_input: bool = False,
+        terminal: bool = False,
+        sinks: tuple[Sink, Sink] | None = None,
+    ) -> Process:
+        """Start a command as root. Its input is empty unless `keep_input` is set."""
+        words = ["bash", "-c", command] if isinstance(command, str) else list(command)
+        shown = command if isinstance(command, str) else shlex.join(command)
+        variables = dict(self.variables)
+        for card, peer in zip(self.cards, self.peer.cards, strict=True):
+            variables |= card.variables(peer)
+        settings = [f"{name}={value}" for name, value in variables.items()]
+        process = self._channel.start(
+            ["/usr/bin/env", f"--chdir={cwd}", *settings, *words],
+            f"`{shown}` in {self}",
+            sinks,
+            terminal,
+        )
+        if not keep_input:
+            process.write(b"")
+        return process
+
+    def run(self, command: Command, timeout: float = DEFAULT_SECONDS) -> Result:
+        return self.start(command).wait(timeout)
+
+    def output(self, command: Command, timeout: float = DEFAULT_SECONDS) -> str:
+        """The stdout of a command that must succeed."""
+        return self.run(command, timeout).check().stdout
+
+    def wait_until(self, command: Command, timeout: float = DEFAULT_SECONDS) -> None:
+        """Repeat a command until it succeeds."""
+        deadline = time.monotonic() + timeout
+        while (result := self.run(command, timeout)).status != 0:
+            if time.monotonic() > deadline:
+                raise LabError(f"{result.command} still failed after {timeout:g} s")
+            time.sleep(_POLL_SECONDS)
+
+    def kill_commands(self) -> None:
+        """Kill every command that still runs, and wait until each has gone."""
+        processes = self._channel.processes()
+        for process in processes:
+            process.kill()
+        for process in processes:
+            process.wait()
+
+    def bring_up(self, *module_parameters: str) -> None:
+        """Load the driver unless it is loaded, set the addresses, and learn the cards' names."""
+        lines = self.output(["qprnic-up", *module_parameters], _BRING_UP_SECONDS).splitlines()
+        for card, line in zip(self.cards, lines, strict=True):
+            card.pci, card.dev, card.netdev = line.split()
+
+    def new_kernel_log(self) -> str:
+        """All that the kernel has logged since the last call."""
+        text = self.console.take_new()
+        if self.stopped:
+            return text
+        # The console is in order, so once this mark has come through, so has all before it.
+        mark = f"qprnic-lab: mark {next(self._marks)}."
+        deadline = time.monotonic() + _CONSOLE_SECONDS
+        marker = self.start(["sh", "-c", f"echo '<0>{mark}' >/dev/kmsg"])
+        while mark not in text and not self.stopped:
+            if time.monotonic() > deadline:
+                raise LabError(
+                    f"{self} has not answered for {_CONSOLE_SECONDS} s; its console:\n"
+                    + (find_warning(text) or last_lines(self.console.text()))
+                )
+            time.sleep(0.01)
+            text += self.console.take_new()
+        if not self.stopped:
+            marker.wait()
+        lines = (text + self.console.take_new()).splitlines(keepends=True)
+        return "".join(line for line in lines if mark not in line)
+
+    def new_warning(self) -> str | None:
+        """The first kernel warning since the log was last taken, with its report."""
+        return find_warning(self.new_kernel_log())

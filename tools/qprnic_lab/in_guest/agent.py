@@ -1,0 +1,175 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The guest's agent: it runs the lab's commands, any number at once, and relays their streams.
+
+It imports little, because under emulation each import delays every boot.
+"""
+
+import fcntl
+import os
+import select
+import signal
+import socket
+import sys
+
+from . import frames
+
+_CHUNK = 65536
+
+
+class Agent:
+    def __init__(self, port: int, listener: socket.socket) -> None:
+        self._port = port
+        self._listener = listener
+        self._next_connection = frames.FIRST_CONNECTION
+        self._decoder = frames.Decoder()
+        self._pids: dict[int, int] = {}  # command number: its process, which leads a group
+        self._exits: dict[int, int] = {}  # pidfd: command number
+        self._outputs: dict[int, tuple[int, int]] = {}  # descriptor: kind, command number
+        self._stdins: dict[int, int] = {}  # command number: descriptor
+        self._unwritten: dict[int, list[bytes]] = {}  # command number: input that must wait
+
+    def serve(self) -> None:
+        self._send(frames.READY, 0)
+        while True:
+            writers = {self._stdins[number]: number for number in self._unwritten}
+            poller = select.poll()
+            for descriptor in (self._port, self._listener.fileno(), *self._outputs, *self._exits):
+                poller.register(descriptor, select.POLLIN)
+            for descriptor in writers:
+                poller.register(descriptor, select.POLLOUT)
+            ready = {descriptor for descriptor, _ in poller.poll()}
+            for descriptor in ready & writers.keys():
+                self._write_input(writers[descriptor])
+            for descriptor in ready & self._outputs.keys():
+                self._relay(descriptor, _CHUNK)
+            for descriptor in ready & self._exits.keys():
+                self._finish(descriptor)
+            # Last, because a new command may reuse the descriptors that were just closed.
+            if self._listener.fileno() in ready:
+                self._accept()
+            if self._port in ready and not self._receive():
+                return
+
+    def _send(self, kind: int, number: int, payload: bytes = b"") -> None:
+        message = frames.encode(kind, number, payload)
+        while message:
+            message = message[os.write(self._port, message) :]
+
+    def _receive(self) -> bool:
+        data = os.read(self._port, _CHUNK)
+        for kind, number, payload in self._decoder.feed(data):
+            if kind in (frames.START, frames.START_ON_TERMINAL):
+                self._start(number, payload.split(b"\0"), kind == frames.START_ON_TERMINAL)
+            elif kind == frames.INPUT and number in self._stdins:
+                self._unwritten.setdefault(number, []).append(payload)
+            elif kind == frames.SIGNAL and number in self._pids:
+                os.killpg(self._pids[number], int(payload))
+        return bool(data)
+
+    def _start(self, number: int, words: list[bytes], on_terminal: bool) -> None:
+        actions: list[tuple[object, ...]]
+        if on_terminal:
+            master, slave = os.openpty()
+            stdin, outputs, theirs = os.dup(master), {master: frames.STDOUT}, [slave]
+            # Opening it by name, in the new session, makes it the controlling terminal.
+            actions = [(os.POSIX_SPAWN_OPEN, 0, os.ttyname(slave), os.O_RDWR, 0)]
+            actions += [(os.POSIX_SPAWN_DUP2, 0, target) for target in (1, 2)]
+        else:
+            (their_in, stdin), (out, their_out), (err, their_err) = os.pipe(), os.pipe(), os.pipe()
+            outputs = {out: frames.STDOUT, err: frames.STDERR}
+            theirs = [their_in, their_out, their_err]
+            actions = [(os.POSIX_SPAWN_DUP2, end, target) for target, end in enumerate(theirs)]
+        for descriptor in (stdin, *outputs):
+            os.set_blocking(descriptor, False)
+        self._outputs |= {descriptor: (kind, number) for descriptor, kind in outputs.items()}
+        try:
+            pid = os.posix_spawn(
+                words[0], words, {}, file_actions=actions, setsid=True, setsigdef=[signal.SIGPIPE]
+            )
+        except OSError as error:
+            os.close(stdin)
+            self._send(frames.STDERR, number, f"cannot start the command: {error}\n".encode())
+            self._send(frames.EXIT, number, b"126")
+        else:
+            self._pids[number] = pid
+            self._stdins[number] = stdin
+            self._exits[os.pidfd_open(pid)] = number
+        for descriptor in theirs:
+            os.close(descriptor)
+
+    def _accept(self) -> None:
+        number = self._next_connection
+        self._next_connection += 1
+        descriptor = self._listener.accept()[0].detach()
+        os.set_blocking(descriptor, False)
+        self._outputs[descriptor] = frames.STDOUT, number
+        self._stdins[number] = os.dup(descriptor)
+        self._send(frames.CONNECTED, number)
+
+    def _write_input(self, number: int) -> None:
+        queue = self._unwritten[number]
+        try:
+            written = os.write(self._stdins[number], queue[0]) if queue[0] else 0
+        except BlockingIOError:
+            return
+        except OSError:
+            written = 0
+        queue[0] = queue[0][written:]
+        if not written:
+            self._close_input(number)
+        elif not queue[0]:
+            del queue[0]
+            if not queue:
+                del self._unwritten[number]
+                if number >= frames.FIRST_CONNECTION:
+                    self._send(frames.DRAINED, number)
+
+    def _close_input(self, number: int) -> None:
+        self._unwritten.pop(number, None)
+        if number not in self._stdins:
+            return
+        if number >= frames.FIRST_CONNECTION:
+            with socket.socket(fileno=self._stdins.pop(number)) as connection:
+                connection.shutdown(socket.SHUT_WR)
+        else:
+            os.close(self._stdins.pop(number))
+
+    def _relay(self, descriptor: int, limit: int) -> None:
+        try:
+            data = os.read(descriptor, limit)
+        except BlockingIOError:
+            return
+        except OSError:  # how a terminal reports its end
+            data = b""
+        if data:
+            self._send(*self._outputs[descriptor], data)
+            return
+        _, number = self._outputs.pop(descriptor)
+        os.close(descriptor)
+        if number >= frames.FIRST_CONNECTION:
+            self._close_input(number)
+            self._send(frames.EXIT, number, b"0")
+
+    def _finish(self, pidfd: int) -> None:
+        number = self._exits.pop(pidfd)
+        os.close(pidfd)
+        self._close_input(number)
+        # One read takes all that the command wrote. Its streams may never end: a process that it
+        # left in the background still holds them.
+        for descriptor, (_, owner) in list(self._outputs.items()):
+            if owner == number:
+                is_pipe = not os.isatty(descriptor)
+                size = fcntl.fcntl(descriptor, fcntl.F_GETPIPE_SZ) if is_pipe else _CHUNK
+                self._relay(descriptor, size)
+        code = os.waitstatus_to_exitcode(os.waitpid(self._pids.pop(number), 0)[1])
+        self._send(frames.EXIT, number, b"%d" % (code if code >= 0 else 128 - code))
+
+
+if __name__ == "__main__":
+    # Under its own name, it survives a "pkill python3" in a user's script.
+    with open("/proc/self/comm", "w") as comm:
+        comm.write("qprnic-agent")
+    control = socket.socket(socket.AF_UNIX)
+    control.bind(os.path.basename(frames.CONTROL_SOCKET))
+    control.listen()
+    Agent(os.open(sys.argv[1], os.O_RDWR), control).serve()

@@ -1,0 +1,226 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""A lab: one qprnicd and its guests, from the build to the last process's end."""
+
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from . import product
+from .cards import PEERS, Card
+from .config import Config
+from .guest import Guest
+from .in_guest import frames
+from .paths import BUILD
+from .prepare import kernels, packages, peers, root
+from .report import LabError, last_lines
+from .vm import adapter, daemons, initramfs, network, qemu, virtiofs
+from .vm.channel import Channel
+from .vm.console import Console, find_warning
+
+_BOOT_SECONDS = 240
+_BOOT_SECONDS_PER_CPU = 10
+_LOG_SECONDS = 24 * 3600
+
+
+class Lab:
+    """Entering it builds the product, boots the guests and brings their cards up."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.guests: list[Guest] = []
+        self.qprnicd: subprocess.Popen[bytes] | None = None
+        self.emulators: list[subprocess.Popen[bytes]] = []
+        self._outside: network.Namespace | None = None
+        self._archives: dict[kernels.Kernel, Path] = {}
+        self._machines: dict[int, ExitStack] = {}  # each guest's processes, by its number
+        self._cleanup = ExitStack()
+
+    def __enter__(self) -> Self:
+        root.require_inside()
+        with self._cleanup:
+            self._start()
+            self._cleanup = self._cleanup.pop_all()
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._cleanup.__exit__(kind, error, traceback)
+
+    def problems(self) -> list[str]:
+        """Each kernel warning since the last call, and each part of the lab that has stopped."""
+        found = []
+        for guest in self.guests:
+            try:
+                if warning := guest.new_warning():
+                    found.append(
+                        f"the kernel of {guest} logged a warning:\n{warning}\n"
+                        f"The whole console is {guest.console.path}"
+                    )
+                elif guest.stopped:
+                    found.append(f"{guest} stopped:\n{self._last_words(guest)}")
+            except LabError as error:
+                found.append(str(error))
+        if self.qprnicd and (status := self.qprnicd.poll()) is not None:
+            found.append(f"qprnicd {daemons.describe_exit(status)}")
+        return found
+
+    def check(self) -> None:
+        if found := self.problems():
+            raise LabError("\n".join(found))
+
+    def restart(self, old: Guest) -> Guest:
+        """End the guest's QEMU, if it still runs, and boot a new one on the same adapters."""
+        self._machines[old.number].close()
+        if warning := find_warning(old.console.take_new()):
+            raise LabError(f"the kernel of {old} logged a warning:\n{warning}")
+        old.console.path.replace(old.console.path.with_suffix(".earlier"))
+        channel = self._launch(old.number, old.cards)
+        new, emulator = self.guests.pop(), self.emulators.pop()
+        self.guests[old.number - 1], self.emulators[old.number - 1] = new, emulator
+        new.variables = old.variables
+        self._join_peers()
+        self._await_boot({new: channel})
+        new.bring_up()
+        return new
+
+    def _join_peers(self) -> None:
+        for guest in self.guests:
+            guest.peer = self.guests[guest.number % len(self.guests)]
+
+    def _start(self) -> None:
+        config = self.config
+        packages.install(packages.EMULATOR, packages.GUEST)
+        packages.install(*(packages.Group(name, name) for name in config.packages))
+        self.kernel = kernels.get(config.kernel)
+        variables = {
+            "HOME": "/root",
+            "LANG": "C.UTF-8",
+            "PATH": f"{root.SEARCH_PATH}:{product.GUEST_PROGRAMS}",
+        }
+        self.logs = _new_log_folder()
+        # The root's /run is private and in memory, so even a killed lab leaves no socket behind.
+        self._runtime = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(dir="/run")))
+        self.control = adapter.control_path(self._runtime)
+        cards = [config.cards_of(number) for number in range(1, config.guests + 1)]
+        if config.peer:
+            self._outside = self._cleanup.enter_context(network.namespace())
+            self._outside.bridge_taps(network.UPLINK, network.PEER_TAP)
+        if config.peer == "siw":
+            variables["QPRNIC_SIW_MODULE"] = str(self._share_siw())
+        if config.protocol:
+            self.module = product.driver(self.kernel)
+            program = product.adapter()
+            variables["PATH"] += f":{program.parent}"
+            variables["QPRNIC_CONTROL"] = frames.CONTROL_SOCKET
+            variables["QPRNIC_MODULE"] = str(self.module)
+            variables["QPRNIC_PROVIDER"] = str(product.provider())
+            ours = [card for own in cards for card in own if card.driver not in PEERS]
+            self.qprnicd = self._cleanup.enter_context(
+                adapter.serving(program, ours, self._runtime, self._outside)
+            )
+
+        channels = [self._launch(number, own) for number, own in enumerate(cards, 1)]
+        self._join_peers()
+        for guest in self.guests:
+            addresses = " ".join(f"{card.addr},{card.addr6}" for card in guest.cards)
+            guest.variables |= variables | {"QPRNIC_CARD_ADDRESSES": addresses}
+            if guest.cards:
+                guest.variables["QPRNIC_DRIVER"] = guest.cards[0].driver
+        self._await_boot(dict(zip(self.guests, channels, strict=True)))
+        if config.protocol and config.load_driver:
+            self._bring_up()
+
+    def _share_siw(self) -> Path:
+        """Guests see the checkout at its own path, but not the cache."""
+        module = peers.siw(peers.kernel(self.config.kernel))
+        return Path(shutil.copy(module, self.logs))
+
+    def _launch(self, number: int, cards: list[Card]) -> Channel:
+        is_peer = any(card.driver in PEERS for card in cards)
+        kernel = peers.kernel(self.config.kernel) if is_peer else self.kernel
+        mounts = virtiofs.mounted_in_place(self.config.shares)
+        exports = [virtiofs.CACHE_EXPORT, *mounts]
+        if kernel not in self._archives:
+            self._archives[kernel] = initramfs.build(self._runtime, kernel, mounts)
+        name = f"guest{number}"
+        running = self._machines[number] = self._cleanup.enter_context(ExitStack())
+        log = running.enter_context(self._host_log(number).open("wb"))
+        sockets = {export.tag: self._runtime / f"{name}-{export.tag}" for export in exports}
+        for export in exports:
+            running.callback(sockets[export.tag].unlink, missing_ok=True)
+            running.enter_context(virtiofs.serving(export, sockets[export.tag], log))
+        console = Console(self.logs / f"{name}.console")
+        ours, theirs = socket.socketpair()
+        with theirs:
+            machine = qemu.Machine(
+                name=name,
+                config=self.config,
+                image=kernel.image,
+                initramfs=self._archives[kernel],
+                console=console.path,
+                agent_descriptor=theirs.fileno(),
+                export_sockets=sockets,
+                card_sockets=[adapter.socket_path(self._runtime, c) for c in cards if not is_peer],
+                tap_mac=cards[0].mac if is_peer else None,
+            )
+            prefix = self._outside.prefix if self._outside and is_peer else []
+            emulator = daemons.running([*prefix, *machine.command()], log, log, [theirs.fileno()])
+            self.emulators.append(running.enter_context(emulator))
+        channel = Channel(ours, self.control)
+        self.guests.append(Guest(number, cards, channel, console))
+        return channel
+
+    def _await_boot(self, channels: dict[Guest, Channel]) -> None:
+        seconds = _BOOT_SECONDS + _BOOT_SECONDS_PER_CPU * self.config.guests * self.config.cpus
+        deadline = time.monotonic() + seconds
+        for guest, channel in channels.items():
+            if not channel.await_agent(deadline - time.monotonic()):
+                outcome = "stopped while booting" if guest.stopped else f"took over {seconds} s"
+                raise LabError(f"{guest} {outcome}:\n{self._last_words(guest)}")
+
+    def _bring_up(self) -> None:
+        pool = ThreadPoolExecutor(len(self.guests))
+        try:
+            list(pool.map(Guest.bring_up, self.guests))
+        except LabError as error:
+            consoles = [
+                f"The console of {guest}:\n"
+                + (find_warning(guest.console.text()) or self._last_words(guest))
+                for guest in self.guests
+            ]
+            raise LabError("\n".join([str(error), *consoles])) from None
+        finally:
+            pool.shutdown(wait=False)
+
+    def _host_log(self, number: int) -> Path:
+        return self.logs / f"guest{number}.qemu"
+
+    def _last_words(self, guest: Guest) -> str:
+        from_qemu = self._host_log(guest.number).read_text(errors="replace")
+        quoted = [last_lines(text, 30) for text in (guest.console.text(), from_qemu) if text]
+        return "\n".join([*quoted, f"The logs are in {self.logs}"])
+
+
+def _new_log_folder() -> Path:
+    logs = BUILD / "logs"
+    logs.mkdir(parents=True, exist_ok=True)
+    oldest_kept = _stamp(time.time() - _LOG_SECONDS)
+    for folder in logs.iterdir():
+        if folder.name < oldest_kept:
+            shutil.rmtree(folder, ignore_errors=True)
+    return Path(tempfile.mkdtemp(prefix=_stamp(time.time()), dir=logs))
+
+
+def _stamp(seconds: float) -> str:
+    return time.strftime("%Y%m%d-%H%M%S-", time.localtime(seconds))

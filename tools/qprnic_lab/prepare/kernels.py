@@ -1,0 +1,134 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The kernels that guests boot, and the one that the driver is only compiled against."""
+
+import re
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..paths import PACKAGE
+from ..report import LabError
+from ..steps import JOBS, Step, cached
+from . import packages
+from .root import BACKPORTS, SUITE
+
+SUITES = {"lts": SUITE, "latest": BACKPORTS}
+_DRIVER_CONFIG = PACKAGE / "kconfig" / "driver.config"
+_DEBUG_CONFIG = PACKAGE / "kconfig" / "debug.config"
+_KCSAN_CONFIG = PACKAGE / "kconfig" / "kcsan.config"
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    image: Path
+    headers: Path  # the folder for "make -C"
+    modules: Path  # .../lib/modules/RELEASE
+
+    @property
+    def release(self) -> str:
+        return self.modules.name
+
+
+def _packaged(name: str) -> Kernel:
+    suite = SUITES[name]
+    packages.install(packages.COMPILERS)
+
+    # The choice is kept, so that a new Debian upload does not change the kernel between two runs.
+    def choose(step: Step, folder: Path) -> None:
+        headers = packages.first_dependency(step, f"linux-headers-amd64/{suite}", "linux-headers-")
+        (folder / "release").write_text(headers.removeprefix("linux-headers-"))
+
+    choice = cached(f"kernel-{name}", [suite], f"looking up the {name} kernel", choose)
+    release = (choice / "release").read_text()
+    # tiny-initramfs satisfies the image's dependency without bringing in udev and systemd.
+    names = f"linux-image-{release}/{suite} linux-headers-{release}/{suite} tiny-initramfs"
+    packages.install(packages.Group(f"Linux {release}", names))
+    modules = Path("/usr/lib/modules") / release
+    return Kernel(name, Path(f"/boot/vmlinuz-{release}"), modules / "build", modules)
+
+
+def unpack_source(step: Step, folder: Path, suite: str, *members: str) -> None:
+    """Put the source of a suite's kernel into `folder`: all of it, or what the patterns match."""
+    package = packages.first_dependency(step, f"linux-source/{suite}", "linux-source-")
+    packages.download(step, folder, "download", f"{package}/{suite}")
+    archive = next(folder.glob("*.deb"))
+    step.run("dpkg-deb", "--extract", archive, folder / "package")
+    tarball = next(folder.glob("package/usr/src/linux-source-*.tar.xz"))
+    options = ("--no-same-owner", "--strip-components=1", "--wildcards")
+    step.run("tar", "-xf", tarball, "-C", folder, *options, *members)
+    archive.unlink()
+    shutil.rmtree(folder / "package")
+
+
+def source() -> Path:
+    """The unpacked, unconfigured source of the latest kernel."""
+
+    def unpack(step: Step, folder: Path) -> None:
+        unpack_source(step, folder, BACKPORTS)
+
+    packages.install(packages.COMPILERS, packages.KERNEL_BUILD)
+    return cached("linux-source", [BACKPORTS], "fetching the latest kernel's source", unpack)
+
+
+def _options(config: str) -> dict[str, str]:
+    return dict(re.findall(r"^(CONFIG_\w+)=(.*)$", config, re.MULTILINE))
+
+
+def _configure(step: Step, tree: Path, objects: Path, wanted: dict[str, str]) -> None:
+    config = objects / ".config"
+    step.run("make", "-C", tree, f"O={objects}", "tinyconfig")
+    with config.open("a") as file:
+        file.writelines(f"{name}={value}\n" for name, value in wanted.items())
+    step.run("make", "-C", tree, f"O={objects}", "olddefconfig")
+    # Kconfig silently drops what it cannot honour, and a checker that is off finds nothing.
+    actual = _options(config.read_text())
+    lost = [name for name, value in wanted.items() if value != "n" and actual.get(name) != value]
+    if lost:
+        raise LabError(f"{tree} refused {' '.join(lost)}; update {_DEBUG_CONFIG.parent}")
+
+
+def _built(name: str, configs: list[Path], *variables: str) -> Kernel:
+    tree = source()
+    wanted = _options("".join(config.read_text() for config in (_DRIVER_CONFIG, *configs)))
+
+    def build(step: Step, folder: Path) -> None:
+        _configure(step, tree, folder, wanted)
+        step.run("make", "-C", folder, JOBS, *variables, "bzImage", "modules")
+        step.run(
+            "make", "-C", folder, f"INSTALL_MOD_PATH={folder / 'installed'}", "modules_install"
+        )
+
+    title = f"building the {name} kernel (once; about 25 CPU-minutes)"
+    folder = cached(f"kernel-{name}", [tree.name, sorted(wanted.items())], title, build)
+    modules = next(folder.glob("installed/lib/modules/*"))
+    return Kernel(name, folder / "arch/x86/boot/bzImage", folder, modules)
+
+
+def headers_without_debugfs() -> Path:
+    """A kernel prepared for compiling modules, though not for linking them, with no debugfs."""
+    tree = source()
+    wanted = _options(_DRIVER_CONFIG.read_text())
+
+    def prepare(step: Step, folder: Path) -> None:
+        _configure(step, tree, folder, wanted)
+        step.run("make", "-C", folder, JOBS, "modules_prepare")
+
+    title = "configuring a kernel without debugfs"
+    return cached("kernel-minimal", [tree.name, sorted(wanted.items())], title, prepare)
+
+
+_PROVIDERS: dict[str, Callable[[], Kernel]] = {
+    "lts": lambda: _packaged("lts"),
+    "latest": lambda: _packaged("latest"),
+    "debug": lambda: _built("debug", [_DEBUG_CONFIG]),
+    # Only modules built later are instrumented, so every race that it reports is the driver's.
+    "kcsan": lambda: _built("kcsan", [_DEBUG_CONFIG, _KCSAN_CONFIG], "CFLAGS_KCSAN="),
+}
+NAMES = tuple(_PROVIDERS)
+
+
+def get(name: str) -> Kernel:
+    """The named kernel, fetched or built now if this is its first use."""
+    return _PROVIDERS[name]()

@@ -1,0 +1,118 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""Debian packages in the build root, in groups, so that each job installs only what it needs."""
+
+import re
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..paths import CACHE
+from ..report import LabError
+from ..steps import Step, digest, locked
+from .root import BACKPORTS, require_inside
+
+# Inside the root, so that the stamps go when the root does.
+_STAMPS = Path("/var/lib/qprnic")
+# Only one user exists in the root, so dpkg's changes of ownership must be pretended.
+_AS_ROOT = (
+    "env",
+    "DEBIAN_FRONTEND=noninteractive",
+    "INITRD=No",
+    "FAKEROOTDONTTRYCHOWN=1",
+    "fakeroot",
+)
+# With these, NAME/SUITE brings only the backports that it needs. --target-release would bring newer
+# libraries too, with which later packages of the stable suite conflict.
+_FEWEST_BACKPORTS = ("--solver=3.0", "--no-strict-pinning")
+
+
+@dataclass(frozen=True)
+class Group:
+    purpose: str
+    names: str
+    afterwards: tuple[str, ...] = ()  # a command
+
+
+COMPILERS = Group(
+    "the compilers",
+    "gcc make libc6-dev pkgconf meson cmake ninja-build patch xz-utils kmod libjson-c-dev "
+    "libcmocka-dev libibverbs-dev librdmacm-dev libnl-3-dev libnl-route-3-dev libisal-dev",
+)
+EMULATOR = Group("QEMU", f"qemu-system-x86/{BACKPORTS}")
+GUEST = Group(
+    "the guests' programs",
+    "virtiofsd busybox-static ibverbs-utils ibverbs-providers rdmacm-utils perftest "
+    "python3-pyverbs iproute2 ethtool iputils-ping socat procps pciutils",
+    # Debian compresses rdma-core's tests, as it does all documentation.
+    ("gunzip", "--recursive", "--force", "/usr/share/doc/rdma-core/tests"),
+)
+APPLICATIONS = Group(
+    "the programs of the manual's recipes",
+    "nvme-cli nfs-kernel-server libfabric-bin openmpi-bin python3-mpi4py ucx-utils",
+)
+KERNEL_BUILD = Group("the kernel's build tools", "bc bison flex libelf-dev libssl-dev lz4 perl")
+WIRE = Group("the tools that inspect and disturb a wire", "tshark nftables")
+TESTING = Group(
+    "pytest and the linters",
+    "python3-pytest python3-pytest-timeout python3-pytest-xdist mypy clang clang-format "
+    "clang-tidy libclang-rt-dev python3-sphinx sparse shellcheck bubblewrap git perl",
+)
+
+
+def install(*groups: Group) -> None:
+    require_inside()
+    for group in groups:
+        stamp = _STAMPS / digest(group.names, *group.afterwards)
+        if stamp.exists():
+            continue
+        title = f"installing {group.purpose} in the build root"
+        with _apt_lock():
+            if stamp.exists():
+                continue
+            step = Step("packages", title)
+            step.run("apt-get", "update")
+            # Finishes whatever an interrupted installation left half done.
+            step.run(*_AS_ROOT, "dpkg", "--configure", "--pending", "--force-depends")
+            step.run(*_AS_ROOT, "apt-get", "install", "--yes", "--fix-broken")
+            names = group.names.split()
+            step.run(*_AS_ROOT, "apt-get", "install", "--yes", *_FEWEST_BACKPORTS, *names)
+            step.run("apt-get", "clean")
+            if group.afterwards:
+                step.run(*group.afterwards)
+            _STAMPS.mkdir(exist_ok=True)
+            stamp.touch()
+
+
+def _query(*command: str) -> str:
+    return subprocess.run(command, capture_output=True, text=True, timeout=60, check=False).stdout
+
+
+def source_version(package: str) -> str:
+    """The version of the source from which an installed package was built."""
+    return _query("dpkg-query", "--show", "--showformat=${source:Version}", package)
+
+
+def first_dependency(step: Step, metapackage: str, prefix: str) -> str:
+    """The versioned package for which a metapackage stands today."""
+    with _apt_lock():
+        step.run("apt-get", "update")
+        description = _query("apt-cache", "show", metapackage)
+    found = re.search(rf"^Depends:.*?({re.escape(prefix)}\d[^\s,]*)", description, re.MULTILINE)
+    if not found:
+        raise LabError(f"the Debian mirror has no {metapackage}; check the host's apt sources")
+    return found[1]
+
+
+def download(step: Step, folder: Path, *arguments: str) -> None:
+    """Run an apt-get command that fetches files into `folder`."""
+    with _apt_lock():
+        step.run("apt-get", "update")
+        step.run("apt-get", *arguments, cwd=folder)
+
+
+@contextmanager
+def _apt_lock() -> Iterator[None]:
+    with locked(CACHE / "locks" / "apt", "installing packages"):
+        yield

@@ -1,0 +1,116 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""Incremental builds of the driver, the adapter and the provider, into build/."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from .paths import BUILD, CHECKOUT
+from .prepare import libraries, packages
+from .prepare.kernels import Kernel
+from .report import LabError
+from .steps import JOBS, locked
+
+BUILD_SECONDS = 900
+KUNIT_OPTION = "CONFIG_INFINIBAND_QPRNIC_KUNIT_TEST=m"
+GUEST_PROGRAMS = BUILD / "guest"
+
+_DRIVER_SOURCES = ("Kbuild", "*.c", "*.h", "include/**/*", "tests/kunit/**/*")
+
+
+def driver_sources() -> list[Path]:
+    return sorted(
+        path for pattern in _DRIVER_SOURCES for path in CHECKOUT.glob(pattern) if path.is_file()
+    )
+
+
+def link_driver_sources(folder: Path) -> None:
+    """Mirror the driver in `folder` by links: Linux 6.12 writes objects beside their sources."""
+    wanted = {folder / source.relative_to(CHECKOUT): source for source in driver_sources()}
+    for link in list(folder.rglob("*")):
+        if link.is_symlink() and link.readlink() != wanted.get(link):
+            link.unlink()
+    for link, source in wanted.items():
+        if not link.is_symlink():
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(source)
+
+
+def kbuild_arguments(headers: Path, folder: Path) -> list[str]:
+    """The arguments with which make builds the driver that is linked into `folder`."""
+    return [
+        *("-C", str(headers), f"M={folder}", "CONFIG_INFINIBAND_QPRNIC=m", "W=1"),
+        # Type information for BPF would need pahole, and nothing here reads it.
+        "CONFIG_DEBUG_INFO_BTF_MODULES=",
+    ]
+
+
+def driver(kernel: Kernel) -> Path:
+    """qprnic.ko. For a kernel with KUnit, tests/kunit/qprnic_kunit.ko is built beneath it."""
+    folder = BUILD / "driver" / kernel.name
+    options = [KUNIT_OPTION] if kernel.name in ("debug", "kcsan") else []
+    with locked(BUILD / "lock", "building"):
+        link_driver_sources(folder)
+        _make("the driver", *kbuild_arguments(kernel.headers, folder), *options, "modules")
+    return folder / "qprnic.ko"
+
+
+def adapter() -> Path:
+    """qprnicd."""
+    folder = BUILD / "adapter"
+    _make_folder("adapter", folder, f"VFIO_USER={libraries.vfio_user()}")
+    return folder / "qprnicd"
+
+
+def sanitized_adapter() -> Path:
+    """A qprnicd for tests, which ends at its first memory error or undefined behaviour."""
+    folder = BUILD / "adapter-sanitized"
+    flags = "CFLAGS=-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all"
+    _make_folder("adapter", folder, f"VFIO_USER={libraries.vfio_user()}", flags)
+    return folder / "qprnicd"
+
+
+def fuzzers() -> Path:
+    """The folder of the programs that run the adapter's code in their own process."""
+    folder = BUILD / "fuzz"
+    _make_folder("tests/fuzz", folder)
+    return folder
+
+
+def provider() -> Path:
+    """The provider's shared object, whose name carries libibverbs' private ABI number."""
+    folder = BUILD / "provider"
+    _make_folder("provider", folder, f"RDMA_CORE={libraries.rdma_core_headers()}")
+    return max(folder.glob("libqprnic-rdmav*.so"), key=lambda library: library.stat().st_mtime)
+
+
+def guest_programs() -> Path:
+    """The folder of C programs that tests run in guests."""
+    packages.install(packages.COMPILERS)
+    if (CHECKOUT / "tests/guest/Makefile").exists():
+        _make_folder("tests/guest", GUEST_PROGRAMS)
+    return GUEST_PROGRAMS
+
+
+def _make_folder(source: str, output: Path, *variables: str) -> None:
+    with locked(BUILD / "lock", "building"):
+        output.mkdir(exist_ok=True)
+        _make(f"{source}/", "-C", str(CHECKOUT / source), f"O={output}", *variables)
+
+
+def _make(what: str, *arguments: str) -> None:
+    try:
+        done = subprocess.run(
+            ["make", "--silent", JOBS, *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=BUILD_SECONDS,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        raise LabError(f"building {what} took over {BUILD_SECONDS} s") from None
+    if done.returncode != 0:
+        raise LabError(f"building {what} failed:\n{done.stdout.rstrip()}")
+    sys.stderr.write(done.stdout)

@@ -1,0 +1,103 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""Set-up steps that run once for each set of inputs, one lab at a time, and survive Ctrl-C."""
+
+import fcntl
+import hashlib
+import os
+import shlex
+import shutil
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from .paths import CACHE
+from .report import LabError, last_lines, say
+
+JOBS = f"-j{len(os.sched_getaffinity(0))}"
+PROGRESS_SECONDS = 30
+# The longest step is the debug kernel's build, on one slow core.
+STEP_SECONDS = 3 * 3600
+
+
+def digest(*inputs: object) -> str:
+    return hashlib.sha256(repr(inputs).encode()).hexdigest()[:12]
+
+
+@contextmanager
+def locked(path: Path, purpose: str) -> Iterator[None]:
+    """Hold a lock that the kernel drops when its holder dies, however it dies."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    deadline = time.monotonic() + STEP_SECONDS
+    with path.open("w") as file:
+        announced = False
+        while True:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if time.monotonic() > deadline:
+                    raise LabError(f"another lab still holds {path}; end that lab") from None
+                if not announced:
+                    say(f"waiting for another lab, which is {purpose}")
+                    announced = True
+                time.sleep(0.2)
+        yield
+
+
+class Step:
+    """One piece of set-up. Its commands write to a log, and the user sees only progress."""
+
+    def __init__(self, name: str, title: str) -> None:
+        self.title = title
+        self.log = CACHE / "logs" / f"{name}.log"
+        self.log.parent.mkdir(parents=True, exist_ok=True)
+        self.log.write_text("")
+        self._started = time.monotonic()
+        say(title)
+
+    def run(self, *command: str | Path, cwd: Path | None = None) -> None:
+        words = [str(word) for word in command]
+        with self.log.open("a") as log:
+            print("$", shlex.join(words), file=log, flush=True)
+            with subprocess.Popen(
+                words, cwd=cwd, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            ) as process:
+                try:
+                    status = self._wait(process)
+                finally:
+                    process.terminate()
+        if status != 0:
+            raise LabError(
+                f"{self.title} failed:\n{last_lines(self._output())}\nThe whole log is {self.log}"
+            )
+
+    def _wait(self, process: subprocess.Popen[bytes]) -> int:
+        while (elapsed := time.monotonic() - self._started) < STEP_SECONDS:
+            try:
+                return process.wait(PROGRESS_SECONDS - elapsed % PROGRESS_SECONDS)
+            except subprocess.TimeoutExpired:
+                latest = " ".join(last_lines(self._output(), 1).split())
+                say(f"  {time.monotonic() - self._started:4.0f} s  {latest[:70]}")
+        raise LabError(f"{self.title} took over {STEP_SECONDS} s; see {self.log}")
+
+    def _output(self) -> str:
+        return self.log.read_text(errors="replace")
+
+
+def cached(
+    name: str, inputs: Sequence[object], title: str, make: Callable[[Step, Path], None]
+) -> Path:
+    """The folder that `make` fills for these inputs, made now unless it is complete already."""
+    folder = CACHE / f"{name}-{digest(*inputs)}"
+    complete = folder / ".complete"
+    if complete.exists():
+        return folder
+    with locked(CACHE / "locks" / name, title):
+        if not complete.exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(parents=True)
+            make(Step(name, title), folder)
+            complete.touch()
+    return folder

@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The lab's qprnicd."""
+
+import os
+import select
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..cards import Card
+from ..report import LabError
+from . import daemons, network
+
+_READY_LINE = b"qprnicd: ready\n"
+_READY_SECONDS = 30
+
+
+def socket_path(folder: Path, card: Card) -> Path:
+    return folder / f"card-{card.guest_number}-{card.index}"
+
+
+def control_path(folder: Path) -> Path:
+    return folder / "control"
+
+
+@contextmanager
+def serving(
+    program: Path, cards: Sequence[Card], folder: Path, outside: network.Namespace | None
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Run qprnicd with an adapter for each card. Its stderr is the lab's."""
+    command = [str(program), "--control", str(control_path(folder))]
+    if outside:
+        command = [*outside.prefix, *command, "--tap", network.UPLINK]
+    for card in cards:
+        options = f"socket={socket_path(folder, card)},protocol={card.personality},mac={card.mac}"
+        command += ["--adapter", f"{options},name={card.adapter}"]
+    with daemons.running(command, subprocess.PIPE, None) as process:
+        assert process.stdout
+        with process.stdout:
+            _await_ready(process.stdout.fileno())
+            yield process
+            if process.poll() is None:
+                _stop(process)
+
+
+def _await_ready(stdout: int) -> None:
+    deadline = time.monotonic() + _READY_SECONDS
+    printed = b""
+    while _READY_LINE not in printed:
+        if not select.select([stdout], [], [], max(0, deadline - time.monotonic()))[0]:
+            raise LabError(f"qprnicd was not ready within {_READY_SECONDS} s")
+        if not (data := os.read(stdout, 4096)):
+            raise LabError("qprnicd ended before it was ready; its own message is above")
+        printed += data
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    process.terminate()
+    try:
+        status = process.wait(daemons.STOP_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise LabError(f"qprnicd ignored SIGTERM for {daemons.STOP_SECONDS} s") from None
+    if status != 0:
+        raise LabError(f"qprnicd {daemons.describe_exit(status)} when its guests had gone")

@@ -1,0 +1,41 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""Starting and stopping the lab's processes on the host."""
+
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import IO
+
+from ..report import LabError
+
+STOP_SECONDS = 30
+
+
+@contextmanager
+def running(
+    command: Sequence[str],
+    stdout: IO[bytes] | int,
+    stderr: IO[bytes] | None,
+    descriptors: Sequence[int] = (),
+) -> Iterator[subprocess.Popen[bytes]]:
+    # A session of its own keeps the terminal's signals away, so that the lab stops it in order.
+    process = subprocess.Popen(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=stdout,
+        stderr=stderr,
+        pass_fds=descriptors,
+        start_new_session=True,
+    )
+    try:
+        yield process
+    finally:
+        process.kill()
+        try:
+            process.wait(STOP_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise LabError(f"{command[0]} did not die within {STOP_SECONDS} s") from None
+
+
+def describe_exit(status: int) -> str:
+    return f"exited with status {status}" if status >= 0 else f"was killed by signal {-status}"
