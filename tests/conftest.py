@@ -1,0 +1,10 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""Loads the harness that every test shares."""
+
+pytest_plugins = [
+    "harness.labs",
+    "harness.model.fixtures",
+    "harness.control",
+    "harness.mpa",
+    "harness.verdict",
+]

@@ -1,0 +1,301 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "rig/scene.h"
+
+#include "iwarp/iwarp.h"
+#include "rig/clock.h"
+#include "roce/roce.h"
+
+enum {
+	DRIVER_MEMORY = 72 * PAGE,
+	WQE_SGES = 4,
+	SRQ_NUMBER = 1,
+	NEIGHBOUR_BYTE = 0xa5,
+	TURNS_PER_REQUEST = 256,
+
+	CONNECTION_ATTRS = (QPRNIC_QP_ATTR_DRAIN_EVENT - 1) & ~QPRNIC_QP_ATTR_COUNTER_SET,
+};
+
+struct scene_options small_scene(bool roce)
+{
+	return (struct scene_options){
+		.roce = roce,
+		.data_length = 4 * PAGE,
+		.attr = { .ord = 2,
+			  .ird = 2,
+			  .mtu = 256,
+			  .timeout = 10,
+			  .retries = 2,
+			  .rnr_retries = 2,
+			  .rnr_timer = 1 },
+	};
+}
+
+static void create_key(struct side *side, uint32_t key, struct qprnic_cmd_create_mr request)
+{
+	request.access = QPRNIC_MR_ACCESS;
+	request.pages.page_shift = QPRNIC_MIN_PAGE_SHIFT;
+	guest_command(&side->guest, (struct qprnic_cmd){ .opcode = QPRNIC_CMD_CREATE_MR,
+							 .id = key,
+							 .create_mr = request });
+}
+
+static void create_keys(struct side *side, uint32_t length)
+{
+	struct guest *guest = &side->guest;
+	uint32_t around = guest_allocate(guest, length + 2 * PAGE);
+	uint32_t table = guest_allocate(guest, length / PAGE * sizeof(uint64_t));
+	struct qprnic_cmd_create_mr data = { .pages = { .addr = table, .levels = 1 },
+					     .length = length,
+					     .pd = SCENE_PD };
+	struct qprnic_cmd_create_mr other = { .pages.addr = around,
+					      .length = PAGE,
+					      .pd = NEIGHBOUR_PD };
+	struct qprnic_cmd_create_mr empty = { .pages.addr = guest_allocate(guest, PAGE),
+					      .pd = SCENE_PD,
+					      .max_pages = 4 };
+
+	side->data = guest->memory + around + PAGE;
+	memset(side->data - PAGE, NEIGHBOUR_BYTE, PAGE);
+	memset(side->data + length, NEIGHBOUR_BYTE, PAGE);
+	/* One entry more than the MR has, so that an overrun would land on the neighbour. */
+	for (uint32_t page = 0; page <= length / PAGE; page++)
+		((uint64_t *)(guest->memory + table))[page] = around + (page + 1) * PAGE;
+	create_key(side, DATA_KEY, data);
+	create_key(side, NEIGHBOUR_KEY, other);
+	empty.type = QPRNIC_MR_WINDOW_1;
+	create_key(side, WINDOW_1_KEY, empty);
+	empty.type = QPRNIC_MR_WINDOW_2;
+	create_key(side, WINDOW_2_KEY, empty);
+	empty.type = QPRNIC_MR_FAST_REG;
+	create_key(side, FAST_REG_KEY, empty);
+}
+
+static void create_qp(struct side *side, enum scene_qp_kind kind)
+{
+	static const uint8_t types[SCENE_QPS] = {
+		[SCENE_UC] = QPRNIC_QP_UC, [SCENE_UD] = QPRNIC_QP_UD
+	};
+	uint32_t pd = kind == SCENE_NEIGHBOUR ? NEIGHBOUR_PD : SCENE_PD;
+	uint32_t number = QPRNIC_FIRST_QPN + kind;
+	struct qprnic_cmd cq = { .opcode = QPRNIC_CMD_CREATE_CQ,
+				 .id = number,
+				 .create_cq.nq = GUEST_NQ };
+	struct qprnic_cmd cmd = { .opcode = QPRNIC_CMD_CREATE_QP, .id = number };
+	struct scene_qp *qp = &side->qps[kind];
+	struct guest *guest = &side->guest;
+
+	*qp = (struct scene_qp){ .number = number, .page = pd, .rq = &qp->own_rq };
+	cq.create_cq.ring =
+		guest_ring_open(guest, &qp->cq, qprnic_shape(2 * SCENE_DEPTH, QPRNIC_CQE_SHIFT));
+	cmd.create_qp = (struct qprnic_cmd_create_qp){
+		.pd = pd,
+		.send_cq = number,
+		.recv_cq = number,
+		.srq = SRQ_NUMBER,
+		.doorbell_page = qp->page,
+		.type = types[kind],
+	};
+	cmd.create_qp.sq =
+		guest_ring_open(guest, &qp->sq, qprnic_sq_shape(SCENE_DEPTH, WQE_SGES, 0));
+	if (kind == SCENE_RC_WITH_SRQ) {
+		cmd.create_qp.flags = QPRNIC_QP_HAS_SRQ;
+		qp->rq = &side->srq;
+	} else {
+		cmd.create_qp.rq = guest_ring_open(guest, qp->rq, side->srq.host.shape);
+	}
+	guest_command(guest, cq);
+	guest_command(guest, cmd);
+}
+
+static struct qprnic_address address_of(unsigned int index, bool ipv6)
+{
+	struct qprnic_address v4 = { .gid = { [10] = 0xff, 0xff, 10, 0, 0, index + 1 } };
+	struct qprnic_address v6 = { .gid = { 0xfd, [15] = index + 1 } };
+	struct qprnic_address address = ipv6 ? v6 : v4;
+
+	address.mac[0] = 2;
+	address.mac[ETH_ALEN - 1] = index + 1;
+	return address;
+}
+
+static void give_address(struct side *side, bool roce)
+{
+	struct qprnic_cmd cmd = { .opcode = QPRNIC_CMD_CREATE_LISTENER,
+				  .create_listener.local.port = LISTENER_PORT };
+
+	if (roce) {
+		cmd = (struct qprnic_cmd){ .opcode = QPRNIC_CMD_ADD_GID,
+					   .gid.vlan = QPRNIC_NO_VLAN };
+		memcpy(cmd.gid.gid, side->address.gid, sizeof(cmd.gid.gid));
+		memcpy(cmd.gid.mac, side->address.mac, sizeof(cmd.gid.mac));
+	}
+	guest_command(&side->guest, cmd);
+}
+
+static void open_side(struct scene *scene, unsigned int index)
+{
+	const struct scene_options *options = &scene->options;
+	struct function_config config = { .name = "rig",
+					  .personality = options->roce ? &roce_personality :
+									 &iwarp_personality };
+	struct qprnic_cmd srq = { .opcode = QPRNIC_CMD_CREATE_SRQ,
+				  .id = SRQ_NUMBER,
+				  .create_srq.pd = SCENE_PD };
+	struct side *side = &scene->sides[index];
+
+	side->address = address_of(index, options->ipv6);
+	memcpy(config.mac, side->address.mac, ETH_ALEN);
+	guest_start(&side->guest, &config, &scene->ethernet, DRIVER_MEMORY + options->data_length);
+	give_address(side, options->roce);
+	create_keys(side, options->data_length);
+	srq.create_srq.ring =
+		guest_ring_open(&side->guest, &side->srq, qprnic_rq_shape(SCENE_DEPTH, 3));
+	guest_command(&side->guest, srq);
+	for (int kind = 0; kind < SCENE_QPS; kind++)
+		if (scene_has(scene, kind))
+			create_qp(side, kind);
+}
+
+static void modify(struct side *side, enum scene_qp_kind kind, enum qprnic_qp_state state,
+		   struct qprnic_qp_attr attr)
+{
+	attr.mask |= QPRNIC_QP_ATTR_STATE;
+	attr.state = state;
+	guest_command(&side->guest, (struct qprnic_cmd){ .opcode = QPRNIC_CMD_MODIFY_QP,
+							 .id = side->qps[kind].number,
+							 .qp_attr = attr });
+}
+
+static void connect_roce(struct scene *scene, unsigned int index, enum scene_qp_kind kind)
+{
+	struct qprnic_qp_attr attr = scene->options.attr;
+	struct side *side = &scene->sides[index];
+
+	attr.mask = CONNECTION_ATTRS;
+	attr.access = QPRNIC_ACCESS_REMOTE;
+	attr.address = scene->sides[!index].address;
+	attr.peer_qpn = side->qps[kind].number;
+	modify(side, kind, QPRNIC_QP_INIT, (struct qprnic_qp_attr){});
+	modify(side, kind, QPRNIC_QP_RTR, attr);
+	modify(side, kind, QPRNIC_QP_RTS, (struct qprnic_qp_attr){});
+}
+
+static void connect_iwarp(struct scene *scene, enum scene_qp_kind kind)
+{
+	struct qprnic_cmd cmd = { .opcode = QPRNIC_CMD_CONNECT };
+	struct qprnic_cmd_connect *request = &cmd.connect;
+	struct side *client = &scene->sides[0];
+	struct side *server = &scene->sides[1];
+
+	request->qpn = client->qps[kind].number;
+	request->greeting.ord = scene->options.attr.ord;
+	request->greeting.ird = scene->options.attr.ird;
+	request->local.port = request->qpn;
+	request->remote.port = LISTENER_PORT;
+	memcpy(request->local.addr, client->address.gid, sizeof(request->local.addr));
+	memcpy(request->remote.addr, server->address.gid, sizeof(request->remote.addr));
+	memcpy(request->next_hop, server->address.mac, ETH_ALEN);
+	guest_command(&client->guest, cmd);
+	cmd.opcode = QPRNIC_CMD_ACCEPT;
+	cmd.id = guest_event(&server->guest, QPRNIC_EVENT_CONNECT_REQUEST)->id;
+	guest_command(&server->guest, cmd);
+}
+
+void scene_connect(struct scene *scene, enum scene_qp_kind kind)
+{
+	for (int index = 0; index < SIDES; index++)
+		modify(&scene->sides[index], kind, QPRNIC_QP_ERROR, (struct qprnic_qp_attr){});
+	for (int index = 0; index < SIDES; index++)
+		modify(&scene->sides[index], kind, QPRNIC_QP_RESET, (struct qprnic_qp_attr){});
+	if (!scene->options.roce)
+		connect_iwarp(scene, kind);
+	for (int index = 0; scene->options.roce && index < SIDES; index++)
+		connect_roce(scene, index, kind);
+}
+
+struct scene *scene_open(struct scene_options options)
+{
+	static struct scene scene;
+
+	rig_advance(0);
+	scene.options = options;
+	switch_init(&scene.ethernet);
+	for (int index = 0; index < SIDES; index++)
+		open_side(&scene, index);
+	for (int kind = 0; kind < SCENE_QPS; kind++)
+		if (scene_has(&scene, kind))
+			scene_connect(&scene, kind);
+	return &scene;
+}
+
+void scene_close(struct scene *scene)
+{
+	for (int index = 0; index < SIDES; index++)
+		guest_stop(&scene->sides[index].guest);
+	assert(!rig_turn() && !rig_sleep());
+}
+
+void side_send(struct side *side, struct scene_qp *qp, const struct qprnic_send_wqe *wqe,
+	       const void *payload)
+{
+	struct qprnic_send_wqe *entry = qprnic_ring_entry(&qp->sq.host, qp->sq.host.index++);
+	size_t length = wqe->inline_length + wqe->sge_count * sizeof(struct qprnic_sge);
+
+	assert(length <= qprnic_sq_max_inline(qp->sq.host.shape));
+	*entry = *wqe;
+	if (length)
+		memcpy(entry + 1, payload, length);
+	side_submit(side, qp);
+}
+
+void side_receive(struct scene_qp *qp, uint32_t offset, uint32_t length)
+{
+	struct qprnic_ring *ring = &qp->rq->host;
+	struct qprnic_recv_wqe *wqe = qprnic_ring_entry(ring, ring->index);
+
+	*wqe = (struct qprnic_recv_wqe){ .tag = ring->index++, .sge_count = 1 };
+	*(struct qprnic_sge *)(wqe + 1) = (struct qprnic_sge){ offset, length, DATA_KEY };
+	qprnic_ring_publish(ring);
+}
+
+bool side_poll(struct scene_qp *qp, struct qprnic_cqe *cqe)
+{
+	struct qprnic_ring *ring = &qp->cq.host;
+
+	if (!qprnic_ring_ready(ring))
+		return false;
+	memcpy(cqe, qprnic_ring_entry(ring, ring->index++), sizeof(*cqe));
+	qprnic_ring_publish(ring);
+	return true;
+}
+
+static bool is_untouched(const uint8_t *page)
+{
+	return page[0] == NEIGHBOUR_BYTE && memcmp(page, page + 1, PAGE - 1) == 0;
+}
+
+void scene_check_neighbours(struct scene *scene)
+{
+	struct qprnic_send_wqe wqe = {
+		.opcode = QPRNIC_WQE_READ,
+		.flags = QPRNIC_WQE_SIGNALED,
+		.sge_count = 1,
+		.rdma.key = NEIGHBOUR_KEY,
+	};
+	struct scene_qp *qp = &scene->sides[0].qps[SCENE_NEIGHBOUR];
+	struct qprnic_cqe cqe;
+
+	for (int index = 0; index < SIDES; index++) {
+		const struct side *side = &scene->sides[index];
+
+		assert(is_untouched(side->data - PAGE));
+		assert(is_untouched(side->data + scene->options.data_length));
+		guest_check_sums(&side->guest);
+	}
+	side_send(&scene->sides[0], qp, &wqe, &(struct qprnic_sge){ 0, 1, NEIGHBOUR_KEY });
+	for (int turn = 0; !side_poll(qp, &cqe); turn++) {
+		assert(turn < TURNS_PER_REQUEST);
+		rig_turn();
+	}
+	assert(cqe.status == QPRNIC_WC_SUCCESS);
+}

@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/*
+ * Two guests on a switch, alike in all but their addresses. Each runs a process that has a QP of
+ * every kind, and a neighbour whose memory lies on both sides of that process's.
+ */
+#ifndef QPRNIC_RIG_SCENE_H
+#define QPRNIC_RIG_SCENE_H
+
+#include "rig/guest.h"
+
+enum scene_qp_kind {
+	SCENE_RC,
+	SCENE_RC_WITH_SRQ,
+	SCENE_UC, /* these two exist only on RoCE */
+	SCENE_UD,
+	SCENE_NEIGHBOUR,
+	SCENE_QPS,
+};
+
+enum {
+	SIDES = 2,
+	SCENE_DEPTH = 64,
+	SCENE_PD = 1,
+	NEIGHBOUR_PD = 2,
+	LISTENER_PORT = 0x0101,
+
+	DATA_KEY = 0x100, /* its addresses start at zero */
+	WINDOW_1_KEY = 0x200,
+	WINDOW_2_KEY = 0x300,
+	FAST_REG_KEY = 0x400,
+	NEIGHBOUR_KEY = 0x500,
+};
+
+struct scene_qp {
+	uint32_t number;
+	unsigned int page;
+	struct guest_ring sq;
+	struct guest_ring own_rq;
+	struct guest_ring *rq;
+	struct guest_ring cq; /* for both queues */
+};
+
+struct side {
+	struct guest guest;
+	struct qprnic_address address; /* how the other side reaches it */
+	struct guest_ring srq;
+	struct scene_qp qps[SCENE_QPS];
+	uint8_t *data;
+};
+
+struct scene_options {
+	bool roce;
+	bool ipv6;
+	uint32_t data_length;	    /* whole pages, and the same in every run of a program */
+	struct qprnic_qp_attr attr; /* of every RoCE connection, without the mask */
+};
+
+struct scene {
+	struct scene_options options;
+	struct ethernet_switch ethernet;
+	struct side sides[SIDES];
+};
+
+/* What the fuzzers use: little memory, short packets and limited retries. */
+struct scene_options small_scene(bool roce);
+
+/* There is one scene at a time. */
+struct scene *scene_open(struct scene_options options);
+/* Asserts that the stopped adapters leave no task and no timer behind. */
+void scene_close(struct scene *scene);
+
+/* Resets both QPs of a kind, and connects them. */
+void scene_connect(struct scene *scene, enum scene_qp_kind kind);
+/* Asserts that no byte of either neighbour has changed, and that their connection works. */
+void scene_check_neighbours(struct scene *scene);
+
+static inline bool scene_has(const struct scene *scene, enum scene_qp_kind kind)
+{
+	return scene->options.roce || (kind != SCENE_UC && kind != SCENE_UD);
+}
+
+static inline void side_submit(struct side *side, struct scene_qp *qp)
+{
+	guest_submit(&side->guest, &qp->sq, qp->page,
+		     qprnic_doorbell(QPRNIC_DOORBELL_QP, qp->number));
+}
+
+/* @payload holds as many SGEs, or as much inline data, as the WQE says. */
+void side_send(struct side *side, struct scene_qp *qp, const struct qprnic_send_wqe *wqe,
+	       const void *payload);
+void side_receive(struct scene_qp *qp, uint32_t offset, uint32_t length);
+/* False if the CQ is empty. */
+bool side_poll(struct scene_qp *qp, struct qprnic_cqe *cqe);
+
+#endif

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* Stands in for the adapter's TCP sockets, so that no fuzzer ever opens one. */
+#ifndef QPRNIC_RIG_TCP_H
+#define QPRNIC_RIG_TCP_H
+
+#include "tcp/socket.h"
+
+/* What every flow finds. All that is written to one is dropped. */
+struct far_end {
+	uint8_t unread[1 << 16];
+	size_t length;
+	size_t longest_read;
+	bool ended;
+	int error; /* with which it has ended */
+	bool full;
+};
+
+extern struct far_end far_end;
+
+#endif

@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* Any line on the control socket gets one line of JSON, and what it starts meets traffic. */
+#include <json-c/json_tokener.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "control/client.h"
+#include "rig/clock.h"
+#include "rig/process.h"
+
+/* A byte above ASCII stands for one of these, since a fuzzer is slow to spell. */
+/* clang-format off */
+static const char *const words[] = {
+	" 1", " 2", " second", " list", " stats", " clear", " add", " drop", " delay", " reorder",
+	" duplicate", " corrupt", " link-down", " link-up", " fail-wr", " rnr", " qp-error",
+	" cq-overrun", " refuse-connection", " stall-connection", " fail-command",
+	" stall-command", " lose-interrupt", " fatal", " vanish", " probability=", " seed=",
+	" count=", " nth=", " time=", " status=", " qp=", " opcode=", " direction=", " vector=",
+	" snaplen=", " 50%", " 5ms", " nth=2", " qp=2", " opcode=send", " direction=rx", "0.5",
+	"1ms", "send", "read", "ack", "create-qp", "retry-exc-err", "18446744073709551615",
+};
+/* clang-format on */
+
+static size_t make_line(char *line, struct input *input)
+{
+	static const char *const starts[] = {
+		"", "fault", "fault add 1", "fault add 1", "fault add 2", "stats", "capture 1"
+	};
+	char *at = stpcpy(line, starts[input_byte(input) % ARRAY_SIZE(starts)]);
+
+	for (int left = input_byte(input) % 8; left; left--) {
+		uint8_t byte = input_byte(input);
+
+		if (byte == UINT8_MAX) {
+			memset(at, input_byte(input), MAX_REQUEST / 2);
+			at += MAX_REQUEST / 2;
+		} else if (byte > INT8_MAX) {
+			at = stpcpy(at, words[byte % ARRAY_SIZE(words)]);
+		} else {
+			input_copy(input, at, byte % 8);
+			at += byte % 8;
+		}
+	}
+	*at++ = '\n';
+	return at - line;
+}
+
+/* Returns our end. A capture goes on until that is closed. */
+static int ask(struct client *client, struct ports ports, struct input *input)
+{
+	static char line[5 * MAX_REQUEST], answer[1 << 16];
+	ssize_t length = make_line(line, input);
+	json_object *parsed;
+	int ends[2];
+
+	assert(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
+	assert(write(ends[0], line, length) == length);
+	client_open(client, ends[1], ports);
+	client->watch.ready(&client->watch);
+	rig_run(32);
+	length = read(ends[0], answer, sizeof(answer));
+	assert(length > 0 && memchr(answer, '\n', length));
+	*(char *)memchr(answer, '\n', length) = '\0';
+	parsed = json_tokener_parse(answer);
+	assert(json_object_is_type(parsed, json_type_object));
+	json_object_put(parsed);
+	return ends[0];
+}
+
+int LLVMFuzzerInitialize(int *argc, char ***argv)
+{
+	signal(SIGPIPE, SIG_IGN);
+	assert(loop_init());
+	return 0;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	static struct faults faults[SIDES];
+	static struct client client;
+	struct input input = { data, size };
+	struct scene *scene = scene_open(small_scene(input_byte(&input) % 2));
+	struct port ports[SIDES] = { { .number = 1 }, { .number = 2, .name = "second" } };
+
+	for (int index = 0; index < SIDES; index++) {
+		ports[index].function = &scene->sides[index].guest.function;
+		ports[index].faults = &faults[index];
+		faults_init(&faults[index], ports[index].function);
+	}
+	process_start(scene);
+	while (input.left) {
+		int ours = ask(&client, (struct ports){ ports, SIDES }, &input);
+
+		for (int left = input_byte(&input) % 8; left; left--) {
+			process_act(scene, &input);
+			rig_run(4);
+		}
+		close(ours);
+		client_close(&client);
+	}
+	for (int index = 0; index < SIDES; index++) {
+		faults_clear(&faults[index]);
+		guest_stop(&scene->sides[index].guest);
+	}
+	/* Frames that were delayed outlast their fault. */
+	while (rig_turn() || rig_sleep())
+		;
+	scene_close(scene);
+	return 0;
+}

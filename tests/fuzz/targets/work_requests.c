@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* A process fills its own rings with anything, and rings any doorbell. It harms only itself. */
+#include "rig/clock.h"
+#include "rig/process.h"
+
+static void scribble(struct scene_qp *qp, struct input *input)
+{
+	struct guest_ring *rings[] = { &qp->sq, qp->rq, &qp->cq };
+	struct guest_ring *ring = rings[input_byte(input) % ARRAY_SIZE(rings)];
+
+	if (input_byte(input) % 2)
+		input_patch(input, ring->host.control, sizeof(*ring->host.control));
+	else
+		input_patch(input, ring->memory, qprnic_ring_size(ring->host.shape));
+}
+
+static void change_state(struct side *side, const struct scene_qp *qp, struct input *input)
+{
+	struct qprnic_cmd cmd = { .opcode = QPRNIC_CMD_MODIFY_QP, .id = qp->number };
+
+	cmd.qp_attr.mask = QPRNIC_QP_ATTR_STATE;
+	cmd.qp_attr.state = input_byte(input) % (QPRNIC_QP_ERROR + 1);
+	assert(guest_try(&side->guest, &cmd));
+}
+
+static void misbehave(struct scene *scene, struct input *input)
+{
+	struct side *side = &scene->sides[input_byte(input) % SIDES];
+	enum scene_qp_kind kind = process_pick(scene, input);
+	struct scene_qp *qp = &side->qps[kind];
+
+	switch (input_byte(input) % 4) {
+	case 0:
+		scribble(qp, input);
+		break;
+	case 1:
+		function_doorbell(&side->guest.function, qp->page, input_number(input, 4));
+		break;
+	case 2:
+		change_state(side, qp, input);
+		break;
+	default:
+		/* iWARP would need a driver that attends to its events. */
+		if (scene->options.roce)
+			scene_connect(scene, kind);
+	}
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct input input = { data, size };
+	struct scene *scene = scene_open(small_scene(input_byte(&input) % 2));
+
+	process_start(scene);
+	while (input.left) {
+		if (input_rarely(&input))
+			misbehave(scene, &input);
+		else
+			process_act(scene, &input);
+		rig_turn();
+	}
+	rig_run(64);
+	scene_check_neighbours(scene);
+	scene_close(scene);
+	return 0;
+}

@@ -1,0 +1,45 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""A short seeded run of each fuzzer, and the RC engine against its model."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from qprnic_lab import product
+
+TARGETS = sorted(source.stem for source in Path(__file__).with_name("targets").glob("*.c"))
+RUNS = 3000
+
+
+@pytest.fixture(scope="module")
+def programs() -> Path:
+    return product.fuzzers()
+
+
+def output_of(program: Path, *arguments: str) -> str:
+    done = subprocess.run(
+        [program, *arguments],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+        timeout=800,
+        check=False,
+    )
+    assert done.returncode == 0, "\n".join(done.stdout.splitlines()[-60:])
+    return done.stdout
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_fuzzer(programs: Path, target: str) -> None:
+    program = programs / target
+    limits = (f"-runs={RUNS}", "-max_len=256", "-len_control=0", "-timeout=60")
+    assert f"Done {RUNS} runs" in output_of(
+        program, "-seed=1", f"-artifact_prefix={program}-", *limits
+    )
+
+
+@pytest.mark.parametrize("seeds", [96, pytest.param(3200, marks=pytest.mark.long)])
+def test_rc_does_each_request_once_and_in_order(programs: Path, seeds: int) -> None:
+    assert output_of(programs / "rc_model", "0", str(seeds)).count("seed ") == seeds

@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The C programs in cases/, whose connections lead from a guest to itself."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from harness.setups import IWARP, IWARP_DEBUG, ONE_CPU, ROCE, ROCE_DEBUG
+from qprnic_lab.lab import Lab
+
+_SECONDS = 240
+CASES = {
+    source.stem: re.findall(r"^CASE\((\w+)\)$", source.read_text(), re.MULTILINE)
+    for source in sorted(Path(__file__).with_name("cases").glob("*.c"))
+}
+_COMMON = [program for program in CASES if program not in ("roce", "iwarp", "backlog")]
+
+
+def check_cases(lab: Lab, program: str, names: list[str] | None = None) -> None:
+    guest, names = lab.guests[0], names or CASES[program]
+    guest.output("echo 4 >/proc/sys/vm/nr_hugepages")
+    printed = guest.output([f"check-{program}", *names], _SECONDS)
+    assert printed.splitlines() == [f"ok {name}" for name in names]
+
+
+def every_case(*programs: str) -> list[tuple[str, str]]:
+    return [(program, name) for program in programs for name in CASES[program]]
+
+
+@pytest.mark.lab(ROCE)
+@pytest.mark.parametrize(("program", "name"), every_case(*_COMMON, "roce"))
+def test_on_roce(lab: Lab, program: str, name: str) -> None:
+    check_cases(lab, program, [name])
+
+
+@pytest.mark.lab(IWARP)
+@pytest.mark.parametrize(("program", "name"), every_case(*_COMMON, "iwarp", "backlog"))
+def test_on_iwarp(lab: Lab, program: str, name: str) -> None:
+    check_cases(lab, program, [name])
+
+
+@pytest.mark.lab(ROCE_DEBUG)
+@pytest.mark.parametrize("program", ["roce", "windows", "changes", "extended", "srq"])
+def test_roce_under_the_checkers(lab: Lab, program: str) -> None:
+    check_cases(lab, program)
+
+
+@pytest.mark.lab(IWARP_DEBUG)
+@pytest.mark.parametrize("program", ["iwarp", "connections", "limits"])
+def test_iwarp_under_the_checkers(lab: Lab, program: str) -> None:
+    check_cases(lab, program)
+
+
+@pytest.mark.lab(IWARP_DEBUG)
+def test_a_small_backlog_overflows_under_the_checkers(lab: Lab) -> None:
+    check_cases(lab, "backlog", [name for name in CASES["backlog"] if "_backlog_1_" in name])
+
+
+@pytest.mark.lab(ONE_CPU)
+@pytest.mark.parametrize("program", ["transfers", "queues", "connections"])
+def test_everything_works_with_one_cpu(lab: Lab, program: str) -> None:
+    check_cases(lab, program)

@@ -1,0 +1,69 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""QPs bound with `rdma statistic qp`: the port's totals hold their traffic exactly once."""
+
+import json
+
+import pytest
+
+from guest.helpers import views
+from guest.helpers.peers import connected
+from harness.setups import IWARP, IWARP_DEBUG, ROCE, slow
+from qprnic_lab.guest import Guest
+from qprnic_lab.lab import Lab
+from qprnic_lab.workloads import run_perftest
+
+pytestmark = pytest.mark.lab(ROCE, IWARP_DEBUG)
+
+
+def writes_by_set(guest: Guest) -> dict[int, int]:
+    sets = json.loads(guest.output(f"rdma -j statistic qp show link {guest.dev}/1"))
+    return {each["cntn"]: each["tx_write_requests"] for each in sets}
+
+
+@pytest.mark.lab(ROCE, IWARP, slow(IWARP_DEBUG))
+def test_auto_mode_keeps_the_traffic_of_qps_that_nobody_read(lab: Lab) -> None:
+    server, client = lab.guests
+    before = views.snapshots(server, client)
+    for guest in lab.guests:
+        guest.output(f"rdma statistic qp set link {guest.dev}/1 auto type on")
+    run_perftest(server, client, "ib_write_bw -R -F -n 300", server.addr)
+    after = views.snapshots(server, client)
+
+    received, sent = (views.moved(old.hw, new.hw) for old, new in zip(before, after, strict=True))
+    assert sent["tx_write_requests"] == received["rx_write_requests"] == 300
+    assert (sent["tx_pkts"], sent["tx_bytes"]) == (received["rx_pkts"], received["rx_bytes"])
+    assert writes_by_set(client) == {}
+
+    # The mode was in force.
+    with connected(server, client) as connection:
+        connection.client.do("write 7 100")
+        assert list(writes_by_set(client).values()) == [7]
+    for guest in lab.guests:
+        guest.output(f"rdma statistic qp set link {guest.dev}/1 auto off")
+
+
+def test_manual_bind_and_unbind_lose_and_double_nothing(lab: Lab) -> None:
+    server, client = lab.guests
+    link = f"link {client.dev}/1"
+    (before,) = views.snapshots(client)
+
+    def writes_of_the_port() -> int:
+        return views.snapshots(client)[0].hw["tx_write_requests"] - before.hw["tx_write_requests"]
+
+    with connected(server, client) as connection:
+        bind = f"rdma statistic qp bind {link} lqpn {connection.client_qpn}"
+        connection.client.do("write 1 40000")
+        client.output(bind)
+        connection.client.do("write 20 40000")
+        ((number, writes),) = writes_by_set(client).items()
+        assert (writes, writes_of_the_port()) == (20, 21)
+
+        # These are not read before the set is released.
+        connection.client.do("write 300 40000")
+        client.output(f"rdma statistic qp unbind {link} cntn {number}")
+        assert (writes_by_set(client), writes_of_the_port()) == ({}, 321)
+
+        client.output(bind)
+        connection.client.do("write 100 40000")
+        assert list(writes_by_set(client).values()) == [100]
+    assert (writes_by_set(client), writes_of_the_port()) == ({}, 421)

@@ -1,0 +1,74 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""A guest or qprnicd stops, dies or reboots under traffic."""
+
+import signal
+from collections.abc import Iterator
+
+import pytest
+
+from guest.helpers import leftovers
+from guest.helpers.load import Deadline, start_fragile_load
+from guest.helpers.peers import Connection, check_traffic
+from harness.control import Control
+from harness.setups import IWARP, ROCE
+from qprnic_lab import product
+from qprnic_lab.config import Config
+from qprnic_lab.lab import Lab
+from qprnic_lab.vm.console import find_warning
+
+
+@pytest.fixture(params=["roce", "iwarp"])
+def own_lab(request: pytest.FixtureRequest) -> Iterator[Lab]:
+    """Not the shared lab, which must stay whole."""
+    product.guest_programs()
+    with Lab(Config(guests=2, kernel="debug", protocol=request.param)) as lab:
+        yield lab
+        assert [find_warning(guest.console.text()) for guest in lab.guests] == [None, None]
+
+
+@pytest.mark.lab(ROCE, IWARP)
+def test_a_stopped_qemu_does_not_stall_the_other_guest(lab: Lab) -> None:
+    stopped, running = lab.guests
+    into_the_stopped = Connection(stopped, running).flood()
+    lab.emulators[0].send_signal(signal.SIGSTOP)
+    try:
+        running.run(f"ping -f -c 500 -w 1 {stopped.addr}")
+        check_traffic(running, running)
+    finally:
+        lab.emulators[0].send_signal(signal.SIGCONT)
+    into_the_stopped.client.process.kill()
+    check_traffic(stopped, running)
+
+
+@pytest.mark.long
+def test_a_peer_that_is_killed_or_shut_down_fails_its_traffic_and_returns(own_lab: Lab) -> None:
+    guest, other = own_lab.guests
+    for way in ("kill", "halt", "reboot"):
+        load = start_fragile_load(guest, other)
+        if way == "kill":
+            own_lab.emulators[1].kill()
+        else:
+            other.start(["busybox", way, "-f"])
+        load.expect_failure(Deadline())
+        if way == "halt":
+            # The machine still has its memory, so it is the driver that stopped the DMA.
+            (port,) = Control(own_lab.control).rows("list", other.adapter)
+            assert (port["state"], own_lab.emulators[1].poll()) == ("idle", None)
+        if way == "reboot":
+            assert own_lab.emulators[1].wait(60) == 0
+            assert "Restarting system" in other.console.text()
+        guest.kill_commands()
+        guest.wait_until("! test -e /dev/nvme0")
+        other = own_lab.restart(other)
+        check_traffic(guest, other)
+    leftovers.check_unloads_without_a_leak(guest)
+
+
+@pytest.mark.long
+def test_the_guests_outlive_a_killed_qprnicd(own_lab: Lab) -> None:
+    guest, other = own_lab.guests
+    load = start_fragile_load(guest, other)
+    own_lab.qprnicd.kill()
+    load.expect_removal(Deadline())
+    other.output("rmmod qprnic")
+    leftovers.check_unloads_without_a_leak(guest)

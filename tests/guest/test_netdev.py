@@ -1,0 +1,92 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The card's Ethernet interface, and the RDMA port that follows it."""
+
+import pytest
+
+from guest.helpers import views
+from guest.helpers.peers import Dialogue, check_traffic
+from harness.setups import IWARP, IWARP_DEBUG, ROCE, ROCE_DEBUG, ROCE_LATEST
+from qprnic_lab.guest import Guest
+from qprnic_lab.lab import Lab
+
+pytestmark = pytest.mark.lab(IWARP)
+
+_IP_AND_ICMP = 28
+_ETHERNET = 14
+
+
+def pings(guest: Guest, address: str, size: int) -> bool:
+    """Whether a packet of that size is answered, unfragmented."""
+    return guest.run(f"ping -c 1 -W 2 -M do -s {size - _IP_AND_ICMP} {address}").status == 0
+
+
+@pytest.mark.lab(IWARP, ROCE_LATEST, ROCE_DEBUG)
+def test_ping_works_with_small_and_jumbo_frames(lab: Lab) -> None:
+    first, second = lab.guests
+    for options in (second.addr, second.addr6, f"-s {9000 - _IP_AND_ICMP} {second.addr}"):
+        assert " 5 received" in first.output(f"ping -c 5 -i 0.01 -M do {options}")
+
+
+@pytest.mark.lab(ROCE, IWARP_DEBUG)
+def test_tcp_carries_a_stream_intact(lab: Lab) -> None:
+    server, client = lab.guests
+    # Some MB, so that both rings wrap.
+    stream = "seq 1500000"
+    sink = server.start(f"socat -u TCP-LISTEN:5001,bind={server.addr},reuseaddr - | cksum")
+    client.output(f"{stream} | socat -u -b 65536 - TCP:{server.addr}:5001,retry=100,interval=0.2")
+    assert sink.wait().check().stdout == client.output(f"{stream} | cksum")
+
+
+@pytest.mark.lab(ROCE, IWARP)
+def test_the_mtu_bounds_frames_and_sets_the_ports(lab: Lab) -> None:
+    first, second = lab.guests
+    for mtu, port_mtu in ((1500, 1024), (9000, 4096)):
+        first.output(f"ip link set {first.netdev} mtu {mtu}")
+        assert pings(first, second.addr, mtu)
+        assert pings(second, first.addr, mtu)
+        assert not pings(first, second.addr, mtu + 1)
+        assert f" {port_mtu} " in first.output("ibv_devinfo | grep active_mtu | tr '\t' ' '")
+    assert first.run(f"ip link set {first.netdev} mtu 9001").status != 0
+
+
+@pytest.mark.lab(IWARP, ROCE_LATEST)
+def test_the_port_follows_the_link_and_says_so(lab: Lab) -> None:
+    guest, other = lab.guests
+    state = f"cat /sys/class/infiniband/{guest.dev}/ports/1/state"
+    watch = Dialogue(guest, f"ibv_asyncwatch -d {guest.dev} | grep --line-buffered -v GID_CHANGE")
+    watch.expect(guest.dev)
+
+    guest.output(f"ip link set {guest.netdev} down")
+    watch.expect("  event_type IBV_EVENT_PORT_ERR")
+    assert guest.output(state) == "1: DOWN\n"
+    assert "Link detected: no" in guest.output(f"ethtool {guest.netdev}")
+
+    guest.bring_up()
+    watch.expect("  event_type IBV_EVENT_PORT_ACTIVE")
+    assert guest.output(state) == "4: ACTIVE\n"
+    assert "Link detected: yes" in guest.output(f"ethtool {guest.netdev}")
+    check_traffic(guest, other)
+
+
+def test_ethtool_names_the_driver_and_the_card(lab: Lab) -> None:
+    guest = lab.guests[0]
+    lines = guest.output(["ethtool", "-i", guest.netdev]).splitlines()
+    assert {"driver: qprnic", f"bus-info: {guest.pci}", "firmware-version: 1.0"} <= set(lines)
+
+
+def test_ethtool_counts_frames_as_the_netdev_does(lab: Lab) -> None:
+    first, second = lab.guests
+    before = views.ethtool(first)
+    first.output(f"ping -c 50 -i 0.002 -s {1000 - _IP_AND_ICMP} {second.addr}")
+    # With the link down, since the kernel sends frames of its own at any time.
+    first.output(f"ip link set {first.netdev} down")
+    after = views.ethtool(first)
+    names = ("rx_packets", "rx_bytes", "tx_packets", "tx_bytes")
+    kernels = first.output(f"cd /sys/class/net/{first.netdev}/statistics; cat {' '.join(names)}")
+    first.bring_up()
+
+    assert [after[f"eth_{name}"] for name in names] == list(map(int, kernels.split()))
+    moved = views.moved(before, after)
+    assert min(moved["eth_rx_packets"], moved["eth_tx_packets"]) >= 50
+    assert min(moved["eth_rx_bytes"], moved["eth_tx_bytes"]) >= 50 * (1000 + _ETHERNET)
+    assert "eth_tx_dropped" not in moved

@@ -1,0 +1,109 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The card fails, is reset or is taken away under traffic, and the driver sees it through."""
+
+import pytest
+
+from guest.helpers import leftovers, views
+from guest.helpers.load import Deadline, await_return, loaded
+from guest.helpers.peers import check_traffic, connected
+from guest.helpers.recipes import nvme_disk
+from harness.control import Control
+from harness.setups import IWARP, IWARP_DEBUG, ROCE_DEBUG, slow
+from qprnic_lab.lab import Lab
+
+pytestmark = pytest.mark.lab(slow(ROCE_DEBUG), IWARP_DEBUG)
+
+_DEVICE = "/sys/bus/pci/devices/$QPRNIC_PCI"
+_DRIVER = "/sys/bus/pci/drivers/qprnic"
+# A fault, and a command that sets it off. After these the card comes back by itself.
+_BLOWS = {
+    "fatal": ("fatal", None),
+    "timeout": ("stall-command count=1", "exec rdma resource show qp"),
+    "reset": (None, f"echo 1 >{_DEVICE}/reset"),
+    "vanish": ("vanish 6s", None),
+}
+# What takes the driver from the card, and what gives it back.
+_REMOVALS = {
+    "unbind": (f"echo $QPRNIC_PCI >{_DRIVER}/unbind", f"echo $QPRNIC_PCI >{_DRIVER}/bind"),
+    "remove": (f"echo 1 >{_DEVICE}/remove", "echo 1 >/sys/bus/pci/rescan"),
+}
+
+
+def only_in_long_runs(*names: str) -> list:
+    return [pytest.param(name, marks=pytest.mark.long) for name in names]
+
+
+@pytest.mark.parametrize("blow", ["fatal", *only_in_long_runs("timeout", "reset", "vanish")])
+def test_every_waiter_is_released_and_the_card_returns(lab: Lab, blow: str) -> None:
+    guest, other = lab.guests
+    check_traffic(guest, other)
+    (before,) = views.snapshots(guest)
+    fault, command = _BLOWS[blow]
+    with loaded(guest, other) as load:
+        if fault:
+            Control(lab.control).fault(guest.adapter, fault)
+        striking = guest.start(command or "true")
+        load.expect_removal(Deadline())
+        striking.wait()
+    await_return(lab, guest)
+    Control(lab.control).rows("fault", "clear")
+
+    check_traffic(guest, other)
+    (after,) = views.snapshots(guest)
+    views.check_no_total_fell(before, after)
+    leftovers.check_nothing_is_left(guest)
+
+
+@pytest.mark.parametrize("removal", only_in_long_runs(*_REMOVALS))
+def test_removal_finishes_under_live_connections_and_listeners(lab: Lab, removal: str) -> None:
+    guest, other = lab.guests
+    take, give_back = _REMOVALS[removal]
+    with loaded(guest, other) as load:
+        deadline, taking = Deadline(), guest.start(take)
+        load.expect_removal(deadline)
+        taking.wait(deadline.left).check()
+    guest.output(give_back)
+    guest.bring_up()
+    check_traffic(guest, other)
+
+
+@pytest.mark.long
+def test_data_arrives_intact_through_loss_reordering_and_duplication(lab: Lab) -> None:
+    target, host = lab.guests
+    control = Control(lab.control)
+    before = views.snapshots(host)[0].hw["recoverable_errors"]
+    with nvme_disk(target, host) as disk, connected(target, host) as connection:
+        for seed, kind in enumerate(("drop", "reorder", "duplicate")):
+            control.fault(host.adapter, f"{kind} 5% seed={seed}")
+        storing = host.start(
+            f"set -e; seq 200000 | head -c 1M >/tmp/data;"
+            f"dd if=/tmp/data of={disk} bs=128k oflag=direct status=none;"
+            f"dd if={disk} bs=128k count=8 iflag=direct status=none | cmp - /tmp/data"
+        )
+        connection.exercise(20, 20_000)
+        if lab.config.protocol == "roce":
+            connection.client.do("add 100")
+        storing.wait(180).check()
+        assert all(control.hits(host.adapter))
+        control.rows("fault", "clear")
+    host.wait_until("! rdma resource show cm_id | grep -v LISTEN")
+    assert views.snapshots(host)[0].hw["recoverable_errors"] > before
+
+
+@pytest.mark.lab(IWARP)
+def test_lost_interrupts_only_delay_their_work(lab: Lab) -> None:
+    guest, other = lab.guests
+    control = Control(lab.control)
+    control.fault(guest.adapter, "lose-interrupt")
+    assert " 0% packet loss" in guest.output(f"ping -c 1 -W 10 {other.addr}")
+    assert guest.output("flood-events 1 2") == "2 events\n"
+    assert "RDMA_CM_EVENT_REJECTED" in guest.run(f"rping -c -a {other.addr}").stderr
+    assert control.hits(guest.adapter)[0] >= 4
+    control.rows("fault", "clear")
+
+
+@pytest.mark.long
+def test_all_of_that_leaked_nothing(lab: Lab) -> None:
+    guest = lab.guests[0]
+    leftovers.check_unloads_without_a_leak(guest)
+    guest.bring_up()

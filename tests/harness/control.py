@@ -1,0 +1,104 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""qprnicctl, run on the host's side against one qprnicd."""
+
+import json
+import select
+import signal
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from .model.daemon import Daemon, program
+from .model.driver import Driver, join
+from .model.fixtures import Launcher
+from .model.queues import Qp
+from .model.waiting import SECONDS
+
+# For Daemon, whose qprnicd runs in its folder.
+FLAGS = ["--control", "control"]
+
+
+class Control:
+    def __init__(self, target: Path | Daemon) -> None:
+        self.path = target.folder / FLAGS[1] if isinstance(target, Daemon) else target
+
+    def command(self, *words: object) -> list[str]:
+        return [str(word) for word in (program().with_name("qprnicctl"), "-s", self.path, *words)]
+
+    def run(self, *words: object) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
+            self.command(*words), capture_output=True, text=True, timeout=SECONDS, check=False
+        )
+
+    def rows(self, *words: object) -> list[dict]:
+        """The JSON answer to a request that must succeed."""
+        done = self.run("--json", *words)
+        assert done.returncode == 0, done.stderr
+        (rows,) = json.loads(done.stdout).values()
+        return rows
+
+    def stats(self, port: object) -> dict:
+        return self.rows("stats", port)[0]
+
+    @contextmanager
+    def capturing(self, port: object, file: Path, *settings: str) -> Iterator[subprocess.Popen]:
+        """qprnicctl, once it sees frames."""
+        command = self.command("capture", port, "-w", file, *settings)
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+            try:
+                assert select.select([process.stderr], [], [], SECONDS)[0]
+                assert process.stderr.readline() == "qprnicctl: capturing\n"
+                yield process
+            finally:
+                process.kill()
+
+    @contextmanager
+    def capture(self, port: object, file: Path, *settings: str) -> Iterator[None]:
+        """Records all that passes meanwhile, and fails if a frame was lost."""
+        with self.capturing(port, file, *settings) as process:
+            yield
+            process.send_signal(signal.SIGINT)
+            assert process.wait(SECONDS) == 0, process.stderr.read()
+
+    def fault(self, port: object, words: str) -> dict | None:
+        """Adds a fault, and returns its row."""
+        return next(iter(self.rows("fault", "add", port, *words.split())), None)
+
+    def hits(self, port: object) -> list[int]:
+        return [fault["hits"] for fault in self.rows("fault", "list", port)]
+
+
+@dataclass
+class Rig:
+    """Two started adapters, which are ports 1 and 2, and the control socket of their qprnicd."""
+
+    control: Control
+    first: Driver
+    second: Driver
+
+    @classmethod
+    def start(cls, qprnicd: Launcher, protocol: str, other: str | None = None) -> "Rig":
+        daemon = qprnicd(protocol, other or protocol, flags=FLAGS)
+        return cls(Control(daemon), daemon.driver(0), daemon.driver(1))
+
+    def qps(self, **attributes: object) -> tuple[Qp, Qp]:
+        return join(self.first.qp(), self.second.qp(), **attributes)
+
+
+@pytest.fixture(params=["roce", "iwarp"])
+def rig(qprnicd: Launcher, request: pytest.FixtureRequest) -> Rig:
+    return Rig.start(qprnicd, request.param)
+
+
+@pytest.fixture
+def roce_rig(qprnicd: Launcher) -> Rig:
+    return Rig.start(qprnicd, "roce")
+
+
+@pytest.fixture
+def iwarp_rig(qprnicd: Launcher) -> Rig:
+    return Rig.start(qprnicd, "iwarp")

@@ -1,0 +1,29 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""What many tests make or assert."""
+
+import contextlib
+import random
+from collections.abc import Iterator
+
+import pytest
+
+from .function import CommandError, Function
+
+
+def pattern(length: int) -> bytes:
+    return random.Random(length).randbytes(length)
+
+
+def errors(function: Function) -> dict[str, int]:
+    """Every counter that has moved, but for those of ordinary traffic."""
+    function.sync()
+    ordinary = ("_pkts", "_bytes", "_requests")
+    return {name: n for name, n in function.counters().items() if not name.endswith(ordinary)}
+
+
+@contextlib.contextmanager
+def refused(status: int) -> Iterator[None]:
+    __tracebackhide__ = True
+    with pytest.raises(CommandError) as raised:
+        yield
+    assert raised.value.status == status

@@ -1,0 +1,72 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""A qprnicd that was built with AddressSanitizer and UndefinedBehaviorSanitizer."""
+
+import functools
+import select
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from qprnic_lab import product
+
+from .driver import Driver
+from .waiting import SECONDS
+
+
+@functools.cache
+def program() -> Path:
+    return product.sanitized_adapter()
+
+
+class Daemon:
+    """Adapter K, from 0, has the MAC address 02:00:00:00:00:K+1 and the address 10.71.0.K+1."""
+
+    def __init__(
+        self,
+        folder: Path,
+        protocols: Sequence[str],
+        flags: Sequence[str] = (),
+        prefix: Sequence[str] = (),
+    ) -> None:
+        self.folder = folder
+        self.sockets = [folder / f"adapter{index}" for index in range(len(protocols))]
+        self._drivers: list[Driver] = []
+        self._log = folder / "log"
+        command = [*prefix, program(), "--verbose", *flags]
+        for index, protocol in enumerate(protocols):
+            mac = f"02:00:00:00:00:{index + 1:02x}"
+            command += ["--adapter", f"socket={self.sockets[index]},protocol={protocol},mac={mac}"]
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                command, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log
+            )
+        spoke = select.select([self.process.stdout], [], [], SECONDS)[0]
+        if not spoke or self.process.stdout.readline() != b"qprnicd: ready\n":
+            self.process.kill()
+            raise AssertionError(f"qprnicd did not start:\n{self.log()}")
+
+    def log(self) -> str:
+        return self._log.read_text()
+
+    def attach(self, index: int, addr: str | None = None) -> Driver:
+        """A client of the adapter, which it leaves stopped."""
+        self._drivers.append(Driver(self.sockets[index], addr or f"10.71.0.{index + 1}"))
+        return self._drivers[-1]
+
+    def driver(self, index: int, addr: str | None = None, **options: int) -> Driver:
+        driver = self.attach(index, addr)
+        driver.start(**options)
+        return driver
+
+    def stop(self) -> None:
+        """Fails if qprnicd has crashed, leaks or does not end."""
+        self.process.terminate()
+        try:
+            self.process.wait(SECONDS)
+        finally:
+            self.process.kill()
+            self.process.stdout.close()
+            for driver in self._drivers:
+                driver.close()
+            print(self.log())
+        assert self.process.returncode == 0, f"qprnicd ended badly:\n{self.log()}"

@@ -1,0 +1,6 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <linux/module.h>
+
+MODULE_DESCRIPTION("KUnit tests of the qprnic driver");
+MODULE_LICENSE("Dual BSD/GPL");
+MODULE_IMPORT_NS("EXPORTED_FOR_KUNIT_TESTING");

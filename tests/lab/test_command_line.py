@@ -1,0 +1,120 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""qprnic-lab as a user runs it, with the card."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from qprnic_lab.paths import CHECKOUT
+
+
+def qprnic_lab(*arguments: str | Path, typed: str = "") -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        [CHECKOUT / "tools/qprnic-lab", *arguments],
+        input=typed,
+        capture_output=True,
+        text=True,
+        timeout=600,
+        check=False,
+    )
+
+
+def verdict(done: subprocess.CompletedProcess[str]) -> str:
+    return done.stderr.splitlines()[-1].removeprefix("qprnic-lab: ")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--package perftest-", "is no Debian package's name"),
+        ("--protocol tcp", "--protocol must be one of roce, iwarp, both, not tcp"),
+        ("--peer rxe --protocol iwarp", "--peer rxe needs --protocol roce"),
+        ("--peer siw --guests 1", "--guests must be at least 2"),
+        ("--kernel old", "lts"),
+        ("--guests 0", "--guests must be from 1 to 64"),
+        ("--cpus 65", "--cpus must be from 1 to 64"),
+        ("--memory 4", "--memory is in MiB"),
+        ("--timeout 0", "seconds above 0"),
+        ("--share /no/such/folder", "no such folder; create it first"),
+        ("--share /usr", "would hide the guest's /usr/bin"),
+        ("--fast", "unrecognized arguments: --fast"),
+    ],
+)
+def test_a_wrong_flag_is_explained(arguments: str, message: str) -> None:
+    done = qprnic_lab("run", *arguments.split(), "--", "true")
+    assert done.returncode == 2
+    assert message in done.stderr
+
+
+def test_each_guest_runs_the_command_with_its_variables_and_the_share(tmp_path: Path) -> None:
+    share = tmp_path / "a folder, with spaces"
+    share.mkdir()
+    script = """
+        set -e
+        test -d /sys/class/infiniband/$QPRNIC_DEV && test -f $QPRNIC_MODULE
+        test $(cat /sys/class/net/$QPRNIC_NETDEV/mtu) = 9000
+        echo $QPRNIC_ADDR $QPRNIC_PEER $(nproc) >"$1/$QPRNIC_GUEST"
+        echo hello from $QPRNIC_GUEST
+    """
+    done = qprnic_lab(
+        "run",
+        "--guests",
+        "2",
+        "--cpus",
+        "1",
+        "--share",
+        share,
+        "--",
+        "sh",
+        "-c",
+        script,
+        "-",
+        share,
+    )
+    assert (done.returncode, verdict(done)) == (0, "passed"), done.stderr
+    assert sorted(done.stdout.splitlines()) == ["hello from 1", "hello from 2"]
+    assert (share / "1").read_text() == "10.71.0.1 10.71.0.2 1\n"
+    assert (share / "2").read_text() == "10.71.0.2 10.71.0.1 1\n"
+
+
+@pytest.mark.long
+def test_the_status_and_output_of_a_failed_command_come_through() -> None:
+    done = qprnic_lab("run", "--", "sh", "-c", "printf partial; exit 3")
+    assert (done.returncode, done.stdout) == (3, "partial"), done.stderr
+    assert verdict(done) == "FAILED: the command exited with status 3 in guest 1"
+
+
+@pytest.mark.long
+def test_time_runs_out() -> None:
+    done = qprnic_lab("run", "--timeout", "1", "--", "sleep", "600")
+    assert done.returncode == 124, done.stderr
+    assert "timeout of 1 s" in verdict(done)
+
+
+@pytest.mark.long
+def test_a_kernel_warning_fails_a_command_that_succeeded() -> None:
+    # The kernel's own backtrace, as every real warning has.
+    done = qprnic_lab("run", "--", "sh", "-c", "echo l >/proc/sysrq-trigger")
+    assert done.returncode == 125, done.stderr
+    assert verdict(done) == "FAILED: the kernel of guest 1 logged a warning"
+
+
+@pytest.mark.long
+def test_a_panic_is_shown() -> None:
+    done = qprnic_lab("run", "--", "sh", "-c", "echo c >/proc/sysrq-trigger")
+    assert done.returncode == 125
+    assert "Kernel panic" in done.stderr
+
+
+@pytest.mark.long
+def test_the_shell_takes_commands_from_a_pipe() -> None:
+    done = qprnic_lab("shell", typed="echo $QPRNIC_PEER\nexit 4\n")
+    assert (done.returncode, done.stdout) == (4, "10.71.0.1\n"), done.stderr
+
+
+def test_the_demonstration_shows_views_that_agree() -> None:
+    done = qprnic_lab("demo")
+    assert (done.returncode, verdict(done)) == (0, "passed"), done.stdout + done.stderr
+    for shown in ("qprnic-nq1@pci", "rx_pkts", "cm_listens_created", "yes  packets received"):
+        assert shown in done.stdout

@@ -1,0 +1,41 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The driver, by the kernel's own checkers."""
+
+from pathlib import Path
+
+import pytest
+
+from harness.programs import assert_clean
+from qprnic_lab import product, sources
+from qprnic_lab.paths import CHECKOUT
+from qprnic_lab.prepare import kernels
+from qprnic_lab.steps import JOBS
+
+
+def make_driver(headers: Path, folder: Path, *arguments: str) -> None:
+    """Build from nothing, because an incremental build does not repeat its warnings."""
+    product.link_driver_sources(folder)
+    assert_clean("make", "--silent", JOBS, *product.kbuild_arguments(headers, folder), *arguments)
+
+
+def test_checkpatch() -> None:
+    tree = kernels.source()
+    # Once it sees any git repository, checkpatch takes the kernel's source to be one too.
+    checkpatch = ("env", "GIT_DIR=/nonexistent", tree / "scripts/checkpatch.pl", f"--root={tree}")
+    options = ("--strict", "--terse", "--no-summary", "--show-types")
+    files = [path.relative_to(CHECKOUT) for path in sources.kernel_c()]
+    assert_clean(*checkpatch, *options, "--file", "Kconfig", *files)
+
+
+# Debian's sparse is too old for the headers of the latest kernel.
+@pytest.mark.parametrize(("kernel", "sparse"), [("lts", "C=1"), ("latest", "C=0")])
+def test_builds_without_a_warning(kernel: str, sparse: str, tmp_path: Path) -> None:
+    make_driver(kernels.get(kernel).headers, tmp_path, sparse, "modules")
+    assert (tmp_path / "qprnic.ko").exists()
+
+
+def test_compiles_without_debugfs(tmp_path: Path) -> None:
+    headers = kernels.headers_without_debugfs()
+    assert "CONFIG_DEBUG_FS=y" not in (headers / ".config").read_text()
+    make_driver(headers, tmp_path, "qprnic.o")
+    assert (tmp_path / "qprnic.o").exists()

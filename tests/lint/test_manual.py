@@ -1,0 +1,21 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The manual: its form, and its agreement with the code."""
+
+import re
+from pathlib import Path
+
+from harness.programs import assert_clean
+from qprnic_lab.paths import CHECKOUT
+
+
+def test_the_manual_describes_every_counter_and_no_other() -> None:
+    source = (CHECKOUT / "hw_counters.c").read_text()
+    declared = re.findall(r"^\t(?:ADAPTER|DRIVER)\((\w+),", source, re.MULTILINE)
+    declared += [f"nqK_{name}" for name in re.findall(r"[{,] NQ\((\w+)\)", source)]
+    manual = (CHECKOUT / "Documentation/counters.rst").read_text()
+    tables = manual[manual.index("\nThe port's counters\n") : manual.index("\nThe standard c")]
+    assert sorted(re.findall(r"^``(\w+)``  ", tables, re.MULTILINE)) == sorted(declared)
+
+
+def test_the_manual_builds_without_a_warning(tmp_path: Path) -> None:
+    assert_clean("sphinx-build", "-q", "-n", "-W", "--keep-going", "Documentation", tmp_path)

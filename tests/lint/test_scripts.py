@@ -1,0 +1,22 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The Python and the shell scripts."""
+
+from harness.programs import assert_clean
+from qprnic_lab import sources
+from qprnic_lab.prepare import ruff
+
+
+def test_ruff_check() -> None:
+    assert_clean(ruff.program(), "check", "--quiet", *sources.python())
+
+
+def test_ruff_format() -> None:
+    assert_clean(ruff.program(), "format", "--quiet", "--diff", *sources.python())
+
+
+def test_mypy() -> None:
+    assert_clean("mypy", "--no-error-summary", "tools/qprnic_lab", "tools/qprnic-lab")
+
+
+def test_shellcheck() -> None:
+    assert_clean("shellcheck", *sources.shell())

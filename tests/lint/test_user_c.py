@@ -1,0 +1,41 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The C that runs in user space: the adapter, the provider and the tests' programs."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from harness.programs import assert_clean, complaints
+from qprnic_lab import sources
+from qprnic_lab.paths import CHECKOUT
+from qprnic_lab.prepare import libraries
+
+
+def compiler_flags(path: Path) -> list[str]:
+    flags = ["-std=gnu11", "-D_GNU_SOURCE", "-Wall", "-Iinclude"]
+    folders = path.relative_to(CHECKOUT).parts[:-1]
+    if "adapter" in folders:
+        flags += ["-Iadapter", f"-isystem{libraries.vfio_user() / 'include'}"]
+    if "fuzz" in folders:
+        flags += ["-Iadapter", "-Itests/fuzz"]
+    if "provider" in folders:
+        flags += [f"-isystem{libraries.rdma_core_headers()}"]
+    return flags
+
+
+def test_clang_format() -> None:
+    assert sources.user_c()
+    assert_clean("clang-format", "--dry-run", "--Werror", *sources.user_c())
+
+
+def test_clang_tidy() -> None:
+    def check(path: Path) -> str:
+        # Without carets, clang also leaves out its count of the warnings in system headers.
+        flags = [*compiler_flags(path), "-fno-caret-diagnostics"]
+        return complaints("clang-tidy", "--quiet", path, "--", *flags)
+
+    units = [path for path in sources.user_c() if path.suffix == ".c"]
+    assert units
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        found = "\n".join(filter(None, pool.map(check, units)))
+    assert not found, found

@@ -1,0 +1,112 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The control socket, and qprnicctl's list and stats."""
+
+import contextlib
+import json
+import socket
+import stat
+
+import pytest
+
+from harness.control import FLAGS, Control, Rig
+from harness.model.fixtures import Launcher
+from harness.model.interface import hw
+from harness.model.waiting import SECONDS, wait_for
+from harness.traffic import exercise
+
+MAX_CLIENTS = 16
+
+
+def connect(control: Control) -> socket.socket:
+    client = socket.socket(socket.AF_UNIX)
+    client.settimeout(SECONDS)
+    client.connect(str(control.path))
+    return client
+
+
+def test_list_shows_each_port_by_number_and_name(qprnicd: Launcher) -> None:
+    named = ["--adapter", "socket=s,name=spare,protocol=iwarp,mac=02:00:00:00:00:aa"]
+    daemon = qprnicd("roce", flags=[*FLAGS, *named])
+    control = Control(daemon)
+    daemon.driver(0, mtu=4000)
+    assert control.run("list").stdout.splitlines() == [
+        "PORT  NAME   KIND   LINK  STATE    MAC                MTU   SOCKET",
+        "1     spare  iwarp  down  idle     02:00:00:00:00:aa  1500  s",
+        f"2     -      roce   up    running  02:00:00:00:00:01  4000  {daemon.sockets[0]}",
+    ]
+    assert control.rows("list", "spare") == control.rows("list", 1) == control.rows("list")[:1]
+
+
+def test_stats_say_the_same_as_text_and_as_json(roce_rig: Rig) -> None:
+    client, _ = roce_rig.qps()
+    assert client.run(hw.WQE_WRITE, b"12345", rdma=roce_rig.second.mr(5).at()) == hw.WC_SUCCESS
+    headers, write, ack = 42, 12 + 16 + 8 + 4, 12 + 4 + 4
+    numbers = {
+        **{"rx_frames": 1, "rx_frame_bytes": headers + ack},
+        **{"tx_frames": 1, "tx_frame_bytes": headers + write},
+        **{"qps": 1, "cqs": 2, "srqs": 0, "keys": 0},
+        **{"eth_rx_dropped": 0, "rx_drops": 0, "rx_icrc_encapsulated": 0},
+    }
+    assert roce_rig.control.stats(1) == {
+        **{"port": 1, "name": None, **numbers},
+        "rx_opcodes": {"0x11": {"packets": 1, "bytes": ack}},
+        "tx_opcodes": {"0x0a": {"packets": 1, "bytes": write}},
+    }
+    text = roce_rig.control.run("stats", 1).stdout
+    assert [" ".join(line.split()) for line in text.splitlines()] == [
+        *("port 1", "name -", *(f"{name} {value}" for name, value in numbers.items())),
+        f"rx_opcodes 0x11 packets 1 bytes {ack}",
+        f"tx_opcodes 0x0a packets 1 bytes {write}",
+    ]
+
+
+def test_the_socket_is_private_and_goes_with_qprnicd(qprnicd: Launcher) -> None:
+    daemon = qprnicd("roce", flags=FLAGS)
+    control = Control(daemon)
+    assert stat.S_IMODE(control.path.stat().st_mode) & 0o077 == 0
+    daemon.process.terminate()
+    daemon.process.wait(SECONDS)
+    assert not control.path.exists()
+    assert f"cannot reach qprnicd at {control.path}" in control.run("list").stderr
+
+
+def test_mistakes_are_named(qprnicd: Launcher) -> None:
+    control = Control(qprnicd("roce", flags=FLAGS))
+    for words, status, cause in (
+        ((), 2, "give a command"),
+        (("--frob",), 2, "there is no option --frob"),
+        (("lsit",), 2, "there is no command 'lsit'; use one of list"),
+        (("list", 1, 2), 2, "unexpected word '2'"),
+        (("list", "a\nb"), 2, "line break"),
+        (("list", "x" * 2000), 2, "at most 1023 bytes"),
+        (("list", "-w", "file"), 2, "only capture takes -w"),
+        (("list", "--socket"), 2, "--socket needs a value"),
+        (("capture", 1), 2, "needs -w FILE"),
+        (("capture", 1, "-w", "file", "snaplen=0"), 2, "snaplen must be a whole number from 1"),
+        (("stats", 9), 1, "there is no port '9'"),
+        (("capture", 1, "-w", "/no/such/folder"), 1, "cannot write to /no/such/folder"),
+        (("capture", 1, "-w", "/dev/full"), 1, "No space left"),
+    ):
+        done = control.run(*words)
+        assert (done.returncode, done.stdout) == (status, ""), words
+        assert cause in done.stderr, words
+
+
+@pytest.mark.parametrize(
+    ("parts", "key"),
+    [([b"li", b"st", b"\r\n"], "ports"), ([b"\0\n"], "error"), ([b"x" * 1024], "error")],
+)
+def test_any_line_gets_one_answer(qprnicd: Launcher, parts: list[bytes], key: str) -> None:
+    with connect(Control(qprnicd("roce", flags=FLAGS))) as client, client.makefile("rb") as answer:
+        for part in parts:
+            client.sendall(part)
+        assert key in json.loads(answer.read())
+
+
+def test_silent_clients_are_bounded_and_hold_nothing_up(roce_rig: Rig) -> None:
+    with contextlib.ExitStack() as stack:
+        for _ in range(MAX_CLIENTS):
+            stack.enter_context(connect(roce_rig.control)).sendall(b"sta")
+        assert f"has {MAX_CLIENTS} clients" in roce_rig.control.run("list").stderr
+        exercise(*roce_rig.qps(), 5000)
+    wait_for(lambda: roce_rig.control.run("list").returncode == 0, "a free place")

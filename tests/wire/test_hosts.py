@@ -1,0 +1,85 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""Two qprnicd, each in a network namespace that stands for a host."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pytest
+
+from harness.control import FLAGS, Control
+from harness.model.checks import errors
+from harness.model.driver import Driver, join
+from harness.model.fixtures import Launcher
+from harness.traffic import exercise, resending
+from qprnic_lab.vm import network
+
+VXLAN_PORT = 4789
+# 268 ms, so that a host that stalls one qprnicd does not use up the other's retries.
+PATIENT = 16
+LOSE_ONE_IN_100 = f"""
+table ip lossy {{
+    chain arriving {{
+        type filter hook input priority 0
+        udp dport {VXLAN_PORT} numgen random mod 100 0 counter drop
+    }}
+}}
+"""
+
+
+@dataclass
+class Host:
+    network: network.Namespace
+    driver: Driver
+    control: Control
+
+
+Hosts = tuple[Host, Host]
+
+
+@pytest.fixture(params=["roce", "iwarp"])
+def hosts(qprnicd: Launcher, request: pytest.FixtureRequest) -> Iterator[Hosts]:
+    """Each has its tap on br0, and the interface `cable`, which leads to the other."""
+
+    def host(inside: network.Namespace, index: int) -> Host:
+        inside.bridge_taps("uplink")
+        flags = [*FLAGS, "--tap", "uplink"]
+        # Addresses follow an adapter's place, so each host uses another.
+        daemon = qprnicd(request.param, request.param, flags=flags, prefix=inside.prefix)
+        return Host(inside, daemon.driver(index, mtu=1500), Control(daemon))
+
+    with network.namespace() as left, network.namespace() as right:
+        left.ip(f"link add name cable type veth peer name cable netns {right.path}")
+        yield host(left, 0), host(right, 1)
+
+
+def move_data(hosts: Hosts) -> None:
+    for near, far in (hosts, reversed(hosts)):
+        client, server = near.driver.qp(), far.driver.qp()
+        exercise(*join(client, server, **resending(client, PATIENT)), 600_000)
+
+
+def test_a_bridge_joins_two_hosts(hosts: Hosts) -> None:
+    for host in hosts:
+        host.network.ip("link set cable master br0 up")
+    move_data(hosts)
+    for host in hosts:
+        uplink = host.control.stats("uplink")
+        assert min(uplink["rx_frame_bytes"], uplink["tx_frame_bytes"]) > 3 * 600_000
+        assert uplink["rx_bad_length"] == uplink["tx_refused"] == 0
+        assert not {"rx_icrc_encapsulated", "mpa_crc_errors", "rx_drops"} & {*errors(host.driver)}
+
+
+def test_data_arrives_intact_over_vxlan_that_loses_one_frame_in_100(hosts: Hosts) -> None:
+    for host, own, other in zip(hosts, (1, 2), (2, 1), strict=True):
+        host.network.ip(
+            "link set cable mtu 1550 up",
+            f"address add 192.0.2.{own}/24 dev cable",
+            f"link add vxlan0 type vxlan id 71 remote 192.0.2.{other} dstport {VXLAN_PORT}",
+            "link set vxlan0 mtu 1500 master br0 up",
+        )
+        host.network.run("nft", "--file", "-", feed=LOSE_ONE_IN_100)
+    move_data(hosts)
+    rules = "".join(host.network.run("nft", "list", "ruleset") for host in hosts)
+    assert sum(map(int, re.findall(r"counter packets (\d+)", rules))) > 0
+    assert sum(errors(host.driver).get("recoverable_errors", 0) for host in hosts) > 0
