@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 # make O=DIR VFIO_USER=PREFIX, where PREFIX holds libvfio-user's include/ and lib/.
 
+include ../version.mk
+
 O ?= ../build/adapter
 VFIO_USER ?= /usr/local
 CFLAGS ?= -O2 -g -flto
 
 FLAGS := -std=gnu11 -D_GNU_SOURCE -I. -I../include -isystem $(VFIO_USER)/include -pthread \
-	-Wall -Wextra -Wno-unused-parameter -Wshadow -Wmissing-prototypes
+	-Wall -Wextra -Wno-unused-parameter -Wshadow -Wmissing-prototypes -DQPRNIC_RELEASE=\"$(VERSION)\"
 OBJECTS := $(patsubst %.c,$(O)/%.o,$(wildcard *.c */*.c))
 CTL_OBJECTS := $(filter $(O)/ctl/%,$(OBJECTS))
 
@@ -19,7 +21,7 @@ $(O)/qprnicctl: $(CTL_OBJECTS)
 $(O)/qprnicd: $(filter-out $(CTL_OBJECTS),$(OBJECTS))
 	$(CC) $(FLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ -L$(VFIO_USER)/lib -lvfio-user -ljson-c -lisal
 
-$(O)/%.o: %.c Makefile
+$(O)/%.o: %.c Makefile $(CHANGELOG)
 	@mkdir -p $(@D)
 	$(CC) $(FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 

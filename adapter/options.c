@@ -182,8 +182,8 @@ void options_parse(struct options *options, int argc, char **argv)
 			fputs(usage, stdout);
 			exit(EXIT_SUCCESS);
 		case 'V':
-			printf("qprnicd, hardware interface %d.%d\n", QPRNIC_VERSION_MAJOR,
-			       QPRNIC_VERSION_MINOR);
+			printf("qprnicd %s, hardware interface %d.%d\n", QPRNIC_RELEASE,
+			       QPRNIC_VERSION_MAJOR, QPRNIC_VERSION_MINOR);
 			exit(EXIT_SUCCESS);
 		case ':':
 			refuse("%s needs a value", argv[optind - 1]);

@@ -84,8 +84,8 @@ static void read_arguments(struct invocation *invocation, char **words)
 			fputs(usage, stdout);
 			exit(EXIT_SUCCESS);
 		} else if (is_flag(*words, "-V", "--version")) {
-			printf("qprnicctl, hardware interface %d.%d\n", QPRNIC_VERSION_MAJOR,
-			       QPRNIC_VERSION_MINOR);
+			printf("qprnicctl %s, hardware interface %d.%d\n", QPRNIC_RELEASE,
+			       QPRNIC_VERSION_MAJOR, QPRNIC_VERSION_MINOR);
 			exit(EXIT_SUCCESS);
 		} else if (is_flag(*words, "-j", "--json")) {
 			invocation->json = true;

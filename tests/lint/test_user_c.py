@@ -16,6 +16,7 @@ def compiler_flags(path: Path) -> list[str]:
     folders = path.relative_to(CHECKOUT).parts[:-1]
     if "adapter" in folders:
         flags += ["-Iadapter", f"-isystem{libraries.vfio_user() / 'include'}"]
+        flags += ['-DQPRNIC_RELEASE="0"']
     if "fuzz" in folders:
         flags += ["-Iadapter", "-Itests/fuzz"]
     if "provider" in folders:
