@@ -15,7 +15,7 @@ CTL_OBJECTS := $(filter $(O)/ctl/%,$(OBJECTS))
 .PHONY: all
 all: $(O)/qprnicd $(O)/qprnicctl
 
-$(O)/qprnicctl: $(CTL_OBJECTS)
+$(O)/qprnicctl: $(CTL_OBJECTS) $(O)/base/words.o
 	$(CC) $(FLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ -ljson-c
 
 $(O)/qprnicd: $(filter-out $(CTL_OBJECTS),$(OBJECTS))

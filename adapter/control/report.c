@@ -3,6 +3,41 @@
 
 #include <stdio.h>
 
+#include "base/util.h"
+#include "control/opcodes.h"
+
+#define COUNTER(name) { #name, offsetof(union qprnic_counter_set, name) / sizeof(__le64) }
+
+static const struct {
+	const char *name;
+	unsigned int slot;
+} error_counters[] = {
+	COUNTER(recoverable_errors),
+	COUNTER(out_of_buffer),
+	COUNTER(req_cqe_error),
+	COUNTER(req_cqe_flush_error),
+	COUNTER(req_remote_access_errors),
+	COUNTER(req_remote_invalid_request),
+	COUNTER(req_rnr_retries_exceeded),
+	COUNTER(req_transport_retries_exceeded),
+	COUNTER(resp_cqe_error),
+	COUNTER(resp_cqe_flush_error),
+	COUNTER(resp_remote_access_errors),
+	COUNTER(resp_local_length_error),
+	COUNTER(cq_overruns),
+	COUNTER(eth_rx_dropped),
+	COUNTER(rx_drops),
+	COUNTER(duplicate_request),
+	COUNTER(out_of_sequence),
+	COUNTER(packet_seq_err),
+	COUNTER(implied_nak_seq_err),
+	COUNTER(local_ack_timeout_err),
+	COUNTER(rnr_nak_retry_err),
+	COUNTER(rx_icrc_encapsulated),
+	COUNTER(mpa_crc_errors),
+	COUNTER(mpa_stream_errors),
+};
+
 static void put_text(json_object *object, const char *key, const char *text)
 {
 	json_object_object_add(object, key, text ? json_object_new_string(text) : NULL);
@@ -50,19 +85,24 @@ static const char *state_of(const struct function *function)
 	return function_has_failed(function) ? "failed" : "idle";
 }
 
+static void put_condition(json_object *row, const struct port *port)
+{
+	put_text(row, "kind", port->tap ? "tap" : port->function->nic.personality->name);
+	put_text(row, "link", port_on_switch(port)->up ? "up" : "down");
+	if (!port->tap)
+		put_text(row, "state", state_of(port->function));
+}
+
 static void describe(json_object *row, const struct port *port)
 {
-	const struct switch_port *link = port_on_switch(port);
-	const uint8_t *mac = link->address;
+	const uint8_t *mac = port_on_switch(port)->address;
 	char text[sizeof("00:00:00:00:00:00")];
 
-	put_text(row, "kind", port->tap ? "tap" : port->function->nic.personality->name);
-	put_text(row, "link", link->up ? "up" : "down");
+	put_condition(row, port);
 	if (port->tap)
 		return;
 	snprintf(text, sizeof(text), "%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2],
 		 mac[3], mac[4], mac[5]);
-	put_text(row, "state", state_of(port->function));
 	put_text(row, "mac", text);
 	put_number(row, "mtu", port->function->nic.mtu);
 	put_text(row, "socket", port->function->nic.name);
@@ -97,6 +137,26 @@ static void put_opcodes(json_object *row, const char *key, const struct nic *nic
 		sum = put(opcodes, name, json_object_new_object());
 		put_number(sum, "packets", sums[opcode].packets);
 		put_number(sum, "bytes", sums[opcode].bytes);
+		put_text(sum, "name", opcode_name(nic_is_roce(nic), opcode).text);
+	}
+}
+
+static void put_error(json_object *errors, const char *name, uint64_t total)
+{
+	if (total)
+		put_number(errors, name, total);
+}
+
+static void put_rdma_errors(json_object *row, const struct nic *nic)
+{
+	json_object *errors = put(row, "errors", json_object_new_object());
+
+	for (size_t i = 0; i < ARRAY_SIZE(error_counters); i++) {
+		uint64_t total = 0;
+
+		for (unsigned int set = 0; set < QPRNIC_COUNTER_SETS; set++)
+			total += nic->counter_sets[set].slot[error_counters[i].slot];
+		put_error(errors, error_counters[i].name, total);
 	}
 }
 
@@ -115,6 +175,18 @@ static void count_rdma(json_object *row, const struct nic *nic)
 		put_number(row, "rx_icrc_encapsulated", set->rx_icrc_encapsulated);
 	put_opcodes(row, "rx_opcodes", nic, QPRNIC_RX);
 	put_opcodes(row, "tx_opcodes", nic, QPRNIC_TX);
+	put_rdma_errors(row, nic);
+}
+
+static void count_tap(json_object *row, const struct tap *tap)
+{
+	json_object *errors;
+
+	put_number(row, "rx_bad_length", tap->bad_lengths);
+	put_number(row, "tx_refused", tap->refused);
+	errors = put(row, "errors", json_object_new_object());
+	put_error(errors, "rx_bad_length", tap->bad_lengths);
+	put_error(errors, "tx_refused", tap->refused);
 }
 
 static void count_traffic(json_object *row, const struct port *port)
@@ -124,16 +196,16 @@ static void count_traffic(json_object *row, const struct port *port)
 	const struct port_traffic *rx = &traffic[port->tap ? QPRNIC_TX : QPRNIC_RX];
 	const struct port_traffic *tx = &traffic[port->tap ? QPRNIC_RX : QPRNIC_TX];
 
+	put_condition(row, port);
+	put_number(row, "clock_us", clock_now() / MICROSECONDS);
 	put_number(row, "rx_frames", rx->frames);
 	put_number(row, "rx_frame_bytes", rx->bytes);
 	put_number(row, "tx_frames", tx->frames);
 	put_number(row, "tx_frame_bytes", tx->bytes);
-	if (port->tap) {
-		put_number(row, "rx_bad_length", port->tap->bad_lengths);
-		put_number(row, "tx_refused", port->tap->refused);
-	} else if (port->function->running) {
+	if (port->tap)
+		count_tap(row, port->tap);
+	else if (port->function->running)
 		count_rdma(row, &port->function->nic);
-	}
 }
 
 json_object *report_stats(struct ports ports)

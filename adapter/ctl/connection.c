@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 #include "ctl/ctl.h"
 
@@ -31,7 +32,7 @@ int connection_open(const char *path)
 /* Takes nothing past the newline, where a capture's records begin. */
 static size_t read_part_of_line(int fd, char *bytes, size_t size)
 {
-	ssize_t got = recv(fd, bytes, size, MSG_PEEK);
+	ssize_t got = TEMP_FAILURE_RETRY(recv(fd, bytes, size, MSG_PEEK));
 	const char *newline;
 
 	if (got < 0 && errno == EAGAIN)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* Asks a running qprnicd. Its words go there as they are, so there is only one parser. */
+/* Asks a running qprnicd. But for top's, the words go there as they are, to one parser. */
 #include <err.h>
 #include <json-c/linkhash.h>
 #include <stdio.h>
@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/words.h"
 #include "control/protocol.h"
 #include "ctl/ctl.h"
 #include "qprnic_hw.h"
@@ -17,6 +18,8 @@ static const char usage[] =
 	"\n"
 	"  list [PORT]           show the adapters and taps\n"
 	"  stats [PORT]          show their counters\n"
+	"  top [PORT] [--interval SECONDS] [--count N]\n"
+	"                        show rates, errors and opcodes each second, until q or Ctrl-C\n"
 	"  capture PORT -w FILE [count=N] [snaplen=BYTES]\n"
 	"                        write the port's frames as pcap, until Ctrl-C\n"
 	"  fault add PORT FAULT [SETTING]...\n"
@@ -107,7 +110,7 @@ static void check(const struct invocation *invocation)
 		     invocation->command);
 	if (!invocation->socket || !*invocation->socket)
 		errx(EXIT_USAGE, "give qprnicd's --control socket, by --socket or QPRNIC_CONTROL");
-	if (strcasecmp(invocation->command, "capture") != 0) {
+	if (!same_name(invocation->command, "capture")) {
 		if (file)
 			errx(EXIT_USAGE, "only capture takes -w");
 	} else if (!file || invocation->json) {
@@ -128,10 +131,10 @@ static void show(const struct invocation *invocation, json_object *answer)
 		return;
 	}
 	json_object_object_foreachC(answer, rows) {
-		if (strcasecmp(invocation->command, "stats") == 0)
+		if (same_name(invocation->command, "stats"))
 			show_blocks(rows.val);
 		else
-			show_table(rows.val);
+			show_table(stdout, rows.val);
 	}
 }
 
@@ -143,6 +146,8 @@ int main(int argc, char **argv)
 
 	read_arguments(&invocation, argv + 1);
 	check(&invocation);
+	if (same_name(invocation.command, "top"))
+		return top_run(invocation.socket, invocation.line, invocation.json);
 	invocation.line[strlen(invocation.line) - 1] = '\n';
 	fd = connection_open(invocation.socket);
 	answer = connection_ask(fd, invocation.line);

@@ -9,7 +9,9 @@ import stat
 import pytest
 
 from harness.control import FLAGS, Control, Rig
+from harness.model.checks import ORDINARY_TRAFFIC
 from harness.model.fixtures import Launcher
+from harness.model.function import COUNTER_NAMES
 from harness.model.interface import hw
 from harness.model.waiting import SECONDS, wait_for
 from harness.traffic import exercise
@@ -41,23 +43,53 @@ def test_stats_say_the_same_as_text_and_as_json(roce_rig: Rig) -> None:
     client, _ = roce_rig.qps()
     assert client.run(hw.WQE_WRITE, b"12345", rdma=roce_rig.second.mr(5).at()) == hw.WC_SUCCESS
     headers, write, ack = 42, 12 + 16 + 8 + 4, 12 + 4 + 4
-    numbers = {
+    values = {
+        **{"kind": "roce", "link": "up", "state": "running"},
         **{"rx_frames": 1, "rx_frame_bytes": headers + ack},
         **{"tx_frames": 1, "tx_frame_bytes": headers + write},
         **{"qps": 1, "cqs": 2, "srqs": 0, "keys": 0},
         **{"eth_rx_dropped": 0, "rx_drops": 0, "rx_icrc_encapsulated": 0},
     }
-    assert roce_rig.control.stats(1) == {
-        **{"port": 1, "name": None, **numbers},
-        "rx_opcodes": {"0x11": {"packets": 1, "bytes": ack}},
-        "tx_opcodes": {"0x0a": {"packets": 1, "bytes": write}},
-    }
-    text = roce_rig.control.run("stats", 1).stdout
-    assert [" ".join(line.split()) for line in text.splitlines()] == [
-        *("port 1", "name -", *(f"{name} {value}" for name, value in numbers.items())),
-        f"rx_opcodes 0x11 packets 1 bytes {ack}",
-        f"tx_opcodes 0x0a packets 1 bytes {write}",
+    roce_rig.first.counter_set().cq_overruns = 3
+    stats = roce_rig.control.stats(1)
+    lines = [
+        " ".join(line.split()) for line in roce_rig.control.run("stats", 1).stdout.splitlines()
     ]
+    assert stats.pop("clock_us") < int(lines.pop(5).removeprefix("clock_us "))
+    assert stats == {
+        **{"port": 1, "name": None, **values},
+        "rx_opcodes": {"0x11": {"packets": 1, "bytes": ack, "name": "RC acknowledge"}},
+        "tx_opcodes": {"0x0a": {"packets": 1, "bytes": write, "name": "RC write only"}},
+        "errors": {"cq_overruns": 3},
+    }
+    assert lines == [
+        *("port 1", "name -", *(f"{name} {value}" for name, value in values.items())),
+        f"rx_opcodes 0x11 packets 1 bytes {ack} name RC acknowledge",
+        f"tx_opcodes 0x0a packets 1 bytes {write} name RC write only",
+        "errors cq_overruns 3",
+    ]
+
+
+def test_stats_have_every_error_counter_summed_over_the_sets(roce_rig: Rig) -> None:
+    wanted = {}
+    for value, name in enumerate(COUNTER_NAMES, 1):
+        setattr(roce_rig.first.counter_set(), name, value)
+        setattr(roce_rig.first.counter_set(hw.COUNTER_SETS - 1), name, 100)
+        if not name.endswith((*ORDINARY_TRAFFIC, "doorbells")):
+            wanted[name] = value + 100
+    assert roce_rig.control.stats(1)["errors"] == wanted
+
+
+def test_any_opcode_that_a_guest_writes_down_gets_a_name(rig: Rig) -> None:
+    for row in rig.first.opcode_blocks[1].count[hw.RX]:
+        row.packets = 1
+    names = [row["name"] for row in rig.control.stats(1)["rx_opcodes"].values()]
+    wanted = {0x07: "terminate", 0x08: "unknown"}
+    if rig.first.roce:
+        wanted = {0x14: "RC fetch and add", 0x15: "unknown", 0x26: "UC write first"}
+        wanted |= {0x40: "unknown", 0x65: "UD send only with immediate"}
+    assert {opcode: names[opcode] for opcode in wanted} == wanted
+    assert names[0xFF] == "unknown"
 
 
 def test_the_socket_is_private_and_goes_with_qprnicd(qprnicd: Launcher) -> None:
@@ -83,6 +115,13 @@ def test_mistakes_are_named(qprnicd: Launcher) -> None:
         (("list", "--socket"), 2, "--socket needs a value"),
         (("capture", 1), 2, "needs -w FILE"),
         (("capture", 1, "-w", "file", "snaplen=0"), 2, "snaplen must be a whole number from 1"),
+        (("top", 1, 2), 2, "unexpected word '2'"),
+        (("top", "--delay", 1), 2, "no option 'delay'; it takes --interval and --count"),
+        (("top", "--interval"), 2, "'interval' needs a value"),
+        (("top", "--interval", "1s"), 2, "seconds from 0.01 to 3600, not '1s'"),
+        (("top", "--interval=nan"), 2, "seconds from 0.01 to 3600, not 'nan'"),
+        (("top", "--count", 0), 2, "count must be a whole number from 1"),
+        (("top", 9), 1, "there is no port '9'"),
         (("stats", 9), 1, "there is no port '9'"),
         (("capture", 1, "-w", "/no/such/folder"), 1, "cannot write to /no/such/folder"),
         (("capture", 1, "-w", "/dev/full"), 1, "No space left"),

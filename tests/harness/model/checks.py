@@ -9,6 +9,9 @@ import pytest
 
 from .function import CommandError, Function
 
+# How the names of its counters end.
+ORDINARY_TRAFFIC = ("_pkts", "_bytes", "_requests")
+
 
 def pattern(length: int) -> bytes:
     return random.Random(length).randbytes(length)
@@ -17,8 +20,8 @@ def pattern(length: int) -> bytes:
 def errors(function: Function) -> dict[str, int]:
     """Every counter that has moved, but for those of ordinary traffic."""
     function.sync()
-    ordinary = ("_pkts", "_bytes", "_requests")
-    return {name: n for name, n in function.counters().items() if not name.endswith(ordinary)}
+    moved = function.counters().items()
+    return {name: n for name, n in moved if not name.endswith(ORDINARY_TRAFFIC)}
 
 
 @contextlib.contextmanager

@@ -83,7 +83,7 @@ class Function:
         sets_addr = self.memory.allocate(ctypes.sizeof(sets))
         self._sets = self.memory.view(sets, sets_addr)
         self.nqs: dict[int, Ring] = {}
-        self._opcode_blocks: dict[int, ctypes.Structure] = {}
+        self.opcode_blocks: dict[int, ctypes.Structure] = {}
         self._events: list[ctypes.Structure] = []
         self.write(hw.REG_DRIVER_FEATURES, self.read(hw.REG_FEATURES))
         self.write_address(hw.REG_CMD_RING_LO, self.commands.desc.pages.addr)
@@ -114,7 +114,7 @@ class Function:
         block = self.memory.allocate(ctypes.sizeof(hw.opcode_block))
         self.command(hw.CMD_CREATE_NQ, number, create_nq={"ring": ring.desc, "opcode_block": block})
         self.nqs[number] = ring
-        self._opcode_blocks[number] = self.memory.view(hw.opcode_block, block)
+        self.opcode_blocks[number] = self.memory.view(hw.opcode_block, block)
         self._attach_vector(number)
 
     def notified(self, nq: int = 1) -> list[int]:
@@ -145,6 +145,10 @@ class Function:
         self._events.remove(found[0])
         return found[0]
 
+    def counter_set(self, number: int = hw.DEFAULT_COUNTER_SET) -> ctypes.Structure:
+        """The set itself, in the memory that the adapter shares."""
+        return self._sets[number]
+
     def counters(self, number: int = hw.DEFAULT_COUNTER_SET) -> Counter[str]:
         """A set's counters that are not zero."""
         return +Counter({name: getattr(self._sets[number], name) for name in COUNTER_NAMES})
@@ -152,8 +156,8 @@ class Function:
     def opcodes(self, direction: int, nq: int | None = None) -> dict[int, tuple[int, int]]:
         """Packets and bytes for each opcode that has any, in one context or in all."""
         totals: dict[int, tuple[int, int]] = {}
-        for number in self._opcode_blocks if nq is None else [nq]:
-            words = memoryview(bytes(self._opcode_blocks[number].count[direction])).cast("Q")
+        for number in self.opcode_blocks if nq is None else [nq]:
+            words = memoryview(bytes(self.opcode_blocks[number].count[direction])).cast("Q")
             for opcode, (packets, length) in enumerate(zip(words[::2], words[1::2], strict=True)):
                 if packets:
                     before = totals.get(opcode, (0, 0))

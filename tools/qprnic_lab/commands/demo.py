@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """qprnic-lab demo, behind "make run": traffic between two guests, then counters that add up."""
 
+import json
 import textwrap
 
-from .. import counters, opcodes
+from .. import counters
 from ..cards import Card
 from ..config import Config
 from ..counters import Snapshot, Sum
@@ -32,7 +33,7 @@ def main(kernel: str) -> int:
             _move_data(server, client, served)
             ours = counters.read_at_rest(server, served)
             theirs = counters.read_at_rest(client, calling)
-            _show_views(served, ours)
+            _show_views(server, served, ours)
             groups |= _sums(served, ours, theirs) | _sums(calling, theirs, ours)
         wrong = _show_sums(groups)
         problems = lab.problems()
@@ -66,7 +67,7 @@ def _move_data(server: Guest, client: Guest, card: Card) -> None:
     _show("\n".join(line.strip() for line in lines[header : header + 2]))
 
 
-def _show_views(card: Card, snapshot: Snapshot) -> None:
+def _show_views(guest: Guest, card: Card, snapshot: Snapshot) -> None:
     where = _name(card)
     _heading(f"{where}, /proc/interrupts: one vector for control, one for each notification queue")
     _show(snapshot.interrupts)
@@ -74,13 +75,14 @@ def _show_views(card: Card, snapshot: Snapshot) -> None:
     _show(_in_columns(snapshot.hw))
     _heading(f"{where}, ethtool -S {card.netdev}: Ethernet and the driver's own counters")
     _show(_in_columns(snapshot.eth))
-    for name, rows, verb in (
-        ("opcode_stats", snapshot.rx_opcodes, "received"),
-        ("tx_opcode_stats", snapshot.tx_opcodes, "sent"),
+    (stats,) = json.loads(guest.output(["qprnicctl", "--json", "stats", card.adapter]))["ports"]
+    for name, rows, meanings, verb in (
+        ("opcode_stats", snapshot.rx_opcodes, stats["rx_opcodes"], "received"),
+        ("tx_opcode_stats", snapshot.tx_opcodes, stats["tx_opcodes"], "sent"),
     ):
         _heading(f"{where}, debugfs {name}: packets/bytes {verb}, by opcode")
         for opcode, row in rows.items():
-            meaning = opcodes.name(card.personality, opcode)
+            meaning = meanings[f"{opcode:#04x}"]["name"]
             _show(f"{opcode:02x} {row.packets}/{row.octets}".ljust(24) + meaning)
     _heading(f"{where}, debugfs ctx_stats: packets received, by context")
     _show(snapshot.ctx_stats)

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* What each opcode of the opcode counters means. */
+#ifndef QPRNIC_CONTROL_OPCODES_H
+#define QPRNIC_CONTROL_OPCODES_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct opcode_name {
+	char text[48];
+};
+
+/* Takes any opcode, since the counters are in a guest's memory. */
+struct opcode_name opcode_name(bool roce, uint8_t opcode);
+
+#endif

@@ -1,0 +1,184 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""qprnicctl top: its numbers, and its manners on a terminal."""
+
+import json
+import re
+import signal
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness.control import FLAGS, Control, Rig
+from harness.model.fixtures import Launcher
+from harness.model.interface import hw
+from harness.model.waiting import SECONDS, wait_for
+from harness.terminal import Terminal, on_terminal
+
+GO_HOME, ERASE_LINE, ERASE_BELOW = "\033[H", "\033[K", "\033[J"
+# Nothing but a key or a signal makes it draw again.
+RESTING = ("top", "--interval", 3600)
+RATES = ("rx_pkt/s", "rx_byte/s", "tx_pkt/s", "tx_byte/s")
+
+
+def adapter(second: int, written: int, errors: int = 0, **changes: object) -> dict:
+    """A row of "stats", of an adapter that has received this many writes of 1500 bytes."""
+    writes = {"0x0a": {"packets": written, "bytes": 1500 * written, "name": "RC write only"}}
+    return {
+        **{"port": 1, "name": "card", "kind": "roce", "link": "up", "state": "running", "qps": 2},
+        "clock_us": second * 1_000_000,
+        "rx_opcodes": {"0x04": {"packets": 7, "bytes": 70, "name": "RC send only"}}
+        | (writes if written else {}),
+        "tx_opcodes": {},
+        "errors": {"rx_drops": errors} if errors else {},
+        **changes,
+    }
+
+
+def top_of(samples: list[dict], *options: str) -> str:
+    """What top prints when a stand-in for qprnicd answers with these rows, one after another."""
+    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
+        control = Control(Path(folder, "control"))
+        listener.settimeout(SECONDS)
+        listener.bind(str(control.path))
+        listener.listen()
+        command = control.command("top", "--interval", 0.01, "--count", len(samples) - 1, *options)
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as top:
+            for sample in samples:
+                with listener.accept()[0] as client:
+                    assert client.recv(100).split() == [b"stats"]
+                    client.sendall(json.dumps({"ports": [sample]}).encode() + b"\n")
+            printed, _ = top.communicate(timeout=SECONDS)
+    assert top.returncode == 0
+    return printed
+
+
+def rates_of(*samples: dict) -> list[list[float | None]]:
+    reports = map(json.loads, top_of(list(samples), "--json").splitlines())
+    return [[report["ports"][0][name] for name in RATES] for report in reports]
+
+
+def picture(terminal: Terminal) -> list[str]:
+    return (
+        terminal.read_until(ERASE_BELOW).removeprefix(GO_HOME).replace(ERASE_LINE, "").splitlines()
+    )
+
+
+def test_a_pipe_gets_plain_tables_with_what_moves_first() -> None:
+    title, *lines = top_of([adapter(10, 1000, 4), adapter(12, 25_600, 5)]).splitlines()
+    assert re.fullmatch(r"qprnicctl top at \d\d:\d\d:\d\d, every 0.01 s", title)
+    assert lines == [
+        "",
+        "PORT  KIND  STATE  QPS  RX_PKT/S  RX_BYTE/S  TX_PKT/S  TX_BYTE/S",
+        "card  roce  up     2    12.3k     18.4M      0         0",
+        "",
+        "PORT  ERROR     PER_S  TOTAL",
+        "card  rx_drops  0.50   5",
+        "",
+        "PORT  WAY  OPCODE         PKT/S  BYTE/S  PACKETS",
+        "card  rx   RC write only  12.3k  18.4M   25600",
+        "card  rx   RC send only   0      0       7",
+        "",
+    ]
+
+
+def test_a_rate_has_three_digits_at_every_size() -> None:
+    shown = {9: "9.00", 99: "99.0", 999: "999", 9_996: "10.0k", 999_600: "1.00M", 10**15: "1.00P"}
+    for packets, text in shown.items():
+        assert top_of([adapter(0, 0), adapter(1, packets)]).splitlines()[3].split()[4] == text
+
+
+def test_counters_that_begin_again_give_no_rate_for_that_interval() -> None:
+    rates = rates_of(adapter(0, 900), adapter(1, 10), adapter(2, 30))
+    assert rates == [[None, None, 0, 0], [20, 30_000, 0, 0]]
+
+
+def test_totals_that_come_back_after_a_recovery_are_no_burst() -> None:
+    failed = {"port": 1, "kind": "roce", "link": "down", "state": "failed", "clock_us": 10**6}
+    starting = adapter(2, 0, link="down")
+    rates = rates_of(adapter(0, 900), failed, starting, adapter(3, 900), adapter(4, 901))
+    assert rates == [[None] * 4] * 3 + [[1, 1500, 0, 0]]
+
+
+def test_a_tap_shows_its_frames() -> None:
+    def tap(second: int) -> dict:
+        steps = {"rx_frames": 1, "rx_frame_bytes": 60, "tx_frames": 2, "tx_frame_bytes": 3000}
+        counts = {name: second * step for name, step in steps.items()}
+        return {"port": 1, "kind": "tap", "link": "up", "clock_us": second * 10**6, **counts}
+
+    assert rates_of(tap(1), tap(5)) == [[1, 60, 2, 3000]]
+
+
+def test_real_traffic_and_errors_appear_by_name(rig: Rig) -> None:
+    client, _ = rig.qps()
+    target = rig.second.mr(5)
+    assert client.run(hw.WQE_WRITE, b"12345", rdma=target.at()) == hw.WC_SUCCESS
+    assert client.run(hw.WQE_WRITE, b"123456", rdma=target.at()) == hw.WC_REMOTE_ACCESS
+    report = json.loads(rig.control.run("--json", "top", 1, "--count=1", "--interval=0.01").stdout)
+
+    assert [(row["port"], row["state"], row["qps"]) for row in report["ports"]] == [("1", "up", 1)]
+    assert {row["error"]: row["total"] for row in report["errors"]} == {
+        "req_cqe_error": 1,
+        "req_remote_access_errors": 1,
+    }
+    sent = {row["opcode"]: row["packets"] for row in report["opcodes"] if row["way"] == "tx"}
+    assert sent == {"RC write only" if rig.first.roce else "write": 2}
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [(b"q", 0), (b"\x03", 0), (signal.SIGTERM, 0), (signal.SIGHUP, -signal.SIGHUP)],
+    ids=["q", "Ctrl-C", "SIGTERM", "SIGHUP"],
+)
+def test_every_ending_restores_the_terminal(
+    roce_rig: Rig, ending: bytes | int, status: int
+) -> None:
+    with on_terminal(roce_rig.control.command(*RESTING)) as (terminal, top):
+        assert picture(terminal)[3].split() == ["1", "roce", "up", "0", *"----"]
+        assert not terminal.is_as_it_was
+        (terminal.press if isinstance(ending, bytes) else top.send_signal)(ending)
+        assert top.wait(SECONDS) == status
+        assert terminal.is_as_it_was
+
+
+def test_ctrl_z_lends_the_terminal_back(roce_rig: Rig) -> None:
+    with on_terminal(roce_rig.control.command(*RESTING)) as (terminal, top):
+        first = picture(terminal)
+        terminal.press(b"\x1a")
+        wait_for(lambda: "(stopped)" in Path(f"/proc/{top.pid}/status").read_text(), "it to stop")
+        assert terminal.is_as_it_was
+        top.send_signal(signal.SIGCONT)
+        assert picture(terminal)[1:] == first[1:]
+        assert not terminal.is_as_it_was
+
+
+def test_it_fits_the_terminal_as_that_is_resized(roce_rig: Rig) -> None:
+    with on_terminal(roce_rig.control.command(*RESTING), rows=5, columns=30) as (terminal, _):
+        title, *rest = picture(terminal)
+        assert len(title) == 30
+        assert rest == ["", "PORT  KIND  STATE  QPS", "(2 more)"]
+        terminal.resize(1, 1)
+        assert picture(terminal) == []
+        terminal.resize(6, 80)
+        assert [len(line.split()) for line in picture(terminal)[1:]] == [0, 8, 8, 8]
+
+
+def test_a_dumb_terminal_gets_no_escapes(roce_rig: Rig) -> None:
+    command = roce_rig.control.command("top", "--interval", 0.01, "--count", 1)
+    with on_terminal(command, kind="dumb") as (terminal, top):
+        assert "\033" not in terminal.read_until("TX_BYTE/S")
+        assert top.wait(SECONDS) == 0
+
+
+def test_it_ends_with_the_cause_when_qprnicd_has_gone(qprnicd: Launcher) -> None:
+    daemon = qprnicd("roce", flags=FLAGS)
+    with on_terminal(Control(daemon).command("top", "--interval", 0.2)) as (terminal, top):
+        assert picture(terminal)[3].split()[:3] == ["1", "roce", "idle"]
+        daemon.process.terminate()
+        daemon.process.wait(SECONDS)
+        assert top.wait(SECONDS) == 1
+        terminal.read_until("qprnicctl: ")
+        assert re.match("cannot reach qprnicd|the connection ended", terminal.read_until("\n"))
+        assert terminal.is_as_it_was
