@@ -50,7 +50,8 @@ GUEST = Group(
 )
 APPLICATIONS = Group(
     "the programs of the manual's recipes",
-    "nvme-cli nfs-kernel-server libfabric-bin openmpi-bin python3-mpi4py ucx-utils",
+    "nvme-cli nfs-kernel-server libfabric-bin openmpi-bin python3-mpi4py ucx-utils "
+    "prometheus-node-exporter",
 )
 KERNEL_BUILD = Group("the kernel's build tools", "bc bison flex libelf-dev libssl-dev lz4 perl")
 WIRE = Group("the tools that inspect and disturb a wire", "tshark nftables")
