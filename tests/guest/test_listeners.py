@@ -6,6 +6,7 @@ import pytest
 from guest.helpers import views
 from guest.helpers.peers import Dialogue
 from harness.setups import IWARP, TWELVE_CPUS
+from qprnic_lab import counters
 from qprnic_lab.lab import Lab
 
 pytestmark = pytest.mark.lab(IWARP)
@@ -39,7 +40,7 @@ def test_destroyed_never_exceeds_created_while_every_cpu_churns(lab: Lab) -> Non
     live = []
     while churn.running:
         text = guest.output(f"for _ in {{1..10}}; do ethtool -S {guest.netdev}; done")
-        samples = map(views.parse_ethtool, text.split("NIC statistics:")[1:])
+        samples = map(counters.named_numbers, text.split("NIC statistics:")[1:])
         live += [sample[_CREATED] - sample[_DESTROYED] for sample in samples]
     churn.wait().check()
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from guest.helpers import views
 from harness import tshark
 from harness.control import Control
 from qprnic_lab import counters, workloads
@@ -70,18 +71,12 @@ class Link:
     def requests(self, kind: str, at_least: int) -> Iterator[None]:
         """The card must count the client's requests, and find no frame damaged."""
         name = f"{'rx' if self.card is self.server else 'tx'}_{kind}_requests"
-        before = self._statistics()
+        before = counters.read_hw(self.card)
         yield
-        after = self._statistics()
+        after = counters.read_hw(self.card)
         assert after[name] - before[name] >= at_least
         damage = ("rx_icrc_encapsulated", "mpa_crc_errors", "mpa_stream_errors")
         assert not any(after.get(counter) for counter in damage), after
-
-    def _statistics(self) -> dict[str, int]:
-        words = self.card.output(
-            ["rdma", "statistic", "show", "link", f"{self.card.dev}/1"]
-        ).split()
-        return dict(zip(words[2::2], map(int, words[3::2]), strict=True))
 
 
 def serve_disk(link: Link) -> None:
@@ -165,9 +160,9 @@ class TestRxe(Interoperation):
             after = counters.read_at_rest(link.card)
         received, sent = tshark.roce_opcodes(tmp_path / "pcap", link.card.cards[0].mac)
 
-        assert sent == growth(before.tx_opcodes, after.tx_opcodes)
+        assert sent == views.opcodes_moved(before.tx_opcodes, after.tx_opcodes)
         # What the peer sends to a QP that has gone is on the wire, and counts only as a drop.
-        counted = growth(before.rx_opcodes, after.rx_opcodes)
+        counted = views.opcodes_moved(before.rx_opcodes, after.rx_opcodes)
         strays = [received[code][0] - counted.get(code, (0, 0))[0] for code in received | counted]
         assert min(strays) == 0
         assert sum(strays) == after.hw["rx_drops"] - before.hw["rx_drops"]
@@ -186,8 +181,8 @@ class TestSiw(Interoperation):
             link.run(f"{command} -s", f"{command} -c")
         after = counters.read_at_rest(link.card)
         assert tshark.iwarp_opcodes(tmp_path / "pcap", link.card.cards[0].mac) == (
-            growth(before.rx_opcodes, after.rx_opcodes),
-            growth(before.tx_opcodes, after.tx_opcodes),
+            views.opcodes_moved(before.rx_opcodes, after.rx_opcodes),
+            views.opcodes_moved(before.tx_opcodes, after.tx_opcodes),
         )
 
     def test_the_guests_own_tcp_shares_the_address(self, lab: Lab) -> None:
@@ -245,13 +240,3 @@ class TestSiw(Interoperation):
             link.run(f"{command} -s", f"{command} -c")
         for guest in lab.guests:
             guest.output("ip link delete vlan7")
-
-
-def growth(old: dict[int, counters.Traffic], new: dict[int, counters.Traffic]) -> tshark.Opcodes:
-    nothing = counters.Traffic(0, 0)
-    pairs = {opcode: (old.get(opcode, nothing), row) for opcode, row in new.items()}
-    return {
-        opcode: (now.packets - then.packets, now.octets - then.octets)
-        for opcode, (then, now) in pairs.items()
-        if now != then
-    }

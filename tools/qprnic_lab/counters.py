@@ -4,6 +4,7 @@
 import re
 import time
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from .cards import Card
 from .guest import Guest
@@ -15,8 +16,7 @@ _REST_SECONDS = 60
 WORD_BYTES = 4
 
 
-@dataclass(frozen=True)
-class Traffic:
+class Traffic(NamedTuple):
     packets: int
     octets: int
 
@@ -36,21 +36,19 @@ class Snapshot:
 
     @property
     def hw(self) -> dict[str, int]:
-        """From "link DEVICE/PORT name value name value ..."."""
-        words = self.rdma_statistic.split()[2:]
-        return dict(zip(words[::2], map(int, words[1::2]), strict=True))
+        return _statistics(self.rdma_statistic)
 
     @property
     def eth(self) -> dict[str, int]:
-        return _named_numbers(self.ethtool)
+        return named_numbers(self.ethtool)
 
     @property
     def pma(self) -> dict[str, int]:
-        return _named_numbers(self.port_counters)
+        return named_numbers(self.port_counters)
 
     @property
     def contexts(self) -> dict[int, int]:
-        return {int(name): value for name, value in _named_numbers(self.ctx_stats).items()}
+        return {int(name): value for name, value in named_numbers(self.ctx_stats).items()}
 
     @property
     def rx_opcodes(self) -> dict[int, Traffic]:
@@ -81,7 +79,14 @@ class Sum:
         return f"{self.quantity}: {terms}"
 
 
-def _named_numbers(text: str) -> dict[str, int]:
+def _statistics(text: str) -> dict[str, int]:
+    """From "link DEVICE/PORT name value name value ..."."""
+    words = text.split()[2:]
+    return dict(zip(words[::2], map(int, words[1::2]), strict=True))
+
+
+def named_numbers(text: str) -> dict[str, int]:
+    """From lines of "name: number", as ethtool -S prints them."""
     pairs = re.findall(r"^\s*(\w+):\s*(\d+)$", text, re.MULTILINE)
     return {name: int(value) for name, value in pairs}
 
@@ -89,6 +94,15 @@ def _named_numbers(text: str) -> dict[str, int]:
 def _opcodes(text: str) -> dict[int, Traffic]:
     rows = re.findall(r"^([0-9a-f]{2}) (\d+)/(\d+)$", text, re.MULTILINE)
     return {int(opcode, 16): Traffic(int(packets), int(octets)) for opcode, packets, octets in rows}
+
+
+def _statistics_command(card: Card) -> str:
+    return f"rdma statistic show link {card.dev}/1"
+
+
+def read_hw(guest: Guest) -> dict[str, int]:
+    """The port's counters alone, which is quicker than every view."""
+    return _statistics(guest.output(_statistics_command(guest.cards[0])))
 
 
 def read(guest: Guest, card: Card | None = None) -> Snapshot:
@@ -100,7 +114,7 @@ def read(guest: Guest, card: Card | None = None) -> Snapshot:
     commands = (
         f"grep -E 'CPU0|qprnic.*{card.pci}' /proc/interrupts",
         f"ethtool -S {card.netdev}",
-        f"rdma statistic show link {card.dev}/1",
+        _statistics_command(card),
         f"cat {debugfs}/opcode_stats",
         f"cat {debugfs}/tx_opcode_stats",
         f"cat {debugfs}/ctx_stats",

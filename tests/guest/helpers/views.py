@@ -50,11 +50,7 @@ def total(opcodes: dict[int, Traffic]) -> Traffic:
 
 
 def ethtool(guest: Guest) -> dict[str, int]:
-    return parse_ethtool(guest.output(["ethtool", "-S", guest.netdev]))
-
-
-def parse_ethtool(text: str) -> dict[str, int]:
-    return {name: int(value) for name, value in re.findall(r"(\w+): (\d+)", text)}
+    return counters.named_numbers(guest.output(["ethtool", "-S", guest.netdev]))
 
 
 def per_nq(values: Mapping[str, int], name: str) -> dict[int, int]:
