@@ -124,7 +124,7 @@ int main(int argc, char **argv)
 	/* Whoever can connect to a socket is on the guests' network. */
 	umask(S_IRWXG | S_IRWXO);
 	raise_descriptor_limit();
-	if (!loop_init() || !quit_on_signals()) {
+	if (!loop_init() || !quit_on_signals() || !guest_ram_catch_losses()) {
 		log_error("cannot start: %s", strerror(errno));
 		return EXIT_FAILURE;
 	}

@@ -166,13 +166,25 @@ void function_set_bus_master(struct function *function, bool enabled)
 	stop(function);
 }
 
-void function_remove_memory(struct function *function, uint64_t start)
+static void stop_for_memory(struct function *function)
 {
-	if (!dma_remove_region(&function->nic.dma, start) || !function->running)
+	if (!function->running)
 		return;
-	/* So does a client that is leaving. */
 	function->fault = QPRNIC_FAULT_MEMORY;
 	stop(function);
+}
+
+void function_remove_memory(struct function *function, uint64_t start)
+{
+	/* Every client does this as it leaves, so it is not worth a message either. */
+	if (dma_remove_region(&function->nic.dma, start))
+		stop_for_memory(function);
+}
+
+void function_lose_memory(struct function *function, uint64_t start)
+{
+	dma_remove_region(&function->nic.dma, start);
+	stop_for_memory(function);
 }
 
 void function_cut_link(struct function *function, bool cut)

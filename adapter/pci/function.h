@@ -45,7 +45,9 @@ void function_init(struct function *function, const struct function_config *conf
 /* Stops all work and frees every object. Nothing touches guest memory afterwards. */
 void function_reset(struct function *function);
 void function_set_bus_master(struct function *function, bool enabled);
+/* The first stops the function only if it has a ring or counters there, and the second always. */
 void function_remove_memory(struct function *function, uint64_t start);
+void function_lose_memory(struct function *function, uint64_t start);
 
 /* Injected faults. Those that stop the function do so once this turn is over. */
 void function_cut_link(struct function *function, bool cut);

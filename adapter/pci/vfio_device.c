@@ -15,9 +15,14 @@ enum {
 	REPORTED_REGIONS = 16 * MAX_DMA_REGIONS,
 };
 
+static struct vfio_device *device_of(vfu_ctx_t *context)
+{
+	return vfu_get_private(context);
+}
+
 static struct function *function_of(vfu_ctx_t *context)
 {
-	return &((struct vfio_device *)vfu_get_private(context))->function;
+	return &device_of(context)->function;
 }
 
 /* A guest's odd access is no protocol error: it reads zeros and writes nothing. */
@@ -70,18 +75,19 @@ static bool is_shared_ram(const vfu_dma_info_t *info)
 
 static void memory_added(vfu_ctx_t *context, vfu_dma_info_t *info)
 {
-	struct nic *nic = &function_of(context)->nic;
+	struct dma_region region = {
+		.start = (uintptr_t)info->iova.iov_base,
+		.size = info->iova.iov_len,
+		.data = info->vaddr,
+	};
 
-	if (is_shared_ram(info) && !dma_add_region(&nic->dma, (uintptr_t)info->iova.iov_base,
-						   info->iova.iov_len, info->vaddr))
-		log_error("%s: the guest's RAM is in more than %d pieces; the rest is out of reach",
-			  nic->name, MAX_DMA_REGIONS);
+	if (is_shared_ram(info))
+		guest_ram_add(&device_of(context)->ram, region, info->mapping);
 }
 
 static void memory_removed(vfu_ctx_t *context, vfu_dma_info_t *info)
 {
-	if (is_shared_ram(info))
-		function_remove_memory(function_of(context), (uintptr_t)info->iova.iov_base);
+	guest_ram_remove(&device_of(context)->ram, (uintptr_t)info->iova.iov_base);
 }
 
 static int reset(vfu_ctx_t *context, vfu_reset_type_t type)
@@ -156,6 +162,7 @@ bool vfio_device_create(struct vfio_device *device, const char *socket_path)
 		errno = cause;
 		return false;
 	}
+	guest_ram_open(&device->ram, &device->function);
 	return true;
 }
 
@@ -163,6 +170,7 @@ void vfio_device_destroy(struct vfio_device *device)
 {
 	function_reset(&device->function);
 	vfu_destroy_ctx(device->context);
+	guest_ram_close(&device->ram);
 }
 
 bool vfio_device_serve(struct vfio_device *device)

@@ -5,10 +5,11 @@
 
 #include <vfio-user/libvfio-user.h>
 
-#include "pci/function.h"
+#include "pci/guest_ram.h"
 
 struct vfio_device {
 	struct function function;
+	struct guest_ram ram;
 	vfu_ctx_t *context;
 };
 

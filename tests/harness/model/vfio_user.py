@@ -66,9 +66,9 @@ class Client:
         data = value.to_bytes(length, "little")
         self.request(REGION_WRITE, ACCESS.pack(offset, region, length) + data)
 
-    def map(self, addr: int, size: int, descriptor: int | None) -> None:
+    def map(self, addr: int, size: int, descriptor: int | None, offset: int = 0) -> None:
         """With no descriptor, this announces RAM that is not shared."""
-        body = struct.pack("<IIQQQ", 32, _READ_AND_WRITE, 0, addr, size)
+        body = struct.pack("<IIQQQ", 32, _READ_AND_WRITE, offset, addr, size)
         self.request(DMA_MAP, body, [] if descriptor is None else [descriptor])
 
     def unmap(self, addr: int, size: int) -> None:

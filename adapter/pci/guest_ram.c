@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "pci/guest_ram.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+
+#include "base/log.h"
+#include "base/util.h"
+
+enum {
+	SMALLEST_PAGE = 1 << QPRNIC_MIN_PAGE_SHIFT
+};
+
+/* The handler may read these: it runs in the data thread, which is then in guest memory. */
+static LIST_HEAD(, guest_ram) every_ram;
+static struct sigaction earlier_action;
+static int loss_event;
+
+static struct ram_mapping *mapping_around(const void *address)
+{
+	struct guest_ram *ram;
+
+	LIST_FOREACH(ram, &every_ram, link) {
+		for (unsigned int i = 0; i < ram->count; i++) {
+			const struct iovec *pages = &ram->mappings[i].pages;
+
+			if ((uintptr_t)address - (uintptr_t)pages->iov_base < pages->iov_len)
+				return &ram->mappings[i];
+		}
+	}
+	return NULL;
+}
+
+static bool replace_with_zeros(struct iovec pages)
+{
+	return mmap(pages.iov_base, pages.iov_len, PROT_READ | PROT_WRITE,
+		    MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != MAP_FAILED;
+}
+
+/* The turn cannot be cut short, so it goes on in zeros, which are as good as any guest's data. */
+static void bus_error(int number, siginfo_t *info, void *context)
+{
+	struct ram_mapping *mapping = info->si_code > 0 ? mapping_around(info->si_addr) : NULL;
+	int saved_errno = errno;
+
+	if (mapping && replace_with_zeros(mapping->pages)) {
+		mapping->lost = true;
+		eventfd_write(loss_event, 1);
+	} else {
+		sigaction(SIGBUS, &earlier_action, NULL);
+		raise(SIGBUS);
+	}
+	errno = saved_errno;
+}
+
+static void forget(struct guest_ram *ram, struct ram_mapping *mapping)
+{
+	if (mapping->lost) {
+		log_error("%s: the guest's RAM at %#" PRIx64 " has gone: its file was truncated, "
+			  "or has run out of space",
+			  ram->function->nic.name, mapping->start);
+		function_lose_memory(ram->function, mapping->start);
+	} else {
+		function_remove_memory(ram->function, mapping->start);
+	}
+	*mapping = ram->mappings[--ram->count];
+}
+
+static void forget_losses(struct watch *watch)
+{
+	struct guest_ram *ram;
+	eventfd_t ignored;
+
+	eventfd_read(loss_event, &ignored);
+	LIST_FOREACH(ram, &every_ram, link) {
+		for (unsigned int i = ram->count; i--;)
+			if (ram->mappings[i].lost)
+				forget(ram, &ram->mappings[i]);
+	}
+}
+
+bool guest_ram_catch_losses(void)
+{
+	static struct watch watch = { forget_losses };
+	struct sigaction action = { .sa_sigaction = bus_error, .sa_flags = SA_SIGINFO };
+
+	loss_event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	return loss_event >= 0 && loop_watch(loss_event, EPOLLIN, &watch) &&
+	       !sigaction(SIGBUS, &action, &earlier_action);
+}
+
+void guest_ram_open(struct guest_ram *ram, struct function *function)
+{
+	ram->function = function;
+	ram->count = 0;
+	LIST_INSERT_HEAD(&every_ram, ram, link);
+}
+
+void guest_ram_close(struct guest_ram *ram)
+{
+	LIST_REMOVE(ram, link);
+}
+
+static struct ram_mapping *mapping_at(struct guest_ram *ram, uint64_t start)
+{
+	for (unsigned int i = 0; i < ram->count; i++)
+		if (ram->mappings[i].start == start)
+			return &ram->mappings[i];
+	return NULL;
+}
+
+void guest_ram_add(struct guest_ram *ram, struct dma_region region, struct iovec pages)
+{
+	/* libvfio-user maps too little of a region that starts within one of its file's pages. */
+	uint64_t mapped = (uint8_t *)pages.iov_base + pages.iov_len - region.data;
+	struct nic *nic = &ram->function->nic;
+
+	/* It also reports a region each time that it is mapped, but its removal only once. */
+	if (mapping_at(ram, region.start))
+		return;
+	if ((region.start - (uintptr_t)region.data) % SMALLEST_PAGE) {
+		log_error("%s: the guest's RAM at %#" PRIx64 " is not aligned with its file, "
+			  "so it is out of reach",
+			  nic->name, region.start);
+		return;
+	}
+	if (!dma_add_region(&nic->dma, region.start, MIN(region.size, mapped), region.data)) {
+		log_error("%s: the guest's RAM is in more than %d pieces; the rest is out of reach",
+			  nic->name, MAX_DMA_REGIONS);
+		return;
+	}
+	ram->mappings[ram->count++] = (struct ram_mapping){ .start = region.start, .pages = pages };
+	if (mapped < region.size)
+		log_error("%s: the guest's RAM at %#" PRIx64 " starts within a page of its file, "
+			  "so its last %" PRIu64 " bytes are out of reach",
+			  nic->name, region.start, region.size - mapped);
+}
+
+void guest_ram_remove(struct guest_ram *ram, uint64_t start)
+{
+	struct ram_mapping *mapping = mapping_at(ram, start);
+
+	if (mapping)
+		forget(ram, mapping);
+}

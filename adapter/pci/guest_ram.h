@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/*
+ * The files that a client shares as its guest's RAM. One may shrink, or find its file system
+ * full, at any time. The access that meets the gap gets SIGBUS, and only that adapter stops.
+ */
+#ifndef QPRNIC_PCI_GUEST_RAM_H
+#define QPRNIC_PCI_GUEST_RAM_H
+
+#include <signal.h>
+#include <sys/uio.h>
+
+#include "pci/function.h"
+
+struct ram_mapping {
+	uint64_t start; /* the bus address */
+	struct iovec pages;
+	volatile sig_atomic_t lost;
+};
+
+struct guest_ram {
+	struct function *function;
+	unsigned int count;
+	struct ram_mapping mappings[MAX_DMA_REGIONS];
+	LIST_ENTRY(guest_ram) link;
+};
+
+/* Once for the process. False, with errno, if that fails. */
+bool guest_ram_catch_losses(void);
+
+void guest_ram_open(struct guest_ram *ram, struct function *function);
+void guest_ram_close(struct guest_ram *ram);
+
+/* @pages is the whole mapping that @region starts in. Logs what it has to leave out. */
+void guest_ram_add(struct guest_ram *ram, struct dma_region region, struct iovec pages);
+void guest_ram_remove(struct guest_ram *ram, uint64_t start);
+
+#endif
