@@ -178,6 +178,7 @@ static bool stall_command(struct nic *nic, const struct qprnic_cmd *cmd)
 	fault = striker(nic, FAULT_STALL_COMMAND, subject_of(cmd));
 	if (fault)
 		hold(fault);
+	faults_attach(faults);
 	return fault;
 }
 

@@ -147,8 +147,8 @@ static void carry_out(struct faults *faults, const struct fate *fate)
 
 	if (!held_pass(&faults->held, fate->passage, &fate->frame, fate->delay, fate->patience) ||
 	    !kept)
-		log_error("%s: %d frames are delayed already, so one is dropped",
-			  faults->function->nic.name, MAX_HELD_FRAMES);
+		log_error("%s: no room to hold a frame beside %u others, so it is dropped",
+			  faults->function->nic.name, faults->held.count);
 }
 
 void packets_intercept(struct port_filter *filter, enum passage passage, const struct frame *frame)

@@ -39,6 +39,13 @@ static bool needs_filter(const struct fault *fault)
 	       (!fault_is_spent(fault) || (fault->spec.kind == FAULT_REORDER && held->count));
 }
 
+static bool needs_hooks(const struct fault *fault)
+{
+	/* Only the next command shows that a reset has ended a stall. */
+	return !fault_is_spent(fault) ||
+	       (fault->spec.kind == FAULT_STALL_COMMAND && fault->holding);
+}
+
 void faults_attach(struct faults *faults)
 {
 	struct nic *nic = &faults->function->nic;
@@ -49,7 +56,7 @@ void faults_attach(struct faults *faults)
 	TAILQ_FOREACH(fault, &faults->all, link) {
 		if (needs_filter(fault))
 			nic->port.filter = &faults->filter;
-		else if (!fault_is_spent(fault))
+		else if (needs_hooks(fault))
 			nic->hooks = &faults->hooks;
 	}
 }

@@ -54,6 +54,8 @@ def test_a_stalled_command_holds_those_behind_it_but_no_traffic(roce_rig: Rig, e
     elif ending == "reset":
         restart(driver)
     driver.cq()
+    states = [fault["state"] for fault in control.rows("fault", "list")]
+    assert states == ([] if ending == "clear" else ["spent"])
 
 
 def test_an_interrupt_is_lost_and_its_notification_is_not(roce_rig: Rig) -> None:
