@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 # make [O=DIR] [run [TARGET=NAME] [SECONDS=N]]
-# Each file in targets/ becomes a libFuzzer program, and rc_model.c an ordinary one.
+# Each file in targets/ becomes a libFuzzer program, and each file here an ordinary one.
 
 O ?= $(abspath ../../build/fuzz)
 SECONDS ?= 600
@@ -18,11 +18,17 @@ ENGINE := $(filter-out ctl/% pci/server.c pci/vfio_device.c tcp/socket.c, \
 	$(patsubst $(ADAPTER)/%,%,$(wildcard $(ADAPTER)/*/*.c)))
 SHARED := $(patsubst %.c,$(O)/objects/%.o,$(ENGINE) $(wildcard rig/*.c))
 TARGETS := $(patsubst targets/%.c,$(O)/%,$(wildcard targets/*.c))
+PROGRAMS := $(patsubst %.c,$(O)/%,$(wildcard *.c))
+
+# The adapter allocates through rig/heap.c, which can refuse.
+$(ENGINE:%.c=$(O)/objects/%.o): FLAGS += -Dmalloc=rig_malloc -Dcalloc=rig_calloc \
+	-Drealloc=rig_realloc
+$(O)/out_of_memory: LIBRARIES += -Wl,--wrap=gateway_failure
 
 vpath %.c $(ADAPTER)
 
 .PHONY: all run
-all: $(TARGETS) $(O)/rc_model
+all: $(TARGETS) $(PROGRAMS)
 
 # Each keeps its corpus, and any input that fails, beside its program.
 run: $(if $(TARGET),$(O)/$(TARGET),$(TARGETS))
@@ -35,7 +41,7 @@ run: $(if $(TARGET),$(O)/$(TARGET),$(TARGETS))
 $(TARGETS): $(O)/%: $(O)/objects/targets/%.o $(SHARED)
 	$(CC) $(FLAGS) -fsanitize=fuzzer -o $@ $^ $(LIBRARIES)
 
-$(O)/rc_model: $(O)/objects/rc_model.o $(SHARED)
+$(PROGRAMS): $(O)/%: $(O)/objects/%.o $(SHARED)
 	$(CC) $(FLAGS) -o $@ $^ $(LIBRARIES)
 
 $(O)/objects/%.o: %.c Makefile

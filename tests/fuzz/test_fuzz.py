@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""A short seeded run of each fuzzer, and the RC engine against its model."""
+"""A short seeded run of each fuzzer, the RC engine against its model, and a full heap."""
 
 import subprocess
 from pathlib import Path
@@ -43,3 +43,7 @@ def test_fuzzer(programs: Path, target: str) -> None:
 @pytest.mark.parametrize("seeds", [96, pytest.param(3200, marks=pytest.mark.long)])
 def test_rc_does_each_request_once_and_in_order(programs: Path, seeds: int) -> None:
     assert output_of(programs / "rc_model", "0", str(seeds)).count("seed ") == seeds
+
+
+def test_every_allocation_may_fail(programs: Path) -> None:
+    assert output_of(programs / "out_of_memory").count("survived ") == 9

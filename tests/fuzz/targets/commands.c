@@ -2,6 +2,7 @@
 /* A guest's kernel does anything at all to its adapter, which must survive, as must the other. */
 #include "queues/qp.h"
 #include "rig/clock.h"
+#include "rig/heap.h"
 #include "rig/process.h"
 
 static struct qprnic_ring_desc spare_ring(uint8_t stride_shift)
@@ -77,7 +78,10 @@ static void command(struct side *side, const struct side *peer, struct input *in
 			    cmd.opcode & 0x40 ?
 				    sizeof(cmd) :
 				    offsetof(struct qprnic_cmd, qp_attr) + sizeof(cmd.qp_attr));
+	if (input_rarely(input))
+		heap_run_short(input_byte(input) % 4, 1);
 	guest_try(&side->guest, &cmd);
+	heap_recover();
 }
 
 static void start_ethernet(struct guest *guest, struct guest_ring *tx)

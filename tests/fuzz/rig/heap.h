@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* The adapter's allocations, which fail on demand. The rig's own never do. */
+#ifndef QPRNIC_RIG_HEAP_H
+#define QPRNIC_RIG_HEAP_H
+
+#include <stdbool.h>
+
+/* After @granted more have succeeded, the next @refused fail. */
+void heap_run_short(unsigned int granted, unsigned int refused);
+/* Ends the shortage. Says whether any allocation met it. */
+bool heap_recover(void);
+
+#endif
