@@ -1,0 +1,85 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""Includes and calls go down the tables of Documentation/architecture.rst, and never up."""
+
+import re
+from pathlib import Path
+
+from qprnic_lab.paths import CHECKOUT
+
+_ADAPTER = CHECKOUT / "adapter"
+# Neither protocol may build on the other, though the table has to put one first.
+_PEERS = {"roce", "iwarp"}
+
+
+def layers(heading: str) -> list[list[str]]:
+    """The names in the first column of the table with that heading, row by row."""
+    manual = (CHECKOUT / "Documentation/architecture.rst").read_text()
+    rule, body = re.search(rf"^{heading} +Job\n(=+) .*\n((?:[^=].*\n)+)", manual, re.M).groups()
+    rows: list[list[str]] = []
+    continues = False
+    for line in body.splitlines():
+        cell = line[: len(rule)].strip()
+        if cell:
+            names = re.findall(r"``([^`]+?)/?``", cell)
+            rows.append(rows.pop() + names if continues else names)
+            continues = cell.endswith(",")
+    return rows
+
+
+def code(path: Path) -> str:
+    return re.sub(r"/\*.*?\*/|//[^\n]*", "", path.read_text(), flags=re.S)
+
+
+def includes(path: Path) -> list[str]:
+    return re.findall(r'^#include [<"](.+)[>"]', code(path), re.M)
+
+
+def test_the_adapters_folders_include_only_those_below() -> None:
+    depth = {name: index for index, row in enumerate(layers("Folder")) for name in row}
+    # qprnicctl is a program of its own, above all the rest.
+    depth["ctl"] = -1
+    assert {path.parent.name for path in _ADAPTER.glob("*/*.c")} == set(depth)
+    upward = [
+        f"{path.relative_to(CHECKOUT)} includes {header}"
+        for path in sorted(_ADAPTER.glob("*/*.[ch]"))
+        for header in includes(path)
+        if (_ADAPTER / header).exists()
+        and (ours := path.parent.name) != (theirs := Path(header).parent.name)
+        and (depth.get(theirs, -1) < depth[ours] or {ours, theirs} == _PEERS)
+    ]
+    assert upward == []
+
+
+def test_the_drivers_files_call_only_those_beside_and_below() -> None:
+    depth = {
+        path: index
+        for index, row in enumerate(layers("Files"))
+        for pattern in row
+        for path in CHECKOUT.glob(pattern)
+    }
+    # trace.c only instantiates the tracepoints.
+    assert set(CHECKOUT.glob("*.c")) - set(depth) == {CHECKOUT / "trace.c"}
+    owners = {
+        name: path
+        for path in depth
+        for name in re.findall(r"^(?!static)\w[\w *]*?\b((?:qplib|qprnic)_\w+)\(", code(path), re.M)
+    }
+    assert owners["qplib_cmd"].name == "qplib_cmd.c"
+    upward = [
+        f"{path.name} calls {name}() in {owners[name].name}"
+        for path in sorted(depth)
+        for name in sorted(set(re.findall(r"\w+", code(path))) & set(owners))
+        if depth[owners[name]] < depth[path]
+    ]
+    assert upward == []
+
+
+def test_qplib_knows_nothing_of_the_rdma_core() -> None:
+    waiting, seen = sorted(CHECKOUT.glob("qplib_*.[ch]")), set()
+    assert waiting
+    while waiting:
+        path = waiting.pop()
+        seen.add(path)
+        assert not re.findall(r"\b(?:ib|iw|rdma)_\w+|<rdma/.*>", code(path), re.I), path.name
+        headers = {path.parent / header for header in includes(path)}
+        waiting += [header for header in headers - seen if header.exists()]
