@@ -18,6 +18,7 @@ enum connection_state {
 };
 
 struct connection {
+	struct qprnic_cm *cm;	/* a late close may find the cm_id's device gone */
 	u32 number;
 	enum connection_state state;
 	u8 ord;
@@ -54,6 +55,7 @@ static struct connection *connection_adopt(struct qprnic_cm *cm, u32 number,
 		qplib_cmd_destroy(cm->hw, QPRNIC_CMD_RELEASE_CONNECTION, number);
 		return NULL;
 	}
+	connection->cm = cm;
 	connection->number = number;
 	connection->state = state;
 	return connection;
@@ -99,7 +101,8 @@ static void add_private_data(struct iw_cm_event *event, const struct qprnic_gree
 		event->private_data = (void *)greeting->private_data;
 }
 
-static int tell_iw_cm(struct iw_cm_id *cm_id, u32 number, struct iw_cm_event *event)
+static int tell_iw_cm(const struct connection *connection, struct iw_cm_id *cm_id,
+		      struct iw_cm_event *event)
 {
 	static const char *const names[] = {
 		[IW_CM_EVENT_CONNECT_REQUEST] = "connect_request",
@@ -108,7 +111,8 @@ static int tell_iw_cm(struct iw_cm_id *cm_id, u32 number, struct iw_cm_event *ev
 		[IW_CM_EVENT_CLOSE] = "close",
 	};
 
-	trace_qprnic_cm_event(cm_of(cm_id)->hw, number, names[event->event], event->status);
+	trace_qprnic_cm_event(connection->cm->hw, connection->number, names[event->event],
+			      event->status);
 	return cm_id->event_handler(cm_id, event);
 }
 
@@ -128,12 +132,12 @@ static void report(struct connection *connection, enum iw_cm_event_type type, in
 
 	if (type == IW_CM_EVENT_CONNECT_REPLY)
 		add_private_data(&event, peer);
-	if (!tell_iw_cm(cm_id, connection->number, &event))
+	if (!tell_iw_cm(connection, cm_id, &event))
 		return;
 	/* Only copying the private data can fail, and iw_cm would wait for ever. */
 	event.private_data = NULL;
 	event.private_data_len = 0;
-	tell_iw_cm(cm_id, connection->number, &event);
+	tell_iw_cm(connection, cm_id, &event);
 }
 
 static void handle_established(struct connection *connection, const struct qprnic_greeting *peer)
@@ -181,7 +185,7 @@ static void handle_closed(struct qprnic_cm *cm, struct connection *connection,
 	connection_release(cm, connection);
 }
 
-static bool offer_request(struct qprnic_listener *listener, u32 number,
+static bool offer_request(struct qprnic_listener *listener, const struct connection *connection,
 			  const struct qprnic_connection_event *request)
 {
 	struct iw_cm_id *cm_id = listener->cm_id;
@@ -189,7 +193,7 @@ static bool offer_request(struct qprnic_listener *listener, u32 number,
 	/* A number, not a pointer: the connection may be gone before the answer comes. */
 	struct iw_cm_event event = {
 		.event = IW_CM_EVENT_CONNECT_REQUEST,
-		.provider_data = (void *)(uintptr_t)number,
+		.provider_data = (void *)(uintptr_t)connection->number,
 		.ird = request->greeting.ird,
 		.ord = request->greeting.ord,
 	};
@@ -199,7 +203,7 @@ static bool offer_request(struct qprnic_listener *listener, u32 number,
 	qprnic_from_endpoint(&request->local, netdev, &event.local_addr);
 	qprnic_from_endpoint(&request->remote, netdev, &event.remote_addr);
 	add_private_data(&event, &request->greeting);
-	return !tell_iw_cm(cm_id, number, &event);
+	return !tell_iw_cm(connection, cm_id, &event);
 }
 
 static void handle_request(struct qprnic_cm *cm, u32 number,
@@ -211,7 +215,7 @@ static void handle_request(struct qprnic_cm *cm, u32 number,
 	if (!connection)
 		return;
 	listener = xa_load(&cm->listeners.objects, le32_to_cpu(request->listener));
-	if (listener && offer_request(listener, number, request)) {
+	if (listener && offer_request(listener, connection, request)) {
 		connection->listener = listener;
 		list_add_tail(&connection->pending_link, &listener->pending);
 		listener->pending_count++;
