@@ -81,21 +81,7 @@ static inline void qprnic_set_counter_ops(struct ib_device *ibdev)
 }
 #endif
 
-/* Newer cores follow the netdev themselves. */
-static inline void qprnic_report_carrier(struct net_device *netdev)
-{
-#ifdef QPRNIC_NO_PORT_EVENTS
-	struct ib_event event = {
-		.device = ib_device_get_by_netdev(netdev, RDMA_DRIVER_UNKNOWN),
-		.event = netif_carrier_ok(netdev) ? IB_EVENT_PORT_ACTIVE : IB_EVENT_PORT_ERR,
-		.element.port_num = 1,
-	};
-
-	if (!event.device)
-		return;
-	ib_dispatch_event(&event);
-	ib_device_put(event.device);
-#endif
-}
+/* Newer cores follow the netdev's carrier themselves. */
+#define QPRNIC_REPORTS_CARRIER		__is_defined(QPRNIC_NO_PORT_EVENTS)
 
 #endif

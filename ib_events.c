@@ -64,11 +64,8 @@ void qprnic_ib_event(struct qprnic_dev *dev, const struct qprnic_event *event)
 
 void qprnic_ib_fatal(struct qprnic_dev *dev)
 {
-	struct ib_event event = { .device = dev->ibdev, .event = IB_EVENT_DEVICE_FATAL };
-
 	lockdep_assert_held(&dev->hw.event_lock);
 
 	qprnic_close_user_cqs(&dev->hw);
-	if (dev->ibdev)
-		ib_dispatch_event(&event);
+	qprnic_dispatch_event(dev, IB_EVENT_DEVICE_FATAL, 0);
 }

@@ -243,25 +243,26 @@ int qprnic_ib_register(struct qprnic_dev *dev)
 		return -ENOMEM;
 	rdma->dev = dev;
 	describe_device(&rdma->ibdev, dev);
+	rcu_assign_pointer(dev->ibdev, &rdma->ibdev);
 	err = ib_device_set_netdev(&rdma->ibdev, dev->netdev, QPRNIC_PORT) ?:
 	      ib_register_device(&rdma->ibdev, "qprnic%d", dev->hw.dev);
 	if (err) {
+		RCU_INIT_POINTER(dev->ibdev, NULL);
 		ib_dealloc_device(&rdma->ibdev);
 		return dev_err_probe(dev->hw.dev, err, "cannot register the RDMA device\n");
 	}
-	scoped_guard(mutex, &dev->hw.event_lock)
-		dev->ibdev = &rdma->ibdev;
 	return 0;
 }
 
 void qprnic_ib_unregister(struct qprnic_dev *dev)
 {
-	struct ib_device *ibdev = dev->ibdev;
+	struct ib_device *ibdev =
+		rcu_dereference_protected(dev->ibdev, lockdep_is_held(&dev->state_lock));
 
 	/* A death that has just happened is still reported to the consumers. */
 	flush_work(&dev->hw.event_work);
-	scoped_guard(mutex, &dev->hw.event_lock)
-		dev->ibdev = NULL;
 	ib_unregister_device(ibdev);
+	/* The core frees it only after a grace period. */
+	RCU_INIT_POINTER(dev->ibdev, NULL);
 	ib_dealloc_device(ibdev);
 }

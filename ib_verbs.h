@@ -8,7 +8,6 @@
 #include "qplib_res.h"
 #include "qprnic.h"
 
-#define QPRNIC_PORT		1
 #define QPRNIC_PAGE_SIZES	GENMASK(QPRNIC_MAX_PAGE_SHIFT, QPRNIC_MIN_PAGE_SHIFT)
 
 #define QPRNIC_ASSERT_SAME(ours, theirs)	static_assert((int)(ours) == (int)(theirs))

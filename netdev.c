@@ -207,7 +207,9 @@ void qprnic_netdev_update_link(struct qprnic_dev *dev)
 			netif_carrier_on(netdev);
 		else
 			netif_carrier_off(netdev);
-		qprnic_report_carrier(netdev);
+		if (QPRNIC_REPORTS_CARRIER)
+			qprnic_dispatch_event(dev, link ? IB_EVENT_PORT_ACTIVE : IB_EVENT_PORT_ERR,
+					      QPRNIC_PORT);
 	}
 	spin_unlock_bh(&eth->port_lock);
 }
@@ -306,10 +308,21 @@ static int qprnic_stop(struct net_device *netdev)
 static int qprnic_change_mtu(struct net_device *netdev, int mtu)
 {
 	struct qprnic_eth *eth = netdev_priv(netdev);
+	unsigned int old_mtu = netdev->mtu;
+	int err;
 
 	stop_rings(eth);
 	WRITE_ONCE(netdev->mtu, mtu);
-	return netif_running(netdev) ? start_rings(eth) : 0;
+	err = netif_running(netdev) ? start_rings(eth) : 0;
+	if (!err)
+		return 0;
+
+	/* The core takes a failure to mean that nothing has changed. */
+	WRITE_ONCE(netdev->mtu, old_mtu);
+	/* An interface that is up has its rings, or else the adapter starts afresh. */
+	if (start_rings(eth))
+		qplib_fence(&eth->dev->hw);
+	return err;
 }
 
 static void qprnic_get_stats64(struct net_device *netdev, struct rtnl_link_stats64 *stats)

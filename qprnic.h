@@ -9,6 +9,7 @@
 #include "cm.h"
 #include "hw_counters.h"
 
+#define QPRNIC_PORT		1
 /* The link has no rate of its own. Tools need one, so this is what they are told. */
 #define QPRNIC_NOMINAL_MBPS	100000
 
@@ -27,9 +28,23 @@ struct qprnic_dev {
 	bool started;
 	bool awaited;	/* it would not start, and @restart_work keeps trying */
 	struct delayed_work restart_work;
-	/* Set while it is registered. Written under @state_lock and hw.event_lock. */
-	struct ib_device *ibdev;
+	/* Set from before it is registered until after it has left. Written under @state_lock. */
+	struct ib_device __rcu *ibdev;
 };
+
+/* Tells the RDMA device's consumers, if it is registered. Does not sleep. */
+static inline void qprnic_dispatch_event(struct qprnic_dev *dev, enum ib_event_type type, u32 port)
+{
+	struct ib_event event = { .event = type, .element.port_num = port };
+
+	rcu_read_lock();
+	event.device = rcu_dereference(dev->ibdev);
+	if (event.device && ib_device_try_get(event.device)) {
+		ib_dispatch_event(&event);
+		ib_device_put(event.device);
+	}
+	rcu_read_unlock();
+}
 
 /* ib_verbs.c */
 int qprnic_ib_register(struct qprnic_dev *dev);

@@ -4,7 +4,9 @@
 import pytest
 
 from guest.helpers import views
+from guest.helpers.load import await_return
 from guest.helpers.peers import Dialogue, check_traffic
+from harness.control import Control
 from harness.setups import IWARP, IWARP_DEBUG, ROCE, ROCE_DEBUG, ROCE_LATEST
 from qprnic_lab.guest import Guest
 from qprnic_lab.lab import Lab
@@ -49,6 +51,20 @@ def test_the_mtu_bounds_frames_and_sets_the_ports(lab: Lab) -> None:
     assert first.run(f"ip link set {first.netdev} mtu 9001").status != 0
 
 
+def test_a_change_of_mtu_that_fails_changes_nothing(lab: Lab) -> None:
+    guest, other = lab.guests
+    control = Control(lab.control)
+    # The second refusal is of the return to the old MTU, and the card then starts afresh.
+    for refusals in (1, 2):
+        control.fault(guest.adapter, f"fail-command opcode=start-eth count={refusals}")
+        assert guest.run(f"ip link set {guest.netdev} mtu 1500").status != 0
+        await_return(lab, guest)
+        assert guest.output(f"cat /sys/class/net/{guest.netdev}/mtu") == "9000\n"
+        guest.wait_until(f"ping -c 1 -W 1 -M do -s {9000 - _IP_AND_ICMP} {other.addr}")
+    assert control.hits(guest.adapter) == [1, 2]
+    control.rows("fault", "clear")
+
+
 @pytest.mark.lab(IWARP, ROCE_LATEST)
 def test_the_port_follows_the_link_and_says_so(lab: Lab) -> None:
     guest, other = lab.guests
@@ -66,6 +82,19 @@ def test_the_port_follows_the_link_and_says_so(lab: Lab) -> None:
     assert guest.output(state) == "4: ACTIVE\n"
     assert "Link detected: yes" in guest.output(f"ethtool {guest.netdev}")
     check_traffic(guest, other)
+
+
+def test_port_events_are_the_cards_own_when_rxe_shares_its_interface(lab: Lab) -> None:
+    guest = lab.guests[0]
+    guest.output(f"modprobe rdma_rxe && rdma link add soft type rxe netdev {guest.netdev}")
+    watch = Dialogue(guest, f"ibv_asyncwatch -d {guest.dev} | grep --line-buffered -v GID_CHANGE")
+    try:
+        watch.expect(guest.dev)
+        guest.output(f"ip link set {guest.netdev} down")
+        watch.expect("  event_type IBV_EVENT_PORT_ERR")
+    finally:
+        guest.output("rdma link delete soft && rmmod rdma_rxe")
+        guest.bring_up()
 
 
 def test_ethtool_names_the_driver_and_the_card(lab: Lab) -> None:
