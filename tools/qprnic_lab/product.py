@@ -101,7 +101,8 @@ def _make_folder(source: str, output: Path, *variables: str) -> None:
 def _make(what: str, *arguments: str) -> None:
     try:
         done = subprocess.run(
-            ["make", "--silent", JOBS, *arguments],
+            # make names a FIFO after its PID, which two labs can share. They share no /run.
+            ["env", "TMPDIR=/run", "make", "--silent", JOBS, *arguments],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
