@@ -6,22 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from qprnic_lab.paths import CHECKOUT
-
-
-def qprnic_lab(*arguments: str | Path, typed: str = "") -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        [CHECKOUT / "tools/qprnic-lab", *arguments],
-        input=typed,
-        capture_output=True,
-        text=True,
-        timeout=600,
-        check=False,
-    )
-
-
-def verdict(done: subprocess.CompletedProcess[str]) -> str:
-    return done.stderr.splitlines()[-1].removeprefix("qprnic-lab: ")
+from harness.launcher import LAUNCHER, SECONDS, qprnic_lab, verdict
 
 
 @pytest.mark.parametrize(
@@ -57,21 +42,8 @@ def test_each_guest_runs_the_command_with_its_variables_and_the_share(tmp_path: 
         echo $QPRNIC_ADDR $QPRNIC_PEER $(nproc) >"$1/$QPRNIC_GUEST"
         echo hello from $QPRNIC_GUEST
     """
-    done = qprnic_lab(
-        "run",
-        "--guests",
-        "2",
-        "--cpus",
-        "1",
-        "--share",
-        share,
-        "--",
-        "sh",
-        "-c",
-        script,
-        "-",
-        share,
-    )
+    options = ("--guests", "2", "--cpus", "1", "--share", share)
+    done = qprnic_lab("run", *options, "--", "sh", "-c", script, "-", share)
     assert (done.returncode, verdict(done)) == (0, "passed"), done.stderr
     assert sorted(done.stdout.splitlines()) == ["hello from 1", "hello from 2"]
     assert (share / "1").read_text() == "10.71.0.1 10.71.0.2 1\n"
@@ -80,9 +52,19 @@ def test_each_guest_runs_the_command_with_its_variables_and_the_share(tmp_path: 
 
 @pytest.mark.long
 def test_the_status_and_output_of_a_failed_command_come_through() -> None:
-    done = qprnic_lab("run", "--", "sh", "-c", "printf partial; exit 3")
-    assert (done.returncode, done.stdout) == (3, "partial"), done.stderr
-    assert verdict(done) == "FAILED: the command exited with status 3 in guest 1"
+    script = "cat /usr/bin/bash; printf 'no newline' >&2; exit 3"
+    done = subprocess.run(
+        [LAUNCHER, "run", "--", "sh", "-c", script],
+        capture_output=True,
+        timeout=SECONDS,
+        check=False,
+    )
+    assert done.returncode == 3, done.stderr
+    assert done.stdout == Path("/usr/bin/bash").read_bytes()
+    assert done.stderr.decode().splitlines()[-2:] == [
+        "no newline",
+        "qprnic-lab: FAILED: the command exited with status 3 in guest 1",
+    ]
 
 
 @pytest.mark.long

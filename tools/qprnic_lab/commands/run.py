@@ -1,56 +1,21 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """qprnic-lab run: one command in every guest, and a verdict."""
 
-import os
-import sys
-import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TextIO
 
 from ..config import Config
 from ..guest import Guest
 from ..lab import Lab
 from ..report import say
 from ..vm.channel import GuestStoppedError, Process
+from .relay import LineRelay, Outputs
 
 TIMED_OUT = 124
 LAB_FAILED = 125
 # Once the command has failed in one guest, its peers may be waiting for it in vain.
 _GRACE_SECONDS = 30
-
-
-class Relay:
-    """Copies one stream of one guest to ours; by whole lines if other guests write there too."""
-
-    _lock = threading.Lock()
-
-    def __init__(self, stream: TextIO, guest: Guest) -> None:
-        self._descriptor = stream.fileno()
-        self._by_lines = guest.peer is not guest
-        self._prefix = b"%d| " % guest.number if self._by_lines and stream.isatty() else b""
-        self._partial = b""
-
-    def __call__(self, data: bytes) -> None:
-        if not self._by_lines:
-            self._write(data)
-            return
-        *lines, self._partial = (self._partial + data).split(b"\n")
-        self._write(b"".join(self._prefix + line + b"\n" for line in lines))
-
-    def finish(self) -> None:
-        if self._partial:
-            self(b"\n")
-
-    def _write(self, data: bytes) -> None:
-        with self._lock:
-            try:
-                while data:
-                    data = data[os.write(self._descriptor, data) :]
-            except BrokenPipeError:
-                # A reader such as head has seen enough. The command still earns its verdict.
-                return
 
 
 def working_folder(config: Config) -> Path:
@@ -60,18 +25,22 @@ def working_folder(config: Config) -> Path:
 
 
 def main(config: Config, command: Sequence[str], timeout: float) -> int:
+    outputs = Outputs()
+    relays: list[LineRelay] = []
+    processes: dict[Guest, Process] = {}
     with Lab(config) as lab:
-        relays = {g: (Relay(sys.stdout, g), Relay(sys.stderr, g)) for g in lab.guests}
-        processes = {
-            guest: guest.start(command, cwd=working_folder(config), sinks=sinks)
-            for guest, sinks in relays.items()
-        }
+        for guest in lab.guests:
+            sinks = outputs.stdout.write, outputs.stderr.write
+            if len(lab.guests) > 1:
+                out, err = (LineRelay(to, guest.number) for to in (outputs.stdout, outputs.stderr))
+                relays += [out, err]
+                sinks = out.write, err.write
+            processes[guest] = guest.start(command, cwd=working_folder(config), sinks=sinks)
         failures = _await(processes, timeout)
         problems = lab.problems()
-    for sinks in relays.values():
-        for relay in sinks:
-            relay.finish()
-    return verdict(failures, problems)
+    for relay in relays:
+        relay.finish()
+    return verdict(failures, problems + outputs.finish())
 
 
 def verdict(failures: list[tuple[int, str]], problems: list[str]) -> int:

@@ -4,18 +4,19 @@
 import os
 import select
 import shutil
-import sys
 import termios
 import time
 import tty
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 
 from ..config import Config
 from ..guest import Guest
 from ..lab import Lab
 from ..report import say
 from ..vm.channel import GuestStoppedError, Process
+from .relay import Outputs
 from .run import LAB_FAILED, TIMED_OUT, verdict, working_folder
 
 _NEXT_GUEST_KEY = b"\x1d"  # Ctrl-]
@@ -24,19 +25,21 @@ _STDIN = 0
 
 def main(config: Config, timeout: float) -> int:
     interactive = os.isatty(_STDIN)
+    outputs = Outputs()
     with Lab(config) as lab:
+        start_shell = partial(_start_shell, config, interactive, outputs)
         guests = lab.guests if interactive else lab.guests[:1]
         if interactive:
             switching = "Ctrl-] moves to the next guest; " if len(guests) > 1 else ""
             say(f"{switching}exit ends the lab")
         with _raw_terminal() if interactive else nullcontext():
-            ended = _converse(guests, lambda g: _start_shell(g, config, interactive), timeout)
+            ended = _converse(guests, start_shell, outputs, timeout)
         failures = _failures(ended, timeout)
         problems = lab.problems()
-    return verdict(failures, problems)
+    return verdict(failures, problems + outputs.finish())
 
 
-def _start_shell(guest: Guest, config: Config, interactive: bool) -> Process:
+def _start_shell(config: Config, interactive: bool, outputs: Outputs, guest: Guest) -> Process:
     command = "exec bash"
     if interactive:
         columns, rows = shutil.get_terminal_size()
@@ -47,18 +50,8 @@ def _start_shell(guest: Guest, config: Config, interactive: bool) -> Process:
         cwd=working_folder(config),
         keep_input=True,
         terminal=interactive,
-        sinks=(_show, _show_error),
+        sinks=(outputs.stdout.write, outputs.stderr.write),
     )
-
-
-def _show(data: bytes) -> None:
-    sys.stdout.buffer.write(data)
-    sys.stdout.flush()
-
-
-def _show_error(data: bytes) -> None:
-    sys.stderr.buffer.write(data)
-    sys.stderr.flush()
 
 
 @contextmanager
@@ -72,7 +65,7 @@ def _raw_terminal() -> Iterator[None]:
 
 
 def _converse(
-    guests: list[Guest], start_shell: Callable[[Guest], Process], timeout: float
+    guests: list[Guest], start_shell: Callable[[Guest], Process], outputs: Outputs, timeout: float
 ) -> Process | None:
     """Pass input to the current guest's shell. Returns the first to end, or None at the timeout."""
     deadline = time.monotonic() + timeout
@@ -89,7 +82,7 @@ def _converse(
         data = os.read(_STDIN, 4096)
         if data == _NEXT_GUEST_KEY and len(guests) > 1:
             current = current.peer
-            _show(f"\r\n[{current}]\r\n".encode())
+            outputs.stdout.write(f"\r\n[{current}]\r\n".encode())
             continue
         shells[current].write(data)
         if not data:
