@@ -10,17 +10,17 @@ from pathlib import Path
 import pytest
 
 from guest.helpers import views
+from guest.helpers.recipes import RECIPES
 from harness import tshark
 from harness.control import Control
 from qprnic_lab import counters, workloads
 from qprnic_lab.guest import Guest
 from qprnic_lab.lab import Lab
-from qprnic_lab.paths import CHECKOUT
 
 MIB = 1 << 20
 SECONDS = 180
 TERMINATE = 7
-NVME_TARGET = CHECKOUT / "Documentation/recipes/nvme-target.sh"
+NVME_TARGET = RECIPES / "nvme-target.sh"
 NVME_PORT = "/sys/kernel/config/nvmet/ports/1"
 
 

@@ -9,14 +9,14 @@ from qprnic_lab.paths import CHECKOUT
 
 from . import views
 
-_FOLDER = CHECKOUT / "Documentation/recipes"
+RECIPES = CHECKOUT / "Documentation/recipes"
 _SECONDS = 300
 
 
 def run_recipe(guests: Sequence[Guest], name: str) -> list[tuple[str, dict[str, int]]]:
     """For each guest, what the recipe printed and how the port's counters moved."""
     before = views.snapshots(*guests)
-    running = [guest.start([f"{_FOLDER}/{name}.sh"]) for guest in guests]
+    running = [guest.start([f"{RECIPES}/{name}.sh"]) for guest in guests]
     printed = [process.wait(_SECONDS).check().stdout for process in reversed(running)][::-1]
     after = views.snapshots(*guests)
     moved = [views.moved(old.hw, new.hw) for old, new in zip(before, after, strict=True)]
@@ -25,7 +25,7 @@ def run_recipe(guests: Sequence[Guest], name: str) -> list[tuple[str, dict[str, 
 
 def attach_nvme_disk(target: Guest, host: Guest, options: str) -> str:
     """The host's device for a disk of 32 MiB on the target."""
-    target.output(f"test -e /tmp/disk || {_FOLDER}/nvme-target.sh up")
+    target.output(f"test -e /tmp/disk || {RECIPES}/nvme-target.sh up")
     # A target whose card was away listens again within a few seconds.
     target.wait_until("rdma resource show cm_id | grep 'LISTEN.*:4420'")
     where = f"--transport rdma --traddr {target.addr} --trsvcid 4420 --nqn demo"
@@ -41,4 +41,4 @@ def nvme_disk(target: Guest, host: Guest, options: str = "") -> Iterator[str]:
     host.wait_until("! test -e /dev/nvme0")
     # lockdep takes nvmet's listener and its connections for one lock, and so finds a false
     # deadlock once a port has been removed.
-    target.output(f"test -e /proc/lockdep || {_FOLDER}/nvme-target.sh down")
+    target.output(f"test -e /proc/lockdep || {RECIPES}/nvme-target.sh down")
