@@ -25,9 +25,12 @@ def build(folder: Path, kernel: Kernel, mounts: Sequence[Export]) -> Path:
     shutil.copytree(_IN_GUEST, tree / "lab/in_guest")
     (tree / "lab/in_guest/bin").rename(tree / "lab/bin")
     (tree / "settings").write_text(_settings(kernel, mounts))
-    _copy_boot_modules(kernel, tree / "modules")
+    copy_modules(kernel, _BOOT_MODULES, tree / "modules")
+    return pack(tree, folder / f"initramfs-{kernel.name}.cpio")
 
-    archive = folder / f"initramfs-{kernel.name}.cpio"
+
+def pack(tree: Path, archive: Path) -> Path:
+    """Turn the tree into an archive, and remove it."""
     names = "".join(f"{path.relative_to(tree)}\n" for path in sorted(tree.rglob("*")))
     subprocess.run(
         ["busybox", "cpio", "-o", "-H", "newc", "-R", "0:0", "-F", archive],
@@ -54,12 +57,12 @@ def _settings(kernel: Kernel, mounts: Sequence[Export]) -> str:
     )
 
 
-def _copy_boot_modules(kernel: Kernel, folder: Path) -> None:
+def copy_modules(kernel: Kernel, names: Sequence[str], folder: Path) -> None:
     """Copy them with their dependencies, under names that sort in the order of loading."""
     prefix = kernel.modules.parents[2]
     options = ("--show-depends", "--all", f"--dirname={prefix}", f"--set-version={kernel.release}")
     plan = subprocess.run(
-        ["modprobe", *options, *_BOOT_MODULES],
+        ["modprobe", *options, *names],
         capture_output=True,
         text=True,
         timeout=60,
