@@ -15,7 +15,6 @@ import dataclasses
 import itertools
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
@@ -134,9 +133,3 @@ def pytest_runtest_teardown(nextitem: pytest.Item | None) -> Generator[None, Non
 
 def pytest_sessionfinish() -> None:
     _shared.close()
-
-
-@pytest.fixture(scope="session")
-def qprnicd() -> Path:
-    """The adapter's program, freshly built, for tests that need no guest."""
-    return product.adapter()
