@@ -8,7 +8,7 @@ import pytest
 from harness.programs import assert_clean
 from qprnic_lab import product, sources
 from qprnic_lab.paths import CHECKOUT
-from qprnic_lab.prepare import kernels
+from qprnic_lab.prepare import kernels, sparse
 from qprnic_lab.steps import JOBS
 
 
@@ -27,10 +27,9 @@ def test_checkpatch() -> None:
     assert_clean(*checkpatch, *options, "--file", "Kconfig", *files)
 
 
-# Debian's sparse is too old for the headers of the latest kernel.
-@pytest.mark.parametrize(("kernel", "sparse"), [("lts", "C=1"), ("latest", "C=0")])
-def test_builds_without_a_warning(kernel: str, sparse: str, tmp_path: Path) -> None:
-    make_driver(kernels.get(kernel).headers, tmp_path, sparse, "modules")
+@pytest.mark.parametrize("kernel", ["lts", "latest"])
+def test_builds_without_a_warning(kernel: str, tmp_path: Path) -> None:
+    make_driver(kernels.get(kernel).headers, tmp_path, *sparse.kbuild_arguments(), "modules")
     assert (tmp_path / "qprnic.ko").exists()
 
 
