@@ -1,5 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 
+# Outside the kernel's tree, nothing has read Kconfig.
+ifneq ($(KBUILD_EXTMOD),)
+CONFIG_INFINIBAND_QPRNIC := m
+endif
+
 obj-$(CONFIG_INFINIBAND_QPRNIC) += qprnic.o
 obj-$(CONFIG_INFINIBAND_QPRNIC_KUNIT_TEST) += tests/kunit/
 

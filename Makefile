@@ -4,11 +4,20 @@
 
 LAB := tools/qprnic-lab
 PYTEST := $(LAB) exec -- python3 -m pytest
+BUILT := build/built
 
-.PHONY: all run bench test test-long fuzz lint format clean help
+.PHONY: all deb install run bench test test-long fuzz lint format clean help
 
 all: ## build the driver, the adapter and the provider into build/
 	@$(LAB) build
+	@touch $(BUILT)
+
+deb: ## build the Debian 13 packages into build/deb/
+	@$(LAB) build packages
+
+install: install-programs install-provider install-driver ## install under DESTDIR and PREFIX
+
+include packaging/install.mk
 
 run: ## boot two guests, move data and show every counter view
 	@$(LAB) demo
@@ -40,4 +49,4 @@ clean: ## remove build/; the lab's cache stays
 	rm -rf build
 
 help: ## show this list
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 # make O=DIR VFIO_USER=PREFIX, where PREFIX holds libvfio-user's include/ and lib/.
 
-include ../version.mk
+include ../packaging/version.mk
 
 O ?= ../build/adapter
 VFIO_USER ?= /usr/local

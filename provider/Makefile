@@ -10,8 +10,16 @@ endif
 
 FLAGS := -std=gnu11 -D_GNU_SOURCE -I../include -isystem $(RDMA_CORE) -fPIC -fvisibility=hidden \
 	-pthread -Wall -Wextra -Wno-unused-parameter -Wshadow -Wmissing-prototypes
-PRIVATE_ABI := $(shell awk '$$2 == "IBVERBS_PABI_VERSION" { print $$3 }' $(RDMA_CORE)/config.h)
+setting = $(shell awk '$$2 == "$(1)" { print $$3 }' $(RDMA_CORE)/config.h | tr -d '"')
+PRIVATE_ABI := $(call setting,IBVERBS_PABI_VERSION)
+HEADERS := $(call setting,PACKAGE_VERSION)
+# The library's version ends with rdma-core's, as in 1.14.56.1.
+LIBRARY := $(shell pkg-config --modversion libibverbs)
 OBJECTS := $(patsubst %.c,$(O)/%.o,$(wildcard *.c))
+
+ifeq ($(filter %.$(HEADERS),$(LIBRARY)),)
+$(error RDMA_CORE holds the headers of rdma-core "$(HEADERS)", but libibverbs is "$(LIBRARY)")
+endif
 
 $(O)/libqprnic-rdmav$(PRIVATE_ABI).so: $(OBJECTS)
 	$(CC) $(FLAGS) $(CFLAGS) $(LDFLAGS) -shared -Wl,--no-undefined -o $@ $^ -libverbs

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from qprnic_lab import sources
 
-_BUILD_FILES = ("Makefile", "Kbuild", "Kconfig")
+_BUILD_FILES = ("Makefile", "Kbuild", "Kconfig", "rules")
 # A header of the user ABI adds the kernel's usual exception for system calls.
 _LICENCE = re.compile(
     r"SPDX-License-Identifier: \(*GPL-2\.0( WITH Linux-syscall-note\))? OR Linux-OpenIB\b"
@@ -24,6 +24,7 @@ def test_every_source_has_an_spdx_line() -> None:
         *sources.python(),
         *sources.shell(),
         *(path for path in sources.everything() if path.name in _BUILD_FILES),
+        *(path for path in sources.everything() if path.parent.name in ("packaging", "man")),
     ]
     assert files
     assert [str(path) for path in files if not is_licensed(path)] == []

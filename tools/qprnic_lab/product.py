@@ -39,7 +39,7 @@ def link_driver_sources(folder: Path) -> None:
 def kbuild_arguments(headers: Path, folder: Path) -> list[str]:
     """The arguments with which make builds the driver that is linked into `folder`."""
     return [
-        *("-C", str(headers), f"M={folder}", "CONFIG_INFINIBAND_QPRNIC=m", "W=1"),
+        *("-C", str(headers), f"M={folder}", "W=1"),
         # Type information for BPF would need pahole, and nothing here reads it.
         "CONFIG_DEBUG_INFO_BTF_MODULES=",
     ]

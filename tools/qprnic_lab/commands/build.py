@@ -4,14 +4,15 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from .. import product
-from ..prepare import kernels, libraries, packages, peers, ruff
+from .. import debs, product
+from ..prepare import kernels, libraries, packages, peers, ruff, sparse
 
 PARTS: dict[str, Callable[[str], Path]] = {
     "driver": lambda kernel: product.driver(kernels.get(kernel)),
     "adapter": lambda _: product.adapter(),
     "provider": lambda _: product.provider(),
     "guest-tests": lambda _: product.guest_programs(),
+    "packages": lambda _: debs.build(),
 }
 DEFAULT_PARTS = ("driver", "adapter", "provider")
 
@@ -32,6 +33,7 @@ def _for_running() -> None:
 def _for_linting() -> None:
     packages.install(packages.COMPILERS, packages.TESTING)
     ruff.program()
+    sparse.kbuild_arguments()
     kernels.get("lts")
     kernels.get("latest")
     kernels.headers_without_debugfs()

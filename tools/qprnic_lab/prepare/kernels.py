@@ -76,12 +76,19 @@ def _options(config: str) -> dict[str, str]:
     return dict(re.findall(r"^(CONFIG_\w+)=(.*)$", config, re.MULTILINE))
 
 
-def _configure(step: Step, tree: Path, objects: Path, wanted: dict[str, str]) -> None:
+def least_options() -> dict[str, str]:
+    """What the driver needs on top of tinyconfig."""
+    return _options(_DRIVER_CONFIG.read_text())
+
+
+def configure(
+    step: Step, tree: Path, objects: Path, wanted: dict[str, str], *variables: str
+) -> None:
     config = objects / ".config"
-    step.run("make", "-C", tree, f"O={objects}", "tinyconfig")
+    step.run("make", "-C", tree, f"O={objects}", *variables, "tinyconfig")
     with config.open("a") as file:
         file.writelines(f"{name}={value}\n" for name, value in wanted.items())
-    step.run("make", "-C", tree, f"O={objects}", "olddefconfig")
+    step.run("make", "-C", tree, f"O={objects}", *variables, "olddefconfig")
     # Kconfig silently drops what it cannot honour, and a checker that is off finds nothing.
     actual = _options(config.read_text())
     lost = [name for name, value in wanted.items() if value != "n" and actual.get(name) != value]
@@ -94,7 +101,7 @@ def _built(name: str, configs: list[Path], *variables: str) -> Kernel:
     wanted = _options("".join(config.read_text() for config in (_DRIVER_CONFIG, *configs)))
 
     def build(step: Step, folder: Path) -> None:
-        _configure(step, tree, folder, wanted)
+        configure(step, tree, folder, wanted)
         step.run("make", "-C", folder, JOBS, *variables, "bzImage", "modules")
         step.run(
             "make", "-C", folder, f"INSTALL_MOD_PATH={folder / 'installed'}", "modules_install"
@@ -109,10 +116,10 @@ def _built(name: str, configs: list[Path], *variables: str) -> Kernel:
 def headers_without_debugfs() -> Path:
     """A kernel prepared for compiling modules, though not for linking them, with no debugfs."""
     tree = source()
-    wanted = _options(_DRIVER_CONFIG.read_text())
+    wanted = least_options()
 
     def prepare(step: Step, folder: Path) -> None:
-        _configure(step, tree, folder, wanted)
+        configure(step, tree, folder, wanted)
         step.run("make", "-C", folder, JOBS, "modules_prepare")
 
     title = "configuring a kernel without debugfs"

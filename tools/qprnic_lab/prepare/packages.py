@@ -16,7 +16,7 @@ from .root import BACKPORTS, require_inside
 # Inside the root, so that the stamps go when the root does.
 _STAMPS = Path("/var/lib/qprnic")
 # Only one user exists in the root, so dpkg's changes of ownership must be pretended.
-_AS_ROOT = (
+AS_ROOT = (
     "env",
     "DEBIAN_FRONTEND=noninteractive",
     "INITRD=No",
@@ -54,11 +54,14 @@ APPLICATIONS = Group(
     "prometheus-node-exporter",
 )
 KERNEL_BUILD = Group("the kernel's build tools", "bc bison flex libelf-dev libssl-dev lz4 perl")
+ARM64 = Group("the compiler for arm64", "gcc-aarch64-linux-gnu")
+PACKAGING = Group("Debian's packaging tools", "build-essential debhelper dh-dkms")
+PACKAGE_CHECKS = Group("the checkers of packages", "lintian mmdebstrap fakechroot")
 WIRE = Group("the tools that inspect and disturb a wire", "tshark nftables")
 TESTING = Group(
     "pytest and the linters",
     "python3-pytest python3-pytest-timeout python3-pytest-xdist mypy clang clang-format "
-    "clang-tidy libclang-rt-dev python3-sphinx sparse shellcheck bubblewrap git perl",
+    "clang-tidy libclang-rt-dev python3-sphinx shellcheck bubblewrap git perl",
 )
 
 
@@ -75,10 +78,10 @@ def install(*groups: Group) -> None:
             step = Step("packages", title)
             step.run("apt-get", "update")
             # Finishes whatever an interrupted installation left half done.
-            step.run(*_AS_ROOT, "dpkg", "--configure", "--pending", "--force-depends")
-            step.run(*_AS_ROOT, "apt-get", "install", "--yes", "--fix-broken")
+            step.run(*AS_ROOT, "dpkg", "--configure", "--pending", "--force-depends")
+            step.run(*AS_ROOT, "apt-get", "install", "--yes", "--fix-broken")
             names = group.names.split()
-            step.run(*_AS_ROOT, "apt-get", "install", "--yes", *_FEWEST_BACKPORTS, *names)
+            step.run(*AS_ROOT, "apt-get", "install", "--yes", *_FEWEST_BACKPORTS, *names)
             step.run("apt-get", "clean")
             if group.afterwards:
                 step.run(*group.afterwards)

@@ -46,15 +46,14 @@ def create() -> None:
         partial = CACHE / "root.partial"
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir()
-        _bootstrap(Step("root", title), partial)
-        _configure_apt(partial)
-        (partial / "etc/hosts").write_text("127.0.0.1 localhost\n::1 localhost\n")
+        bootstrap(Step("root", title), partial)
         partial.rename(ROOT)
 
 
-def _bootstrap(step: Step, folder: Path) -> None:
+def bootstrap(step: Step, folder: Path, *mmdebstrap_options: str) -> None:
+    """Fill an empty folder with the least of Debian that can install the rest."""
     # By way of an archive, so that every file belongs to the user, who can then delete the cache.
-    archive = CACHE / "root.tar"
+    archive = folder.with_suffix(".tar")
     mirror = host.debian_mirror()
     step.run(
         "mmdebstrap",
@@ -62,12 +61,15 @@ def _bootstrap(step: Step, folder: Path) -> None:
         "--include=python3,fakeroot",
         *(f"--aptopt={line}" for line in host.apt_network_settings()),
         *(f"--dpkgopt={option}" for option in _DPKG_OPTIONS),
+        *mmdebstrap_options,
         SUITE,
         archive,
         *([mirror] if mirror else []),
     )
     step.run("tar", "-xf", archive, "-C", folder, "--no-same-owner", "--exclude=./dev/*")
     archive.unlink()
+    _configure_apt(folder)
+    (folder / "etc/hosts").write_text("127.0.0.1 localhost\n::1 localhost\n")
 
 
 def mirror_of(folder: Path) -> str:

@@ -1,0 +1,30 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The Debian packages, by dpkg-buildpackage."""
+
+import shutil
+from pathlib import Path
+
+from .paths import BUILD, CHECKOUT
+from .prepare import libraries, packages
+from .steps import Step, locked
+
+
+def build() -> Path:
+    """The folder with the binary packages, the source package and their .changes file."""
+    packages.install(packages.COMPILERS, packages.PACKAGING)
+    variables = (
+        f"VFIO_USER={libraries.vfio_user()}",
+        f"RDMA_CORE={libraries.rdma_core_headers()}",
+        "DEB_BUILD_OPTIONS=noautodbgsym",
+    )
+    folder = BUILD / "deb"
+    title = "building the Debian packages"
+    with locked(BUILD / "deb.lock", title):
+        shutil.rmtree(folder, ignore_errors=True)
+        # In a copy, since dpkg-buildpackage empties build/ and writes to the folder above.
+        copy = folder / "qprnic"
+        ignored = shutil.ignore_patterns(".git", BUILD.name, "__pycache__")
+        shutil.copytree(CHECKOUT, copy, symlinks=True, ignore=ignored)
+        Step("deb", title).run("env", *variables, "dpkg-buildpackage", "--no-sign", cwd=copy)
+        shutil.rmtree(copy)
+    return folder
