@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""Each man page has an entry for all that --help lists, and for nothing else."""
+
+import re
+
+import pytest
+
+from install.helpers.commands import output
+from qprnic_lab.paths import CHECKOUT
+
+_OPTION = r"(?<![\w-])--?[a-zA-Z][a-z-]*"
+_SETTING = r"\b[a-z]+="
+_WORD = r"[a-z][a-z-]+"
+
+
+def entries(page, section):
+    """The tags of a section's paragraphs, without their markup."""
+    text = (CHECKOUT / "Documentation/man" / page).read_text()
+    body = text.partition(f"\n.SH {section}")[2].partition("\n.SH ")[0]
+    tags = "\n".join(re.findall(r"^\.TP\n\.\w+ (.*)", body, re.MULTILINE))
+    return re.sub(r'\\f.|"', " ", tags).replace(r"\-", "-")
+
+
+def found(pattern, text):
+    matches = set(re.findall(pattern, text, re.MULTILINE))
+    assert matches
+    return matches
+
+
+def left_column(usage, start):
+    return "\n".join(re.findall(rf"^ {{2,6}}({start}.*?)(?:  |$)", usage, re.MULTILINE))
+
+
+@pytest.mark.parametrize("page", ["qprnicd.8", "qprnicctl.1"])
+def test_options(qprnicd, page):
+    usage = output(qprnicd.with_name(page.partition(".")[0]), "--help")
+    assert found(_OPTION, entries(page, "OPTIONS")) == found(_OPTION, left_column(usage, "-"))
+
+
+def test_the_settings_of_an_adapter(qprnicd):
+    usage = output(qprnicd, "--help")
+    assert found(_SETTING, entries("qprnicd.8", "OPTIONS")) == found(_SETTING, usage)
+
+
+def test_commands_faults_and_their_settings(qprnicd):
+    usage = output(qprnicd.with_name("qprnicctl"), "--help")
+    commands, faults, settings = re.split(r"^Faults:|^Settings:", usage, flags=re.MULTILINE)
+    page, command = "qprnicctl.1", r"^ *([a-z]+(?: [a-z]+)?)"
+    assert found(command, entries(page, "COMMANDS")) == found(
+        command, left_column(commands, "[a-z]")
+    )
+    assert found(_WORD, entries(page, "FAULTS")) == found(_WORD, faults)
+    assert found(_SETTING, entries(page, "SETTINGS")) == found(_SETTING, settings)

@@ -1,0 +1,171 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The packages of "make deb": by Debian's rules, and at work in a root that has only them."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from harness.programs import assert_clean
+from install.helpers import clean_root, machines
+from install.helpers.commands import output
+from qprnic_lab import counters, workloads
+from qprnic_lab.paths import BUILD, CHECKOUT
+from qprnic_lab.prepare import packages
+
+pytestmark = pytest.mark.long
+
+_PINGS = 100
+_PING_BYTES = 4096
+
+
+@pytest.fixture(scope="module")
+def debs():
+    output("make", "deb")
+    return {path.name.split("_")[0]: path for path in (BUILD / "deb").glob("*.deb")}
+
+
+@pytest.fixture(scope="module")
+def root(debs, tmp_path_factory):
+    copy = clean_root.pristine().copy(tmp_path_factory.mktemp("clean") / "root")
+    # From a folder of their own, so that not even a mount point is named after the checkout.
+    folder = tmp_path_factory.mktemp("debs")
+    copy.install([folder / shutil.copy(deb, folder) for deb in debs.values()])
+    assert not (copy.folder / CHECKOUT.relative_to("/")).exists()
+    yield copy
+    shutil.rmtree(copy.folder)
+
+
+@pytest.fixture(scope="module")
+def sockets(tmp_path_factory):
+    return tmp_path_factory.mktemp("run")
+
+
+@pytest.fixture(scope="module")
+def guests(root, sockets):
+    with machines.running(root, sockets) as booted:
+        for guest in booted:
+            guest.wait_until("test -c /dev/infiniband/rdma_cm && udevadm settle")
+            for card, name in zip(guest.cards, cards_in_sysfs(guest), strict=True):
+                card.pci, card.dev, card.netdev = name
+                guest.output(f"ip address add {card.addr}/24 dev {card.netdev}")
+                guest.output(f"echo 1 >/proc/sys/net/ipv4/conf/{card.netdev}/arp_ignore")
+                guest.output(f"ip link set {card.netdev} up")
+                guest.wait_until(f"rdma link show {card.dev}/1 | grep 'state ACTIVE'")
+        yield booted
+        assert [guest.new_warning() for guest in booted] == [None, None]
+
+
+def cards_in_sysfs(guest):
+    script = "for c in 0*; do echo $c $(ls $c/infiniband) $(ls $c/net); done"
+    lines = guest.output(f"cd /sys/bus/pci/drivers/qprnic && {script}").splitlines()
+    return [line.split() for line in lines]
+
+
+def field(deb, name):
+    return output("dpkg-deb", "--field", deb, name).strip()
+
+
+def test_lintian_has_no_error_or_warning(debs):
+    assert sorted(debs) == ["qprnic-dkms", "qprnic-provider", "qprnicd"]
+    packages.install(packages.PACKAGE_CHECKS)
+    (changes,) = (BUILD / "deb").glob("*.changes")
+    assert_clean("lintian", "--allow-root", "--fail-on=error,warning", changes)
+
+
+def test_the_provider_is_tied_to_its_libibverbs(debs):
+    version = output("dpkg-query", "--show", "--showformat=${Version}", "libibverbs1")
+    assert f"libibverbs1 (= {version})" in field(debs["qprnic-provider"], "Depends").split(", ")
+
+
+@pytest.mark.parametrize("program", ["qprnicd", "qprnicctl"])
+def test_the_programs_give_the_version_of_their_package(debs, root, program):
+    version = field(debs["qprnicd"], "Version")
+    assert output(*root.entering(), program, "--version").startswith(f"{program} {version}, ")
+
+
+def test_systemd_finds_no_fault_in_the_unit(root):
+    verify = ("systemd-analyze", "verify", "--man=no", "--recursive-errors=no", "qprnicd.service")
+    assert_clean(*root.entering(), *verify)
+
+
+def test_udev_loads_the_module_that_dkms_built(debs, guests):
+    guest = guests[0]
+    version, release = field(debs["qprnic-dkms"], "Version"), guest.output("uname -r").strip()
+    assert guest.output("dkms status") == f"qprnic/{version}, {release}, x86_64: installed\n"
+    assert f"/{release}/updates/dkms/qprnic.ko" in guest.output("modinfo --filename qprnic")
+    assert guest.output("cat /sys/module/qprnic/initstate") == "live\n"
+
+
+def test_libibverbs_finds_the_devices_that_udev_renamed(guests):
+    for guest in guests:
+        slots = [int(card.pci.split(":")[2].split(".")[0], 16) for card in guest.cards]
+        names = [f"rocep0s{slots[0]}", f"iwp0s{slots[1]}"]
+        assert [card.dev for card in guest.cards] == names
+        listing = guest.run("ibv_devinfo").check()
+        assert sorted(re.findall(r"hca_id:\s+(\S+)", listing.stdout)) == sorted(names)
+        assert listing.stderr == ""
+
+
+@pytest.mark.parametrize("index", [0, 1], ids=["roce", "iwarp"])
+def test_checked_data_moves_and_the_counters_agree(root, sockets, guests, index):
+    server, client = guests
+    card = server.cards[index]
+    rping = f"rping -V -C {_PINGS} -S {_PING_BYTES} -a {card.addr}"
+    workloads.run_pair(server, f"{rping} -s", client, f"{rping} -c")
+
+    ours, theirs = (counters.read_at_rest(guest, guest.cards[index]) for guest in guests)
+    sums = [*counters.sums(ours), *counters.sums(theirs)]
+    sums += [*counters.sums_between(ours, theirs), *counters.sums_between(theirs, ours)]
+    assert [str(total) for total in sums if not total.holds] == []
+    # In each round, the server reads the client's buffer and writes it back.
+    assert theirs.hw["rx_read_requests"] == theirs.hw["rx_write_requests"] == _PINGS
+    assert ours.hw["rx_bytes"] > _PINGS * _PING_BYTES
+
+    qprnicctl = (*root.entering(sockets), "qprnicctl", "--socket", sockets / "control", "--json")
+    (port,) = json.loads(output(*qprnicctl, "list", card.adapter))["ports"]
+    assert (port["kind"], port["state"]) == (card.personality, "running")
+
+
+def ports_of_the_service(guest, groups):
+    user = f"setpriv --reuid=nobody --regid=nogroup --groups={groups}"
+    return guest.run(f"{user} qprnicctl --json list")
+
+
+def test_the_service_starts_at_boot_for_its_group_alone(guests):
+    guest = guests[0]
+    guest.wait_until("systemctl is-active qprnicd")
+    ports = json.loads(ports_of_the_service(guest, "qprnic").check().stdout)["ports"]
+    assert [port["name"] for port in ports] == ["card1", "card2"]
+    assert guest.output("stat --format='%U:%G %a' /run/qprnicd/card1") == "qprnic:qprnic 760\n"
+    assert "Permission denied" in ports_of_the_service(guest, "users").stderr
+
+
+def test_the_service_may_join_iwarp_to_a_tap(guests):
+    guest = guests[1]
+    options = "--tap uplink --adapter socket=card,protocol=iwarp"
+    guest.output(f"echo 'QPRNICD_OPTIONS=\"{options}\"' >/etc/default/qprnicd")
+    guest.output("modprobe tun && ip tuntap add uplink mode tap user qprnic")
+    guest.output("systemctl restart qprnicd || { journalctl -u qprnicd >&2; false; }")
+    ports = json.loads(ports_of_the_service(guest, "qprnic").check().stdout)["ports"]
+    assert [port["kind"] for port in ports] == ["iwarp", "tap"]
+    guest.output("systemctl stop qprnicd && ! test -e /run/qprnicd")
+    assert guest.output("systemctl show --value -p Result qprnicd") == "success\n"
+
+
+def test_the_service_fails_with_the_cause_of_a_wrong_option(guests):
+    guest = guests[1]
+    guest.output("echo QPRNICD_OPTIONS=--wrong >/etc/default/qprnicd")
+    assert guest.run("systemctl restart qprnicd").status != 0
+    guest.wait_until("journalctl -t qprnicd | grep 'there is no option --wrong'")
+    guest.wait_until("systemctl is-failed qprnicd")
+    assert guest.output("systemctl show --value -p NRestarts qprnicd") == "0\n"
+
+
+def test_purging_leaves_nothing_behind(debs, guests):
+    guest = guests[0]
+    guest.output(["dpkg", "--purge", *debs], timeout=300)
+    guest.wait_until("! test -e /run/qprnicd")
+    places = "/etc /usr/bin /usr/src /usr/lib/modules/*/updates /usr/lib/*/libibverbs /var/lib/dkms"
+    assert guest.run(f"find {places} -maxdepth 4 -name '*qprnic*'").stdout == ""
