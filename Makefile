@@ -22,8 +22,8 @@ include packaging/install.mk
 run: ## boot two guests, move data and show every counter view
 	@$(LAB) demo
 
-bench: ## compare RDMA writes between two guests with the host's memcpy
-	@$(LAB) bench
+bench: ## measure speed and scale; ARGS goes to "qprnic-lab bench"
+	@$(LAB) bench $(ARGS)
 
 test: ## run the linters and the tests; ARGS goes to pytest
 	@$(LAB) setup test

@@ -2,6 +2,7 @@
 """Which cards each --protocol gives a guest, and their addresses."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from .vm.network import UPLINK
 
@@ -17,6 +18,19 @@ PEERS = {"rxe": "roce", "siw": "iwarp"}
 MAX_ADAPTERS = 64
 
 
+@dataclass(frozen=True)
+class Host:
+    """One qprnicd of a lab. Only the benchmark has more than one."""
+
+    name: str = ""
+    has_uplink: bool = False
+    program: Path | None = None  # a build other than the product's
+
+    @property
+    def tap(self) -> str:
+        return UPLINK + self.name
+
+
 @dataclass
 class Card:
     """One adapter of one guest. Its names are empty until the guest's driver has found it."""
@@ -25,6 +39,7 @@ class Card:
     guest_number: int
     index: int
     driver: str = "qprnic"  # or one of PEERS, over virtio-net
+    host: Host = Host()
     pci: str = ""
     dev: str = ""
     netdev: str = ""
@@ -35,6 +50,11 @@ class Card:
         if self.driver in PEERS:
             return UPLINK
         return f"guest{self.guest_number}" + (f"-{self.personality}" if self.index else "")
+
+    @property
+    def tap(self) -> str:
+        """That of a virtio-net card."""
+        return f"{self.driver}-{self.guest_number}"
 
     @property
     def mac(self) -> str:
@@ -62,6 +82,6 @@ class Card:
         }
 
 
-def cards_of(guest_number: int, protocol: str | None) -> list[Card]:
+def cards_of(guest_number: int, protocol: str | None, host: Host) -> list[Card]:
     personalities = PERSONALITIES[protocol] if protocol else ()
-    return [Card(name, guest_number, index) for index, name in enumerate(personalities)]
+    return [Card(name, guest_number, index, host=host) for index, name in enumerate(personalities)]

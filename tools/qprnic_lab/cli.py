@@ -94,6 +94,20 @@ def _add_lab_options(parser: argparse.ArgumentParser, timeout: float) -> None:
     )
 
 
+def _add_bench_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--only", choices=bench.PARTS, action="append", help="just this part; may be repeated"
+    )
+    parser.add_argument(
+        "--rounds",
+        metavar="N",
+        type=int,
+        choices=range(1, 26),
+        default=5,
+        help="how often to take each figure (default: %(default)s)",
+    )
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="qprnic-lab", description="Virtual machines with the qprnic RDMA card."
@@ -108,7 +122,7 @@ def _parser() -> argparse.ArgumentParser:
     running.add_argument("command", metavar="COMMAND", nargs="+", help="put -- before it")
     _add_lab_options(action("shell", "boot guests and open a shell in them"), _SHELL_SECONDS)
     _add_kernel_option(action("demo", "move data between two guests and show every counter view"))
-    _add_kernel_option(action("bench", "compare RDMA writes between guests with memcpy"))
+    _add_bench_options(action("bench", "measure speed and scale, against memcpy, rxe and siw"))
     building = action("build", "build parts of the product into build/, and print their paths")
     _add_kernel_option(building)
     building.add_argument(
@@ -141,7 +155,7 @@ def _act(options: argparse.Namespace, config: Config) -> int:
         case "demo":
             return demo.main(config.kernel)
         case "bench":
-            return bench.main(config.kernel)
+            return bench.main(options.only or bench.PARTS, options.rounds)
         case "build":
             return build.build(options.parts, config.kernel)
         case "setup":

@@ -31,7 +31,9 @@ class Config:
     def __post_init__(self) -> None:
         self._check_protocol()
         self._check_peer()
-        most_guests = cards.MAX_ADAPTERS // max(1, len(cards.cards_of(1, self.protocol)))
+        most_guests = cards.MAX_ADAPTERS // max(
+            1, len(cards.PERSONALITIES.get(self.protocol or "", ()))
+        )
         if not 1 <= self.guests <= most_guests:
             raise LabError(f"--guests must be from 1 to {most_guests}, not {self.guests}")
         if not 1 <= self.cpus <= MAX_CPUS:
@@ -50,7 +52,7 @@ class Config:
     def cards_of(self, guest_number: int) -> list[cards.Card]:
         if self.peer and guest_number == self.guests:
             return [cards.Card(cards.PEERS[self.peer], guest_number, 0, self.peer)]
-        return cards.cards_of(guest_number, self.protocol)
+        return cards.cards_of(guest_number, self.protocol, cards.Host(has_uplink=bool(self.peer)))
 
     def _check_peer(self) -> None:
         if self.peer is None:

@@ -113,10 +113,9 @@ class Lab:
         self._runtime = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(dir="/run")))
         self.control = adapter.control_path(self._runtime)
         cards = [config.cards_of(number) for number in range(1, config.guests + 1)]
-        if config.peer:
-            self._outside = self._cleanup.enter_context(network.namespace())
-            self._outside.bridge_taps(network.UPLINK, network.PEER_TAP)
-        if config.peer == "siw":
+        every_card = [card for own in cards for card in own]
+        self._make_bridge(every_card)
+        if any(card.driver == "siw" for card in every_card):
             variables["QPRNIC_SIW_MODULE"] = str(self._share_siw())
         if config.protocol:
             self.module = product.driver(self.kernel)
@@ -125,21 +124,28 @@ class Lab:
             variables["QPRNIC_CONTROL"] = frames.CONTROL_SOCKET
             variables["QPRNIC_MODULE"] = str(self.module)
             variables["QPRNIC_PROVIDER"] = str(product.provider())
-            ours = [card for own in cards for card in own if card.driver not in PEERS]
-            self.qprnicd = self._cleanup.enter_context(
-                adapter.serving(program, ours, self._runtime, self._outside)
-            )
+            self._start_adapters(program, _emulated(every_card))
 
         channels = [self._launch(number, own) for number, own in enumerate(cards, 1)]
         self._join_peers()
         for guest in self.guests:
-            addresses = " ".join(f"{card.addr},{card.addr6}" for card in guest.cards)
-            guest.variables |= variables | {"QPRNIC_CARD_ADDRESSES": addresses}
-            if guest.cards:
-                guest.variables["QPRNIC_DRIVER"] = guest.cards[0].driver
+            guest.variables |= variables | _card_variables(guest.cards)
         self._await_boot(dict(zip(self.guests, channels, strict=True)))
         if config.protocol and config.load_driver:
             self._bring_up()
+
+    def _make_bridge(self, cards: list[Card]) -> None:
+        uplinks = {card.host.tap for card in _emulated(cards) if card.host.has_uplink}
+        if taps := [*uplinks, *(card.tap for card in _virtio(cards))]:
+            self._outside = self._cleanup.enter_context(network.namespace())
+            self._outside.bridge_taps(*taps)
+
+    def _start_adapters(self, program: Path, cards: list[Card]) -> None:
+        for host in dict.fromkeys(card.host for card in cards):
+            own = [card for card in cards if card.host == host]
+            serving = adapter.serving(program, host, own, self._runtime, self._outside)
+            process = self._cleanup.enter_context(serving)
+            self.qprnicd = self.qprnicd or process
 
     def _share_siw(self) -> Path:
         """Guests see the checkout at its own path, but not the cache."""
@@ -147,8 +153,8 @@ class Lab:
         return Path(shutil.copy(module, self.logs))
 
     def _launch(self, number: int, cards: list[Card]) -> Channel:
-        is_peer = any(card.driver in PEERS for card in cards)
-        kernel = peers.kernel(self.config.kernel) if is_peer else self.kernel
+        virtio = _virtio(cards)
+        kernel = peers.kernel(self.config.kernel) if virtio else self.kernel
         mounts = virtiofs.mounted_in_place(self.config.shares)
         exports = [virtiofs.CACHE_EXPORT, *mounts]
         if kernel not in self._archives:
@@ -171,10 +177,10 @@ class Lab:
                 console=console.path,
                 agent_descriptor=theirs.fileno(),
                 export_sockets=sockets,
-                card_sockets=[adapter.socket_path(self._runtime, c) for c in cards if not is_peer],
-                tap_mac=cards[0].mac if is_peer else None,
+                card_sockets=[adapter.socket_path(self._runtime, c) for c in _emulated(cards)],
+                virtio_cards=virtio,
             )
-            prefix = self._outside.prefix if self._outside and is_peer else []
+            prefix = self._outside.prefix if self._outside and virtio else []
             emulator = daemons.running([*prefix, *machine.command()], log, log, [theirs.fileno()])
             self.emulators.append(running.enter_context(emulator))
         channel = Channel(ours, self.control)
@@ -210,6 +216,27 @@ class Lab:
         from_qemu = self._host_log(guest.number).read_text(errors="replace")
         quoted = [last_lines(text, 30) for text in (guest.console.text(), from_qemu) if text]
         return "\n".join([*quoted, f"The logs are in {self.logs}"])
+
+
+def _emulated(cards: list[Card]) -> list[Card]:
+    return [card for card in cards if card.driver not in PEERS]
+
+
+def _virtio(cards: list[Card]) -> list[Card]:
+    return [card for card in cards if card.driver in PEERS]
+
+
+def _card_variables(cards: list[Card]) -> dict[str, str]:
+    """What qprnic-up needs to know."""
+    if not cards:
+        return {}
+    return {
+        "QPRNIC_DRIVER": cards[0].driver,
+        "QPRNIC_CARD_ADDRESSES": " ".join(f"{c.addr},{c.addr6}" for c in _emulated(cards)),
+        "QPRNIC_VIRTIO_CARDS": " ".join(
+            f"{c.driver},{c.mac},{c.addr},{c.addr6}" for c in _virtio(cards)
+        ),
+    }
 
 
 def _new_log_folder() -> Path:

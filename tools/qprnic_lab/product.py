@@ -70,6 +70,22 @@ def sanitized_adapter() -> Path:
     return folder / "qprnicd"
 
 
+def uncounted_adapter() -> Path:
+    """A qprnicd that counts nothing, against which the benchmark weighs the counters."""
+    folder = BUILD / "adapter-uncounted"
+    flags = f"CPPFLAGS=-include {CHECKOUT / 'tools/bench/uncounted.h'}"
+    _make_folder("adapter", folder, f"VFIO_USER={libraries.vfio_user()}", flags)
+    return folder / "qprnicd"
+
+
+def bench_programs() -> Path:
+    """The folder of the benchmark's own programs."""
+    folder = BUILD / "bench-programs"
+    packages.install(packages.COMPILERS)
+    _make_folder("tools/bench", folder)
+    return folder
+
+
 def fuzzers() -> Path:
     """The folder of the programs that run the adapter's code in their own process."""
     folder = BUILD / "fuzz"

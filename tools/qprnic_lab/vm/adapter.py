@@ -5,11 +5,11 @@ import os
 import select
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..cards import Card
+from ..cards import Card, Host
 from ..report import LabError
 from . import daemons, network
 
@@ -21,18 +21,18 @@ def socket_path(folder: Path, card: Card) -> Path:
     return folder / f"card-{card.guest_number}-{card.index}"
 
 
-def control_path(folder: Path) -> Path:
-    return folder / "control"
+def control_path(folder: Path, host_name: str = "") -> Path:
+    return folder / f"control{host_name}"
 
 
 @contextmanager
 def serving(
-    program: Path, cards: Sequence[Card], folder: Path, outside: network.Namespace | None
+    program: Path, host: Host, cards: list[Card], folder: Path, outside: network.Namespace | None
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Run qprnicd with an adapter for each card. Its stderr is the lab's."""
-    command = [str(program), "--control", str(control_path(folder))]
-    if outside:
-        command = [*outside.prefix, *command, "--tap", network.UPLINK]
+    command = [str(host.program or program), "--control", str(control_path(folder, host.name))]
+    if outside and host.has_uplink:
+        command = [*outside.prefix, *command, "--tap", host.tap]
     for card in cards:
         options = f"socket={socket_path(folder, card)},protocol={card.personality},mac={card.mac}"
         command += ["--adapter", f"{options},name={card.adapter}"]

@@ -12,7 +12,6 @@ from . import daemons
 
 MTU = 9000
 UPLINK = "uplink"
-PEER_TAP = "peer"
 _TUN = "/dev/net/tun"
 _COMMAND_SECONDS = 60
 # An emulated guest falls far behind a burst, and a tap's default queue would then lose frames.

@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..cards import Card
 from ..config import Config
 from ..in_guest import frames
-from . import kvm, network
+from . import kvm
 
 # No wide vectors, which are slow to emulate; RDRAND, so that nothing waits for entropy.
 _EMULATED_CPU = "Nehalem,+rdrand"
@@ -38,7 +39,7 @@ class Machine:
     agent_descriptor: int
     export_sockets: Mapping[str, Path]
     card_sockets: Sequence[Path]
-    tap_mac: str | None  # if given, the guest has a virtio-net card on the peer's tap
+    virtio_cards: Sequence[Card]
 
     def command(self) -> list[str]:
         native = kvm.works(self.image)
@@ -63,8 +64,8 @@ class Machine:
         for path in self.card_sockets:
             card = {"driver": "vfio-user-pci", "socket": {"type": "unix", "path": str(path)}}
             words += ["-device", json.dumps(card)]
-        if self.tap_mac:
-            tap = f"tap,id=tap,ifname={network.PEER_TAP},script=no,downscript=no"
-            virtio = f"virtio-net-pci,netdev=tap,mac={self.tap_mac},rx_queue_size=1024,romfile="
+        for nic in self.virtio_cards:
+            tap = f"tap,id={nic.tap},ifname={nic.tap},script=no,downscript=no"
+            virtio = f"virtio-net-pci,netdev={nic.tap},mac={nic.mac},rx_queue_size=1024,romfile="
             words += ["-netdev", tap, "-device", virtio]
         return words

@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* Times the making of COUNT objects, and of the first tenth. It keeps them until its input ends. */
+#include "link.h"
+
+enum {
+	BUFFER_SIZE = 4096
+};
+
+static struct side side;
+static struct ibv_cq *cq;
+
+static void make_qp(void)
+{
+	struct ibv_qp_init_attr shape = qp_shape(cq, 1);
+
+	NEED(ibv_create_qp(side.pd, &shape));
+}
+
+static void make_cq(void)
+{
+	side_cq(&side, 1, NULL);
+}
+
+static void make_mr(void)
+{
+	NEED(ibv_reg_mr(side.pd, side.buffer->addr, BUFFER_SIZE, IBV_ACCESS_LOCAL_WRITE));
+}
+
+/* It is used once, so that the adapter has had reason to watch it. */
+static void make_connection(void)
+{
+	struct ibv_wc completion;
+
+	post(&side, side_connect(&side, cq, 1), IBV_WR_RDMA_WRITE, sizeof(uint64_t), 0);
+	while (take(cq, &completion, 1))
+		;
+}
+
+static const struct kind {
+	const char *name;
+	void (*make)(void);
+} kinds[] = {
+	{ "QPs", make_qp },
+	{ "CQs", make_cq },
+	{ "MRs", make_mr },
+	{ "connections", make_connection },
+	{},
+};
+
+static double time_to_make(const struct kind *kind, unsigned long count)
+{
+	double start = seconds_now();
+
+	while (count--)
+		kind->make();
+	return seconds_now() - start;
+}
+
+int main(int argc, char **argv)
+{
+	const struct kind *kind = kinds;
+	unsigned long count;
+	double tenth;
+
+	while (argc == 4 && kind->name && strcmp(kind->name, argv[2]) != 0)
+		kind++;
+	if (argc != 4 || !kind->name)
+		errx(EXIT_FAILURE, "usage: bench-create ADDRESS QPs|CQs|MRs|connections COUNT");
+	count = parse_count(argv[3]);
+	side_open(&side, argv[1], BUFFER_SIZE);
+	cq = side_cq(&side, (int)count, NULL);
+	/* The first pays for translating code, which would flatter the ratio. */
+	kind->make();
+	tenth = time_to_make(kind, count / 10);
+	printf("{\"tenth\": %f, \"all\": %f}\n", tenth,
+	       tenth + time_to_make(kind, count - count / 10));
+	fflush(stdout);
+	while (getchar() != EOF)
+		;
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,120 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The samples of one run, the targets that they are held against, and their table and JSON."""
+
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
+
+ROCE, IWARP, RXE, SIW, MEMCPY, DAEMON = "RoCE", "iWARP", "rxe", "siw", "memcpy", "qprnicd"
+NAMES = {"roce": ROCE, "iwarp": IWARP}
+
+
+@dataclass(frozen=True)
+class Measure:
+    title: str
+    unit: str
+
+    @property
+    def is_time(self) -> bool:
+        return self.unit == "µs"
+
+    def __str__(self) -> str:
+        return f"{self.title} ({self.unit})"
+
+
+# What a subject's median of a measure is divided by.
+Yardstick = Callable[["Results", Measure, str], float]
+
+
+def one(_results: "Results", _measure: Measure, _subject: str) -> float:
+    return 1
+
+
+def memcpy(results: "Results", measure: Measure, _subject: str) -> float:
+    return results.median(measure, MEMCPY)
+
+
+def own(other: Measure) -> Yardstick:
+    return lambda results, _, subject: results.median(other, subject)
+
+
+def better_peer(other: Measure | None = None) -> Yardstick:
+    def best(results: "Results", measure: Measure, _subject: str) -> float:
+        medians = [results.median(other or measure, peer) for peer in (RXE, SIW)]
+        return min(medians) if measure.is_time else max(medians)
+
+    return best
+
+
+@dataclass(frozen=True)
+class Target:
+    measure: Measure
+    meaning: str
+    yardstick: Yardstick
+    least: float | None = None
+    most: float | None = None
+    inverted: bool = False  # for "so many times lower"
+
+    @property
+    def bound(self) -> str:
+        return f"≥ {self.least:g}" if self.least is not None else f"≤ {self.most:g}"
+
+    def met_by(self, ratio: float) -> bool:
+        return (self.least or 0) <= ratio <= (self.most or ratio)
+
+
+class Results:
+    def __init__(self) -> None:
+        self.samples: dict[Measure, dict[str, list[float]]] = {}
+        self.targets: list[Target] = []
+
+    def add(self, measure: Measure, subject: str, value: float) -> None:
+        self.samples.setdefault(measure, {}).setdefault(subject, []).append(value)
+
+    def median(self, measure: Measure, subject: str) -> float:
+        return statistics.median(self.samples[measure][subject])
+
+    def ratios(self, target: Target) -> dict[str, float]:
+        ours = [s for s in self.samples[target.measure] if s not in (RXE, SIW, MEMCPY)]
+        return {subject: self._ratio(target, subject) for subject in ours}
+
+    def _ratio(self, target: Target, subject: str) -> float:
+        median = self.median(target.measure, subject)
+        yardstick = target.yardstick(self, target.measure, subject)
+        return yardstick / median if target.inverted else median / yardstick
+
+    def table(self) -> str:
+        lines = [f"{'':16}{'median':>12}{'least':>12}{'most':>12}"]
+        for measure, subjects in self.samples.items():
+            lines.append(str(measure))
+            for subject, values in subjects.items():
+                figures = (statistics.median(values), min(values), max(values))
+                lines.append(f"  {subject:14}" + "".join(f"{show(f):>12}" for f in figures))
+            for target in (each for each in self.targets if each.measure == measure):
+                outcomes = ", ".join(
+                    f"{subject} {show(ratio)} {'met' if target.met_by(ratio) else 'MISSED'}"
+                    for subject, ratio in self.ratios(target).items()
+                )
+                lines.append(f"  {target.meaning} {target.bound}: {outcomes}")
+        return "\n".join(lines)
+
+    def as_json(self) -> list[dict[str, object]]:
+        return [
+            {
+                "measure": measure.title,
+                "unit": measure.unit,
+                "samples": subjects,
+                "medians": {subject: self.median(measure, subject) for subject in subjects},
+                "targets": [
+                    {"ratio": t.meaning, "least": t.least, "most": t.most, "values": self.ratios(t)}
+                    for t in self.targets
+                    if t.measure == measure
+                ],
+            }
+            for measure, subjects in self.samples.items()
+        ]
+
+
+def show(value: float) -> str:
+    """Three significant digits, but every digit before the point."""
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

@@ -1,0 +1,131 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""Stock tools on every kind of card of one pair of guests, in turns with the host's memcpy."""
+
+import json
+import subprocess
+from dataclasses import dataclass
+
+from .. import product
+from ..cards import PEERS, Card, Host
+from ..config import Config
+from ..lab import Lab
+from ..prepare import packages
+from ..report import LabError, say
+from . import stock
+from .results import MEMCPY, NAMES, ROCE, Measure, Results, Target, better_peer, memcpy, own
+from .stock import Route
+
+_KIB, _MIB = 1 << 10, 1 << 20
+
+WRITE, READ, SEND = (Measure(f"ib_{verb}_bw, 1 MiB", "MiB/s") for verb in ("write", "read", "send"))
+WRITE_64K = Measure("ib_write_bw, 64 KiB", "MiB/s")
+OVER_TAPS = Measure("ib_write_bw, 1 MiB, two qprnicd over taps", "MiB/s")
+RATE = Measure("ib_write_bw, 8 B", "messages/s")
+UNCOUNTED_RATE = Measure("ib_write_bw, 8 B, with the counting compiled out", "messages/s")
+READ_LATENCY = Measure("ib_read_lat, median", "µs")
+READ_TAIL = Measure("ib_read_lat, 99th percentile", "µs")
+SEND_LATENCY = Measure("ib_send_lat, median", "µs")
+EVENT_LATENCY = Measure("ib_send_lat -e, median", "µs")
+NVME = Measure("NVMe-oF, 4 KiB random reads", "reads/s")
+
+_TARGETS = (
+    *(Target(measure, "share of memcpy", memcpy, least=0.6) for measure in (WRITE, READ, SEND)),
+    Target(WRITE_64K, "share of memcpy", memcpy, least=0.4),
+    Target(OVER_TAPS, "times the better peer", better_peer(WRITE), least=10),
+    Target(RATE, "times the better peer", better_peer(), least=150),
+    Target(UNCOUNTED_RATE, "times the rate with counters", own(RATE), most=1.03),
+    Target(READ_LATENCY, "times below the better peer", better_peer(), least=250, inverted=True),
+    Target(READ_TAIL, "times the median", own(READ_LATENCY), most=5),
+    Target(SEND_LATENCY, "times below the better peer", better_peer(), least=3, inverted=True),
+    Target(EVENT_LATENCY, "times below the better peer", better_peer(), least=1, inverted=True),
+    Target(NVME, "times the better peer", better_peer(), least=1),
+)
+
+
+@dataclass(frozen=True)
+class _EveryCard(Config):
+    def cards_of(self, guest_number: int) -> list[Card]:
+        apart = Host(str(guest_number), has_uplink=True)
+        uncounted = Host("uncounted", program=product.uncounted_adapter())
+        kinds = [
+            *((personality, "qprnic", host) for host in (Host(), apart) for personality in NAMES),
+            ("roce", "qprnic", uncounted),
+            *((personality, driver, Host()) for driver, personality in PEERS.items()),
+        ]
+        return [
+            Card(personality, guest_number, index, driver, host)
+            for index, (personality, driver, host) in enumerate(kinds)
+        ]
+
+
+def _name(route: Route) -> str:
+    return route.card.driver if route.card.driver in PEERS else NAMES[route.card.personality]
+
+
+def _memcpy_rate(size: int) -> float:
+    command = [str(product.bench_programs() / "bench-memcpy"), str(size)]
+    done = subprocess.run(command, capture_output=True, timeout=60, check=True)
+    return float(json.loads(done.stdout)["rate"])
+
+
+class _Round:
+    """Each figure once. The counts make a run last about a second on an emulated guest."""
+
+    def __init__(self, lab: Lab, results: Results) -> None:
+        server, client = lab.guests
+        routes = [Route(server, client, card.index) for card in server.cards]
+        self.direct, self.apart, self.peers = routes[:2], routes[2:4], routes[5:]
+        self.uncounted = routes[4]
+        self.add = results.add
+
+    def _counts(self, ours: int, theirs: int) -> list[tuple[Route, int]]:
+        return [(route, ours) for route in self.direct] + [(route, theirs) for route in self.peers]
+
+    def bandwidths(self) -> None:
+        for measure, verb, size in (
+            (WRITE, "write", _MIB),
+            (READ, "read", _MIB),
+            (SEND, "send", _MIB),
+            (WRITE_64K, "write", 64 * _KIB),
+        ):
+            self.add(measure, MEMCPY, _memcpy_rate(size))
+            for route, mebibytes in self._counts(20_000, 16):
+                count = mebibytes * _MIB // size
+                self.add(measure, _name(route), stock.bandwidth(route, verb, size, count))
+        for route in self.apart:
+            self.add(OVER_TAPS, _name(route), stock.bandwidth(route, "write", _MIB, 500))
+
+    def rates(self) -> None:
+        ours = 2_000_000
+        self.add(UNCOUNTED_RATE, ROCE, stock.message_rate(self.uncounted, 8, ours))
+        for route, count in self._counts(ours, 5_000):
+            self.add(RATE, _name(route), stock.message_rate(route, 8, count))
+
+    def latencies(self) -> None:
+        for route, count in self._counts(100_000, 500):
+            median, tail = stock.latency(route, "ib_read_lat", count)
+            self.add(READ_LATENCY, _name(route), median)
+            self.add(READ_TAIL, _name(route), tail)
+        for route, count in self._counts(5_000, 500):
+            self.add(SEND_LATENCY, _name(route), stock.latency(route, "ib_send_lat", count)[0])
+        for route, count in self._counts(1_000, 500):
+            self.add(EVENT_LATENCY, _name(route), stock.latency(route, "ib_send_lat -e", count)[0])
+
+    def storage(self) -> None:
+        for route in [*self.direct, *self.peers]:
+            self.add(NVME, _name(route), stock.nvme_reads(route))
+
+
+def measure(results: Results, rounds: int) -> None:
+    packages.install(packages.Group("the benchmark's tools", "fio nvme-cli"))
+    with Lab(_EveryCard(guests=2)) as lab:
+        each = _Round(lab, results)
+        for number in range(1, rounds + 1):
+            for step in (each.bandwidths, each.rates, each.latencies, each.storage):
+                say(f"round {number} of {rounds}: {step.__name__}")
+                step()
+        for route in [*each.direct, *each.apart]:
+            if broken := route.broken_sums():
+                raise LabError(f"the counters of {route.card.dev} do not add up: {broken[0]}")
+        lab.check()
+    results.targets += _TARGETS

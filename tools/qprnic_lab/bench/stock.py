@@ -1,0 +1,85 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""One run of a stock tool between two guests, and the figures that it prints."""
+
+import json
+import re
+from dataclasses import dataclass
+
+from .. import counters
+from ..cards import Card
+from ..guest import Guest
+from ..paths import CHECKOUT
+from ..report import LabError
+from ..workloads import run_perftest
+
+_SECONDS = 300
+_NVME_TARGET = CHECKOUT / "Documentation/recipes/nvme-target.sh"
+_FIO = (
+    "fio --name=bench --filename=/dev/nvme0n1 --direct=1 --rw=randread --bs=4k --ioengine=libaio "
+    "--iodepth=16 --time_based --ramp_time=500ms --runtime=2 --output-format=json"
+)
+
+
+@dataclass(frozen=True)
+class Route:
+    """The cards with the same index in two guests."""
+
+    server: Guest
+    client: Guest
+    index: int
+
+    @property
+    def card(self) -> Card:
+        return self.server.cards[self.index]
+
+    def broken_sums(self) -> list[counters.Sum]:
+        near, far = (
+            counters.read_at_rest(guest, guest.cards[self.index])
+            for guest in (self.client, self.server)
+        )
+        sums = [*counters.sums(near), *counters.sums(far)]
+        if not self.card.host.has_uplink:
+            sums += [*counters.sums_between(near, far), *counters.sums_between(far, near)]
+        return [each for each in sums if not each.holds]
+
+
+def _perftest(route: Route, program: str, size: int, count: int) -> list[float]:
+    """The columns after the size and the count."""
+    # Through the RDMA CM, perftest's server spins even when it has nothing to do.
+    connection = " --rdma_cm" if route.card.personality == "iwarp" else ""
+    command = f"{program} --CPU-freq -d {route.card.dev} -s {size} -n {count}{connection}"
+    printed = run_perftest(route.server, route.client, command, route.card.addr, _SECONDS).stdout
+    if not (row := re.search(rf"^\s*{size}\s+{count}\s+(.*)$", printed, re.MULTILINE)):
+        raise LabError(f"`{command}` printed no result:\n{printed}")
+    return [float(word) for word in row[1].split()]
+
+
+def bandwidth(route: Route, verb: str, size: int, count: int) -> float:
+    """In MiB/s."""
+    _peak, average, _messages = _perftest(route, f"ib_{verb}_bw --noPeak", size, count)
+    return average
+
+
+def message_rate(route: Route, size: int, count: int) -> float:
+    _peak, _average, millions = _perftest(route, "ib_write_bw --noPeak", size, count)
+    return millions * 1e6
+
+
+def latency(route: Route, program: str, count: int) -> tuple[float, float]:
+    """The median and the 99th percentile for 8 bytes, in microseconds."""
+    _least, _most, median, _mean, _deviation, p99, _p999 = _perftest(route, program, 8, count)
+    return median, p99
+
+
+def nvme_reads(route: Route) -> float:
+    """Random reads of 4 KiB a second."""
+    address = route.card.addr
+    route.server.output(f"QPRNIC_ADDR={address} {_NVME_TARGET} up")
+    route.client.output(
+        f"modprobe nvme-rdma && nvme connect -t rdma -a {address} -s 4420 -n demo", _SECONDS
+    )
+    route.client.wait_until("test -b /dev/nvme0n1")
+    report = json.loads(route.client.output(_FIO, _SECONDS))
+    route.client.output("nvme disconnect -n demo")
+    route.server.output(f"{_NVME_TARGET} down")
+    return float(report["jobs"][0]["read"]["iops"])
