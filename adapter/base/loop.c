@@ -5,27 +5,26 @@
 #include <sys/epoll.h>
 #include <sys/prctl.h>
 
+#include "base/patience.h"
 #include "base/timer.h"
 
-#define MAX_PATIENCE (200 * MICROSECONDS)
-#define MIN_PATIENCE (2 * MICROSECONDS)
+/* How long an idle queue is watched while others keep the thread awake. */
+#define WATCH_TIME (20 * MILLISECONDS)
 /* How long a doorbell may wait while other queues keep the thread busy. */
 #define POLL_INTERVAL (20 * MICROSECONDS)
-
-enum {
-	RESTS_PER_PROBE = 64
-};
 
 static TAILQ_HEAD(, task_group) awake_groups = TAILQ_HEAD_INITIALIZER(awake_groups);
 static struct task_group common_group;
 static uint64_t last_ticket;
 static int epoll_fd = -1;
 static bool quitting;
+static bool watched_in_vain;
 
 bool loop_init(void)
 {
 	/* The default slack is as long as the shortest protocol timers. */
 	prctl(PR_SET_TIMERSLACK, (unsigned long)MICROSECONDS);
+	patience_init();
 	clock_update();
 	epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	return epoll_fd >= 0;
@@ -79,9 +78,14 @@ void task_wake(struct task *task)
 	if (task->awake)
 		return;
 	task->awake = true;
-	task->found_nothing = false;
-	task->worked_at = clock_now();
 	enqueue(task);
+}
+
+void task_watch(struct task *task)
+{
+	task->watching = true;
+	task->worked_at = clock_now();
+	task_wake(task);
 }
 
 void task_cancel(struct task *task)
@@ -89,6 +93,7 @@ void task_cancel(struct task *task)
 	if (!task->awake)
 		return;
 	task->awake = false;
+	task->watching = false;
 	dequeue(task);
 }
 
@@ -107,31 +112,18 @@ bool loop_has_served(uint64_t ticket)
 	return true;
 }
 
-/*
- * Watching pays only if the guest has a core to run on meanwhile. So patience
- * halves whenever it was in vain, and now and then a full wait tests the water.
- */
-static void lose_patience(struct task *task)
+static bool keeps_watching(const struct task *task)
 {
-	if (task->rests++ % RESTS_PER_PROBE == 0)
-		task->patience = MAX_PATIENCE;
-	else
-		task->patience = task->patience / 2 >= MIN_PATIENCE ? task->patience / 2 : 0;
+	return task->watching && patience_lasts() && clock_now() - task->worked_at < WATCH_TIME;
 }
 
 static void take_turn(struct task *task)
 {
 	if (task->run(task)) {
-		if (task->found_nothing)
-			task->patience = MAX_PATIENCE;
-		task->found_nothing = false;
 		task->worked_at = clock_now();
-	} else if (!task->rest) {
-		task_cancel(task);
-	} else if (clock_now() - task->worked_at < task->patience) {
-		task->found_nothing = true;
-	} else if (task->rest(task)) {
-		lose_patience(task);
+		patience_earn();
+	} else if (!keeps_watching(task) && (!task->rest || task->rest(task))) {
+		watched_in_vain |= task->watching;
 		task_cancel(task);
 	}
 }
@@ -169,6 +161,18 @@ static bool poll_descriptors(uint64_t deadline)
 	return true;
 }
 
+static void sleep_until_needed(void)
+{
+	bool gave_up = watched_in_vain;
+
+	watched_in_vain = false;
+	if (gave_up)
+		patience_lose();
+	poll_descriptors(timers_next_deadline());
+	if (gave_up)
+		patience_probe();
+}
+
 void loop_run(void)
 {
 	uint64_t next_poll = 0;
@@ -178,7 +182,7 @@ void loop_run(void)
 			if (clock_update() >= next_poll && !poll_descriptors(0))
 				next_poll = clock_now() + POLL_INTERVAL;
 		} else {
-			poll_descriptors(timers_next_deadline());
+			sleep_until_needed();
 			next_poll = clock_now() + POLL_INTERVAL;
 		}
 		timers_run();

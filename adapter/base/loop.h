@@ -27,9 +27,7 @@ struct task {
 	TAILQ_ENTRY(task) link;
 	uint64_t ticket; /* drawn whenever it joins the queue */
 	bool awake;
-	bool found_nothing;
-	uint8_t rests;
-	uint32_t patience; /* nanoseconds without work before it rests */
+	bool watching;
 	uint64_t worked_at;
 };
 
@@ -51,7 +49,10 @@ uint64_t loop_last_ticket(void);
 /* Whether every task that was waiting when that ticket was the last has had a turn since. */
 bool loop_has_served(uint64_t ticket);
 
+/* It takes turns until one finds no work. */
 void task_wake(struct task *task);
+/* It goes on taking turns for a while, to find new work by itself. It must have @rest. */
+void task_watch(struct task *task);
 void task_cancel(struct task *task);
 
 #endif

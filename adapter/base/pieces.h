@@ -7,8 +7,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Enough for the longest DDP segment, of 64 KiB, in 16 SGEs that each straddle pages. */
 enum {
+	/* That of the longest DDP segment, and of a train of packets. */
+	MAX_PAYLOAD = 64 << 10,
+	/* Enough for that in 16 SGEs that each straddle pages. */
 	MAX_PIECES = 48
 };
 

@@ -53,6 +53,7 @@ static const struct stream_ops stream = {
 	.send = hand_over,
 	.close = connection_close_stream,
 	.reports_refusals = true,
+	.carries_trains = true,
 };
 
 static void greet_peer(const struct connection *connection)

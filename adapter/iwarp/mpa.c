@@ -138,6 +138,7 @@ enum mpa_verdict mpa_parse_fpdu(const uint8_t *bytes, size_t length, struct segm
 	if (segment_bytes < header_length)
 		return MPA_MALFORMED;
 	segment->following = 0;
+	segment->followers = 0;
 	pieces_clear(&segment->payload);
 	pieces_add(&segment->payload, (uint8_t *)bytes + header_length,
 		   segment_bytes - header_length);

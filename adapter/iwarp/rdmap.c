@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "iwarp/rdmap.h"
 
+#include <stdlib.h>
+
 #include "base/util.h"
 
 static void retry_expired(struct timer *timer)
@@ -30,6 +32,8 @@ void rdmap_start(struct rdmap *rdmap, const struct stream_ops *stream, struct qp
 void rdmap_stop(struct rdmap *rdmap)
 {
 	timer_cancel(&rdmap->retry);
+	free(rdmap->responses);
+	rdmap->responses = NULL;
 	rdmap->qp = NULL;
 }
 

@@ -24,6 +24,7 @@ struct stream_ops {
 	void (*close)(struct rdmap *rdmap, enum qprnic_close_reason reason);
 	/* Whether send() knows what the peer made of a segment, or only that it is on its way. */
 	bool reports_refusals;
+	bool carries_trains;
 };
 
 struct inbound_read {
@@ -51,21 +52,20 @@ struct rdmap {
 	bool refused;
 	bool stream_full;
 	uint32_t sent; /* of the current message */
+	uint32_t bytes_this_turn;
 	uint32_t sq_next;
 	uint32_t send_msn[DDP_QUEUES];
 	struct send_request request;
 	struct timer retry;
 	uint64_t stalled_since;
 
-	/* Our reads that await their response, as SQ indices, and the sink of the oldest. */
+	/* Our reads that await their response, as SQ indices. */
 	uint32_t reads[QPRNIC_MAX_READS];
 	uint32_t reads_issued;
 	uint32_t reads_done;
-	struct sgl sink;
-	bool invalidate_sink;
 
 	/* The peer's reads that await ours. */
-	struct inbound_read responses[QPRNIC_MAX_READS];
+	struct inbound_read *responses; /* QPRNIC_MAX_READS of them, once the first is needed */
 	uint32_t responses_queued;
 	uint32_t responses_done;
 
@@ -89,6 +89,13 @@ struct rdmap {
 static inline struct qprnic_sge read_sink(const struct sgl *sgl)
 {
 	return sgl->count ? sgl->sge[0] : (struct qprnic_sge){};
+}
+
+static inline void count_segment(struct qp *qp, enum qprnic_direction direction,
+				 const struct segment *segment)
+{
+	qp_count_packets(qp, direction, segment_opcode(segment), segment->followers + 1,
+			 segment_length(segment));
 }
 
 /* rdmap.c */

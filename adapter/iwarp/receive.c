@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Checks DDP segments and places their data. It never sends: replies wait for the QP's turn. */
+#include <stdlib.h>
+
+#include "base/util.h"
 #include "iwarp/rdmap.h"
 #include "queues/rq.h"
 
@@ -68,48 +71,43 @@ static bool receive_read_request(struct rdmap *rdmap, const struct segment *segm
 				read.size, NULL);
 	if (verdict)
 		return rdmap_refuse_key(rdmap, read.source_stag, verdict, false);
+	if (!rdmap->responses)
+		rdmap->responses = malloc(QPRNIC_MAX_READS * sizeof(read));
+	if (!rdmap->responses)
+		return rdmap_refuse(rdmap, TERMINATE_LOCAL_CATASTROPHE);
 	rdmap->responses[rdmap->responses_queued++ % QPRNIC_MAX_READS] = read;
 	task_wake(&qp->task);
 	return true;
 }
 
-/* The oldest WQE is the read that is being answered. */
-static bool load_sink(struct rdmap *rdmap)
-{
-	struct send_request read;
-
-	if (sq_fetch(rdmap->qp, rdmap->qp->sq.index, &read) || !request_is_read(&read))
-		return false;
-	rdmap->sink = read.sgl;
-	rdmap->invalidate_sink = read.wqe.opcode == QPRNIC_WQE_READ_INV;
-	return true;
-}
-
-static bool response_fits(const struct rdmap *rdmap, const struct segment *segment)
+static bool response_fits(const struct rdmap *rdmap, const struct segment *segment,
+			  const struct sgl *sgl)
 {
 	const struct ddp_tagged *header = &segment->header.tagged;
 	uint64_t end = rdmap->received + segment->payload.length;
-	struct qprnic_sge sink = read_sink(&rdmap->sink);
+	struct qprnic_sge sink = read_sink(sgl);
 
-	if (segment_is_last(segment) ? end != rdmap->sink.length : end > rdmap->sink.length)
+	if (segment_is_last(segment) ? end != sgl->length : end > sgl->length)
 		return false;
 	return !segment->payload.length || (be32toh(header->stag) == sink.key &&
 					    be64toh(header->offset) == sink.addr + rdmap->received);
 }
 
+/* The oldest WQE is the read that is being answered. */
 static enum qprnic_wc_status place_response(struct rdmap *rdmap, const struct segment *segment)
 {
 	struct qp *qp = rdmap->qp;
+	struct send_request read;
 
-	if (!rdmap->mid_message && !load_sink(rdmap))
+	if (sq_fetch(qp, qp->sq.index, &read) || !request_is_read(&read))
 		return QPRNIC_WC_LOCAL_OPERATION;
-	if (!response_fits(rdmap, segment))
+	if (!response_fits(rdmap, segment, &read.sgl))
 		return QPRNIC_WC_BAD_RESPONSE;
-	if (!sgl_place(&rdmap->sink, qp_key_user(qp, QPRNIC_ACCESS_LOCAL_WRITE), rdmap->received,
+	if (!sgl_place(&read.sgl, qp_key_user(qp, QPRNIC_ACCESS_LOCAL_WRITE), rdmap->received,
 		       &segment->payload, 0))
 		return QPRNIC_WC_LOCAL_PROTECTION;
-	if (segment_is_last(segment) && rdmap->invalidate_sink)
-		return sq_invalidate(qp, read_sink(&rdmap->sink).key);
+	if (segment_is_last(segment) && read.wqe.opcode == QPRNIC_WQE_READ_INV)
+		return sq_invalidate(qp, read_sink(&read.sgl).key);
 	return QPRNIC_WC_SUCCESS;
 }
 
@@ -255,7 +253,7 @@ bool rdmap_receive(struct rdmap *rdmap, const struct segment *segment)
 {
 	enum rdmap_opcode opcode = segment_opcode(segment);
 
-	qp_count_packet(rdmap->qp, QPRNIC_RX, opcode, segment_length(segment));
+	count_segment(rdmap->qp, QPRNIC_RX, segment);
 	if (opcode == RDMAP_TERMINATE) {
 		rdmap_abort(rdmap, status_for(be16toh(segment->header.untagged.terminate.cause)));
 		return true;
@@ -266,7 +264,8 @@ bool rdmap_receive(struct rdmap *rdmap, const struct segment *segment)
 	if (rdmap->terminating)
 		return false;
 	if (!rdmap_check_header(rdmap, segment) || !dispatch(rdmap, segment)) {
-		rdmap->culprit.length = htobe16(segment_length(segment));
+		rdmap->culprit.length =
+			htobe16(segment->followers ? rdmap->max_segment : segment_length(segment));
 		rdmap->culprit.header = segment->header;
 		return false;
 	}

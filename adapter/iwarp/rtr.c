@@ -6,7 +6,7 @@
 
 static void send_segment(struct rdmap *rdmap, const struct segment *segment)
 {
-	qp_count_packet(rdmap->qp, QPRNIC_TX, segment_opcode(segment), segment_length(segment));
+	count_segment(rdmap->qp, QPRNIC_TX, segment);
 	rdmap->stream->send(rdmap, segment);
 }
 
@@ -38,7 +38,7 @@ bool rtr_receive(struct rdmap *rdmap, enum rdmap_opcode opcode, const struct seg
 {
 	const struct rdmap_read_request *read = &segment->header.untagged.read;
 
-	qp_count_packet(rdmap->qp, QPRNIC_RX, segment_opcode(segment), segment_length(segment));
+	count_segment(rdmap->qp, QPRNIC_RX, segment);
 	if (segment_opcode(segment) != opcode || !segment_is_last(segment) ||
 	    segment->payload.length || (opcode == RDMAP_READ_REQUEST && read->size))
 		return rdmap_refuse(rdmap, TERMINATE_NO_MATCHING_RTR);

@@ -212,8 +212,7 @@ static void terminate_early(struct stream *stream, enum terminate_cause cause,
 
 	segment_init(&segment, RDMAP_TERMINATE, 1, 0);
 	segment.header.untagged.terminate.cause = htobe16(cause);
-	qp_count_packet(stream->connection->qp, QPRNIC_TX, RDMAP_TERMINATE,
-			segment_length(&segment));
+	count_segment(stream->connection->qp, QPRNIC_TX, &segment);
 	mpa_stream.send(&stream->connection->rdmap, &segment);
 	refuse(stream, objection);
 }

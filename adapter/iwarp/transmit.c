@@ -6,22 +6,22 @@
 #define MIN_RETRY_DELAY (50 * MICROSECONDS)
 #define LINK_TIMEOUT (5 * SECONDS)
 
-enum {
-	SEGMENTS_PER_TURN = 16
-};
-
 static void begin_segment(struct rdmap *rdmap, struct segment *segment, enum rdmap_opcode opcode)
 {
 	segment_init(segment, opcode, rdmap->send_msn[opcode_queue(opcode)], rdmap->sent);
 }
 
-/* Decides how much of a message of @size this segment carries. */
+/* Decides how much of a message of @size this segment and its followers carry. */
 static uint32_t cut_segment(const struct rdmap *rdmap, struct segment *segment, uint32_t size)
 {
 	uint32_t room = rdmap->max_segment - opcode_header_length(segment_opcode(segment));
-	uint32_t length = MIN(size - rdmap->sent, room);
+	uint32_t left = size - rdmap->sent;
+	uint32_t length;
 
-	segment->following = size - rdmap->sent - length;
+	if (left > room && rdmap->stream->carries_trains)
+		segment->followers = MIN((left - 1) / room, MAX_PAYLOAD / room - 1);
+	length = MIN(left, (segment->followers + 1) * room);
+	segment->following = left - length;
 	if (segment->following)
 		segment->header.ddp_control &= ~DDP_LAST;
 	return length;
@@ -68,7 +68,8 @@ static bool emit(struct rdmap *rdmap, const struct segment *segment)
 	rdmap->stalled_since = 0;
 
 	/* Before sending: the peer may complete a receive at once. */
-	qp_count_packet(rdmap->qp, QPRNIC_TX, opcode, segment_length(segment));
+	count_segment(rdmap->qp, QPRNIC_TX, segment);
+	rdmap->bytes_this_turn += segment->payload.length;
 	if (!rdmap->sent)
 		count_request(rdmap->qp->counters, opcode);
 	rdmap->refused = !rdmap->stream->send(rdmap, segment);
@@ -305,7 +306,7 @@ static bool start_message(struct rdmap *rdmap)
 	return true;
 }
 
-/* Sends at most one segment. Says whether it got anywhere. */
+/* Sends at most one segment or train. Says whether it got anywhere. */
 static bool step(struct rdmap *rdmap)
 {
 	if (!rdmap->qp || rdmap->retry.pending || rdmap->stream_full)
@@ -330,7 +331,8 @@ bool rdmap_transmit(struct rdmap *rdmap)
 {
 	int steps = 0;
 
-	while (steps < SEGMENTS_PER_TURN && step(rdmap))
+	rdmap->bytes_this_turn = 0;
+	while (steps < STEPS_PER_TURN && rdmap->bytes_this_turn < BYTES_PER_TURN && step(rdmap))
 		steps++;
 	return steps != 0;
 }

@@ -132,6 +132,8 @@ struct segment {
 	 * a hand-over can, and so a message that will not fit is refused whole.
 	 */
 	uint32_t following;
+	/* In a hand-over, this many more segments of the message share the header and payload. */
+	uint32_t followers;
 	struct pieces payload;
 };
 
@@ -173,9 +175,11 @@ static inline size_t opcode_header_length(enum rdmap_opcode opcode)
 	return UNTAGGED_HEADER_LENGTH;
 }
 
+/* With its followers. */
 static inline size_t segment_length(const struct segment *segment)
 {
-	return opcode_header_length(segment_opcode(segment)) + segment->payload.length;
+	return (segment->followers + 1) * opcode_header_length(segment_opcode(segment)) +
+	       segment->payload.length;
 }
 
 /* A last segment with no payload. A tagged one has no use for @msn and @offset. */
@@ -195,6 +199,7 @@ static inline void segment_init(struct segment *segment, enum rdmap_opcode opcod
 		segment->header.untagged.offset = htobe32(offset);
 	}
 	segment->following = 0;
+	segment->followers = 0;
 	pieces_clear(&segment->payload);
 }
 

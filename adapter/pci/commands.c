@@ -116,5 +116,5 @@ void commands_resume(struct commands *commands)
 void commands_doorbell(struct commands *commands)
 {
 	ring_watch(&commands->ring);
-	task_wake(&commands->task);
+	task_watch(&commands->task);
 }

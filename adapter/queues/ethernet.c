@@ -29,7 +29,7 @@ static bool transmit_frame(struct nic *nic)
 	memcpy(head, data, sizeof(head));
 	pieces_clear(&payload);
 	pieces_add(&payload, data + sizeof(head), desc.length - sizeof(head));
-	switch_forward(&nic->port, &(struct frame){ head, sizeof(head), &payload, 0 });
+	switch_forward(&nic->port, &(struct frame){ head, sizeof(head), &payload, 0, 0 });
 	tx->index++;
 	return true;
 }
@@ -60,7 +60,7 @@ void ethernet_doorbell(struct nic *nic)
 	if (!nic->ethernet.started)
 		return;
 	ring_watch(&nic->ethernet.tx);
-	task_wake(&nic->ethernet.task);
+	task_watch(&nic->ethernet.task);
 }
 
 static bool addressed_to(const struct nic *nic, const struct frame *frame)

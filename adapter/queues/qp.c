@@ -123,7 +123,7 @@ void qp_doorbell(struct nic *nic, uint32_t number, unsigned int page)
 	if (nic->optional_counters & QPRNIC_COUNT_DOORBELLS)
 		count(&qp->counters->doorbells, 1);
 	ring_watch(&qp->sq);
-	task_wake(&qp->task);
+	task_watch(&qp->task);
 }
 
 static enum qprnic_cmd_status open_queues(struct qp *qp, const struct qprnic_cmd_create_qp *request)

@@ -10,6 +10,9 @@
 enum {
 	COMMON_QP_ATTRS = QPRNIC_QP_ATTR_STATE | QPRNIC_QP_ATTR_ACCESS |
 			  QPRNIC_QP_ATTR_COUNTER_SET | QPRNIC_QP_ATTR_ORD | QPRNIC_QP_ATTR_IRD,
+	/* Either ends a turn of sending, which then lasts about ten microseconds. */
+	STEPS_PER_TURN = 32,
+	BYTES_PER_TURN = 256 << 10,
 };
 
 /* The receive that a message is being placed in. */
@@ -54,16 +57,16 @@ static inline struct key_user qp_key_user(const struct qp *qp, uint32_t access)
 }
 
 /* Every view's packets and bytes come from here, which is why they agree. */
-static inline void qp_count_packet(struct qp *qp, enum qprnic_direction direction, uint8_t opcode,
-				   size_t length)
+static inline void qp_count_packets(struct qp *qp, enum qprnic_direction direction, uint8_t opcode,
+				    uint32_t packets, size_t bytes)
 {
 	struct qprnic_opcode_count *by_opcode =
 		&qp->recv_cq->context->opcodes->count[direction][opcode];
 
-	count(&by_opcode->packets, 1);
-	count(&by_opcode->bytes, length);
-	count(direction == QPRNIC_RX ? &qp->counters->rx_pkts : &qp->counters->tx_pkts, 1);
-	count(direction == QPRNIC_RX ? &qp->counters->rx_bytes : &qp->counters->tx_bytes, length);
+	count(&by_opcode->packets, packets);
+	count(&by_opcode->bytes, bytes);
+	count(direction == QPRNIC_RX ? &qp->counters->rx_pkts : &qp->counters->tx_pkts, packets);
+	count(direction == QPRNIC_RX ? &qp->counters->rx_bytes : &qp->counters->tx_bytes, bytes);
 }
 
 static inline void qp_mark_broken(struct qp *qp)

@@ -148,7 +148,6 @@ void requester_retire(struct roce_qp *roce)
 		else if (!overtaken)
 			requester->awaited -= needs_own_response(oldest->opcode);
 		requester->oldest_psn = oldest->end_psn;
-		requester->sink_loaded = false;
 		sq_complete(qp, QPRNIC_WC_SUCCESS);
 	}
 	/* Late answers to the first try have covered what we were about to send again. */
@@ -216,21 +215,14 @@ static void receive_nak(struct roce_qp *roce, uint8_t syndrome)
 	}
 }
 
-static bool load_sink(struct roce_qp *roce, const struct in_flight *oldest)
+static bool fetch_sink(const struct roce_qp *roce, const struct in_flight *oldest,
+		       struct send_request *request)
 {
-	struct requester *requester = &roce->requester;
-	struct send_request request;
-
-	if (requester->sink_loaded)
-		return true;
-	if (sq_fetch(roce->qp, roce->qp->sq.index, &request) ||
-	    request.wqe.opcode != oldest->opcode)
+	if (sq_fetch(roce->qp, roce->qp->sq.index, request) ||
+	    request->wqe.opcode != oldest->opcode)
 		return false;
-	if (request_in(&request, QPRNIC_WQES_FETCHING))
-		requester->sink = request.sgl;
-	else
-		requester->sink = (struct sgl){};
-	requester->sink_loaded = true;
+	if (!request_in(request, QPRNIC_WQES_FETCHING))
+		request->sgl = (struct sgl){};
 	return true;
 }
 
@@ -242,26 +234,29 @@ static enum qprnic_wc_status place_response(struct roce_qp *roce, const struct p
 	uint64_t offset =
 		(uint64_t)psn_distance(requester->oldest_psn, packet->psn) * roce->attr.mtu;
 	bool atomic = packet_operation(packet) == OP_ATOMIC_ACKNOWLEDGE;
-	bool last = psn_add(packet->psn, 1) == oldest->end_psn;
+	uint32_t due = psn_distance(packet->psn, oldest->end_psn);
+	bool last = packet_count(packet) >= due;
 	const struct pieces *data = packet->payload;
 	uint64_t found = packet->operand;
+	struct send_request request;
 	struct pieces value;
 
 	if (!needs_own_response(oldest->opcode) ||
 	    atomic != qprnic_opcode_in(oldest->opcode, QPRNIC_WQES_ATOMIC) ||
 	    last != !!(packet_traits(packet) & IS_LAST))
 		return QPRNIC_WC_BAD_RESPONSE;
-	if (!load_sink(roce, oldest))
+	if (!fetch_sink(roce, oldest, &request))
 		return QPRNIC_WC_LOCAL_OPERATION;
 	if (atomic) {
 		pieces_clear(&value);
 		pieces_add(&value, &found, sizeof(found));
 		data = &value;
 	}
-	if (last ? offset + data->length != requester->sink.length : data->length != roce->attr.mtu)
+	if (last ? offset + data->length != request.sgl.length :
+		   data->length != (size_t)packet_count(packet) * roce->attr.mtu)
 		return QPRNIC_WC_BAD_RESPONSE;
-	if (!sgl_place(&requester->sink, qp_key_user(roce->qp, QPRNIC_ACCESS_LOCAL_WRITE), offset,
-		       data, 0))
+	if (!sgl_place(&request.sgl, qp_key_user(roce->qp, QPRNIC_ACCESS_LOCAL_WRITE), offset, data,
+		       0))
 		return QPRNIC_WC_LOCAL_PROTECTION;
 	return QPRNIC_WC_SUCCESS;
 }
@@ -274,7 +269,7 @@ static void receive_response(struct roce_qp *roce, const struct packet *packet)
 		requester_fail(roce, status);
 		return;
 	}
-	note_progress(roce, psn_add(packet->psn, 1));
+	note_progress(roce, psn_add(packet->psn, packet_count(packet)));
 	requester_retire(roce);
 }
 

@@ -43,7 +43,8 @@ static void deliver(struct qp *qp, const struct arrival *arrival)
 	const struct packet *packet = &arrival->packet;
 	struct roce_qp *roce = qp->transport;
 
-	qp_count_packet(qp, QPRNIC_RX, packet->opcode, arrival->length);
+	qp_count_packets(qp, QPRNIC_RX, packet->opcode, packet_count(packet),
+			 packet_count(packet) * arrival->length);
 	if (qp->type == QPRNIC_QP_UD) {
 		ud_receive(roce, arrival);
 		return;
@@ -97,7 +98,7 @@ static void receive_packet(struct nic *nic, const struct frame *frame)
 	if (qp && can_receive(qp, &arrival.packet) && is_for(qp, &arrival.route))
 		deliver(qp, &arrival);
 	else
-		count(&port_counters(nic)->rx_drops, 1);
+		count(&port_counters(nic)->rx_drops, frame->followers + 1);
 }
 
 static void receive_whole(struct nic *nic, const struct frame *frame)

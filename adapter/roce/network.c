@@ -134,7 +134,7 @@ size_t path_frame(struct path *path, const struct packet *packet, struct frame *
 {
 	size_t headers = packet_encode(packet, path->head + path->length);
 	size_t trailer = packet_padding(packet) + ICRC_LENGTH;
-	size_t length = headers + packet->payload->length + trailer;
+	size_t length = headers + payload_of_each(packet->payload, packet->followers) + trailer;
 	uint16_t udp_length = sizeof(struct udphdr) + length;
 	uint8_t *udp = path->head + path->length - sizeof(struct udphdr);
 	uint8_t *ip = path->head + path->ip_offset;
@@ -146,7 +146,8 @@ size_t path_frame(struct path *path, const struct packet *packet, struct frame *
 	} else {
 		put16(ip + offsetof(struct ip6_hdr, ip6_plen), udp_length);
 	}
-	*frame = (struct frame){ path->head, path->length + headers, packet->payload, trailer };
+	*frame = (struct frame){ path->head, path->length + headers, packet->payload, trailer,
+				 packet->followers };
 	return length;
 }
 
@@ -157,6 +158,10 @@ void path_send(struct nic *nic, const struct path *path, const struct frame *fra
 	/* The MTU may have been lowered since the path was set up. */
 	if (frame_wire_length(frame) - path->ip_offset > nic->mtu)
 		return;
+	if (frame->followers) {
+		switch_send_train(&nic->port, switch_route_train(&nic->port, frame->head), frame);
+		return;
+	}
 	if (to_self)
 		switch_loop_back(&nic->port, frame);
 	else
@@ -195,7 +200,7 @@ bool frame_parse(const struct frame *frame, uint32_t mtu, struct arrival *arriva
 {
 	const uint8_t *end = frame->head + frame->head_length;
 	const uint8_t *at = frame->head + offsetof(struct ether_header, ether_type);
-	size_t rest = frame->payload->length + frame->offloaded;
+	size_t rest = frame_wire_length(frame) - frame->head_length;
 	size_t ip_length;
 
 	arrival->route.vlan = QPRNIC_NO_VLAN;
@@ -213,7 +218,8 @@ bool frame_parse(const struct frame *frame, uint32_t mtu, struct arrival *arriva
 
 	at = arrival->ip_header + ip_length + sizeof(struct udphdr);
 	arrival->length = end - at + rest;
-	arrival->packet = (struct packet){ .payload = frame->payload };
+	arrival->packet =
+		(struct packet){ .payload = frame->payload, .followers = frame->followers };
 	return packet_decode(&arrival->packet, at, end - at);
 }
 

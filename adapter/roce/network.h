@@ -43,7 +43,7 @@ struct arrival {
 	struct route route;
 	uint16_t vlan_tag;
 	const uint8_t *ip_header;
-	size_t length; /* from the BTH through the ICRC */
+	size_t length; /* of each packet, from the BTH through the ICRC */
 	struct packet packet;
 };
 

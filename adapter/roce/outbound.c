@@ -8,13 +8,25 @@
 void roce_send(struct roce_qp *roce, const struct packet *packet)
 {
 	struct qp *qp = roce->qp;
+	uint32_t packets = packet_count(packet);
 	struct frame frame;
+	size_t bytes = packets * path_frame(&roce->path, packet, &frame);
 
 	/* Before sending: the peer may complete a receive at once. */
-	qp_count_packet(qp, QPRNIC_TX, packet->opcode, path_frame(&roce->path, packet, &frame));
+	qp_count_packets(qp, QPRNIC_TX, packet->opcode, packets, bytes);
 	if (gid_is_group(&roce->path.route.destination))
-		count(&qp->counters->tx_multicast_pkts, 1);
+		count(&qp->counters->tx_multicast_pkts, packets);
+	roce->bytes_this_turn += bytes;
 	path_send(qp->nic, &roce->path, &frame);
+}
+
+uint32_t train_followers(const struct roce_qp *roce, uint32_t left, uint32_t most)
+{
+	uint32_t mtu = roce->attr.mtu;
+
+	if (left <= 2 * mtu || !switch_route_train(&roce->qp->nic->port, roce->path.head))
+		return 0;
+	return MIN(MIN(left - 1, (uint32_t)MAX_PAYLOAD) / mtu - 1, most);
 }
 
 void count_sent_request(struct qp *qp, const struct packet *packet)
@@ -94,7 +106,8 @@ static void address_datagram(const struct roce_qp *roce, struct packet *packet)
 	packet->source_qpn = roce->qp->number;
 }
 
-bool request_packet(struct roce_qp *roce, struct packet *packet, struct pieces *payload)
+bool request_packet(struct roce_qp *roce, uint32_t most_followers, struct packet *packet,
+		    struct pieces *payload)
 {
 	struct requester *requester = &roce->requester;
 	struct send_request *request = &requester->request;
@@ -118,11 +131,14 @@ bool request_packet(struct roce_qp *roce, struct packet *packet, struct pieces *
 	}
 
 	packet->opcode = operation_for(wqe->opcode, requester->sent == 0, last);
+	if (requester->sent && most_followers)
+		packet->followers =
+			train_followers(roce, request->length - requester->sent, most_followers);
 	packet->solicited =
 		last && wqe->opcode != QPRNIC_WQE_WRITE && (wqe->flags & QPRNIC_WQE_SOLICITED);
 	if (roce->qp->type == QPRNIC_QP_UC)
 		packet->opcode |= SERVICE_UC;
 	else if (roce->qp->type == QPRNIC_QP_UD)
 		address_datagram(roce, packet);
-	return sq_map(roce->qp, request, requester->sent, length, payload);
+	return sq_map(roce->qp, request, requester->sent, length * packet_count(packet), payload);
 }

@@ -31,6 +31,9 @@ static void send_reply(struct roce_qp *roce)
 	uint32_t offset = psn_distance(reply->first_psn, psn) * roce->attr.mtu;
 	uint32_t length = MIN(reply->length - offset, roce->attr.mtu);
 	bool last = offset + length == reply->length;
+	uint32_t followers = responder->reply_sent ?
+				     train_followers(roce, reply->length - offset, UINT32_MAX) :
+				     0;
 	struct pieces payload;
 	struct packet packet = {
 		.opcode = reply->atomic ? OP_ATOMIC_ACKNOWLEDGE :
@@ -41,12 +44,13 @@ static void send_reply(struct roce_qp *roce)
 		.msn = reply->msn,
 		.operand = reply->value,
 		.payload = &payload,
+		.followers = followers,
 	};
 	enum key_verdict verdict;
 
 	pieces_clear(&payload);
 	verdict = qp_map_remote(roce->qp, QPRNIC_ACCESS_REMOTE_READ, reply->key,
-				reply->value + offset, length, &payload);
+				reply->value + offset, length * packet_count(&packet), &payload);
 	/* The request may be a stray copy of one that is complete, and whose key is rightly gone. */
 	if (verdict && was_answered(responder)) {
 		finish_reply(responder);
@@ -61,7 +65,7 @@ static void send_reply(struct roce_qp *roce)
 	if (last)
 		finish_reply(responder);
 	else
-		responder->reply_sent++;
+		responder->reply_sent += packet_count(&packet);
 	roce_send(roce, &packet);
 }
 

@@ -121,7 +121,7 @@ static void advance(struct requester *requester, const struct packet *packet)
 		requester->loaded = false;
 		requester->sq_next++;
 	} else {
-		requester->next_psn = psn_add(requester->next_psn, 1);
+		requester->next_psn = psn_add(requester->next_psn, packet_count(packet));
 		requester->sent += packet->payload->length;
 	}
 }
@@ -130,12 +130,15 @@ static bool send_packet(struct roce_qp *roce)
 {
 	struct requester *requester = &roce->requester;
 	bool fresh = requester->next_psn == requester->fresh_psn;
+	uint32_t room = WINDOW - psn_distance(requester->unacked_psn, requester->next_psn);
 	struct pieces payload;
 	struct packet packet;
 
-	if (!request_packet(roce, &packet, &payload))
+	/* What is sent again goes singly, since the responder may have any part of it. */
+	if (!request_packet(roce, fresh ? room - 1 : 0, &packet, &payload))
 		return fail_in_turn(roce, QPRNIC_WC_LOCAL_PROTECTION);
-	packet.ack_request = (packet_traits(&packet) & IS_LAST) || packet.psn % ACK_INTERVAL == 0;
+	packet.ack_request = (packet_traits(&packet) & IS_LAST) ||
+			     (packet.psn + packet.followers) % ACK_INTERVAL <= packet.followers;
 	requester_start_timeout(roce);
 	advance(requester, &packet);
 	if (fresh) {

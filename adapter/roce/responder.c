@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* RC: executes requests exactly once and in order. reply.c sends what is owed for them. */
+#include <stdlib.h>
+
 #include "base/util.h"
 #include "roce/transport.h"
 
@@ -111,6 +113,10 @@ static enum delivery execute_with_reply(struct roce_qp *roce, const struct packe
 	if (responder->message ||
 	    responder->reply_count - responder->reply_fresh >= MAX(qp->ird, 1U))
 		return INVALID_REQUEST;
+	if (!responder->replies)
+		responder->replies = malloc(QPRNIC_MAX_READS * sizeof(reply));
+	if (!responder->replies)
+		return NO_MEMORY;
 	if (packet_operation(packet) == OP_READ_REQUEST)
 		delivery = execute_read(qp, packet, &reply);
 	else if (packet_operation(packet) == OP_FLUSH)
@@ -145,7 +151,7 @@ static enum delivery execute_message(struct roce_qp *roce, const struct packet *
 
 	if (delivery)
 		return delivery;
-	responder->expected_psn = psn_add(packet->psn, 1);
+	responder->expected_psn = psn_add(packet->psn, packet_count(packet));
 	if (packet_traits(packet) & IS_LAST)
 		responder->msn++;
 	if (packet->ack_request || responder->ack_due)
@@ -160,6 +166,7 @@ static void execute(struct roce_qp *roce, const struct packet *packet)
 		[ACCESS_DENIED] = NAK_ACCESS,
 		[RECEIVE_TOO_SHORT] = NAK_INVALID_REQUEST,
 		[RECEIVE_UNUSABLE] = NAK_OPERATION,
+		[NO_MEMORY] = NAK_OPERATION,
 	};
 	enum delivery delivery;
 
@@ -199,7 +206,7 @@ static void reply_again(struct roce_qp *roce, uint32_t psn)
 
 static void receive_duplicate(struct roce_qp *roce, const struct packet *packet)
 {
-	count(&roce->qp->counters->duplicate_request, 1);
+	count(&roce->qp->counters->duplicate_request, packet_count(packet));
 	if (packet_traits(packet) & (IS_READ | IS_ATOMIC))
 		reply_again(roce, packet->psn);
 	else if (packet->ack_request && !roce->responder.ack_due)

@@ -5,13 +5,9 @@
 
 #include "roce/transport.h"
 
-/* Of requests and of replies each. */
-enum {
-	PACKETS_PER_TURN = 32
-};
-
 static bool start(struct nic *nic)
 {
+	nic->port.takes_trains = true;
 	nic->personality_state = calloc(1, sizeof(struct roce));
 	return nic->personality_state != NULL;
 }
@@ -40,12 +36,15 @@ static enum qprnic_cmd_status command(struct nic *nic, struct qprnic_cmd *cmd)
 
 static void forget_all(struct qp *qp)
 {
-	*(struct roce_qp *)qp->transport = (struct roce_qp){ .qp = qp, .attr.mtu = MIN_PATH_MTU };
+	struct roce_qp *roce = qp->transport;
+
+	free(roce->responder.replies);
+	*roce = (struct roce_qp){ .qp = qp, .attr.mtu = MIN_PATH_MTU };
 }
 
 static bool create_qp(struct qp *qp)
 {
-	qp->transport = malloc(sizeof(struct roce_qp));
+	qp->transport = calloc(1, sizeof(struct roce_qp));
 	if (qp->transport)
 		forget_all(qp);
 	return qp->transport != NULL;
@@ -67,11 +66,13 @@ static void destroy_qp(struct qp *qp)
 	free(qp->transport);
 }
 
+/* Requests and replies each get a whole turn. */
 static bool repeat(bool (*step)(struct roce_qp *roce), struct roce_qp *roce)
 {
 	int steps = 0;
 
-	while (steps < PACKETS_PER_TURN && step(roce))
+	roce->bytes_this_turn = 0;
+	while (steps < STEPS_PER_TURN && roce->bytes_this_turn < BYTES_PER_TURN && step(roce))
 		steps++;
 	return steps != 0;
 }

@@ -35,8 +35,6 @@ struct requester {
 	uint32_t unacked_psn;
 	uint32_t awaited; /* requests before the cursor that need a response of their own */
 	struct in_flight in_flight[MAX_IN_FLIGHT];
-	bool sink_loaded;
-	struct sgl sink; /* of the oldest WQE */
 
 	struct timer timer;
 	uint64_t progress_at;
@@ -72,7 +70,7 @@ struct responder {
 	uint32_t written;
 
 	/* RC only. The replies from reply_next up to reply_end are to be sent. */
-	struct reply replies[QPRNIC_MAX_READS];
+	struct reply *replies; /* QPRNIC_MAX_READS of them, once the first is needed */
 	uint32_t reply_count;
 	uint32_t reply_fresh; /* the first that was never sent to its end */
 	uint32_t reply_next;
@@ -91,6 +89,7 @@ struct roce_qp {
 	struct qp *qp;
 	struct qprnic_qp_attr attr; /* those that are RoCE's own */
 	bool drain_event;
+	uint32_t bytes_this_turn;
 	struct path path;
 	struct requester requester;
 	struct responder responder;
@@ -130,8 +129,11 @@ static inline bool roce_is_busy(const struct roce_qp *roce)
 
 /* outbound.c: packets that go out. */
 void roce_send(struct roce_qp *roce, const struct packet *packet);
+/* How many packets can follow in one train, with @left bytes to go after a message's first. */
+uint32_t train_followers(const struct roce_qp *roce, uint32_t left, uint32_t most);
 /* The next packet of the loaded request. False if its memory is out of reach. */
-bool request_packet(struct roce_qp *roce, struct packet *packet, struct pieces *payload);
+bool request_packet(struct roce_qp *roce, uint32_t most_followers, struct packet *packet,
+		    struct pieces *payload);
 void count_sent_request(struct qp *qp, const struct packet *packet);
 
 /* inbound.c: sends and writes that come in, in order. */
@@ -142,13 +144,14 @@ enum delivery {
 	ACCESS_DENIED,
 	RECEIVE_TOO_SHORT, /* for these two the receive has completed with an error */
 	RECEIVE_UNUSABLE,
+	NO_MEMORY,
 };
 
 void count_received_request(struct qp *qp, const struct packet *packet);
 enum delivery deliver_message(struct roce_qp *roce, const struct packet *packet);
 enum delivery deliver_datagram(struct roce_qp *roce, const struct arrival *arrival);
 
-/* Each step sends at most one packet, and says whether it got anywhere. */
+/* Each step sends at most one packet or train, and says whether it got anywhere. */
 
 /* requester.c and acknowledge.c */
 void requester_init(struct roce_qp *roce);

@@ -55,7 +55,7 @@ static enum qprnic_wc_status send_packet(struct roce_qp *roce)
 	struct pieces payload;
 	struct packet packet;
 
-	if (!request_packet(roce, &packet, &payload))
+	if (!request_packet(roce, 0, &packet, &payload))
 		return QPRNIC_WC_LOCAL_PROTECTION;
 	requester->next_psn = psn_add(requester->next_psn, 1);
 	requester->sent += payload.length;

@@ -78,7 +78,7 @@ static enum wire_verdict split(const uint8_t *bytes, size_t bth, size_t end,
 	pieces_clear(&checked->payload);
 	pieces_add(&checked->payload, (uint8_t *)bytes + bth + headers,
 		   end - bth - headers - trailer);
-	checked->frame = (struct frame){ bytes, bth + headers, &checked->payload, trailer };
+	checked->frame = (struct frame){ bytes, bth + headers, &checked->payload, trailer, 0 };
 	return WIRE_SOUND;
 }
 

@@ -23,6 +23,11 @@ struct frame {
 	const struct pieces *payload;
 	/* RoCE: the length of the padding and ICRC, which are left out as an offload would. */
 	size_t offloaded;
+	/*
+	 * RoCE: this many more frames have the same headers, but for the PSN, and equal parts
+	 * of the payload. Such a train goes only by switch_send_train(). Lengths are of one frame.
+	 */
+	uint32_t followers;
 };
 
 static inline bool mac_is_group(const uint8_t *address)
@@ -42,9 +47,15 @@ static inline uint8_t *put16(uint8_t *at, uint16_t value)
 	return at + sizeof(value);
 }
 
+/* Most packets travel alone, and need no division. */
+static inline size_t payload_of_each(const struct pieces *payload, uint32_t followers)
+{
+	return followers ? payload->length / (followers + 1) : payload->length;
+}
+
 static inline size_t frame_length(const struct frame *frame)
 {
-	return frame->head_length + frame->payload->length;
+	return frame->head_length + payload_of_each(frame->payload, frame->followers);
 }
 
 /* At most MAX_FRAME. */

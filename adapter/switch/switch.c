@@ -51,8 +51,10 @@ static struct switch_port *learnt_port(struct ethernet_switch *ethernet, const u
 static void tally(struct switch_port *port, enum qprnic_direction direction,
 		  const struct frame *frame)
 {
-	port->traffic[direction].frames++;
-	port->traffic[direction].bytes += frame_wire_length(frame);
+	uint64_t frames = frame->followers + 1;
+
+	port->traffic[direction].frames += frames;
+	port->traffic[direction].bytes += frames * frame_wire_length(frame);
 }
 
 static void show(struct switch_port *port, const struct frame *frame)
@@ -138,12 +140,33 @@ void switch_loop_back(struct switch_port *port, const struct frame *frame)
 	leave(port, PASSAGE_LOOP, frame);
 }
 
+static bool has_address(const struct switch_port *port, const uint8_t *address)
+{
+	return port->up && !port->uplink && memcmp(port->address, address, ETH_ALEN) == 0;
+}
+
+struct switch_port *switch_route_train(struct switch_port *from, const uint8_t *address)
+{
+	struct switch_port *to =
+		has_address(from, address) ? from : learnt_port(from->owner, address);
+
+	if (!from->up || !to || !to->takes_trains || !has_address(to, address))
+		return NULL;
+	return switch_port_needs_frames(from) || switch_port_needs_frames(to) ? NULL : to;
+}
+
+void switch_send_train(struct switch_port *from, struct switch_port *to, const struct frame *train)
+{
+	tally(from, QPRNIC_TX, train);
+	arrive(to, train);
+}
+
 struct switch_port *switch_find_port(struct switch_port *from, const uint8_t *address)
 {
 	struct switch_port *port;
 
 	TAILQ_FOREACH(port, &from->owner->ports, link)
-		if (port->up && !port->uplink && memcmp(port->address, address, ETH_ALEN) == 0)
+		if (has_address(port, address))
 			return port;
 	return NULL;
 }

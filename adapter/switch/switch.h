@@ -42,6 +42,7 @@ struct switch_port {
 	uint8_t address[ETH_ALEN];
 	bool up;
 	bool uplink;
+	bool takes_trains;
 
 	LIST_HEAD(, port_observer) observers;
 	struct port_filter *filter;
@@ -82,6 +83,10 @@ void switch_forward(struct switch_port *from, const struct frame *frame);
 void switch_loop_back(struct switch_port *port, const struct frame *frame);
 /* Sends a frame on its way from just past the port's filter. */
 void switch_pass(struct switch_port *port, enum passage passage, const struct frame *frame);
+
+/* The port of that address, if it takes trains and nothing on the way needs single frames. */
+struct switch_port *switch_route_train(struct switch_port *from, const uint8_t *address);
+void switch_send_train(struct switch_port *from, struct switch_port *to, const struct frame *train);
 
 /* The adapter's port, possibly @from itself, whose link is up and whose own address this is. */
 struct switch_port *switch_find_port(struct switch_port *from, const uint8_t *address);

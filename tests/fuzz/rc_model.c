@@ -15,6 +15,7 @@ enum {
 	REQUESTS = 300,
 	SLOT_SIZE = 2048,
 	MAX_INLINE = 64,
+	TURNS_PER_TOGGLE = 20,
 	MAX_TURNS = 10000000,
 	PSNS = 1 << 24,
 	RETIRED = 0xee, /* fills a buffer whose request is over, so that a late write shows */
@@ -279,6 +280,16 @@ static void start_flow(struct flow *flow, struct scene *scene, int index, struct
 	bad_link_attach(&flow->link, &flow->from->guest.function.nic.port, network);
 }
 
+/* Packets form trains only while neither link has a filter. */
+static void toggle_faults(struct flow *flows)
+{
+	for (int index = 0; index < SIDES; index++) {
+		struct bad_link *link = &flows[index].link;
+
+		link->port->filter = link->port->filter ? NULL : &link->filter;
+	}
+}
+
 static void run(long seed)
 {
 	static struct flow flows[SIDES];
@@ -293,6 +304,8 @@ static void run(long seed)
 		start_flow(&flows[index], scene, index, network);
 	for (int turn = 0; flows[0].completed + flows[1].completed < 2 * REQUESTS; turn++) {
 		assert(turn < MAX_TURNS);
+		if ((seed & 16) && !network.latency && below(TURNS_PER_TOGGLE) == 0)
+			toggle_faults(flows);
 		act(&flows[turn % SIDES]);
 		if (!rig_turn())
 			rig_sleep();

@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "base/patience.h"
+
+#include <sched.h>
+
+#include "base/timer.h"
+#include "base/util.h"
+
+#define MAX_PATIENCE (200 * MICROSECONDS)
+#define EARNED_PER_TURN (MICROSECONDS / 2)
+/* About what a doorbell takes. With less, no guest can get ahead of us. */
+#define LOW_PATIENCE (25 * MICROSECONDS)
+#define SHORTEST_SLICE (100 * MICROSECONDS)
+
+enum {
+	LOSSES_PER_PROBE = 128
+};
+
+static uint64_t patience = MAX_PATIENCE;
+static uint64_t worked_at;
+static bool just_worked;
+static unsigned int losses;
+
+/* From Linux 6.12, a thread with a shorter time slice takes the core as soon as it wakes. */
+void patience_init(void)
+{
+	struct sched_attr attr;
+
+	if (sched_getattr(0, &attr, sizeof(attr), 0) || attr.sched_policy != SCHED_OTHER)
+		return;
+	attr.sched_runtime = SHORTEST_SLICE;
+	sched_setattr(0, &attr, 0);
+}
+
+void patience_earn(void)
+{
+	patience = MIN(patience + EARNED_PER_TURN, MAX_PATIENCE);
+	just_worked = true;
+}
+
+bool patience_lasts(void)
+{
+	/* The clock stands still during a turn, so the wait starts with the next. */
+	if (just_worked)
+		worked_at = clock_now();
+	just_worked = false;
+	return clock_now() - worked_at < patience;
+}
+
+void patience_lose(void)
+{
+	patience /= 2;
+	losses++;
+}
+
+/* With no core idle, Linux wakes us on that of the guest that rang, which then cannot post. */
+static void change_core(void)
+{
+	cpu_set_t allowed, others;
+
+	if (sched_getaffinity(0, sizeof(allowed), &allowed))
+		return;
+	others = allowed;
+	CPU_CLR(sched_getcpu(), &others);
+	if (!sched_setaffinity(0, sizeof(others), &others))
+		sched_setaffinity(0, sizeof(allowed), &allowed);
+}
+
+void patience_probe(void)
+{
+	if (losses < LOSSES_PER_PROBE || patience >= LOW_PATIENCE)
+		return;
+	losses = 0;
+	change_core();
+	patience = MAX_PATIENCE;
+}

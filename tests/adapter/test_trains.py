@@ -1,0 +1,96 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""Packets that travel together must arrive, and be counted, as if each had gone alone."""
+
+import itertools
+import random
+from pathlib import Path
+
+import pytest
+
+from guest.helpers import wire
+from harness.control import Rig
+from harness.model.checks import pattern
+from harness.model.driver import join
+from harness.model.interface import hw
+
+OPCODES = {"send": hw.WQE_SEND, "write": hw.WQE_WRITE, "read": hw.WQE_READ}
+TRAIN = 64 << 10
+ETHERNET_IP_AND_UDP = 14 + 20 + 8
+
+
+def lengths(seed: int) -> list[int]:
+    """Around the edges of a packet, a train and a window, and a few others."""
+    edges = [unit * count for unit in (4096, 8928) for count in (2, 3, 7, 8, 17, 18)]
+    near_edges = [edge + step for edge in edges for step in (0, 1)]
+    return [*near_edges, *random.Random(seed).sample(range(TRAIN, 20 * TRAIN), 2)]
+
+
+def scattered(mr, length: int, chance: random.Random) -> list:
+    cuts = [0, *sorted(chance.sample(range(1, length), hw.MAX_SGES - 1)), length]
+    return [mr.sge(start, end - start) for start, end in itertools.pairwise(cuts)]
+
+
+@pytest.mark.parametrize("operation", OPCODES)
+def test_data_and_counts_are_those_of_single_packets(rig: Rig, operation: str) -> None:
+    near, far, chance = rig.first, rig.second, random.Random(1)
+    protocol = "roce" if near.roce else "iwarp"
+    wrapping = {"mtu": 4096, "send_psn": 0xFFFFF0, "recv_psn": 0xFFFFF0} if near.roce else {}
+    client, server = join(near.qp(), far.qp(), **wrapping)
+    expected: dict[int, tuple[int, int]] = {}
+    sender = far if operation == "read" else near
+
+    for length in lengths(1):
+        data = pattern(length)
+        local, remote = near.mr(length), far.mr(length)
+        (remote if operation == "read" else local).write(data)
+        if operation == "send":
+            server.rq.post(*scattered(remote, length, chance))
+        status = client.run(OPCODES[operation], scattered(local, length, chance), rdma=remote.at())
+        assert status == hw.WC_SUCCESS
+        assert local.read() == remote.read() == data
+        for opcode, row in wire.packets(protocol, operation, 1, length)[sender is far].items():
+            packets, octets = expected.get(opcode, (0, 0))
+            expected[opcode] = (packets + row.packets, octets + row.octets)
+
+    receiver = near if sender is far else far
+    assert sender.opcodes(hw.TX) == receiver.opcodes(hw.RX) == expected
+
+
+def test_the_switch_counts_each_frame_of_a_train(roce_rig: Rig) -> None:
+    client, _ = roce_rig.qps()
+    local, remote = roce_rig.first.mr(3 * TRAIN), roce_rig.second.mr(3 * TRAIN)
+    assert client.run(hw.WQE_WRITE, [local.sge()], rdma=remote.at()) == hw.WC_SUCCESS
+    frames = 3 * TRAIN // 1024
+    octets = roce_rig.first.counters()["tx_bytes"] + frames * ETHERNET_IP_AND_UDP
+    for port, way in ((1, "tx"), (2, "rx")):
+        stats = roce_rig.control.stats(port)
+        assert (stats[f"{way}_frames"], stats[f"{way}_frame_bytes"]) == (frames, octets)
+
+
+@pytest.mark.parametrize("port", [1, 2])
+def test_a_capture_at_either_end_sees_single_frames(
+    roce_rig: Rig, port: int, tmp_path: Path
+) -> None:
+    client, _ = roce_rig.qps()
+    local, remote = roce_rig.first.mr(TRAIN), roce_rig.second.mr(TRAIN)
+    assert client.run(hw.WQE_WRITE, [local.sge()], rdma=remote.at()) == hw.WC_SUCCESS
+    before = roce_rig.control.stats(port)
+    with roce_rig.control.capture(port, tmp_path / "pcap"):
+        assert client.run(hw.WQE_WRITE, [local.sge()], rdma=remote.at()) == hw.WC_SUCCESS
+    after = roce_rig.control.stats(port)
+    frames, octets = (
+        sum(after[f"{way}_{unit}"] - before[f"{way}_{unit}"] for way in ("tx", "rx"))
+        for unit in ("frames", "frame_bytes")
+    )
+    file_header, record_header = 24, 16
+    assert (tmp_path / "pcap").stat().st_size == file_header + frames * record_header + octets
+
+
+def test_every_packet_for_no_qp_is_a_drop(roce_rig: Rig) -> None:
+    client, server = roce_rig.qps()
+    local, remote = roce_rig.first.mr(TRAIN), roce_rig.second.mr(TRAIN)
+    assert client.run(hw.WQE_WRITE, [local.sge()], rdma=remote.at()) == hw.WC_SUCCESS
+    server.modify(state=hw.QP_RESET)
+    client.modify(timeout=1, retries=0)
+    assert client.run(hw.WQE_WRITE, [local.sge()], rdma=remote.at()) == hw.WC_RETRY_EXCEEDED
+    assert roce_rig.second.counters()["rx_drops"] == TRAIN // 1024
