@@ -6,7 +6,7 @@ import select
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..cards import Card, Host
@@ -15,6 +15,7 @@ from . import daemons, network
 
 _READY_LINE = b"qprnicd: ready\n"
 _READY_SECONDS = 30
+_NICE = -10
 
 
 def socket_path(folder: Path, card: Card) -> Path:
@@ -40,9 +41,18 @@ def serving(
         assert process.stdout
         with process.stdout:
             _await_ready(process.stdout.fileno())
+            _favour(process.pid)
             yield process
             if process.poll() is None:
                 _stop(process)
+
+
+def _favour(pid: int) -> None:
+    """A card does not queue for a core behind guests that poll it. This needs CAP_SYS_NICE."""
+    with suppress(OSError):
+        os.setpriority(os.PRIO_PROCESS, pid, _NICE)
+        # Linux may share the cores among sessions first, and qprnicd has one of its own.
+        Path(f"/proc/{pid}/autogroup").write_text(str(_NICE))
 
 
 def _await_ready(stdout: int) -> None:
