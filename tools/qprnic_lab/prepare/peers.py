@@ -12,8 +12,8 @@ _SIW = "drivers/infiniband/sw/siw"
 
 
 def kernel(name: str) -> Kernel:
-    """The peer's kernel in a lab that runs this one. The debug kernel has no virtio-net."""
-    return kernels.get("latest" if name == "debug" else name)
+    """The peer's kernel in a lab that runs this one. Only Debian's have virtio-net."""
+    return kernels.get(name if name in kernels.SUITES else "latest")
 
 
 def siw(target: Kernel) -> Path:
