@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""Incremental builds of the driver, the adapter and the provider, into build/."""
+"""Incremental builds into build/: the product, and the programs that test and measure it."""
 
 import subprocess
 import sys
@@ -57,24 +57,24 @@ def driver(kernel: Kernel) -> Path:
 
 def adapter() -> Path:
     """qprnicd."""
-    folder = BUILD / "adapter"
-    _make_folder("adapter", folder, f"VFIO_USER={libraries.vfio_user()}")
-    return folder / "qprnicd"
+    return _adapter_in("adapter")
 
 
 def sanitized_adapter() -> Path:
     """A qprnicd for tests, which ends at its first memory error or undefined behaviour."""
-    folder = BUILD / "adapter-sanitized"
     flags = "CFLAGS=-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all"
-    _make_folder("adapter", folder, f"VFIO_USER={libraries.vfio_user()}", flags)
-    return folder / "qprnicd"
+    return _adapter_in("adapter-sanitized", flags)
 
 
 def uncounted_adapter() -> Path:
     """A qprnicd that counts nothing, against which the benchmark weighs the counters."""
-    folder = BUILD / "adapter-uncounted"
     flags = f"CPPFLAGS=-include {CHECKOUT / 'tools/bench/uncounted.h'}"
-    _make_folder("adapter", folder, f"VFIO_USER={libraries.vfio_user()}", flags)
+    return _adapter_in("adapter-uncounted", flags)
+
+
+def _adapter_in(name: str, *variables: str) -> Path:
+    folder = BUILD / name
+    _make_folder("adapter", folder, f"VFIO_USER={libraries.vfio_user()}", *variables)
     return folder / "qprnicd"
 
 
@@ -103,8 +103,7 @@ def provider() -> Path:
 def guest_programs() -> Path:
     """The folder of C programs that tests run in guests."""
     packages.install(packages.COMPILERS)
-    if (CHECKOUT / "tests/guest/Makefile").exists():
-        _make_folder("tests/guest", GUEST_PROGRAMS)
+    _make_folder("tests/guest", GUEST_PROGRAMS)
     return GUEST_PROGRAMS
 
 
