@@ -59,6 +59,10 @@ class Link:
     def run(self, server: str, client: str) -> str:
         return workloads.run_pair(self.server, server, self.client, client, SECONDS)[1].stdout
 
+    def rping(self, address: str = "") -> None:
+        command = f"rping -V -C 5 -S 50001 -a {address or self.address}"
+        self.run(f"{command} -s", f"{command} -c")
+
     def perftest(self, program: str, size: int, iterations: int = 5) -> None:
         command = f"{program} --rdma_cm --CPU-freq --iters {iterations}"
         command += "" if "atomic" in program else f" --size {size}"
@@ -97,9 +101,8 @@ class Interoperation:
     @every_setting
     def test_rping_validates_its_data(self, lab: Lab, setting: Setting) -> None:
         link = Link(lab, setting)
-        command = f"rping -V -C 5 -S 50001 -a {link.address}"
         with link.requests("send", at_least=10):
-            link.run(f"{command} -s", f"{command} -c")
+            link.rping()
 
     @every_setting
     @pytest.mark.parametrize("verb", ["send", "write", "read"])
@@ -153,10 +156,9 @@ class TestRxe(Interoperation):
 
     def test_wireshark_counts_what_opcode_stats_does(self, lab: Lab, tmp_path: Path) -> None:
         link = Link(lab, QUICK[0])
-        command = f"rping -V -C 5 -S 50001 -a {link.address}"
         before = counters.read_at_rest(link.card)
         with Control(lab.control).capture(link.card.adapter, tmp_path / "pcap"):
-            link.run(f"{command} -s", f"{command} -c")
+            link.rping()
             after = counters.read_at_rest(link.card)
         received, sent = tshark.roce_opcodes(tmp_path / "pcap", link.card.cards[0].mac)
 
@@ -175,10 +177,9 @@ class TestSiw(Interoperation):
         self, lab: Lab, tmp_path: Path, setting: Setting
     ) -> None:
         link = Link(lab, setting)
-        command = f"rping -V -C 5 -S 50001 -a {link.address}"
         before = counters.read_at_rest(link.card)
         with Control(lab.control).capture(link.card.adapter, tmp_path / "pcap"):
-            link.run(f"{command} -s", f"{command} -c")
+            link.rping()
         after = counters.read_at_rest(link.card)
         assert tshark.iwarp_opcodes(tmp_path / "pcap", link.card.cards[0].mac) == (
             views.opcodes_moved(before.rx_opcodes, after.rx_opcodes),
@@ -235,8 +236,7 @@ class TestSiw(Interoperation):
                 f"modprobe 8021q && ip link add link {guest.netdev} vlan7 up type vlan id 7 && "
                 f"ip address add 10.77.0.{guest.number}/24 dev vlan7"
             )
-        command = f"rping -V -C 5 -S 50001 -a 10.77.0.{link.server.number}"
         with link.requests("send", at_least=10):
-            link.run(f"{command} -s", f"{command} -c")
+            link.rping(f"10.77.0.{link.server.number}")
         for guest in lab.guests:
             guest.output("ip link delete vlan7")
