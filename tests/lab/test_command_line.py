@@ -18,6 +18,7 @@ from harness.launcher import LAUNCHER, SECONDS, qprnic_lab, verdict
         ("--peer siw --guests 1", "--guests must be at least 2"),
         ("--kernel old", "lts"),
         ("--guests 0", "--guests must be from 1 to 64"),
+        ("--guests 33 --protocol both", "--guests must be from 1 to 32"),
         ("--cpus 65", "--cpus must be from 1 to 64"),
         ("--memory 4", "--memory is in MiB"),
         ("--timeout 0", "seconds above 0"),
@@ -65,6 +66,20 @@ def test_the_status_and_output_of_a_failed_command_come_through() -> None:
         "no newline",
         "qprnic-lab: FAILED: the command exited with status 3 in guest 1",
     ]
+
+
+@pytest.mark.long
+def test_a_package_is_added_to_the_guest() -> None:
+    # Nothing else in the lab installs this one.
+    done = qprnic_lab("run", "--package", "hello", "--", "hello")
+    assert (done.returncode, done.stdout) == (0, "Hello, world!\n"), done.stderr
+
+
+@pytest.mark.long
+def test_a_package_that_debian_lacks_is_named_and_no_command_runs() -> None:
+    done = qprnic_lab("run", "--package", "no-such-package", "--", "echo", "ran")
+    assert (done.returncode, done.stdout) == (125, ""), done.stderr
+    assert verdict(done) == "FAILED: installing no-such-package in the build root failed"
 
 
 @pytest.mark.long
