@@ -4,6 +4,7 @@
 import re
 from pathlib import Path
 
+from harness.launcher import qprnic_lab
 from harness.programs import assert_clean
 from qprnic_lab.paths import CHECKOUT
 
@@ -15,6 +16,21 @@ def test_the_manual_describes_every_counter_and_no_other() -> None:
     manual = (CHECKOUT / "Documentation/counters.rst").read_text()
     tables = manual[manual.index("\nThe port's counters\n") : manual.index("\nThe standard c")]
     assert sorted(re.findall(r"^``(\w+)``  ", tables, re.MULTILINE)) == sorted(declared)
+
+
+def test_the_labs_page_has_every_target_action_and_option() -> None:
+    makefile = (CHECKOUT / "Makefile").read_text()
+    targets = re.findall(r"^(?!all:)([a-z-]+):.*## ", makefile, re.MULTILINE)
+    actions = re.findall(r"^    ([a-z]+) ", qprnic_lab("--help").stdout, re.MULTILINE)
+    options = re.findall(r"^  (--[a-z]+)", qprnic_lab("run", "--help").stdout, re.MULTILINE)
+    assert targets and actions and options
+    wanted = [
+        *(f"``make {target}``" for target in targets),
+        *(f"qprnic-lab {action}" for action in actions),
+        *(f"``{option} " for option in options),
+    ]
+    page = (CHECKOUT / "Documentation/lab.rst").read_text()
+    assert [text for text in wanted if text not in page] == []
 
 
 def test_the_manual_builds_without_a_warning(tmp_path: Path) -> None:
