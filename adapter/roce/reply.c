@@ -26,14 +26,11 @@ static void finish_reply(struct responder *responder)
 static void send_reply(struct roce_qp *roce)
 {
 	struct responder *responder = &roce->responder;
-	const struct reply *reply = &responder->replies[responder->reply_next % QPRNIC_MAX_READS];
+	struct reply *reply = &responder->replies[responder->reply_next % QPRNIC_MAX_READS];
 	uint32_t psn = psn_add(reply->resume_psn, responder->reply_sent);
 	uint32_t offset = psn_distance(reply->first_psn, psn) * roce->attr.mtu;
 	uint32_t length = MIN(reply->length - offset, roce->attr.mtu);
 	bool last = offset + length == reply->length;
-	uint32_t followers = responder->reply_sent ?
-				     train_followers(roce, reply->length - offset, UINT32_MAX) :
-				     0;
 	struct pieces payload;
 	struct packet packet = {
 		.opcode = reply->atomic ? OP_ATOMIC_ACKNOWLEDGE :
@@ -44,10 +41,12 @@ static void send_reply(struct roce_qp *roce)
 		.msn = reply->msn,
 		.operand = reply->value,
 		.payload = &payload,
-		.followers = followers,
 	};
 	enum key_verdict verdict;
 
+	/* What is sent again goes singly, since the requester may have any part of it. */
+	if (responder->reply_sent && offset >= reply->fresh_offset)
+		packet.followers = train_followers(roce, reply->length - offset, UINT32_MAX);
 	pieces_clear(&payload);
 	verdict = qp_map_remote(roce->qp, QPRNIC_ACCESS_REMOTE_READ, reply->key,
 				reply->value + offset, length * packet_count(&packet), &payload);
@@ -62,6 +61,7 @@ static void send_reply(struct roce_qp *roce)
 		responder_refuse(roce, NAK_ACCESS, psn);
 		return;
 	}
+	reply->fresh_offset = MAX(reply->fresh_offset, offset + payload.length);
 	if (last)
 		finish_reply(responder);
 	else

@@ -51,6 +51,7 @@ struct reply {
 	uint64_t value; /* a read's address, or what an atomic found */
 	uint32_t key;
 	uint32_t length;
+	uint32_t fresh_offset; /* what was never sent starts here */
 	uint32_t first_psn;
 	uint32_t resume_psn; /* where the latest request for it starts */
 	uint32_t msn;

@@ -94,3 +94,27 @@ def test_every_packet_for_no_qp_is_a_drop(roce_rig: Rig) -> None:
     client.modify(timeout=1, retries=0)
     assert client.run(hw.WQE_WRITE, [local.sge()], rdma=remote.at()) == hw.WC_RETRY_EXCEEDED
     assert roce_rig.second.counters()["rx_drops"] == TRAIN // 1024
+
+
+def test_a_late_copy_of_a_read_request_costs_no_retry(roce_rig: Rig) -> None:
+    """The responder starts over, and must not skip the packet that the requester has come to."""
+    near, far, control = roce_rig.first, roce_rig.second, roce_rig.control
+    client, _ = roce_rig.qps(mtu=4096, retries=0)
+    control.fault(1, "duplicate opcode=read count=1")
+    control.fault(2, "delay 1ms opcode=read nth=2")
+    # While this fault lasts no trains form, so the first answer's are cut at other PSNs.
+    control.fault(1, "duplicate opcode=read-response count=3")
+    sink = hw.sge(0, hw.MAX_MESSAGE // 4, near.huge_mr())
+    assert client.run(hw.WQE_READ, [sink], rdma={"key": far.huge_mr()}) == hw.WC_SUCCESS
+    assert near.counters()["implied_nak_seq_err"] == 0
+
+
+def test_a_receive_that_ends_within_a_train_is_too_short(rig: Rig) -> None:
+    client, server = rig.qps()
+    local, remote = rig.first.mr(pattern(TRAIN)), rig.second.mr(TRAIN)
+    server.rq.post(remote.sge(0, TRAIN // 2))
+    client.post(hw.WQE_SEND, [local.sge()])
+    assert server.recv_cq.wait()[0].status == hw.WC_LOCAL_LENGTH
+    assert client.send_cq.wait()[0].status == hw.WC_REMOTE_INVALID
+    assert remote.read()[TRAIN // 2 :] == bytes(TRAIN // 2)
+    assert rig.first.opcodes(hw.TX) == rig.second.opcodes(hw.RX)
