@@ -14,6 +14,7 @@ static bool transmit_frame(struct nic *nic)
 	const void *entry = ring_entry(tx, tx->index);
 	uint8_t head[ETH_HLEN];
 	struct pieces payload;
+	struct frame frame = { .head = head, .head_length = sizeof(head), .payload = &payload };
 	struct qprnic_eth_desc desc;
 	uint8_t *data;
 
@@ -29,7 +30,7 @@ static bool transmit_frame(struct nic *nic)
 	memcpy(head, data, sizeof(head));
 	pieces_clear(&payload);
 	pieces_add(&payload, data + sizeof(head), desc.length - sizeof(head));
-	switch_forward(&nic->port, &(struct frame){ head, sizeof(head), &payload, 0, 0 });
+	switch_forward(&nic->port, &frame);
 	tx->index++;
 	return true;
 }

@@ -146,8 +146,13 @@ size_t path_frame(struct path *path, const struct packet *packet, struct frame *
 	} else {
 		put16(ip + offsetof(struct ip6_hdr, ip6_plen), udp_length);
 	}
-	*frame = (struct frame){ path->head, path->length + headers, packet->payload, trailer,
-				 packet->followers };
+	*frame = (struct frame){
+		.head = path->head,
+		.head_length = path->length + headers,
+		.payload = packet->payload,
+		.offloaded = trailer,
+		.followers = packet->followers,
+	};
 	return length;
 }
 

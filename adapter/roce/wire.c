@@ -78,7 +78,12 @@ static enum wire_verdict split(const uint8_t *bytes, size_t bth, size_t end,
 	pieces_clear(&checked->payload);
 	pieces_add(&checked->payload, (uint8_t *)bytes + bth + headers,
 		   end - bth - headers - trailer);
-	checked->frame = (struct frame){ bytes, bth + headers, &checked->payload, trailer, 0 };
+	checked->frame = (struct frame){
+		.head = bytes,
+		.head_length = bth + headers,
+		.payload = &checked->payload,
+		.offloaded = trailer,
+	};
 	return WIRE_SOUND;
 }
 

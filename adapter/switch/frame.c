@@ -18,7 +18,7 @@ struct frame frame_of(const uint8_t *bytes, size_t length)
 {
 	static const struct pieces nothing;
 
-	return (struct frame){ bytes, length, &nothing, 0, 0 };
+	return (struct frame){ .head = bytes, .head_length = length, .payload = &nothing };
 }
 
 size_t frame_peek(const struct frame *frame, uint8_t *bytes, size_t length)
