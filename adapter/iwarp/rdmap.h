@@ -98,6 +98,21 @@ static inline void count_segment(struct qp *qp, enum qprnic_direction direction,
 			 segment_length(segment));
 }
 
+/* Only requests have counters. */
+static inline void count_message(struct qp *qp, enum qprnic_direction direction,
+				 enum rdmap_opcode opcode)
+{
+	union qprnic_counter_set *set = qp->counters;
+	bool rx = direction == QPRNIC_RX;
+
+	if (opcode_is_send(opcode))
+		count(rx ? &set->rx_send_requests : &set->tx_send_requests, 1);
+	else if (opcode == RDMAP_WRITE)
+		count(rx ? &set->rx_write_requests : &set->tx_write_requests, 1);
+	else if (opcode == RDMAP_READ_REQUEST)
+		count(rx ? &set->rx_read_requests : &set->tx_read_requests, 1);
+}
+
 /* rdmap.c */
 void rdmap_start(struct rdmap *rdmap, const struct stream_ops *stream, struct qp *qp,
 		 uint32_t max_segment);

@@ -215,16 +215,6 @@ bool rdmap_check_header(struct rdmap *rdmap, const struct segment *segment)
 	return false;
 }
 
-static void count_request(union qprnic_counter_set *counters, enum rdmap_opcode opcode)
-{
-	if (opcode_is_send(opcode))
-		count(&counters->rx_send_requests, 1);
-	else if (opcode == RDMAP_WRITE)
-		count(&counters->rx_write_requests, 1);
-	else if (opcode == RDMAP_READ_REQUEST)
-		count(&counters->rx_read_requests, 1);
-}
-
 static bool dispatch(struct rdmap *rdmap, const struct segment *segment)
 {
 	switch (segment_opcode(segment)) {
@@ -260,7 +250,7 @@ bool rdmap_receive(struct rdmap *rdmap, const struct segment *segment)
 	}
 	drop_interrupted_message(rdmap, opcode);
 	if (!rdmap->mid_message)
-		count_request(rdmap->qp->counters, opcode);
+		count_message(rdmap->qp, QPRNIC_RX, opcode);
 	if (rdmap->terminating)
 		return false;
 	if (!rdmap_check_header(rdmap, segment) || !dispatch(rdmap, segment)) {

@@ -27,16 +27,6 @@ static uint32_t cut_segment(const struct rdmap *rdmap, struct segment *segment, 
 	return length;
 }
 
-static void count_request(union qprnic_counter_set *counters, enum rdmap_opcode opcode)
-{
-	if (opcode_is_send(opcode))
-		count(&counters->tx_send_requests, 1);
-	else if (opcode == RDMAP_WRITE)
-		count(&counters->tx_write_requests, 1);
-	else if (opcode == RDMAP_READ_REQUEST)
-		count(&counters->tx_read_requests, 1);
-}
-
 /* Each retry waits a quarter of the time that has passed, so there are few of them. */
 static void stall(struct rdmap *rdmap, enum stream_readiness readiness)
 {
@@ -71,7 +61,7 @@ static bool emit(struct rdmap *rdmap, const struct segment *segment)
 	count_segment(rdmap->qp, QPRNIC_TX, segment);
 	rdmap->bytes_this_turn += segment->payload.length;
 	if (!rdmap->sent)
-		count_request(rdmap->qp->counters, opcode);
+		count_message(rdmap->qp, QPRNIC_TX, opcode);
 	rdmap->refused = !rdmap->stream->send(rdmap, segment);
 	if (rdmap->refused || !rdmap->qp)
 		return false;

@@ -3,22 +3,6 @@
 #include "queues/rq.h"
 #include "roce/transport.h"
 
-void count_received_request(struct qp *qp, const struct packet *packet)
-{
-	unsigned int traits = packet_traits(packet);
-
-	if (!(traits & IS_FIRST))
-		return;
-	if (traits & IS_SEND)
-		count(&qp->counters->rx_send_requests, 1);
-	else if (traits & IS_WRITE)
-		count(&qp->counters->rx_write_requests, 1);
-	else if (traits & IS_READ)
-		count(&qp->counters->rx_read_requests, 1);
-	else
-		count(&qp->counters->rx_atomic_requests, 1);
-}
-
 /* UC may still hold the receive of a message that it lost part of. */
 static bool hold_receive(struct qp *qp)
 {
@@ -137,7 +121,7 @@ enum delivery deliver_message(struct roce_qp *roce, const struct packet *packet)
 		return INVALID_REQUEST;
 	if (takes_receive && !hold_receive(roce->qp))
 		return NO_RECEIVE;
-	count_received_request(roce->qp, packet);
+	count_request(roce->qp, QPRNIC_RX, packet);
 	delivery = traits & IS_SEND ? place_send(roce->qp, packet, traits) :
 				      place_write(roce, packet, traits);
 	roce->responder.message =
@@ -161,7 +145,7 @@ enum delivery deliver_datagram(struct roce_qp *roce, const struct arrival *arriv
 
 	if (!hold_receive(roce->qp))
 		return NO_RECEIVE;
-	count_received_request(roce->qp, packet);
+	count_request(roce->qp, QPRNIC_RX, packet);
 	arrival_grh(arrival, grh);
 	pieces_clear(&header);
 	pieces_add(&header, grh, sizeof(grh));

@@ -29,22 +29,6 @@ uint32_t train_followers(const struct roce_qp *roce, uint32_t left, uint32_t mos
 	return MIN(MIN(left - 1, (uint32_t)MAX_PAYLOAD) / mtu - 1, most);
 }
 
-void count_sent_request(struct qp *qp, const struct packet *packet)
-{
-	unsigned int traits = packet_traits(packet);
-
-	if (!(traits & IS_FIRST))
-		return;
-	if (traits & IS_SEND)
-		count(&qp->counters->tx_send_requests, 1);
-	else if (traits & IS_WRITE)
-		count(&qp->counters->tx_write_requests, 1);
-	else if (traits & IS_READ)
-		count(&qp->counters->tx_read_requests, 1);
-	else
-		count(&qp->counters->tx_atomic_requests, 1);
-}
-
 static enum operation operation_for(uint8_t wqe_opcode, bool first, bool last)
 {
 	/* Middle, first, last and only. */

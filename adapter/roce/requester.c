@@ -143,7 +143,7 @@ static bool send_packet(struct roce_qp *roce)
 	advance(requester, &packet);
 	if (fresh) {
 		requester->fresh_psn = requester->next_psn;
-		count_sent_request(roce->qp, &packet);
+		count_request(roce->qp, QPRNIC_TX, &packet);
 	}
 	roce_send(roce, &packet);
 	return true;

@@ -108,7 +108,7 @@ static enum delivery execute_with_reply(struct roce_qp *roce, const struct packe
 	struct qp *qp = roce->qp;
 	enum delivery delivery;
 
-	count_received_request(qp, packet);
+	count_request(qp, QPRNIC_RX, packet);
 	/* Like other adapters, we take a depth of zero to mean one. */
 	if (responder->message ||
 	    responder->reply_count - responder->reply_fresh >= MAX(qp->ird, 1U))

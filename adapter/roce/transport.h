@@ -128,6 +128,26 @@ static inline bool roce_is_busy(const struct roce_qp *roce)
 	return roce->requester.sq_fresh != roce->qp->sq.index;
 }
 
+/* A request counts with its first packet. */
+static inline void count_request(struct qp *qp, enum qprnic_direction direction,
+				 const struct packet *packet)
+{
+	union qprnic_counter_set *set = qp->counters;
+	unsigned int traits = packet_traits(packet);
+	bool rx = direction == QPRNIC_RX;
+
+	if (!(traits & IS_FIRST))
+		return;
+	if (traits & IS_SEND)
+		count(rx ? &set->rx_send_requests : &set->tx_send_requests, 1);
+	else if (traits & IS_WRITE)
+		count(rx ? &set->rx_write_requests : &set->tx_write_requests, 1);
+	else if (traits & IS_READ)
+		count(rx ? &set->rx_read_requests : &set->tx_read_requests, 1);
+	else
+		count(rx ? &set->rx_atomic_requests : &set->tx_atomic_requests, 1);
+}
+
 /* outbound.c: packets that go out. */
 void roce_send(struct roce_qp *roce, const struct packet *packet);
 /* How many packets can follow in one train, with @left bytes to go after a message's first. */
@@ -135,7 +155,6 @@ uint32_t train_followers(const struct roce_qp *roce, uint32_t left, uint32_t mos
 /* The next packet of the loaded request. False if its memory is out of reach. */
 bool request_packet(struct roce_qp *roce, uint32_t most_followers, struct packet *packet,
 		    struct pieces *payload);
-void count_sent_request(struct qp *qp, const struct packet *packet);
 
 /* inbound.c: sends and writes that come in, in order. */
 enum delivery {
@@ -148,7 +167,6 @@ enum delivery {
 	NO_MEMORY,
 };
 
-void count_received_request(struct qp *qp, const struct packet *packet);
 enum delivery deliver_message(struct roce_qp *roce, const struct packet *packet);
 enum delivery deliver_datagram(struct roce_qp *roce, const struct arrival *arrival);
 

@@ -60,7 +60,7 @@ static enum qprnic_wc_status send_packet(struct roce_qp *roce)
 	requester->next_psn = psn_add(requester->next_psn, 1);
 	requester->sent += payload.length;
 	requester->loaded = !(packet_traits(&packet) & IS_LAST);
-	count_sent_request(roce->qp, &packet);
+	count_request(roce->qp, QPRNIC_TX, &packet);
 	roce_send(roce, &packet);
 	return QPRNIC_WC_SUCCESS;
 }
