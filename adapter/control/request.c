@@ -65,8 +65,8 @@ static bool parse_words(struct request *request, struct words *words)
 	static const struct named verbs[] = {
 		{ "list", REQUEST_LIST },
 		{ "stats", REQUEST_STATS },
-		{ "top",
-		  REQUEST_STATS }, /* qprnicctl's own, but a misspelling should be told of it */
+		/* qprnicctl's own, but whoever misspells a command should be told of it. */
+		{ "top", REQUEST_STATS },
 		{ "capture", REQUEST_CAPTURE },
 		{ "fault", REQUEST_FAULT_LIST },
 		{},

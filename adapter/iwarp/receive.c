@@ -2,7 +2,6 @@
 /* Checks DDP segments and places their data. It never sends: replies wait for the QP's turn. */
 #include <stdlib.h>
 
-#include "base/util.h"
 #include "iwarp/rdmap.h"
 #include "queues/rq.h"
 

@@ -132,7 +132,7 @@ struct segment {
 	 * a hand-over can, and so a message that will not fit is refused whole.
 	 */
 	uint32_t following;
-	/* In a hand-over, this many more segments of the message share the header and payload. */
+	/* A hand-over's train: this many more segments follow, and @payload holds theirs too. */
 	uint32_t followers;
 	struct pieces payload;
 };

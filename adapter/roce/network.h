@@ -67,7 +67,7 @@ uint16_t ip_checksum(const uint8_t *header);
 /* False if the source GID is not there, or is of the other IP version. */
 bool path_build(struct path *path, const struct gid_table *table,
 		const struct qprnic_address *address, uint32_t qpn, uint32_t peer_qpn);
-/* Completes the path's headers for this packet. Returns its length from the BTH on. */
+/* Completes the path's headers for this packet. Returns one packet's length from the BTH on. */
 size_t path_frame(struct path *path, const struct packet *packet, struct frame *frame);
 /* Delivers to the switch, to the adapter itself, or for a group to both. */
 void path_send(struct nic *nic, const struct path *path, const struct frame *frame);

@@ -110,7 +110,7 @@ static bool load_request(struct roce_qp *roce)
 	return true;
 }
 
-/* Moves the cursor past the packet. */
+/* Moves the cursor past the packet and its followers. */
 static void advance(struct requester *requester, const struct packet *packet)
 {
 	const struct in_flight *current = in_flight_at(requester, requester->sq_next);
@@ -137,6 +137,7 @@ static bool send_packet(struct roce_qp *roce)
 	/* What is sent again goes singly, since the responder may have any part of it. */
 	if (!request_packet(roce, fresh ? room - 1 : 0, &packet, &payload))
 		return fail_in_turn(roce, QPRNIC_WC_LOCAL_PROTECTION);
+	/* A train asks for an ACK if any of its packets would have. */
 	packet.ack_request = (packet_traits(&packet) & IS_LAST) ||
 			     (packet.psn + packet.followers) % ACK_INTERVAL <= packet.followers;
 	requester_start_timeout(roce);

@@ -150,9 +150,12 @@ static inline void count_request(struct qp *qp, enum qprnic_direction direction,
 
 /* outbound.c: packets that go out. */
 void roce_send(struct roce_qp *roce, const struct packet *packet);
-/* How many packets can follow in one train, with @left bytes to go after a message's first. */
+/*
+ * How many packets can follow a middle one in its train, if the message has @left bytes from that
+ * one on. The last packet has other headers, so it is never among them.
+ */
 uint32_t train_followers(const struct roce_qp *roce, uint32_t left, uint32_t most);
-/* The next packet of the loaded request. False if its memory is out of reach. */
+/* The next packet or train of the loaded request. False if its memory is out of reach. */
 bool request_packet(struct roce_qp *roce, uint32_t most_followers, struct packet *packet,
 		    struct pieces *payload);
 
