@@ -158,12 +158,23 @@ static bool arrive_over_tcp(struct scene *scene)
 	return flow->user;
 }
 
-static void post_write(struct scene *scene)
+static void post(struct scene *scene, uint8_t opcode)
 {
-	struct qprnic_send_wqe wqe = { .opcode = QPRNIC_WQE_WRITE, .flags = QPRNIC_WQE_SIGNALED };
+	struct qprnic_send_wqe wqe = { .opcode = opcode, .flags = QPRNIC_WQE_SIGNALED };
 
 	side_send(&scene->sides[0], &scene->sides[0].qps[SCENE_RC], &wqe, NULL);
 	rig_run(TURNS);
+}
+
+/* A responder takes the memory for its replies when the first read comes. */
+static bool answer_a_read(struct scene *scene)
+{
+	struct qprnic_cqe cqe;
+
+	post(scene, QPRNIC_WQE_READ);
+	assert(side_poll(&scene->sides[0].qps[SCENE_RC], &cqe));
+	assert(cqe.status == QPRNIC_WC_SUCCESS || cqe.status == QPRNIC_WC_REMOTE_OPERATION);
+	return cqe.status == QPRNIC_WC_SUCCESS;
 }
 
 static void ignore_frame(struct port_observer *observer, const struct frame *frame)
@@ -178,7 +189,7 @@ static bool move_onto_tcp(struct scene *scene)
 	struct qprnic_cqe cqe;
 
 	LIST_INSERT_HEAD(&side->guest.function.nic.port.observers, &observer, link);
-	post_write(scene);
+	post(scene, QPRNIC_WQE_WRITE);
 	LIST_REMOVE(&observer, link);
 	if (!side_poll(&side->qps[SCENE_RC], &cqe))
 		return true;
@@ -219,7 +230,7 @@ static bool capture_and_delay(struct scene *scene)
 	all = ask(ports, "capture 1\n");
 	all &= ask(ports, "fault add 1 delay 1ms count=1\n");
 	/* A frame that cannot be held is lost, and RC sends it again. */
-	post_write(scene);
+	post(scene, QPRNIC_WQE_WRITE);
 	while (!side_poll(&side->qps[SCENE_RC], &cqe))
 		assert(rig_turn() || rig_sleep());
 	assert(cqe.status == QPRNIC_WC_SUCCESS);
@@ -236,6 +247,8 @@ static const struct scenario {
 	{ "iwarp-start", false, start_a_third_adapter },
 	{ "roce-objects", true, create_objects },
 	{ "iwarp-objects", false, create_objects },
+	{ "roce-read", true, answer_a_read },
+	{ "iwarp-read", false, answer_a_read },
 	{ "handover", false, connect_by_handover },
 	{ "tcp-connect", false, connect_over_tcp },
 	{ "tcp-arrive", false, arrive_over_tcp },

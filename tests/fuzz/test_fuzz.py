@@ -46,4 +46,4 @@ def test_rc_does_each_request_once_and_in_order(programs: Path, seeds: int) -> N
 
 
 def test_every_allocation_may_fail(programs: Path) -> None:
-    assert output_of(programs / "out_of_memory").count("survived ") == 9
+    assert output_of(programs / "out_of_memory").count("survived ") == 11
