@@ -24,12 +24,14 @@ static unsigned int losses;
 /* From Linux 6.12, a thread with a shorter time slice takes the core as soon as it wakes. */
 void patience_init(void)
 {
+#if __GLIBC_PREREQ(2, 41)
 	struct sched_attr attr;
 
 	if (sched_getattr(0, &attr, sizeof(attr), 0) || attr.sched_policy != SCHED_OTHER)
 		return;
 	attr.sched_runtime = SHORTEST_SLICE;
 	sched_setattr(0, &attr, 0);
+#endif
 }
 
 void patience_earn(void)

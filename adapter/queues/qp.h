@@ -10,7 +10,7 @@
 enum {
 	COMMON_QP_ATTRS = QPRNIC_QP_ATTR_STATE | QPRNIC_QP_ATTR_ACCESS |
 			  QPRNIC_QP_ATTR_COUNTER_SET | QPRNIC_QP_ATTR_ORD | QPRNIC_QP_ATTR_IRD,
-	/* Either ends a turn of sending, which then lasts about ten microseconds. */
+	/* Either ends a turn of sending, which then lasts some tens of microseconds. */
 	STEPS_PER_TURN = 32,
 	BYTES_PER_TURN = 256 << 10,
 };

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.programs import output
 from qprnic_lab import product
 
 TARGETS = sorted(source.stem for source in Path(__file__).with_name("targets").glob("*.c"))
@@ -18,17 +19,7 @@ def programs() -> Path:
 
 
 def output_of(program: Path, *arguments: str) -> str:
-    done = subprocess.run(
-        [program, *arguments],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-        timeout=800,
-        check=False,
-    )
-    assert done.returncode == 0, "\n".join(done.stdout.splitlines()[-60:])
-    return done.stdout
+    return output(program, *arguments, stderr=subprocess.STDOUT)
 
 
 @pytest.mark.parametrize("target", TARGETS)

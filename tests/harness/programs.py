@@ -1,26 +1,40 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""Running a program on the host's side, for its verdict."""
+"""Running a program on the host's side, for its verdict or for what it prints."""
 
 import subprocess
 from pathlib import Path
 
 from qprnic_lab.paths import CHECKOUT
+from qprnic_lab.report import last_lines
 
-_SECONDS = 600
+_SECONDS = 800
+_LINES_QUOTED = 60
 
 
-def complaints(*command: str | Path) -> str:
-    """All that a checker printed, if it was not both silent and successful."""
-    done = subprocess.run(
+def _run(command: tuple[str | Path, ...], stderr: int) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
         command,
         cwd=CHECKOUT,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
+        stderr=stderr,
         text=True,
+        errors="replace",
         timeout=_SECONDS,
         check=False,
     )
+
+
+def output(*command: str | Path, stderr: int = subprocess.PIPE) -> str:
+    """The stdout of a command that must succeed."""
+    done = _run(command, stderr)
+    assert done.returncode == 0, last_lines(done.stdout + (done.stderr or ""), _LINES_QUOTED)
+    return done.stdout
+
+
+def complaints(*command: str | Path) -> str:
+    """All that a checker printed, if it was not both silent and successful."""
+    done = _run(command, subprocess.STDOUT)
     return done.stdout + (f"exit status {done.returncode}" if done.returncode else "")
 
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from install.helpers.commands import output
+from harness.programs import output
 from qprnic_lab.paths import CHECKOUT
 from qprnic_lab.prepare import root
 

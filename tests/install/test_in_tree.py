@@ -3,9 +3,8 @@
 
 import pytest
 
-from harness.programs import assert_clean
+from harness.programs import assert_clean, output
 from install.helpers import kernel_tree
-from install.helpers.commands import output
 from install.helpers.kernel_tree import DRIVER
 from qprnic_lab import sources
 from qprnic_lab.paths import CACHE, CHECKOUT

@@ -5,8 +5,7 @@ import os
 
 import pytest
 
-from harness.programs import assert_clean, complaints
-from install.helpers.commands import output
+from harness.programs import assert_clean, complaints, output
 from qprnic_lab import product
 from qprnic_lab.paths import CHECKOUT
 

@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from install.helpers.commands import output
+from harness.model.daemon import program
+from harness.programs import output
 from qprnic_lab.paths import CHECKOUT
 
 _OPTION = r"(?<![\w-])--?[a-zA-Z][a-z-]*"
@@ -32,18 +33,18 @@ def left_column(usage, start):
 
 
 @pytest.mark.parametrize("page", ["qprnicd.8", "qprnicctl.1"])
-def test_options(qprnicd, page):
-    usage = output(qprnicd.with_name(page.partition(".")[0]), "--help")
+def test_options(page):
+    usage = output(program().with_name(page.partition(".")[0]), "--help")
     assert found(_OPTION, entries(page, "OPTIONS")) == found(_OPTION, left_column(usage, "-"))
 
 
-def test_the_settings_of_an_adapter(qprnicd):
-    usage = output(qprnicd, "--help")
+def test_the_settings_of_an_adapter():
+    usage = output(program(), "--help")
     assert found(_SETTING, entries("qprnicd.8", "OPTIONS")) == found(_SETTING, usage)
 
 
-def test_commands_faults_and_their_settings(qprnicd):
-    usage = output(qprnicd.with_name("qprnicctl"), "--help")
+def test_commands_faults_and_their_settings():
+    usage = output(program().with_name("qprnicctl"), "--help")
     commands, faults, settings = re.split(r"^Faults:|^Settings:", usage, flags=re.MULTILINE)
     page, command = "qprnicctl.1", r"^ *([a-z]+(?: [a-z]+)?)"
     assert found(command, entries(page, "COMMANDS")) == found(

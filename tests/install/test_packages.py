@@ -7,9 +7,8 @@ import shutil
 
 import pytest
 
-from harness.programs import assert_clean
+from harness.programs import assert_clean, output
 from install.helpers import clean_root, machines
-from install.helpers.commands import output
 from qprnic_lab import counters, workloads
 from qprnic_lab.paths import BUILD, CHECKOUT
 from qprnic_lab.prepare import packages

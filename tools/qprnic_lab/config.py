@@ -24,7 +24,6 @@ class Config:
     kernel: str = "lts"
     protocol: str | None = cards.DEFAULT_PROTOCOL  # None: no card, and nothing of it is built
     peer: str | None = None  # the last guest has this driver instead of the card
-    load_driver: bool = True  # False leaves Guest.bring_up() to the caller
     shares: tuple[Path, ...] = ()
     packages: tuple[str, ...] = ()  # Debian's, beyond what every guest has
 

@@ -131,7 +131,7 @@ class Lab:
         for guest in self.guests:
             guest.variables |= variables | _card_variables(guest.cards)
         self._await_boot(dict(zip(self.guests, channels, strict=True)))
-        if config.protocol and config.load_driver:
+        if config.protocol:
             self._bring_up()
 
     def _make_bridge(self, cards: list[Card]) -> None:

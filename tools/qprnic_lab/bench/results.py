@@ -60,7 +60,9 @@ class Target:
         return f"≥ {self.least:g}" if self.least is not None else f"≤ {self.most:g}"
 
     def met_by(self, ratio: float) -> bool:
-        return (self.least or 0) <= ratio <= (self.most or ratio)
+        if self.least is not None:
+            return ratio >= self.least
+        return self.most is None or ratio <= self.most
 
 
 class Results:

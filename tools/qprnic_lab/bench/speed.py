@@ -89,16 +89,16 @@ class _Round:
             (WRITE_64K, "write", 64 * _KIB),
         ):
             self.add(measure, MEMCPY, _memcpy_rate(size))
-            for route, mebibytes in self._counts(20_000, 16):
+            for route, mebibytes in self._counts(10_000, 8):
                 count = mebibytes * _MIB // size
                 self.add(measure, _name(route), stock.bandwidth(route, verb, size, count))
         for route in self.apart:
             self.add(OVER_TAPS, _name(route), stock.bandwidth(route, "write", _MIB, 500))
 
     def rates(self) -> None:
-        ours = 2_000_000
+        ours = 1_000_000
         self.add(UNCOUNTED_RATE, ROCE, stock.message_rate(self.uncounted, 8, ours))
-        for route, count in self._counts(ours, 5_000):
+        for route, count in self._counts(ours, 3_000):
             self.add(RATE, _name(route), stock.message_rate(route, 8, count))
 
     def latencies(self) -> None:
