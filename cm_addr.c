@@ -91,11 +91,15 @@ static struct dst_entry *route_v6(struct net_device *netdev, const struct in6_ad
 /* rdma_cm has just resolved this neighbour, so there is seldom anything to wait for. */
 static int resolve(struct dst_entry *route, const void *remote, u8 *next_hop)
 {
-	struct neighbour *neighbour = dst_neigh_lookup(route, remote);
 	unsigned long deadline = jiffies + NEIGHBOUR_TIMEOUT;
+	struct neighbour *neighbour;
 	char address[MAX_ADDR_LEN];
 	bool valid;
 
+	/* The route may lead into a tunnel, whose neighbours are valid but have no MAC address. */
+	if (route->dev->addr_len != ETH_ALEN)
+		return -EHOSTUNREACH;
+	neighbour = dst_neigh_lookup(route, remote);
 	if (!neighbour)
 		return -EHOSTUNREACH;
 	while (!(valid = READ_ONCE(neighbour->nud_state) & NUD_VALID) &&
