@@ -34,7 +34,7 @@ static int qprnic_query_device(struct ib_device *ibdev, struct ib_device_attr *a
 	if (udata && udata->inlen && !ib_is_udata_cleared(udata, 0, udata->inlen))
 		return -EOPNOTSUPP;
 	*attr = (struct ib_device_attr){
-		.fw_ver = (u64)upper_16_bits(hw->version) << 32 | lower_16_bits(hw->version) << 16,
+		.fw_ver = (u64)hw->version << 16,
 		.sys_image_guid = ibdev->node_guid,
 		.vendor_id = hw->pdev->vendor,
 		.vendor_part_id = hw->pdev->device,
