@@ -1,62 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* Memory regions and windows, and pinning the memory of processes. */
+/* Memory regions and windows. */
 #include "ib_verbs.h"
-
-static int list_pages(struct ib_umem *umem, unsigned long page_size, struct qplib_pages *pages)
-{
-	struct device *dma = to_qprnic(umem->ibdev)->hw.dev;
-	struct ib_block_iter block;
-	size_t index = 0;
-	int err;
-
-	err = qplib_pages_alloc(dma, pages, ib_umem_num_dma_blocks(umem, page_size),
-				ilog2(page_size));
-	if (err)
-		return err;
-	rdma_umem_for_each_dma_block(umem, &block, page_size)
-		qplib_pages_set(pages, index++, rdma_block_iter_dma_address(&block));
-	return 0;
-}
-
-static struct ib_umem *pin(struct ib_device *ibdev, u64 start, u64 length, u64 iova, int access,
-			   struct qplib_pages *pages)
-{
-	unsigned long page_size;
-	struct ib_umem *umem;
-	int err;
-
-	if (length > QPRNIC_MAX_MR_SIZE)
-		return ERR_PTR(-EINVAL);
-	umem = ib_umem_get_va(ibdev, start, length, access);
-	if (IS_ERR(umem))
-		return umem;
-	page_size = ib_umem_find_best_pgsz(umem, QPRNIC_PAGE_SIZES, iova);
-	err = page_size ? list_pages(umem, page_size, pages) : -EINVAL;
-	if (err) {
-		ib_umem_release(umem);
-		return ERR_PTR(err);
-	}
-	return umem;
-}
-
-int qprnic_pin_ring(struct ib_device *ibdev, const struct qprnic_user_ring *ring,
-		    struct qprnic_ring_shape shape, struct qplib_ring_mem *mem,
-		    struct ib_umem **umem)
-{
-	struct ib_umem *pinned;
-
-	if (!PAGE_ALIGNED(ring->addr) || ring->depth_shift != shape.depth_shift ||
-	    ring->stride_shift != shape.stride_shift ||
-	    memchr_inv(ring->reserved, 0, sizeof(ring->reserved)))
-		return -EINVAL;
-	pinned = pin(ibdev, ring->addr, qprnic_ring_size(shape), 0, IB_ACCESS_LOCAL_WRITE,
-		     &mem->pages);
-	if (IS_ERR(pinned))
-		return PTR_ERR(pinned);
-	mem->shape = shape;
-	*umem = pinned;
-	return 0;
-}
 
 static void free_mr(struct qprnic_dev *dev, struct qprnic_mr *mr)
 {
@@ -122,7 +66,7 @@ static struct ib_mr *qprnic_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 lengt
 	mr = kzalloc_obj(*mr);
 	if (!mr)
 		return ERR_PTR(-ENOMEM);
-	umem = pin(ibpd->device, start, length, iova, access, &mr->pages);
+	umem = qprnic_pin(ibpd->device, start, length, iova, access, &mr->pages);
 	if (IS_ERR(umem)) {
 		kfree(mr);
 		return ERR_CAST(umem);
@@ -154,7 +98,7 @@ static struct ib_mr *qprnic_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 sta
 	}
 	/* Pages that were pinned for reading may be shared with other processes. */
 	if ((flags & IB_MR_REREG_TRANS) || (ib_access_writable(access) && !mr->umem->writable)) {
-		umem = pin(ibmr->device, start, length, iova, access, &pages);
+		umem = qprnic_pin(ibmr->device, start, length, iova, access, &pages);
 		if (IS_ERR(umem))
 			return ERR_CAST(umem);
 	}

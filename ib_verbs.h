@@ -143,7 +143,9 @@ void qprnic_close_user_cqs(struct qplib *hw);
 /* ib_qp.c */
 void qprnic_report_cap(const struct qplib_qp *qp, struct ib_qp_cap *cap);
 
-/* ib_mr.c */
+/* ib_pin.c: the caller frees the page list, and then releases the umem. */
+struct ib_umem *qprnic_pin(struct ib_device *ibdev, u64 start, u64 length, u64 iova, int access,
+			   struct qplib_pages *pages);
 int qprnic_pin_ring(struct ib_device *ibdev, const struct qprnic_user_ring *ring,
 		    struct qprnic_ring_shape shape, struct qplib_ring_mem *mem,
 		    struct ib_umem **umem);

@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* Pinning the memory of processes, and listing its pages for the adapter. */
+#include "ib_verbs.h"
+
+static int list_pages(struct ib_umem *umem, unsigned long page_size, struct qplib_pages *pages)
+{
+	struct device *dma = to_qprnic(umem->ibdev)->hw.dev;
+	struct ib_block_iter block;
+	size_t index = 0;
+	int err;
+
+	err = qplib_pages_alloc(dma, pages, ib_umem_num_dma_blocks(umem, page_size),
+				ilog2(page_size));
+	if (err)
+		return err;
+	rdma_umem_for_each_dma_block(umem, &block, page_size)
+		qplib_pages_set(pages, index++, rdma_block_iter_dma_address(&block));
+	return 0;
+}
+
+struct ib_umem *qprnic_pin(struct ib_device *ibdev, u64 start, u64 length, u64 iova, int access,
+			   struct qplib_pages *pages)
+{
+	unsigned long page_size;
+	struct ib_umem *umem;
+	int err;
+
+	if (length > QPRNIC_MAX_MR_SIZE)
+		return ERR_PTR(-EINVAL);
+	umem = ib_umem_get_va(ibdev, start, length, access);
+	if (IS_ERR(umem))
+		return umem;
+	page_size = ib_umem_find_best_pgsz(umem, QPRNIC_PAGE_SIZES, iova);
+	err = page_size ? list_pages(umem, page_size, pages) : -EINVAL;
+	if (err) {
+		ib_umem_release(umem);
+		return ERR_PTR(err);
+	}
+	return umem;
+}
+
+int qprnic_pin_ring(struct ib_device *ibdev, const struct qprnic_user_ring *ring,
+		    struct qprnic_ring_shape shape, struct qplib_ring_mem *mem,
+		    struct ib_umem **umem)
+{
+	struct ib_umem *pinned;
+
+	if (!PAGE_ALIGNED(ring->addr) || ring->depth_shift != shape.depth_shift ||
+	    ring->stride_shift != shape.stride_shift ||
+	    memchr_inv(ring->reserved, 0, sizeof(ring->reserved)))
+		return -EINVAL;
+	/* With an iova of zero, the ring begins at the start of a page of whatever size. */
+	pinned = qprnic_pin(ibdev, ring->addr, qprnic_ring_size(shape), 0, IB_ACCESS_LOCAL_WRITE,
+			    &mem->pages);
+	if (IS_ERR(pinned))
+		return PTR_ERR(pinned);
+	mem->shape = shape;
+	*umem = pinned;
+	return 0;
+}
