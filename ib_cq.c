@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* Creating, resizing and destroying CQs. */
 #include "ib_verbs.h"
 
 static void cq_handler(struct qplib_cq *hw_cq)
@@ -133,78 +134,10 @@ static int qprnic_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 	return 0;
 }
 
-static void describe_datagram(struct ib_wc *wc, const struct qprnic_cqe *cqe)
-{
-	u16 vlan_tag = le16_to_cpu(cqe->vlan_tag);
-
-	wc->src_qp = le32_to_cpu(cqe->source_qpn);
-	wc->wc_flags |= IB_WC_GRH | IB_WC_WITH_NETWORK_HDR_TYPE;
-	wc->network_hdr_type = cqe->flags & QPRNIC_CQE_IPV4 ? RDMA_NETWORK_IPV4 : RDMA_NETWORK_IPV6;
-	if (cqe->flags & QPRNIC_CQE_VLAN) {
-		wc->wc_flags |= IB_WC_WITH_VLAN;
-		wc->vlan_id = vlan_tag & VLAN_VID_MASK;
-		wc->sl = vlan_tag >> VLAN_PRIO_SHIFT;
-	}
-}
-
-static void describe_receive(struct ib_wc *wc, const struct qprnic_cqe *cqe)
-{
-	wc->opcode = cqe->flags & QPRNIC_CQE_WRITTEN ? IB_WC_RECV_RDMA_WITH_IMM : IB_WC_RECV;
-	wc->byte_len = le32_to_cpu(cqe->length);
-	if (cqe->flags & QPRNIC_CQE_INVALIDATED) {
-		wc->wc_flags |= IB_WC_WITH_INVALIDATE;
-		wc->ex.invalidate_rkey = le32_to_cpu(cqe->key);
-	}
-	if (cqe->flags & QPRNIC_CQE_IMMEDIATE) {
-		wc->wc_flags |= IB_WC_WITH_IMM;
-		wc->ex.imm_data = cqe->immediate;
-	}
-	if (cqe->flags & QPRNIC_CQE_DATAGRAM)
-		describe_datagram(wc, cqe);
-}
-
-static void fill_wc(struct ib_wc *wc, const struct qplib_completion *completion)
-{
-	*wc = (struct ib_wc){
-		.wr_id = completion->request.wr_id,
-		.status = (enum ib_wc_status)completion->cqe.status,
-		.opcode = completion->request.wc_opcode,
-		.byte_len = completion->request.length,
-		.qp = &container_of(completion->qp, struct qprnic_qp, hw)->ibqp,
-		.port_num = QPRNIC_PORT,
-	};
-	if (completion->cqe.kind == QPRNIC_CQE_RECV)
-		describe_receive(wc, &completion->cqe);
-}
-
-static int qprnic_poll_cq(struct ib_cq *ibcq, int entries, struct ib_wc *wc)
-{
-	struct qplib_cq *cq = &to_qprnic_cq(ibcq)->hw;
-	struct qplib_completion completion;
-	unsigned long flags;
-	int polled = 0;
-
-	spin_lock_irqsave(&cq->lock, flags);
-	while (polled < entries && qplib_cq_poll(cq, &completion))
-		fill_wc(&wc[polled++], &completion);
-	spin_unlock_irqrestore(&cq->lock, flags);
-	return polled;
-}
-
-static int qprnic_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
-{
-	bool missed = qplib_cq_arm(&to_qprnic_cq(ibcq)->hw,
-				   (flags & IB_CQ_SOLICITED_MASK) == IB_CQ_SOLICITED);
-
-	return missed && (flags & IB_CQ_REPORT_MISSED_EVENTS);
-}
-
 const struct ib_device_ops qprnic_cq_ops = {
 	.create_cq = qprnic_create_cq,
 	.resize_user_cq = qprnic_resize_user_cq,
 	.destroy_cq = qprnic_destroy_cq,
-	.poll_cq = qprnic_poll_cq,
-	.req_notify_cq = qprnic_req_notify_cq,
 
 	INIT_RDMA_OBJ_SIZE(ib_cq, qprnic_cq, ibcq),
 };

@@ -225,6 +225,7 @@ static void describe_device(struct ib_device *ibdev, const struct qprnic_dev *de
 	ib_set_device_ops(ibdev, &qprnic_qp_attr_ops);
 	ib_set_device_ops(ibdev, &qprnic_srq_ops);
 	ib_set_device_ops(ibdev, &qprnic_post_ops);
+	ib_set_device_ops(ibdev, &qprnic_poll_ops);
 	ib_set_device_ops(ibdev, &qprnic_restrack_ops);
 	ib_set_device_ops(ibdev, &qprnic_hw_stats_ops);
 	qprnic_set_counter_ops(ibdev);

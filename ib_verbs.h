@@ -162,6 +162,7 @@ extern const struct ib_device_ops qprnic_ah_ops;
 extern const struct ib_device_ops qprnic_cq_ops;
 extern const struct ib_device_ops qprnic_iwarp_port_ops;
 extern const struct ib_device_ops qprnic_mr_ops;
+extern const struct ib_device_ops qprnic_poll_ops;
 extern const struct ib_device_ops qprnic_post_ops;
 extern const struct ib_device_ops qprnic_qp_ops;
 extern const struct ib_device_ops qprnic_qp_attr_ops;
