@@ -49,17 +49,9 @@ static int qprnic_destroy_ah(struct ib_ah *ibah, u32 flags)
 	return 0;
 }
 
-static int change_group(struct ib_qp *ibqp, enum qprnic_cmd_opcode opcode, const union ib_gid *gid)
-{
-	struct qprnic_cmd cmd = qplib_cmd_init(opcode, ibqp->qp_num);
-
-	memcpy(cmd.gid.gid, gid->raw, sizeof(cmd.gid.gid));
-	return qplib_cmd(&to_qprnic(ibqp->device)->hw, &cmd);
-}
-
 static int qprnic_attach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 {
-	return change_group(ibqp, QPRNIC_CMD_JOIN_GROUP, gid);
+	return qplib_qp_join(&to_qprnic_qp(ibqp)->hw, gid->raw);
 }
 
 /*
@@ -68,7 +60,7 @@ static int qprnic_attach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
  */
 static int qprnic_detach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 {
-	change_group(ibqp, QPRNIC_CMD_LEAVE_GROUP, gid);
+	qplib_qp_leave(&to_qprnic_qp(ibqp)->hw, gid->raw);
 	return 0;
 }
 

@@ -81,21 +81,21 @@ static int roce_query_pkey(struct ib_device *ibdev, u32 port, u16 index, u16 *pk
 
 static int roce_add_gid(const struct ib_gid_attr *attr, void **context)
 {
-	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_ADD_GID, attr->index);
+	struct qprnic_cmd_gid entry = {};
 	u16 vlan;
 	int err;
 
-	err = rdma_read_gid_l2_fields(attr, &vlan, cmd.gid.mac);
+	err = rdma_read_gid_l2_fields(attr, &vlan, entry.mac);
 	if (err)
 		return err;
-	memcpy(cmd.gid.gid, attr->gid.raw, sizeof(cmd.gid.gid));
-	cmd.gid.vlan = cpu_to_le16(vlan < VLAN_N_VID ? vlan : QPRNIC_NO_VLAN);
-	return qplib_cmd(&to_qprnic(attr->device)->hw, &cmd);
+	memcpy(entry.gid, attr->gid.raw, sizeof(entry.gid));
+	entry.vlan = cpu_to_le16(vlan < VLAN_N_VID ? vlan : QPRNIC_NO_VLAN);
+	return qplib_gid_add(&to_qprnic(attr->device)->hw, attr->index, &entry);
 }
 
 static int roce_del_gid(const struct ib_gid_attr *attr, void **context)
 {
-	qplib_cmd_destroy(&to_qprnic(attr->device)->hw, QPRNIC_CMD_DELETE_GID, attr->index);
+	qplib_gid_delete(&to_qprnic(attr->device)->hw, attr->index);
 	return 0;
 }
 

@@ -256,6 +256,24 @@ int qplib_qp_query(struct qplib_qp *qp, struct qprnic_qp_attr *attr)
 	return 0;
 }
 
+static int change_group(struct qplib_qp *qp, enum qprnic_cmd_opcode opcode, const u8 *gid)
+{
+	struct qprnic_cmd cmd = qplib_cmd_init(opcode, qp->number);
+
+	memcpy(cmd.gid.gid, gid, sizeof(cmd.gid.gid));
+	return qplib_cmd(qp->hw, &cmd);
+}
+
+int qplib_qp_join(struct qplib_qp *qp, const u8 *gid)
+{
+	return change_group(qp, QPRNIC_CMD_JOIN_GROUP, gid);
+}
+
+int qplib_qp_leave(struct qplib_qp *qp, const u8 *gid)
+{
+	return change_group(qp, QPRNIC_CMD_LEAVE_GROUP, gid);
+}
+
 int qplib_mr_create(struct qplib *hw, const struct qprnic_cmd_create_mr *mr, u32 *key)
 {
 	struct qprnic_cmd cmd;
@@ -286,4 +304,17 @@ void qplib_mr_destroy(struct qplib *hw, u32 key)
 {
 	qplib_cmd_destroy(hw, QPRNIC_CMD_DESTROY_MR, key);
 	xa_erase_irq(&hw->keys.objects, key >> QPRNIC_KEY_INDEX_SHIFT);
+}
+
+int qplib_gid_add(struct qplib *hw, u32 index, const struct qprnic_cmd_gid *entry)
+{
+	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_ADD_GID, index);
+
+	cmd.gid = *entry;
+	return qplib_cmd(hw, &cmd);
+}
+
+void qplib_gid_delete(struct qplib *hw, u32 index)
+{
+	qplib_cmd_destroy(hw, QPRNIC_CMD_DELETE_GID, index);
 }

@@ -33,7 +33,11 @@ struct qplib_qp_params {
 int qplib_qp_create(struct qplib *hw, struct qplib_qp *qp, const struct qplib_qp_params *params);
 void qplib_qp_destroy(struct qplib_qp *qp);
 int qplib_qp_modify(struct qplib_qp *qp, const struct qprnic_qp_attr *attr);
+/* On a dead adapter it succeeds, with the error state and zero for the rest. */
 int qplib_qp_query(struct qplib_qp *qp, struct qprnic_qp_attr *attr);
+/* Multicast groups. */
+int qplib_qp_join(struct qplib_qp *qp, const u8 *gid);
+int qplib_qp_leave(struct qplib_qp *qp, const u8 *gid);
 /* A destroy waits for the matching put. Neither sleeps. */
 struct qplib_qp *qplib_qp_get(struct qplib *hw, u32 number);
 void qplib_qp_put(struct qplib_qp *qp);
@@ -41,5 +45,8 @@ void qplib_qp_put(struct qplib_qp *qp);
 int qplib_mr_create(struct qplib *hw, const struct qprnic_cmd_create_mr *mr, u32 *key);
 int qplib_mr_modify(struct qplib *hw, const struct qprnic_cmd_create_mr *mr, u32 key);
 void qplib_mr_destroy(struct qplib *hw, u32 key);
+
+int qplib_gid_add(struct qplib *hw, u32 index, const struct qprnic_cmd_gid *entry);
+void qplib_gid_delete(struct qplib *hw, u32 index);
 
 #endif
