@@ -5,28 +5,39 @@
 static void cq_event(struct qplib *hw, u32 number, enum ib_event_type type)
 {
 	struct qplib_cq *cq = xa_load(&hw->cqs.objects, number);
-	struct ib_cq *ibcq = cq ? &container_of(cq, struct qprnic_cq, hw)->ibcq : NULL;
+	struct ib_event event = { .event = type };
+	struct ib_cq *ibcq;
 
-	if (ibcq && ibcq->event_handler)
-		ibcq->event_handler(&(struct ib_event){ ibcq->device, { .cq = ibcq }, type },
-				    ibcq->cq_context);
+	if (!cq)
+		return;
+	ibcq = &container_of(cq, struct qprnic_cq, hw)->ibcq;
+	event.device = ibcq->device;
+	event.element.cq = ibcq;
+	if (ibcq->event_handler)
+		ibcq->event_handler(&event, ibcq->cq_context);
 }
 
 static void srq_event(struct qplib *hw, u32 number, enum ib_event_type type)
 {
 	struct qplib_srq *srq = xa_load(&hw->srqs.objects, number);
-	struct ib_srq *ibsrq = srq ? &container_of(srq, struct qprnic_srq, hw)->ibsrq : NULL;
+	struct ib_event event = { .event = type };
+	struct ib_srq *ibsrq;
 
-	if (ibsrq && ibsrq->event_handler)
-		ibsrq->event_handler(&(struct ib_event){ ibsrq->device, { .srq = ibsrq }, type },
-				     ibsrq->srq_context);
+	if (!srq)
+		return;
+	ibsrq = &container_of(srq, struct qprnic_srq, hw)->ibsrq;
+	event.device = ibsrq->device;
+	event.element.srq = ibsrq;
+	if (ibsrq->event_handler)
+		ibsrq->event_handler(&event, ibsrq->srq_context);
 }
 
 void qprnic_qp_event(struct ib_qp *ibqp, enum ib_event_type type)
 {
+	struct ib_event event = { .device = ibqp->device, .element.qp = ibqp, .event = type };
+
 	if (ibqp->event_handler)
-		ibqp->event_handler(&(struct ib_event){ ibqp->device, { .qp = ibqp }, type },
-				    ibqp->qp_context);
+		ibqp->event_handler(&event, ibqp->qp_context);
 }
 
 static void qp_event(struct qplib *hw, u32 number, enum ib_event_type type)
