@@ -142,11 +142,17 @@ static void refill(struct qprnic_eth *eth, gfp_t gfp)
 	qprnic_ring_publish(&eth->rx.ring);
 }
 
-static void refill_work(struct work_struct *work)
+/* From process context, where only enabling softirqs again makes the poll run at once. */
+static void schedule_poll(struct qprnic_eth *eth)
 {
 	local_bh_disable();
-	napi_schedule(&container_of(work, struct qprnic_eth, refill_work.work)->napi);
+	napi_schedule(&eth->napi);
 	local_bh_enable();
+}
+
+static void refill_work(struct work_struct *work)
+{
+	schedule_poll(container_of(work, struct qprnic_eth, refill_work.work));
 }
 
 static void receive_frame(struct qprnic_eth *eth)
@@ -269,7 +275,7 @@ static int start_rings(struct qprnic_eth *eth)
 	eth->rings_started = true;
 	napi_enable(&eth->napi);
 	/* The first poll arms the rings. */
-	refill_work(&eth->refill_work.work);
+	schedule_poll(eth);
 	netif_wake_queue(dev->netdev);
 	return 0;
 }
