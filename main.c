@@ -230,6 +230,7 @@ static int claim_function(struct pci_dev *pdev)
 	      pcim_request_region(pdev, QPRNIC_BAR_DOORBELLS, KBUILD_MODNAME);
 	if (err)
 		return dev_err_probe(&pdev->dev, err, "cannot claim the PCI function\n");
+	/* A 64-bit mask cannot be refused. */
 	dma_set_mask_and_coherent(&pdev->dev, DMA_BIT_MASK(64));
 	dma_set_max_seg_size(&pdev->dev, UINT_MAX);
 	return 0;

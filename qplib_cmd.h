@@ -20,7 +20,7 @@ struct qplib_nq;
 /* The first two run under qplib.event_lock. */
 struct qplib_ops {
 	void (*event)(struct qplib *hw, const struct qprnic_event *event);
-	/* Once, after the adapter has been fenced. */
+	/* Once for each start, after the adapter has been fenced, even by qplib_stop(). */
 	void (*died)(struct qplib *hw);
 	/* Every second, with softirqs off: looks for work whose interrupt was lost. */
 	void (*sweep)(struct qplib *hw);
@@ -43,7 +43,7 @@ struct qplib {
 	u32 features;
 	struct qplib_buffer counter_sets;
 
-	/* Serialises fencing. Once @dead is set, the adapter touches no memory. */
+	/* Serialises fencing. While @dead is set, the adapter touches no memory. */
 	struct mutex fence_lock;
 	bool dead;
 	struct delayed_work watchdog;
