@@ -29,12 +29,14 @@ def test_checkpatch() -> None:
 
 @pytest.mark.parametrize("kernel", ["lts", "latest"])
 def test_builds_without_a_warning(kernel: str, tmp_path: Path) -> None:
-    make_driver(kernels.get(kernel).headers, tmp_path, *sparse.kbuild_arguments(), "modules")
+    # The latest kernel's packaged headers cannot run sparse. Its source, in the next test, can.
+    checks = sparse.kbuild_arguments() if kernel == "lts" else []
+    make_driver(kernels.get(kernel).headers, tmp_path, *checks, "modules")
     assert (tmp_path / "qprnic.ko").exists()
 
 
 def test_compiles_without_debugfs(tmp_path: Path) -> None:
     headers = kernels.headers_without_debugfs()
     assert "CONFIG_DEBUG_FS=y" not in (headers / ".config").read_text()
-    make_driver(headers, tmp_path, "qprnic.o")
+    make_driver(headers, tmp_path, *sparse.kbuild_arguments(), "qprnic.o")
     assert (tmp_path / "qprnic.o").exists()
