@@ -12,7 +12,7 @@ from qprnic_lab.guest import Guest
 from qprnic_lab.lab import Lab
 from qprnic_lab.workloads import run_perftest
 
-pytestmark = pytest.mark.lab(ROCE, IWARP_DEBUG)
+pytestmark = pytest.mark.lab(ROCE, IWARP, slow(IWARP_DEBUG))
 
 
 def writes_by_set(guest: Guest) -> dict[int, int]:
@@ -20,7 +20,6 @@ def writes_by_set(guest: Guest) -> dict[int, int]:
     return {each["cntn"]: each["tx_write_requests"] for each in sets}
 
 
-@pytest.mark.lab(ROCE, IWARP, slow(IWARP_DEBUG))
 def test_auto_mode_keeps_the_traffic_of_qps_that_nobody_read(lab: Lab) -> None:
     server, client = lab.guests
     before = views.snapshots(server, client)

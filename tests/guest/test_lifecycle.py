@@ -8,7 +8,7 @@ from guest.helpers.peers import Connection, check_traffic, connected
 from harness.setups import IWARP, IWARP_DEBUG, ROCE, slow
 from qprnic_lab.lab import Lab
 
-pytestmark = pytest.mark.lab(slow(ROCE), IWARP_DEBUG)
+pytestmark = pytest.mark.lab(slow(ROCE), IWARP, slow(IWARP_DEBUG))
 
 
 def test_killing_the_client_under_traffic_disconnects_the_server(lab: Lab) -> None:
@@ -77,11 +77,10 @@ def test_a_function_level_reset_keeps_the_totals(lab: Lab) -> None:
     leftovers.check_nothing_is_left(guest, other)
 
 
-@pytest.mark.lab(IWARP_DEBUG)
-@pytest.mark.parametrize("reloads", [2, pytest.param(20, marks=pytest.mark.long)])
-def test_reloads_with_traffic_leak_nothing(lab: Lab, reloads: int) -> None:
+@pytest.mark.lab(slow(IWARP_DEBUG))
+def test_twenty_reloads_with_traffic_leak_nothing(lab: Lab) -> None:
     guest, other = lab.guests
-    for _ in range(reloads):
+    for _ in range(20):
         guest.output("rmmod qprnic")
         guest.bring_up()
         check_traffic(guest, other)

@@ -7,7 +7,7 @@ from guest.helpers import views
 from guest.helpers.load import await_return
 from guest.helpers.peers import Dialogue, check_traffic
 from harness.control import Control
-from harness.setups import IWARP, IWARP_DEBUG, ROCE, ROCE_DEBUG, ROCE_LATEST
+from harness.setups import IWARP, IWARP_DEBUG, ROCE, ROCE_DEBUG, ROCE_LATEST, slow
 from qprnic_lab.guest import Guest
 from qprnic_lab.lab import Lab
 
@@ -29,7 +29,7 @@ def test_ping_works_with_small_and_jumbo_frames(lab: Lab) -> None:
         assert " 5 received" in first.output(f"ping -c 5 -i 0.01 -M do {options}")
 
 
-@pytest.mark.lab(ROCE, IWARP_DEBUG)
+@pytest.mark.lab(ROCE, slow(IWARP_DEBUG))
 def test_tcp_carries_a_stream_intact(lab: Lab) -> None:
     server, client = lab.guests
     # Some MB, so that both rings wrap.

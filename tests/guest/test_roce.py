@@ -7,7 +7,7 @@ import pytest
 
 from guest.helpers import views
 from guest.helpers.peers import connected
-from harness.setups import ROCE, ROCE_DEBUG, slow
+from harness.setups import ROCE, ROCE_DEBUG
 from qprnic_lab.guest import Guest
 from qprnic_lab.lab import Lab
 from qprnic_lab.workloads import run_pair
@@ -19,7 +19,7 @@ def gids(guest: Guest) -> set[str]:
     return set(re.findall(r"GID\[ *\d+\]:\s+(\S+), RoCE v2", guest.output("ibv_devinfo -v")))
 
 
-@pytest.mark.lab(ROCE, slow(ROCE_DEBUG))
+@pytest.mark.lab(ROCE, ROCE_DEBUG)
 def test_gids_follow_the_addresses_and_work_on_a_vlan(lab: Lab) -> None:
     server, client = lab.guests
     before = gids(server)

@@ -61,7 +61,7 @@ def test_perftest_runs(lab: Lab, command: str) -> None:
     check_perftest(lab, command)
 
 
-@pytest.mark.lab(ROCE_LATEST, IWARP_DEBUG)
+@pytest.mark.lab(ROCE_LATEST, slow(IWARP_DEBUG))
 @pytest.mark.parametrize("command", ["ib_send_bw -e", "ib_write_bw", "ib_read_lat -e"])
 def test_perftest_runs_on_the_other_kernels(lab: Lab, command: str) -> None:
     check_perftest(lab, command)

@@ -10,7 +10,7 @@ from guest.helpers import leftovers, views
 from guest.helpers.peers import Dialogue, check_traffic, connected
 from guest.helpers.recipes import nvme_disk
 from harness.control import Control
-from harness.setups import IWARP, ROCE_DEBUG
+from harness.setups import IWARP, ROCE, ROCE_DEBUG
 from qprnic_lab import cards
 from qprnic_lab.config import Config
 from qprnic_lab.lab import Lab
@@ -41,6 +41,7 @@ def test_killing_a_program_that_takes_events_disturbs_no_other(lab: Lab) -> None
     leftovers.check_nothing_is_left(server, client)
 
 
+@pytest.mark.lab(ROCE, ROCE_DEBUG)
 def test_a_flood_of_events_on_one_cpu_finishes(lab: Lab) -> None:
     guest = lab.guests[0]
     irqs = [irq for irq, _ in views.interrupts(guest).values()]

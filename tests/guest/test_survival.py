@@ -8,10 +8,10 @@ from guest.helpers.load import Deadline, await_return, loaded
 from guest.helpers.peers import check_traffic, connected
 from guest.helpers.recipes import nvme_disk
 from harness.control import Control
-from harness.setups import IWARP, IWARP_DEBUG, ROCE_DEBUG, slow
+from harness.setups import IWARP, IWARP_DEBUG, ROCE_DEBUG
 from qprnic_lab.lab import Lab
 
-pytestmark = pytest.mark.lab(slow(ROCE_DEBUG), IWARP_DEBUG)
+pytestmark = pytest.mark.lab(ROCE_DEBUG, IWARP_DEBUG)
 
 _DEVICE = "/sys/bus/pci/devices/$QPRNIC_PCI"
 _DRIVER = "/sys/bus/pci/drivers/qprnic"

@@ -3,9 +3,9 @@
 
 ROCE = {"protocol": "roce"}
 IWARP = {"protocol": "iwarp"}
-ROCE_DEBUG = ROCE | {"kernel": "debug"}
 IWARP_DEBUG = IWARP | {"kernel": "debug"}
-# The debug kernel has the same source, so this one is left to the long tests.
+# "make test" has time for one lab on the debug kernel, which has the source of the latest.
+ROCE_DEBUG = ROCE | {"kernel": "debug", "long": True}
 ROCE_LATEST = ROCE | {"kernel": "latest", "long": True}
 ONE_CPU = IWARP | {"cpus": 1}
 TWELVE_CPUS = IWARP | {"cpus": 12}

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from harness.setups import IWARP_DEBUG, ROCE_DEBUG, slow
+from harness.setups import IWARP_DEBUG, ROCE_DEBUG
 from qprnic_lab.lab import Lab
 
-pytestmark = pytest.mark.lab(IWARP_DEBUG, slow(ROCE_DEBUG))
+pytestmark = pytest.mark.lab(IWARP_DEBUG, ROCE_DEBUG)
 
 _SECONDS = 300
 _LOAD = """

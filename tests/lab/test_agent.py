@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.setups import ROCE, ROCE_DEBUG, ROCE_LATEST
+from harness.setups import IWARP_DEBUG, ROCE, ROCE_LATEST
 from qprnic_lab.lab import Lab
 from qprnic_lab.paths import CHECKOUT
 from qprnic_lab.vm.channel import CommandTimeoutError
@@ -82,7 +82,7 @@ def test_a_warning_is_reported_once(lab: Lab) -> None:
     assert lab.problems() == []
 
 
-@pytest.mark.lab(ROCE, ROCE_LATEST, ROCE_DEBUG, guests=2)
+@pytest.mark.lab(ROCE, ROCE_LATEST, IWARP_DEBUG, guests=2)
 def test_each_kernel_gives_the_driver_what_it_needs(lab: Lab) -> None:
     guest = lab.guests[0]
     assert guest.output("uname -r").strip() == lab.kernel.release
@@ -92,7 +92,7 @@ def test_each_kernel_gives_the_driver_what_it_needs(lab: Lab) -> None:
     assert guest.output("ls /sys/class/net").split() == [guest.netdev, "lo"]
 
 
-@pytest.mark.lab(kernel="debug", guests=2, protocol="roce")
+@pytest.mark.lab(IWARP_DEBUG, guests=2)
 def test_the_debug_kernel_has_its_checkers_on(lab: Lab) -> None:
     guest = lab.guests[0]
     guest.output("cd /sys/kernel/debug && ls -d kunit failslab dma-api && cat kmemleak")

@@ -27,7 +27,7 @@ def test_checkpatch() -> None:
     assert_clean(*checkpatch, *options, "--file", "Kconfig", *files)
 
 
-@pytest.mark.parametrize("kernel", ["lts", "latest"])
+@pytest.mark.parametrize("kernel", ["lts", pytest.param("latest", marks=pytest.mark.long)])
 def test_builds_without_a_warning(kernel: str, tmp_path: Path) -> None:
     # The latest kernel's packaged headers cannot run sparse. Its source, in the next test, can.
     checks = sparse.kbuild_arguments() if kernel == "lts" else []
