@@ -5,7 +5,7 @@ O ?= ../../build/bench-programs
 CFLAGS ?= -O2 -g
 
 FLAGS := -std=gnu11 -D_GNU_SOURCE -pthread -Wall -Wextra -Wshadow -Wmissing-prototypes
-PROGRAMS := $(addprefix $(O)/,bench-memcpy bench-server bench-create bench-traffic)
+PROGRAMS := $(addprefix $(O)/bench-,compare create memcpy server traffic)
 
 .PHONY: all
 all: $(PROGRAMS)

@@ -1,24 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """Many objects, many guests and many interrupts."""
 
-import json
 import re
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from .. import counters, product
+from .. import counters
 from ..config import Config
 from ..lab import Lab
 from ..report import LabError, say
 from ..vm.channel import Process
-from ..workloads import start_server
-from . import stock
+from . import programs, stock
 from .results import DAEMON, NAMES, Measure, Results, Target, one, own
 from .stock import Route
 
-_SECONDS = 900
 _GIB = 1 << 30
 _OBJECTS = 2_000
 _CONNECTIONS = 10_000
@@ -61,44 +56,24 @@ def _own_kib(lab: Lab) -> int:
     return sum(map(int, re.findall(r"Rss(?:Anon|File):\s*(\d+)", _process_file(lab, "status"))))
 
 
-@contextmanager
-def _served(route: Route, size: int) -> Iterator[None]:
-    command = f"{product.bench_programs()}/bench-server {route.card.addr} {size}"
-    server = start_server(route.server, command, _SECONDS)
-    yield
-    server.kill()
-    server.wait(_SECONDS)
-
-
-def _traffic(route: Route, mixture: str, rounds: int) -> list[dict[str, float]]:
-    command = f"{product.bench_programs()}/bench-traffic {route.card.addr} {mixture} {rounds}"
-    return [json.loads(line) for line in route.client.output(command, _SECONDS).splitlines()]
-
-
 def _create(route: Route, kind: str, results: Results) -> Process:
-    """The objects last until the input of the process ends."""
-    command = f"{product.bench_programs()}/bench-create {route.card.addr} {kind} {_KINDS[kind]}"
-    maker = route.client.start(command, keep_input=True)
-    deadline = time.monotonic() + _SECONDS
-    while maker.running and not maker.stdout.endswith("\n") and time.monotonic() < deadline:
-        time.sleep(0.2)
-    seconds = json.loads(maker.stdout or maker.wait(0).check().stdout)
-    results.add(_GROWTH[kind], NAMES[route.card.personality], seconds["all"] / seconds["tenth"])
+    maker, growth = programs.create(route, kind, _KINDS[kind])
+    results.add(_GROWTH[kind], NAMES[route.card.personality], growth)
     return maker
 
 
 def _busy_qps(route: Route, results: Results, rounds: int) -> None:
     name = NAMES[route.card.personality]
-    with _served(route, _GIB):
-        for figures in _traffic(route, "beside", rounds):
+    with programs.served(route, _GIB):
+        for figures in programs.traffic(route, "beside", rounds):
             results.add(_BESIDE, name, figures["p99"])
-        for figures in _traffic(route, "crowd", rounds):
+        for figures in programs.traffic(route, "crowd", rounds):
             for measure, key in ((_ONE_QP, "one"), (_CROWD, "many"), (_LEAST, "least")):
                 results.add(measure, name, figures[key])
     for kind in ("QPs", "CQs", "MRs") * rounds:
         maker = _create(route, kind, results)
         maker.write(b"")
-        maker.wait(_SECONDS).check()
+        maker.wait(programs.SECONDS).check()
 
 
 def _idle_qps(lab: Lab, route: Route, results: Results, rounds: int) -> None:
@@ -109,7 +84,7 @@ def _idle_qps(lab: Lab, route: Route, results: Results, rounds: int) -> None:
         for _ in range(rounds):
             results.add(measure, name, stock.latency(route, "ib_read_lat", 100_000)[0])
 
-    start_server(route.server, f"{product.bench_programs()}/bench-server {route.card.addr} 4096")
+    programs.serve(route, 4096)
     time_reads(_ALONE)
     before = _own_kib(lab)
     _create(route, "connections", results)
@@ -148,12 +123,14 @@ def idle_guests(results: Results, rounds: int) -> None:
 def interrupts(results: Results, rounds: int) -> None:
     with Lab(Config(guests=2, cpus=_CPUS_FOR_NQS)) as lab:
         route = Route(lab.guests[0], lab.guests[1], 0)
-        with _served(route, 4096):
+        with programs.served(route, 4096):
             for measure, parameters in [(_EVENTS_ONE_NQ, ["max_nqs=1"]), (_EVENTS, [])] * rounds:
                 route.client.output("rmmod qprnic")
                 route.client.bring_up(*parameters)
                 # The first of the two warms up.
-                results.add(measure, NAMES["roce"], _traffic(route, "events", 2)[-1]["rate"])
+                results.add(
+                    measure, NAMES["roce"], programs.traffic(route, "events", 2)[-1]["rate"]
+                )
                 if not parameters:
                     _add_nq_shares(results, counters.read(route.client).eth)
         lab.check()

@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """Stock tools on every kind of card of one pair of guests, in turns with the host's memcpy."""
 
-import json
-import subprocess
 from dataclasses import dataclass
 
 from .. import product
@@ -11,8 +9,8 @@ from ..config import Config
 from ..lab import Lab
 from ..prepare import packages
 from ..report import LabError, say
-from . import stock
-from .results import MEMCPY, NAMES, ROCE, Measure, Results, Target, better_peer, memcpy, own
+from . import programs, stock
+from .results import MEMCPY, NAMES, ROCE, Measure, Results, Target, better_peer, memcpy, one, own
 from .stock import Route
 
 _KIB, _MIB = 1 << 10, 1 << 20
@@ -21,7 +19,7 @@ WRITE, READ, SEND = (Measure(f"ib_{verb}_bw, 1 MiB", "MiB/s") for verb in ("writ
 WRITE_64K = Measure("ib_write_bw, 64 KiB", "MiB/s")
 OVER_TAPS = Measure("ib_write_bw, 1 MiB, two qprnicd over taps", "MiB/s")
 RATE = Measure("ib_write_bw, 8 B", "messages/s")
-UNCOUNTED_RATE = Measure("ib_write_bw, 8 B, with the counting compiled out", "messages/s")
+COUNTED_RATE = Measure("8-byte writes, against a qprnicd that counts nothing", "times")
 READ_LATENCY = Measure("ib_read_lat, median", "µs")
 READ_TAIL = Measure("ib_read_lat, 99th percentile", "µs")
 SEND_LATENCY = Measure("ib_send_lat, median", "µs")
@@ -33,7 +31,7 @@ _TARGETS = (
     Target(WRITE_64K, "share of memcpy", memcpy, least=0.4),
     Target(OVER_TAPS, "times the better peer", better_peer(WRITE), least=10),
     Target(RATE, "times the better peer", better_peer(), least=150),
-    Target(UNCOUNTED_RATE, "times the rate with counters", own(RATE), most=1.03),
+    Target(COUNTED_RATE, "itself", one, least=0.97),
     Target(READ_LATENCY, "times below the better peer", better_peer(), least=250, inverted=True),
     Target(READ_TAIL, "times the median", own(READ_LATENCY), most=5),
     Target(SEND_LATENCY, "times below the better peer", better_peer(), least=3, inverted=True),
@@ -62,12 +60,6 @@ def _name(route: Route) -> str:
     return route.card.driver if route.card.driver in PEERS else NAMES[route.card.personality]
 
 
-def _memcpy_rate(size: int) -> float:
-    command = [str(product.bench_programs() / "bench-memcpy"), str(size)]
-    done = subprocess.run(command, capture_output=True, timeout=60, check=True)
-    return float(json.loads(done.stdout)["rate"])
-
-
 class _Round:
     """Each figure once. The counts make a run last about a second on an emulated guest."""
 
@@ -88,7 +80,7 @@ class _Round:
             (SEND, "send", _MIB),
             (WRITE_64K, "write", 64 * _KIB),
         ):
-            self.add(measure, MEMCPY, _memcpy_rate(size))
+            self.add(measure, MEMCPY, programs.memcpy_rate(size))
             for route, mebibytes in self._counts(10_000, 8):
                 count = mebibytes * _MIB // size
                 self.add(measure, _name(route), stock.bandwidth(route, verb, size, count))
@@ -96,9 +88,8 @@ class _Round:
             self.add(OVER_TAPS, _name(route), stock.bandwidth(route, "write", _MIB, 500))
 
     def rates(self) -> None:
-        ours = 1_000_000
-        self.add(UNCOUNTED_RATE, ROCE, stock.message_rate(self.uncounted, 8, ours))
-        for route, count in self._counts(ours, 3_000):
+        self.add(COUNTED_RATE, ROCE, programs.rate_ratio(self.direct[0], self.uncounted))
+        for route, count in self._counts(1_000_000, 3_000):
             self.add(RATE, _name(route), stock.message_rate(route, 8, count))
 
     def latencies(self) -> None:

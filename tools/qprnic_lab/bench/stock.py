@@ -2,6 +2,7 @@
 """One run of a stock tool between two guests, and the figures that it prints."""
 
 import json
+import math
 import re
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from ..report import LabError
 from ..workloads import run_perftest
 
 _SECONDS = 300
+_ATTEMPTS = 3
 _NVME_TARGET = CHECKOUT / "Documentation/recipes/nvme-target.sh"
 _FIO = (
     "fio --name=bench --filename=/dev/nvme0n1 --direct=1 --rw=randread --bs=4k --ioengine=libaio "
@@ -48,10 +50,14 @@ def _perftest(route: Route, program: str, size: int, count: int) -> list[float]:
     # Through the RDMA CM, perftest's server spins even when it has nothing to do.
     connection = " --rdma_cm" if route.card.personality == "iwarp" else ""
     command = f"{program} --CPU-freq -d {route.card.dev} -s {size} -n {count}{connection}"
-    printed = run_perftest(route.server, route.client, command, route.card.addr, _SECONDS).stdout
-    if not (row := re.search(rf"^\s*{size}\s+{count}\s+(.*)$", printed, re.MULTILINE)):
-        raise LabError(f"`{command}` printed no result:\n{printed}")
-    return [float(word) for word in row[1].split()]
+    for _ in range(_ATTEMPTS):
+        done = run_perftest(route.server, route.client, command, route.card.addr, _SECONDS)
+        row = re.search(rf"^\s*{size}\s+{count}\s+(.*)$", done.stdout, re.MULTILINE)
+        figures = [float(word) for word in row[1].split()] if row else []
+        # When a pause of the guest spoils its measuring of the clock, it prints inf or zeros.
+        if any(figures) and all(map(math.isfinite, figures)):
+            return figures
+    raise LabError(f"`{command}` printed no result:\n{done.stdout}{done.stderr}")
 
 
 def bandwidth(route: Route, verb: str, size: int, count: int) -> float:
