@@ -5,24 +5,6 @@
 
 #include "base/util.h"
 
-bool pieces_add(struct pieces *pieces, void *data, size_t length)
-{
-	struct piece *next = &pieces->piece[pieces->count];
-
-	if (!length)
-		return true;
-	if (pieces->count && next[-1].data + next[-1].length == data) {
-		next[-1].length += length;
-	} else if (pieces->count < MAX_PIECES) {
-		*next = (struct piece){ data, length };
-		pieces->count++;
-	} else {
-		return false;
-	}
-	pieces->length += length;
-	return true;
-}
-
 void pieces_copy(const struct pieces *to, const struct pieces *from)
 {
 	const struct piece *source = from->piece;

@@ -32,7 +32,23 @@ static inline void pieces_clear(struct pieces *pieces)
 }
 
 /* Joins the piece to the last if they touch. Fails if there is no room. */
-bool pieces_add(struct pieces *pieces, void *data, size_t length);
+static inline bool pieces_add(struct pieces *pieces, void *data, size_t length)
+{
+	struct piece *next = &pieces->piece[pieces->count];
+
+	if (!length)
+		return true;
+	if (pieces->count && next[-1].data + next[-1].length == data) {
+		next[-1].length += length;
+	} else if (pieces->count < MAX_PIECES) {
+		*next = (struct piece){ data, length };
+		pieces->count++;
+	} else {
+		return false;
+	}
+	pieces->length += length;
+	return true;
+}
 
 /* Both have the same length. The last byte is written last, since programs poll on it. */
 void pieces_copy(const struct pieces *to, const struct pieces *from);

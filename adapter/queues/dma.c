@@ -3,6 +3,8 @@
 
 #include "base/util.h"
 
+#define LEAF_PAGES (UINT64_C(1) << QPRNIC_LEAF_SHIFT)
+
 bool dma_add_region(struct dma *dma, uint64_t start, uint64_t size, void *data)
 {
 	unsigned int place = dma->count;
@@ -72,34 +74,47 @@ bool page_list_valid(const struct qprnic_page_list *list)
 	       list->page_shift <= QPRNIC_MAX_PAGE_SHIFT;
 }
 
-/* Replaces the address of a table with that table's entry. */
-static bool follow(const struct dma *dma, uint64_t *addr, uint64_t index)
+static uint64_t read_entry(const uint64_t *entry)
 {
-	const uint64_t *entry = dma_translate(dma, *addr + index * sizeof(*entry), sizeof(*entry));
+	return __atomic_load_n(entry, __ATOMIC_RELAXED);
+}
 
-	if (!entry || *addr % sizeof(*entry))
-		return false;
-	*addr = __atomic_load_n(entry, __ATOMIC_RELAXED);
-	return true;
+/* NULL unless @count entries of the table, from @first on, are in guest memory. */
+static const uint64_t *table_entries(const struct dma *dma, uint64_t table, uint64_t first,
+				     uint64_t count)
+{
+	if (table % sizeof(uint64_t))
+		return NULL;
+	return dma_translate(dma, table + first * sizeof(uint64_t), count * sizeof(uint64_t));
+}
+
+/* The addresses of @count pages, which must lie in one leaf. The guest can still change them. */
+static const uint64_t *leaf_entries(const struct dma *dma, const struct qprnic_page_list *list,
+				    uint64_t page, uint64_t count)
+{
+	const uint64_t *leaf;
+
+	if (list->levels == 1)
+		return table_entries(dma, list->addr, page, count);
+	leaf = table_entries(dma, list->addr, page / LEAF_PAGES, 1);
+	return leaf ? table_entries(dma, read_entry(leaf), page % LEAF_PAGES, count) : NULL;
 }
 
 static bool bus_address(const struct dma *dma, const struct qprnic_page_list *list, uint64_t offset,
 			uint64_t *addr)
 {
 	uint64_t page_mask = (UINT64_C(1) << list->page_shift) - 1;
-	uint64_t page = offset >> list->page_shift;
+	const uint64_t *entry;
 
-	*addr = list->addr;
 	if (list->levels == 0) {
-		*addr += offset;
+		*addr = list->addr + offset;
 		return true;
 	}
-	if (list->levels == 2) {
-		if (!follow(dma, addr, page >> QPRNIC_LEAF_SHIFT))
-			return false;
-		page %= 1 << QPRNIC_LEAF_SHIFT;
-	}
-	if (!follow(dma, addr, page) || (*addr & page_mask))
+	entry = leaf_entries(dma, list, offset >> list->page_shift, 1);
+	if (!entry)
+		return false;
+	*addr = read_entry(entry);
+	if (*addr & page_mask)
 		return false;
 	*addr += offset & page_mask;
 	return true;
@@ -121,17 +136,44 @@ void *page_list_pin(struct dma *dma, const struct qprnic_page_list *list, uint64
 	return bus_address(dma, list, offset, &addr) ? dma_pin(dma, addr, length) : NULL;
 }
 
+static bool map_run(const struct dma *dma, uint64_t addr, uint64_t length, struct pieces *pieces)
+{
+	void *data = dma_translate(dma, addr, length);
+
+	return data && pieces_add(pieces, data, length);
+}
+
+/* The range lies in one leaf, which is looked up once for all its pages. */
+static bool map_pages(const struct dma *dma, const struct qprnic_page_list *list, uint64_t offset,
+		      uint64_t length, struct pieces *pieces)
+{
+	uint64_t page_size = UINT64_C(1) << list->page_shift;
+	uint64_t skip = offset & (page_size - 1);
+	uint64_t count = ((skip + length - 1) >> list->page_shift) + 1;
+	const uint64_t *entry = leaf_entries(dma, list, offset >> list->page_shift, count);
+
+	for (; entry && length; entry++, skip = 0) {
+		uint64_t run = MIN(length, page_size - skip);
+		uint64_t addr = read_entry(entry);
+
+		if ((addr & (page_size - 1)) || !map_run(dma, addr + skip, run, pieces))
+			return false;
+		length -= run;
+	}
+	return !length;
+}
+
 bool page_list_map(const struct dma *dma, const struct qprnic_page_list *list, uint64_t offset,
 		   uint64_t length, struct pieces *pieces)
 {
-	uint64_t page_size = UINT64_C(1) << list->page_shift;
+	uint64_t leaf_bytes = LEAF_PAGES << list->page_shift;
 
+	if (list->levels == 0)
+		return !length || map_run(dma, list->addr + offset, length, pieces);
 	while (length) {
-		uint64_t in_page = page_size - (offset & (page_size - 1));
-		uint64_t run = list->levels ? MIN(length, in_page) : length;
-		void *data = page_list_translate(dma, list, offset, run);
+		uint64_t run = MIN(length, leaf_bytes - (offset & (leaf_bytes - 1)));
 
-		if (!data || !pieces_add(pieces, data, run))
+		if (!map_pages(dma, list, offset, run, pieces))
 			return false;
 		offset += run;
 		length -= run;

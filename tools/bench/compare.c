@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* The rates of small writes to two servers, in turns so short that both meet the same noise. */
+/* The rates of small requests to two servers, in turns so short that both meet the same noise. */
 #include "link.h"
 
 #define TURN_SECONDS 0.01
@@ -7,48 +7,51 @@
 enum {
 	SERVERS = 2,
 	TURNS = 200,
-	DEPTH = 128,
+	MAX_DEPTH = 128,
 };
 
 struct contender {
 	struct side side;
 	struct ibv_qp *qp;
-	double writes;
+	double requests;
 	double seconds;
 };
 
-static void take_turn(struct contender *contender)
+static void take_turn(struct contender *contender, enum ibv_wr_opcode opcode)
 {
-	struct ibv_wc completions[DEPTH];
+	/* Reads go one at a time, so that their rate is the inverse of their latency. */
+	int depth = opcode == IBV_WR_RDMA_READ ? 1 : MAX_DEPTH;
+	struct ibv_wc completions[MAX_DEPTH];
 	double start = seconds_now();
-	int outstanding = 0;
 
 	while (seconds_now() < start + TURN_SECONDS) {
-		for (; outstanding < DEPTH; outstanding++, contender->writes++)
-			post(&contender->side, contender->qp, IBV_WR_RDMA_WRITE, sizeof(uint64_t),
-			     0);
-		outstanding -= take(contender->qp->send_cq, completions, DEPTH);
+		for (int i = 0; i < depth; i++)
+			post(&contender->side, contender->qp, opcode, sizeof(uint64_t), 0);
+		contender->requests += depth;
+		for (int outstanding = depth; outstanding;)
+			outstanding -= take(contender->qp->send_cq, completions, depth);
 	}
-	while (outstanding)
-		outstanding -= take(contender->qp->send_cq, completions, DEPTH);
 	contender->seconds += seconds_now() - start;
 }
 
 int main(int argc, char **argv)
 {
 	static struct contender contenders[SERVERS];
+	const char *verb = argc == 2 + SERVERS ? argv[1] : "";
+	bool reads = strcmp(verb, "read") == 0;
 
-	if (argc != 1 + SERVERS)
-		errx(EXIT_FAILURE, "usage: bench-compare ADDRESS ADDRESS");
+	if (!reads && strcmp(verb, "write") != 0)
+		errx(EXIT_FAILURE, "usage: bench-compare read|write ADDRESS ADDRESS");
 	for (int i = 0; i < SERVERS; i++) {
 		struct side *side = &contenders[i].side;
 
-		side_open(side, argv[1 + i], sizeof(uint64_t));
-		contenders[i].qp = side_connect(side, side_cq(side, DEPTH, NULL), DEPTH);
+		side_open(side, argv[2 + i], sizeof(uint64_t));
+		contenders[i].qp = side_connect(side, side_cq(side, MAX_DEPTH, NULL), MAX_DEPTH);
 	}
 	for (int turn = 0; turn < TURNS * SERVERS; turn++)
-		take_turn(&contenders[turn % SERVERS]);
-	printf("{\"first\": %f, \"second\": %f}\n", contenders[0].writes / contenders[0].seconds,
-	       contenders[1].writes / contenders[1].seconds);
+		take_turn(&contenders[turn % SERVERS],
+			  reads ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE);
+	printf("{\"first\": %f, \"second\": %f}\n", contenders[0].requests / contenders[0].seconds,
+	       contenders[1].requests / contenders[1].seconds);
 	return EXIT_SUCCESS;
 }

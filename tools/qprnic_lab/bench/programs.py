@@ -42,11 +42,10 @@ def traffic(route: Route, mixture: str, rounds: int) -> list[dict[str, float]]:
     return [json.loads(line) for line in route.client.output(command, SECONDS).splitlines()]
 
 
-def rate_ratio(first: Route, second: Route) -> float:
-    """The first's rate of small writes, over the second's."""
-    with served(first, 8), served(second, 8):
-        command = f"{_program('compare')} {first.card.addr} {second.card.addr}"
-        rates = json.loads(first.client.output(command, SECONDS))
+def rate_ratio(verb: str, first: Route, second: Route) -> float:
+    """The first's rate of small reads or writes, over the second's. Both must be served."""
+    command = f"{_program('compare')} {verb} {first.card.addr} {second.card.addr}"
+    rates = json.loads(first.client.output(command, SECONDS))
     return float(rates["first"] / rates["second"])
 
 

@@ -3,14 +3,16 @@
 
 import re
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 from .. import counters
+from ..cards import Card, Host
 from ..config import Config
 from ..lab import Lab
 from ..report import LabError, say
 from ..vm.channel import Process
-from . import programs, stock
+from . import programs
 from .results import DAEMON, NAMES, Measure, Results, Target, one, own
 from .stock import Route
 
@@ -21,14 +23,16 @@ _IDLE_GUESTS = 8
 _IDLE_SECONDS = 3
 _CPUS_FOR_NQS = 4
 
-_KINDS = {"QPs": _OBJECTS, "CQs": _OBJECTS, "MRs": _OBJECTS, "connections": _CONNECTIONS}
+_UNCONNECTED = ("QPs", "CQs", "MRs")
+_KINDS = dict.fromkeys(_UNCONNECTED, _OBJECTS) | {"connections": _CONNECTIONS}
 _GROWTH = {k: Measure(f"making {n:,} {k}, against {n // 10:,}", "times") for k, n in _KINDS.items()}
 _ONE_QP = Measure("one busy QP, 64 KiB", "MiB/s")
 _CROWD = Measure("1,000 busy QPs, 64 KiB", "MiB/s")
 _LEAST = Measure("the slowest of them", "equal shares")
 _BESIDE = Measure("an 8-byte read beside a 1 GiB write, 99th percentile", "µs")
-_ALONE = Measure("ib_read_lat with no other QP", "µs")
-_AMONG_IDLE = Measure(f"ib_read_lat among {_CONNECTIONS:,} idle connections", "µs")
+_AMONG_IDLE = Measure(
+    f"read latency among {_CONNECTIONS:,} idle connections, against none", "times"
+)
 _MEMORY = Measure(f"memory of qprnicd with their {2 * _CONNECTIONS:,} QPs", "MiB")
 _QP_MEMORY = Measure("of that, for each QP", "KiB")
 _IDLE_CPU = Measure(f"idle qprnicd with {_IDLE_GUESTS} guests", "% of a core")
@@ -36,14 +40,27 @@ _EVENTS = Measure(f"completion events of 8 threads, {_CPUS_FOR_NQS} NQs", "event
 _EVENTS_ONE_NQ = Measure("completion events of 8 threads, max_nqs=1", "events/s")
 _NQ_SHARE = Measure(f"interrupts of each of the {_CPUS_FOR_NQS} NQs", "% of all")
 
-_QP_TARGETS = (
+_BUSY_TARGETS = (
     Target(_CROWD, "share of one QP", own(_ONE_QP), least=0.8),
     Target(_LEAST, "itself", one, least=0.5),
     Target(_BESIDE, "itself", one, most=1000),
-    Target(_AMONG_IDLE, "times that with none", own(_ALONE), most=1.1),
-    *(Target(measure, "itself", one, most=12) for measure in _GROWTH.values()),
+    *(Target(_GROWTH[kind], "itself", one, most=12) for kind in _UNCONNECTED),
+)
+_IDLE_TARGETS = (
+    Target(_GROWTH["connections"], "itself", one, most=12),
+    Target(_AMONG_IDLE, "itself", one, most=1.1),
     Target(_MEMORY, "itself", one, most=round(32 + 2 * 2 * _CONNECTIONS / 1024)),
 )
+
+
+@dataclass(frozen=True)
+class _TwoDaemons(Config):
+    """Each guest has a card on either."""
+
+    def cards_of(self, guest_number: int) -> list[Card]:
+        assert self.protocol
+        hosts = enumerate((Host(), Host("bare")))
+        return [Card(self.protocol, guest_number, index, host=host) for index, host in hosts]
 
 
 def _process_file(lab: Lab, name: str) -> str:
@@ -70,43 +87,43 @@ def _busy_qps(route: Route, results: Results, rounds: int) -> None:
         for figures in programs.traffic(route, "crowd", rounds):
             for measure, key in ((_ONE_QP, "one"), (_CROWD, "many"), (_LEAST, "least")):
                 results.add(measure, name, figures[key])
-    for kind in ("QPs", "CQs", "MRs") * rounds:
+    for kind in _UNCONNECTED * rounds:
         maker = _create(route, kind, results)
         maker.write(b"")
         maker.wait(programs.SECONDS).check()
 
 
-def _idle_qps(lab: Lab, route: Route, results: Results, rounds: int) -> None:
+def _idle_qps(lab: Lab, results: Results, rounds: int) -> None:
     """Leaves the connections open, since ending the guests is far quicker than closing them."""
-    name = NAMES[route.card.personality]
-
-    def time_reads(measure: Measure) -> None:
-        for _ in range(rounds):
-            results.add(measure, name, stock.latency(route, "ib_read_lat", 100_000)[0])
-
-    programs.serve(route, 4096)
-    time_reads(_ALONE)
+    crowded, bare = (Route(lab.guests[0], lab.guests[1], index) for index in range(2))
+    name = NAMES[crowded.card.personality]
+    programs.serve(crowded, 4096)
+    programs.serve(bare, 4096)
     before = _own_kib(lab)
-    _create(route, "connections", results)
+    _create(crowded, "connections", results)
     results.add(_MEMORY, name, _own_kib(lab) / 1024)
     results.add(_QP_MEMORY, name, (_own_kib(lab) - before) / (2 * _CONNECTIONS))
-    time_reads(_AMONG_IDLE)
+    for _ in range(rounds):
+        results.add(_AMONG_IDLE, name, programs.rate_ratio("read", bare, crowded))
 
 
-def many_qps(results: Results, rounds: int) -> None:
-    config = Config(guests=2, protocol="both", memory=3072)
-    with Lab(config) as lab:
+def busy_qps(results: Results, rounds: int) -> None:
+    with Lab(Config(guests=2, protocol="both", memory=3072)) as lab:
         for index, name in enumerate(NAMES.values()):
             say(f"{name}: busy QPs, and making objects")
             _busy_qps(Route(lab.guests[0], lab.guests[1], index), results, rounds)
         lab.check()
-    # A new qprnicd has no freed memory to use again.
+    results.targets += _BUSY_TARGETS
+
+
+def idle_connections(results: Results, rounds: int) -> None:
+    # A new qprnicd for each, since it would use freed memory again.
     for personality, name in NAMES.items():
-        with Lab(Config(guests=2, protocol=personality)) as lab:
+        with Lab(_TwoDaemons(guests=2, protocol=personality)) as lab:
             say(f"{name}: {_CONNECTIONS:,} connections")
-            _idle_qps(lab, Route(lab.guests[0], lab.guests[1], 0), results, rounds)
+            _idle_qps(lab, results, rounds)
             lab.check()
-    results.targets += _QP_TARGETS
+    results.targets += _IDLE_TARGETS
 
 
 def idle_guests(results: Results, rounds: int) -> None:

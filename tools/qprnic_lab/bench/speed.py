@@ -88,7 +88,9 @@ class _Round:
             self.add(OVER_TAPS, _name(route), stock.bandwidth(route, "write", _MIB, 500))
 
     def rates(self) -> None:
-        self.add(COUNTED_RATE, ROCE, programs.rate_ratio(self.direct[0], self.uncounted))
+        counted = self.direct[0]
+        with programs.served(counted, 8), programs.served(self.uncounted, 8):
+            self.add(COUNTED_RATE, ROCE, programs.rate_ratio("write", counted, self.uncounted))
         for route, count in self._counts(1_000_000, 3_000):
             self.add(RATE, _name(route), stock.message_rate(route, 8, count))
 

@@ -18,7 +18,8 @@ from ..vm import kvm
 
 PARTS = {
     "speed": speed.measure,
-    "qps": scale.many_qps,
+    "qps": scale.busy_qps,
+    "connections": scale.idle_connections,
     "interrupts": scale.interrupts,
     "idle": scale.idle_guests,
 }
