@@ -7,13 +7,14 @@ import re
 from dataclasses import dataclass
 
 from .. import counters
-from ..cards import Card
+from ..cards import PEERS, Card
 from ..guest import Guest
 from ..paths import CHECKOUT
-from ..report import LabError
+from ..report import LabError, say
+from ..vm.channel import Result
 from ..workloads import run_perftest
 
-_SECONDS = 300
+_SECONDS = 60
 _ATTEMPTS = 3
 _NVME_TARGET = CHECKOUT / "Documentation/recipes/nvme-target.sh"
 _FIO = (
@@ -45,13 +46,26 @@ class Route:
         return [each for each in sums if not each.holds]
 
 
+def _run(route: Route, command: str) -> Result:
+    """A peer gets a second chance, since perftest can hang on siw. Our own card gets none."""
+    arguments = (route.server, route.client, command, route.card.addr, _SECONDS)
+    try:
+        return run_perftest(*arguments)
+    except LabError as error:
+        if route.card.driver not in PEERS:
+            raise
+        say(f"trying again: {str(error).splitlines()[0]}")
+    route.client.kill_commands()
+    return run_perftest(*arguments)
+
+
 def _perftest(route: Route, program: str, size: int, count: int) -> list[float]:
     """The columns after the size and the count."""
     # Through the RDMA CM, perftest's server spins even when it has nothing to do.
     connection = " --rdma_cm" if route.card.personality == "iwarp" else ""
     command = f"{program} --CPU-freq -d {route.card.dev} -s {size} -n {count}{connection}"
     for _ in range(_ATTEMPTS):
-        done = run_perftest(route.server, route.client, command, route.card.addr, _SECONDS)
+        done = _run(route, command)
         row = re.search(rf"^\s*{size}\s+{count}\s+(.*)$", done.stdout, re.MULTILINE)
         figures = [float(word) for word in row[1].split()] if row else []
         # When a pause of the guest spoils its measuring of the clock, it prints inf or zeros.

@@ -43,10 +43,12 @@ def main(parts: Iterable[str], rounds: int) -> int:
     _FOLDER.mkdir(parents=True, exist_ok=True)
     for part in parts:
         say(f"measuring: {part}")
-        PARTS[part](results, rounds)
-        # After each part, so that a failure in a later one loses nothing.
-        report = {"machine": _machine(), "results": results.as_json()}
-        (_FOLDER / "results.json").write_text(json.dumps(report, indent=1) + "\n")
+        try:
+            PARTS[part](results, rounds)
+        finally:
+            # A failure loses none of the samples before it.
+            report = {"machine": _machine(), "results": results.as_json()}
+            (_FOLDER / "results.json").write_text(json.dumps(report, indent=1) + "\n")
         if part == "speed":
             chart.draw(results, _FOLDER / "performance.svg")
     print(*(f"{name}: {value}" for name, value in _machine().items()), sep="\n")
