@@ -85,7 +85,7 @@ def _launch(
             agent_descriptor=theirs.fileno(),
             export_sockets={export.tag: export_socket},
             card_sockets=[adapter.socket_path(folder, card) for card in cards],
-            tap_mac=None,
+            virtio_cards=[],
         )
         stack.enter_context(daemons.running(machine.command(), log, log, [theirs.fileno()]))
     channel = Channel(ours, adapter.control_path(folder))
