@@ -50,8 +50,9 @@ class Connection:
         self.server = Dialogue(server, command)
         self.port = int(self.server.expect("listening"))
         self.client = Dialogue(client, [*command, str(self.port)])
-        self.server_qpn = int(self.server.expect("connected"))
+        # The client first, since only it can say why no request arrived.
         self.client_qpn = int(self.client.expect("connected"))
+        self.server_qpn = int(self.server.expect("connected"))
 
     def flood(self) -> "Connection":
         """The client writes until a write fails, and then says "done"."""

@@ -37,7 +37,8 @@ def attach_nvme_disk(target: Guest, host: Guest, options: str) -> str:
 @contextmanager
 def nvme_disk(target: Guest, host: Guest, options: str = "") -> Iterator[str]:
     yield attach_nvme_disk(target, host, options)
-    host.output("nvme disconnect --nqn demo")
+    # After a fault, Linux may sit out its timeouts for I/O (30 s) and for the shutdown (60 s).
+    host.output("nvme disconnect --nqn demo", 180)
     host.wait_until("! test -e /dev/nvme0")
     # lockdep takes nvmet's listener and its connections for one lock, and so finds a false
     # deadlock once a port has been removed.
