@@ -162,9 +162,10 @@ def test_the_service_fails_with_the_cause_of_a_wrong_option(guests):
     assert guest.output("systemctl show --value -p NRestarts qprnicd") == "0\n"
 
 
-def test_purging_leaves_nothing_behind(debs, guests):
-    guest = guests[0]
-    guest.output(["dpkg", "--purge", *debs], timeout=300)
-    guest.wait_until("! test -e /run/qprnicd")
-    places = "/etc /usr/bin /usr/src /usr/lib/modules/*/updates /usr/lib/*/libibverbs /var/lib/dkms"
-    assert guest.run(f"find {places} -maxdepth 4 -name '*qprnic*'").stdout == ""
+def test_purging_leaves_nothing_behind(debs, root):
+    places = "/etc /usr/bin /usr/src /usr/lib/modules /usr/lib/*/libibverbs /var/lib/dkms"
+    find = (*root.entering(), "sh", "-c", f"find {places} -name '*qprnic*' 2>/dev/null; true")
+    assert "/updates/dkms/qprnic.ko" in output(*find)
+    # Not in a guest, where depmod would take many minutes.
+    output(*root.entering(), *packages.AS_ROOT, "dpkg", "--purge", *debs)
+    assert output(*find) == ""
