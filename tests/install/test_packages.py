@@ -164,7 +164,9 @@ def test_the_service_fails_with_the_cause_of_a_wrong_option(guests):
 
 def test_purging_leaves_nothing_behind(debs, root):
     places = "/etc /usr/bin /usr/src /usr/lib/modules /usr/lib/*/libibverbs /var/lib/dkms"
-    find = (*root.entering(), "sh", "-c", f"find {places} -name '*qprnic*' 2>/dev/null; true")
+    # The lab itself has put a file of that name into /etc/apt.
+    ours = "-name '*qprnic*' -not -path '/etc/apt/*'"
+    find = (*root.entering(), "sh", "-c", f"find {places} {ours} 2>/dev/null; true")
     assert "/updates/dkms/qprnic.ko" in output(*find)
     # Not in a guest, where depmod would take many minutes.
     output(*root.entering(), *packages.AS_ROOT, "dpkg", "--purge", *debs)
