@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """The programs in tools/bench, for what no stock tool measures."""
 
+import functools
 import json
 import subprocess
 import time
@@ -15,6 +16,7 @@ from .stock import Route
 SECONDS = 900
 
 
+@functools.cache
 def _program(name: str) -> str:
     return str(product.bench_programs() / f"bench-{name}")
 
