@@ -87,17 +87,22 @@ static struct ib_mr *qprnic_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 sta
 	struct qprnic_cmd_create_mr request;
 	struct qplib_pages pages = {};
 	struct ib_umem *umem = NULL;
+	bool repin;
 	int err;
 
 	if (!(flags & IB_MR_REREG_ACCESS))
 		access = mr->access;
+	/* Pages that were pinned for reading may be shared with other processes. */
+	repin = ib_access_writable(access) && !mr->umem->writable;
 	if (!(flags & IB_MR_REREG_TRANS)) {
+		/* In any other process, the same addresses are other memory. */
+		if (repin && mr->umem->owning_mm != current->mm)
+			return ERR_PTR(-EPERM);
 		start = mr->umem->address;
 		length = ibmr->length;
 		iova = ibmr->iova;
 	}
-	/* Pages that were pinned for reading may be shared with other processes. */
-	if ((flags & IB_MR_REREG_TRANS) || (ib_access_writable(access) && !mr->umem->writable)) {
+	if ((flags & IB_MR_REREG_TRANS) || repin) {
 		umem = qprnic_pin(ibmr->device, start, length, iova, access, &pages);
 		if (IS_ERR(umem))
 			return ERR_CAST(umem);

@@ -198,17 +198,9 @@ static struct qplib_wq *find_unflushed(struct qplib_cq *cq, u32 *index)
 {
 	struct qplib_wq *wq;
 
-	list_for_each_entry(wq, &cq->queues, cq_link) {
-		const struct qprnic_ring_control *control = wq->queue.ring.control;
-		u32 posted = qprnic_load_acquire(&control->host_index);
-		u32 left = min(posted - qprnic_load_acquire(&wq->queue.retired),
-			       posted - qprnic_load_acquire(&control->adapter_index));
-
-		if (left) {
-			*index = posted - left;
+	list_for_each_entry(wq, &cq->queues, cq_link)
+		if (qprnic_wq_first_unfinished(&wq->queue, index))
 			return wq;
-		}
-	}
 	return NULL;
 }
 

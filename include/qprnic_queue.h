@@ -133,6 +133,18 @@ static inline struct qprnic_request qprnic_wq_retire(struct qprnic_wq *wq, __u16
 	return request;
 }
 
+/* Finds the oldest request that a dead adapter neither reported nor finished in silence. */
+static inline bool qprnic_wq_first_unfinished(const struct qprnic_wq *wq, __u32 *index)
+{
+	const struct qprnic_ring_control *control = wq->ring.control;
+	__u32 posted = qprnic_load_acquire(&control->host_index);
+	__u32 unreported = posted - qprnic_load_acquire(&wq->retired);
+	__u32 unfinished = posted - qprnic_load_acquire(&control->adapter_index);
+
+	*index = posted - (unreported < unfinished ? unreported : unfinished);
+	return *index != posted;
+}
+
 /* For a QP that was reset: the adapter has skipped whatever was posted. */
 static inline void qprnic_wq_discard(struct qprnic_wq *wq)
 {

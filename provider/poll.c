@@ -63,15 +63,15 @@ static bool flush_one(struct qprnic_cq *cq, struct ibv_wc *wc)
 	struct qprnic_work_queue *wq;
 
 	list_for_each(&cq->queues, wq, cq_link) {
-		uint32_t oldest = qprnic_load_acquire(&wq->queue.retired);
 		struct qprnic_cqe cqe = {
-			.tag = htole16(oldest),
 			.kind = wq == &wq->qp->sq ? QPRNIC_CQE_SEND : QPRNIC_CQE_RECV,
 			.status = QPRNIC_WC_FLUSHED,
 		};
+		uint32_t oldest;
 
-		if (oldest == qprnic_load_acquire(&wq->queue.ring.control->host_index))
+		if (!qprnic_wq_first_unfinished(&wq->queue, &oldest))
 			continue;
+		cqe.tag = htole16(oldest);
 		complete(wq->qp, &cqe, wc);
 		return true;
 	}

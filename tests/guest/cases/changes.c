@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Regions and CQs that change while they are in use. */
 #include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "../support/connect.h"
 #include "../support/counters.h"
@@ -56,6 +58,25 @@ CASE(a_region_cannot_become_writable_unless_its_memory_is)
 	pair_free(&pair);
 	buffer_free(&source);
 	buffer_free(&target);
+}
+
+CASE(a_child_cannot_swap_its_own_memory_into_a_region_by_making_it_writable)
+{
+	static uint8_t bytes[MANY_PACKETS];
+	struct ibv_mr *mr = ibv_reg_mr(pd, bytes, sizeof(bytes), IBV_ACCESS_REMOTE_READ);
+	pid_t child;
+	int status;
+
+	CHECK(mr);
+	child = fork();
+	if (!child) {
+		CHECK(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, ALL_ACCESS) != 0);
+		CHECK_EQUAL(errno, EPERM);
+		_exit(EXIT_SUCCESS);
+	}
+	CHECK_EQUAL(waitpid(child, &status, 0), child);
+	CHECK_EQUAL(status, 0);
+	CHECK_EQUAL(ibv_dereg_mr(mr), 0);
 }
 
 CASE(a_region_in_huge_pages_starts_anywhere_within_them)

@@ -54,6 +54,9 @@ class Load:
 
 def _start(guest: Guest, other: Guest, disk: str) -> Load:
     serving = Connection(guest, other)
+    # This one has succeeded, so no flush may name it.
+    serving.server.do("whisper")
+    serving.client.do("receive 1 1")
     writing = Connection(other, guest)
     read = f"dd if={disk} of=/dev/null bs=64k count=64 iflag=direct status=none"
     reading = Dialogue(guest, f"set -e; while :; do {read}; echo read; done")
