@@ -273,16 +273,28 @@ static void receive_response(struct roce_qp *roce, const struct packet *packet)
 	requester_retire(roce);
 }
 
+/* A stray copy of a long read makes the responder repeat it all, and our answers wait behind. */
+static void wait_out_repeat(struct roce_qp *roce)
+{
+	roce->requester.progress_at = clock_now();
+	roce->requester.overdue = false;
+	requester_start_timeout(roce);
+}
+
 void requester_receive(struct roce_qp *roce, const struct packet *packet)
 {
 	struct requester *requester = &roce->requester;
 	bool acknowledge = packet_operation(packet) == OP_ACKNOWLEDGE;
 	bool positive = acknowledge && (packet->syndrome & SYNDROME_KIND) == SYNDROME_ACK;
 
+	if (!roce_is_sending(roce) || !awaits_peer(requester))
+		return;
+	if ((packet_traits(packet) & HAS_PAYLOAD) &&
+	    psn_before(packet->psn, requester->unacked_psn))
+		wait_out_repeat(roce);
 	/* A duplicate, or the answer to something that we never sent. */
-	if (!roce_is_sending(roce) ||
-	    psn_distance(requester->unacked_psn, packet->psn) >=
-		    psn_distance(requester->unacked_psn, requester->fresh_psn))
+	if (psn_distance(requester->unacked_psn, packet->psn) >=
+	    psn_distance(requester->unacked_psn, requester->fresh_psn))
 		return;
 	task_wake(&roce->qp->task);
 	if (!acknowledge_before(roce, psn_add(packet->psn, positive)))

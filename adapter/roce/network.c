@@ -172,7 +172,7 @@ void path_send(struct nic *nic, const struct path *path, const struct frame *fra
 	else
 		switch_forward(&nic->port, frame);
 	if (mac_is_group(frame->head))
-		nic->port.receive(&nic->port, frame);
+		switch_hear_own(&nic->port, frame);
 }
 
 static struct in6_addr map_v4(uint32_t address)

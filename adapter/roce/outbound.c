@@ -14,9 +14,12 @@ void roce_send(struct roce_qp *roce, const struct packet *packet)
 
 	/* Before sending: the peer may complete a receive at once. */
 	qp_count_packets(qp, QPRNIC_TX, packet->opcode, packets, bytes);
-	if (gid_is_group(&roce->path.route.destination))
-		count(&qp->counters->tx_multicast_pkts, packets);
 	roce->bytes_this_turn += bytes;
+	if (gid_is_group(&roce->path.route.destination)) {
+		count(&qp->counters->tx_multicast_pkts, packets);
+		/* It may be copied to a thousand members, which is more than a turn's work. */
+		roce->bytes_this_turn = BYTES_PER_TURN;
+	}
 	path_send(qp->nic, &roce->path, &frame);
 }
 

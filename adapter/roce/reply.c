@@ -92,6 +92,7 @@ static void send_acknowledgement(struct roce_qp *roce)
 	};
 
 	responder->ack_due = false;
+	responder->discarded_untold = false;
 	roce_send(roce, &packet);
 	if (responder->failing) {
 		event_raise(&roce->qp->events, event_for(packet.syndrome));

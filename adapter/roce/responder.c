@@ -159,6 +159,17 @@ static enum delivery execute_message(struct roce_qp *roce, const struct packet *
 	return DELIVERED;
 }
 
+/* The gap has closed before its NAK could leave, but what came past the gap is still lost. */
+static void nak_the_discarded(struct roce_qp *roce)
+{
+	struct responder *responder = &roce->responder;
+
+	if (psn_before(responder->discarded_psn, responder->expected_psn))
+		responder->discarded_untold = false;
+	else
+		owe_nak(roce, NAK_SEQUENCE, responder->expected_psn);
+}
+
 static void execute(struct roce_qp *roce, const struct packet *packet)
 {
 	static const enum syndrome refusals[] = {
@@ -177,6 +188,8 @@ static void execute(struct roce_qp *roce, const struct packet *packet)
 		owe_nak(roce, SYNDROME_RNR | roce->attr.rnr_timer, packet->psn);
 	else if (delivery)
 		responder_refuse(roce, refusals[delivery], packet->psn);
+	else if (roce->responder.discarded_untold)
+		nak_the_discarded(roce);
 }
 
 /* A read is done again from where the requester asks. An atomic only repeats its result. */
@@ -197,8 +210,12 @@ static void reply_again(struct roce_qp *roce, uint32_t psn)
 			responder->reply_next = index;
 			responder->reply_sent = 0;
 		}
-		/* The requester has gone back, and will ask for the later ones again. */
-		responder->reply_end = index + 1;
+		/*
+		 * A requester that has gone back asks for the later ones again. But this may be a
+		 * stray copy, so what was never sent stays due.
+		 */
+		if (responder->reply_fresh == responder->reply_count)
+			responder->reply_end = index + 1;
 		task_wake(&roce->qp->task);
 		return;
 	}
@@ -213,18 +230,31 @@ static void receive_duplicate(struct roce_qp *roce, const struct packet *packet)
 		owe(roce, ACK_WITHOUT_CREDITS);
 }
 
+static void discard(struct roce_qp *roce, uint32_t psn)
+{
+	struct responder *responder = &roce->responder;
+
+	if (!responder->discarding) {
+		count(&roce->qp->counters->out_of_sequence, 1);
+		owe_nak(roce, NAK_SEQUENCE, responder->expected_psn);
+	}
+	if (!responder->ack_due || (responder->syndrome & SYNDROME_KIND) == SYNDROME_ACK)
+		return;
+	if (!responder->discarded_untold || psn_before(responder->discarded_psn, psn))
+		responder->discarded_psn = psn;
+	responder->discarded_untold = true;
+}
+
 void responder_receive(struct roce_qp *roce, const struct packet *packet)
 {
 	struct responder *responder = &roce->responder;
 
 	if (responder->failing)
 		return;
-	if (packet->psn == responder->expected_psn) {
+	if (packet->psn == responder->expected_psn)
 		execute(roce, packet);
-	} else if (psn_before(packet->psn, responder->expected_psn)) {
+	else if (psn_before(packet->psn, responder->expected_psn))
 		receive_duplicate(roce, packet);
-	} else if (!responder->discarding) {
-		count(&roce->qp->counters->out_of_sequence, 1);
-		owe_nak(roce, NAK_SEQUENCE, responder->expected_psn);
-	}
+	else
+		discard(roce, packet->psn);
 }

@@ -84,6 +84,8 @@ struct responder {
 	bool discarding; /* after a NAK, until the expected PSN comes */
 	bool failing;	 /* the NAK that is due ends the QP */
 	uint32_t nak_psn;
+	bool discarded_untold; /* packets up to discarded_psn, and their NAK has not left yet */
+	uint32_t discarded_psn;
 };
 
 struct roce_qp {

@@ -91,9 +91,10 @@ bool unreliable_step(struct roce_qp *roce)
 	return true;
 }
 
+/* Anyone may send too much, so that fails only its receive. A bad receive is our own mistake. */
 static void fail_if_receive_did(struct qp *qp, enum delivery delivery)
 {
-	if (delivery == RECEIVE_TOO_SHORT || delivery == RECEIVE_UNUSABLE)
+	if (delivery == RECEIVE_UNUSABLE)
 		qp_fail(qp);
 }
 

@@ -118,16 +118,22 @@ void switch_pass(struct switch_port *port, enum passage passage, const struct fr
 		arrive(port, frame);
 }
 
+static void filter_or_pass(struct switch_port *port, enum passage passage,
+			   const struct frame *frame)
+{
+	if (port->filter)
+		port->filter->intercept(port->filter, passage, frame);
+	else
+		switch_pass(port, passage, frame);
+}
+
 static void leave(struct switch_port *port, enum passage passage, const struct frame *frame)
 {
 	if (!port->up)
 		return;
 	tally(port, QPRNIC_TX, frame);
 	show(port, frame);
-	if (port->filter)
-		port->filter->intercept(port->filter, passage, frame);
-	else
-		switch_pass(port, passage, frame);
+	filter_or_pass(port, passage, frame);
 }
 
 void switch_forward(struct switch_port *from, const struct frame *frame)
@@ -138,6 +144,12 @@ void switch_forward(struct switch_port *from, const struct frame *frame)
 void switch_loop_back(struct switch_port *port, const struct frame *frame)
 {
 	leave(port, PASSAGE_LOOP, frame);
+}
+
+void switch_hear_own(struct switch_port *port, const struct frame *frame)
+{
+	if (port->up)
+		filter_or_pass(port, PASSAGE_LOOP, frame);
 }
 
 static bool has_address(const struct switch_port *port, const uint8_t *address)

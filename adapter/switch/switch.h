@@ -81,6 +81,8 @@ void switch_set_link(struct switch_port *port, bool up);
 
 void switch_forward(struct switch_port *from, const struct frame *frame);
 void switch_loop_back(struct switch_port *port, const struct frame *frame);
+/* The copy of a group's frame, just forwarded, for the members behind its own port. */
+void switch_hear_own(struct switch_port *port, const struct frame *frame);
 /* Sends a frame on its way from just past the port's filter. */
 void switch_pass(struct switch_port *port, enum passage passage, const struct frame *frame);
 

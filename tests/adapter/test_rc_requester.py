@@ -216,3 +216,20 @@ def test_an_invalidation_waits_for_the_requests_before_it(scripted: Scripted) ->
     peer.qp.add(hw.WQE_LOCAL_INV, key=key)
     assert psns(start_sends(peer, 1)) == [0]
     assert (psns(peer.exchange(answer(0))), completed(peer)) == ([1], [hw.WC_SUCCESS] * 2)
+
+
+def test_the_repeat_of_a_finished_read_is_not_taken_for_silence(scripted: Scripted) -> None:
+    code = 19
+    timeout = 4.096e-6 * 2**code
+    peer = scripted(timeout=code, retries=0)
+    add_read(peer, 4)
+    peer.qp.submit()
+    response = Packet(ib.READ_ONLY, 0, aeth() + b"data")
+    peer.take()
+    peer.exchange(response)
+    start_sends(peer, 1)
+    end = time.monotonic() + 1.5 * timeout
+    while time.monotonic() < end:
+        assert peer.exchange(response) == []
+    peer.exchange(answer(1))
+    assert completed(peer) == [hw.WC_SUCCESS] * 2

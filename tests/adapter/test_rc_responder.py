@@ -162,3 +162,22 @@ def test_a_new_reply_takes_the_place_of_the_oldest_even_as_that_is_repeated(
     results = peer.exchange(add_one(0, target), add_one(hw.MAX_READS, target))
     assert [packet.psn for packet in results] == list(range(1, hw.MAX_READS + 1))
     assert all(packet.body[4:] == struct.pack(">Q", packet.psn) for packet in results)
+
+
+def test_a_gap_that_closes_before_its_nak_still_reports_what_was_discarded(
+    scripted: Scripted,
+) -> None:
+    peer = scripted()
+    target = peer.adapter.mr(1)
+    overtaken = [write(psn, target, b"a") for psn in (2, 1, 0)]
+    assert peer.exchange(*overtaken) == [answer(1, ib.NAK_SEQUENCE, 1)]
+    repeated = [write(psn, target, b"a") for psn in (2, 1, 2)]
+    assert peer.exchange(*repeated) == [answer(2, msn=3)]
+
+
+def test_a_stray_copy_cancels_no_reply_that_was_never_sent(scripted: Scripted) -> None:
+    peer = scripted()
+    target = peer.adapter.mr(8)
+    replies = peer.exchange(add_one(0, target), add_one(1, target), add_one(0, target))
+    assert [reply.psn for reply in replies] == [0, 1]
+    assert target.read() == struct.pack("=Q", 2)
