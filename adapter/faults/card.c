@@ -99,7 +99,7 @@ static enum qprnic_wc_status strike_work_request(struct fault *fault, struct qp 
 	case FAULT_QP_ERROR:
 		/* A failed request ends an RC QP, but only the send queue of any other. */
 		if (qp->type == QPRNIC_QP_RC)
-			event_raise(&qp->events, QPRNIC_EVENT_QP_FATAL);
+			qp->doom_is_fatal = true;
 		else
 			qp_mark_broken(qp);
 		return QPRNIC_WC_FLUSHED;

@@ -86,32 +86,31 @@ static struct held_frame *hold(struct held_frames *held, enum passage passage,
 	return copy;
 }
 
-static void follow(struct held_frames *held, struct held_frame *overtaken, uint64_t delay)
+bool held_pass(struct held_frames *held, enum passage passage, const struct frame *frame,
+	       uint64_t delay)
 {
+	if (delay)
+		return hold(held, passage, frame, delay) != NULL;
+	switch_pass(held->port, passage, frame);
+	return true;
+}
+
+bool held_await_overtaking(struct held_frames *held, enum passage passage,
+			   const struct frame *frame, uint64_t longest)
+{
+	held->overtakable[passage] = hold(held, passage, frame, longest);
+	return held->overtakable[passage] != NULL;
+}
+
+void held_follow(struct held_frames *held, enum passage passage, uint64_t delay)
+{
+	struct held_frame *overtaken = held->overtakable[passage];
+
 	if (!delay) {
 		release(held, overtaken);
 		return;
 	}
-	held->overtakable[overtaken->passage] = NULL;
+	held->overtakable[passage] = NULL;
 	TAILQ_REMOVE(&held->by_deadline, overtaken, link);
 	enqueue(held, overtaken, delay);
-}
-
-bool held_pass(struct held_frames *held, enum passage passage, const struct frame *frame,
-	       uint64_t delay, uint64_t patience)
-{
-	struct held_frame *overtaken = held->overtakable[passage];
-	bool kept = true;
-
-	if (patience && !overtaken) {
-		held->overtakable[passage] = hold(held, passage, frame, delay + patience);
-		return held->overtakable[passage] != NULL;
-	}
-	if (delay)
-		kept = hold(held, passage, frame, delay) != NULL;
-	else
-		switch_pass(held->port, passage, frame);
-	if (overtaken)
-		follow(held, overtaken, delay);
-	return kept;
 }

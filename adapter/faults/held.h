@@ -20,12 +20,13 @@ struct held_frames {
 
 void held_init(struct held_frames *held, struct switch_port *port);
 
-/*
- * Passes the frame after @delay, and behind it any that was waiting to be overtaken. With
- * @patience, it waits up to that much longer to be overtaken itself.
- * False if it had to be dropped, for want of room.
- */
+/* These two return false if the frame had to be dropped, for want of room. */
 bool held_pass(struct held_frames *held, enum passage passage, const struct frame *frame,
-	       uint64_t delay, uint64_t patience);
+	       uint64_t delay);
+/* No other frame may be waiting so in that passage. */
+bool held_await_overtaking(struct held_frames *held, enum passage passage,
+			   const struct frame *frame, uint64_t longest);
+/* The frame that was waiting has been overtaken, by one with this delay. */
+void held_follow(struct held_frames *held, enum passage passage, uint64_t delay);
 
 #endif

@@ -69,11 +69,15 @@ static const struct named completion_statuses[] = {
 	{ "wr-flush-err", QPRNIC_WC_FLUSHED },
 	{ "mw-bind-err", QPRNIC_WC_MEMORY_MANAGEMENT },
 	{ "bad-resp-err", QPRNIC_WC_BAD_RESPONSE },
+	{ "loc-access-err", QPRNIC_WC_LOCAL_ACCESS },
 	{ "rem-inv-req-err", QPRNIC_WC_REMOTE_INVALID },
 	{ "rem-access-err", QPRNIC_WC_REMOTE_ACCESS },
 	{ "rem-op-err", QPRNIC_WC_REMOTE_OPERATION },
 	{ "retry-exc-err", QPRNIC_WC_RETRY_EXCEEDED },
 	{ "rnr-retry-exc-err", QPRNIC_WC_RNR_EXCEEDED },
+	{ "fatal-err", QPRNIC_WC_FATAL },
+	{ "resp-timeout-err", QPRNIC_WC_RESPONSE_TIMEOUT },
+	{ "general-err", QPRNIC_WC_GENERAL },
 	{},
 };
 

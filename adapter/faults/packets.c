@@ -10,6 +10,7 @@
 #include "faults/sighting.h"
 
 enum {
+	ANY_QP = 0,
 	MAD_TRANSACTION_AT = 8,
 	REQUEST_SERVICE_AT = 32,
 	/* As long as TCP's header, and as UDP's with a BTH. */
@@ -24,6 +25,7 @@ struct fate {
 	bool duplicated;
 	uint64_t delay;
 	uint64_t patience;
+	uint32_t patient_qp;
 	/* For a frame that is changed. */
 	struct pieces payload;
 	uint8_t mad[CM_MAD_LENGTH];
@@ -90,6 +92,7 @@ static void strike_packet(struct fault *fault, struct fate *fate)
 		break;
 	case FAULT_REORDER:
 		fate->patience = fault->spec.time;
+		fate->patient_qp = fault->spec.given & SET_QP ? fault->spec.qp : ANY_QP;
 		break;
 	case FAULT_DUPLICATE:
 		fate->duplicated = true;
@@ -117,14 +120,18 @@ static void stall(struct fault *fault, struct fate *fate, const uint8_t *mad)
 
 	memcpy(&transaction, mad + MAD_TRANSACTION_AT, sizeof(transaction));
 	for (uint64_t i = 0; i < MIN(fault->hits, REMEMBERED_REQUESTS); i++)
-		fate->dropped |= fault->stalled[i] == transaction;
-	if (fate->dropped || !fault_strikes(fault))
+		if (fault->stalled[i].transaction == transaction) {
+			fate->dropped = clock_now() < fault->stalled[i].until;
+			return;
+		}
+	if (!fault_strikes(fault))
 		return;
-	fault->stalled[(fault->hits - 1) % REMEMBERED_REQUESTS] = transaction;
-	if (fault->spec.time == NEVER)
-		fate->dropped = true;
-	else
+	fate->dropped = fault->spec.time == NEVER;
+	if (!fate->dropped)
 		fate->delay += fault->spec.time;
+	*fault_last_stalled(fault) =
+		(struct stalled_request){ transaction,
+					  fate->dropped ? NEVER : clock_now() + fault->spec.time };
 }
 
 static void judge_connection(struct fault *fault, struct sighting *sighting, struct fate *fate)
@@ -140,15 +147,36 @@ static void judge_connection(struct fault *fault, struct sighting *sighting, str
 		refuse(sighting, fate, mad);
 }
 
-static void carry_out(struct faults *faults, const struct fate *fate)
+/* Another QP's frame would leave the order within the chosen one as it was. */
+static bool may_overtake(const struct faults *faults, struct sighting *sighting,
+			 enum passage passage)
 {
-	bool kept = !fate->duplicated ||
-		    held_pass(&faults->held, fate->passage, &fate->frame, fate->delay, 0);
+	uint32_t qpn = faults->overtaken_qp[passage];
 
-	if (!held_pass(&faults->held, fate->passage, &fate->frame, fate->delay, fate->patience) ||
-	    !kept)
+	return qpn == ANY_QP ||
+	       (passage != PASSAGE_IN && sighting_is_of_qp(sighting, qpn, QPRNIC_TX)) ||
+	       (passage != PASSAGE_OUT && sighting_is_of_qp(sighting, qpn, QPRNIC_RX));
+}
+
+static void carry_out(struct faults *faults, struct sighting *sighting, const struct fate *fate)
+{
+	struct held_frames *held = &faults->held;
+	enum passage passage = fate->passage;
+	bool overtakes = held->overtakable[passage] && may_overtake(faults, sighting, passage);
+	bool kept = !fate->duplicated || held_pass(held, passage, &fate->frame, fate->delay);
+
+	if (fate->patience) {
+		faults->overtaken_qp[passage] = fate->patient_qp;
+		kept &= held_await_overtaking(held, passage, &fate->frame,
+					      fate->delay + fate->patience);
+	} else {
+		kept &= held_pass(held, passage, &fate->frame, fate->delay);
+	}
+	if (overtakes)
+		held_follow(held, passage, fate->delay);
+	if (!kept)
 		log_error("%s: no room to hold a frame beside %u others, so it is dropped",
-			  faults->function->nic.name, faults->held.count);
+			  faults->function->nic.name, held->count);
 }
 
 void packets_intercept(struct port_filter *filter, enum passage passage, const struct frame *frame)
@@ -169,8 +197,9 @@ void packets_intercept(struct port_filter *filter, enum passage passage, const s
 			 fault_strikes(fault))
 			strike_packet(fault, &fate);
 		if (fate.dropped)
-			return;
+			break;
 	}
-	carry_out(faults, &fate);
+	if (!fate.dropped)
+		carry_out(faults, &sighting, &fate);
 	faults_attach(faults);
 }

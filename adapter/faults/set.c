@@ -27,14 +27,14 @@ bool fault_strikes(struct fault *fault)
 	return true;
 }
 
-static bool needs_filter(const struct fault *fault)
+static bool needs_filter(struct fault *fault)
 {
 	const struct held_frames *held = &fault->set->held;
 
 	/* RoCE's connections are made by the guests, so only their frames can be got at. */
 	if (fault->spec.occasion == ON_CONNECTION)
 		return nic_is_roce(&fault->set->function->nic) &&
-		       (!fault_is_spent(fault) || fault->spec.kind == FAULT_STALL_CONNECTION);
+		       (!fault_is_spent(fault) || clock_now() < fault_last_stalled(fault)->until);
 	return fault->spec.occasion == ON_PACKET &&
 	       (!fault_is_spent(fault) || (fault->spec.kind == FAULT_REORDER && held->count));
 }
@@ -49,7 +49,7 @@ static bool needs_hooks(const struct fault *fault)
 void faults_attach(struct faults *faults)
 {
 	struct nic *nic = &faults->function->nic;
-	const struct fault *fault;
+	struct fault *fault;
 
 	nic->hooks = NULL;
 	nic->port.filter = NULL;

@@ -24,8 +24,11 @@ struct fault {
 	/* A link stays down, a card away or a command stalled, until this ends. */
 	bool holding;
 	struct timer hold_timer;
-	/* RoCE: the transactions of the latest requests that were stalled, by hit. */
-	uint64_t stalled[REMEMBERED_REQUESTS];
+	/* RoCE: the latest requests that were stalled, by hit. */
+	struct stalled_request {
+		uint64_t transaction;
+		uint64_t until;
+	} stalled[REMEMBERED_REQUESTS];
 };
 
 struct faults {
@@ -35,6 +38,8 @@ struct faults {
 	struct nic_hooks hooks;
 	struct port_filter filter;
 	struct held_frames held;
+	/* By passage: the QP, if its fault names one, of the frame that waits to be overtaken. */
+	uint32_t overtaken_qp[PASSAGE_LOOP + 1];
 };
 
 static inline bool fault_is_spent(const struct fault *fault)
@@ -45,6 +50,11 @@ static inline bool fault_is_spent(const struct fault *fault)
 static inline bool fault_is_over(const struct fault *fault)
 {
 	return fault_is_spent(fault) && !fault->holding;
+}
+
+static inline struct stalled_request *fault_last_stalled(struct fault *fault)
+{
+	return &fault->stalled[(fault->hits - 1) % REMEMBERED_REQUESTS];
 }
 
 /* Whether it has this setting, with another value. */

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "iwarp/iwarp.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #include "iwarp/handover.h"
 #include "iwarp/startup.h"
+#include "iwarp/stream.h"
 #include "queues/ethernet.h"
 #include "tcp/gateway.h"
 
@@ -25,14 +27,33 @@ static bool start(struct nic *nic)
 	return true;
 }
 
+/* The link is down, so no reset can leave. An adapter of this process need not wait for silence. */
+static void reset_far_end(struct nic *nic, const struct tcp_route *route)
+{
+	struct switch_port *port = switch_find_port(&nic->port, route->next_hop);
+	struct nic *other = port ? container_of(port, struct nic, port) : NULL;
+	struct tcp_route back = { route->remote, route->local, .vlan = route->vlan };
+	struct flow *flow;
+
+	if (!other || other->personality != nic->personality)
+		return;
+	flow = flow_by_route(&nic_iwarp(other)->tcp, &back);
+	if (flow && flow->user && memcmp(flow->route.next_hop, nic->port.address, ETH_ALEN) == 0)
+		stream_ended(container_of(flow->user, struct stream, user), ECONNRESET);
+}
+
 static void stop(struct nic *nic)
 {
 	struct iwarp *iwarp = nic_iwarp(nic);
 	struct connection *connection;
 	struct listener *listener;
 
-	table_for_each(&iwarp->connections, connection)
+	table_for_each(&iwarp->connections, connection) {
+		/* One that was closed earlier has said so, behind data that may be unread. */
+		if (connection->stream)
+			reset_far_end(nic, &connection->route);
 		connection_release(connection);
+	}
 	table_for_each(&iwarp->listeners.by_number, listener)
 		listener_free(&iwarp->listeners, listener);
 	flows_free(&iwarp->tcp);

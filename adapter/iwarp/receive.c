@@ -134,6 +134,7 @@ static bool receive_send(struct rdmap *rdmap, const struct segment *segment)
 	enum rdmap_opcode opcode = segment_opcode(segment);
 	bool invalidates = opcode == RDMAP_SEND_INV || opcode == RDMAP_SEND_SE_INV;
 	uint32_t stag = be32toh(segment->header.untagged.invalidate_stag);
+	bool counted_as_starved = rdmap->starved_since;
 	struct qprnic_cqe cqe = {};
 	struct qp *qp = rdmap->qp;
 
@@ -142,8 +143,10 @@ static bool receive_send(struct rdmap *rdmap, const struct segment *segment)
 		count(&qp->counters->resp_remote_access_errors, 1);
 		return rdmap_refuse(rdmap, TERMINATE_CANNOT_INVALIDATE);
 	}
-	if (!rdmap->mid_message && !rq_take(qp))
+	if (!rdmap->mid_message && !rq_take(qp)) {
+		count(&qp->counters->out_of_buffer, !counted_as_starved);
 		return rdmap_refuse(rdmap, TERMINATE_NO_BUFFER);
+	}
 	cqe.status = rq_place(qp, &segment->payload, to_check_ahead(rdmap, segment));
 	if (cqe.status) {
 		rq_complete(qp, &cqe);

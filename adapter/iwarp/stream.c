@@ -116,7 +116,7 @@ static size_t lose_framing(struct stream *stream, enum mpa_verdict verdict, size
 
 static void read_on(struct timer *timer)
 {
-	stream_open(container_of(timer, struct stream, timer));
+	stream_open(container_of(timer, struct stream, receive_retry));
 }
 
 /* Nothing tells us of a new receive, so we look again, less and less often. */
@@ -125,8 +125,8 @@ static void wait_for_receive(struct stream *stream)
 	uint64_t waited = clock_now() - stream->connection->rdmap.starved_since;
 
 	stream->reader = NULL;
-	stream->timer.expired = read_on;
-	timer_start(&stream->timer, MAX(waited / 4, MIN_RECEIVE_DELAY));
+	stream->receive_retry.expired = read_on;
+	timer_start(&stream->receive_retry, MAX(waited / 4, MIN_RECEIVE_DELAY));
 }
 
 /* Says whether the segment was that message, or stood in its place. */
@@ -259,4 +259,5 @@ void stream_close(struct stream *stream, bool at_once)
 	stream->reader = NULL;
 	task_cancel(&stream->task);
 	timer_cancel(&stream->timer);
+	timer_cancel(&stream->receive_retry);
 }

@@ -22,7 +22,8 @@ struct stream {
 	struct flow *flow;		    /* NULL once it is closed */
 	struct tcp_user user;
 	struct task task;
-	struct timer timer;
+	struct timer timer; /* the start-up's */
+	struct timer receive_retry;
 
 	struct mpa_greeting terms; /* as we asked, or will answer */
 	enum rdmap_opcode rtr;	   /* the ready-to-receive message of peer-to-peer mode */

@@ -64,6 +64,7 @@ static void reset(struct qp *qp)
 	abandon(qp);
 	qp->broken = false;
 	qp->doom = QPRNIC_WC_SUCCESS;
+	qp->doom_is_fatal = false;
 	ring_skip_all(&qp->sq);
 	if (!qp->srq)
 		ring_skip_all(&qp->rq);

@@ -72,5 +72,6 @@ void rq_complete(struct qp *qp, struct qprnic_cqe *cqe)
 	qp->receive.held = false;
 	if (!cq_push(qp->recv_cq, cqe, qp->counters))
 		qp_mark_broken(qp);
-	ring_publish(receive_ring(qp));
+	if (qp->srq || !qp->recv_cq->overrun)
+		ring_publish(receive_ring(qp));
 }

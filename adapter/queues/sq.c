@@ -140,11 +140,15 @@ void sq_complete(struct qp *qp, enum qprnic_wc_status status)
 
 	if (status) {
 		count_error(qp->counters, status);
+		if (qp->doom_is_fatal)
+			event_raise(&qp->events, QPRNIC_EVENT_QP_FATAL);
 		qp->doom = QPRNIC_WC_SUCCESS;
+		qp->doom_is_fatal = false;
 	}
 	if ((status || oldest_is_signaled(qp)) && !cq_push(qp->send_cq, &cqe, qp->counters))
 		qp_mark_broken(qp);
-	/* After the CQE: a driver that takes over from a dead adapter flushes from this index. */
 	qp->sq.index++;
-	ring_publish(&qp->sq);
+	/* A driver that takes over from a dead adapter flushes from here, so it follows the CQEs. */
+	if (!qp->send_cq->overrun)
+		ring_publish(&qp->sq);
 }

@@ -7,7 +7,7 @@ import pytest
 
 from harness.control import Rig
 from harness.model.checks import errors
-from harness.model.driver import QKEY, join
+from harness.model.driver import QKEY, gid_of, join
 from harness.model.ethernet import Ethernet
 from harness.model.interface import hw
 from harness.model.waiting import wait_for
@@ -164,3 +164,46 @@ def test_the_link_goes_down_and_comes_back(rig: Rig) -> None:
             rig.second.event(hw.EVENT_LINK)
         wait_for(lambda: rig.second.read(hw.REG_STATUS) & hw.STATUS_LINK_UP, "the link")
         assert frames.send(1) == [0]
+
+
+def test_a_connection_outlasts_a_short_outage(rig: Rig) -> None:
+    client, _ = rig.qps(**resending(rig.first.qp(), timeout=17))
+    source, target = rig.first.mr(b"x" * 300_000), rig.second.mr(300_000)
+    rig.control.fault(2, "link-down")
+    client.post(hw.WQE_WRITE, [source.sge()], rdma=target.at())
+    client.settle()
+    assert (client.send_cq.poll(), any(target.read())) == ([], False)
+    rig.control.fault(2, "link-up")
+    assert client.send_cq.statuses() == [hw.WC_SUCCESS]
+    assert target.read() == source.read()
+
+
+@pytest.mark.long
+def test_a_long_outage_fails_the_request(rig: Rig) -> None:
+    client, _ = rig.qps(**resending(rig.first.qp()))
+    rig.control.fault(2, "link-down")
+    assert client.run(hw.WQE_SEND, b"data") == hw.WC_RETRY_EXCEEDED
+
+
+@pytest.mark.parametrize("fault", ["drop", "link-down"])
+def test_a_groups_members_on_the_sending_adapter_lose_it_too(roce_rig: Rig, fault: str) -> None:
+    group = {"gid": gid_of("239.1.2.3"), "mac": bytes.fromhex("01005e010203")}
+    qp = roce_rig.first.ud_qp()
+    roce_rig.first.command(hw.CMD_JOIN_GROUP, qp.number, gid={"gid": group["gid"]})
+    qp.rq.post(roce_rig.first.mr(64).sge())
+    roce_rig.control.fault(1, fault)
+    for arrivals in (0, 1):
+        qp.run(hw.WQE_SEND, datagram={"address": group, "qpn": 0xFFFFFF, "qkey": QKEY})
+        assert len(qp.recv_cq.poll()) == arrivals
+        roce_rig.control.rows("fault", "clear")
+
+
+def test_only_a_frame_of_the_chosen_qp_overtakes(roce_rig: Rig) -> None:
+    victim, other = roce_rig.first.ud_qp(), roce_rig.first.ud_qp()
+    receiver = roce_rig.second.ud_qp()
+    roce_rig.control.fault(1, f"reorder qp={victim.number} count=1 time=60min")
+    to = {"address": roce_rig.second.address(), "qpn": receiver.number, "qkey": QKEY}
+    for number, sender in enumerate((victim, other, victim)):
+        receiver.rq.post(roce_rig.second.mr(64).sge())
+        assert sender.run(hw.WQE_SEND_IMM, datagram=to, immediate=number) == hw.WC_SUCCESS
+    assert [cqe.immediate for cqe in receiver.recv_cq.wait(3)] == [1, 2, 0]

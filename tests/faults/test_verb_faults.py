@@ -20,11 +20,15 @@ STATUSES = {
     "WR_FLUSH_ERR": 5,
     "IB_WC_MW_BIND_ERR": 6,
     "bad-resp-err": 7,
+    "loc-access-err": 8,
     "rem-inv-req-err": 9,
     "rem-access-err": 10,
     "rem-op-err": 11,
     "retry-exc-err": 12,
     "rnr-retry-exc-err": 13,
+    "fatal-err": 19,
+    "resp-timeout-err": 20,
+    "IBV_WC_GENERAL_ERR": 21,
     "12": 12,
 }
 
@@ -78,6 +82,18 @@ def test_on_iwarp_a_forced_rnr_ends_the_connection(iwarp_rig: Rig) -> None:
     client.post(hw.WQE_SEND, b"data")
     assert server.recv_cq.statuses() == [hw.WC_FLUSHED]
     client.wait_for_state(hw.QP_ERROR)
+    assert errors(iwarp_rig.second)["out_of_buffer"] == 1
+
+
+def test_a_forced_rnr_loses_the_datagrams_of_its_qp_alone(roce_rig: Rig) -> None:
+    sender = roce_rig.first.ud_qp()
+    victim, spared = roce_rig.second.ud_qp(), roce_rig.second.ud_qp()
+    roce_rig.control.fault(2, f"rnr qp={victim.number}")
+    for qp in (victim, spared):
+        qp.rq.post(roce_rig.second.mr(64).sge())
+        to = {"address": roce_rig.second.address(), "qpn": qp.number, "qkey": QKEY}
+        assert sender.run(hw.WQE_SEND, datagram=to) == hw.WC_SUCCESS
+    assert [len(qp.recv_cq.poll()) for qp in (victim, spared)] == [0, 1]
 
 
 def test_a_qp_error_strikes_at_once(rig: Rig) -> None:
@@ -98,6 +114,18 @@ def test_a_qp_error_can_wait_for_a_work_request(rig: Rig) -> None:
     assert rig.first.events().count((hw.EVENT_QP_FATAL, client.number)) == 1
 
 
+def test_a_qp_error_is_announced_only_once_the_qp_has_failed(roce_rig: Rig) -> None:
+    client, server = roce_rig.qps(rnr_retries=7)
+    roce_rig.control.fault(1, "qp-error nth=2")
+    client.add(hw.WQE_SEND, b"waits for a receive")
+    client.post(hw.WQE_SEND, b"fails")
+    wait_for(lambda: roce_rig.control.hits(1) == [1], "the hit")
+    assert roce_rig.first.events() == []
+    server.rq.post(roce_rig.second.mr(64).sge())
+    assert roce_rig.first.event(hw.EVENT_QP_FATAL).id == client.number
+    assert client.state == hw.QP_ERROR
+
+
 @pytest.mark.parametrize("when", ["", "nth=1"])
 def test_a_cq_overrun_takes_its_qp_with_it(rig: Rig, when: str) -> None:
     client, _ = rig.qps()
@@ -107,6 +135,9 @@ def test_a_cq_overrun_takes_its_qp_with_it(rig: Rig, when: str) -> None:
     assert rig.first.event(hw.EVENT_QP_FATAL).id == client.number
     assert errors(rig.first)["cq_overruns"] == 1
     assert not client.send_cq.poll()
+    # Whoever flushes for a dead adapter starts at the request whose completion was lost.
+    client.settle()
+    assert client.sq.control.adapter_index == 0
 
 
 @pytest.fixture(params=["hand-over", "mpa"])
@@ -187,6 +218,10 @@ def test_a_stalled_roce_request_is_not_helped_by_its_repeats(roce_rig: Rig) -> N
     cm.ask(1, 1, 2, 1, 3)
     assert cm.heard(2) == [(2, True), (3, True)]
     roce_rig.control.rows("fault", "clear")
-    roce_rig.control.fault(2, "stall-connection 20ms")
+    roce_rig.control.fault(2, "stall-connection 2s")
     cm.ask(1, 1, 4)
     assert cm.heard(2) == [(1, True), (4, True)]
+    # Once its stall is over, a repeat may be what brings a lost answer again.
+    cm.ask(1)
+    assert cm.heard(1) == [(1, True)]
+    assert roce_rig.control.hits(2) == [2]

@@ -164,3 +164,13 @@ def test_without_tcp_a_capture_disturbs_nothing_and_says_why(
     with Control(daemon).capture(1, tmp_path / "pcap"):
         transfer(*join(daemon.driver(0).qp(), daemon.driver(1).qp()), (1,))
     assert "miss iWARP connections: cannot open /dev/net/tun" in daemon.log()
+
+
+def test_a_guest_that_dies_is_missed_at_once_also_over_tcp(qprnicd: Launcher) -> None:
+    ctl, client, server = start(qprnicd)
+    ctl.fault(1, "drop nth=1000000")
+    active, passive = join(client.qp(), server.qp())
+    transfer(active, passive, (1,))
+    server.close()
+    assert client.event(hw.EVENT_CLOSED).connection.reason == hw.CLOSE_RESET
+    assert active.state == hw.QP_ERROR

@@ -268,10 +268,16 @@ def test_silent_peers_are_given_up(outside: Outside) -> None:
     no_ready_message.greeting()
     no_reply, _ = outside.be_called()
     no_reply.greeting()
+    # Its send finds no receive, and that wait must not take the place of the other.
+    no_answer, _ = outside.be_called()
+    no_answer.greeting()
+    no_answer.write(enhanced(REPLY, PEER_TO_PEER | 1, RTR_READ))
+    assert no_answer.segment() == EMPTY_READ
+    no_answer.send(mpa.untagged(mpa.SEND, 1))
 
     assert unanswered.greeting() == greeting(REPLY, CRC | REJECTED)
-    for stream in (no_request, no_ready_message, no_reply):
+    for stream in (no_request, no_ready_message, no_reply, no_answer):
         with pytest.raises(ConnectionResetError):
             stream.has_ended()
-    reasons = sorted(outside.close_reason() for _ in range(3))
-    assert reasons == [hw.CLOSE_REFUSED, hw.CLOSE_TIMEOUT, hw.CLOSE_TIMEOUT]
+    reasons = sorted(outside.close_reason() for _ in range(4))
+    assert reasons == [hw.CLOSE_REFUSED, *[hw.CLOSE_TIMEOUT] * 3]

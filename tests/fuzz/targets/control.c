@@ -68,6 +68,19 @@ static int ask(struct client *client, struct ports ports, struct input *input)
 	return ends[0];
 }
 
+/* A fault that has done its work must cost nothing. */
+static void check_detached(struct faults *faults)
+{
+	const struct nic *nic = &faults->function->nic;
+	struct fault *fault;
+
+	TAILQ_FOREACH(fault, &faults->all, link)
+		if (!fault_is_over(fault) || fault->spec.kind == FAULT_REORDER ||
+		    fault->spec.kind == FAULT_STALL_COMMAND || fault_last_stalled(fault)->until)
+			return;
+	assert(!nic->hooks && !nic->port.filter);
+}
+
 int LLVMFuzzerInitialize(int *argc, char ***argv)
 {
 	signal(SIGPIPE, SIG_IGN);
@@ -100,7 +113,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		client_close(&client);
 	}
 	for (int index = 0; index < SIDES; index++) {
+		check_detached(&faults[index]);
 		faults_clear(&faults[index]);
+		check_detached(&faults[index]);
 		guest_stop(&scene->sides[index].guest);
 	}
 	/* Frames that were delayed outlast their fault. */
