@@ -60,7 +60,11 @@ static int qprnic_attach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
  */
 static int qprnic_detach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 {
-	qplib_qp_leave(&to_qprnic_qp(ibqp)->hw, gid->raw);
+	struct qplib_qp *qp = &to_qprnic_qp(ibqp)->hw;
+	int err = qplib_qp_leave(qp, gid->raw);
+
+	if (err != -EINVAL)
+		qplib_insist(qp->hw, QPRNIC_CMD_LEAVE_GROUP, qp->number, err);
 	return 0;
 }
 

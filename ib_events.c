@@ -17,6 +17,18 @@ static void cq_event(struct qplib *hw, u32 number, enum ib_event_type type)
 		ibcq->event_handler(&event, ibcq->cq_context);
 }
 
+/* The kernel's consumers share their CQs and wait on them without end, so all must start anew. */
+static void cq_overrun(struct qplib *hw, u32 number, enum ib_event_type type)
+{
+	struct qplib_cq *cq = xa_load(&hw->cqs.objects, number);
+
+	cq_event(hw, number, type);
+	if (!cq || !qplib_cq_in_kernel(cq))
+		return;
+	dev_err(hw->dev, "the kernel's CQ %u has overrun\n", number);
+	qplib_fence(hw);
+}
+
 static void srq_event(struct qplib *hw, u32 number, enum ib_event_type type)
 {
 	struct qplib_srq *srq = xa_load(&hw->srqs.objects, number);
@@ -52,7 +64,7 @@ static const struct {
 	void (*deliver)(struct qplib *hw, u32 number, enum ib_event_type type);
 	enum ib_event_type type;
 } events[] = {
-	[QPRNIC_EVENT_CQ_OVERRUN] = { cq_event, IB_EVENT_CQ_ERR },
+	[QPRNIC_EVENT_CQ_OVERRUN] = { cq_overrun, IB_EVENT_CQ_ERR },
 	[QPRNIC_EVENT_SRQ_LIMIT] = { srq_event, IB_EVENT_SRQ_LIMIT_REACHED },
 	[QPRNIC_EVENT_QP_FIRST_PACKET] = { qp_event, IB_EVENT_COMM_EST },
 	[QPRNIC_EVENT_QP_DRAINED] = { qp_event, IB_EVENT_SQ_DRAINED },

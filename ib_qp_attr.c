@@ -94,19 +94,26 @@ static int qprnic_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mas
 			    struct ib_udata *udata)
 {
 	bool roce = qplib_is_roce(&to_qprnic(ibqp->device)->hw);
+	bool fails = (mask & IB_QP_STATE) && attr->qp_state == IB_QPS_ERR;
+	struct qplib_qp *qp = &to_qprnic_qp(ibqp)->hw;
 	struct qprnic_qp_attr hw_attr;
+	bool drains;
 	int err;
 
 	if (mask & (~IB_QP_ATTR_STANDARD_BITS | IB_QP_CAP))
 		return -EOPNOTSUPP;
 	if ((mask & IB_QP_STATE) && attr->qp_state > IB_QPS_ERR)
 		return -EINVAL;
-	err = roce ? check_roce_attr(ibqp, attr, mask) : 0;
+	/* The kernel frees a QP's buffers after this move, whatever we answer. */
+	drains = fails && mask == IB_QP_STATE && !udata;
+	err = roce && !drains ? check_roce_attr(ibqp, attr, mask) : 0;
 	if (err)
 		return err;
 	translate_attr(attr, mask, roce, &hw_attr);
-	err = qplib_qp_modify(&to_qprnic_qp(ibqp)->hw, &hw_attr);
-	if (err != -EIO || !(mask & IB_QP_STATE) || attr->qp_state != IB_QPS_ERR)
+	err = qplib_qp_modify(qp, &hw_attr);
+	if (drains)
+		qplib_insist(qp->hw, QPRNIC_CMD_MODIFY_QP, qp->number, err);
+	if (!err || !fails || !qplib_dead(qp->hw))
 		return err;
 
 	/* A dead adapter's QPs are in the error state already, and a drain must go on. */

@@ -71,6 +71,7 @@ static void watchdog(struct work_struct *work)
 	}
 	hw->heartbeat = heartbeat;
 
+	wake_up(&hw->cmd_wait);
 	if (qplib_ring_pending(&hw->eq))
 		queue_work(hw->wq, &hw->event_work);
 	local_bh_disable();
@@ -143,15 +144,19 @@ int qplib_cmd(struct qplib *hw, struct qprnic_cmd *cmd)
 	return status_to_errno(le16_to_cpu(cmd->status));
 }
 
-void qplib_cmd_destroy(struct qplib *hw, enum qprnic_cmd_opcode opcode, u32 id)
+void qplib_insist(struct qplib *hw, enum qprnic_cmd_opcode opcode, u32 id, int err)
 {
-	struct qprnic_cmd cmd = qplib_cmd_init(opcode, id);
-	int err = qplib_cmd(hw, &cmd);
-
 	if (!err || err == -EIO)
 		return;
 	dev_err(hw->dev, "the adapter refused command %#x on %u: %pe\n", opcode, id, ERR_PTR(err));
 	qplib_fence(hw);
+}
+
+void qplib_cmd_destroy(struct qplib *hw, enum qprnic_cmd_opcode opcode, u32 id)
+{
+	struct qprnic_cmd cmd = qplib_cmd_init(opcode, id);
+
+	qplib_insist(hw, opcode, id, qplib_cmd(hw, &cmd));
 }
 
 static void take_events(struct qplib *hw)

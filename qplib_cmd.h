@@ -138,6 +138,8 @@ void qplib_control_interrupt(struct qplib *hw);
 
 /* The answer replaces @cmd. -EIO means that the adapter is dead. */
 int qplib_cmd(struct qplib *hw, struct qprnic_cmd *cmd);
+/* For a command whose caller cannot fail: if @err is a refusal, this fences the adapter. */
+void qplib_insist(struct qplib *hw, enum qprnic_cmd_opcode opcode, u32 id, int err);
 /* For commands that take something away: afterwards it is gone, or the adapter is. */
 void qplib_cmd_destroy(struct qplib *hw, enum qprnic_cmd_opcode opcode, u32 id);
 

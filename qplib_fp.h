@@ -79,6 +79,11 @@ struct qplib_completion {
 	struct qprnic_cqe cqe;
 };
 
+static inline bool qplib_cq_in_kernel(const struct qplib_cq *cq)
+{
+	return cq->ring.control;
+}
+
 static inline bool qplib_wq_in_kernel(const struct qplib_wq *wq)
 {
 	return wq->mem.chunks;
