@@ -15,6 +15,7 @@ from qprnic_lab import product
 from qprnic_lab.config import Config
 from qprnic_lab.lab import Lab
 from qprnic_lab.vm.console import find_warning
+from qprnic_lab.vm.qemu import Machine
 
 
 @pytest.fixture(params=["roce", "iwarp"])
@@ -62,6 +63,33 @@ def test_a_peer_that_is_killed_or_shut_down_fails_its_traffic_and_returns(own_la
         other = own_lab.restart(other)
         check_traffic(guest, other)
     leftovers.check_unloads_without_a_leak(guest)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("protocol", ["roce", "iwarp"])
+def test_a_guest_reboots_under_traffic_within_its_qemu(
+    protocol: str, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    usual = Machine.command
+    monkeypatch.setattr(
+        Machine, "command", lambda machine: [w for w in usual(machine) if w != "-no-reboot"]
+    )
+    product.guest_programs()
+    with Lab(Config(guests=2, protocol=protocol)) as lab:
+        guest, other = lab.guests
+        # A reset runs no shutdown code, so there it is the card that must stop its DMA.
+        for way in ("busybox reboot -f", "echo b >/proc/sysrq-trigger"):
+            load = start_fragile_load(guest, other)
+            boot = other.output("cat /proc/sys/kernel/random/boot_id")
+            other.start(way)
+            load.expect_failure(Deadline())
+            assert Control(lab.control).rows("list", other.adapter)[0]["state"] != "running"
+            guest.kill_commands()
+            guest.wait_until("! test -e /dev/nvme0")
+            assert other.output("cat /proc/sys/kernel/random/boot_id", 240) != boot
+            other.bring_up()
+            check_traffic(guest, other)
+        lab.check()
 
 
 @pytest.mark.long

@@ -106,6 +106,12 @@ def test_ibv_devinfo_shows_the_limits(lab: Lab) -> None:
     expected = {
         "vendor_id": "0x1af4",
         "vendor_part_id": str(0x10F4),
+        "max_qp": "65534",
+        "max_cq": "65536",
+        "max_pd": "65536",
+        "max_srq": "16384",
+        "max_mr": "262143",
+        "max_mr_size": hex(64 << 30),
         "max_qp_wr": "32768",
         "max_sge": "16",
         "max_cqe": "1048576",

@@ -10,7 +10,7 @@ from guest.helpers import leftovers, views
 from guest.helpers.peers import Dialogue, check_traffic, connected
 from guest.helpers.recipes import nvme_disk
 from harness.control import Control
-from harness.setups import IWARP, ROCE, ROCE_DEBUG
+from harness.setups import IWARP, IWARP_DEBUG, ROCE, ROCE_DEBUG, slow
 from qprnic_lab import cards
 from qprnic_lab.config import Config
 from qprnic_lab.lab import Lab
@@ -41,7 +41,7 @@ def test_killing_a_program_that_takes_events_disturbs_no_other(lab: Lab) -> None
     leftovers.check_nothing_is_left(server, client)
 
 
-@pytest.mark.lab(ROCE, ROCE_DEBUG)
+@pytest.mark.lab(ROCE, ROCE_DEBUG, slow(IWARP_DEBUG))
 def test_a_flood_of_events_on_one_cpu_finishes(lab: Lab) -> None:
     guest = lab.guests[0]
     irqs = [irq for irq, _ in views.interrupts(guest).values()]
@@ -103,7 +103,7 @@ def test_a_wildcard_listen_that_one_card_refuses_leaves_none(
     monkeypatch: pytest.MonkeyPatch,
 ) -> None:
     monkeypatch.setitem(cards.PERSONALITIES, "twins", ("iwarp", "iwarp"))
-    with Lab(Config(protocol="twins")) as lab:
+    with Lab(Config(protocol="twins", kernel="debug")) as lab:
         (guest,) = lab.guests
         control = Control(lab.control)
 
@@ -118,6 +118,7 @@ def test_a_wildcard_listen_that_one_card_refuses_leaves_none(
             guest, "rping -s -C 1 -a 0.0.0.0", guest, f"rping -c -C 1 -a {guest.cards[1].addr}"
         )
         assert listeners() == [(2, 2), (1, 1)]
+        leftovers.check_unloads_without_a_leak(guest)
         lab.check()
 
 

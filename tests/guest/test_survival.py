@@ -21,6 +21,8 @@ _BLOWS = {
     "timeout": ("stall-command count=1", "exec rdma resource show qp"),
     "reset": (None, f"echo 1 >{_DEVICE}/reset"),
     "vanish": ("vanish 6s", None),
+    "overrun": ("cq-overrun opcode=reg-mr count=1", None),
+    "undrained": ("fail-command opcode=modify-qp count=1", "exec nvme disconnect --nqn demo"),
 }
 # What takes the driver from the card, and what gives it back.
 _REMOVALS = {
@@ -33,7 +35,8 @@ def only_in_long_runs(*names: str) -> list:
     return [pytest.param(name, marks=pytest.mark.long) for name in names]
 
 
-@pytest.mark.parametrize("blow", ["fatal", *only_in_long_runs("timeout", "reset", "vanish")])
+# The long run has "fatal" again, so that its check for leaks covers it.
+@pytest.mark.parametrize("blow", [pytest.param("fatal", id="quick"), *only_in_long_runs(*_BLOWS)])
 def test_every_waiter_is_released_and_the_card_returns(lab: Lab, blow: str) -> None:
     guest, other = lab.guests
     check_traffic(guest, other)
@@ -44,6 +47,7 @@ def test_every_waiter_is_released_and_the_card_returns(lab: Lab, blow: str) -> N
             Control(lab.control).fault(guest.adapter, fault)
         striking = guest.start(command or "true")
         load.expect_removal(Deadline())
+        load.expect_the_other_to_notice()
         striking.wait()
     await_return(lab, guest)
     Control(lab.control).rows("fault", "clear")
@@ -62,6 +66,7 @@ def test_removal_finishes_under_live_connections_and_listeners(lab: Lab, removal
         deadline, taking = Deadline(), guest.start(take)
         load.expect_removal(deadline)
         taking.wait(deadline.left).check()
+        load.expect_the_other_to_notice()
     guest.output(give_back)
     guest.bring_up()
     check_traffic(guest, other)
@@ -99,6 +104,18 @@ def test_lost_interrupts_only_delay_their_work(lab: Lab) -> None:
     assert guest.output("flood-events 1 2") == "2 events\n"
     assert "RDMA_CM_EVENT_REJECTED" in guest.run(f"rping -c -a {other.addr}").stderr
     assert control.hits(guest.adapter)[0] >= 4
+    control.rows("fault", "clear")
+
+
+@pytest.mark.lab(IWARP)
+@pytest.mark.long
+def test_a_command_whose_interrupt_is_lost_does_not_wait_for_its_timeout(lab: Lab) -> None:
+    guest, control = lab.guests[0], Control(lab.control)
+    control.fault(guest.adapter, "lose-interrupt vector=0")
+    control.fault(guest.adapter, "stall-command 50ms")
+    # Each of its commands waits up to a second for the watchdog, and would wait five without.
+    assert guest.output("flood-events 4 1", 40) == "4 events\n"
+    assert control.hits(guest.adapter)[1] > 8
     control.rows("fault", "clear")
 
 

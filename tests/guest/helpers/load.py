@@ -32,7 +32,7 @@ class Deadline:
 
 @dataclass
 class Load:
-    """What one guest has going with another: writes, a listener, an idle connection and a disk."""
+    """What one guest has going with another: writes, a listener, a sleeping server and a disk."""
 
     writing: Connection
     serving: Connection
@@ -47,9 +47,14 @@ class Load:
         for program in own:
             program.tell("orphaned")
         self.expect_failure(deadline)
+        self.serving.server.expect("done", deadline.left)  # with its sleep
         for program in own:
             program.expect("done", deadline.left)
             program.finish()
+
+    def expect_the_other_to_notice(self) -> None:
+        """On RoCE, only a request finds out that its peer has gone."""
+        self.serving.flood().client.expect("done", PROMISED_SECONDS)
 
 
 def _start(guest: Guest, other: Guest, disk: str) -> Load:
@@ -57,6 +62,8 @@ def _start(guest: Guest, other: Guest, disk: str) -> Load:
     # This one has succeeded, so no flush may name it.
     serving.server.do("whisper")
     serving.client.do("receive 1 1")
+    serving.server.tell("sleep")
+    serving.server.expect("sleeping")
     writing = Connection(other, guest)
     read = f"dd if={disk} of=/dev/null bs=64k count=64 iflag=direct status=none"
     reading = Dialogue(guest, f"set -e; while :; do {read}; echo read; done")

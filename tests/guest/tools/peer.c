@@ -14,7 +14,10 @@
  *   add COUNT                  RoCE: adds one to the peer's counter, and checks each old value
  *   outlive                    awaits the disconnect and the flush of its receives
  *   orphaned                   checks that its device has been removed, and its receives flushed
+ *   sleep                      prints "sleeping", and blocks on its CQ's and its CM channel
  */
+#include <pthread.h>
+
 #include "../support/connect.h"
 
 enum {
@@ -137,6 +140,34 @@ static void await_removal(void)
 	expect_completion(end.send_cq, 0, IBV_WC_WR_FLUSH_ERR);
 }
 
+static void *sleep_on_cm_channel(void *unused)
+{
+	struct rdma_cm_event *event;
+
+	CHECK_EQUAL(rdma_get_cm_event(end.id->channel, &event), 0);
+	CHECK(event->event == RDMA_CM_EVENT_DISCONNECTED ||
+	      event->event == RDMA_CM_EVENT_DEVICE_REMOVAL);
+	rdma_ack_cm_event(event);
+	return NULL;
+}
+
+/* Both waits are without a limit, as a program's would be. The test sets one. */
+static void sleep_on_channels(void)
+{
+	struct ibv_cq *cq;
+	pthread_t thread;
+	void *context;
+
+	CHECK_EQUAL(ibv_req_notify_cq(end.recv_cq, 0), 0);
+	CHECK_EQUAL(pthread_create(&thread, NULL, sleep_on_cm_channel, NULL), 0);
+	puts("sleeping");
+	if (ibv_get_cq_event(end.recv_cq->channel, &cq, &context))
+		CHECK_EQUAL(errno, EIO);
+	else
+		ibv_ack_cq_events(cq, 1);
+	CHECK_EQUAL(pthread_join(thread, NULL), 0);
+}
+
 static void obey(char *line)
 {
 	const char *verb = strtok(line, " \n") ?: "";
@@ -162,6 +193,8 @@ static void obey(char *line)
 		outlive();
 	else if (strcmp(verb, "orphaned") == 0)
 		await_removal();
+	else if (strcmp(verb, "sleep") == 0)
+		sleep_on_channels();
 	else
 		FAIL("unknown command");
 	puts("done");

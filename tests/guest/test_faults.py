@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""What a stock program sees of each fault, and that the next one finds the card well."""
+
+import re
+
+import pytest
+
+from guest.helpers.peers import check_traffic
+from harness.control import Control
+from harness.setups import IWARP, ROCE
+from qprnic_lab.lab import Lab
+from qprnic_lab.workloads import start_server
+
+pytestmark = [pytest.mark.lab(ROCE, IWARP), pytest.mark.long]
+
+# The side that has the fault, and what rping's client then says. None: it does not notice.
+_OUTCOMES = {
+    "delay 5ms 20% seed=1": ("client", None),
+    "corrupt 10% seed=1": ("client", None),
+    "fail-wr nth=3 status=IBV_WC_GENERAL_ERR": ("client", "status 21"),
+    "qp-error nth=3": ("client", "DISCONNECT|wait for RDMA_"),
+    "refuse-connection count=1": ("server", "RDMA_CM_EVENT_REJECTED"),
+    "stall-connection 2s count=1": ("server", None),
+    "stall-connection count=1": ("server", "RDMA_CM_EVENT_UNREACHABLE"),
+    "fail-command opcode=create-cq count=1": ("client", "ibv_create_cq failed"),
+}
+
+
+@pytest.mark.parametrize("fault", _OUTCOMES)
+def test_rping_meets(lab: Lab, fault: str) -> None:
+    server, client = lab.guests
+    side, complaint = _OUTCOMES[fault]
+    victim, control = client if side == "client" else server, Control(lab.control)
+    check_traffic(server, client)
+    rping = f"rping -V -C 20 -S 2000 -a {server.addr}"
+    start_server(server, f"{rping} -s")
+    control.fault(victim.adapter, fault)
+    result = client.run(f"{rping} -c", 180)
+    assert control.hits(victim.adapter)[0]
+    control.rows("fault", "clear")
+    server.kill_commands()
+    assert re.search(complaint, result.stderr) if complaint else result.status == 0, result.stderr
+    check_traffic(server, client)
