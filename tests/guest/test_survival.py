@@ -8,6 +8,7 @@ from guest.helpers.load import Deadline, await_return, loaded
 from guest.helpers.peers import check_traffic, connected
 from guest.helpers.recipes import nvme_disk
 from harness.control import Control
+from harness.model.waiting import wait_for
 from harness.setups import IWARP, IWARP_DEBUG, ROCE_DEBUG
 from qprnic_lab.lab import Lab
 
@@ -42,15 +43,18 @@ def test_every_waiter_is_released_and_the_card_returns(lab: Lab, blow: str) -> N
     check_traffic(guest, other)
     (before,) = views.snapshots(guest)
     fault, command = _BLOWS[blow]
+    control = Control(lab.control)
     with loaded(guest, other) as load:
         if fault:
-            Control(lab.control).fault(guest.adapter, fault)
+            control.fault(guest.adapter, fault)
         striking = guest.start(command or "true")
+        # The time runs from the blow, and a program is slow to start on this kernel.
+        wait_for(lambda: all(control.hits(guest.adapter)), "the fault")
         load.expect_removal(Deadline())
         load.expect_the_other_to_notice()
         striking.wait()
     await_return(lab, guest)
-    Control(lab.control).rows("fault", "clear")
+    control.rows("fault", "clear")
 
     check_traffic(guest, other)
     (after,) = views.snapshots(guest)
