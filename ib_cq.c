@@ -61,6 +61,7 @@ static int qprnic_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *at
 		return err;
 	}
 	ibcq->cqe = qprnic_ring_depth(cq->hw.mem.shape);
+	WRITE_ONCE(cq->created, true);
 	atomic64_inc(&dev->counters.driver.active_cqs);
 	return 0;
 }
@@ -116,8 +117,12 @@ void qprnic_close_user_cqs(struct qplib *hw)
 
 		guard(mutex)(&cq->resize_lock);
 
-		if (cq->umem)
-			mark_closed(cq);
+		if (!cq->umem)
+			continue;
+		mark_closed(cq);
+		/* A sleeper must not have to wait until the kernel's consumers have left. */
+		if (READ_ONCE(cq->created))
+			cq_handler(hw_cq);
 	}
 }
 

@@ -37,6 +37,7 @@ struct qprnic_cq {
 	struct qplib_cq hw;
 	/* Protects @umem and hw.mem, which a resize replaces. */
 	struct mutex resize_lock;
+	bool created;	/* The core cannot take back the events of a CQ whose creation fails. */
 	struct ib_umem *umem;
 };
 

@@ -68,7 +68,7 @@ def test_removal_finishes_under_live_connections_and_listeners(lab: Lab, removal
     take, give_back = _REMOVALS[removal]
     with loaded(guest, other) as load:
         deadline, taking = Deadline(), guest.start(take)
-        load.expect_removal(deadline)
+        load.expect_removal(deadline, woken_by="")  # an event or an error, whichever is first
         taking.wait(deadline.left).check()
         load.expect_the_other_to_notice()
     guest.output(give_back)

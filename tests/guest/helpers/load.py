@@ -42,12 +42,13 @@ class Load:
         self.writing.client.expect("done", deadline.left)
         assert self.reading.wait(deadline.left).status != 0
 
-    def expect_removal(self, deadline: Deadline) -> None:
+    def expect_removal(self, deadline: Deadline, woken_by: str = "an event") -> None:
         own: list[Dialogue] = [self.writing.client, self.serving.server]
         for program in own:
             program.tell("orphaned")
         self.expect_failure(deadline)
-        self.serving.server.expect("done", deadline.left)  # with its sleep
+        self.serving.server.expect(f"woken by {woken_by}", deadline.left)
+        self.serving.server.expect("done", deadline.left)
         for program in own:
             program.expect("done", deadline.left)
             program.finish()

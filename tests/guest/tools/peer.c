@@ -14,7 +14,7 @@
  *   add COUNT                  RoCE: adds one to the peer's counter, and checks each old value
  *   outlive                    awaits the disconnect and the flush of its receives
  *   orphaned                   checks that its device has been removed, and its receives flushed
- *   sleep                      prints "sleeping", and blocks on its CQ's and its CM channel
+ *   sleep                      blocks on its CQ's and its CM channel; "sleeping", "woken by ..."
  */
 #include <pthread.h>
 
@@ -161,10 +161,13 @@ static void sleep_on_channels(void)
 	CHECK_EQUAL(ibv_req_notify_cq(end.recv_cq, 0), 0);
 	CHECK_EQUAL(pthread_create(&thread, NULL, sleep_on_cm_channel, NULL), 0);
 	puts("sleeping");
-	if (ibv_get_cq_event(end.recv_cq->channel, &cq, &context))
+	if (ibv_get_cq_event(end.recv_cq->channel, &cq, &context)) {
 		CHECK_EQUAL(errno, EIO);
-	else
+		puts("woken by an error");
+	} else {
 		ibv_ack_cq_events(cq, 1);
+		puts("woken by an event");
+	}
 	CHECK_EQUAL(pthread_join(thread, NULL), 0);
 }
 
