@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from guest.helpers.peers import check_traffic
+from guest.helpers.peers import Connection, check_traffic
 from harness.control import Control
 from harness.setups import IWARP, ROCE
 from qprnic_lab.lab import Lab
@@ -18,7 +18,6 @@ _OUTCOMES = {
     "delay 5ms 20% seed=1": ("client", None),
     "corrupt 10% seed=1": ("client", None),
     "fail-wr nth=3 status=IBV_WC_GENERAL_ERR": ("client", "status 21"),
-    "qp-error nth=3": ("client", "DISCONNECT|wait for RDMA_"),
     "refuse-connection count=1": ("server", "RDMA_CM_EVENT_REJECTED"),
     "stall-connection 2s count=1": ("server", None),
     "stall-connection count=1": ("server", "RDMA_CM_EVENT_UNREACHABLE"),
@@ -40,4 +39,18 @@ def test_rping_meets(lab: Lab, fault: str) -> None:
     control.rows("fault", "clear")
     server.kill_commands()
     assert re.search(complaint, result.stderr) if complaint else result.status == 0, result.stderr
+    check_traffic(server, client)
+
+
+def test_a_writer_meets_a_qp_error(lab: Lab) -> None:
+    """Not rping, which ignores flushes and asynchronous events, and so waits for ever."""
+    server, client = lab.guests
+    connection, control = Connection(server, client), Control(lab.control)
+    control.fault(client.adapter, f"qp-error qp={connection.client_qpn} nth=3")
+    connection.flood().client.expect("done")
+    assert control.hits(client.adapter) == [1]
+    assert "state ERR" in client.output(
+        f"rdma resource show qp link {client.dev}/1 lqpn {connection.client_qpn}"
+    )
+    control.rows("fault", "clear")
     check_traffic(server, client)
