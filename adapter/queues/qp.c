@@ -213,9 +213,9 @@ enum qprnic_cmd_status qp_destroy(struct nic *nic, struct qprnic_cmd *cmd)
 
 	if (!qp)
 		return QPRNIC_CMD_NOT_FOUND;
-	reset(qp);
-	/* A process may be losing its device, and RESET would make its next post a mistake. */
+	/* No reset: a process that is losing its device goes on posting, and needs its flushes. */
 	qp_set_state(qp, QPRNIC_QP_ERROR);
+	abandon(qp);
 	qp_free(qp);
 	return QPRNIC_CMD_OK;
 }

@@ -71,6 +71,17 @@ def test_a_full_nq_loses_nothing_and_forgets_a_destroyed_cq(roce: Pair) -> None:
     assert driver.notified(2) == []
 
 
+def test_a_destroyed_qp_shows_what_it_left_unfinished(roce: Pair) -> None:
+    qp, other = join(roce[0].qp(), roce[1].qp())
+    other.rq.post()
+    assert qp.run(hw.WQE_SEND) == hw.WC_SUCCESS
+    qp.rq.post()
+    qp.post(hw.WQE_SEND)  # the peer has no receive for this one
+    roce[0].command(hw.CMD_DESTROY_QP, qp.number)
+    assert (qp.sq.control.adapter_index, qp.rq.ring.control.adapter_index) == (1, 0)
+    assert qp.state == qp.rq.ring.control.qp_state == hw.QP_ERROR
+
+
 def test_a_full_eq_loses_nothing(roce: Pair) -> None:
     driver = roce[0]
     shared = {"srq": driver.srq(), "send_cq": driver.cq(), "recv_cq": driver.cq(), "depth": 1}

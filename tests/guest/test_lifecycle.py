@@ -30,6 +30,7 @@ def test_killing_the_server_under_traffic_fails_the_clients_writes(lab: Lab) -> 
     leftovers.check_nothing_is_left(*lab.guests)
 
 
+@pytest.mark.lab(ROCE, IWARP, slow(IWARP_DEBUG))
 def test_rmmod_ends_live_connections_and_listeners(lab: Lab) -> None:
     guest, other = lab.guests
     inbound, outbound = Connection(guest, other).flood(), Connection(other, guest)

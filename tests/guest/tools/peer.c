@@ -140,11 +140,11 @@ static void await_removal(void)
 	expect_completion(end.send_cq, 0, IBV_WC_WR_FLUSH_ERR);
 }
 
-static void *sleep_on_cm_channel(void *unused)
+static void *sleep_on_cm_channel(void *channel)
 {
 	struct rdma_cm_event *event;
 
-	CHECK_EQUAL(rdma_get_cm_event(end.id->channel, &event), 0);
+	CHECK_EQUAL(rdma_get_cm_event(channel, &event), 0);
 	CHECK(event->event == RDMA_CM_EVENT_DISCONNECTED ||
 	      event->event == RDMA_CM_EVENT_DEVICE_REMOVAL);
 	rdma_ack_cm_event(event);
@@ -159,7 +159,7 @@ static void sleep_on_channels(void)
 	void *context;
 
 	CHECK_EQUAL(ibv_req_notify_cq(end.recv_cq, 0), 0);
-	CHECK_EQUAL(pthread_create(&thread, NULL, sleep_on_cm_channel, NULL), 0);
+	CHECK_EQUAL(pthread_create(&thread, NULL, sleep_on_cm_channel, end.id->channel), 0);
 	puts("sleeping");
 	if (ibv_get_cq_event(end.recv_cq->channel, &cq, &context)) {
 		CHECK_EQUAL(errno, EIO);
