@@ -23,7 +23,8 @@ _BLOWS = {
     "reset": (None, f"echo 1 >{_DEVICE}/reset"),
     "vanish": ("vanish 6s", None),
     "overrun": ("cq-overrun opcode=reg-mr count=1", None),
-    "undrained": ("fail-command opcode=modify-qp count=1", "exec nvme disconnect --nqn demo"),
+    # The first move disconnects, and the second drains.
+    "undrained": ("fail-command opcode=modify-qp nth=2", "exec nvme disconnect --nqn demo"),
 }
 # What takes the driver from the card, and what gives it back.
 _REMOVALS = {
