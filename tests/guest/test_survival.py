@@ -53,7 +53,8 @@ def test_every_waiter_is_released_and_the_card_returns(lab: Lab, blow: str) -> N
         wait_for(lambda: all(control.hits(guest.adapter)), "the fault")
         load.expect_removal(Deadline())
         load.expect_the_other_to_notice()
-        striking.wait()
+        # An NVMe controller that is being deleted ignores flushes, and times out after 60 s.
+        striking.wait(90)
     await_return(lab, guest)
     control.rows("fault", "clear")
 
