@@ -16,15 +16,18 @@ pytestmark = pytest.mark.lab(ROCE_DEBUG, IWARP_DEBUG)
 
 _DEVICE = "/sys/bus/pci/devices/$QPRNIC_PCI"
 _DRIVER = "/sys/bus/pci/drivers/qprnic"
-# A fault, and a command that sets it off. After these the card comes back by itself.
+# Faults, and a command that sets them off. After these the card comes back by itself.
 _BLOWS = {
-    "fatal": ("fatal", None),
-    "timeout": ("stall-command count=1", "exec rdma resource show qp"),
-    "reset": (None, f"echo 1 >{_DEVICE}/reset"),
-    "vanish": ("vanish 6s", None),
-    "overrun": ("cq-overrun opcode=reg-mr count=1", None),
-    # The first move disconnects, and the second drains.
-    "undrained": ("fail-command opcode=modify-qp nth=2", "exec nvme disconnect --nqn demo"),
+    "fatal": (["fatal"], None),
+    "timeout": (["stall-command count=1"], "exec rdma resource show qp"),
+    "reset": ([], f"echo 1 >{_DEVICE}/reset"),
+    "vanish": (["vanish 6s"], None),
+    "overrun": (["cq-overrun opcode=reg-mr count=1"], None),
+    # NVMe recovers from the failed request: its first move disconnects, and the second drains.
+    "undrained": (
+        ["fail-command opcode=modify-qp nth=2", "fail-wr opcode=reg-mr nth=1 status=loc-prot-err"],
+        None,
+    ),
 }
 # What takes the driver from the card, and what gives it back.
 _REMOVALS = {
@@ -43,18 +46,17 @@ def test_every_waiter_is_released_and_the_card_returns(lab: Lab, blow: str) -> N
     guest, other = lab.guests
     check_traffic(guest, other)
     (before,) = views.snapshots(guest)
-    fault, command = _BLOWS[blow]
+    faults, command = _BLOWS[blow]
     control = Control(lab.control)
     with loaded(guest, other) as load:
-        if fault:
+        for fault in faults:
             control.fault(guest.adapter, fault)
         striking = guest.start(command or "true")
         # The time runs from the blow, and a program is slow to start on this kernel.
         wait_for(lambda: all(control.hits(guest.adapter)), "the fault")
         load.expect_removal(Deadline())
         load.expect_the_other_to_notice()
-        # An NVMe controller that is being deleted ignores flushes, and times out after 60 s.
-        striking.wait(90)
+        striking.wait()
     await_return(lab, guest)
     control.rows("fault", "clear")
 
