@@ -13,6 +13,8 @@ from . import kvm
 
 # No wide vectors, which are slow to emulate; RDRAND, so that nothing waits for entropy.
 _EMULATED_CPU = "Nehalem,+rdrand"
+# QEMU gives a card up for good once an access has taken this long. Its default is 5 s.
+_ADAPTER_TIMEOUT_MS = 3600 * 1000
 _KERNEL_OPTIONS = (
     "console=ttyS0",
     "loglevel=5",
@@ -62,7 +64,11 @@ class Machine:
             words += ["-chardev", f"socket,id={tag},path={path}"]
             words += ["-device", f"vhost-user-fs-pci,chardev={tag},tag={tag}"]
         for path in self.card_sockets:
-            card = {"driver": "vfio-user-pci", "socket": {"type": "unix", "path": str(path)}}
+            card = {
+                "driver": "vfio-user-pci",
+                "socket": {"type": "unix", "path": str(path)},
+                "x-msg-timeout": _ADAPTER_TIMEOUT_MS,
+            }
             words += ["-device", json.dumps(card)]
         for nic in self.virtio_cards:
             tap = f"tap,id={nic.tap},ifname={nic.tap},script=no,downscript=no"
