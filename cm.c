@@ -270,7 +270,7 @@ static int make_greeting(struct qprnic_greeting *greeting, const struct iw_cm_co
 	return 0;
 }
 
-static int qprnic_connect(struct iw_cm_id *cm_id, struct iw_cm_conn_param *param)
+int qprnic_iw_connect(struct iw_cm_id *cm_id, struct iw_cm_conn_param *param)
 {
 	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_CONNECT, 0);
 	struct qprnic_cm *cm = cm_of(cm_id);
@@ -305,7 +305,7 @@ static struct connection *find_request(struct qprnic_cm *cm, const struct iw_cm_
 	return connection && !connection->cm_id ? connection : NULL;
 }
 
-static int qprnic_accept(struct iw_cm_id *cm_id, struct iw_cm_conn_param *param)
+int qprnic_iw_accept(struct iw_cm_id *cm_id, struct iw_cm_conn_param *param)
 {
 	struct qprnic_cm *cm = cm_of(cm_id);
 	struct connection *connection;
@@ -332,7 +332,7 @@ static int qprnic_accept(struct iw_cm_id *cm_id, struct iw_cm_conn_param *param)
 	return 0;
 }
 
-static int qprnic_reject(struct iw_cm_id *cm_id, const void *data, u8 length)
+int qprnic_iw_reject(struct iw_cm_id *cm_id, const void *data, u8 length)
 {
 	struct iw_cm_conn_param param = { .private_data = data, .private_data_len = length };
 	struct qprnic_cm *cm = cm_of(cm_id);
@@ -373,7 +373,7 @@ static int start_listening(struct qprnic_cm *cm, struct qprnic_listener *listene
 	return err;
 }
 
-static int qprnic_create_listen(struct iw_cm_id *cm_id, int backlog)
+int qprnic_iw_create_listen(struct iw_cm_id *cm_id, int backlog)
 {
 	struct qprnic_listener *listener = kzalloc_obj(*listener);
 	struct qprnic_cm *cm = cm_of(cm_id);
@@ -414,7 +414,7 @@ static void stop_listening(struct qprnic_cm *cm, struct qprnic_listener *listene
 	}
 }
 
-static int qprnic_destroy_listen(struct iw_cm_id *cm_id)
+int qprnic_iw_destroy_listen(struct iw_cm_id *cm_id)
 {
 	struct qprnic_listener *listener = cm_id->provider_data;
 	struct qprnic_cm *cm = cm_of(cm_id);
@@ -435,7 +435,7 @@ static bool caller_owns(const struct qprnic_qp *qp)
 }
 
 /* iw_cm adds its reference only after the look-up, too late to keep a destroy out. */
-static struct ib_qp *qprnic_get_qp(struct ib_device *ibdev, int qpn)
+struct ib_qp *qprnic_iw_get_qp(struct ib_device *ibdev, int qpn)
 {
 	struct qplib_qp *found = qplib_qp_get(&to_qprnic(ibdev)->hw, qpn);
 	struct qprnic_qp *qp;
@@ -449,23 +449,12 @@ static struct ib_qp *qprnic_get_qp(struct ib_device *ibdev, int qpn)
 	return NULL;
 }
 
-static void qprnic_add_ref(struct ib_qp *ibqp)
+void qprnic_iw_add_ref(struct ib_qp *ibqp)
 {
-	/* qprnic_get_qp() has taken it. */
+	/* qprnic_iw_get_qp() has taken it. */
 }
 
-static void qprnic_rem_ref(struct ib_qp *ibqp)
+void qprnic_iw_rem_ref(struct ib_qp *ibqp)
 {
 	qplib_qp_put(&to_qprnic_qp(ibqp)->hw);
 }
-
-const struct ib_device_ops qprnic_cm_ops = {
-	.iw_create_listen = qprnic_create_listen,
-	.iw_destroy_listen = qprnic_destroy_listen,
-	.iw_connect = qprnic_connect,
-	.iw_accept = qprnic_accept,
-	.iw_reject = qprnic_reject,
-	.iw_get_qp = qprnic_get_qp,
-	.iw_add_ref = qprnic_add_ref,
-	.iw_rem_ref = qprnic_rem_ref,
-};

@@ -32,7 +32,14 @@ void qprnic_cm_event(struct qprnic_cm *cm, const struct qprnic_event *event);
 /* The adapter is dead: gives every connection the events that iw_cm is still owed. */
 void qprnic_cm_close_all(struct qprnic_cm *cm);
 
-extern const struct ib_device_ops qprnic_cm_ops;
+int qprnic_iw_create_listen(struct iw_cm_id *cm_id, int backlog);
+int qprnic_iw_destroy_listen(struct iw_cm_id *cm_id);
+int qprnic_iw_connect(struct iw_cm_id *cm_id, struct iw_cm_conn_param *param);
+int qprnic_iw_accept(struct iw_cm_id *cm_id, struct iw_cm_conn_param *param);
+int qprnic_iw_reject(struct iw_cm_id *cm_id, const void *data, u8 length);
+struct ib_qp *qprnic_iw_get_qp(struct ib_device *ibdev, int qpn);
+void qprnic_iw_add_ref(struct ib_qp *ibqp);
+void qprnic_iw_rem_ref(struct ib_qp *ibqp);
 
 /* cm_addr.c */
 int qprnic_to_endpoint(const struct sockaddr_storage *address, struct qprnic_endpoint *endpoint);

@@ -42,9 +42,9 @@ static inline int qprnic_copy_udata_out(struct ib_udata *udata, const void *resp
 #endif
 
 #ifndef QPRNIC_NO_RESIZE_USER_CQ
-#define QPRNIC_CQE_PARAM		unsigned int entries
+#define QPRNIC_CQE_COUNT		unsigned int
 #else
-#define QPRNIC_CQE_PARAM		int entries
+#define QPRNIC_CQE_COUNT		int
 #define resize_user_cq			resize_cq
 #endif
 
@@ -57,28 +57,18 @@ static inline int qprnic_copy_udata_out(struct ib_udata *udata, const void *resp
 #endif
 
 #ifndef QPRNIC_NO_COUNTER_INIT
-#define QPRNIC_COUNTED_QP_PARAMS	struct ib_qp *ibqp, u32 port
+#define QPRNIC_AND_PORT(...)		__VA_ARGS__, u32 port
 
 /* The core insists on the operation, though a set needs nothing but its id. */
 static inline void qprnic_counter_init(struct rdma_counter *counter)
 {
 }
 
-static inline void qprnic_set_counter_ops(struct ib_device *ibdev)
-{
-	static const struct ib_device_ops ops = {
-		.counter_init = qprnic_counter_init,
-		.size_rdma_counter = sizeof(struct rdma_counter),
-	};
-
-	ib_set_device_ops(ibdev, &ops);
-}
+#define QPRNIC_COUNTER_INIT_OPS \
+	.counter_init = qprnic_counter_init, .size_rdma_counter = sizeof(struct rdma_counter),
 #else
-#define QPRNIC_COUNTED_QP_PARAMS	struct ib_qp *ibqp
-
-static inline void qprnic_set_counter_ops(struct ib_device *ibdev)
-{
-}
+#define QPRNIC_AND_PORT(...)		__VA_ARGS__
+#define QPRNIC_COUNTER_INIT_OPS
 #endif
 
 /* Newer cores follow the netdev's carrier themselves. */

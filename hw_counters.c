@@ -213,7 +213,7 @@ static struct rdma_hw_stats *alloc_stats(struct ib_device *ibdev)
 	return rdma_alloc_hw_stats_struct(view->desc, view->count, RDMA_HW_STATS_DEFAULT_LIFESPAN);
 }
 
-static struct rdma_hw_stats *alloc_hw_port_stats(struct ib_device *ibdev, u32 port)
+struct rdma_hw_stats *qprnic_alloc_hw_port_stats(struct ib_device *ibdev, u32 port)
 {
 	struct rdma_hw_stats *stats = alloc_stats(ibdev);
 	int i;
@@ -224,7 +224,7 @@ static struct rdma_hw_stats *alloc_hw_port_stats(struct ib_device *ibdev, u32 po
 }
 
 /* The core passes only optional counters, and there is one. */
-static int modify_hw_stat(struct ib_device *ibdev, u32 port, unsigned int index, bool enable)
+int qprnic_modify_hw_stat(struct ib_device *ibdev, u32 port, unsigned int index, bool enable)
 {
 	struct qplib *hw = &to_qprnic(ibdev)->hw;
 
@@ -235,19 +235,19 @@ static int modify_hw_stat(struct ib_device *ibdev, u32 port, unsigned int index,
 }
 
 /* The core adds the bound sets and its own history of released ones. */
-static int get_hw_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32 port, int index)
+int qprnic_get_hw_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32 port, int index)
 {
 	qprnic_counters_read(&to_qprnic(ibdev)->counters, QPRNIC_VIEW_HW_STATS,
 			     QPRNIC_DEFAULT_COUNTER_SET, stats->value);
 	return stats->num_counters;
 }
 
-static struct rdma_hw_stats *counter_alloc_stats(struct rdma_counter *counter)
+struct rdma_hw_stats *qprnic_counter_alloc_stats(struct rdma_counter *counter)
 {
 	return alloc_stats(counter->device);
 }
 
-static int counter_update_stats(struct rdma_counter *counter)
+int qprnic_counter_update_stats(struct rdma_counter *counter)
 {
 	qprnic_counters_read(&to_qprnic(counter->device)->counters, QPRNIC_VIEW_HW_STATS,
 			     counter->id, counter->stats->value);
@@ -264,13 +264,13 @@ static int count_into(struct ib_qp *ibqp, unsigned int set)
 	return qplib_qp_modify(&to_qprnic_qp(ibqp)->hw, &attr);
 }
 
-static int counter_dealloc(struct rdma_counter *counter)
+int qprnic_counter_dealloc(struct rdma_counter *counter)
 {
 	qprnic_counter_set_release(&to_qprnic(counter->device)->counters, counter->id);
 	return 0;
 }
 
-static int counter_bind_qp(struct rdma_counter *counter, QPRNIC_COUNTED_QP_PARAMS)
+int qprnic_counter_bind_qp(struct rdma_counter *counter, QPRNIC_AND_PORT(struct ib_qp *ibqp))
 {
 	bool is_new = !counter->id;
 	int err;
@@ -286,25 +286,14 @@ static int counter_bind_qp(struct rdma_counter *counter, QPRNIC_COUNTED_QP_PARAM
 	if (!err)
 		ibqp->counter = counter;
 	else if (is_new)
-		counter_dealloc(counter);
+		qprnic_counter_dealloc(counter);
 	return err;
 }
 
-static int counter_unbind_qp(QPRNIC_COUNTED_QP_PARAMS)
+int qprnic_counter_unbind_qp(QPRNIC_AND_PORT(struct ib_qp *ibqp))
 {
 	/* Only a dead adapter refuses, and that counts no more. */
 	count_into(ibqp, QPRNIC_DEFAULT_COUNTER_SET);
 	ibqp->counter = NULL;
 	return 0;
 }
-
-const struct ib_device_ops qprnic_hw_stats_ops = {
-	.alloc_hw_port_stats = alloc_hw_port_stats,
-	.get_hw_stats = get_hw_stats,
-	.modify_hw_stat = modify_hw_stat,
-	.counter_alloc_stats = counter_alloc_stats,
-	.counter_update_stats = counter_update_stats,
-	.counter_bind_qp = counter_bind_qp,
-	.counter_unbind_qp = counter_unbind_qp,
-	.counter_dealloc = counter_dealloc,
-};

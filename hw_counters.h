@@ -3,8 +3,7 @@
 #ifndef QPRNIC_HW_COUNTERS_H
 #define QPRNIC_HW_COUNTERS_H
 
-#include <rdma/ib_verbs.h>
-
+#include "compat.h"
 #include "qplib_fp.h"
 
 #define QPRNIC_SLOT(name)	(offsetof(union qprnic_counter_set, name) / sizeof(__le64))
@@ -93,6 +92,13 @@ static inline void qprnic_count_listener_destroyed(struct qprnic_counters *count
 	atomic64_inc(&counters->driver.cm_listens_destroyed);
 }
 
-extern const struct ib_device_ops qprnic_hw_stats_ops;
+struct rdma_hw_stats *qprnic_alloc_hw_port_stats(struct ib_device *ibdev, u32 port);
+int qprnic_get_hw_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32 port, int index);
+int qprnic_modify_hw_stat(struct ib_device *ibdev, u32 port, unsigned int index, bool enable);
+struct rdma_hw_stats *qprnic_counter_alloc_stats(struct rdma_counter *counter);
+int qprnic_counter_update_stats(struct rdma_counter *counter);
+int qprnic_counter_bind_qp(struct rdma_counter *counter, QPRNIC_AND_PORT(struct ib_qp *ibqp));
+int qprnic_counter_unbind_qp(QPRNIC_AND_PORT(struct ib_qp *ibqp));
+int qprnic_counter_dealloc(struct rdma_counter *counter);
 
 #endif

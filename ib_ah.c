@@ -28,8 +28,7 @@ void qprnic_from_address(const struct qprnic_address *address, struct rdma_ah_at
 	memcpy(attr->roce.dmac, address->mac, sizeof(address->mac));
 }
 
-static int qprnic_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,
-			    struct ib_udata *udata)
+int qprnic_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct ib_udata *udata)
 {
 	struct qprnic_create_ah_resp resp;
 
@@ -38,18 +37,18 @@ static int qprnic_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init,
 	return udata ? ib_respond_udata(udata, resp) : 0;
 }
 
-static int qprnic_query_ah(struct ib_ah *ibah, struct rdma_ah_attr *attr)
+int qprnic_query_ah(struct ib_ah *ibah, struct rdma_ah_attr *attr)
 {
 	qprnic_from_address(&to_qprnic_ah(ibah)->address, attr);
 	return 0;
 }
 
-static int qprnic_destroy_ah(struct ib_ah *ibah, u32 flags)
+int qprnic_destroy_ah(struct ib_ah *ibah, u32 flags)
 {
 	return 0;
 }
 
-static int qprnic_attach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
+int qprnic_attach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 {
 	return qplib_qp_join(&to_qprnic_qp(ibqp)->hw, gid->raw);
 }
@@ -58,7 +57,7 @@ static int qprnic_attach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
  * The core counts a group once for each LID, which RoCE ignores, and keeps the
  * QP until each has left. So leaving succeeds if we are out already, or dead.
  */
-static int qprnic_detach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
+int qprnic_detach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 {
 	struct qplib_qp *qp = &to_qprnic_qp(ibqp)->hw;
 	int err = qplib_qp_leave(qp, gid->raw);
@@ -67,14 +66,3 @@ static int qprnic_detach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 		qplib_insist(qp->hw, QPRNIC_CMD_LEAVE_GROUP, qp->number, err);
 	return 0;
 }
-
-const struct ib_device_ops qprnic_ah_ops = {
-	.create_ah = qprnic_create_ah,
-	.create_user_ah = qprnic_create_ah,
-	.query_ah = qprnic_query_ah,
-	.destroy_ah = qprnic_destroy_ah,
-	.attach_mcast = qprnic_attach_mcast,
-	.detach_mcast = qprnic_detach_mcast,
-
-	INIT_RDMA_OBJ_SIZE(ib_ah, qprnic_ah, ibah),
-};

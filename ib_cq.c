@@ -36,8 +36,8 @@ static void put_memory(struct qprnic_cq *cq)
 	ib_umem_release(cq->umem);
 }
 
-static int qprnic_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
-			    struct uverbs_attr_bundle *attrs)
+int qprnic_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
+		     struct uverbs_attr_bundle *attrs)
 {
 	struct ib_udata *udata = attrs ? &attrs->driver_udata : NULL;
 	struct qprnic_dev *dev = to_qprnic(ibcq->device);
@@ -66,7 +66,7 @@ static int qprnic_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *at
 	return 0;
 }
 
-static int qprnic_resize_user_cq(struct ib_cq *ibcq, QPRNIC_CQE_PARAM, struct ib_udata *udata)
+int qprnic_resize_user_cq(struct ib_cq *ibcq, QPRNIC_CQE_COUNT entries, struct ib_udata *udata)
 {
 	struct qprnic_cq *cq = to_qprnic_cq(ibcq);
 	struct qplib_ring_mem mem = {};
@@ -126,7 +126,7 @@ void qprnic_close_user_cqs(struct qplib *hw)
 	}
 }
 
-static int qprnic_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
+int qprnic_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 {
 	struct qprnic_cq *cq = to_qprnic_cq(ibcq);
 
@@ -138,11 +138,3 @@ static int qprnic_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 	atomic64_dec(&to_qprnic(ibcq->device)->counters.driver.active_cqs);
 	return 0;
 }
-
-const struct ib_device_ops qprnic_cq_ops = {
-	.create_cq = qprnic_create_cq,
-	.resize_user_cq = qprnic_resize_user_cq,
-	.destroy_cq = qprnic_destroy_cq,
-
-	INIT_RDMA_OBJ_SIZE(ib_cq, qprnic_cq, ibcq),
-};

@@ -29,7 +29,7 @@ static struct ib_mr *create_mr(struct ib_pd *ibpd, struct qprnic_mr *mr,
 	return &mr->ibmr;
 }
 
-static struct ib_mr *qprnic_get_dma_mr(struct ib_pd *ibpd, int access)
+struct ib_mr *qprnic_get_dma_mr(struct ib_pd *ibpd, int access)
 {
 	struct qprnic_cmd_create_mr request = {
 		.type = QPRNIC_MR_DMA,
@@ -54,8 +54,8 @@ static struct qprnic_cmd_create_mr describe_paged(struct ib_pd *ibpd,
 	};
 }
 
-static struct ib_mr *qprnic_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 iova,
-					int access, QPRNIC_DMAH_PARAM struct ib_udata *udata)
+struct ib_mr *qprnic_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 iova, int access,
+				 QPRNIC_DMAH_PARAM struct ib_udata *udata)
 {
 	struct qprnic_cmd_create_mr request;
 	struct qprnic_mr *mr;
@@ -78,9 +78,8 @@ static struct ib_mr *qprnic_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 lengt
 }
 
 /* The MR keeps its keys, and stays as it was if this fails. */
-static struct ib_mr *qprnic_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64 length,
-					  u64 iova, int access, struct ib_pd *ibpd,
-					  struct ib_udata *udata)
+struct ib_mr *qprnic_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64 length, u64 iova,
+				   int access, struct ib_pd *ibpd, struct ib_udata *udata)
 {
 	struct qplib *hw = &to_qprnic(ibmr->device)->hw;
 	struct qprnic_mr *mr = to_qprnic_mr(ibmr);
@@ -120,7 +119,7 @@ static struct ib_mr *qprnic_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 sta
 	return err ? ERR_PTR(err) : NULL;
 }
 
-static struct ib_mr *qprnic_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type, u32 max_pages)
+struct ib_mr *qprnic_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type, u32 max_pages)
 {
 	struct qprnic_cmd_create_mr request = {
 		.type = QPRNIC_MR_FAST_REG,
@@ -154,14 +153,13 @@ static int stage_page(struct ib_mr *ibmr, u64 bus)
 	return 0;
 }
 
-static int qprnic_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int entries,
-			    unsigned int *offset)
+int qprnic_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int entries, unsigned int *offset)
 {
 	to_qprnic_mr(ibmr)->staged_pages = 0;
 	return ib_sg_to_pages(ibmr, sg, entries, offset, stage_page);
 }
 
-static int qprnic_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
+int qprnic_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 {
 	struct qprnic_dev *dev = to_qprnic(ibmr->device);
 	struct qprnic_mr *mr = to_qprnic_mr(ibmr);
@@ -172,7 +170,7 @@ static int qprnic_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 	return 0;
 }
 
-static int qprnic_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
+int qprnic_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
 {
 	struct qprnic_cmd_create_mr request = {
 		.type = ibmw->type == IB_MW_TYPE_1 ? QPRNIC_MR_WINDOW_1 : QPRNIC_MR_WINDOW_2,
@@ -186,7 +184,7 @@ static int qprnic_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
 	return err;
 }
 
-static int qprnic_dealloc_mw(struct ib_mw *ibmw)
+int qprnic_dealloc_mw(struct ib_mw *ibmw)
 {
 	struct qprnic_dev *dev = to_qprnic(ibmw->device);
 
@@ -194,16 +192,3 @@ static int qprnic_dealloc_mw(struct ib_mw *ibmw)
 	atomic64_dec(&dev->counters.driver.active_mws);
 	return 0;
 }
-
-const struct ib_device_ops qprnic_mr_ops = {
-	.get_dma_mr = qprnic_get_dma_mr,
-	.reg_user_mr = qprnic_reg_user_mr,
-	.rereg_user_mr = qprnic_rereg_user_mr,
-	.alloc_mr = qprnic_alloc_mr,
-	.map_mr_sg = qprnic_map_mr_sg,
-	.dereg_mr = qprnic_dereg_mr,
-	.alloc_mw = qprnic_alloc_mw,
-	.dealloc_mw = qprnic_dealloc_mw,
-
-	.size_ib_mw = sizeof(struct ib_mw),
-};

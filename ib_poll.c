@@ -64,7 +64,7 @@ static void fill_wc(struct ib_wc *wc, const struct qplib_completion *completion)
 		describe_receive(wc, &completion->cqe);
 }
 
-static int qprnic_poll_cq(struct ib_cq *ibcq, int entries, struct ib_wc *wc)
+int qprnic_poll_cq(struct ib_cq *ibcq, int entries, struct ib_wc *wc)
 {
 	struct qplib_cq *cq = &to_qprnic_cq(ibcq)->hw;
 	struct qplib_completion completion;
@@ -78,15 +78,10 @@ static int qprnic_poll_cq(struct ib_cq *ibcq, int entries, struct ib_wc *wc)
 	return polled;
 }
 
-static int qprnic_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
+int qprnic_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags)
 {
 	bool missed = qplib_cq_arm(&to_qprnic_cq(ibcq)->hw,
 				   (flags & IB_CQ_SOLICITED_MASK) == IB_CQ_SOLICITED);
 
 	return missed && (flags & IB_CQ_REPORT_MISSED_EVENTS);
 }
-
-const struct ib_device_ops qprnic_poll_ops = {
-	.poll_cq = qprnic_poll_cq,
-	.req_notify_cq = qprnic_req_notify_cq,
-};

@@ -13,7 +13,7 @@ enum ib_mtu qprnic_active_mtu(const struct qprnic_dev *dev)
 	return qplib_is_roce(&dev->hw) ? iboe_get_mtu(mtu) : ib_mtu_int_to_enum(mtu);
 }
 
-static int qprnic_query_port(struct ib_device *ibdev, u32 port, struct ib_port_attr *attr)
+int qprnic_query_port(struct ib_device *ibdev, u32 port, struct ib_port_attr *attr)
 {
 	const struct qprnic_dev *dev = to_qprnic(ibdev);
 	bool link = netif_carrier_ok(dev->netdev);
@@ -35,7 +35,7 @@ static int qprnic_query_port(struct ib_device *ibdev, u32 port, struct ib_port_a
 	return 0;
 }
 
-static int iwarp_get_port_immutable(struct ib_device *ibdev, u32 port,
+int qprnic_iwarp_get_port_immutable(struct ib_device *ibdev, u32 port,
 				    struct ib_port_immutable *immutable)
 {
 	immutable->core_cap_flags = RDMA_CORE_PORT_IWARP;
@@ -43,20 +43,14 @@ static int iwarp_get_port_immutable(struct ib_device *ibdev, u32 port,
 	return 0;
 }
 
-static int iwarp_query_gid(struct ib_device *ibdev, u32 port, int index, union ib_gid *gid)
+int qprnic_iwarp_query_gid(struct ib_device *ibdev, u32 port, int index, union ib_gid *gid)
 {
 	memset(gid, 0, sizeof(*gid));
 	memcpy(gid->raw, to_qprnic(ibdev)->netdev->dev_addr, ETH_ALEN);
 	return 0;
 }
 
-const struct ib_device_ops qprnic_iwarp_port_ops = {
-	.query_port = qprnic_query_port,
-	.get_port_immutable = iwarp_get_port_immutable,
-	.query_gid = iwarp_query_gid,
-};
-
-static int roce_get_port_immutable(struct ib_device *ibdev, u32 port,
+int qprnic_roce_get_port_immutable(struct ib_device *ibdev, u32 port,
 				   struct ib_port_immutable *immutable)
 {
 	immutable->core_cap_flags = RDMA_CORE_PORT_IBA_ROCE_UDP_ENCAP;
@@ -66,12 +60,12 @@ static int roce_get_port_immutable(struct ib_device *ibdev, u32 port,
 	return 0;
 }
 
-static enum rdma_link_layer roce_get_link_layer(struct ib_device *ibdev, u32 port)
+enum rdma_link_layer qprnic_roce_get_link_layer(struct ib_device *ibdev, u32 port)
 {
 	return IB_LINK_LAYER_ETHERNET;
 }
 
-static int roce_query_pkey(struct ib_device *ibdev, u32 port, u16 index, u16 *pkey)
+int qprnic_roce_query_pkey(struct ib_device *ibdev, u32 port, u16 index, u16 *pkey)
 {
 	if (index)
 		return -EINVAL;
@@ -79,7 +73,7 @@ static int roce_query_pkey(struct ib_device *ibdev, u32 port, u16 index, u16 *pk
 	return 0;
 }
 
-static int roce_add_gid(const struct ib_gid_attr *attr, void **context)
+int qprnic_roce_add_gid(const struct ib_gid_attr *attr, void **context)
 {
 	struct qprnic_cmd_gid entry = {};
 	u16 vlan;
@@ -93,17 +87,8 @@ static int roce_add_gid(const struct ib_gid_attr *attr, void **context)
 	return qplib_gid_add(&to_qprnic(attr->device)->hw, attr->index, &entry);
 }
 
-static int roce_del_gid(const struct ib_gid_attr *attr, void **context)
+int qprnic_roce_del_gid(const struct ib_gid_attr *attr, void **context)
 {
 	qplib_gid_delete(&to_qprnic(attr->device)->hw, attr->index);
 	return 0;
 }
-
-const struct ib_device_ops qprnic_roce_port_ops = {
-	.query_port = qprnic_query_port,
-	.get_port_immutable = roce_get_port_immutable,
-	.get_link_layer = roce_get_link_layer,
-	.query_pkey = roce_query_pkey,
-	.add_gid = roce_add_gid,
-	.del_gid = roce_del_gid,
-};

@@ -164,8 +164,8 @@ static int add_send(struct qplib_qp *qp, const struct ib_send_wr *wr)
 	return 0;
 }
 
-static int qprnic_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
-			    const struct ib_send_wr **bad_wr)
+int qprnic_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
+		     const struct ib_send_wr **bad_wr)
 {
 	struct qplib_qp *qp = &to_qprnic_qp(ibqp)->hw;
 	unsigned long flags;
@@ -212,8 +212,8 @@ static int post_receives(struct qplib *hw, struct qplib_wq *rq, const struct ib_
 	return err;
 }
 
-static int qprnic_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
-			    const struct ib_recv_wr **bad_wr)
+int qprnic_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
+		     const struct ib_recv_wr **bad_wr)
 {
 	struct qplib_qp *qp = &to_qprnic_qp(ibqp)->hw;
 
@@ -224,16 +224,10 @@ static int qprnic_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
 	return post_receives(qp->hw, &qp->rq, wr, bad_wr);
 }
 
-static int qprnic_post_srq_recv(struct ib_srq *ibsrq, const struct ib_recv_wr *wr,
-				const struct ib_recv_wr **bad_wr)
+int qprnic_post_srq_recv(struct ib_srq *ibsrq, const struct ib_recv_wr *wr,
+			 const struct ib_recv_wr **bad_wr)
 {
 	struct qplib *hw = &to_qprnic(ibsrq->device)->hw;
 
 	return post_receives(hw, &to_qprnic_srq(ibsrq)->hw.wq, wr, bad_wr);
 }
-
-const struct ib_device_ops qprnic_post_ops = {
-	.post_send = qprnic_post_send,
-	.post_recv = qprnic_post_recv,
-	.post_srq_recv = qprnic_post_srq_recv,
-};

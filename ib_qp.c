@@ -91,8 +91,7 @@ static int create_in_adapter(struct qplib *hw, struct qplib_qp *qp,
 	return err;
 }
 
-static int qprnic_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
-			    struct ib_udata *udata)
+int qprnic_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata)
 {
 	struct qprnic_ucontext *context =
 		rdma_udata_to_drv_context(udata, struct qprnic_ucontext, ibcontext);
@@ -128,7 +127,7 @@ static int qprnic_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 	return 0;
 }
 
-static int qprnic_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
+int qprnic_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 {
 	struct qprnic_qp *qp = to_qprnic_qp(ibqp);
 
@@ -137,10 +136,3 @@ static int qprnic_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	atomic64_dec(&to_qprnic(ibqp->device)->counters.driver.active_qps);
 	return 0;
 }
-
-const struct ib_device_ops qprnic_qp_ops = {
-	.create_qp = qprnic_create_qp,
-	.destroy_qp = qprnic_destroy_qp,
-
-	INIT_RDMA_OBJ_SIZE(ib_qp, qprnic_qp, ibqp),
-};

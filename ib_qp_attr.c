@@ -90,8 +90,7 @@ static int check_roce_attr(struct ib_qp *ibqp, const struct ib_qp_attr *attr, in
 	return ib_modify_qp_is_ok(from, to, ibqp->qp_type, mask) ? 0 : -EINVAL;
 }
 
-static int qprnic_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
-			    struct ib_udata *udata)
+int qprnic_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct ib_udata *udata)
 {
 	bool roce = qplib_is_roce(&to_qprnic(ibqp->device)->hw);
 	bool fails = (mask & IB_QP_STATE) && attr->qp_state == IB_QPS_ERR;
@@ -136,8 +135,8 @@ static void report_roce_attr(const struct qprnic_qp_attr *hw_attr, struct ib_qp_
 	qprnic_from_address(&hw_attr->address, &attr->ah_attr);
 }
 
-static int qprnic_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
-			   struct ib_qp_init_attr *init)
+int qprnic_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
+		    struct ib_qp_init_attr *init)
 {
 	const struct qprnic_dev *dev = to_qprnic(ibqp->device);
 	struct qprnic_qp *qp = to_qprnic_qp(ibqp);
@@ -174,8 +173,3 @@ static int qprnic_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask
 	};
 	return 0;
 }
-
-const struct ib_device_ops qprnic_qp_attr_ops = {
-	.modify_qp = qprnic_modify_qp,
-	.query_qp = qprnic_query_qp,
-};

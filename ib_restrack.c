@@ -27,7 +27,7 @@ static int put_details(struct sk_buff *msg, const struct detail *details, size_t
 	return 0;
 }
 
-static int qprnic_fill_res_cq_entry(struct sk_buff *msg, struct ib_cq *ibcq)
+int qprnic_fill_res_cq_entry(struct sk_buff *msg, struct ib_cq *ibcq)
 {
 	const struct qplib_cq *cq = &to_qprnic_cq(ibcq)->hw;
 	const struct detail details[] = { { "number", cq->number }, { "nq", cq->nq->number } };
@@ -50,15 +50,10 @@ static int put_qp_details(struct sk_buff *msg, const struct qplib_qp *qp,
 	return put_details(msg, details, ARRAY_SIZE(details));
 }
 
-static int qprnic_fill_res_qp_entry(struct sk_buff *msg, struct ib_qp *ibqp)
+int qprnic_fill_res_qp_entry(struct sk_buff *msg, struct ib_qp *ibqp)
 {
 	struct qplib_qp *qp = &to_qprnic_qp(ibqp)->hw;
 	struct qprnic_qp_attr attr;
 
 	return qplib_qp_query(qp, &attr) ?: put_qp_details(msg, qp, &attr);
 }
-
-const struct ib_device_ops qprnic_restrack_ops = {
-	.fill_res_cq_entry = qprnic_fill_res_cq_entry,
-	.fill_res_qp_entry = qprnic_fill_res_qp_entry,
-};

@@ -25,8 +25,7 @@ static void report_size(const struct qprnic_srq *srq, struct ib_srq_attr *attr)
 	attr->max_sge = qprnic_rq_max_sges(srq->hw.wq.mem.shape);
 }
 
-static int qprnic_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init,
-			     struct ib_udata *udata)
+int qprnic_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struct ib_udata *udata)
 {
 	struct qprnic_dev *dev = to_qprnic(ibsrq->device);
 	struct qprnic_srq *srq = to_qprnic_srq(ibsrq);
@@ -50,7 +49,7 @@ static int qprnic_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init
 	return 0;
 }
 
-static int qprnic_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
+int qprnic_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 {
 	struct qprnic_dev *dev = to_qprnic(ibsrq->device);
 	struct qprnic_srq *srq = to_qprnic_srq(ibsrq);
@@ -61,8 +60,8 @@ static int qprnic_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 	return 0;
 }
 
-static int qprnic_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr,
-			     enum ib_srq_attr_mask mask, struct ib_udata *udata)
+int qprnic_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr, enum ib_srq_attr_mask mask,
+		      struct ib_udata *udata)
 {
 	if (mask & ~IB_SRQ_LIMIT)
 		return -EOPNOTSUPP;
@@ -72,19 +71,10 @@ static int qprnic_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr,
 			     attr->srq_limit);
 }
 
-static int qprnic_query_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr)
+int qprnic_query_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr)
 {
 	struct qprnic_srq *srq = to_qprnic_srq(ibsrq);
 
 	report_size(srq, attr);
 	return qplib_srq_query(&to_qprnic(ibsrq->device)->hw, &srq->hw, &attr->srq_limit);
 }
-
-const struct ib_device_ops qprnic_srq_ops = {
-	.create_srq = qprnic_create_srq,
-	.destroy_srq = qprnic_destroy_srq,
-	.modify_srq = qprnic_modify_srq,
-	.query_srq = qprnic_query_srq,
-
-	INIT_RDMA_OBJ_SIZE(ib_srq, qprnic_srq, ibsrq),
-};

@@ -177,28 +177,95 @@ static const struct ib_device_ops qprnic_device_ops = {
 	.driver_id = RDMA_DRIVER_UNKNOWN,
 	.uverbs_abi_ver = QPRNIC_ABI_VERSION,
 
-	.query_device = qprnic_query_device,
-	.get_dev_fw_str = qprnic_get_dev_fw_str,
-	.process_mad = qprnic_process_mad,
+	.alloc_hw_port_stats = qprnic_alloc_hw_port_stats,
+	.alloc_mr = qprnic_alloc_mr,
+	.alloc_mw = qprnic_alloc_mw,
+	.alloc_pd = qprnic_alloc_pd,
 	.alloc_ucontext = qprnic_alloc_ucontext,
+	.counter_alloc_stats = qprnic_counter_alloc_stats,
+	.counter_bind_qp = qprnic_counter_bind_qp,
+	.counter_dealloc = qprnic_counter_dealloc,
+	.counter_unbind_qp = qprnic_counter_unbind_qp,
+	.counter_update_stats = qprnic_counter_update_stats,
+	.create_cq = qprnic_create_cq,
+	.create_qp = qprnic_create_qp,
+	.create_srq = qprnic_create_srq,
+	.dealloc_mw = qprnic_dealloc_mw,
+	.dealloc_pd = qprnic_dealloc_pd,
 	.dealloc_ucontext = qprnic_dealloc_ucontext,
-	.query_ucontext = qprnic_query_ucontext,
+	.dereg_mr = qprnic_dereg_mr,
+	.destroy_cq = qprnic_destroy_cq,
+	.destroy_qp = qprnic_destroy_qp,
+	.destroy_srq = qprnic_destroy_srq,
 	.disassociate_ucontext = qprnic_disassociate_ucontext,
+	.fill_res_cq_entry = qprnic_fill_res_cq_entry,
+	.fill_res_qp_entry = qprnic_fill_res_qp_entry,
+	.get_dev_fw_str = qprnic_get_dev_fw_str,
+	.get_dma_mr = qprnic_get_dma_mr,
+	.get_hw_stats = qprnic_get_hw_stats,
+	.map_mr_sg = qprnic_map_mr_sg,
 	.mmap = qprnic_mmap,
 	.mmap_free = qprnic_mmap_free,
-	.alloc_pd = qprnic_alloc_pd,
-	.dealloc_pd = qprnic_dealloc_pd,
+	.modify_hw_stat = qprnic_modify_hw_stat,
+	.modify_qp = qprnic_modify_qp,
+	.modify_srq = qprnic_modify_srq,
+	.poll_cq = qprnic_poll_cq,
+	.post_recv = qprnic_post_recv,
+	.post_send = qprnic_post_send,
+	.post_srq_recv = qprnic_post_srq_recv,
+	.process_mad = qprnic_process_mad,
+	.query_device = qprnic_query_device,
+	.query_port = qprnic_query_port,
+	.query_qp = qprnic_query_qp,
+	.query_srq = qprnic_query_srq,
+	.query_ucontext = qprnic_query_ucontext,
+	.reg_user_mr = qprnic_reg_user_mr,
+	.req_notify_cq = qprnic_req_notify_cq,
+	.rereg_user_mr = qprnic_rereg_user_mr,
+	.resize_user_cq = qprnic_resize_user_cq,
 
-	INIT_RDMA_OBJ_SIZE(ib_ucontext, qprnic_ucontext, ibcontext),
+	INIT_RDMA_OBJ_SIZE(ib_ah, qprnic_ah, ibah),
+	INIT_RDMA_OBJ_SIZE(ib_cq, qprnic_cq, ibcq),
 	INIT_RDMA_OBJ_SIZE(ib_pd, qprnic_pd, ibpd),
+	INIT_RDMA_OBJ_SIZE(ib_qp, qprnic_qp, ibqp),
+	INIT_RDMA_OBJ_SIZE(ib_srq, qprnic_srq, ibsrq),
+	INIT_RDMA_OBJ_SIZE(ib_ucontext, qprnic_ucontext, ibcontext),
+	.size_ib_mw = sizeof(struct ib_mw),
+	QPRNIC_COUNTER_INIT_OPS
+};
+
+static const struct ib_device_ops qprnic_roce_ops = {
+	.add_gid = qprnic_roce_add_gid,
+	.attach_mcast = qprnic_attach_mcast,
+	.create_ah = qprnic_create_ah,
+	.create_user_ah = qprnic_create_ah,
+	.del_gid = qprnic_roce_del_gid,
+	.destroy_ah = qprnic_destroy_ah,
+	.detach_mcast = qprnic_detach_mcast,
+	.get_link_layer = qprnic_roce_get_link_layer,
+	.get_port_immutable = qprnic_roce_get_port_immutable,
+	.query_ah = qprnic_query_ah,
+	.query_pkey = qprnic_roce_query_pkey,
+};
+
+static const struct ib_device_ops qprnic_iwarp_ops = {
+	.get_port_immutable = qprnic_iwarp_get_port_immutable,
+	.iw_accept = qprnic_iw_accept,
+	.iw_add_ref = qprnic_iw_add_ref,
+	.iw_connect = qprnic_iw_connect,
+	.iw_create_listen = qprnic_iw_create_listen,
+	.iw_destroy_listen = qprnic_iw_destroy_listen,
+	.iw_get_qp = qprnic_iw_get_qp,
+	.iw_reject = qprnic_iw_reject,
+	.iw_rem_ref = qprnic_iw_rem_ref,
+	.query_gid = qprnic_iwarp_query_gid,
 };
 
 static void describe_roce(struct ib_device *ibdev)
 {
 	ibdev->node_type = RDMA_NODE_IB_CA;
 	strscpy(ibdev->node_desc, "qprnic RoCEv2 adapter");
-	ib_set_device_ops(ibdev, &qprnic_roce_port_ops);
-	ib_set_device_ops(ibdev, &qprnic_ah_ops);
+	ib_set_device_ops(ibdev, &qprnic_roce_ops);
 }
 
 static void describe_iwarp(struct ib_device *ibdev, const struct qprnic_dev *dev)
@@ -206,8 +273,7 @@ static void describe_iwarp(struct ib_device *ibdev, const struct qprnic_dev *dev
 	ibdev->node_type = RDMA_NODE_RNIC;
 	strscpy(ibdev->node_desc, "qprnic iWARP adapter");
 	strscpy(ibdev->iw_ifname, dev->netdev->name);
-	ib_set_device_ops(ibdev, &qprnic_iwarp_port_ops);
-	ib_set_device_ops(ibdev, &qprnic_cm_ops);
+	ib_set_device_ops(ibdev, &qprnic_iwarp_ops);
 }
 
 static void describe_device(struct ib_device *ibdev, const struct qprnic_dev *dev)
@@ -219,16 +285,6 @@ static void describe_device(struct ib_device *ibdev, const struct qprnic_dev *de
 	addrconf_addr_eui48((u8 *)&ibdev->node_guid, dev->netdev->perm_addr);
 
 	ib_set_device_ops(ibdev, &qprnic_device_ops);
-	ib_set_device_ops(ibdev, &qprnic_cq_ops);
-	ib_set_device_ops(ibdev, &qprnic_mr_ops);
-	ib_set_device_ops(ibdev, &qprnic_qp_ops);
-	ib_set_device_ops(ibdev, &qprnic_qp_attr_ops);
-	ib_set_device_ops(ibdev, &qprnic_srq_ops);
-	ib_set_device_ops(ibdev, &qprnic_post_ops);
-	ib_set_device_ops(ibdev, &qprnic_poll_ops);
-	ib_set_device_ops(ibdev, &qprnic_restrack_ops);
-	ib_set_device_ops(ibdev, &qprnic_hw_stats_ops);
-	qprnic_set_counter_ops(ibdev);
 	if (qplib_is_roce(&dev->hw))
 		describe_roce(ibdev);
 	else

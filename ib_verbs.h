@@ -133,16 +133,77 @@ static inline u32 qprnic_access(int ib_access)
 
 /* ib_port.c */
 enum ib_mtu qprnic_active_mtu(const struct qprnic_dev *dev);
+int qprnic_query_port(struct ib_device *ibdev, u32 port, struct ib_port_attr *attr);
+int qprnic_iwarp_get_port_immutable(struct ib_device *ibdev, u32 port,
+				    struct ib_port_immutable *immutable);
+int qprnic_iwarp_query_gid(struct ib_device *ibdev, u32 port, int index, union ib_gid *gid);
+int qprnic_roce_get_port_immutable(struct ib_device *ibdev, u32 port,
+				   struct ib_port_immutable *immutable);
+enum rdma_link_layer qprnic_roce_get_link_layer(struct ib_device *ibdev, u32 port);
+int qprnic_roce_query_pkey(struct ib_device *ibdev, u32 port, u16 index, u16 *pkey);
+int qprnic_roce_add_gid(const struct ib_gid_attr *attr, void **context);
+int qprnic_roce_del_gid(const struct ib_gid_attr *attr, void **context);
 
 /* ib_ah.c */
 void qprnic_to_address(const struct rdma_ah_attr *attr, struct qprnic_address *address);
 void qprnic_from_address(const struct qprnic_address *address, struct rdma_ah_attr *attr);
+int qprnic_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct ib_udata *udata);
+int qprnic_query_ah(struct ib_ah *ibah, struct rdma_ah_attr *attr);
+int qprnic_destroy_ah(struct ib_ah *ibah, u32 flags);
+int qprnic_attach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid);
+int qprnic_detach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid);
 
 /* ib_cq.c */
 void qprnic_close_user_cqs(struct qplib *hw);
+int qprnic_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
+		     struct uverbs_attr_bundle *attrs);
+int qprnic_resize_user_cq(struct ib_cq *ibcq, QPRNIC_CQE_COUNT entries, struct ib_udata *udata);
+int qprnic_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata);
 
 /* ib_qp.c */
 void qprnic_report_cap(const struct qplib_qp *qp, struct ib_qp_cap *cap);
+int qprnic_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata);
+int qprnic_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata);
+
+/* ib_qp_attr.c */
+int qprnic_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct ib_udata *udata);
+int qprnic_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
+		    struct ib_qp_init_attr *init);
+
+/* ib_srq.c */
+int qprnic_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struct ib_udata *udata);
+int qprnic_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata);
+int qprnic_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr, enum ib_srq_attr_mask mask,
+		      struct ib_udata *udata);
+int qprnic_query_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr);
+
+/* ib_mr.c */
+struct ib_mr *qprnic_get_dma_mr(struct ib_pd *ibpd, int access);
+struct ib_mr *qprnic_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 iova, int access,
+				 QPRNIC_DMAH_PARAM struct ib_udata *udata);
+struct ib_mr *qprnic_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64 length, u64 iova,
+				   int access, struct ib_pd *ibpd, struct ib_udata *udata);
+struct ib_mr *qprnic_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type, u32 max_pages);
+int qprnic_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int entries, unsigned int *offset);
+int qprnic_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata);
+int qprnic_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata);
+int qprnic_dealloc_mw(struct ib_mw *ibmw);
+
+/* ib_post.c */
+int qprnic_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
+		     const struct ib_send_wr **bad_wr);
+int qprnic_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
+		     const struct ib_recv_wr **bad_wr);
+int qprnic_post_srq_recv(struct ib_srq *ibsrq, const struct ib_recv_wr *wr,
+			 const struct ib_recv_wr **bad_wr);
+
+/* ib_poll.c */
+int qprnic_poll_cq(struct ib_cq *ibcq, int entries, struct ib_wc *wc);
+int qprnic_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags);
+
+/* ib_restrack.c */
+int qprnic_fill_res_cq_entry(struct sk_buff *msg, struct ib_cq *ibcq);
+int qprnic_fill_res_qp_entry(struct sk_buff *msg, struct ib_qp *ibqp);
 
 /* ib_pin.c: the caller frees the page list, and then releases the umem. */
 struct ib_umem *qprnic_pin(struct ib_device *ibdev, u64 start, u64 length, u64 iova, int access,
@@ -158,17 +219,5 @@ void qprnic_qp_event(struct ib_qp *ibqp, enum ib_event_type type);
 int qprnic_process_mad(struct ib_device *ibdev, int flags, u32 port, const struct ib_wc *wc,
 		       const struct ib_grh *grh, const struct ib_mad *in, struct ib_mad *out,
 		       size_t *out_size, u16 *out_pkey_index);
-
-extern const struct ib_device_ops qprnic_ah_ops;
-extern const struct ib_device_ops qprnic_cq_ops;
-extern const struct ib_device_ops qprnic_iwarp_port_ops;
-extern const struct ib_device_ops qprnic_mr_ops;
-extern const struct ib_device_ops qprnic_poll_ops;
-extern const struct ib_device_ops qprnic_post_ops;
-extern const struct ib_device_ops qprnic_qp_ops;
-extern const struct ib_device_ops qprnic_qp_attr_ops;
-extern const struct ib_device_ops qprnic_restrack_ops;
-extern const struct ib_device_ops qprnic_roce_port_ops;
-extern const struct ib_device_ops qprnic_srq_ops;
 
 #endif
