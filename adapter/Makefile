@@ -10,15 +10,15 @@ CFLAGS ?= -O2 -g -flto
 FLAGS := -std=gnu11 -D_GNU_SOURCE -I. -I../include -isystem $(VFIO_USER)/include -pthread \
 	-Wall -Wextra -Wno-unused-parameter -Wshadow -Wmissing-prototypes -DQPRNIC_RELEASE=\"$(VERSION)\"
 OBJECTS := $(patsubst %.c,$(O)/%.o,$(wildcard *.c */*.c))
-CTL_OBJECTS := $(filter $(O)/ctl/%,$(OBJECTS))
+CLI_OBJECTS := $(filter $(O)/cli/%,$(OBJECTS))
 
 .PHONY: all
 all: $(O)/qprnicd $(O)/qprnicctl
 
-$(O)/qprnicctl: $(CTL_OBJECTS) $(O)/base/words.o
+$(O)/qprnicctl: $(CLI_OBJECTS) $(O)/base/words.o
 	$(CC) $(FLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ -ljson-c
 
-$(O)/qprnicd: $(filter-out $(CTL_OBJECTS),$(OBJECTS))
+$(O)/qprnicd: $(filter-out $(CLI_OBJECTS),$(OBJECTS))
 	$(CC) $(FLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ -L$(VFIO_USER)/lib -lvfio-user -ljson-c -lisal
 
 $(O)/%.o: %.c Makefile $(CHANGELOG)

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "base/util.h"
-#include "queues/qp.h"
+#include "core/qp.h"
 
 /* An occasion, as far as settings can pick it. */
 struct subject {

@@ -4,10 +4,10 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "core/ethernet.h"
 #include "iwarp/handover.h"
 #include "iwarp/startup.h"
 #include "iwarp/stream.h"
-#include "queues/ethernet.h"
 #include "tcp/gateway.h"
 
 static bool listens(struct tcp_host *host, const struct qprnic_endpoint *local)

@@ -3,7 +3,7 @@
 #ifndef QPRNIC_IWARP_IWARP_H
 #define QPRNIC_IWARP_IWARP_H
 
-#include "queues/nic.h"
+#include "core/nic.h"
 
 extern const struct personality iwarp_personality;
 

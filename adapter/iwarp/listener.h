@@ -3,7 +3,7 @@
 #ifndef QPRNIC_IWARP_LISTENER_H
 #define QPRNIC_IWARP_LISTENER_H
 
-#include "queues/nic.h"
+#include "core/nic.h"
 
 struct connection;
 

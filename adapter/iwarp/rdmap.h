@@ -4,8 +4,8 @@
 #define QPRNIC_IWARP_RDMAP_H
 
 #include "base/timer.h"
+#include "core/sq.h"
 #include "iwarp/wire.h"
-#include "queues/sq.h"
 
 struct rdmap;
 

@@ -2,8 +2,8 @@
 /* Checks DDP segments and places their data. It never sends: replies wait for the QP's turn. */
 #include <stdlib.h>
 
+#include "core/rq.h"
 #include "iwarp/rdmap.h"
-#include "queues/rq.h"
 
 /*
  * iWARP has no RNR: a send that finds no receive ends the connection. But we are

@@ -3,8 +3,8 @@
 
 #include "base/log.h"
 #include "base/util.h"
-#include "queues/ethernet.h"
-#include "queues/qp.h"
+#include "core/ethernet.h"
+#include "core/qp.h"
 
 typedef enum qprnic_cmd_status command_handler(struct nic *nic, struct qprnic_cmd *cmd);
 

@@ -3,7 +3,7 @@
 #ifndef QPRNIC_PCI_COMMANDS_H
 #define QPRNIC_PCI_COMMANDS_H
 
-#include "queues/nic.h"
+#include "core/nic.h"
 
 /* What a fault has done to the oldest command. */
 enum command_stall {

@@ -3,8 +3,8 @@
 
 #include "base/log.h"
 #include "base/util.h"
-#include "queues/ethernet.h"
-#include "queues/qp.h"
+#include "core/ethernet.h"
+#include "core/qp.h"
 
 enum {
 	MAC_LOW_BYTES = 4,

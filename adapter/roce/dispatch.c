@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Finds the QPs that a frame is for. It never sends: replies wait for a QP's own turn. */
 #include "base/util.h"
-#include "queues/ethernet.h"
+#include "core/ethernet.h"
 #include "roce/transport.h"
 #include "roce/wire.h"
 

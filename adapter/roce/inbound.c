@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Places the sends and writes that arrive in order, for every service. */
-#include "queues/rq.h"
+#include "core/rq.h"
 #include "roce/transport.h"
 
 /* UC may still hold the receive of a message that it lost part of. */

@@ -5,7 +5,7 @@
 
 #include <netinet/in.h>
 
-#include "queues/nic.h"
+#include "core/nic.h"
 #include "roce/packet.h"
 
 enum {

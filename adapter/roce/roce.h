@@ -3,7 +3,7 @@
 #ifndef QPRNIC_ROCE_ROCE_H
 #define QPRNIC_ROCE_ROCE_H
 
-#include "queues/nic.h"
+#include "core/nic.h"
 
 extern const struct personality roce_personality;
 

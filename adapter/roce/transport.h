@@ -4,7 +4,7 @@
 #define QPRNIC_ROCE_TRANSPORT_H
 
 #include "base/timer.h"
-#include "queues/sq.h"
+#include "core/sq.h"
 #include "roce/network.h"
 
 enum {

@@ -4,7 +4,7 @@
 #define QPRNIC_TCP_FLOW_H
 
 #include "base/timer.h"
-#include "queues/nic.h"
+#include "core/nic.h"
 #include "tcp/datagram.h"
 
 enum {

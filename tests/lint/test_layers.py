@@ -37,7 +37,7 @@ def includes(path: Path) -> list[str]:
 def test_the_adapters_folders_include_only_those_below() -> None:
     depth = {name: index for index, row in enumerate(layers("Folder")) for name in row}
     # qprnicctl is a program of its own, above all the rest.
-    depth["ctl"] = -1
+    depth["cli"] = -1
     assert {path.parent.name for path in _ADAPTER.glob("*/*.c")} == set(depth)
     upward = [
         f"{path.relative_to(CHECKOUT)} includes {header}"

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "rig/process.h"
 
-#include "queues/mr.h"
+#include "core/mr.h"
 #include "rig/clock.h"
 
 enum {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* A guest's kernel does anything at all to its adapter, which must survive, as must the other. */
-#include "queues/qp.h"
+#include "core/qp.h"
 #include "rig/clock.h"
 #include "rig/heap.h"
 #include "rig/process.h"

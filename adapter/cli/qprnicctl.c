@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* Asks a running qprnicd. But for top's, the words go there as they are, to one parser. */
+#include <err.h>
+#include <json-c/linkhash.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/words.h"
+#include "cli/cli.h"
+#include "control/protocol.h"
+#include "qprnic_hw.h"
+
+static const char usage[] =
+	"Usage: qprnicctl [OPTION]... COMMAND\n"
+	"Inspects and disturbs a running qprnicd. PORT is a number or a name that 'list' shows.\n"
+	"\n"
+	"  list [PORT]           show the adapters and taps\n"
+	"  stats [PORT]          show their counters\n"
+	"  top [PORT] [--interval SECONDS] [--count N]\n"
+	"                        show rates, errors and opcodes each second, until q or Ctrl-C\n"
+	"  capture PORT -w FILE [count=N] [snaplen=BYTES]\n"
+	"                        write the port's frames as pcap, until Ctrl-C\n"
+	"  fault add PORT FAULT [SETTING]...\n"
+	"                        as in: fault add 1 drop 1%, or: fault add 1 delay 5ms qp=2\n"
+	"  fault list [PORT]     show the faults, and how often each has struck\n"
+	"  fault clear [PORT [ID]]\n"
+	"\n"
+	"Faults:   drop delay reorder duplicate corrupt link-down link-up\n"
+	"          fail-wr rnr qp-error cq-overrun refuse-connection stall-connection\n"
+	"          fail-command stall-command lose-interrupt fatal vanish\n"
+	"Settings: probability=1% seed=N count=N nth=N time=5ms status=NAME\n"
+	"          qp=N opcode=NAME direction=rx|tx vector=N\n"
+	"\n"
+	"  -s, --socket PATH     qprnicd's --control socket (default: $QPRNIC_CONTROL)\n"
+	"  -w, --write FILE      where a capture goes; - is standard output\n"
+	"  -j, --json            answer in JSON\n"
+	"  -h, --help            show this text\n"
+	"  -V, --version         show the version\n";
+
+struct invocation {
+	const char *socket;
+	const char *file;
+	const char *command;
+	bool json;
+	char line[MAX_REQUEST + 1];
+};
+
+static bool is_flag(const char *word, const char *brief, const char *full)
+{
+	return strcmp(word, brief) == 0 || strcmp(word, full) == 0;
+}
+
+static bool take_option(char ***words, const char *brief, const char *full, const char **value)
+{
+	const char *word = **words;
+
+	if (strncmp(word, full, strlen(full)) == 0 && word[strlen(full)] == '=')
+		*value = word + strlen(full) + 1;
+	else if (is_flag(word, brief, full))
+		*value = *++*words;
+	else
+		return false;
+	if (!*value || !**value)
+		errx(EXIT_USAGE, "%s needs a value", full);
+	return true;
+}
+
+static void add_word(struct invocation *invocation, const char *word)
+{
+	size_t used = strlen(invocation->line);
+
+	if (strchr(word, '\n'))
+		errx(EXIT_USAGE, "an argument holds a line break");
+	if (used + strlen(word) + 1 > MAX_REQUEST)
+		errx(EXIT_USAGE, "a request has at most %d bytes", MAX_REQUEST - 1);
+	if (!invocation->command)
+		invocation->command = word;
+	snprintf(invocation->line + used, sizeof(invocation->line) - used, "%s ", word);
+}
+
+static void read_arguments(struct invocation *invocation, char **words)
+{
+	for (; *words; words++) {
+		if (is_flag(*words, "-h", "--help") || strcmp(*words, "help") == 0) {
+			fputs(usage, stdout);
+			exit(EXIT_SUCCESS);
+		} else if (is_flag(*words, "-V", "--version")) {
+			printf("qprnicctl %s, hardware interface %d.%d\n", QPRNIC_RELEASE,
+			       QPRNIC_VERSION_MAJOR, QPRNIC_VERSION_MINOR);
+			exit(EXIT_SUCCESS);
+		} else if (is_flag(*words, "-j", "--json")) {
+			invocation->json = true;
+		} else if (!take_option(&words, "-s", "--socket", &invocation->socket) &&
+			   !take_option(&words, "-w", "--write", &invocation->file)) {
+			add_word(invocation, *words);
+		}
+	}
+}
+
+static void check(const struct invocation *invocation)
+{
+	const char *file = invocation->file;
+
+	if (!invocation->command)
+		errx(EXIT_USAGE, "give a command; try 'qprnicctl --help'");
+	if (invocation->command[0] == '-')
+		errx(EXIT_USAGE, "there is no option %s; try 'qprnicctl --help'",
+		     invocation->command);
+	if (!invocation->socket || !*invocation->socket)
+		errx(EXIT_USAGE, "give qprnicd's --control socket, by --socket or QPRNIC_CONTROL");
+	if (!same_name(invocation->command, "capture")) {
+		if (file)
+			errx(EXIT_USAGE, "only capture takes -w");
+	} else if (!file || invocation->json) {
+		errx(EXIT_USAGE, "capture writes pcap, and needs -w FILE");
+	} else if (strcmp(file, "-") == 0 && isatty(STDOUT_FILENO)) {
+		errx(EXIT_USAGE, "pcap is not for a terminal; pipe it, or give -w FILE");
+	}
+}
+
+static void show(const struct invocation *invocation, json_object *answer)
+{
+	int style =
+		JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
+	struct json_object_iter rows;
+
+	if (invocation->json) {
+		puts(json_object_to_json_string_ext(answer, style));
+		return;
+	}
+	json_object_object_foreachC(answer, rows) {
+		if (same_name(invocation->command, "stats"))
+			show_blocks(rows.val);
+		else
+			show_table(stdout, rows.val);
+	}
+}
+
+int main(int argc, char **argv)
+{
+	struct invocation invocation = { .socket = getenv("QPRNIC_CONTROL") };
+	json_object *answer;
+	int fd;
+
+	read_arguments(&invocation, argv + 1);
+	check(&invocation);
+	if (same_name(invocation.command, "top"))
+		return top_run(invocation.socket, invocation.line, invocation.json);
+	invocation.line[strlen(invocation.line) - 1] = '\n';
+	fd = connection_open(invocation.socket);
+	answer = connection_ask(fd, invocation.line);
+	if (!invocation.file)
+		show(&invocation, answer);
+	json_object_put(answer);
+	if (fflush(stdout))
+		err(EXIT_FAILURE, "cannot write the answer");
+	return invocation.file ? record_capture(fd, invocation.file) : EXIT_SUCCESS;
+}

@@ -1,0 +1,203 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* Turns two answers to "stats" into the tables of "top". */
+#include <json-c/linkhash.h>
+#include <string.h>
+
+#include "cli/cli.h"
+
+/* One port, or one part of its counters, in both answers. What an answer lacks is NULL. */
+struct change {
+	json_object *before;
+	json_object *after;
+	double seconds; /* zero if the two cannot be compared */
+};
+
+static const struct direction {
+	const char *name;
+	const char *opcodes, *frames, *frame_bytes; /* keys of "stats" */
+	const char *packet_rate, *byte_rate;
+} directions[] = {
+	{ "rx", "rx_opcodes", "rx_frames", "rx_frame_bytes", "rx_pkt/s", "rx_byte/s" },
+	{ "tx", "tx_opcodes", "tx_frames", "tx_frame_bytes", "tx_pkt/s", "tx_byte/s" },
+	{},
+};
+
+static uint64_t number_at(json_object *object, const char *key)
+{
+	return json_object_get_uint64(json_object_object_get(object, key));
+}
+
+static bool says(json_object *object, const char *key, const char *wanted)
+{
+	const char *text = json_object_get_string(json_object_object_get(object, key));
+
+	return text && strcmp(text, wanted) == 0;
+}
+
+static void copy(json_object *row, const char *key, json_object *object, const char *from)
+{
+	json_object_object_add(row, key, json_object_get(json_object_object_get(object, from)));
+}
+
+static struct change part_of(struct change whole, const char *key)
+{
+	return (struct change){ json_object_object_get(whole.before, key),
+				json_object_object_get(whole.after, key), whole.seconds };
+}
+
+/* NULL if it is not known, as when a new driver has begun again from zero. */
+static json_object *rate(uint64_t before, uint64_t after, double seconds)
+{
+	if (seconds <= 0 || after < before)
+		return NULL;
+	return json_object_new_double((double)(after - before) / seconds);
+}
+
+static json_object *rate_at(struct change change, const char *key)
+{
+	return rate(number_at(change.before, key), number_at(change.after, key), change.seconds);
+}
+
+static uint64_t sum_of(json_object *opcodes, const char *key)
+{
+	struct json_object_iter opcode;
+	uint64_t sum = 0;
+
+	if (json_object_is_type(opcodes, json_type_object))
+		json_object_object_foreachC(opcodes, opcode)
+			sum += number_at(opcode.val, key);
+	return sum;
+}
+
+static json_object *summed_rate(struct change opcodes, const char *key)
+{
+	return rate(sum_of(opcodes.before, key), sum_of(opcodes.after, key), opcodes.seconds);
+}
+
+static bool has_counters(json_object *port)
+{
+	return says(port, "kind", "tap") || says(port, "state", "running");
+}
+
+/*
+ * A driver that recovers its card hands the old totals back, and only then raises the link. Until
+ * it has, they are missing, and their return would look like a burst.
+ */
+static bool can_compare(json_object *before, json_object *after)
+{
+	return has_counters(before) && has_counters(after) &&
+	       (says(before, "link", "up") || says(after, "link", "down"));
+}
+
+static struct change change_of(json_object *before, json_object *after)
+{
+	uint64_t microseconds = number_at(after, "clock_us") - number_at(before, "clock_us");
+
+	return (struct change){ before, after,
+				can_compare(before, after) ? (double)microseconds / 1e6 : 0 };
+}
+
+static json_object *add_row(json_object *rows, json_object *port)
+{
+	json_object *name = json_object_object_get(port, "name");
+	const char *label = json_object_get_string(name ?: json_object_object_get(port, "port"));
+	json_object *row = json_object_new_object();
+
+	json_object_array_add(rows, row);
+	json_object_object_add(row, "port", json_object_new_string(label));
+	return row;
+}
+
+static void add_traffic(json_object *rows, struct change port)
+{
+	json_object *row = add_row(rows, port.after);
+	bool tap = says(port.after, "kind", "tap");
+
+	copy(row, "kind", port.after, "kind");
+	copy(row, "state", port.after, has_counters(port.after) ? "link" : "state");
+	copy(row, "qps", port.after, "qps");
+	for (const struct direction *way = directions; way->name; way++) {
+		struct change opcodes = part_of(port, way->opcodes);
+
+		json_object_object_add(row, way->packet_rate,
+				       tap ? rate_at(port, way->frames) :
+					     summed_rate(opcodes, "packets"));
+		json_object_object_add(row, way->byte_rate,
+				       tap ? rate_at(port, way->frame_bytes) :
+					     summed_rate(opcodes, "bytes"));
+	}
+}
+
+static void add_errors(json_object *rows, struct change port)
+{
+	struct change errors = part_of(port, "errors");
+	struct json_object_iter error;
+
+	if (!json_object_is_type(errors.after, json_type_object))
+		return;
+	json_object_object_foreachC(errors.after, error) {
+		json_object *row = add_row(rows, port.after);
+
+		json_object_object_add(row, "error", json_object_new_string(error.key));
+		json_object_object_add(row, "per_s", rate_at(errors, error.key));
+		copy(row, "total", errors.after, error.key);
+	}
+}
+
+static void add_opcodes(json_object *rows, struct change port, const struct direction *way)
+{
+	struct change opcodes = part_of(port, way->opcodes);
+	struct json_object_iter each;
+
+	if (!json_object_is_type(opcodes.after, json_type_object))
+		return;
+	json_object_object_foreachC(opcodes.after, each) {
+		struct change opcode = part_of(opcodes, each.key);
+		json_object *row = add_row(rows, port.after);
+
+		json_object_object_add(row, "way", json_object_new_string(way->name));
+		copy(row, "opcode", opcode.after, "name");
+		json_object_object_add(row, "pkt/s", rate_at(opcode, "packets"));
+		json_object_object_add(row, "byte/s", rate_at(opcode, "bytes"));
+		copy(row, "packets", opcode.after, "packets");
+	}
+}
+
+/* So that a short screen cuts off only what stands still. Takes over @rows. */
+static json_object *moving_first(json_object *rows, const char *rate_key)
+{
+	json_object *sorted = json_object_new_array();
+
+	for (int moving = 1; moving >= 0; moving--) {
+		for (size_t i = 0; i < json_object_array_length(rows); i++) {
+			json_object *row = json_object_array_get_idx(rows, i);
+			double value =
+				json_object_get_double(json_object_object_get(row, rate_key));
+
+			if ((value > 0) == moving)
+				json_object_array_add(sorted, json_object_get(row));
+		}
+	}
+	json_object_put(rows);
+	return sorted;
+}
+
+json_object *rates_between(json_object *before, json_object *after)
+{
+	json_object *tables = json_object_new_object(), *ports = json_object_new_array();
+	json_object *errors = json_object_new_array(), *opcodes = json_object_new_array();
+
+	for (size_t i = 0; i < json_object_array_length(after); i++) {
+		struct change port = change_of(json_object_array_get_idx(before, i),
+					       json_object_array_get_idx(after, i));
+
+		add_traffic(ports, port);
+		add_errors(errors, port);
+		for (const struct direction *way = directions; way->name; way++)
+			add_opcodes(opcodes, port, way);
+	}
+	json_object_object_add(tables, "ports", ports);
+	json_object_object_add(tables, "errors", moving_first(errors, "per_s"));
+	json_object_object_add(tables, "opcodes", moving_first(opcodes, "pkt/s"));
+	return tables;
+}

@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "core/cq.h"
+
+#include <stdlib.h>
+
+#include "base/timer.h"
+#include "base/util.h"
+
+static const struct ring_limits limits = { QPRNIC_MAX_CQES, QPRNIC_CQE_SHIFT, QPRNIC_CQE_SHIFT };
+
+static bool write_nqe(struct notice *notice, void *entry)
+{
+	struct qprnic_nqe nqe = { container_of(notice, struct cq, notice)->number };
+
+	memcpy(entry, &nqe, sizeof(nqe));
+	return false;
+}
+
+enum qprnic_cmd_status cq_create(struct nic *nic, struct qprnic_cmd *cmd)
+{
+	enum qprnic_cmd_status status = check_vacancy(&nic->cqs, cmd->id, QPRNIC_MAX_CQS);
+	struct cq cq = {
+		.context = nic_context(nic, cmd->create_cq.nq),
+		.notice.write = write_nqe,
+		.number = cmd->id,
+		.timestamps = cmd->create_cq.flags & QPRNIC_CQ_TIMESTAMPS,
+	};
+
+	if (status)
+		return status;
+	if (cmd->create_cq.flags & ~QPRNIC_CQ_TIMESTAMPS)
+		return QPRNIC_CMD_BAD_PARAMETER;
+	if (!cq.context)
+		return QPRNIC_CMD_NOT_FOUND;
+	status = ring_open(&cq.ring, &nic->dma, &cmd->create_cq.ring, limits);
+	if (status)
+		return status;
+	event_source_init(&cq.events, &nic->eq, cq.number);
+	if (!nic_store(&nic->cqs, cq.number, &cq, sizeof(cq)))
+		return QPRNIC_CMD_NO_RESOURCES;
+	return QPRNIC_CMD_OK;
+}
+
+enum qprnic_cmd_status cq_resize(struct nic *nic, struct qprnic_cmd *cmd)
+{
+	struct cq *cq = table_get(&nic->cqs, cmd->id);
+	enum qprnic_cmd_status status;
+	struct ring ring;
+
+	if (!cq)
+		return QPRNIC_CMD_NOT_FOUND;
+	status = ring_open(&ring, &nic->dma, &cmd->create_cq.ring, limits);
+	if (status)
+		return status;
+	if (ring_untaken(&cq->ring) > qprnic_ring_depth(ring.shape))
+		return QPRNIC_CMD_BAD_PARAMETER;
+	ring.index = cq->ring.index;
+	ring.arm = cq->ring.arm;
+	cq->ring = ring;
+	ring_publish(&cq->ring);
+	return QPRNIC_CMD_OK;
+}
+
+void cq_free(struct nic *nic, struct cq *cq)
+{
+	outbox_withdraw(&cq->context->nq, &cq->notice);
+	event_source_cancel(&cq->events);
+	table_remove(&nic->cqs, cq->number);
+	free(cq);
+}
+
+enum qprnic_cmd_status cq_destroy(struct nic *nic, struct qprnic_cmd *cmd)
+{
+	struct cq *cq = table_get(&nic->cqs, cmd->id);
+
+	if (!cq)
+		return QPRNIC_CMD_NOT_FOUND;
+	if (cq->users)
+		return QPRNIC_CMD_IN_USE;
+	cq_free(nic, cq);
+	return QPRNIC_CMD_OK;
+}
+
+static bool take_arm(struct cq *cq, bool solicited)
+{
+	bool armed = ring_take_arm(&cq->ring);
+	uint32_t arm_solicited = qprnic_load_acquire(&cq->ring.control->arm_solicited);
+
+	if (!armed && !(solicited && arm_solicited != cq->arm_solicited))
+		return false;
+	cq->arm_solicited = arm_solicited;
+	return true;
+}
+
+void cq_overrun(struct cq *cq, union qprnic_counter_set *counters)
+{
+	if (cq->overrun)
+		return;
+	cq->overrun = true;
+	count(&counters->cq_overruns, 1);
+	event_raise(&cq->events, QPRNIC_EVENT_CQ_OVERRUN);
+}
+
+bool cq_push(struct cq *cq, struct qprnic_cqe *cqe, union qprnic_counter_set *counters)
+{
+	struct outbox *nq = &cq->context->nq;
+	struct ring *ring = &cq->ring;
+	void *entry;
+
+	if (cq->overrun)
+		return false;
+	entry = ring_full(ring) ? NULL : ring_entry(ring, ring->index);
+	if (!entry) {
+		cq_overrun(cq, counters);
+		return false;
+	}
+	if (cq->timestamps)
+		cqe->timestamp = clock_update();
+	memcpy(entry, cqe, sizeof(*cqe));
+	ring->index++;
+	ring_publish(ring);
+
+	/* The driver takes an NQ entry before it runs the handler, so one is enough. */
+	if (take_arm(cq, cqe->status || (cqe->flags & QPRNIC_CQE_SOLICITED)) &&
+	    !outbox_holds(nq, &cq->notice))
+		outbox_post(nq, &cq->notice);
+	return true;
+}

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* Completion queues. */
+#ifndef QPRNIC_CORE_CQ_H
+#define QPRNIC_CORE_CQ_H
+
+#include "core/nic.h"
+
+struct cq {
+	struct ring ring;
+	struct context *context;
+	struct notice notice;
+	struct event_source events;
+	uint32_t number;
+	uint32_t arm_solicited; /* as ring.arm */
+	uint32_t users;
+	bool timestamps;
+	bool overrun;
+};
+
+enum qprnic_cmd_status cq_create(struct nic *nic, struct qprnic_cmd *cmd);
+enum qprnic_cmd_status cq_destroy(struct nic *nic, struct qprnic_cmd *cmd);
+/* The guest moves the entries that it has yet to take: they keep their indices. */
+enum qprnic_cmd_status cq_resize(struct nic *nic, struct qprnic_cmd *cmd);
+void cq_free(struct nic *nic, struct cq *cq);
+
+/* @counters take the blame. It is final. */
+void cq_overrun(struct cq *cq, union qprnic_counter_set *counters);
+/* False if the CQ has overrun. */
+bool cq_push(struct cq *cq, struct qprnic_cqe *cqe, union qprnic_counter_set *counters);
+
+#endif

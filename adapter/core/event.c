@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "core/event.h"
+
+#include "base/util.h"
+
+static bool write_event(struct notice *notice, void *entry)
+{
+	struct event_source *source = container_of(notice, struct event_source, notice);
+	struct qprnic_event event = { .type = __builtin_ctz(source->pending), .id = source->id };
+
+	source->pending &= source->pending - 1;
+	if (source->describe)
+		source->describe(source, &event);
+	memcpy(entry, &event, sizeof(event));
+	return source->pending != 0;
+}
+
+void event_source_init(struct event_source *source, struct outbox *eq, uint32_t id)
+{
+	*source = (struct event_source){ .eq = eq, .notice.write = write_event, .id = id };
+}
+
+void event_raise(struct event_source *source, enum qprnic_event_type type)
+{
+	source->pending |= 1U << type;
+	outbox_post(source->eq, &source->notice);
+}
+
+void event_source_cancel(struct event_source *source)
+{
+	source->pending = 0;
+	outbox_withdraw(source->eq, &source->notice);
+}

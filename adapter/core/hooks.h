@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* The points at which a fault can be injected. An adapter has none of this while there is none. */
+#ifndef QPRNIC_CORE_HOOKS_H
+#define QPRNIC_CORE_HOOKS_H
+
+#include "qprnic_cmd.h"
+
+struct nic;
+struct qp;
+
+/* Each is asked once for each occasion. Zero or false lets things take their course. */
+struct nic_hooks {
+	enum qprnic_wc_status (*fail_work_request)(struct qp *qp, uint8_t opcode);
+	bool (*withhold_receive)(struct qp *qp);
+	bool (*refuse_connection)(struct nic *nic);
+	/* For how many nanoseconds, or NEVER. */
+	uint64_t (*stall_connection)(struct nic *nic);
+	enum qprnic_cmd_status (*fail_command)(struct nic *nic, const struct qprnic_cmd *cmd);
+	bool (*stall_command)(struct nic *nic, const struct qprnic_cmd *cmd);
+	bool (*lose_interrupt)(struct nic *nic, unsigned int vector);
+};
+
+#define injected(nic, hook, ...) ((nic)->hooks ? (nic)->hooks->hook(__VA_ARGS__) : 0)
+
+#endif

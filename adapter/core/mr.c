@@ -1,0 +1,225 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "core/mr.h"
+
+#include <stdlib.h>
+
+static bool range_valid(uint64_t iova, uint64_t length)
+{
+	return length <= QPRNIC_MAX_MR_SIZE && (!length || iova + length - 1 >= iova);
+}
+
+static bool mr_request_valid(const struct qprnic_cmd_create_mr *request)
+{
+	if (request->access & ~QPRNIC_MR_ACCESS)
+		return false;
+	switch (request->type) {
+	case QPRNIC_MR_PAGED:
+		return page_list_valid(&request->pages) &&
+		       range_valid(request->iova, request->length);
+	case QPRNIC_MR_FAST_REG:
+		return request->max_pages && request->max_pages <= QPRNIC_MAX_FAST_REG_PAGES;
+	default:
+		return request->type <= QPRNIC_MR_WINDOW_2;
+	}
+}
+
+static struct mr describe_mr(struct nic *nic, const struct qprnic_cmd *cmd)
+{
+	const struct qprnic_cmd_create_mr *request = &cmd->create_mr;
+	struct mr mr = {
+		.pages = request->pages,
+		.iova = request->iova,
+		.length = request->length,
+		.key = cmd->id,
+		.pd = request->pd,
+		.access = request->access,
+		.max_pages = request->max_pages,
+		.type = request->type,
+		.valid = request->type == QPRNIC_MR_PAGED || request->type == QPRNIC_MR_DMA,
+		.registration = ++nic->registrations,
+	};
+
+	if (mr.type == QPRNIC_MR_DMA) {
+		mr.pages = (struct qprnic_page_list){ .page_shift = QPRNIC_MIN_PAGE_SHIFT };
+		mr.iova = 0;
+		mr.length = UINT64_MAX;
+	}
+	return mr;
+}
+
+enum qprnic_cmd_status mr_create(struct nic *nic, struct qprnic_cmd *cmd)
+{
+	enum qprnic_cmd_status status =
+		check_vacancy(&nic->mrs, key_index(cmd->id), QPRNIC_MAX_KEYS);
+	struct mr mr = describe_mr(nic, cmd);
+
+	if (status)
+		return status;
+	if (!mr_request_valid(&cmd->create_mr))
+		return QPRNIC_CMD_BAD_PARAMETER;
+	if (!nic_store(&nic->mrs, key_index(mr.key), &mr, sizeof(mr)))
+		return QPRNIC_CMD_NO_RESOURCES;
+	return QPRNIC_CMD_OK;
+}
+
+enum qprnic_cmd_status mr_modify(struct nic *nic, struct qprnic_cmd *cmd)
+{
+	struct mr *mr = table_get(&nic->mrs, key_index(cmd->id));
+
+	if (!mr)
+		return QPRNIC_CMD_NOT_FOUND;
+	if (mr->type != cmd->create_mr.type || !mr_request_valid(&cmd->create_mr))
+		return QPRNIC_CMD_BAD_PARAMETER;
+	*mr = describe_mr(nic, cmd);
+	return QPRNIC_CMD_OK;
+}
+
+void mr_free(struct nic *nic, struct mr *mr)
+{
+	table_remove(&nic->mrs, key_index(mr->key));
+	free(mr);
+}
+
+enum qprnic_cmd_status mr_destroy(struct nic *nic, struct qprnic_cmd *cmd)
+{
+	struct mr *mr = table_get(&nic->mrs, key_index(cmd->id));
+
+	if (!mr)
+		return QPRNIC_CMD_NOT_FOUND;
+	mr_free(nic, mr);
+	return QPRNIC_CMD_OK;
+}
+
+static enum key_verdict check_use(const struct mr *mr, struct key_user user, uint64_t addr,
+				  uint64_t length)
+{
+	uint64_t offset = addr - mr->iova;
+
+	if (mr->pd != user.pd || (mr->type == QPRNIC_MR_WINDOW_2 && mr->qpn != user.qpn))
+		return KEY_OTHER_PD;
+	if ((user.access & ~mr->access) ||
+	    (mr_is_window(mr) && !(user.access & QPRNIC_ACCESS_REMOTE)))
+		return KEY_NO_RIGHT;
+	if (addr < mr->iova || offset > mr->length || length > mr->length - offset)
+		return KEY_OUT_OF_BOUNDS;
+	return KEY_OK;
+}
+
+/* A window does not hold its MR back: it stops working once that is changed or gone. */
+static const struct mr *parent_of(const struct nic *nic, const struct mr *window)
+{
+	const struct mr *mr = table_get(&nic->mrs, key_index(window->parent_key));
+
+	return mr && mr->valid && mr->registration == window->registration ? mr : NULL;
+}
+
+enum key_verdict key_map(struct key_user user, uint32_t key, uint64_t addr, uint64_t length,
+			 struct pieces *pieces)
+{
+	const struct mr *mr = table_get(&user.nic->mrs, key_index(key));
+	enum key_verdict verdict;
+	uint64_t offset;
+
+	if (!length)
+		return KEY_OK;
+	if (!mr || mr->key != key || !mr->valid)
+		return KEY_INVALID;
+	verdict = check_use(mr, user, addr, length);
+	if (verdict)
+		return verdict;
+	if (mr_is_window(mr)) {
+		addr += mr->parent_addr - mr->iova;
+		mr = parent_of(user.nic, mr);
+		if (!mr)
+			return KEY_INVALID;
+	}
+
+	/* A DMA MR has no bounds of its own: the guest's memory is its limit. */
+	if (mr->type == QPRNIC_MR_DMA && !dma_translate(&user.nic->dma, addr, length))
+		return KEY_OUT_OF_BOUNDS;
+	offset = addr - mr->iova + (mr->iova & ((UINT64_C(1) << mr->pages.page_shift) - 1));
+	if (pieces && !page_list_map(&user.nic->dma, &mr->pages, offset, length, pieces))
+		return KEY_OUT_OF_BOUNDS;
+	return KEY_OK;
+}
+
+/* iWARP lets an ordinary MR be invalidated too. InfiniBand does not. */
+static bool can_be_invalidated(const struct nic *nic, const struct mr *mr)
+{
+	return mr->type == QPRNIC_MR_FAST_REG || mr->type == QPRNIC_MR_WINDOW_2 ||
+	       (mr->type == QPRNIC_MR_PAGED && !nic_is_roce(nic));
+}
+
+enum key_verdict key_may_invalidate(struct key_user user, uint32_t key)
+{
+	const struct mr *mr = table_get(&user.nic->mrs, key_index(key));
+
+	/* Kernel programs invalidate before each use, whether or not the MR is valid. */
+	if (!mr || (mr->valid && mr->key != key))
+		return KEY_INVALID;
+	if (mr->pd != user.pd ||
+	    (mr->type == QPRNIC_MR_WINDOW_2 && mr->valid && user.access && mr->qpn != user.qpn))
+		return KEY_OTHER_PD;
+	if (!can_be_invalidated(user.nic, mr) || (user.access && !(user.access & mr->access)))
+		return KEY_NO_RIGHT;
+	return KEY_OK;
+}
+
+void key_invalidate(struct nic *nic, uint32_t key)
+{
+	struct mr *mr = table_get(&nic->mrs, key_index(key));
+
+	mr->valid = false;
+}
+
+static bool registration_fits(const struct mr *mr, const struct qprnic_wqe_fast_reg *reg)
+{
+	struct qprnic_page_list pages = { .page_shift = reg->page_shift };
+
+	if (!page_list_valid(&pages) || !range_valid(reg->iova, reg->length) ||
+	    reg->page_count > mr->max_pages || (reg->access & ~QPRNIC_MR_ACCESS))
+		return false;
+	return (reg->iova & ((UINT64_C(1) << reg->page_shift) - 1)) + reg->length <=
+	       (uint64_t)reg->page_count << reg->page_shift;
+}
+
+bool key_fast_register(struct key_user user, uint32_t key, const struct qprnic_wqe_fast_reg *reg)
+{
+	struct mr *mr = table_get(&user.nic->mrs, key_index(key));
+	uint64_t list_size = (uint64_t)reg->page_count * sizeof(uint64_t);
+	const void *staged;
+	void *live;
+
+	if (!mr || mr->type != QPRNIC_MR_FAST_REG || mr->pd != user.pd || mr->valid ||
+	    !registration_fits(mr, reg))
+		return false;
+	staged = dma_translate(&user.nic->dma, reg->pages, list_size);
+	live = dma_translate(&user.nic->dma, mr->pages.addr, list_size);
+	if (!staged || !live)
+		return false;
+
+	/* The driver may stage its next list while this one is in use. */
+	memmove(live, staged, list_size);
+	mr->pages.levels = 1;
+	mr->pages.page_shift = reg->page_shift;
+	mr->iova = reg->iova;
+	mr->length = reg->length;
+	mr->access = reg->access;
+	mr->key = key;
+	mr->registration = ++user.nic->registrations;
+	mr->valid = true;
+	return true;
+}
+
+const char *key_verdict_text(enum key_verdict verdict)
+{
+	static const char *const texts[] = {
+		[KEY_OK] = "is good",
+		[KEY_INVALID] = "is not valid",
+		[KEY_OTHER_PD] = "belongs to another PD or QP",
+		[KEY_NO_RIGHT] = "does not allow that access",
+		[KEY_OUT_OF_BOUNDS] = "does not cover that range",
+	};
+
+	return texts[verdict];
+}

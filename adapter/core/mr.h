@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* Memory regions: what a key allows, and where that memory is. */
+#ifndef QPRNIC_CORE_MR_H
+#define QPRNIC_CORE_MR_H
+
+#include "core/nic.h"
+
+struct mr {
+	struct qprnic_page_list pages;
+	uint64_t iova;
+	uint64_t length;
+	uint32_t key;
+	uint32_t pd;
+	uint32_t access;
+	uint32_t max_pages;
+	enum qprnic_mr_type type;
+	bool valid;
+	uint64_t registration; /* its own; for a window, that of the MR that it is bound to */
+
+	/* A window: that MR, where in it the window starts, and for type 2 the QP. */
+	uint32_t parent_key;
+	uint32_t qpn;
+	uint64_t parent_addr;
+};
+
+enum key_verdict {
+	KEY_OK,
+	KEY_INVALID,
+	KEY_OTHER_PD,
+	KEY_NO_RIGHT,
+	KEY_OUT_OF_BOUNDS,
+};
+
+/* Who uses a key, and for what. Reading locally needs no access flag. */
+struct key_user {
+	struct nic *nic;
+	uint32_t pd;
+	uint32_t access;
+	uint32_t qpn;
+};
+
+static inline uint32_t key_index(uint32_t key)
+{
+	return key >> QPRNIC_KEY_INDEX_SHIFT;
+}
+
+static inline bool mr_is_window(const struct mr *mr)
+{
+	return mr->type == QPRNIC_MR_WINDOW_1 || mr->type == QPRNIC_MR_WINDOW_2;
+}
+
+enum qprnic_cmd_status mr_create(struct nic *nic, struct qprnic_cmd *cmd);
+enum qprnic_cmd_status mr_destroy(struct nic *nic, struct qprnic_cmd *cmd);
+enum qprnic_cmd_status mr_modify(struct nic *nic, struct qprnic_cmd *cmd);
+void mr_free(struct nic *nic, struct mr *mr);
+
+/* An empty range needs no key. With @pieces, which may be NULL, the range is added to them. */
+enum key_verdict key_map(struct key_user user, uint32_t key, uint64_t addr, uint64_t length,
+			 struct pieces *pieces);
+
+/* With an access flag in @user, the MR must have at least one of the flags. */
+enum key_verdict key_may_invalidate(struct key_user user, uint32_t key);
+void key_invalidate(struct nic *nic, uint32_t key);
+
+bool key_fast_register(struct key_user user, uint32_t key, const struct qprnic_wqe_fast_reg *reg);
+
+const char *key_verdict_text(enum key_verdict verdict);
+
+#endif

@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "core/nic.h"
+
+#include <stdlib.h>
+
+void *nic_store(struct table *table, uint32_t number, const void *object, size_t size)
+{
+	void *copy = malloc(size);
+
+	if (!copy)
+		return NULL;
+	if (!table_add(table, number, copy)) {
+		free(copy);
+		return NULL;
+	}
+	return memcpy(copy, object, size);
+}
+
+enum qprnic_cmd_status nic_create_eq(struct nic *nic, struct qprnic_cmd *cmd)
+{
+	return outbox_open(&nic->eq, nic, QPRNIC_CONTROL_VECTOR, &cmd->create_eq.ring,
+			   QPRNIC_EVENT_SHIFT);
+}
+
+enum qprnic_cmd_status nic_create_nq(struct nic *nic, struct qprnic_cmd *cmd)
+{
+	struct qprnic_opcode_block *opcodes;
+	enum qprnic_cmd_status status;
+
+	if (cmd->id < 1 || cmd->id > QPRNIC_MAX_NQS)
+		return QPRNIC_CMD_BAD_PARAMETER;
+	opcodes = dma_pin(&nic->dma, cmd->create_nq.opcode_block, sizeof(*opcodes));
+	if (!opcodes)
+		return QPRNIC_CMD_BAD_MEMORY;
+	status = outbox_open(&nic->contexts[cmd->id].nq, nic, cmd->id, &cmd->create_nq.ring,
+			     QPRNIC_NQE_SHIFT);
+	if (!status)
+		nic->contexts[cmd->id].opcodes = opcodes;
+	return status;
+}
+
+struct context *nic_context(struct nic *nic, uint32_t nq)
+{
+	return nq <= QPRNIC_MAX_NQS && nic->contexts[nq].opcodes ? &nic->contexts[nq] : NULL;
+}

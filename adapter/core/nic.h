@@ -1,0 +1,130 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* The state of one adapter that all of its queues share. */
+#ifndef QPRNIC_CORE_NIC_H
+#define QPRNIC_CORE_NIC_H
+
+#include "base/loop.h"
+#include "base/table.h"
+#include "core/event.h"
+#include "core/hooks.h"
+#include "qprnic_counters.h"
+#include "switch/switch.h"
+
+struct qp;
+
+/* What differs between the protocols. */
+struct personality {
+	const char *name;
+	uint32_t feature;
+
+	/* Says false for want of memory. */
+	bool (*start)(struct nic *nic);
+	/* Runs after the last QP is gone. */
+	void (*stop)(struct nic *nic);
+	/* The commands that only this protocol has. */
+	enum qprnic_cmd_status (*command)(struct nic *nic, struct qprnic_cmd *cmd);
+
+	/* A frame from the switch. */
+	void (*receive)(struct switch_port *port, const struct frame *frame);
+
+	/* These three are optional. The first says false for want of memory. */
+	bool (*create_qp)(struct qp *qp);
+	void (*destroy_qp)(struct qp *qp);
+	void (*query_qp)(const struct qp *qp, struct qprnic_qp_attr *attr);
+	/* Its own attributes, and a move to any state but RESET and ERROR. All or nothing. */
+	enum qprnic_cmd_status (*modify_qp)(struct qp *qp, const struct qprnic_qp_attr *attr);
+	/* The QP has failed, was reset or is being destroyed. */
+	void (*abandon_qp)(struct qp *qp);
+	/* One bounded turn of sending. Says whether there was work. */
+	bool (*transmit)(struct qp *qp);
+};
+
+/* The PCI function, as the queues see it. */
+struct nic_bus {
+	void (*interrupt)(struct nic *nic, unsigned int vector);
+	/* The adapter stops once this turn is over. */
+	void (*fault)(struct nic *nic, enum qprnic_fault fault);
+};
+
+/* A receive context: an NQ, and the opcode counts of the QPs whose receive CQ it serves. */
+struct context {
+	struct outbox nq;
+	struct qprnic_opcode_block *opcodes;
+};
+
+struct ethernet {
+	bool started;
+	struct ring tx;
+	struct ring rx;
+	struct task task;
+};
+
+struct nic {
+	const char *name;
+	const struct nic_bus *bus;
+	const struct personality *personality;
+	void *personality_state;
+	const struct nic_hooks *hooks;
+	struct dma dma;
+
+	struct switch_port port;
+	uint32_t mtu;
+	bool promiscuous;
+	struct event_source link_events;
+	struct ethernet ethernet;
+
+	union qprnic_counter_set *counter_sets;
+	uint32_t optional_counters;
+	struct outbox eq;
+	struct context contexts[QPRNIC_MAX_NQS + 1]; /* by NQ number, from 1 */
+	struct task_group qp_tasks;
+	struct table qps;
+	struct table cqs;
+	struct table srqs;
+	struct table mrs;
+	uint64_t registrations; /* numbers the contents of MRs, which windows rely on */
+};
+
+static inline bool nic_is_roce(const struct nic *nic)
+{
+	return nic->personality->feature == QPRNIC_FEATURE_ROCE;
+}
+
+static inline void nic_fault(struct nic *nic, enum qprnic_fault fault)
+{
+	nic->bus->fault(nic, fault);
+}
+
+/* Publishes our index, with an interrupt if the driver asked for one. */
+static inline void nic_publish(struct nic *nic, struct ring *ring, unsigned int vector)
+{
+	ring_publish(ring);
+	if (ring_take_arm(ring))
+		nic->bus->interrupt(nic, vector);
+}
+
+/* We are the only writer, so it is enough that readers see the store whole. */
+static inline void count(__le64 *counter, uint64_t amount)
+{
+	__atomic_store_n(counter, __atomic_load_n(counter, __ATOMIC_RELAXED) + amount,
+			 __ATOMIC_RELAXED);
+}
+
+/* Whether a new object may take this number. */
+static inline enum qprnic_cmd_status check_vacancy(const struct table *table, uint32_t number,
+						   uint32_t limit)
+{
+	if (number >= limit)
+		return QPRNIC_CMD_BAD_PARAMETER;
+	return table_get(table, number) ? QPRNIC_CMD_EXISTS : QPRNIC_CMD_OK;
+}
+
+/* Stores a copy of @object on the heap under a vacant number. NULL for want of memory. */
+void *nic_store(struct table *table, uint32_t number, const void *object, size_t size);
+
+enum qprnic_cmd_status nic_create_eq(struct nic *nic, struct qprnic_cmd *cmd);
+enum qprnic_cmd_status nic_create_nq(struct nic *nic, struct qprnic_cmd *cmd);
+/* NULL unless that NQ was created. */
+struct context *nic_context(struct nic *nic, uint32_t nq);
+
+#endif

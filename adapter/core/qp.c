@@ -1,0 +1,288 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "core/qp.h"
+
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "base/util.h"
+#include "core/rq.h"
+#include "core/sq.h"
+
+enum {
+	FLUSHES_PER_TURN = 64,
+	KNOWN_FLAGS = QPRNIC_QP_PRIVILEGED | QPRNIC_QP_SIGNAL_ALL | QPRNIC_QP_HAS_SRQ,
+};
+
+enum key_verdict qp_map_remote(const struct qp *qp, uint32_t access, uint32_t key, uint64_t addr,
+			       uint64_t length, struct pieces *pieces)
+{
+	if (length && !(qp->access & access))
+		return KEY_NO_RIGHT;
+	return key_map(qp_key_user(qp, access), key, addr, length, pieces);
+}
+
+void qp_count_bad_key(struct qp *qp, uint32_t key, enum key_verdict verdict)
+{
+	log_guest("%s: QP %u: the peer's key %#x %s", qp->nic->name, qp->number, key,
+		  key_verdict_text(verdict));
+	count(&qp->counters->resp_remote_access_errors, 1);
+}
+
+void qp_set_state(struct qp *qp, enum qprnic_qp_state state)
+{
+	qp->state = state;
+	qprnic_store_release(&qp->sq.control->qp_state, state);
+	if (qp->srq)
+		return;
+	qprnic_store_release(&qp->rq.control->qp_state, state);
+	/* Until the QP fails, a receive is needed only when a message comes. */
+	ring_watch(&qp->rq);
+}
+
+static void abandon(struct qp *qp)
+{
+	qp->nic->personality->abandon_qp(qp);
+	/* An SRQ gets its request back through the completion. */
+	if (qp->receive.held)
+		rq_complete(qp, &(struct qprnic_cqe){ .status = QPRNIC_WC_FLUSHED });
+}
+
+void qp_fail(struct qp *qp)
+{
+	if (qp->state == QPRNIC_QP_ERROR)
+		return;
+	qp_set_state(qp, QPRNIC_QP_ERROR);
+	abandon(qp);
+	if (qp->srq)
+		event_raise(&qp->events, QPRNIC_EVENT_QP_LAST_WQE);
+	task_wake(&qp->task);
+}
+
+static void reset(struct qp *qp)
+{
+	qp_set_state(qp, QPRNIC_QP_RESET);
+	abandon(qp);
+	qp->broken = false;
+	qp->doom = QPRNIC_WC_SUCCESS;
+	qp->doom_is_fatal = false;
+	ring_skip_all(&qp->sq);
+	if (!qp->srq)
+		ring_skip_all(&qp->rq);
+}
+
+static bool flush(struct qp *qp)
+{
+	bool receives_too = qp->state == QPRNIC_QP_ERROR && !qp->srq;
+	int sends = 0;
+	int receives = 0;
+
+	for (; sends < FLUSHES_PER_TURN && ring_posted(&qp->sq); sends++)
+		sq_complete(qp, QPRNIC_WC_FLUSHED);
+	for (; receives_too && receives < FLUSHES_PER_TURN && rq_take(qp); receives++)
+		rq_complete(qp, &(struct qprnic_cqe){ .status = QPRNIC_WC_FLUSHED });
+	return sends || receives;
+}
+
+static bool run(struct task *task)
+{
+	struct qp *qp = container_of(task, struct qp, task);
+
+	if (qp->state == QPRNIC_QP_RESET)
+		return false;
+	if (!ring_refresh(&qp->sq))
+		qp->broken = true;
+	if (qp->broken && qp->state != QPRNIC_QP_ERROR) {
+		log_guest("%s: QP %u has a corrupt ring or a full CQ", qp->nic->name, qp->number);
+		event_raise(&qp->events, QPRNIC_EVENT_QP_FATAL);
+		qp_fail(qp);
+	}
+	if (qp->state == QPRNIC_QP_ERROR || qp->state == QPRNIC_QP_SQE)
+		return flush(qp);
+	return qp->nic->personality->transmit(qp);
+}
+
+static bool rest(struct task *task)
+{
+	struct qp *qp = container_of(task, struct qp, task);
+
+	if (!ring_rest(&qp->sq))
+		return false;
+	return qp->state != QPRNIC_QP_ERROR || qp->srq || ring_rest(&qp->rq);
+}
+
+void qp_doorbell(struct nic *nic, uint32_t number, unsigned int page)
+{
+	struct qp *qp = table_get(&nic->qps, number);
+
+	/* A doorbell can overtake a destroy, so a missing QP is no mistake. */
+	if (!qp)
+		return;
+	if (qp->doorbell_page != page) {
+		log_guest("%s: QP %u is not rung through page %u", nic->name, number, page);
+		return;
+	}
+	if (nic->optional_counters & QPRNIC_COUNT_DOORBELLS)
+		count(&qp->counters->doorbells, 1);
+	ring_watch(&qp->sq);
+	task_watch(&qp->task);
+}
+
+static enum qprnic_cmd_status open_queues(struct qp *qp, const struct qprnic_cmd_create_qp *request)
+{
+	struct ring_limits sq_limits = { QPRNIC_MAX_WRS, QPRNIC_MIN_SQ_STRIDE_SHIFT,
+					 QPRNIC_MAX_WQE_STRIDE_SHIFT };
+	struct nic *nic = qp->nic;
+	enum qprnic_cmd_status status = ring_open(&qp->sq, &nic->dma, &request->sq, sq_limits);
+
+	if (status)
+		return status;
+	qp->send_cq = table_get(&nic->cqs, request->send_cq);
+	qp->recv_cq = table_get(&nic->cqs, request->recv_cq);
+	if (!qp->send_cq || !qp->recv_cq)
+		return QPRNIC_CMD_NOT_FOUND;
+	if (!(request->flags & QPRNIC_QP_HAS_SRQ))
+		return ring_open(&qp->rq, &nic->dma, &request->rq, receive_ring_limits);
+	qp->srq = table_get(&nic->srqs, request->srq);
+	return qp->srq ? QPRNIC_CMD_OK : QPRNIC_CMD_NOT_FOUND;
+}
+
+enum qprnic_cmd_status qp_create(struct nic *nic, struct qprnic_cmd *cmd)
+{
+	const struct qprnic_cmd_create_qp *request = &cmd->create_qp;
+	enum qprnic_cmd_status status = check_vacancy(&nic->qps, cmd->id, QPRNIC_MAX_QPS);
+	struct qp draft = {
+		.nic = nic,
+		.number = cmd->id,
+		.pd = request->pd,
+		.type = request->type,
+		.opcodes = qprnic_qp_opcodes(nic_is_roce(nic), request->type),
+		.doorbell_page = request->doorbell_page,
+		.flags = request->flags,
+		.counters = &nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET],
+		.task = { .run = run, .rest = rest, .group = &nic->qp_tasks },
+	};
+	struct qp *qp;
+
+	if (status)
+		return status;
+	if (!draft.opcodes)
+		return QPRNIC_CMD_UNSUPPORTED;
+	if (cmd->id < (draft.type == QPRNIC_QP_UD ? QPRNIC_GSI_QPN : QPRNIC_FIRST_QPN) ||
+	    (request->flags & ~KNOWN_FLAGS) || request->doorbell_page >= QPRNIC_DOORBELL_PAGES)
+		return QPRNIC_CMD_BAD_PARAMETER;
+	status = open_queues(&draft, request);
+	if (status)
+		return status;
+	qp = nic_store(&nic->qps, cmd->id, &draft, sizeof(draft));
+	if (!qp)
+		return QPRNIC_CMD_NO_RESOURCES;
+	if (nic->personality->create_qp && !nic->personality->create_qp(qp)) {
+		table_remove(&nic->qps, qp->number);
+		free(qp);
+		return QPRNIC_CMD_NO_RESOURCES;
+	}
+
+	event_source_init(&qp->events, &nic->eq, qp->number);
+	qp->send_cq->users++;
+	qp->recv_cq->users++;
+	if (qp->srq)
+		qp->srq->users++;
+	qp_set_state(qp, QPRNIC_QP_RESET);
+	return QPRNIC_CMD_OK;
+}
+
+void qp_free(struct qp *qp)
+{
+	qp->state = QPRNIC_QP_RESET;
+	qp->nic->personality->abandon_qp(qp);
+	if (qp->nic->personality->destroy_qp)
+		qp->nic->personality->destroy_qp(qp);
+	task_cancel(&qp->task);
+	event_source_cancel(&qp->events);
+	qp->send_cq->users--;
+	qp->recv_cq->users--;
+	if (qp->srq)
+		qp->srq->users--;
+	table_remove(&qp->nic->qps, qp->number);
+	free(qp);
+}
+
+enum qprnic_cmd_status qp_destroy(struct nic *nic, struct qprnic_cmd *cmd)
+{
+	struct qp *qp = table_get(&nic->qps, cmd->id);
+
+	if (!qp)
+		return QPRNIC_CMD_NOT_FOUND;
+	/* No reset: a process that is losing its device goes on posting, and needs its flushes. */
+	qp_set_state(qp, QPRNIC_QP_ERROR);
+	abandon(qp);
+	qp_free(qp);
+	return QPRNIC_CMD_OK;
+}
+
+static bool attr_valid(const struct qprnic_qp_attr *attr)
+{
+	return attr->counter_set < QPRNIC_COUNTER_SETS && attr->ord <= QPRNIC_MAX_READS &&
+	       attr->ird <= QPRNIC_MAX_READS;
+}
+
+/* RESET and ERROR can be entered from any state, and mean the same in every protocol. */
+static enum qprnic_cmd_status modify_transport(struct qp *qp, const struct qprnic_qp_attr *attr)
+{
+	bool moves = attr->mask & QPRNIC_QP_ATTR_STATE;
+
+	if (moves && attr->state == QPRNIC_QP_RESET)
+		reset(qp);
+	else if (moves && attr->state == QPRNIC_QP_ERROR)
+		qp_fail(qp);
+	else
+		return qp->nic->personality->modify_qp(qp, attr);
+	return QPRNIC_CMD_OK;
+}
+
+enum qprnic_cmd_status qp_modify(struct nic *nic, struct qprnic_cmd *cmd)
+{
+	const struct qprnic_qp_attr *attr = &cmd->qp_attr;
+	struct qp *qp = table_get(&nic->qps, cmd->id);
+	enum qprnic_cmd_status status;
+
+	if (!qp)
+		return QPRNIC_CMD_NOT_FOUND;
+	if (!attr_valid(attr))
+		return QPRNIC_CMD_BAD_PARAMETER;
+	status = modify_transport(qp, attr);
+	if (status)
+		return status;
+	if (attr->mask & QPRNIC_QP_ATTR_ACCESS)
+		qp->access = attr->access;
+	if (attr->mask & QPRNIC_QP_ATTR_COUNTER_SET)
+		qp->counters = &nic->counter_sets[attr->counter_set];
+	if (attr->mask & QPRNIC_QP_ATTR_ORD)
+		qp->ord = attr->ord;
+	if (attr->mask & QPRNIC_QP_ATTR_IRD)
+		qp->ird = attr->ird;
+	return QPRNIC_CMD_OK;
+}
+
+enum qprnic_cmd_status qp_query(struct nic *nic, struct qprnic_cmd *cmd)
+{
+	const struct qp *qp = table_get(&nic->qps, cmd->id);
+
+	if (!qp)
+		return QPRNIC_CMD_NOT_FOUND;
+	cmd->qp_attr = (struct qprnic_qp_attr){
+		.mask = COMMON_QP_ATTRS,
+		.access = qp->access,
+		.counter_set = qp->counters - nic->counter_sets,
+		.state = qp->state,
+		.ord = qp->ord,
+		.ird = qp->ird,
+		.sq_posted = ring_read_host_index(&qp->sq),
+		.sq_completed = qp->sq.index,
+		.rq_posted = qp->srq ? 0 : ring_read_host_index(&qp->rq),
+		.rq_completed = qp->srq ? 0 : qp->rq.index - qp->receive.held,
+	};
+	if (nic->personality->query_qp)
+		nic->personality->query_qp(qp, &cmd->qp_attr);
+	return QPRNIC_CMD_OK;
+}

@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* Queue pairs: what is the same in every personality. */
+#ifndef QPRNIC_CORE_QP_H
+#define QPRNIC_CORE_QP_H
+
+#include "core/cq.h"
+#include "core/sgl.h"
+#include "core/srq.h"
+
+enum {
+	COMMON_QP_ATTRS = QPRNIC_QP_ATTR_STATE | QPRNIC_QP_ATTR_ACCESS |
+			  QPRNIC_QP_ATTR_COUNTER_SET | QPRNIC_QP_ATTR_ORD | QPRNIC_QP_ATTR_IRD,
+	/* Either ends a turn of sending, which then lasts some tens of microseconds. */
+	STEPS_PER_TURN = 32,
+	BYTES_PER_TURN = 256 << 10,
+};
+
+/* The receive that a message is being placed in. */
+struct receive {
+	bool held;
+	uint16_t tag;
+	uint32_t placed;
+	struct sgl sgl;
+};
+
+struct qp {
+	struct nic *nic;
+	void *transport; /* the personality's */
+	uint32_t number;
+	uint32_t pd;
+	uint32_t access;
+	uint32_t opcodes; /* the set that it may post */
+	enum qprnic_qp_type type;
+	enum qprnic_qp_state state;
+	uint16_t doorbell_page;
+	uint8_t flags;
+	uint8_t ord;
+	uint8_t ird;
+	bool broken;		    /* a ring is unusable; the QP fails on its next turn */
+	enum qprnic_wc_status doom; /* what a fault has chosen for the next WQE to start */
+	bool doom_is_fatal;	    /* and the completion comes with QP_FATAL */
+
+	struct ring sq; /* its index is the oldest WQE that is not complete */
+	struct ring rq;
+	struct srq *srq;
+	struct cq *send_cq;
+	struct cq *recv_cq;
+	struct receive receive;
+
+	union qprnic_counter_set *counters;
+	struct task task;
+	struct event_source events;
+};
+
+static inline struct key_user qp_key_user(const struct qp *qp, uint32_t access)
+{
+	return (struct key_user){ qp->nic, qp->pd, access, qp->number };
+}
+
+/* Every view's packets and bytes come from here, which is why they agree. */
+static inline void qp_count_packets(struct qp *qp, enum qprnic_direction direction, uint8_t opcode,
+				    uint32_t packets, size_t bytes)
+{
+	struct qprnic_opcode_count *by_opcode =
+		&qp->recv_cq->context->opcodes->count[direction][opcode];
+
+	count(&by_opcode->packets, packets);
+	count(&by_opcode->bytes, bytes);
+	count(direction == QPRNIC_RX ? &qp->counters->rx_pkts : &qp->counters->tx_pkts, packets);
+	count(direction == QPRNIC_RX ? &qp->counters->rx_bytes : &qp->counters->tx_bytes, bytes);
+}
+
+static inline void qp_mark_broken(struct qp *qp)
+{
+	qp->broken = true;
+	task_wake(&qp->task);
+}
+
+enum qprnic_cmd_status qp_create(struct nic *nic, struct qprnic_cmd *cmd);
+enum qprnic_cmd_status qp_destroy(struct nic *nic, struct qprnic_cmd *cmd);
+enum qprnic_cmd_status qp_modify(struct nic *nic, struct qprnic_cmd *cmd);
+enum qprnic_cmd_status qp_query(struct nic *nic, struct qprnic_cmd *cmd);
+void qp_free(struct qp *qp);
+
+/* key_map() for the peer, whom the QP must allow the access as well. */
+enum key_verdict qp_map_remote(const struct qp *qp, uint32_t access, uint32_t key, uint64_t addr,
+			       uint64_t length, struct pieces *pieces);
+void qp_count_bad_key(struct qp *qp, uint32_t key, enum key_verdict verdict);
+
+void qp_doorbell(struct nic *nic, uint32_t number, unsigned int page);
+
+void qp_set_state(struct qp *qp, enum qprnic_qp_state state);
+/* Enters the error state. What is posted, now or later, is flushed in the QP's own turns. */
+void qp_fail(struct qp *qp);
+
+#endif

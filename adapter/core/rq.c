@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "core/rq.h"
+
+static struct ring *receive_ring(struct qp *qp)
+{
+	return qp->srq ? &qp->srq->ring : &qp->rq;
+}
+
+bool rq_available(struct qp *qp)
+{
+	struct ring *ring = receive_ring(qp);
+
+	if (!ring_refresh(ring))
+		qp_mark_broken(qp);
+	return ring_posted(ring) != 0;
+}
+
+bool rq_take(struct qp *qp)
+{
+	struct ring *ring = receive_ring(qp);
+	struct qprnic_recv_wqe wqe = { .tag = ring->index };
+	const uint8_t *entry;
+
+	if (!rq_available(qp) ||
+	    (qp->state != QPRNIC_QP_ERROR && injected(qp->nic, withhold_receive, qp)))
+		return false;
+	entry = ring_entry(ring, ring->index++);
+	if (entry)
+		memcpy(&wqe, entry, sizeof(wqe));
+	qp->receive.held = true;
+	qp->receive.tag = wqe.tag;
+	qp->receive.placed = 0;
+	qp->receive.sgl.count = 0;
+	qp->receive.sgl.length = 0;
+	/* A malformed receive holds nothing, so it ends in a length error. */
+	if (entry && wqe.sge_count <= qprnic_rq_max_sges(ring->shape))
+		sgl_load(&qp->receive.sgl, entry + sizeof(wqe), wqe.sge_count);
+	if (qp->srq)
+		srq_check_limit(qp->srq);
+	return true;
+}
+
+enum qprnic_wc_status rq_place(struct qp *qp, const struct pieces *payload, uint32_t following)
+{
+	struct key_user user = { qp->nic, qp->srq ? qp->srq->pd : qp->pd, QPRNIC_ACCESS_LOCAL_WRITE,
+				 qp->number };
+	struct receive *receive = &qp->receive;
+	uint64_t end = receive->placed + payload->length + following;
+
+	if (end > receive->sgl.length || end > QPRNIC_MAX_MESSAGE)
+		return QPRNIC_WC_LOCAL_LENGTH;
+	if (!sgl_place(&receive->sgl, user, receive->placed, payload, following))
+		return QPRNIC_WC_LOCAL_PROTECTION;
+	receive->placed += payload->length;
+	return QPRNIC_WC_SUCCESS;
+}
+
+void rq_complete(struct qp *qp, struct qprnic_cqe *cqe)
+{
+	cqe->qpn = qp->number;
+	cqe->tag = qp->receive.tag;
+	cqe->kind = QPRNIC_CQE_RECV;
+	if (cqe->status)
+		count(&qp->counters->resp_cqe_error, 1);
+	else
+		cqe->length = qp->receive.placed;
+	if (cqe->status == QPRNIC_WC_FLUSHED)
+		count(&qp->counters->resp_cqe_flush_error, 1);
+	if (cqe->status == QPRNIC_WC_LOCAL_LENGTH)
+		count(&qp->counters->resp_local_length_error, 1);
+
+	qp->receive.held = false;
+	if (!cq_push(qp->recv_cq, cqe, qp->counters))
+		qp_mark_broken(qp);
+	if (qp->srq || !qp->recv_cq->overrun)
+		ring_publish(receive_ring(qp));
+}

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* Taking a receive from a QP's own queue or its SRQ, filling it and completing it. */
+#ifndef QPRNIC_CORE_RQ_H
+#define QPRNIC_CORE_RQ_H
+
+#include "core/qp.h"
+
+bool rq_available(struct qp *qp);
+/* Moves the next receive to qp->receive. False if there is none. */
+bool rq_take(struct qp *qp);
+/* Appends to the receive, unless the @following bytes of the message would not fit. */
+enum qprnic_wc_status rq_place(struct qp *qp, const struct pieces *payload, uint32_t following);
+/* The caller gives the status and what else the message carried. */
+void rq_complete(struct qp *qp, struct qprnic_cqe *cqe);
+
+#endif

@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "core/sgl.h"
+
+#include "base/log.h"
+#include "base/util.h"
+
+void sgl_load(struct sgl *sgl, const void *guest_sges, uint32_t count)
+{
+	memcpy(sgl->sge, guest_sges, count * sizeof(sgl->sge[0]));
+	sgl->count = count;
+	sgl->length = 0;
+	for (uint32_t i = 0; i < count; i++)
+		sgl->length += sgl->sge[i].length;
+}
+
+bool sgl_map(const struct sgl *sgl, struct key_user user, uint64_t offset, uint64_t length,
+	     struct pieces *pieces)
+{
+	for (uint32_t i = 0; length && i < sgl->count; i++) {
+		const struct qprnic_sge *sge = &sgl->sge[i];
+		enum key_verdict verdict;
+		uint64_t run;
+
+		if (offset >= sge->length) {
+			offset -= sge->length;
+			continue;
+		}
+		run = MIN(length, sge->length - offset);
+		verdict = key_map(user, sge->key, sge->addr + offset, run, pieces);
+		if (verdict) {
+			log_guest("%s: local key %#x %s", user.nic->name, sge->key,
+				  key_verdict_text(verdict));
+			return false;
+		}
+		length -= run;
+		offset = 0;
+	}
+	return length == 0;
+}
+
+bool sgl_place(const struct sgl *sgl, struct key_user user, uint64_t offset,
+	       const struct pieces *payload, uint64_t following)
+{
+	struct pieces target;
+
+	pieces_clear(&target);
+	if (!sgl_map(sgl, user, offset, payload->length, &target) ||
+	    !sgl_map(sgl, user, offset + payload->length, following, NULL))
+		return false;
+	pieces_copy(&target, payload);
+	return true;
+}

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* Taking work from a send queue, and completing it. */
+#ifndef QPRNIC_CORE_SQ_H
+#define QPRNIC_CORE_SQ_H
+
+#include "core/qp.h"
+
+/* Our own copy of a WQE. */
+struct send_request {
+	struct qprnic_send_wqe wqe;
+	uint32_t length;
+	union {
+		struct sgl sgl;
+		uint8_t inline_data[QPRNIC_MAX_INLINE];
+	};
+};
+
+static inline bool request_in(const struct send_request *request, uint32_t opcodes)
+{
+	return qprnic_opcode_in(request->wqe.opcode, opcodes);
+}
+
+static inline bool request_is_read(const struct send_request *request)
+{
+	return request_in(request, QPRNIC_WQES_READ);
+}
+
+/* It acts on a key of this adapter, and sends nothing. */
+static inline bool request_is_local(const struct send_request *request)
+{
+	return request_in(request, QPRNIC_WQES_LOCAL);
+}
+
+/* Copies a WQE and checks its form. */
+enum qprnic_wc_status sq_fetch(const struct qp *qp, uint32_t index, struct send_request *request);
+/* Checks every local key, so that a bad request sends nothing. */
+enum qprnic_wc_status sq_check_keys(struct qp *qp, const struct send_request *request);
+bool sq_map(const struct qp *qp, struct send_request *request, uint32_t offset, uint32_t length,
+	    struct pieces *pieces);
+enum qprnic_wc_status sq_run_local(struct qp *qp, const struct send_request *request);
+enum qprnic_wc_status sq_invalidate(const struct qp *qp, uint32_t key);
+
+/* Completes the oldest WQE. */
+void sq_complete(struct qp *qp, enum qprnic_wc_status status);
+
+#endif

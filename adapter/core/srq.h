@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* Shared receive queues. */
+#ifndef QPRNIC_CORE_SRQ_H
+#define QPRNIC_CORE_SRQ_H
+
+#include "core/nic.h"
+
+struct srq {
+	struct ring ring;
+	struct event_source events;
+	uint32_t number;
+	uint32_t pd;
+	uint32_t limit;
+	uint32_t users;
+};
+
+/* For an RQ as well. */
+extern const struct ring_limits receive_ring_limits;
+
+enum qprnic_cmd_status srq_create(struct nic *nic, struct qprnic_cmd *cmd);
+enum qprnic_cmd_status srq_destroy(struct nic *nic, struct qprnic_cmd *cmd);
+enum qprnic_cmd_status srq_arm(struct nic *nic, struct qprnic_cmd *cmd);
+enum qprnic_cmd_status srq_query(struct nic *nic, struct qprnic_cmd *cmd);
+void srq_free(struct nic *nic, struct srq *srq);
+
+/* A receive was taken from the ring. */
+void srq_check_limit(struct srq *srq);
+
+#endif
