@@ -84,21 +84,21 @@ static void connection_release(struct qprnic_cm *cm, struct connection *connecti
 }
 
 static void connection_bind(struct connection *connection, struct iw_cm_id *cm_id,
-			    const struct qprnic_greeting *greeting)
+			    const struct qprnic_conn_param *conn_param)
 {
 	cm_id->add_ref(cm_id);
 	connection->cm_id = cm_id;
-	connection->ord = greeting->ord;
-	connection->ird = greeting->ird;
+	connection->ord = conn_param->ord;
+	connection->ird = conn_param->ird;
 }
 
-static void add_private_data(struct iw_cm_event *event, const struct qprnic_greeting *greeting)
+static void add_private_data(struct iw_cm_event *event, const struct qprnic_conn_param *conn_param)
 {
-	u16 length = le16_to_cpu(greeting->length);
+	u16 length = le16_to_cpu(conn_param->length);
 
 	event->private_data_len = min_t(u16, length, QPRNIC_MAX_PRIVATE_DATA);
 	if (event->private_data_len)
-		event->private_data = (void *)greeting->private_data;
+		event->private_data = (void *)conn_param->private_data;
 }
 
 static int tell_iw_cm(const struct connection *connection, struct iw_cm_id *cm_id,
@@ -117,7 +117,7 @@ static int tell_iw_cm(const struct connection *connection, struct iw_cm_id *cm_i
 }
 
 static void report(struct connection *connection, enum iw_cm_event_type type, int status,
-		   const struct qprnic_greeting *peer)
+		   const struct qprnic_conn_param *peer)
 {
 	struct iw_cm_id *cm_id = connection->cm_id;
 	/* rdma_cm reads ird as what this end may initiate, and ord as what it must answer. */
@@ -140,7 +140,7 @@ static void report(struct connection *connection, enum iw_cm_event_type type, in
 	tell_iw_cm(connection, cm_id, &event);
 }
 
-static void handle_established(struct connection *connection, const struct qprnic_greeting *peer)
+static void handle_established(struct connection *connection, const struct qprnic_conn_param *peer)
 {
 	if (connection->state == CONNECTION_CONNECTING)
 		report(connection, IW_CM_EVENT_CONNECT_REPLY, 0, peer);
@@ -176,12 +176,12 @@ static void handle_closed(struct qprnic_cm *cm, struct connection *connection,
 		return;
 	}
 	if (connection->state == CONNECTION_ACCEPTING)
-		handle_established(connection, &event->greeting);
+		handle_established(connection, &event->conn_param);
 	if (connection->state == CONNECTION_CONNECTING)
 		report(connection, IW_CM_EVENT_CONNECT_REPLY, status ?: -ECONNRESET,
-		       &event->greeting);
+		       &event->conn_param);
 	else if (connection->state == CONNECTION_ESTABLISHED)
-		report(connection, IW_CM_EVENT_CLOSE, status, &event->greeting);
+		report(connection, IW_CM_EVENT_CLOSE, status, &event->conn_param);
 	connection_release(cm, connection);
 }
 
@@ -194,15 +194,15 @@ static bool offer_request(struct qprnic_listener *listener, const struct connect
 	struct iw_cm_event event = {
 		.event = IW_CM_EVENT_CONNECT_REQUEST,
 		.provider_data = (void *)(uintptr_t)connection->number,
-		.ird = request->greeting.ird,
-		.ord = request->greeting.ord,
+		.ird = request->conn_param.ird,
+		.ord = request->conn_param.ord,
 	};
 
 	if (listener->pending_count >= listener->backlog)
 		return false;
 	qprnic_from_endpoint(&request->local, netdev, &event.local_addr);
 	qprnic_from_endpoint(&request->remote, netdev, &event.remote_addr);
-	add_private_data(&event, &request->greeting);
+	add_private_data(&event, &request->conn_param);
 	return !tell_iw_cm(connection, cm_id, &event);
 }
 
@@ -239,7 +239,7 @@ void qprnic_cm_event(struct qprnic_cm *cm, const struct qprnic_event *event)
 	if (!connection && type == QPRNIC_EVENT_CONNECT_REQUEST)
 		handle_request(cm, number, &event->connection);
 	else if (connection && type == QPRNIC_EVENT_ESTABLISHED)
-		handle_established(connection, &event->connection.greeting);
+		handle_established(connection, &event->connection.conn_param);
 	else if (connection && type == QPRNIC_EVENT_CLOSED)
 		handle_closed(cm, connection, &event->connection);
 }
@@ -256,16 +256,17 @@ void qprnic_cm_close_all(struct qprnic_cm *cm)
 		handle_closed(cm, connection, &reset);
 }
 
-static int make_greeting(struct qprnic_greeting *greeting, const struct iw_cm_conn_param *param)
+static int fill_conn_param(struct qprnic_conn_param *conn_param,
+			   const struct iw_cm_conn_param *param)
 {
 	if (param->ord > QPRNIC_MAX_READS || param->ird > QPRNIC_MAX_READS ||
 	    param->private_data_len > QPRNIC_MAX_PRIVATE_DATA)
 		return -EINVAL;
-	greeting->ord = param->ord;
-	greeting->ird = param->ird;
+	conn_param->ord = param->ord;
+	conn_param->ird = param->ird;
 	if (param->private_data) {
-		greeting->length = cpu_to_le16(param->private_data_len);
-		memcpy(greeting->private_data, param->private_data, param->private_data_len);
+		conn_param->length = cpu_to_le16(param->private_data_len);
+		memcpy(conn_param->private_data, param->private_data, param->private_data_len);
 	}
 	return 0;
 }
@@ -278,7 +279,7 @@ int qprnic_iw_connect(struct iw_cm_id *cm_id, struct iw_cm_conn_param *param)
 	int err;
 
 	cmd.connect.qpn = cpu_to_le32(param->qpn);
-	err = make_greeting(&cmd.connect.greeting, param) ?:
+	err = fill_conn_param(&cmd.connect.conn_param, param) ?:
 	      qprnic_to_endpoint(&cm_id->m_local_addr, &cmd.connect.local) ?:
 	      qprnic_to_endpoint(&cm_id->m_remote_addr, &cmd.connect.remote) ?:
 	      qprnic_find_next_hop(to_qprnic(cm_id->device)->netdev, &cmd.connect);
@@ -293,7 +294,7 @@ int qprnic_iw_connect(struct iw_cm_id *cm_id, struct iw_cm_conn_param *param)
 	connection = connection_adopt(cm, le32_to_cpu(cmd.id), CONNECTION_CONNECTING);
 	if (!connection)
 		return -ENOMEM;
-	connection_bind(connection, cm_id, &cmd.connect.greeting);
+	connection_bind(connection, cm_id, &cmd.connect.conn_param);
 	atomic64_inc(&cm->counters->driver.cm_connects);
 	return 0;
 }
@@ -319,14 +320,14 @@ int qprnic_iw_accept(struct iw_cm_id *cm_id, struct iw_cm_conn_param *param)
 		return -ECONNRESET;
 	cmd = qplib_cmd_init(QPRNIC_CMD_ACCEPT, connection->number);
 	cmd.connect.qpn = cpu_to_le32(param->qpn);
-	err = make_greeting(&cmd.connect.greeting, param) ?: qplib_cmd(cm->hw, &cmd);
+	err = fill_conn_param(&cmd.connect.conn_param, param) ?: qplib_cmd(cm->hw, &cmd);
 	if (err) {
 		/* iw_cm sends no reject after an accept that failed. */
 		connection_release(cm, connection);
 		return err;
 	}
 	leave_listener(connection);
-	connection_bind(connection, cm_id, &cmd.connect.greeting);
+	connection_bind(connection, cm_id, &cmd.connect.conn_param);
 	connection->state = CONNECTION_ACCEPTING;
 	atomic64_inc(&cm->counters->driver.cm_accepts);
 	return 0;
@@ -346,7 +347,7 @@ int qprnic_iw_reject(struct iw_cm_id *cm_id, const void *data, u8 length)
 		return 0;
 	atomic64_inc(&cm->counters->driver.cm_rejects);
 	cmd = qplib_cmd_init(QPRNIC_CMD_REJECT, connection->number);
-	make_greeting(&cmd.connect.greeting, &param);
+	fill_conn_param(&cmd.connect.conn_param, &param);
 	/* It fails only if the peer or the adapter has gone, which is as good. */
 	qplib_cmd(cm->hw, &cmd);
 	connection_release(cm, connection);

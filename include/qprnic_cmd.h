@@ -212,21 +212,21 @@ struct qprnic_cmd_create_listener {
 };
 
 /* What one end tells the other as they connect. */
-struct qprnic_greeting {
+struct qprnic_conn_param {
 	__u8 ord;
 	__u8 ird;
 	__le16 length;
 	__u8 private_data[QPRNIC_MAX_PRIVATE_DATA + 1];
 };
 
-/* ACCEPT uses @qpn and @greeting, REJECT only the private data. */
+/* ACCEPT uses @qpn and @conn_param, REJECT only the private data. */
 struct qprnic_cmd_connect {
 	__le32 qpn;
 	struct qprnic_endpoint local;
 	struct qprnic_endpoint remote;
 	__u8 next_hop[6];
 	__le16 vlan;		/* zero: untagged */
-	struct qprnic_greeting greeting;
+	struct qprnic_conn_param conn_param;
 };
 
 static_assert(sizeof(struct qprnic_cmd_connect) == 312);
@@ -283,7 +283,7 @@ struct qprnic_connection_event {
 	__le32 reason;		/* CLOSED */
 	struct qprnic_endpoint local;
 	struct qprnic_endpoint remote;
-	struct qprnic_greeting greeting;	/* the peer's */
+	struct qprnic_conn_param conn_param;	/* the peer's */
 };
 
 static_assert(sizeof(struct qprnic_connection_event) == 308);

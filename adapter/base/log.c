@@ -12,7 +12,7 @@ enum {
 
 static bool show_guest_mistakes;
 
-/* Protects the rate limit, which the threads that greet clients share with the data thread. */
+/* Protects the rate limit, which the handshake threads share with the data thread. */
 static pthread_mutex_t limit_lock = PTHREAD_MUTEX_INITIALIZER;
 static time_t limit_second;
 static unsigned int limit_used;

@@ -5,7 +5,7 @@
 #include <sys/epoll.h>
 #include <sys/prctl.h>
 
-#include "base/patience.h"
+#include "base/busy_poll.h"
 #include "base/timer.h"
 
 /* How long an idle queue is watched while others keep the thread awake. */
@@ -24,7 +24,7 @@ bool loop_init(void)
 {
 	/* The default slack is as long as the shortest protocol timers. */
 	prctl(PR_SET_TIMERSLACK, (unsigned long)MICROSECONDS);
-	patience_init();
+	busy_poll_init();
 	clock_update();
 	epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	return epoll_fd >= 0;
@@ -114,14 +114,15 @@ bool loop_has_served(uint64_t ticket)
 
 static bool keeps_watching(const struct task *task)
 {
-	return task->watching && patience_lasts() && clock_now() - task->worked_at < WATCH_TIME;
+	return task->watching && busy_poll_continues() &&
+	       clock_now() - task->worked_at < WATCH_TIME;
 }
 
 static void take_turn(struct task *task)
 {
 	if (task->run(task)) {
 		task->worked_at = clock_now();
-		patience_earn();
+		busy_poll_grow();
 	} else if (!keeps_watching(task) && (!task->rest || task->rest(task))) {
 		watched_in_vain |= task->watching;
 		task_cancel(task);
@@ -167,10 +168,10 @@ static void sleep_until_needed(void)
 
 	watched_in_vain = false;
 	if (gave_up)
-		patience_lose();
+		busy_poll_shrink();
 	poll_descriptors(timers_next_deadline());
 	if (gave_up)
-		patience_probe();
+		busy_poll_probe();
 }
 
 void loop_run(void)

@@ -11,12 +11,12 @@
 
 #define BLANKS " \t\r"
 
-bool complain(struct complaint *complaint, const char *format, ...)
+bool errmsg_set(struct errmsg *errmsg, const char *format, ...)
 {
 	va_list arguments;
 
 	va_start(arguments, format);
-	vsnprintf(complaint->text, sizeof(complaint->text), format, arguments);
+	vsnprintf(errmsg->text, sizeof(errmsg->text), format, arguments);
 	va_end(arguments);
 	return false;
 }
@@ -30,7 +30,7 @@ bool words_expect_end(struct words *words)
 {
 	const char *word = words_next(words);
 
-	return !word || complain(words->complaint, "unexpected word '%.40s'", word);
+	return !word || errmsg_set(words->errmsg, "unexpected word '%.40s'", word);
 }
 
 bool words_setting(struct words *words, char *word, const char **key, char **value)
@@ -41,7 +41,7 @@ bool words_setting(struct words *words, char *word, const char **key, char **val
 		*value = words_next(words);
 	if (*value && **value)
 		return true;
-	return complain(words->complaint, "'%.40s' needs a value, as in %.40s=VALUE", *key, *key);
+	return errmsg_set(words->errmsg, "'%.40s' needs a value, as in %.40s=VALUE", *key, *key);
 }
 
 bool same_name(const char *typed, const char *name)
@@ -52,8 +52,8 @@ bool same_name(const char *typed, const char *name)
 	return *typed == *name;
 }
 
-bool read_name(struct complaint *complaint, const char *what, const char *text,
-	       const struct named *table, uint32_t *value)
+bool read_name(struct errmsg *errmsg, const char *what, const char *text, const struct named *table,
+	       uint32_t *value)
 {
 	for (const struct named *entry = table; entry->name; entry++) {
 		if (same_name(text, entry->name)) {
@@ -61,30 +61,30 @@ bool read_name(struct complaint *complaint, const char *what, const char *text,
 			return true;
 		}
 	}
-	complain(complaint, "there is no %s '%.40s'; use one of", what, text);
+	errmsg_set(errmsg, "there is no %s '%.40s'; use one of", what, text);
 	for (const struct named *entry = table; entry->name; entry++) {
-		size_t used = strlen(complaint->text);
+		size_t used = strlen(errmsg->text);
 
-		snprintf(complaint->text + used, sizeof(complaint->text) - used, "%s %s",
+		snprintf(errmsg->text + used, sizeof(errmsg->text) - used, "%s %s",
 			 entry == table ? "" : ",", entry->name);
 	}
 	return false;
 }
 
-bool read_number(struct complaint *complaint, const char *what, const char *text, uint64_t least,
+bool read_number(struct errmsg *errmsg, const char *what, const char *text, uint64_t least,
 		 uint64_t most, uint64_t *value)
 {
 	char *end;
 
 	if (text[0] == '0' && isdigit((unsigned char)text[1]))
-		return complain(complaint,
-				"%s '%.40s' is ambiguous; drop the leading zeros, or start with 0x",
-				what, text);
+		return errmsg_set(
+			errmsg, "%s '%.40s' is ambiguous; drop the leading zeros, or start with 0x",
+			what, text);
 	errno = 0;
 	*value = strtoull(text, &end, 0);
 	if (isdigit((unsigned char)text[0]) && !*end && !errno && *value >= least && *value <= most)
 		return true;
-	return complain(complaint,
-			"%s must be a whole number from %" PRIu64 " to %" PRIu64 ", not '%.40s'",
-			what, least, most, text);
+	return errmsg_set(errmsg,
+			  "%s must be a whole number from %" PRIu64 " to %" PRIu64 ", not '%.40s'",
+			  what, least, most, text);
 }

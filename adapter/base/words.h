@@ -7,13 +7,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-struct complaint {
+struct errmsg {
 	char text[512];
 };
 
 struct words {
 	char *rest;
-	struct complaint *complaint;
+	struct errmsg *errmsg;
 };
 
 /* A table of these ends with a NULL name. */
@@ -23,7 +23,7 @@ struct named {
 };
 
 /* Always false, so that a caller can return it. */
-bool complain(struct complaint *complaint, const char *format, ...)
+bool errmsg_set(struct errmsg *errmsg, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
 /* NULL at the end. */
@@ -35,10 +35,10 @@ bool words_setting(struct words *words, char *word, const char **key, char **val
 /* Ignores case, and takes '_' for '-'. */
 bool same_name(const char *typed, const char *name);
 
-/* Each of these complains by name of @what if it fails. */
-bool read_name(struct complaint *complaint, const char *what, const char *text,
-	       const struct named *table, uint32_t *value);
-bool read_number(struct complaint *complaint, const char *what, const char *text, uint64_t least,
+/* If one of these fails, its message names @what. */
+bool read_name(struct errmsg *errmsg, const char *what, const char *text, const struct named *table,
+	       uint32_t *value);
+bool read_number(struct errmsg *errmsg, const char *what, const char *text, uint64_t least,
 		 uint64_t most, uint64_t *value);
 
 #endif

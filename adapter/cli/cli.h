@@ -10,7 +10,7 @@
 enum {
 	EXIT_USAGE = 2,
 	EXIT_INCOMPLETE = 3,
-	PATIENCE_SECONDS = 30,
+	TIMEOUT_SECONDS = 30,
 };
 
 /* connection.c */

@@ -14,15 +14,15 @@
 int connection_open(const char *path)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	struct timeval patience = { .tv_sec = PATIENCE_SECONDS };
+	struct timeval timeout = { .tv_sec = TIMEOUT_SECONDS };
 	int fd = socket(AF_UNIX, SOCK_STREAM, 0);
 
 	if (strlen(path) >= sizeof(address.sun_path))
 		errx(EXIT_USAGE, "the socket path %s is longer than %zu characters", path,
 		     sizeof(address.sun_path) - 1);
 	memcpy(address.sun_path, path, strlen(path));
-	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) ||
-	    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) ||
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) ||
+	    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) ||
 	    connect(fd, (struct sockaddr *)&address, sizeof(address)))
 		errx(EXIT_FAILURE, "cannot reach qprnicd at %s: %s; is that its --control socket?",
 		     path, strerror(errno));
@@ -36,7 +36,7 @@ static size_t read_part_of_line(int fd, char *bytes, size_t size)
 	const char *newline;
 
 	if (got < 0 && errno == EAGAIN)
-		errx(EXIT_FAILURE, "qprnicd did not answer within %d s", PATIENCE_SECONDS);
+		errx(EXIT_FAILURE, "qprnicd did not answer within %d s", TIMEOUT_SECONDS);
 	if (got <= 0)
 		errx(EXIT_FAILURE,
 		     "the connection ended with no answer; is it a --control socket?");

@@ -24,16 +24,15 @@ struct top {
 	bool on_screen;
 };
 
-static bool read_interval(struct complaint *complaint, const char *text, double *seconds)
+static bool read_interval(struct errmsg *errmsg, const char *text, double *seconds)
 {
 	char *end;
 
 	*seconds = strtod(text, &end);
 	if (!*end && *seconds >= SHORTEST_INTERVAL && *seconds <= LONGEST_INTERVAL)
 		return true;
-	return complain(complaint,
-			"interval must be a number of seconds from %g to %g, not '%.40s'",
-			SHORTEST_INTERVAL, LONGEST_INTERVAL, text);
+	return errmsg_set(errmsg, "interval must be a number of seconds from %g to %g, not '%.40s'",
+			  SHORTEST_INTERVAL, LONGEST_INTERVAL, text);
 }
 
 static bool read_word(struct top *top, struct words *words, char *word)
@@ -43,30 +42,30 @@ static bool read_word(struct top *top, struct words *words, char *word)
 
 	if (word[0] != '-' && !strchr(word, '=')) {
 		if (top->port)
-			return complain(words->complaint, "unexpected word '%.40s'", word);
+			return errmsg_set(words->errmsg, "unexpected word '%.40s'", word);
 		top->port = word;
 		return true;
 	}
 	if (!words_setting(words, word, &key, &value))
 		return false;
 	if (same_name(key, "interval"))
-		return read_interval(words->complaint, value, &top->interval);
+		return read_interval(words->errmsg, value, &top->interval);
 	if (same_name(key, "count"))
-		return read_number(words->complaint, "count", value, 1, INT64_MAX, &top->count);
-	return complain(words->complaint,
-			"top has no option '%.40s'; it takes --interval and --count", key);
+		return read_number(words->errmsg, "count", value, 1, INT64_MAX, &top->count);
+	return errmsg_set(words->errmsg,
+			  "top has no option '%.40s'; it takes --interval and --count", key);
 }
 
 static void read_words(struct top *top, char *line)
 {
-	struct complaint complaint;
-	struct words words = { line, &complaint };
+	struct errmsg errmsg;
+	struct words words = { line, &errmsg };
 	char *word;
 
 	words_next(&words);
 	while ((word = words_next(&words)))
 		if (!read_word(top, &words, word))
-			errx(EXIT_USAGE, "%s", complaint.text);
+			errx(EXIT_USAGE, "%s", errmsg.text);
 }
 
 /* The rows of "stats". */

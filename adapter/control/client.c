@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "control/orders.h"
+#include "control/fault_requests.h"
 
 /* For a request to come, and for a reader to take any more of an answer that is complete. */
-#define PATIENCE (30 * SECONDS)
+#define CLIENT_TIMEOUT (30 * SECONDS)
 
 void client_close(struct client *client)
 {
@@ -19,7 +19,7 @@ void client_close(struct client *client)
 	while (client->output.used && backlog_send(&client->output, client->fd) > 0)
 		;
 	backlog_free(&client->output);
-	timer_cancel(&client->patience);
+	timer_cancel(&client->timeout);
 	task_cancel(&client->task);
 	close(client->fd);
 	client->connected = false;
@@ -55,11 +55,11 @@ static json_object *carry_out(const struct request *request, struct ports ports)
 	case REQUEST_STATS:
 		return report_stats(ports);
 	case REQUEST_FAULT_ADD:
-		return order_fault(request, ports);
+		return handle_fault_add(request, ports);
 	case REQUEST_FAULT_LIST:
 		return report_faults(ports, ALL_FAULTS);
 	case REQUEST_FAULT_CLEAR:
-		return order_clearing(request, ports);
+		return handle_fault_clear(request, ports);
 	default:
 		return report_list(ports);
 	}
@@ -68,13 +68,13 @@ static json_object *carry_out(const struct request *request, struct ports ports)
 static bool answer(struct client *client, size_t length)
 {
 	struct ports ports = client->ports;
-	struct complaint complaint;
+	struct errmsg errmsg;
 	struct request request;
 
-	if (!request_parse(&request, client->line, length, &complaint))
-		return queue_answer(client, report_refusal(&complaint, true), 0);
-	if (!ports_select(&ports, request.port, &complaint))
-		return queue_answer(client, report_refusal(&complaint, false), 0);
+	if (!request_parse(&request, client->line, length, &errmsg))
+		return queue_answer(client, report_refusal(&errmsg, true), 0);
+	if (!ports_select(&ports, request.port, &errmsg))
+		return queue_answer(client, report_refusal(&errmsg, false), 0);
 	if (request.verb == REQUEST_CAPTURE)
 		return start_capture(client, ports, request.capture);
 	return queue_answer(client, carry_out(&request, ports), 0);
@@ -121,13 +121,13 @@ static enum progress write_answer(struct client *client)
 
 	if (capture->running && capture_is_over(client)) {
 		capture_stop(capture);
-		timer_start(&client->patience, PATIENCE);
+		timer_start(&client->timeout, CLIENT_TIMEOUT);
 	}
 	if (!client->output.used)
 		return capture->running ? WAITING : FINISHED;
 	if (backlog_send(&client->output, client->fd) < 0)
 		return errno == EAGAIN ? WAITING : FINISHED;
-	timer_start(&client->patience, PATIENCE);
+	timer_start(&client->timeout, CLIENT_TIMEOUT);
 	return ADVANCED;
 }
 
@@ -146,9 +146,9 @@ static void socket_ready(struct watch *watch)
 	task_wake(&container_of(watch, struct client, watch)->task);
 }
 
-static void patience_ended(struct timer *timer)
+static void timed_out(struct timer *timer)
 {
-	struct client *client = container_of(timer, struct client, patience);
+	struct client *client = container_of(timer, struct client, timeout);
 
 	if (!client->capture.running)
 		client_close(client);
@@ -162,9 +162,9 @@ void client_open(struct client *client, int fd, struct ports ports)
 		.ports = ports,
 		.watch.ready = socket_ready,
 		.task.run = serve,
-		.patience.expired = patience_ended,
+		.timeout.expired = timed_out,
 	};
-	timer_start(&client->patience, PATIENCE);
+	timer_start(&client->timeout, CLIENT_TIMEOUT);
 	if (!loop_watch(fd, EPOLLIN | EPOLLOUT | EPOLLET, &client->watch))
 		client_close(client);
 }

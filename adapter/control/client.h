@@ -13,7 +13,7 @@ struct client {
 	struct ports ports;
 	struct watch watch;
 	struct task task;
-	struct timer patience;
+	struct timer timeout;
 
 	char line[MAX_REQUEST];
 	size_t line_length;

@@ -12,7 +12,7 @@
 #include "base/socket_path.h"
 #include "base/util.h"
 
-static void turn_away(int fd)
+static void refuse_client(int fd)
 {
 	dprintf(fd, "{\"error\":\"qprnicd has %d clients, its limit; end a capture first\"}\n",
 		MAX_CLIENTS);
@@ -35,7 +35,7 @@ static void accept_client(struct watch *watch)
 			return;
 		}
 	}
-	turn_away(fd);
+	refuse_client(fd);
 }
 
 bool control_start(struct control *control, const char *path, struct ports ports)

@@ -11,7 +11,7 @@ static bool is_called(const struct port *port, const char *wanted)
 	return strcmp(number, wanted) == 0 || (port->name && strcmp(port->name, wanted) == 0);
 }
 
-bool ports_select(struct ports *ports, const char *wanted, struct complaint *complaint)
+bool ports_select(struct ports *ports, const char *wanted, struct errmsg *errmsg)
 {
 	struct port *port;
 
@@ -23,6 +23,6 @@ bool ports_select(struct ports *ports, const char *wanted, struct complaint *com
 			return true;
 		}
 	}
-	return complain(complaint, "there is no port '%.40s'; 'list' shows their numbers and names",
-			wanted);
+	return errmsg_set(errmsg, "there is no port '%.40s'; 'list' shows their numbers and names",
+			  wanted);
 }

@@ -29,6 +29,6 @@ static inline struct switch_port *port_on_switch(const struct port *port)
 }
 
 /* Narrows @ports to the one with this number or name. NULL keeps them all. */
-bool ports_select(struct ports *ports, const char *wanted, struct complaint *complaint);
+bool ports_select(struct ports *ports, const char *wanted, struct errmsg *errmsg);
 
 #endif

@@ -240,11 +240,11 @@ json_object *report_faults(struct ports ports, uint64_t id)
 	return answer;
 }
 
-json_object *report_refusal(const struct complaint *complaint, bool usage)
+json_object *report_refusal(const struct errmsg *errmsg, bool usage)
 {
 	json_object *answer = json_object_new_object();
 
-	put_text(answer, "error", complaint->text);
+	put_text(answer, "error", errmsg->text);
 	if (usage)
 		put(answer, "usage", json_object_new_boolean(true));
 	return answer;

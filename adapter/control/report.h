@@ -13,6 +13,6 @@
 json_object *report_list(struct ports ports);
 json_object *report_stats(struct ports ports);
 json_object *report_faults(struct ports ports, uint64_t id);
-json_object *report_refusal(const struct complaint *complaint, bool usage);
+json_object *report_refusal(const struct errmsg *errmsg, bool usage);
 
 #endif

@@ -11,12 +11,12 @@ static bool parse_capture_setting(struct capture_limits *limits, struct words *w
 	if (!words_setting(words, word, &key, &value))
 		return false;
 	if (same_name(key, "count"))
-		return read_number(words->complaint, "count", value, 1, INT64_MAX, &limits->count);
+		return read_number(words->errmsg, "count", value, 1, INT64_MAX, &limits->count);
 	if (same_name(key, "snaplen"))
-		return read_number(words->complaint, "snaplen", value, 1, MAX_SNAPLEN,
+		return read_number(words->errmsg, "snaplen", value, 1, MAX_SNAPLEN,
 				   &limits->snaplen);
-	return complain(words->complaint,
-			"capture has no setting '%.40s'; it takes count and snaplen", key);
+	return errmsg_set(words->errmsg,
+			  "capture has no setting '%.40s'; it takes count and snaplen", key);
 }
 
 static bool parse_capture(struct request *request, struct words *words)
@@ -26,7 +26,7 @@ static bool parse_capture(struct request *request, struct words *words)
 	request->capture = (struct capture_limits){ UINT64_MAX, MAX_SNAPLEN };
 	request->port = words_next(words);
 	if (!request->port)
-		return complain(words->complaint, "capture needs a port; 'list' shows them");
+		return errmsg_set(words->errmsg, "capture needs a port; 'list' shows them");
 	while ((word = words_next(words)))
 		if (!parse_capture_setting(&request->capture, words, word))
 			return false;
@@ -44,18 +44,17 @@ static bool parse_fault(struct request *request, struct words *words)
 	const char *word = words_next(words);
 	uint32_t verb;
 
-	if (!read_name(words->complaint, "fault command", word ? word : "list", verbs, &verb))
+	if (!read_name(words->errmsg, "fault command", word ? word : "list", verbs, &verb))
 		return false;
 	request->verb = verb;
 	request->port = words_next(words);
 	if (verb == REQUEST_FAULT_ADD && !*words->rest)
-		return complain(words->complaint,
-				"give a port and a fault, as in: fault add 1 drop 1%%");
+		return errmsg_set(words->errmsg,
+				  "give a port and a fault, as in: fault add 1 drop 1%%");
 	if (verb == REQUEST_FAULT_ADD)
 		return fault_spec_parse(&request->fault, words);
 	word = verb == REQUEST_FAULT_CLEAR ? words_next(words) : NULL;
-	if (word &&
-	    !read_number(words->complaint, "the id", word, 1, INT64_MAX, &request->fault_id))
+	if (word && !read_number(words->errmsg, "the id", word, 1, INT64_MAX, &request->fault_id))
 		return false;
 	return words_expect_end(words);
 }
@@ -74,7 +73,7 @@ static bool parse_words(struct request *request, struct words *words)
 	const char *word = words_next(words);
 	uint32_t verb;
 
-	if (!read_name(words->complaint, "command", word ? word : "", verbs, &verb))
+	if (!read_name(words->errmsg, "command", word ? word : "", verbs, &verb))
 		return false;
 	request->verb = verb;
 	if (verb == REQUEST_CAPTURE)
@@ -85,16 +84,15 @@ static bool parse_words(struct request *request, struct words *words)
 	return words_expect_end(words);
 }
 
-bool request_parse(struct request *request, const char *bytes, size_t length,
-		   struct complaint *complaint)
+bool request_parse(struct request *request, const char *bytes, size_t length, struct errmsg *errmsg)
 {
-	struct words words = { request->line, complaint };
+	struct words words = { request->line, errmsg };
 
 	*request = (struct request){};
 	if (length >= MAX_REQUEST)
-		return complain(complaint, "a request has at most %d bytes", MAX_REQUEST - 1);
+		return errmsg_set(errmsg, "a request has at most %d bytes", MAX_REQUEST - 1);
 	if (memchr(bytes, '\0', length))
-		return complain(complaint, "a request is text, and this one holds a zero byte");
+		return errmsg_set(errmsg, "a request is text, and this one holds a zero byte");
 	memcpy(request->line, bytes, length);
 	return parse_words(request, &words);
 }

@@ -31,6 +31,6 @@ struct request {
 
 /* Takes any bytes, without the newline, and touches nothing but its arguments. */
 bool request_parse(struct request *request, const char *bytes, size_t length,
-		   struct complaint *complaint);
+		   struct errmsg *errmsg);
 
 #endif

@@ -8,9 +8,9 @@
 
 static const struct ring_limits limits = { QPRNIC_MAX_CQES, QPRNIC_CQE_SHIFT, QPRNIC_CQE_SHIFT };
 
-static bool write_nqe(struct notice *notice, void *entry)
+static bool write_nqe(struct notification *notification, void *entry)
 {
-	struct qprnic_nqe nqe = { container_of(notice, struct cq, notice)->number };
+	struct qprnic_nqe nqe = { container_of(notification, struct cq, notification)->number };
 
 	memcpy(entry, &nqe, sizeof(nqe));
 	return false;
@@ -18,10 +18,10 @@ static bool write_nqe(struct notice *notice, void *entry)
 
 enum qprnic_cmd_status cq_create(struct nic *nic, struct qprnic_cmd *cmd)
 {
-	enum qprnic_cmd_status status = check_vacancy(&nic->cqs, cmd->id, QPRNIC_MAX_CQS);
+	enum qprnic_cmd_status status = check_number_free(&nic->cqs, cmd->id, QPRNIC_MAX_CQS);
 	struct cq cq = {
 		.context = nic_context(nic, cmd->create_cq.nq),
-		.notice.write = write_nqe,
+		.notification.write = write_nqe,
 		.number = cmd->id,
 		.timestamps = cmd->create_cq.flags & QPRNIC_CQ_TIMESTAMPS,
 	};
@@ -63,7 +63,7 @@ enum qprnic_cmd_status cq_resize(struct nic *nic, struct qprnic_cmd *cmd)
 
 void cq_free(struct nic *nic, struct cq *cq)
 {
-	outbox_withdraw(&cq->context->nq, &cq->notice);
+	notify_ring_withdraw(&cq->context->nq, &cq->notification);
 	event_source_cancel(&cq->events);
 	table_remove(&nic->cqs, cq->number);
 	free(cq);
@@ -103,7 +103,7 @@ void cq_overrun(struct cq *cq, union qprnic_counter_set *counters)
 
 bool cq_push(struct cq *cq, struct qprnic_cqe *cqe, union qprnic_counter_set *counters)
 {
-	struct outbox *nq = &cq->context->nq;
+	struct notify_ring *nq = &cq->context->nq;
 	struct ring *ring = &cq->ring;
 	void *entry;
 
@@ -122,7 +122,7 @@ bool cq_push(struct cq *cq, struct qprnic_cqe *cqe, union qprnic_counter_set *co
 
 	/* The driver takes an NQ entry before it runs the handler, so one is enough. */
 	if (take_arm(cq, cqe->status || (cqe->flags & QPRNIC_CQE_SOLICITED)) &&
-	    !outbox_holds(nq, &cq->notice))
-		outbox_post(nq, &cq->notice);
+	    !notify_ring_holds(nq, &cq->notification))
+		notify_ring_post(nq, &cq->notification);
 	return true;
 }

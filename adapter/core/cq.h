@@ -8,7 +8,7 @@
 struct cq {
 	struct ring ring;
 	struct context *context;
-	struct notice notice;
+	struct notification notification;
 	struct event_source events;
 	uint32_t number;
 	uint32_t arm_solicited; /* as ring.arm */

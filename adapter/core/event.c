@@ -3,9 +3,9 @@
 
 #include "base/util.h"
 
-static bool write_event(struct notice *notice, void *entry)
+static bool write_event(struct notification *notification, void *entry)
 {
-	struct event_source *source = container_of(notice, struct event_source, notice);
+	struct event_source *source = container_of(notification, struct event_source, notification);
 	struct qprnic_event event = { .type = __builtin_ctz(source->pending), .id = source->id };
 
 	source->pending &= source->pending - 1;
@@ -15,19 +15,19 @@ static bool write_event(struct notice *notice, void *entry)
 	return source->pending != 0;
 }
 
-void event_source_init(struct event_source *source, struct outbox *eq, uint32_t id)
+void event_source_init(struct event_source *source, struct notify_ring *eq, uint32_t id)
 {
-	*source = (struct event_source){ .eq = eq, .notice.write = write_event, .id = id };
+	*source = (struct event_source){ .eq = eq, .notification.write = write_event, .id = id };
 }
 
 void event_raise(struct event_source *source, enum qprnic_event_type type)
 {
 	source->pending |= 1U << type;
-	outbox_post(source->eq, &source->notice);
+	notify_ring_post(source->eq, &source->notification);
 }
 
 void event_source_cancel(struct event_source *source)
 {
 	source->pending = 0;
-	outbox_withdraw(source->eq, &source->notice);
+	notify_ring_withdraw(source->eq, &source->notification);
 }

@@ -3,18 +3,18 @@
 #ifndef QPRNIC_CORE_EVENT_H
 #define QPRNIC_CORE_EVENT_H
 
-#include "core/outbox.h"
+#include "core/notify_ring.h"
 
 struct event_source {
 	/* Optional. Adds the operands. */
 	void (*describe)(struct event_source *source, struct qprnic_event *event);
-	struct outbox *eq;
-	struct notice notice;
+	struct notify_ring *eq;
+	struct notification notification;
 	uint32_t id;
 	uint32_t pending; /* a bit for each enum qprnic_event_type */
 };
 
-void event_source_init(struct event_source *source, struct outbox *eq, uint32_t id);
+void event_source_init(struct event_source *source, struct notify_ring *eq, uint32_t id);
 void event_raise(struct event_source *source, enum qprnic_event_type type);
 void event_source_cancel(struct event_source *source);
 

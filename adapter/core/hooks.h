@@ -8,7 +8,7 @@
 struct nic;
 struct qp;
 
-/* Each is asked once for each occasion. Zero or false lets things take their course. */
+/* Each is asked once for each event. Zero or false lets things take their course. */
 struct nic_hooks {
 	enum qprnic_wc_status (*fail_work_request)(struct qp *qp, uint8_t opcode);
 	bool (*withhold_receive)(struct qp *qp);

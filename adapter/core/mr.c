@@ -50,7 +50,7 @@ static struct mr describe_mr(struct nic *nic, const struct qprnic_cmd *cmd)
 enum qprnic_cmd_status mr_create(struct nic *nic, struct qprnic_cmd *cmd)
 {
 	enum qprnic_cmd_status status =
-		check_vacancy(&nic->mrs, key_index(cmd->id), QPRNIC_MAX_KEYS);
+		check_number_free(&nic->mrs, key_index(cmd->id), QPRNIC_MAX_KEYS);
 	struct mr mr = describe_mr(nic, cmd);
 
 	if (status)

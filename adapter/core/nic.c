@@ -18,8 +18,8 @@ void *nic_store(struct table *table, uint32_t number, const void *object, size_t
 
 enum qprnic_cmd_status nic_create_eq(struct nic *nic, struct qprnic_cmd *cmd)
 {
-	return outbox_open(&nic->eq, nic, QPRNIC_CONTROL_VECTOR, &cmd->create_eq.ring,
-			   QPRNIC_EVENT_SHIFT);
+	return notify_ring_open(&nic->eq, nic, QPRNIC_CONTROL_VECTOR, &cmd->create_eq.ring,
+				QPRNIC_EVENT_SHIFT);
 }
 
 enum qprnic_cmd_status nic_create_nq(struct nic *nic, struct qprnic_cmd *cmd)
@@ -32,8 +32,8 @@ enum qprnic_cmd_status nic_create_nq(struct nic *nic, struct qprnic_cmd *cmd)
 	opcodes = dma_pin(&nic->dma, cmd->create_nq.opcode_block, sizeof(*opcodes));
 	if (!opcodes)
 		return QPRNIC_CMD_BAD_MEMORY;
-	status = outbox_open(&nic->contexts[cmd->id].nq, nic, cmd->id, &cmd->create_nq.ring,
-			     QPRNIC_NQE_SHIFT);
+	status = notify_ring_open(&nic->contexts[cmd->id].nq, nic, cmd->id, &cmd->create_nq.ring,
+				  QPRNIC_NQE_SHIFT);
 	if (!status)
 		nic->contexts[cmd->id].opcodes = opcodes;
 	return status;

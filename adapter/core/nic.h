@@ -48,7 +48,7 @@ struct nic_bus {
 
 /* A receive context: an NQ, and the opcode counts of the QPs whose receive CQ it serves. */
 struct context {
-	struct outbox nq;
+	struct notify_ring nq;
 	struct qprnic_opcode_block *opcodes;
 };
 
@@ -75,7 +75,7 @@ struct nic {
 
 	union qprnic_counter_set *counter_sets;
 	uint32_t optional_counters;
-	struct outbox eq;
+	struct notify_ring eq;
 	struct context contexts[QPRNIC_MAX_NQS + 1]; /* by NQ number, from 1 */
 	struct task_group qp_tasks;
 	struct table qps;
@@ -111,15 +111,15 @@ static inline void count(__le64 *counter, uint64_t amount)
 }
 
 /* Whether a new object may take this number. */
-static inline enum qprnic_cmd_status check_vacancy(const struct table *table, uint32_t number,
-						   uint32_t limit)
+static inline enum qprnic_cmd_status check_number_free(const struct table *table, uint32_t number,
+						       uint32_t limit)
 {
 	if (number >= limit)
 		return QPRNIC_CMD_BAD_PARAMETER;
 	return table_get(table, number) ? QPRNIC_CMD_EXISTS : QPRNIC_CMD_OK;
 }
 
-/* Stores a copy of @object on the heap under a vacant number. NULL for want of memory. */
+/* Stores a copy of @object on the heap under a free number. NULL for want of memory. */
 void *nic_store(struct table *table, uint32_t number, const void *object, size_t size);
 
 enum qprnic_cmd_status nic_create_eq(struct nic *nic, struct qprnic_cmd *cmd);

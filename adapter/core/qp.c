@@ -63,8 +63,8 @@ static void reset(struct qp *qp)
 	qp_set_state(qp, QPRNIC_QP_RESET);
 	abandon(qp);
 	qp->broken = false;
-	qp->doom = QPRNIC_WC_SUCCESS;
-	qp->doom_is_fatal = false;
+	qp->injected_status = QPRNIC_WC_SUCCESS;
+	qp->injected_fatal = false;
 	ring_skip_all(&qp->sq);
 	if (!qp->srq)
 		ring_skip_all(&qp->rq);
@@ -149,7 +149,7 @@ static enum qprnic_cmd_status open_queues(struct qp *qp, const struct qprnic_cmd
 enum qprnic_cmd_status qp_create(struct nic *nic, struct qprnic_cmd *cmd)
 {
 	const struct qprnic_cmd_create_qp *request = &cmd->create_qp;
-	enum qprnic_cmd_status status = check_vacancy(&nic->qps, cmd->id, QPRNIC_MAX_QPS);
+	enum qprnic_cmd_status status = check_number_free(&nic->qps, cmd->id, QPRNIC_MAX_QPS);
 	struct qp draft = {
 		.nic = nic,
 		.number = cmd->id,

@@ -36,9 +36,10 @@ struct qp {
 	uint8_t flags;
 	uint8_t ord;
 	uint8_t ird;
-	bool broken;		    /* a ring is unusable; the QP fails on its next turn */
-	enum qprnic_wc_status doom; /* what a fault has chosen for the next WQE to start */
-	bool doom_is_fatal;	    /* and the completion comes with QP_FATAL */
+	bool broken; /* a ring is unusable; the QP fails on its next turn */
+	enum qprnic_wc_status
+		injected_status; /* what a fault has chosen for the next WQE to start */
+	bool injected_fatal;	 /* and the completion comes with QP_FATAL */
 
 	struct ring sq; /* its index is the oldest WQE that is not complete */
 	struct ring rq;

@@ -39,13 +39,13 @@ bool sgl_map(const struct sgl *sgl, struct key_user user, uint64_t offset, uint6
 }
 
 bool sgl_place(const struct sgl *sgl, struct key_user user, uint64_t offset,
-	       const struct pieces *payload, uint64_t following)
+	       const struct pieces *payload, uint64_t remaining)
 {
 	struct pieces target;
 
 	pieces_clear(&target);
 	if (!sgl_map(sgl, user, offset, payload->length, &target) ||
-	    !sgl_map(sgl, user, offset + payload->length, following, NULL))
+	    !sgl_map(sgl, user, offset + payload->length, remaining, NULL))
 		return false;
 	pieces_copy(&target, payload);
 	return true;

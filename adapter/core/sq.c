@@ -42,19 +42,19 @@ enum qprnic_wc_status sq_fetch(const struct qp *qp, uint32_t index, struct send_
 }
 
 /* A WQE that fails is looked at again until it is the oldest, and must fail each time. */
-static bool is_doomed(struct qp *qp, const struct send_request *request)
+static bool has_injected_error(struct qp *qp, const struct send_request *request)
 {
-	if (!qp->doom)
-		qp->doom = injected(qp->nic, fail_work_request, qp, request->wqe.opcode);
-	return qp->doom;
+	if (!qp->injected_status)
+		qp->injected_status = injected(qp->nic, fail_work_request, qp, request->wqe.opcode);
+	return qp->injected_status;
 }
 
 enum qprnic_wc_status sq_check_keys(struct qp *qp, const struct send_request *request)
 {
 	uint32_t access = request_in(request, QPRNIC_WQES_FETCHING) ? QPRNIC_ACCESS_LOCAL_WRITE : 0;
 
-	if (is_doomed(qp, request))
-		return qp->doom;
+	if (has_injected_error(qp, request))
+		return qp->injected_status;
 	if ((request->wqe.flags & QPRNIC_WQE_INLINE) ||
 	    sgl_map(&request->sgl, qp_key_user(qp, access), 0, request->length, NULL))
 		return QPRNIC_WC_SUCCESS;
@@ -81,8 +81,8 @@ enum qprnic_wc_status sq_run_local(struct qp *qp, const struct send_request *req
 {
 	const struct qprnic_send_wqe *wqe = &request->wqe;
 
-	if (is_doomed(qp, request))
-		return qp->doom;
+	if (has_injected_error(qp, request))
+		return qp->injected_status;
 	if (wqe->opcode == QPRNIC_WQE_LOCAL_INV)
 		return sq_invalidate(qp, wqe->key);
 	if (wqe->opcode == QPRNIC_WQE_BIND)
@@ -140,10 +140,10 @@ void sq_complete(struct qp *qp, enum qprnic_wc_status status)
 
 	if (status) {
 		count_error(qp->counters, status);
-		if (qp->doom_is_fatal)
+		if (qp->injected_fatal)
 			event_raise(&qp->events, QPRNIC_EVENT_QP_FATAL);
-		qp->doom = QPRNIC_WC_SUCCESS;
-		qp->doom_is_fatal = false;
+		qp->injected_status = QPRNIC_WC_SUCCESS;
+		qp->injected_fatal = false;
 	}
 	if ((status || oldest_is_signaled(qp)) && !cq_push(qp->send_cq, &cqe, qp->counters))
 		qp_mark_broken(qp);

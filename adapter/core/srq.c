@@ -8,7 +8,7 @@ const struct ring_limits receive_ring_limits = { QPRNIC_MAX_WRS, QPRNIC_MIN_RQ_S
 
 enum qprnic_cmd_status srq_create(struct nic *nic, struct qprnic_cmd *cmd)
 {
-	enum qprnic_cmd_status status = check_vacancy(&nic->srqs, cmd->id, QPRNIC_MAX_SRQS);
+	enum qprnic_cmd_status status = check_number_free(&nic->srqs, cmd->id, QPRNIC_MAX_SRQS);
 	struct srq srq = { .number = cmd->id, .pd = cmd->create_srq.pd };
 
 	if (!status)

@@ -6,7 +6,7 @@
 #include "base/util.h"
 #include "core/qp.h"
 
-/* An occasion, as far as settings can pick it. */
+/* An event, as far as settings can pick it. */
 struct subject {
 	uint32_t qpn;
 	uint32_t opcode;
@@ -21,26 +21,26 @@ static struct faults *faults_of(const struct nic *nic)
 static bool picks(const struct fault *fault, struct subject subject)
 {
 	const struct fault_spec *spec = &fault->spec;
-	bool opcode = spec->occasion == ON_COMMAND ? spec->opcode == subject.opcode :
-						     qprnic_opcode_in(subject.opcode, spec->opcode);
+	bool opcode = spec->trigger == ON_COMMAND ? spec->opcode == subject.opcode :
+						    qprnic_opcode_in(subject.opcode, spec->opcode);
 
 	/* The kernel's management QP would take what was meant for a program. */
-	if (subject.qpn == QPRNIC_GSI_QPN && spec->occasion != ON_COMMAND &&
-	    spec->qp != subject.qpn)
+	if (subject.qpn == QPRNIC_GSI_QPN && spec->trigger != ON_COMMAND && spec->qp != subject.qpn)
 		return false;
 	return !fault_excludes(fault, SET_QP, spec->qp == subject.qpn) &&
 	       !fault_excludes(fault, SET_OPCODE, opcode) &&
 	       !fault_excludes(fault, SET_VECTOR, spec->vector == subject.vector);
 }
 
-/* Every fault of the kind counts the occasion. Returns the first that strikes, or NULL. */
-static struct fault *striker(const struct nic *nic, enum fault_kind kind, struct subject subject)
+/* Every fault of the kind counts the event. Returns the first that fires, or NULL. */
+static struct fault *first_to_fire(const struct nic *nic, enum fault_kind kind,
+				   struct subject subject)
 {
 	struct faults *faults = faults_of(nic);
 	struct fault *fault, *first = NULL;
 
 	TAILQ_FOREACH(fault, &faults->all, link)
-		if (fault->spec.kind == kind && picks(fault, subject) && fault_strikes(fault) &&
+		if (fault->spec.kind == kind && picks(fault, subject) && fault_fires(fault) &&
 		    !first)
 			first = fault;
 	return first;
@@ -61,7 +61,7 @@ static void apply_holds(struct faults *faults, enum fault_kind kind)
 		commands_resume(&faults->function->commands);
 }
 
-void card_let_go(struct fault *fault)
+void card_release(struct fault *fault)
 {
 	if (!fault->holding)
 		return;
@@ -72,7 +72,7 @@ void card_let_go(struct fault *fault)
 
 static void hold_ended(struct timer *timer)
 {
-	card_let_go(container_of(timer, struct fault, hold_timer));
+	card_release(container_of(timer, struct fault, hold_timer));
 }
 
 static void hold(struct fault *fault)
@@ -91,7 +91,7 @@ static void overrun(struct qp *qp)
 }
 
 /* This is in the middle of the QP's turn, so whatever stops the QP or the card comes after it. */
-static enum qprnic_wc_status strike_work_request(struct fault *fault, struct qp *qp)
+static enum qprnic_wc_status inject_at_work_request(struct fault *fault, struct qp *qp)
 {
 	switch (fault->spec.kind) {
 	case FAULT_FAIL_WR:
@@ -99,7 +99,7 @@ static enum qprnic_wc_status strike_work_request(struct fault *fault, struct qp 
 	case FAULT_QP_ERROR:
 		/* A failed request ends an RC QP, but only the send queue of any other. */
 		if (qp->type == QPRNIC_QP_RC)
-			qp->doom_is_fatal = true;
+			qp->injected_fatal = true;
 		else
 			qp_mark_broken(qp);
 		return QPRNIC_WC_FLUSHED;
@@ -123,26 +123,26 @@ static enum qprnic_wc_status fail_work_request(struct qp *qp, uint8_t opcode)
 	struct fault *fault;
 
 	TAILQ_FOREACH(fault, &faults->all, link) {
-		if (fault->spec.occasion == ON_WORK_REQUEST && picks(fault, subject) &&
-		    fault_strikes(fault))
-			status = strike_work_request(fault, qp) ?: status;
+		if (fault->spec.trigger == ON_WORK_REQUEST && picks(fault, subject) &&
+		    fault_fires(fault))
+			status = inject_at_work_request(fault, qp) ?: status;
 	}
 	return status;
 }
 
 static bool withhold_receive(struct qp *qp)
 {
-	return striker(qp->nic, FAULT_RNR, (struct subject){ .qpn = qp->number });
+	return first_to_fire(qp->nic, FAULT_RNR, (struct subject){ .qpn = qp->number });
 }
 
 static bool refuse_connection(struct nic *nic)
 {
-	return striker(nic, FAULT_REFUSE_CONNECTION, (struct subject){});
+	return first_to_fire(nic, FAULT_REFUSE_CONNECTION, (struct subject){});
 }
 
 static uint64_t stall_connection(struct nic *nic)
 {
-	const struct fault *fault = striker(nic, FAULT_STALL_CONNECTION, (struct subject){});
+	const struct fault *fault = first_to_fire(nic, FAULT_STALL_CONNECTION, (struct subject){});
 
 	return fault ? fault->spec.time : 0;
 }
@@ -161,7 +161,7 @@ static struct subject subject_of(const struct qprnic_cmd *cmd)
 
 static enum qprnic_cmd_status fail_command(struct nic *nic, const struct qprnic_cmd *cmd)
 {
-	const struct fault *fault = striker(nic, FAULT_FAIL_COMMAND, subject_of(cmd));
+	const struct fault *fault = first_to_fire(nic, FAULT_FAIL_COMMAND, subject_of(cmd));
 
 	return fault ? fault->spec.status : QPRNIC_CMD_OK;
 }
@@ -174,8 +174,8 @@ static bool stall_command(struct nic *nic, const struct qprnic_cmd *cmd)
 	/* A reset has ended any earlier stall, or we would not be asked. */
 	TAILQ_FOREACH(fault, &faults->all, link)
 		if (fault->spec.kind == FAULT_STALL_COMMAND)
-			card_let_go(fault);
-	fault = striker(nic, FAULT_STALL_COMMAND, subject_of(cmd));
+			card_release(fault);
+	fault = first_to_fire(nic, FAULT_STALL_COMMAND, subject_of(cmd));
 	if (fault)
 		hold(fault);
 	faults_attach(faults);
@@ -184,7 +184,7 @@ static bool stall_command(struct nic *nic, const struct qprnic_cmd *cmd)
 
 static bool lose_interrupt(struct nic *nic, unsigned int vector)
 {
-	return striker(nic, FAULT_LOSE_INTERRUPT, (struct subject){ .vector = vector });
+	return first_to_fire(nic, FAULT_LOSE_INTERRUPT, (struct subject){ .vector = vector });
 }
 
 const struct nic_hooks card_hooks = {
@@ -197,7 +197,7 @@ const struct nic_hooks card_hooks = {
 	.lose_interrupt = lose_interrupt,
 };
 
-static bool strike_qps(struct fault *fault, struct complaint *complaint)
+static bool inject_into_qps(struct fault *fault, struct errmsg *errmsg)
 {
 	struct qp *qp;
 
@@ -214,23 +214,22 @@ static bool strike_qps(struct fault *fault, struct complaint *complaint)
 	if (fault->seen)
 		return true;
 	if (fault->spec.given & SET_QP)
-		return complain(complaint, "the adapter has no working QP %" PRIu64,
-				fault->spec.qp);
-	return complain(complaint, "the adapter has no working QP; nth=1 waits for one");
+		return errmsg_set(errmsg, "the adapter has no working QP %" PRIu64, fault->spec.qp);
+	return errmsg_set(errmsg, "the adapter has no working QP; nth=1 waits for one");
 }
 
-bool card_strike_now(struct fault *fault, struct complaint *complaint)
+bool card_inject_now(struct fault *fault, struct errmsg *errmsg)
 {
 	struct function *function = fault->set->function;
 
 	if (fault->spec.kind == FAULT_QP_ERROR || fault->spec.kind == FAULT_CQ_OVERRUN)
-		return strike_qps(fault, complaint);
+		return inject_into_qps(fault, errmsg);
 	if (fault->spec.kind != FAULT_FATAL)
 		hold(fault);
 	else if (function->running)
 		function_fail(function);
 	else
-		return complain(complaint, "the adapter is not running, so it cannot fail");
+		return errmsg_set(errmsg, "the adapter is not running, so it cannot fail");
 	fault->seen = 1;
 	return true;
 }

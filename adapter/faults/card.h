@@ -7,9 +7,9 @@
 
 extern const struct nic_hooks card_hooks;
 
-/* For an immediate fault. Complains if there is nothing to strike. */
-bool card_strike_now(struct fault *fault, struct complaint *complaint);
+/* For an immediate fault. Fails if there is nothing to act on. */
+bool card_inject_now(struct fault *fault, struct errmsg *errmsg);
 /* Ends what the fault holds, if anything. */
-void card_let_go(struct fault *fault);
+void card_release(struct fault *fault);
 
 #endif

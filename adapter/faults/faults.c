@@ -35,7 +35,7 @@ void fault_clear(struct fault *fault)
 {
 	struct faults *faults = fault->set;
 
-	card_let_go(fault);
+	card_release(fault);
 	TAILQ_REMOVE(&faults->all, fault, link);
 	faults->count--;
 	free(fault);
@@ -82,21 +82,20 @@ static void seed(struct fault *fault)
 	fault->random = spec->seed;
 }
 
-static bool can_take(struct faults *faults, const struct fault_spec *spec,
-		     struct complaint *complaint)
+static bool can_take(struct faults *faults, const struct fault_spec *spec, struct errmsg *errmsg)
 {
-	if (spec->occasion == ON_PACKET && (spec->given & SET_OPCODE) &&
+	if (spec->trigger == ON_PACKET && (spec->given & SET_OPCODE) &&
 	    !nic_is_roce(&faults->function->nic))
-		return complain(complaint, "iWARP's frames are pieces of a TCP stream and have no "
-					   "opcode; pick them by qp or direction");
+		return errmsg_set(errmsg, "iWARP's frames are pieces of a TCP stream and have no "
+					  "opcode; pick them by qp or direction");
 	if (faults->count == MAX_FAULTS)
 		clear_some(faults, fault_is_over, 1);
 	return faults->count < MAX_FAULTS ||
-	       complain(complaint, "an adapter has at most %d faults; clear some", MAX_FAULTS);
+	       errmsg_set(errmsg, "an adapter has at most %d faults; clear some", MAX_FAULTS);
 }
 
 bool faults_add(struct faults *faults, const struct fault_spec *spec, struct fault **added,
-		struct complaint *complaint)
+		struct errmsg *errmsg)
 {
 	struct fault *fault;
 
@@ -105,18 +104,18 @@ bool faults_add(struct faults *faults, const struct fault_spec *spec, struct fau
 		clear_some(faults, cuts_link, MAX_FAULTS);
 		return true;
 	}
-	if (!can_take(faults, spec, complaint))
+	if (!can_take(faults, spec, errmsg))
 		return false;
 	fault = malloc(sizeof(*fault));
 	if (!fault)
-		return complain(complaint, "qprnicd is out of memory");
+		return errmsg_set(errmsg, "qprnicd is out of memory");
 	*fault = (struct fault){ .set = faults, .spec = *spec };
 	seed(fault);
 	TAILQ_INSERT_TAIL(&faults->all, fault, link);
 	faults->count++;
 
 	if (fault_spec_is_immediate(spec)) {
-		if (!card_strike_now(fault, complaint)) {
+		if (!card_inject_now(fault, errmsg)) {
 			fault_clear(fault);
 			return false;
 		}

@@ -9,7 +9,7 @@ void faults_init(struct faults *faults, struct function *function);
 
 /* @added is NULL for link-up, which only clears. */
 bool faults_add(struct faults *faults, const struct fault_spec *spec, struct fault **added,
-		struct complaint *complaint);
+		struct errmsg *errmsg);
 /* NULL if there is none. */
 struct fault *faults_find(struct faults *faults, uint64_t id);
 void fault_clear(struct fault *fault);

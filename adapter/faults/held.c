@@ -12,7 +12,7 @@ enum {
 struct held_frame {
 	TAILQ_ENTRY(held_frame) link;
 	uint64_t deadline;
-	enum passage passage;
+	enum port_direction dir;
 	size_t length;
 	uint8_t bytes[];
 };
@@ -42,11 +42,11 @@ static void release(struct held_frames *held, struct held_frame *copy)
 {
 	struct frame frame = frame_of(copy->bytes, copy->length);
 
-	if (held->overtakable[copy->passage] == copy)
-		held->overtakable[copy->passage] = NULL;
+	if (held->overtakable[copy->dir] == copy)
+		held->overtakable[copy->dir] = NULL;
 	TAILQ_REMOVE(&held->by_deadline, copy, link);
 	held->count--;
-	switch_pass(held->port, copy->passage, &frame);
+	switch_pass(held->port, copy->dir, &frame);
 	free(copy);
 }
 
@@ -70,7 +70,7 @@ void held_init(struct held_frames *held, struct switch_port *port)
 	TAILQ_INIT(&held->by_deadline);
 }
 
-static struct held_frame *hold(struct held_frames *held, enum passage passage,
+static struct held_frame *hold(struct held_frames *held, enum port_direction dir,
 			       const struct frame *frame, uint64_t delay)
 {
 	struct held_frame *copy = NULL;
@@ -79,38 +79,38 @@ static struct held_frame *hold(struct held_frames *held, enum passage passage,
 		copy = malloc(sizeof(*copy) + frame_wire_length(frame));
 	if (!copy)
 		return NULL;
-	copy->passage = passage;
+	copy->dir = dir;
 	copy->length = frame_assemble(frame, copy->bytes);
 	held->count++;
 	enqueue(held, copy, delay);
 	return copy;
 }
 
-bool held_pass(struct held_frames *held, enum passage passage, const struct frame *frame,
+bool held_pass(struct held_frames *held, enum port_direction dir, const struct frame *frame,
 	       uint64_t delay)
 {
 	if (delay)
-		return hold(held, passage, frame, delay) != NULL;
-	switch_pass(held->port, passage, frame);
+		return hold(held, dir, frame, delay) != NULL;
+	switch_pass(held->port, dir, frame);
 	return true;
 }
 
-bool held_await_overtaking(struct held_frames *held, enum passage passage,
+bool held_await_overtaking(struct held_frames *held, enum port_direction dir,
 			   const struct frame *frame, uint64_t longest)
 {
-	held->overtakable[passage] = hold(held, passage, frame, longest);
-	return held->overtakable[passage] != NULL;
+	held->overtakable[dir] = hold(held, dir, frame, longest);
+	return held->overtakable[dir] != NULL;
 }
 
-void held_follow(struct held_frames *held, enum passage passage, uint64_t delay)
+void held_follow(struct held_frames *held, enum port_direction dir, uint64_t delay)
 {
-	struct held_frame *overtaken = held->overtakable[passage];
+	struct held_frame *overtaken = held->overtakable[dir];
 
 	if (!delay) {
 		release(held, overtaken);
 		return;
 	}
-	held->overtakable[passage] = NULL;
+	held->overtakable[dir] = NULL;
 	TAILQ_REMOVE(&held->by_deadline, overtaken, link);
 	enqueue(held, overtaken, delay);
 }

@@ -13,7 +13,7 @@ enum {
 struct held_frames {
 	struct switch_port *port;
 	TAILQ_HEAD(held_queue, held_frame) by_deadline;
-	struct held_frame *overtakable[PASSAGE_LOOP + 1];
+	struct held_frame *overtakable[PORT_LOOPBACK + 1];
 	struct timer timer;
 	uint32_t count;
 };
@@ -21,12 +21,12 @@ struct held_frames {
 void held_init(struct held_frames *held, struct switch_port *port);
 
 /* These two return false if the frame had to be dropped, for want of room. */
-bool held_pass(struct held_frames *held, enum passage passage, const struct frame *frame,
+bool held_pass(struct held_frames *held, enum port_direction dir, const struct frame *frame,
 	       uint64_t delay);
-/* No other frame may be waiting so in that passage. */
-bool held_await_overtaking(struct held_frames *held, enum passage passage,
+/* No other frame may be waiting so in that direction. */
+bool held_await_overtaking(struct held_frames *held, enum port_direction dir,
 			   const struct frame *frame, uint64_t longest);
 /* The frame that was waiting has been overtaken, by one with this delay. */
-void held_follow(struct held_frames *held, enum passage passage, uint64_t delay);
+void held_follow(struct held_frames *held, enum port_direction dir, uint64_t delay);
 
 #endif

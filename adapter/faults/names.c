@@ -95,20 +95,19 @@ static const struct named command_statuses[] = {
 	{},
 };
 
-bool read_opcode(struct complaint *complaint, enum occasion occasion, const char *text,
-		 uint32_t *opcode)
+bool read_opcode(struct errmsg *errmsg, enum trigger trigger, const char *text, uint32_t *opcode)
 {
 	uint64_t number;
 
-	if (occasion != ON_PACKET)
-		return read_name(complaint, "opcode", text,
-				 occasion == ON_COMMAND ? commands : work_requests, opcode);
+	if (trigger != ON_PACKET)
+		return read_name(errmsg, "opcode", text,
+				 trigger == ON_COMMAND ? commands : work_requests, opcode);
 	if (!isdigit((unsigned char)*text))
-		return read_name(complaint, "opcode", text, packets, opcode);
+		return read_name(errmsg, "opcode", text, packets, opcode);
 	/* opcode_stats prints them in hexadecimal with no 0x, and Wireshark in decimal. */
 	if (strncasecmp(text, "0x", 2) != 0)
-		return complain(complaint, "opcode '%s' is ambiguous; write it like 0x0a", text);
-	if (!read_number(complaint, "opcode", text, 0, UINT8_MAX, &number))
+		return errmsg_set(errmsg, "opcode '%s' is ambiguous; write it like 0x0a", text);
+	if (!read_number(errmsg, "opcode", text, 0, UINT8_MAX, &number))
 		return false;
 	*opcode = number;
 	return true;
@@ -119,11 +118,10 @@ static const char *without_prefix(const char *text, const char *prefix)
 	return strncasecmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : text;
 }
 
-bool read_status(struct complaint *complaint, enum occasion occasion, const char *text,
-		 uint32_t *status)
+bool read_status(struct errmsg *errmsg, enum trigger trigger, const char *text, uint32_t *status)
 {
-	if (occasion == ON_COMMAND)
-		return read_name(complaint, "status", text, command_statuses, status);
+	if (trigger == ON_COMMAND)
+		return read_name(errmsg, "status", text, command_statuses, status);
 	for (const struct named *entry = completion_statuses; entry->name; entry++) {
 		char number[sizeof("4294967295")];
 
@@ -132,5 +130,5 @@ bool read_status(struct complaint *complaint, enum occasion occasion, const char
 			text = entry->name;
 	}
 	text = without_prefix(without_prefix(text, "IBV_WC_"), "IB_WC_");
-	return read_name(complaint, "status", text, completion_statuses, status);
+	return read_name(errmsg, "status", text, completion_statuses, status);
 }

@@ -5,9 +5,7 @@
 
 #include "faults/spec.h"
 
-bool read_opcode(struct complaint *complaint, enum occasion occasion, const char *text,
-		 uint32_t *opcode);
-bool read_status(struct complaint *complaint, enum occasion occasion, const char *text,
-		 uint32_t *status);
+bool read_opcode(struct errmsg *errmsg, enum trigger trigger, const char *text, uint32_t *opcode);
+bool read_status(struct errmsg *errmsg, enum trigger trigger, const char *text, uint32_t *status);
 
 #endif

@@ -7,7 +7,7 @@
 
 #include "base/log.h"
 #include "base/util.h"
-#include "faults/sighting.h"
+#include "faults/dissector.h"
 
 enum {
 	ANY_QP = 0,
@@ -18,26 +18,26 @@ enum {
 };
 
 /* What the faults have decided for one frame. */
-struct fate {
+struct actions {
 	struct frame frame;
-	enum passage passage;
+	enum port_direction dir;
 	bool dropped;
 	bool duplicated;
 	uint64_t delay;
-	uint64_t patience;
-	uint32_t patient_qp;
+	uint64_t reorder_timeout;
+	uint32_t reorder_qp;
 	/* For a frame that is changed. */
 	struct pieces payload;
 	uint8_t mad[CM_MAD_LENGTH];
 	uint8_t bytes[MAX_FRAME];
 };
 
-static bool goes_this_way(const struct fault *fault, struct sighting *sighting,
+static bool goes_this_way(const struct fault *fault, struct dissector *dissector,
 			  enum qprnic_direction direction)
 {
 	return !fault_excludes(fault, SET_DIRECTION, fault->spec.direction == direction) &&
 	       (!(fault->spec.given & SET_QP) ||
-		sighting_is_of_qp(sighting, fault->spec.qp, direction));
+		dissector_is_of_qp(dissector, fault->spec.qp, direction));
 }
 
 /* Where damage is sure to meet a checksum and to be counted. Zero if there is no such place. */
@@ -57,149 +57,155 @@ static size_t first_checked_byte(const struct frame *frame)
 	return first < frame_wire_length(frame) ? first : 0;
 }
 
-static bool applies(const struct fault *fault, struct sighting *sighting, const struct fate *fate)
+static bool applies(const struct fault *fault, struct dissector *dissector,
+		    const struct actions *actions)
 {
-	if ((fault->spec.given & SET_OPCODE) && !sighting_has_opcode(sighting, fault->spec.opcode))
+	if ((fault->spec.given & SET_OPCODE) &&
+	    !dissector_has_opcode(dissector, fault->spec.opcode))
 		return false;
-	if (fault->spec.kind == FAULT_CORRUPT && !first_checked_byte(&fate->frame))
+	if (fault->spec.kind == FAULT_CORRUPT && !first_checked_byte(&actions->frame))
 		return false;
 	/* The frame that overtakes cannot be overtaken as well. */
-	if (fault->spec.kind == FAULT_REORDER && fault->set->held.overtakable[fate->passage])
+	if (fault->spec.kind == FAULT_REORDER && fault->set->held.overtakable[actions->dir])
 		return false;
-	return (fate->passage != PASSAGE_IN && goes_this_way(fault, sighting, QPRNIC_TX)) ||
-	       (fate->passage != PASSAGE_OUT && goes_this_way(fault, sighting, QPRNIC_RX));
+	return (actions->dir != PORT_INGRESS && goes_this_way(fault, dissector, QPRNIC_TX)) ||
+	       (actions->dir != PORT_EGRESS && goes_this_way(fault, dissector, QPRNIC_RX));
 }
 
-static void flip_a_bit(struct fault *fault, struct fate *fate)
+static void flip_a_bit(struct fault *fault, struct actions *actions)
 {
-	size_t first = first_checked_byte(&fate->frame);
-	size_t length = frame_wire_length(&fate->frame);
+	size_t first = first_checked_byte(&actions->frame);
+	size_t length = frame_wire_length(&actions->frame);
 	uint64_t bit = fault_random(fault) % ((length - first) * 8);
 
-	if (fate->frame.head != fate->bytes)
-		fate->frame = frame_of(fate->bytes, frame_assemble(&fate->frame, fate->bytes));
-	fate->bytes[first + bit / 8] ^= 1 << bit % 8;
+	if (actions->frame.head != actions->bytes)
+		actions->frame =
+			frame_of(actions->bytes, frame_assemble(&actions->frame, actions->bytes));
+	actions->bytes[first + bit / 8] ^= 1 << bit % 8;
 }
 
-static void strike_packet(struct fault *fault, struct fate *fate)
+static void inject_into_packet(struct fault *fault, struct actions *actions)
 {
 	switch (fault->spec.kind) {
 	case FAULT_DROP:
-		fate->dropped = true;
+		actions->dropped = true;
 		break;
 	case FAULT_DELAY:
-		fate->delay += fault->spec.time;
+		actions->delay += fault->spec.time;
 		break;
 	case FAULT_REORDER:
-		fate->patience = fault->spec.time;
-		fate->patient_qp = fault->spec.given & SET_QP ? fault->spec.qp : ANY_QP;
+		actions->reorder_timeout = fault->spec.time;
+		actions->reorder_qp = fault->spec.given & SET_QP ? fault->spec.qp : ANY_QP;
 		break;
 	case FAULT_DUPLICATE:
-		fate->duplicated = true;
+		actions->duplicated = true;
 		break;
 	default:
-		flip_a_bit(fault, fate);
+		flip_a_bit(fault, actions);
 	}
 }
 
 /* Asked for a service that nobody offers, the guest's own CM sends the refusal. */
-static void refuse(struct sighting *sighting, struct fate *fate, const uint8_t *mad)
+static void refuse(struct dissector *dissector, struct actions *actions, const uint8_t *mad)
 {
-	memcpy(fate->mad, mad, sizeof(fate->mad));
-	memset(fate->mad + REQUEST_SERVICE_AT, 0xff, sizeof(uint64_t));
-	pieces_clear(&fate->payload);
-	pieces_add(&fate->payload, fate->mad, sizeof(fate->mad));
-	fate->frame = *sighting->roce;
-	fate->frame.payload = &fate->payload;
+	memcpy(actions->mad, mad, sizeof(actions->mad));
+	memset(actions->mad + REQUEST_SERVICE_AT, 0xff, sizeof(uint64_t));
+	pieces_clear(&actions->payload);
+	pieces_add(&actions->payload, actions->mad, sizeof(actions->mad));
+	actions->frame = *dissector->roce;
+	actions->frame.payload = &actions->payload;
 }
 
 /* The CM repeats a request that gets no answer, and a repeat must not end the stall. */
-static void stall(struct fault *fault, struct fate *fate, const uint8_t *mad)
+static void stall(struct fault *fault, struct actions *actions, const uint8_t *mad)
 {
 	uint64_t transaction;
 
 	memcpy(&transaction, mad + MAD_TRANSACTION_AT, sizeof(transaction));
 	for (uint64_t i = 0; i < MIN(fault->hits, REMEMBERED_REQUESTS); i++)
 		if (fault->stalled[i].transaction == transaction) {
-			fate->dropped = clock_now() < fault->stalled[i].until;
+			actions->dropped = clock_now() < fault->stalled[i].until;
 			return;
 		}
-	if (!fault_strikes(fault))
+	if (!fault_fires(fault))
 		return;
-	fate->dropped = fault->spec.time == NEVER;
-	if (!fate->dropped)
-		fate->delay += fault->spec.time;
-	*fault_last_stalled(fault) =
-		(struct stalled_request){ transaction,
-					  fate->dropped ? NEVER : clock_now() + fault->spec.time };
+	actions->dropped = fault->spec.time == NEVER;
+	if (!actions->dropped)
+		actions->delay += fault->spec.time;
+	*fault_last_stalled(fault) = (struct stalled_request){
+		transaction, actions->dropped ? NEVER : clock_now() + fault->spec.time
+	};
 }
 
-static void judge_connection(struct fault *fault, struct sighting *sighting, struct fate *fate)
+static void filter_connection(struct fault *fault, struct dissector *dissector,
+			      struct actions *actions)
 {
 	uint8_t mad[CM_MAD_LENGTH];
 
-	if (fate->passage == PASSAGE_OUT || !nic_is_roce(sighting->nic) ||
-	    !sighting_asks_connection(sighting, mad))
+	if (actions->dir == PORT_EGRESS || !nic_is_roce(dissector->nic) ||
+	    !dissector_is_connect_request(dissector, mad))
 		return;
 	if (fault->spec.kind == FAULT_STALL_CONNECTION)
-		stall(fault, fate, mad);
-	else if (fault_strikes(fault))
-		refuse(sighting, fate, mad);
+		stall(fault, actions, mad);
+	else if (fault_fires(fault))
+		refuse(dissector, actions, mad);
 }
 
 /* Another QP's frame would leave the order within the chosen one as it was. */
-static bool may_overtake(const struct faults *faults, struct sighting *sighting,
-			 enum passage passage)
+static bool may_overtake(const struct faults *faults, struct dissector *dissector,
+			 enum port_direction dir)
 {
-	uint32_t qpn = faults->overtaken_qp[passage];
+	uint32_t qpn = faults->overtaken_qp[dir];
 
 	return qpn == ANY_QP ||
-	       (passage != PASSAGE_IN && sighting_is_of_qp(sighting, qpn, QPRNIC_TX)) ||
-	       (passage != PASSAGE_OUT && sighting_is_of_qp(sighting, qpn, QPRNIC_RX));
+	       (dir != PORT_INGRESS && dissector_is_of_qp(dissector, qpn, QPRNIC_TX)) ||
+	       (dir != PORT_EGRESS && dissector_is_of_qp(dissector, qpn, QPRNIC_RX));
 }
 
-static void carry_out(struct faults *faults, struct sighting *sighting, const struct fate *fate)
+static void carry_out(struct faults *faults, struct dissector *dissector,
+		      const struct actions *actions)
 {
 	struct held_frames *held = &faults->held;
-	enum passage passage = fate->passage;
-	bool overtakes = held->overtakable[passage] && may_overtake(faults, sighting, passage);
-	bool kept = !fate->duplicated || held_pass(held, passage, &fate->frame, fate->delay);
+	enum port_direction dir = actions->dir;
+	bool overtakes = held->overtakable[dir] && may_overtake(faults, dissector, dir);
+	bool kept = !actions->duplicated || held_pass(held, dir, &actions->frame, actions->delay);
 
-	if (fate->patience) {
-		faults->overtaken_qp[passage] = fate->patient_qp;
-		kept &= held_await_overtaking(held, passage, &fate->frame,
-					      fate->delay + fate->patience);
+	if (actions->reorder_timeout) {
+		faults->overtaken_qp[dir] = actions->reorder_qp;
+		kept &= held_await_overtaking(held, dir, &actions->frame,
+					      actions->delay + actions->reorder_timeout);
 	} else {
-		kept &= held_pass(held, passage, &fate->frame, fate->delay);
+		kept &= held_pass(held, dir, &actions->frame, actions->delay);
 	}
 	if (overtakes)
-		held_follow(held, passage, fate->delay);
+		held_follow(held, dir, actions->delay);
 	if (!kept)
 		log_error("%s: no room to hold a frame beside %u others, so it is dropped",
 			  faults->function->nic.name, held->count);
 }
 
-void packets_intercept(struct port_filter *filter, enum passage passage, const struct frame *frame)
+void packets_intercept(struct port_filter *filter, enum port_direction dir,
+		       const struct frame *frame)
 {
 	struct faults *faults = container_of(filter, struct faults, filter);
-	struct sighting sighting;
+	struct dissector dissector;
 	struct fault *fault;
-	struct fate fate;
+	struct actions actions;
 
-	memset(&fate, 0, offsetof(struct fate, payload));
-	fate.frame = *frame;
-	fate.passage = passage;
-	sighting_init(&sighting, &faults->function->nic, frame);
+	memset(&actions, 0, offsetof(struct actions, payload));
+	actions.frame = *frame;
+	actions.dir = dir;
+	dissector_init(&dissector, &faults->function->nic, frame);
 	TAILQ_FOREACH(fault, &faults->all, link) {
-		if (fault->spec.occasion == ON_CONNECTION)
-			judge_connection(fault, &sighting, &fate);
-		else if (fault->spec.occasion == ON_PACKET && applies(fault, &sighting, &fate) &&
-			 fault_strikes(fault))
-			strike_packet(fault, &fate);
-		if (fate.dropped)
+		if (fault->spec.trigger == ON_CONNECTION)
+			filter_connection(fault, &dissector, &actions);
+		else if (fault->spec.trigger == ON_PACKET && applies(fault, &dissector, &actions) &&
+			 fault_fires(fault))
+			inject_into_packet(fault, &actions);
+		if (actions.dropped)
 			break;
 	}
-	if (!fate.dropped)
-		carry_out(faults, &sighting, &fate);
+	if (!actions.dropped)
+		carry_out(faults, &dissector, &actions);
 	faults_attach(faults);
 }

@@ -6,6 +6,7 @@
 #include "faults/set.h"
 
 /* The filter of a struct faults. */
-void packets_intercept(struct port_filter *filter, enum passage passage, const struct frame *frame);
+void packets_intercept(struct port_filter *filter, enum port_direction dir,
+		       const struct frame *frame);
 
 #endif

@@ -11,15 +11,15 @@ uint64_t fault_random(struct fault *fault)
 	return mixed ^ mixed >> 31;
 }
 
-static bool is_lucky(struct fault *fault)
+static bool is_sampled(struct fault *fault)
 {
 	return (double)(fault_random(fault) >> 11) * 0x1p-53 < fault->spec.probability;
 }
 
-bool fault_strikes(struct fault *fault)
+bool fault_fires(struct fault *fault)
 {
 	if (fault_is_spent(fault) || ++fault->seen < fault->spec.nth ||
-	    ((fault->spec.given & SET_PROBABILITY) && !is_lucky(fault)))
+	    ((fault->spec.given & SET_PROBABILITY) && !is_sampled(fault)))
 		return false;
 	fault->hits++;
 	if (fault_is_spent(fault))
@@ -32,10 +32,10 @@ static bool needs_filter(struct fault *fault)
 	const struct held_frames *held = &fault->set->held;
 
 	/* RoCE's connections are made by the guests, so only their frames can be got at. */
-	if (fault->spec.occasion == ON_CONNECTION)
+	if (fault->spec.trigger == ON_CONNECTION)
 		return nic_is_roce(&fault->set->function->nic) &&
 		       (!fault_is_spent(fault) || clock_now() < fault_last_stalled(fault)->until);
-	return fault->spec.occasion == ON_PACKET &&
+	return fault->spec.trigger == ON_PACKET &&
 	       (!fault_is_spent(fault) || (fault->spec.kind == FAULT_REORDER && held->count));
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
-/* The faults of one adapter, and the choice of the occasions that they strike. */
+/* The faults of one adapter, and the choice of the events at which they fire. */
 #ifndef QPRNIC_FAULTS_SET_H
 #define QPRNIC_FAULTS_SET_H
 
@@ -38,8 +38,8 @@ struct faults {
 	struct nic_hooks hooks;
 	struct port_filter filter;
 	struct held_frames held;
-	/* By passage: the QP, if its fault names one, of the frame that waits to be overtaken. */
-	uint32_t overtaken_qp[PASSAGE_LOOP + 1];
+	/* By direction: the QP, if its fault names one, of the frame that waits to be overtaken. */
+	uint32_t overtaken_qp[PORT_LOOPBACK + 1];
 };
 
 static inline bool fault_is_spent(const struct fault *fault)
@@ -64,8 +64,8 @@ static inline bool fault_excludes(const struct fault *fault, enum setting settin
 }
 
 uint64_t fault_random(struct fault *fault);
-/* Counts an occasion that the fault applies to, and says whether it strikes. */
-bool fault_strikes(struct fault *fault);
+/* Counts an event that the fault applies to, and says whether it fires. */
+bool fault_fires(struct fault *fault);
 
 /* Attaches the hooks and the filter only while some fault needs them. */
 void faults_attach(struct faults *faults);

@@ -10,7 +10,7 @@
 #include "qprnic_cmd.h"
 #include "qprnic_counters.h"
 
-#define REORDER_PATIENCE (10 * MILLISECONDS)
+#define REORDER_TIMEOUT (10 * MILLISECONDS)
 
 enum {
 	LONGEST_VALUE = 32,
@@ -22,7 +22,7 @@ enum {
 
 static const struct {
 	const char *name;
-	enum occasion occasion;
+	enum trigger trigger;
 	unsigned int takes;
 	unsigned int needs;
 } kinds[FAULT_KINDS] = {
@@ -83,32 +83,32 @@ void fault_spec_note(struct fault_spec *spec, const char *key, const char *value
 }
 
 static bool read_value(struct fault_spec *spec, enum setting setting, const char *text,
-		       struct complaint *complaint)
+		       struct errmsg *errmsg)
 {
 	static const struct named directions[] = { { "rx", QPRNIC_RX }, { "tx", QPRNIC_TX }, {} };
 	const char *name = setting_name(setting);
 
 	switch (setting) {
 	case SET_PROBABILITY:
-		return read_probability(complaint, text, &spec->probability);
+		return read_probability(errmsg, text, &spec->probability);
 	case SET_SEED:
-		return read_number(complaint, name, text, 0, UINT64_MAX, &spec->seed);
+		return read_number(errmsg, name, text, 0, UINT64_MAX, &spec->seed);
 	case SET_COUNT:
-		return read_number(complaint, name, text, 1, INT64_MAX, &spec->count);
+		return read_number(errmsg, name, text, 1, INT64_MAX, &spec->count);
 	case SET_NTH:
-		return read_number(complaint, name, text, 1, INT64_MAX, &spec->nth);
+		return read_number(errmsg, name, text, 1, INT64_MAX, &spec->nth);
 	case SET_QP:
-		return read_number(complaint, name, text, 1, QPRNIC_MAX_QPS - 1, &spec->qp);
+		return read_number(errmsg, name, text, 1, QPRNIC_MAX_QPS - 1, &spec->qp);
 	case SET_OPCODE:
-		return read_opcode(complaint, spec->occasion, text, &spec->opcode);
+		return read_opcode(errmsg, spec->trigger, text, &spec->opcode);
 	case SET_DIRECTION:
-		return read_name(complaint, name, text, directions, &spec->direction);
+		return read_name(errmsg, name, text, directions, &spec->direction);
 	case SET_TIME:
-		return read_time(complaint, text, &spec->time);
+		return read_time(errmsg, text, &spec->time);
 	case SET_STATUS:
-		return read_status(complaint, spec->occasion, text, &spec->status);
+		return read_status(errmsg, spec->trigger, text, &spec->status);
 	default:
-		return read_number(complaint, name, text, 0, QPRNIC_MAX_NQS, &spec->vector);
+		return read_number(errmsg, name, text, 0, QPRNIC_MAX_NQS, &spec->vector);
 	}
 }
 
@@ -123,7 +123,7 @@ static const char *key_for(const struct fault_spec *spec, const char *value)
 
 static bool parse_setting(struct fault_spec *spec, struct words *words, char *word)
 {
-	struct complaint *complaint = words->complaint;
+	struct errmsg *errmsg = words->errmsg;
 	char *value = word;
 	uint32_t setting;
 	const char *key;
@@ -132,18 +132,18 @@ static bool parse_setting(struct fault_spec *spec, struct words *words, char *wo
 		key = key_for(spec, word);
 	else if (!words_setting(words, word, &key, &value))
 		return false;
-	if (!read_name(complaint, "setting", key, settings, &setting))
+	if (!read_name(errmsg, "setting", key, settings, &setting))
 		return false;
 	key = setting_name(setting);
 	if (!(kinds[spec->kind].takes & setting))
-		return complain(complaint, "%s takes no %s", kinds[spec->kind].name, key);
+		return errmsg_set(errmsg, "%s takes no %s", kinds[spec->kind].name, key);
 	if (spec->given & setting)
-		return complain(complaint, "%s is given twice", key);
+		return errmsg_set(errmsg, "%s is given twice", key);
 	if (strlen(value) > LONGEST_VALUE)
-		return complain(complaint, "%s has more than %d characters", key, LONGEST_VALUE);
+		return errmsg_set(errmsg, "%s has more than %d characters", key, LONGEST_VALUE);
 	spec->given |= setting;
 	fault_spec_note(spec, key, value);
-	return read_value(spec, setting, value, complaint);
+	return read_value(spec, setting, value, errmsg);
 }
 
 static bool parse_kind(struct fault_spec *spec, struct words *words)
@@ -154,13 +154,13 @@ static bool parse_kind(struct fault_spec *spec, struct words *words)
 
 	for (kind = 0; kind < FAULT_KINDS; kind++)
 		names[kind] = (struct named){ kinds[kind].name, kind };
-	if (!read_name(words->complaint, "fault", word ? word : "", names, &kind))
+	if (!read_name(words->errmsg, "fault", word ? word : "", names, &kind))
 		return false;
 	*spec = (struct fault_spec){
 		.kind = kind,
-		.occasion = kinds[kind].occasion,
+		.trigger = kinds[kind].trigger,
 		.count = UINT64_MAX,
-		.time = kind == FAULT_REORDER ? REORDER_PATIENCE : NEVER,
+		.time = kind == FAULT_REORDER ? REORDER_TIMEOUT : NEVER,
 		.status = QPRNIC_CMD_NO_RESOURCES,
 	};
 	return true;
@@ -180,12 +180,12 @@ bool fault_spec_parse(struct fault_spec *spec, struct words *words)
 
 	missing = kinds[spec->kind].needs & ~spec->given;
 	if (missing)
-		return complain(words->complaint, "%s needs %s", kinds[spec->kind].name,
-				missing & SET_TIME ? "a time, such as 5ms" :
-						     "a status, such as status=retry-exc-err");
+		return errmsg_set(words->errmsg, "%s needs %s", kinds[spec->kind].name,
+				  missing & SET_TIME ? "a time, such as 5ms" :
+						       "a status, such as status=retry-exc-err");
 	if ((spec->given & SET_SEED) && !(spec->given & SET_PROBABILITY) &&
 	    spec->kind != FAULT_CORRUPT)
-		return complain(words->complaint, "a seed needs a probability, such as 1%%");
+		return errmsg_set(words->errmsg, "a seed needs a probability, such as 1%%");
 	if ((spec->given & SET_NTH) && !(spec->given & (SET_COUNT | SET_PROBABILITY)))
 		spec->count = 1;
 	return true;
@@ -195,6 +195,6 @@ bool fault_spec_is_immediate(const struct fault_spec *spec)
 {
 	bool targets_qp = spec->kind == FAULT_QP_ERROR || spec->kind == FAULT_CQ_OVERRUN;
 
-	return spec->occasion == ON_WORK_REQUEST && spec->kind != FAULT_FAIL_WR &&
+	return spec->trigger == ON_WORK_REQUEST && spec->kind != FAULT_FAIL_WR &&
 	       !(spec->given & (targets_qp ? WORK & ~SET_QP : WORK));
 }

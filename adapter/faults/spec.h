@@ -27,8 +27,8 @@ enum fault_kind {
 	FAULT_KINDS
 };
 
-/* What a fault counts, and may strike at. */
-enum occasion {
+/* What a fault counts, and may fire at. */
+enum trigger {
 	ON_PACKET,
 	ON_WORK_REQUEST,
 	ON_RECEIVE,
@@ -62,13 +62,13 @@ enum packet_class {
 
 struct fault_spec {
 	enum fault_kind kind;
-	enum occasion occasion;
+	enum trigger trigger;
 	unsigned int given; /* settings */
 
 	double probability;
 	uint64_t seed;
 	uint64_t count; /* the most hits */
-	uint64_t nth;	/* the first occasion that may be a hit */
+	uint64_t nth;	/* the first event that may be a hit */
 	uint64_t qp;
 	uint64_t vector;
 	uint64_t time;

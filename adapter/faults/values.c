@@ -77,48 +77,48 @@ static const char *read_decimal(const char *text, double *value)
 	return end;
 }
 
-static bool has_no_comma(struct complaint *complaint, const char *what, const char *text)
+static bool has_no_comma(struct errmsg *errmsg, const char *what, const char *text)
 {
 	return !strchr(text, ',') ||
-	       complain(complaint,
-			"%s '%s' is ambiguous; write no comma, and a point for fractions", what,
-			text);
+	       errmsg_set(errmsg, "%s '%s' is ambiguous; write no comma, and a point for fractions",
+			  what, text);
 }
 
-bool read_probability(struct complaint *complaint, const char *text, double *probability)
+bool read_probability(struct errmsg *errmsg, const char *text, double *probability)
 {
 	const char *unit = read_decimal(text, probability);
 
-	if (!has_no_comma(complaint, "probability", text))
+	if (!has_no_comma(errmsg, "probability", text))
 		return false;
 	if (!unit || (*unit && strcmp(unit, "%") != 0))
-		return complain(complaint, "probability '%s' is not like 1%% or 0.01", text);
+		return errmsg_set(errmsg, "probability '%s' is not like 1%% or 0.01", text);
 	if (*unit)
 		*probability /= 100;
 	else if (*probability >= 1)
-		return complain(complaint,
-				"probability '%s' is ambiguous; write %s%% or a fraction below 1, "
-				"and for a number of times count=%s",
-				text, text, text);
+		return errmsg_set(
+			errmsg,
+			"probability '%s' is ambiguous; write %s%% or a fraction below 1, "
+			"and for a number of times count=%s",
+			text, text, text);
 	return (*probability > 0 && *probability <= 1) ||
-	       complain(complaint, "probability '%s' must be above 0 and at most 100%%", text);
+	       errmsg_set(errmsg, "probability '%s' must be above 0 and at most 100%%", text);
 }
 
-bool read_time(struct complaint *complaint, const char *text, uint64_t *nanoseconds)
+bool read_time(struct errmsg *errmsg, const char *text, uint64_t *nanoseconds)
 {
 	double value;
 	const char *unit = read_decimal(text, &value);
 
-	if (!has_no_comma(complaint, "time", text))
+	if (!has_no_comma(errmsg, "time", text))
 		return false;
 	if (unit && (!*unit || same_name(unit, "m")))
-		return complain(complaint, "time '%s' is ambiguous; end it in us, ms, s or min",
-				text);
+		return errmsg_set(errmsg, "time '%s' is ambiguous; end it in us, ms, s or min",
+				  text);
 	if (!unit || !unit_of(unit))
-		return complain(complaint, "time '%s' is not like 200us, 5ms, 1.5s or 2min", text);
+		return errmsg_set(errmsg, "time '%s' is not like 200us, 5ms, 1.5s or 2min", text);
 	value *= (double)(unit_of(unit) * MICROSECONDS);
 	if (value < MICROSECONDS || value > LONGEST_TIME)
-		return complain(complaint, "time '%s' must be from 1us to 60min", text);
+		return errmsg_set(errmsg, "time '%s' must be from 1us to 60min", text);
 	*nanoseconds = (uint64_t)value;
 	return true;
 }

@@ -8,7 +8,7 @@
 /* Makes "5 ms" and "1 %" one word each. */
 void join_units(char *line);
 
-bool read_probability(struct complaint *complaint, const char *text, double *probability);
-bool read_time(struct complaint *complaint, const char *text, uint64_t *nanoseconds);
+bool read_probability(struct errmsg *errmsg, const char *text, double *probability);
+bool read_time(struct errmsg *errmsg, const char *text, uint64_t *nanoseconds);
 
 #endif

@@ -19,8 +19,8 @@ static void close_end(struct connection *connection, enum qprnic_close_reason re
 	enum connection_state state = connection->state;
 	struct qp *qp = connection->qp;
 
-	if (connection->carrier)
-		connection->carrier->close(connection, reason);
+	if (connection->llp)
+		connection->llp->close(connection, reason);
 	connection->state = CONNECTION_CLOSED;
 	connection->peer = NULL;
 	connection->qp = NULL;
@@ -55,7 +55,7 @@ void connection_close_stream(struct rdmap *rdmap, enum qprnic_close_reason reaso
 	connection_close(connection_of(rdmap), reason);
 }
 
-void connection_part(struct connection *connection)
+void connection_unpair(struct connection *connection)
 {
 	connection->peer->peer = NULL;
 	connection->peer = NULL;
@@ -173,36 +173,38 @@ void connection_release(struct connection *connection)
 	free(connection);
 }
 
-static bool greeting_valid(const struct qprnic_greeting *greeting)
+static bool conn_param_valid(const struct qprnic_conn_param *conn_param)
 {
-	return greeting->length <= QPRNIC_MAX_PRIVATE_DATA && greeting->ord <= QPRNIC_MAX_READS &&
-	       greeting->ird <= QPRNIC_MAX_READS;
+	return conn_param->length <= QPRNIC_MAX_PRIVATE_DATA &&
+	       conn_param->ord <= QPRNIC_MAX_READS && conn_param->ird <= QPRNIC_MAX_READS;
 }
 
 /* Only the stated length goes to the peer. */
-static void keep_greeting(struct connection *connection, const struct qprnic_greeting *greeting)
+static void keep_conn_param(struct connection *connection,
+			    const struct qprnic_conn_param *conn_param)
 {
-	memcpy(&connection->greeting, greeting,
-	       offsetof(struct qprnic_greeting, private_data) + greeting->length);
+	memcpy(&connection->conn_param, conn_param,
+	       offsetof(struct qprnic_conn_param, private_data) + conn_param->length);
 }
 
-static enum qprnic_cmd_status check_qp(const struct qp *qp, const struct qprnic_greeting *greeting)
+static enum qprnic_cmd_status check_qp(const struct qp *qp,
+				       const struct qprnic_conn_param *conn_param)
 {
 	if (!qp)
 		return QPRNIC_CMD_NOT_FOUND;
 	if (qp->transport || qp->state > QPRNIC_QP_RTR)
 		return QPRNIC_CMD_BAD_STATE;
-	return greeting_valid(greeting) ? QPRNIC_CMD_OK : QPRNIC_CMD_BAD_PARAMETER;
+	return conn_param_valid(conn_param) ? QPRNIC_CMD_OK : QPRNIC_CMD_BAD_PARAMETER;
 }
 
 static void attach_qp(struct connection *connection, struct qp *qp,
-		      const struct qprnic_greeting *greeting)
+		      const struct qprnic_conn_param *conn_param)
 {
 	connection->qp = qp;
 	qp->transport = connection;
-	qp->ord = greeting->ord;
-	qp->ird = greeting->ird;
-	keep_greeting(connection, greeting);
+	qp->ord = conn_param->ord;
+	qp->ird = conn_param->ird;
+	keep_conn_param(connection, conn_param);
 }
 
 enum qprnic_cmd_status connection_begin(struct nic *nic, const struct qprnic_cmd_connect *request,
@@ -210,7 +212,7 @@ enum qprnic_cmd_status connection_begin(struct nic *nic, const struct qprnic_cmd
 {
 	struct tcp_route route = { request->local, request->remote, .vlan = request->vlan };
 	struct qp *qp = table_get(&nic->qps, request->qpn);
-	enum qprnic_cmd_status status = check_qp(qp, &request->greeting);
+	enum qprnic_cmd_status status = check_qp(qp, &request->conn_param);
 
 	if (status)
 		return status;
@@ -223,7 +225,7 @@ enum qprnic_cmd_status connection_begin(struct nic *nic, const struct qprnic_cmd
 		return QPRNIC_CMD_NO_RESOURCES;
 	(*made)->state = CONNECTION_CONNECTING;
 	(*made)->initiator = true;
-	attach_qp(*made, qp, &request->greeting);
+	attach_qp(*made, qp, &request->conn_param);
 	return QPRNIC_CMD_OK;
 }
 
@@ -244,7 +246,7 @@ void connection_establish(struct connection *connection, const struct stream_ops
 {
 	struct qp *qp = connection->qp;
 
-	qp->ord = MIN(qp->ord, connection->details.greeting.ird);
+	qp->ord = MIN(qp->ord, connection->details.conn_param.ird);
 	qp->access |= QPRNIC_ACCESS_REMOTE_READ | QPRNIC_ACCESS_REMOTE_WRITE;
 	connection->state = CONNECTION_ESTABLISHED;
 	timer_cancel(&connection->deadline);
@@ -267,24 +269,24 @@ enum qprnic_cmd_status connection_accept(struct connection *connection,
 	enum qprnic_cmd_status status = check_unanswered(connection);
 
 	if (!status)
-		status = check_qp(qp, &request->greeting);
+		status = check_qp(qp, &request->conn_param);
 	if (status)
 		return status;
-	attach_qp(connection, qp, &request->greeting);
-	connection->carrier->accept(connection);
+	attach_qp(connection, qp, &request->conn_param);
+	connection->llp->accept(connection);
 	return QPRNIC_CMD_OK;
 }
 
 enum qprnic_cmd_status connection_reject(struct connection *connection,
-					 const struct qprnic_greeting *greeting)
+					 const struct qprnic_conn_param *conn_param)
 {
 	enum qprnic_cmd_status status = check_unanswered(connection);
 
 	if (status)
 		return status;
-	if (!greeting_valid(greeting))
+	if (!conn_param_valid(conn_param))
 		return QPRNIC_CMD_BAD_PARAMETER;
-	keep_greeting(connection, greeting);
+	keep_conn_param(connection, conn_param);
 	connection_close(connection, QPRNIC_CLOSE_REFUSED);
 	return QPRNIC_CMD_OK;
 }

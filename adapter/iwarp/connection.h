@@ -21,8 +21,8 @@ enum connection_state {
 	CONNECTION_CLOSED,
 };
 
-/* What differs between a hand-over and MPA. */
-struct carrier {
+/* The lower-layer protocol: a hand-over, or MPA. */
+struct llp_ops {
 	/* The driver has accepted the request. */
 	void (*accept)(struct connection *connection);
 	/* Runs just before this end closes. */
@@ -31,7 +31,7 @@ struct carrier {
 
 struct connection {
 	struct nic *nic;
-	const struct carrier *carrier;
+	const struct llp_ops *llp;
 	struct connection *peer; /* of a hand-over, until MPA has replaced it */
 	struct stream *stream;	 /* of MPA: one block of memory, freed just after the close */
 	struct qp *qp;
@@ -41,8 +41,8 @@ struct connection {
 	bool unclaimed; /* it closed before the driver knew of it, so it releases itself */
 	uint32_t number;
 	struct tcp_route route;
-	struct qprnic_greeting greeting; /* our own */
-	struct timer deadline;		 /* for connecting, and for closing */
+	struct qprnic_conn_param conn_param; /* our own */
+	struct timer deadline;		     /* for connecting, and for closing */
 	struct event_source events;
 	struct qprnic_connection_event details;
 
@@ -71,13 +71,13 @@ static inline struct connection *connection_of(struct rdmap *rdmap)
 
 /* For the driver's commands. */
 struct connection *connection_find(struct nic *nic, uint32_t number);
-/* Makes the connection, which the caller then gives a carrier. */
+/* Makes the connection, which the caller then gives a lower layer. */
 enum qprnic_cmd_status connection_begin(struct nic *nic, const struct qprnic_cmd_connect *request,
 					struct connection **made);
 enum qprnic_cmd_status connection_accept(struct connection *connection,
 					 const struct qprnic_cmd_connect *request);
 enum qprnic_cmd_status connection_reject(struct connection *connection,
-					 const struct qprnic_greeting *greeting);
+					 const struct qprnic_conn_param *conn_param);
 /* The connection closes once its QP has sent all that is posted. */
 void connection_drain(struct connection *connection);
 void connection_close(struct connection *connection, enum qprnic_close_reason reason);
@@ -85,14 +85,14 @@ void connection_release(struct connection *connection);
 /* The listener is going. The driver has a little longer to answer what it has been told of. */
 void connection_orphan(struct connection *connection);
 
-/* For the carriers. A new connection is arriving, and frees itself if it closes as such. */
+/* For the lower layers. A new connection is arriving, and frees itself if it closes as such. */
 struct connection *connection_new(struct nic *nic, const struct tcp_route *route);
-/* These two need the peer's greeting in the details, and tell the driver. */
+/* These two need the peer's parameters in the details, and tell the driver. */
 void connection_offer(struct connection *connection, struct listener *listener);
 void connection_establish(struct connection *connection, const struct stream_ops *stream,
 			  uint32_t max_segment);
 /* The two ends of a hand-over no longer close together. */
-void connection_part(struct connection *connection);
+void connection_unpair(struct connection *connection);
 /* The close operation of either stream. */
 void connection_close_stream(struct rdmap *rdmap, enum qprnic_close_reason reason);
 

@@ -56,9 +56,9 @@ static const struct stream_ops stream = {
 	.carries_trains = true,
 };
 
-static void greet_peer(const struct connection *connection)
+static void pass_conn_param(const struct connection *connection)
 {
-	connection->peer->details.greeting = connection->greeting;
+	connection->peer->details.conn_param = connection->conn_param;
 }
 
 static void accept_request(struct connection *passive)
@@ -68,7 +68,7 @@ static void accept_request(struct connection *passive)
 	/* As MPA would cut them, so that the counts match a real wire's. */
 	uint32_t max_segment = mpa_max_segment(endpoint_mss(&active->route.local, mtu));
 
-	greet_peer(passive);
+	pass_conn_param(passive);
 	connection_establish(passive, &stream, max_segment);
 	connection_establish(active, &stream, max_segment);
 }
@@ -76,10 +76,10 @@ static void accept_request(struct connection *passive)
 static void close_end(struct connection *connection, enum qprnic_close_reason reason)
 {
 	if (connection->state == CONNECTION_REQUESTED)
-		greet_peer(connection);
+		pass_conn_param(connection);
 }
 
-static const struct carrier carrier = { accept_request, close_end };
+static const struct llp_ops llp = { accept_request, close_end };
 
 static void send_request(struct connection *active, struct nic *nic)
 {
@@ -94,13 +94,13 @@ static void send_request(struct connection *active, struct nic *nic)
 		connection_close(active, QPRNIC_CLOSE_REFUSED);
 		return;
 	}
-	active->carrier = &carrier;
-	passive->carrier = &carrier;
+	active->llp = &llp;
+	passive->llp = &llp;
 	active->peer = passive;
 	passive->peer = active;
 	/* The active end gives up for both. */
 	timer_cancel(&passive->deadline);
-	greet_peer(active);
+	pass_conn_param(active);
 	connection_offer(passive, listener);
 }
 

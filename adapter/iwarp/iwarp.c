@@ -97,7 +97,7 @@ static enum qprnic_cmd_status command_connection(struct nic *nic, const struct q
 	if (cmd->opcode == QPRNIC_CMD_ACCEPT)
 		return connection_accept(connection, &cmd->connect);
 	if (cmd->opcode == QPRNIC_CMD_REJECT)
-		return connection_reject(connection, &cmd->connect.greeting);
+		return connection_reject(connection, &cmd->connect.conn_param);
 	connection_release(connection);
 	return QPRNIC_CMD_OK;
 }

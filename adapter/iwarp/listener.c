@@ -54,7 +54,7 @@ enum qprnic_cmd_status listener_create(struct listeners *listeners, const struct
 {
 	const struct qprnic_cmd_create_listener *request = &cmd->create_listener;
 	enum qprnic_cmd_status status =
-		check_vacancy(&listeners->by_number, cmd->id, QPRNIC_MAX_LISTENERS);
+		check_number_free(&listeners->by_number, cmd->id, QPRNIC_MAX_LISTENERS);
 	struct listener draft = {
 		.number = cmd->id,
 		.local = request->local,

@@ -32,23 +32,23 @@ static const char *const keys[] = {
 	[MPA_REPLY] = "MPA ID Rep Frame",
 };
 
-static void take_enhanced(struct mpa_greeting *greeting)
+static void take_enhanced(struct mpa_startup *startup)
 {
-	uint16_t ird = get16(greeting->private_data);
-	uint16_t ord = get16(greeting->private_data + sizeof(ird));
+	uint16_t ird = get16(startup->private_data);
+	uint16_t ord = get16(startup->private_data + sizeof(ird));
 
-	greeting->ird = ird & MPA_UNSTATED;
-	greeting->ord = ord & MPA_UNSTATED;
-	greeting->peer_to_peer = ird & IRD_PEER_TO_PEER;
-	greeting->rtr_opcodes = (ird & IRD_RTR_SEND ? 1 << RDMAP_SEND : 0) |
-				(ord & ORD_RTR_WRITE ? 1 << RDMAP_WRITE : 0) |
-				(ord & ORD_RTR_READ ? 1 << RDMAP_READ_REQUEST : 0);
-	greeting->private_data += ENHANCED_LENGTH;
-	greeting->length -= ENHANCED_LENGTH;
+	startup->ird = ird & MPA_UNSTATED;
+	startup->ord = ord & MPA_UNSTATED;
+	startup->peer_to_peer = ird & IRD_PEER_TO_PEER;
+	startup->rtr_opcodes = (ird & IRD_RTR_SEND ? 1 << RDMAP_SEND : 0) |
+			       (ord & ORD_RTR_WRITE ? 1 << RDMAP_WRITE : 0) |
+			       (ord & ORD_RTR_READ ? 1 << RDMAP_READ_REQUEST : 0);
+	startup->private_data += ENHANCED_LENGTH;
+	startup->length -= ENHANCED_LENGTH;
 }
 
-enum mpa_verdict mpa_parse_greeting(const uint8_t *bytes, size_t length, enum mpa_kind kind,
-				    struct mpa_greeting *greeting, size_t *used)
+enum mpa_verdict mpa_parse_startup(const uint8_t *bytes, size_t length, enum mpa_kind kind,
+				   struct mpa_startup *startup, size_t *used)
 {
 	uint8_t flags;
 
@@ -58,7 +58,7 @@ enum mpa_verdict mpa_parse_greeting(const uint8_t *bytes, size_t length, enum mp
 	if (length < MPA_HEADER_LENGTH)
 		return MPA_INCOMPLETE;
 	flags = bytes[KEY_LENGTH];
-	*greeting = (struct mpa_greeting){
+	*startup = (struct mpa_startup){
 		.revision = bytes[KEY_LENGTH + 1],
 		.markers = flags & FLAG_MARKERS,
 		.rejected = kind == MPA_REPLY && (flags & FLAG_REJECTED),
@@ -67,39 +67,39 @@ enum mpa_verdict mpa_parse_greeting(const uint8_t *bytes, size_t length, enum mp
 		.private_data = bytes + MPA_HEADER_LENGTH,
 		.length = get16(bytes + KEY_LENGTH + 2),
 	};
-	greeting->enhanced = greeting->revision == 2 && (flags & FLAG_ENHANCED);
-	if (greeting->length > MPA_MAX_PRIVATE_DATA ||
-	    (greeting->enhanced && greeting->length < ENHANCED_LENGTH))
+	startup->enhanced = startup->revision == 2 && (flags & FLAG_ENHANCED);
+	if (startup->length > MPA_MAX_PRIVATE_DATA ||
+	    (startup->enhanced && startup->length < ENHANCED_LENGTH))
 		return MPA_MALFORMED;
-	if (length < MPA_HEADER_LENGTH + greeting->length)
+	if (length < MPA_HEADER_LENGTH + startup->length)
 		return MPA_INCOMPLETE;
-	*used = MPA_HEADER_LENGTH + greeting->length;
-	if (greeting->enhanced)
-		take_enhanced(greeting);
+	*used = MPA_HEADER_LENGTH + startup->length;
+	if (startup->enhanced)
+		take_enhanced(startup);
 	return MPA_WHOLE;
 }
 
-static uint8_t *put_enhanced(uint8_t *at, const struct mpa_greeting *greeting)
+static uint8_t *put_enhanced(uint8_t *at, const struct mpa_startup *startup)
 {
-	uint8_t rtr = greeting->rtr_opcodes;
+	uint8_t rtr = startup->rtr_opcodes;
 
-	at = put16(at, greeting->ird | (greeting->peer_to_peer ? IRD_PEER_TO_PEER : 0) |
+	at = put16(at, startup->ird | (startup->peer_to_peer ? IRD_PEER_TO_PEER : 0) |
 			       (rtr & 1 << RDMAP_SEND ? IRD_RTR_SEND : 0));
-	return put16(at, greeting->ord | (rtr & 1 << RDMAP_WRITE ? ORD_RTR_WRITE : 0) |
+	return put16(at, startup->ord | (rtr & 1 << RDMAP_WRITE ? ORD_RTR_WRITE : 0) |
 				 (rtr & 1 << RDMAP_READ_REQUEST ? ORD_RTR_READ : 0));
 }
 
-size_t mpa_build_greeting(uint8_t *bytes, enum mpa_kind kind, const struct mpa_greeting *greeting)
+size_t mpa_build_startup(uint8_t *bytes, enum mpa_kind kind, const struct mpa_startup *startup)
 {
 	uint8_t *at = mempcpy(bytes, keys[kind], KEY_LENGTH);
 
-	*at++ = FLAG_CRC | (greeting->rejected ? FLAG_REJECTED : 0) |
-		(greeting->enhanced ? FLAG_ENHANCED : 0);
-	*at++ = greeting->revision;
-	at = put16(at, greeting->length + (greeting->enhanced ? ENHANCED_LENGTH : 0));
-	if (greeting->enhanced)
-		at = put_enhanced(at, greeting);
-	at = mempcpy(at, greeting->private_data, greeting->length);
+	*at++ = FLAG_CRC | (startup->rejected ? FLAG_REJECTED : 0) |
+		(startup->enhanced ? FLAG_ENHANCED : 0);
+	*at++ = startup->revision;
+	at = put16(at, startup->length + (startup->enhanced ? ENHANCED_LENGTH : 0));
+	if (startup->enhanced)
+		at = put_enhanced(at, startup);
+	at = mempcpy(at, startup->private_data, startup->length);
 	return at - bytes;
 }
 
@@ -137,8 +137,8 @@ enum mpa_verdict mpa_parse_fpdu(const uint8_t *bytes, size_t length, struct segm
 	header_length = opcode_header_length(segment_opcode(segment));
 	if (segment_bytes < header_length)
 		return MPA_MALFORMED;
-	segment->following = 0;
-	segment->followers = 0;
+	segment->remaining = 0;
+	segment->extra_segments = 0;
 	pieces_clear(&segment->payload);
 	pieces_add(&segment->payload, (uint8_t *)bytes + header_length,
 		   segment_bytes - header_length);

@@ -8,7 +8,7 @@
 enum {
 	MPA_HEADER_LENGTH = 20,
 	MPA_MAX_PRIVATE_DATA = 512,
-	MPA_MAX_GREETING = MPA_HEADER_LENGTH + MPA_MAX_PRIVATE_DATA,
+	MPA_MAX_STARTUP = MPA_HEADER_LENGTH + MPA_MAX_PRIVATE_DATA,
 	/* The length field and the CRC. */
 	MPA_OVERHEAD = 6,
 	MPA_MAX_FPDU = 65544,
@@ -22,7 +22,7 @@ enum mpa_kind {
 };
 
 /* A request or a reply. */
-struct mpa_greeting {
+struct mpa_startup {
 	uint8_t revision;
 	bool markers;
 	bool rejected;
@@ -45,13 +45,13 @@ enum mpa_verdict {
 };
 
 /* Each reads the start of @bytes. If that is whole, it sets @used, and points into @bytes. */
-enum mpa_verdict mpa_parse_greeting(const uint8_t *bytes, size_t length, enum mpa_kind kind,
-				    struct mpa_greeting *greeting, size_t *used);
+enum mpa_verdict mpa_parse_startup(const uint8_t *bytes, size_t length, enum mpa_kind kind,
+				   struct mpa_startup *startup, size_t *used);
 enum mpa_verdict mpa_parse_fpdu(const uint8_t *bytes, size_t length, struct segment *segment,
 				size_t *used);
 
 /* Each returns the length that it wrote. */
-size_t mpa_build_greeting(uint8_t *bytes, enum mpa_kind kind, const struct mpa_greeting *greeting);
+size_t mpa_build_startup(uint8_t *bytes, enum mpa_kind kind, const struct mpa_startup *startup);
 size_t mpa_build_fpdu(uint8_t *bytes, const struct segment *segment);
 
 /* The longest DDP segment whose FPDU fits into one TCP segment with timestamps. */

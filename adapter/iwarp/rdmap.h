@@ -82,7 +82,7 @@ struct rdmap {
 	struct __attribute__((packed)) {
 		__be16 length; /* zero if there is nothing to quote */
 		struct segment_header header;
-	} culprit;
+	} offender;
 };
 
 /* A read names its first SGE as the sink. We scatter the response over all of them. */
@@ -94,7 +94,7 @@ static inline struct qprnic_sge read_sink(const struct sgl *sgl)
 static inline void count_segment(struct qp *qp, enum qprnic_direction direction,
 				 const struct segment *segment)
 {
-	qp_count_packets(qp, direction, segment_opcode(segment), segment->followers + 1,
+	qp_count_packets(qp, direction, segment_opcode(segment), segment->extra_segments + 1,
 			 segment_length(segment));
 }
 

@@ -26,7 +26,7 @@ bool rdmap_can_receive(struct rdmap *rdmap, const struct segment *segment)
 /* The first segment vouches for the rest of its message. */
 static uint32_t to_check_ahead(const struct rdmap *rdmap, const struct segment *segment)
 {
-	return rdmap->mid_message ? 0 : segment->following;
+	return rdmap->mid_message ? 0 : segment->remaining;
 }
 
 static bool receive_write(struct rdmap *rdmap, const struct segment *segment)
@@ -256,9 +256,9 @@ bool rdmap_receive(struct rdmap *rdmap, const struct segment *segment)
 	if (rdmap->terminating)
 		return false;
 	if (!rdmap_check_header(rdmap, segment) || !dispatch(rdmap, segment)) {
-		rdmap->culprit.length =
-			htobe16(segment->followers ? rdmap->max_segment : segment_length(segment));
-		rdmap->culprit.header = segment->header;
+		rdmap->offender.length = htobe16(segment->extra_segments ? rdmap->max_segment :
+									   segment_length(segment));
+		rdmap->offender.header = segment->header;
 		return false;
 	}
 

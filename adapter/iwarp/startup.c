@@ -52,56 +52,56 @@ static void give_up(struct timer *timer)
 			 QPRNIC_CLOSE_TIMEOUT);
 }
 
-static void send_greeting(struct stream *stream, enum mpa_kind kind)
+static void send_startup(struct stream *stream, enum mpa_kind kind)
 {
 	const struct connection *connection = stream->connection;
-	struct mpa_greeting greeting = stream->terms;
-	uint8_t bytes[MPA_MAX_GREETING];
+	struct mpa_startup startup = stream->terms;
+	uint8_t bytes[MPA_MAX_STARTUP];
 
-	greeting.ird = connection->qp ? connection->qp->ird : 0;
-	greeting.ord = connection->qp ? connection->qp->ord : 0;
-	greeting.private_data = connection->greeting.private_data;
-	greeting.length = connection->greeting.length;
-	tcp_write(stream->flow, bytes, mpa_build_greeting(bytes, kind, &greeting));
+	startup.ird = connection->qp ? connection->qp->ird : 0;
+	startup.ord = connection->qp ? connection->qp->ord : 0;
+	startup.private_data = connection->conn_param.private_data;
+	startup.length = connection->conn_param.length;
+	tcp_write(stream->flow, bytes, mpa_build_startup(bytes, kind, &startup));
 }
 
-/* What is wrong with a well-formed greeting, or NULL. */
-static const char *objection_to(const struct mpa_greeting *greeting)
+/* What is wrong with a well-formed request or reply, or NULL. */
+static const char *refusal_reason(const struct mpa_startup *startup)
 {
-	if (greeting->revision != 1 && greeting->revision != 2)
+	if (startup->revision != 1 && startup->revision != 2)
 		return "speaks an MPA revision other than 1 or 2";
-	if (greeting->length > QPRNIC_MAX_PRIVATE_DATA)
+	if (startup->length > QPRNIC_MAX_PRIVATE_DATA)
 		return "sent more than 255 bytes of private data";
-	if (greeting->markers && !greeting->rejected)
+	if (startup->markers && !startup->rejected)
 		return "needs MPA markers, which this adapter does not send; turn them off there";
 	return NULL;
 }
 
-static void refuse(struct stream *stream, const char *objection)
+static void refuse(struct stream *stream, const char *reason)
 {
 	stream_count_error(stream, "is refused");
-	log_error("%s: refusing an iWARP peer that %s", stream->connection->nic->name, objection);
+	log_error("%s: refusing an iWARP peer that %s", stream->connection->nic->name, reason);
 	connection_close(stream->connection, QPRNIC_CLOSE_REFUSED);
 }
 
-static void record_greeting(struct connection *connection, const struct mpa_greeting *greeting)
+static void record_conn_param(struct connection *connection, const struct mpa_startup *startup)
 {
-	struct qprnic_greeting *record = &connection->details.greeting;
+	struct qprnic_conn_param *record = &connection->details.conn_param;
 
-	record->ird = MIN(greeting->ird, QPRNIC_MAX_READS);
-	record->ord = MIN(greeting->ord, QPRNIC_MAX_READS);
-	record->length = greeting->length;
-	memcpy(record->private_data, greeting->private_data, greeting->length);
+	record->ird = MIN(startup->ird, QPRNIC_MAX_READS);
+	record->ord = MIN(startup->ord, QPRNIC_MAX_READS);
+	record->length = startup->length;
+	memcpy(record->private_data, startup->private_data, startup->length);
 }
 
-/* Returns the greeting's length, or zero if it is incomplete or has closed the connection. */
-static size_t read_greeting(struct stream *stream, const uint8_t *bytes, size_t length,
-			    struct mpa_greeting *greeting)
+/* Returns the frame's length, or zero if it is incomplete or has closed the connection. */
+static size_t read_startup(struct stream *stream, const uint8_t *bytes, size_t length,
+			   struct mpa_startup *startup)
 {
 	enum mpa_kind kind = stream->connection->initiator ? MPA_REPLY : MPA_REQUEST;
 	size_t used = 0;
 
-	if (mpa_parse_greeting(bytes, length, kind, greeting, &used) != MPA_MALFORMED)
+	if (mpa_parse_startup(bytes, length, kind, startup, &used) != MPA_MALFORMED)
 		return used;
 	stream_count_error(stream, "does not speak MPA");
 	connection_close(stream->connection, QPRNIC_CLOSE_RESET);
@@ -131,7 +131,7 @@ static void accept_request(struct connection *connection)
 	if (stream->awaits_rtr && stream->rtr == RDMAP_READ_REQUEST)
 		connection->qp->ird = MAX(connection->qp->ird, 1);
 	stream->terms.rejected = false;
-	send_greeting(stream, MPA_REPLY);
+	send_startup(stream, MPA_REPLY);
 	if (stream->awaits_rtr)
 		after(stream, CONNECT_TIMEOUT, give_up);
 	else if (peer_is_ours(connection))
@@ -148,10 +148,10 @@ static size_t take_too_early(struct stream *stream, const uint8_t *bytes, size_t
 }
 
 /* A request is rejected unless it is accepted in time, so that is what the terms say at first. */
-static void draft_reply(struct stream *stream, const struct mpa_greeting *request)
+static void draft_reply(struct stream *stream, const struct mpa_startup *request)
 {
 	stream->rtr = best_rtr(request->rtr_opcodes);
-	stream->terms = (struct mpa_greeting){
+	stream->terms = (struct mpa_startup){
 		.revision = request->revision > 1 ? 2 : 1,
 		.rejected = true,
 		.enhanced = request->enhanced,
@@ -166,21 +166,21 @@ static size_t take_request(struct stream *stream, const uint8_t *bytes, size_t l
 	struct connection *connection = stream->connection;
 	struct listener *listener =
 		listener_find(&nic_iwarp(connection->nic)->listeners, &connection->route.local);
-	struct mpa_greeting request;
-	size_t used = read_greeting(stream, bytes, length, &request);
+	struct mpa_startup request;
+	size_t used = read_startup(stream, bytes, length, &request);
 
 	if (!used)
 		return 0;
 	draft_reply(stream, &request);
-	if (objection_to(&request)) {
-		refuse(stream, objection_to(&request));
+	if (refusal_reason(&request)) {
+		refuse(stream, refusal_reason(&request));
 	} else if (replaces_handover(connection)) {
 		/* From here on, only TCP may tell one end that the other has closed. */
-		connection_part(connection);
+		connection_unpair(connection);
 		accept_request(connection);
 	} else if (listener) {
 		stream_set_reader(stream, &until_answered);
-		record_greeting(connection, &request);
+		record_conn_param(connection, &request);
 		connection_offer(connection, listener);
 	} else {
 		connection_close(connection, QPRNIC_CLOSE_REFUSED);
@@ -205,8 +205,7 @@ static void settled(struct timer *timer)
 	finish_connecting(container_of(timer, struct stream, timer));
 }
 
-static void terminate_early(struct stream *stream, enum terminate_cause cause,
-			    const char *objection)
+static void terminate_early(struct stream *stream, enum terminate_cause cause, const char *reason)
 {
 	struct segment segment;
 
@@ -214,10 +213,10 @@ static void terminate_early(struct stream *stream, enum terminate_cause cause,
 	segment.header.untagged.terminate.cause = htobe16(cause);
 	count_segment(stream->connection->qp, QPRNIC_TX, &segment);
 	mpa_stream.send(&stream->connection->rdmap, &segment);
-	refuse(stream, objection);
+	refuse(stream, reason);
 }
 
-static void agree(struct stream *stream, const struct mpa_greeting *reply)
+static void agree(struct stream *stream, const struct mpa_startup *reply)
 {
 	struct qp *qp = stream->connection->qp;
 	unsigned int rtrs = reply->rtr_opcodes & stream->terms.rtr_opcodes;
@@ -242,16 +241,16 @@ static void agree(struct stream *stream, const struct mpa_greeting *reply)
 
 static size_t take_reply(struct stream *stream, const uint8_t *bytes, size_t length)
 {
-	struct mpa_greeting reply;
-	size_t used = read_greeting(stream, bytes, length, &reply);
+	struct mpa_startup reply;
+	size_t used = read_startup(stream, bytes, length, &reply);
 
 	if (!used)
 		return 0;
-	if (objection_to(&reply)) {
-		refuse(stream, objection_to(&reply));
+	if (refusal_reason(&reply)) {
+		refuse(stream, refusal_reason(&reply));
 		return used;
 	}
-	record_greeting(stream->connection, &reply);
+	record_conn_param(stream->connection, &reply);
 	if (reply.rejected)
 		connection_close(stream->connection, QPRNIC_CLOSE_REFUSED);
 	else
@@ -268,13 +267,13 @@ static bool send_request(struct stream *stream, uint8_t revision)
 		tcp_connect(&nic_iwarp(connection->nic)->tcp, &connection->route, &stream->user);
 	if (!stream->flow)
 		return false;
-	stream->terms = (struct mpa_greeting){
+	stream->terms = (struct mpa_startup){
 		.revision = revision,
 		.enhanced = revision == 2,
 		.peer_to_peer = peer_to_peer,
 		.rtr_opcodes = peer_to_peer ? OFFERED_RTRS : 0,
 	};
-	send_greeting(stream, MPA_REQUEST);
+	send_startup(stream, MPA_REQUEST);
 	return true;
 }
 
@@ -296,7 +295,7 @@ static void close_end(struct connection *connection, enum qprnic_close_reason re
 	struct stream *stream = connection->stream;
 
 	if (stream->terms.rejected)
-		send_greeting(stream, MPA_REPLY);
+		send_startup(stream, MPA_REPLY);
 	stream_close(stream, reason == QPRNIC_CLOSE_TIMEOUT && !stream->terms.rejected);
 }
 
@@ -304,11 +303,11 @@ static bool take_over(struct connection *connection)
 {
 	static const struct stream_reader initiator = { take_reply, ended_before_reply };
 	static const struct stream_reader responder = { take_request, stream_ended };
-	static const struct carrier carrier = { accept_request, close_end };
+	static const struct llp_ops llp = { accept_request, close_end };
 
 	if (!stream_create(connection, connection->initiator ? &initiator : &responder))
 		return false;
-	connection->carrier = &carrier;
+	connection->llp = &llp;
 	connection->rdmap.stream = &mpa_stream;
 	return true;
 }
@@ -336,8 +335,8 @@ void startup_replace_handover(struct connection *initiator)
 {
 	struct connection *responder = initiator->peer;
 
-	initiator->greeting.length = 0;
-	responder->greeting.length = 0;
+	initiator->conn_param.length = 0;
+	responder->conn_param.length = 0;
 	if (take_over(responder))
 		responder->stream->flow = tcp_expect(&nic_iwarp(responder->nic)->tcp,
 						     &responder->route, &responder->stream->user);

@@ -25,10 +25,10 @@ struct stream {
 	struct timer timer; /* the start-up's */
 	struct timer receive_retry;
 
-	struct mpa_greeting terms; /* as we asked, or will answer */
-	enum rdmap_opcode rtr;	   /* the ready-to-receive message of peer-to-peer mode */
-	bool held;		   /* the engine may not send yet */
-	bool awaits_rtr;	   /* or, for an initiator, the answer to it */
+	struct mpa_startup terms; /* as we asked, or will answer */
+	enum rdmap_opcode rtr;	  /* the ready-to-receive message of peer-to-peer mode */
+	bool held;		  /* the engine may not send yet */
+	bool awaits_rtr;	  /* or, for an initiator, the answer to it */
 
 	size_t start;
 	size_t end;

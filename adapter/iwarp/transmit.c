@@ -11,7 +11,7 @@ static void begin_segment(struct rdmap *rdmap, struct segment *segment, enum rdm
 	segment_init(segment, opcode, rdmap->send_msn[opcode_queue(opcode)], rdmap->sent);
 }
 
-/* Decides how much of a message of @size this segment and its followers carry. */
+/* Decides how much of a message of @size this segment or train carries. */
 static uint32_t cut_segment(const struct rdmap *rdmap, struct segment *segment, uint32_t size)
 {
 	uint32_t room = rdmap->max_segment - opcode_header_length(segment_opcode(segment));
@@ -19,10 +19,10 @@ static uint32_t cut_segment(const struct rdmap *rdmap, struct segment *segment, 
 	uint32_t length;
 
 	if (left > room && rdmap->stream->carries_trains)
-		segment->followers = MIN((left - 1) / room, MAX_PAYLOAD / room - 1);
-	length = MIN(left, (segment->followers + 1) * room);
-	segment->following = left - length;
-	if (segment->following)
+		segment->extra_segments = MIN((left - 1) / room, MAX_PAYLOAD / room - 1);
+	length = MIN(left, (segment->extra_segments + 1) * room);
+	segment->remaining = left - length;
+	if (segment->remaining)
 		segment->header.ddp_control &= ~DDP_LAST;
 	return length;
 }
@@ -241,20 +241,20 @@ static enum qprnic_event_type event_for(enum terminate_cause cause)
 	}
 }
 
-static void quote_culprit(struct rdmap *rdmap, struct segment *segment)
+static void quote_offender(struct rdmap *rdmap, struct segment *segment)
 {
-	enum rdmap_opcode opcode = rdmap->culprit.header.rdmap_control & RDMAP_OPCODE_MASK;
+	enum rdmap_opcode opcode = rdmap->offender.header.rdmap_control & RDMAP_OPCODE_MASK;
 	uint16_t type = rdmap->cause & TERMINATE_TYPE_MASK;
 
 	/* Decoders go by the type of the error to tell a tagged header from an untagged one. */
-	if (!rdmap->culprit.length || type == TERMINATE_LOCAL_CATASTROPHE ||
+	if (!rdmap->offender.length || type == TERMINATE_LOCAL_CATASTROPHE ||
 	    (opcode_is_tagged(opcode) && type != TERMINATE_PROTECTION && type != TERMINATE_TAGGED))
 		return;
 	segment->header.untagged.terminate.attached_headers =
 		htobe16(QUOTES_LENGTH | QUOTES_DDP_HEADER |
 			(opcode == RDMAP_READ_REQUEST ? QUOTES_READ_REQUEST : 0));
-	pieces_add(&segment->payload, &rdmap->culprit,
-		   sizeof(rdmap->culprit.length) + opcode_header_length(opcode));
+	pieces_add(&segment->payload, &rdmap->offender,
+		   sizeof(rdmap->offender.length) + opcode_header_length(opcode));
 }
 
 /* The peer blames its oldest WQE, so its earlier reads are answered first. */
@@ -276,7 +276,7 @@ static void terminate(struct rdmap *rdmap)
 	rdmap->sent = 0;
 	begin_segment(rdmap, &segment, RDMAP_TERMINATE);
 	segment.header.untagged.terminate.cause = htobe16(rdmap->cause);
-	quote_culprit(rdmap, &segment);
+	quote_offender(rdmap, &segment);
 	if (emit(rdmap, &segment))
 		rdmap->stream->close(rdmap, QPRNIC_CLOSE_RESET);
 	if (!rdmap->qp)

@@ -131,9 +131,9 @@ struct segment {
 	 * The bytes of this message that are still to come. No header says that, but
 	 * a hand-over can, and so a message that will not fit is refused whole.
 	 */
-	uint32_t following;
+	uint32_t remaining;
 	/* A hand-over's train: this many more segments follow, and @payload holds theirs too. */
-	uint32_t followers;
+	uint32_t extra_segments;
 	struct pieces payload;
 };
 
@@ -175,10 +175,10 @@ static inline size_t opcode_header_length(enum rdmap_opcode opcode)
 	return UNTAGGED_HEADER_LENGTH;
 }
 
-/* With its followers. */
+/* Of a whole train. */
 static inline size_t segment_length(const struct segment *segment)
 {
-	return (segment->followers + 1) * opcode_header_length(segment_opcode(segment)) +
+	return (segment->extra_segments + 1) * opcode_header_length(segment_opcode(segment)) +
 	       segment->payload.length;
 }
 
@@ -198,8 +198,8 @@ static inline void segment_init(struct segment *segment, enum rdmap_opcode opcod
 		segment->header.untagged.msn = htobe32(msn);
 		segment->header.untagged.offset = htobe32(offset);
 	}
-	segment->following = 0;
-	segment->followers = 0;
+	segment->remaining = 0;
+	segment->extra_segments = 0;
 	pieces_clear(&segment->payload);
 }
 

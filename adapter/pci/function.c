@@ -323,9 +323,9 @@ static void driver_doorbell(struct function *function, uint32_t kind, uint32_t n
 	if (kind == QPRNIC_DOORBELL_CMD)
 		commands_doorbell(&function->commands);
 	else if (kind == QPRNIC_DOORBELL_EQ)
-		outbox_drain(&nic->eq);
+		notify_ring_drain(&nic->eq);
 	else if (kind == QPRNIC_DOORBELL_NQ && nic_context(nic, number))
-		outbox_drain(&nic_context(nic, number)->nq);
+		notify_ring_drain(&nic_context(nic, number)->nq);
 	else if (kind == QPRNIC_DOORBELL_ETH_TX)
 		ethernet_doorbell(nic);
 	else

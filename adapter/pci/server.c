@@ -33,25 +33,25 @@ static void watch_socket(struct server *server, enum server_state state)
 		log_error("%s: cannot wait on the socket: %s", name_of(server), strerror(errno));
 }
 
-static void *greet(void *argument)
+static void *negotiate(void *argument)
 {
 	struct server *server = argument;
 
 	if (vfu_attach_ctx(server->device.context) && errno != EAGAIN && errno != ENOMSG)
 		log_error("%s: a client did not speak vfio-user: %s", name_of(server),
 			  strerror(errno));
-	eventfd_write(server->greeter_done, 1);
+	eventfd_write(server->handshake_done, 1);
 	return NULL;
 }
 
-static void greeting_ended(struct watch *watch)
+static void handshake_ended(struct watch *watch)
 {
-	struct server *server = container_of(watch, struct server, greeter_watch);
+	struct server *server = container_of(watch, struct server, handshake_watch);
 	int fd;
 	eventfd_t ignored;
 
-	eventfd_read(server->greeter_done, &ignored);
-	pthread_join(server->greeter, NULL);
+	eventfd_read(server->handshake_done, &ignored);
+	pthread_join(server->handshake_thread, NULL);
 	fd = vfu_get_poll_fd(server->device.context);
 	if (fd == server->fd) {
 		watch_socket(server, SERVER_LISTENING);
@@ -71,13 +71,14 @@ static void socket_ready(struct watch *watch)
 		task_wake(&server->task);
 		return;
 	}
-	error = pthread_create(&server->greeter, NULL, greet, server);
+	error = pthread_create(&server->handshake_thread, NULL, negotiate, server);
 	if (error) {
-		log_error("%s: cannot greet a client: %s", name_of(server), strerror(error));
+		log_error("%s: cannot start a thread for a new client: %s", name_of(server),
+			  strerror(error));
 		return;
 	}
 	loop_unwatch(server->fd);
-	server->state = SERVER_GREETING;
+	server->state = SERVER_HANDSHAKE;
 }
 
 /* The library then sees the end of the stream, and cleans up as for any client that leaves. */
@@ -142,14 +143,14 @@ bool server_start(struct server *server, const struct function_config *config,
 {
 	function_init(&server->device.function, config, ethernet);
 	server->socket_watch.ready = socket_ready;
-	server->greeter_watch.ready = greeting_ended;
+	server->handshake_watch.ready = handshake_ended;
 	server->task.run = serve;
 
 	if (!socket_path_claim(config->name))
 		return false;
-	server->greeter_done = eventfd(0, EFD_CLOEXEC);
-	if (server->greeter_done < 0 ||
-	    !loop_watch(server->greeter_done, EPOLLIN, &server->greeter_watch) ||
+	server->handshake_done = eventfd(0, EFD_CLOEXEC);
+	if (server->handshake_done < 0 ||
+	    !loop_watch(server->handshake_done, EPOLLIN, &server->handshake_watch) ||
 	    !vfio_device_create(&server->device, config->name)) {
 		log_error("cannot listen on %s: %s", config->name, strerror(errno));
 		return false;
@@ -160,10 +161,10 @@ bool server_start(struct server *server, const struct function_config *config,
 
 void server_stop(struct server *server)
 {
-	if (server->state == SERVER_GREETING) {
-		pthread_cancel(server->greeter);
-		pthread_join(server->greeter, NULL);
+	if (server->state == SERVER_HANDSHAKE) {
+		pthread_cancel(server->handshake_thread);
+		pthread_join(server->handshake_thread, NULL);
 	}
 	vfio_device_destroy(&server->device);
-	close(server->greeter_done);
+	close(server->handshake_done);
 }

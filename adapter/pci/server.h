@@ -4,7 +4,7 @@
  *
  * libvfio-user blocks on a message that is half sent, and the data thread must never
  * block. So the library is called only for a message that has arrived whole, and the
- * greeting, which it reads as it accepts, is left to a short-lived thread.
+ * version handshake, which it reads as it accepts, is left to a short-lived thread.
  */
 #ifndef QPRNIC_PCI_SERVER_H
 #define QPRNIC_PCI_SERVER_H
@@ -15,7 +15,7 @@
 
 enum server_state {
 	SERVER_LISTENING,
-	SERVER_GREETING,
+	SERVER_HANDSHAKE,
 	SERVER_CONNECTED
 };
 
@@ -27,9 +27,9 @@ struct server {
 	struct task task;
 
 	/* While it runs, it alone may call the library. */
-	pthread_t greeter;
-	int greeter_done;
-	struct watch greeter_watch;
+	pthread_t handshake_thread;
+	int handshake_done;
+	struct watch handshake_watch;
 };
 
 /* The function's name is the path of its socket. Logs the cause if it fails. */

@@ -98,7 +98,7 @@ static void receive_packet(struct nic *nic, const struct frame *frame)
 	if (qp && can_receive(qp, &arrival.packet) && is_for(qp, &arrival.route))
 		deliver(qp, &arrival);
 	else
-		count(&port_counters(nic)->rx_drops, frame->followers + 1);
+		count(&port_counters(nic)->rx_drops, frame->extra_packets + 1);
 }
 
 static void receive_whole(struct nic *nic, const struct frame *frame)

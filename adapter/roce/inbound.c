@@ -105,7 +105,7 @@ static bool continues_properly(const struct roce_qp *roce, const struct packet *
 			       unsigned int traits)
 {
 	unsigned int expected = traits & IS_FIRST ? 0 : traits & (IS_SEND | IS_WRITE);
-	size_t length = payload_of_each(packet->payload, packet->followers);
+	size_t length = payload_of_each(packet->payload, packet->extra_packets);
 
 	return roce->responder.message == expected &&
 	       (traits & IS_LAST ? length <= roce->attr.mtu : length == roce->attr.mtu);

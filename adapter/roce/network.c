@@ -134,7 +134,7 @@ size_t path_frame(struct path *path, const struct packet *packet, struct frame *
 {
 	size_t headers = packet_encode(packet, path->head + path->length);
 	size_t trailer = packet_padding(packet) + ICRC_LENGTH;
-	size_t length = headers + payload_of_each(packet->payload, packet->followers) + trailer;
+	size_t length = headers + payload_of_each(packet->payload, packet->extra_packets) + trailer;
 	uint16_t udp_length = sizeof(struct udphdr) + length;
 	uint8_t *udp = path->head + path->length - sizeof(struct udphdr);
 	uint8_t *ip = path->head + path->ip_offset;
@@ -151,7 +151,7 @@ size_t path_frame(struct path *path, const struct packet *packet, struct frame *
 		.head_length = path->length + headers,
 		.payload = packet->payload,
 		.offloaded = trailer,
-		.followers = packet->followers,
+		.extra_packets = packet->extra_packets,
 	};
 	return length;
 }
@@ -163,7 +163,7 @@ void path_send(struct nic *nic, const struct path *path, const struct frame *fra
 	/* The MTU may have been lowered since the path was set up. */
 	if (frame_wire_length(frame) - path->ip_offset > nic->mtu)
 		return;
-	if (frame->followers) {
+	if (frame->extra_packets) {
 		switch_send_train(&nic->port, switch_route_train(&nic->port, frame->head), frame);
 		return;
 	}
@@ -224,7 +224,7 @@ bool frame_parse(const struct frame *frame, uint32_t mtu, struct arrival *arriva
 	at = arrival->ip_header + ip_length + sizeof(struct udphdr);
 	arrival->length = end - at + rest;
 	arrival->packet =
-		(struct packet){ .payload = frame->payload, .followers = frame->followers };
+		(struct packet){ .payload = frame->payload, .extra_packets = frame->extra_packets };
 	return packet_decode(&arrival->packet, at, end - at);
 }
 

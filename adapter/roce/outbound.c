@@ -23,7 +23,7 @@ void roce_send(struct roce_qp *roce, const struct packet *packet)
 	path_send(qp->nic, &roce->path, &frame);
 }
 
-uint32_t train_followers(const struct roce_qp *roce, uint32_t left, uint32_t most)
+uint32_t train_extra_packets(const struct roce_qp *roce, uint32_t left, uint32_t most)
 {
 	uint32_t mtu = roce->attr.mtu;
 
@@ -93,7 +93,7 @@ static void address_datagram(const struct roce_qp *roce, struct packet *packet)
 	packet->source_qpn = roce->qp->number;
 }
 
-bool request_packet(struct roce_qp *roce, uint32_t most_followers, struct packet *packet,
+bool request_packet(struct roce_qp *roce, uint32_t most_extra, struct packet *packet,
 		    struct pieces *payload)
 {
 	struct requester *requester = &roce->requester;
@@ -118,9 +118,9 @@ bool request_packet(struct roce_qp *roce, uint32_t most_followers, struct packet
 	}
 
 	packet->opcode = operation_for(wqe->opcode, requester->sent == 0, last);
-	if (requester->sent && most_followers)
-		packet->followers =
-			train_followers(roce, request->length - requester->sent, most_followers);
+	if (requester->sent && most_extra)
+		packet->extra_packets =
+			train_extra_packets(roce, request->length - requester->sent, most_extra);
 	packet->solicited =
 		last && wqe->opcode != QPRNIC_WQE_WRITE && (wqe->flags & QPRNIC_WQE_SOLICITED);
 	if (roce->qp->type == QPRNIC_QP_UC)

@@ -109,12 +109,12 @@ struct packet {
 	uint8_t flush_type;
 	uint8_t flush_level;
 	const struct pieces *payload;
-	uint32_t followers; /* as in a frame */
+	uint32_t extra_packets; /* as in a frame */
 };
 
 static inline uint32_t packet_count(const struct packet *packet)
 {
-	return packet->followers + 1;
+	return packet->extra_packets + 1;
 }
 
 static inline enum operation packet_operation(const struct packet *packet)

@@ -46,7 +46,8 @@ static void send_reply(struct roce_qp *roce)
 
 	/* What is sent again goes singly, since the requester may have any part of it. */
 	if (responder->reply_sent && offset >= reply->fresh_offset)
-		packet.followers = train_followers(roce, reply->length - offset, UINT32_MAX);
+		packet.extra_packets =
+			train_extra_packets(roce, reply->length - offset, UINT32_MAX);
 	pieces_clear(&payload);
 	verdict = qp_map_remote(roce->qp, QPRNIC_ACCESS_REMOTE_READ, reply->key,
 				reply->value + offset, length * packet_count(&packet), &payload);
@@ -92,7 +93,7 @@ static void send_acknowledgement(struct roce_qp *roce)
 	};
 
 	responder->ack_due = false;
-	responder->discarded_untold = false;
+	responder->discard_unreported = false;
 	roce_send(roce, &packet);
 	if (responder->failing) {
 		event_raise(&roce->qp->events, event_for(packet.syndrome));

@@ -110,7 +110,7 @@ static bool load_request(struct roce_qp *roce)
 	return true;
 }
 
-/* Moves the cursor past the packet and its followers. */
+/* Moves the cursor past the packet or train. */
 static void advance(struct requester *requester, const struct packet *packet)
 {
 	const struct in_flight *current = in_flight_at(requester, requester->sq_next);
@@ -138,8 +138,9 @@ static bool send_packet(struct roce_qp *roce)
 	if (!request_packet(roce, fresh ? room - 1 : 0, &packet, &payload))
 		return fail_in_turn(roce, QPRNIC_WC_LOCAL_PROTECTION);
 	/* A train asks for an ACK if any of its packets would have. */
-	packet.ack_request = (packet_traits(&packet) & IS_LAST) ||
-			     (packet.psn + packet.followers) % ACK_INTERVAL <= packet.followers;
+	packet.ack_request =
+		(packet_traits(&packet) & IS_LAST) ||
+		(packet.psn + packet.extra_packets) % ACK_INTERVAL <= packet.extra_packets;
 	requester_start_timeout(roce);
 	advance(requester, &packet);
 	if (fresh) {

@@ -5,24 +5,24 @@
 #include "base/util.h"
 #include "roce/transport.h"
 
-static void owe(struct roce_qp *roce, uint8_t syndrome)
+static void schedule_ack(struct roce_qp *roce, uint8_t syndrome)
 {
 	roce->responder.ack_due = true;
 	roce->responder.syndrome = syndrome;
 	task_wake(&roce->qp->task);
 }
 
-static void owe_nak(struct roce_qp *roce, uint8_t syndrome, uint32_t psn)
+static void schedule_nak(struct roce_qp *roce, uint8_t syndrome, uint32_t psn)
 {
 	roce->responder.discarding = true;
 	roce->responder.nak_psn = psn;
-	owe(roce, syndrome);
+	schedule_ack(roce, syndrome);
 }
 
 void responder_refuse(struct roce_qp *roce, enum syndrome syndrome, uint32_t psn)
 {
 	roce->responder.failing = true;
-	owe_nak(roce, syndrome, psn);
+	schedule_nak(roce, syndrome, psn);
 }
 
 static enum delivery check_remote(struct qp *qp, uint32_t access, const struct packet *packet,
@@ -155,7 +155,7 @@ static enum delivery execute_message(struct roce_qp *roce, const struct packet *
 	if (packet_traits(packet) & IS_LAST)
 		responder->msn++;
 	if (packet->ack_request || responder->ack_due)
-		owe(roce, ACK_WITHOUT_CREDITS);
+		schedule_ack(roce, ACK_WITHOUT_CREDITS);
 	return DELIVERED;
 }
 
@@ -165,9 +165,9 @@ static void nak_the_discarded(struct roce_qp *roce)
 	struct responder *responder = &roce->responder;
 
 	if (psn_before(responder->discarded_psn, responder->expected_psn))
-		responder->discarded_untold = false;
+		responder->discard_unreported = false;
 	else
-		owe_nak(roce, NAK_SEQUENCE, responder->expected_psn);
+		schedule_nak(roce, NAK_SEQUENCE, responder->expected_psn);
 }
 
 static void execute(struct roce_qp *roce, const struct packet *packet)
@@ -185,10 +185,10 @@ static void execute(struct roce_qp *roce, const struct packet *packet)
 	delivery = packet_traits(packet) & (IS_SEND | IS_WRITE) ? execute_message(roce, packet) :
 								  execute_with_reply(roce, packet);
 	if (delivery == NO_RECEIVE)
-		owe_nak(roce, SYNDROME_RNR | roce->attr.rnr_timer, packet->psn);
+		schedule_nak(roce, SYNDROME_RNR | roce->attr.rnr_timer, packet->psn);
 	else if (delivery)
 		responder_refuse(roce, refusals[delivery], packet->psn);
-	else if (roce->responder.discarded_untold)
+	else if (roce->responder.discard_unreported)
 		nak_the_discarded(roce);
 }
 
@@ -227,7 +227,7 @@ static void receive_duplicate(struct roce_qp *roce, const struct packet *packet)
 	if (packet_traits(packet) & (IS_READ | IS_ATOMIC))
 		reply_again(roce, packet->psn);
 	else if (packet->ack_request && !roce->responder.ack_due)
-		owe(roce, ACK_WITHOUT_CREDITS);
+		schedule_ack(roce, ACK_WITHOUT_CREDITS);
 }
 
 static void discard(struct roce_qp *roce, uint32_t psn)
@@ -236,13 +236,13 @@ static void discard(struct roce_qp *roce, uint32_t psn)
 
 	if (!responder->discarding) {
 		count(&roce->qp->counters->out_of_sequence, 1);
-		owe_nak(roce, NAK_SEQUENCE, responder->expected_psn);
+		schedule_nak(roce, NAK_SEQUENCE, responder->expected_psn);
 	}
 	if (!responder->ack_due || (responder->syndrome & SYNDROME_KIND) == SYNDROME_ACK)
 		return;
-	if (!responder->discarded_untold || psn_before(responder->discarded_psn, psn))
+	if (!responder->discard_unreported || psn_before(responder->discarded_psn, psn))
 		responder->discarded_psn = psn;
-	responder->discarded_untold = true;
+	responder->discard_unreported = true;
 }
 
 void responder_receive(struct roce_qp *roce, const struct packet *packet)

@@ -84,7 +84,7 @@ struct responder {
 	bool discarding; /* after a NAK, until the expected PSN comes */
 	bool failing;	 /* the NAK that is due ends the QP */
 	uint32_t nak_psn;
-	bool discarded_untold; /* packets up to discarded_psn, and their NAK has not left yet */
+	bool discard_unreported; /* packets up to discarded_psn, and their NAK has not left yet */
 	uint32_t discarded_psn;
 };
 
@@ -156,9 +156,9 @@ void roce_send(struct roce_qp *roce, const struct packet *packet);
  * How many packets can follow a middle one in its train, if the message has @left bytes from that
  * one on. The last packet has other headers, so it is never among them.
  */
-uint32_t train_followers(const struct roce_qp *roce, uint32_t left, uint32_t most);
+uint32_t train_extra_packets(const struct roce_qp *roce, uint32_t left, uint32_t most);
 /* The next packet or train of the loaded request. False if its memory is out of reach. */
-bool request_packet(struct roce_qp *roce, uint32_t most_followers, struct packet *packet,
+bool request_packet(struct roce_qp *roce, uint32_t most_extra, struct packet *packet,
 		    struct pieces *payload);
 
 /* inbound.c: sends and writes that come in, in order. */

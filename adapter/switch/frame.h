@@ -27,7 +27,7 @@ struct frame {
 	 * RoCE: this many more frames have the same headers, but for the PSN, and equal parts
 	 * of the payload. Such a train goes only by switch_send_train(). Lengths are of one frame.
 	 */
-	uint32_t followers;
+	uint32_t extra_packets;
 };
 
 static inline bool mac_is_group(const uint8_t *address)
@@ -48,14 +48,14 @@ static inline uint8_t *put16(uint8_t *at, uint16_t value)
 }
 
 /* Most packets travel alone, and need no division. */
-static inline size_t payload_of_each(const struct pieces *payload, uint32_t followers)
+static inline size_t payload_of_each(const struct pieces *payload, uint32_t extra_packets)
 {
-	return followers ? payload->length / (followers + 1) : payload->length;
+	return extra_packets ? payload->length / (extra_packets + 1) : payload->length;
 }
 
 static inline size_t frame_length(const struct frame *frame)
 {
-	return frame->head_length + payload_of_each(frame->payload, frame->followers);
+	return frame->head_length + payload_of_each(frame->payload, frame->extra_packets);
 }
 
 /* At most MAX_FRAME. */

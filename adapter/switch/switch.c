@@ -51,7 +51,7 @@ static struct switch_port *learnt_port(struct ethernet_switch *ethernet, const u
 static void tally(struct switch_port *port, enum qprnic_direction direction,
 		  const struct frame *frame)
 {
-	uint64_t frames = frame->followers + 1;
+	uint64_t frames = frame->extra_packets + 1;
 
 	port->traffic[direction].frames += frames;
 	port->traffic[direction].bytes += frames * frame_wire_length(frame);
@@ -83,7 +83,7 @@ static void offer(struct switch_port *from, struct switch_port *to, const struct
 	if (to == from || !to->up || (to->uplink && from->uplink))
 		return;
 	if (to->filter)
-		to->filter->intercept(to->filter, PASSAGE_IN, frame);
+		to->filter->intercept(to->filter, PORT_INGRESS, frame);
 	else
 		enter(to, frame);
 }
@@ -106,50 +106,50 @@ static void distribute(struct switch_port *from, const struct frame *frame)
 		offer(from, to, frame);
 }
 
-void switch_pass(struct switch_port *port, enum passage passage, const struct frame *frame)
+void switch_pass(struct switch_port *port, enum port_direction dir, const struct frame *frame)
 {
 	if (!port->up)
 		return;
-	if (passage == PASSAGE_OUT)
+	if (dir == PORT_EGRESS)
 		distribute(port, frame);
-	else if (passage == PASSAGE_IN)
+	else if (dir == PORT_INGRESS)
 		enter(port, frame);
 	else
 		arrive(port, frame);
 }
 
-static void filter_or_pass(struct switch_port *port, enum passage passage,
+static void filter_or_pass(struct switch_port *port, enum port_direction dir,
 			   const struct frame *frame)
 {
 	if (port->filter)
-		port->filter->intercept(port->filter, passage, frame);
+		port->filter->intercept(port->filter, dir, frame);
 	else
-		switch_pass(port, passage, frame);
+		switch_pass(port, dir, frame);
 }
 
-static void leave(struct switch_port *port, enum passage passage, const struct frame *frame)
+static void leave(struct switch_port *port, enum port_direction dir, const struct frame *frame)
 {
 	if (!port->up)
 		return;
 	tally(port, QPRNIC_TX, frame);
 	show(port, frame);
-	filter_or_pass(port, passage, frame);
+	filter_or_pass(port, dir, frame);
 }
 
 void switch_forward(struct switch_port *from, const struct frame *frame)
 {
-	leave(from, PASSAGE_OUT, frame);
+	leave(from, PORT_EGRESS, frame);
 }
 
 void switch_loop_back(struct switch_port *port, const struct frame *frame)
 {
-	leave(port, PASSAGE_LOOP, frame);
+	leave(port, PORT_LOOPBACK, frame);
 }
 
 void switch_hear_own(struct switch_port *port, const struct frame *frame)
 {
 	if (port->up)
-		filter_or_pass(port, PASSAGE_LOOP, frame);
+		filter_or_pass(port, PORT_LOOPBACK, frame);
 }
 
 static bool has_address(const struct switch_port *port, const uint8_t *address)

@@ -13,10 +13,10 @@ enum {
 };
 
 /* Which way a frame passes a port, as seen from the adapter or the link behind it. */
-enum passage {
-	PASSAGE_OUT,
-	PASSAGE_IN,
-	PASSAGE_LOOP, /* from an adapter to itself */
+enum port_direction {
+	PORT_EGRESS,
+	PORT_INGRESS,
+	PORT_LOOPBACK, /* from an adapter to itself */
 };
 
 /* Sees what the port's owner sends and receives, so it is on the owner's side of a filter. */
@@ -27,7 +27,7 @@ struct port_observer {
 
 struct port_filter {
 	/* Stands in for switch_pass(), which it may call now, later, twice or never. */
-	void (*intercept)(struct port_filter *filter, enum passage passage,
+	void (*intercept)(struct port_filter *filter, enum port_direction dir,
 			  const struct frame *frame);
 };
 
@@ -84,7 +84,7 @@ void switch_loop_back(struct switch_port *port, const struct frame *frame);
 /* The copy of a group's frame, just forwarded, for the members behind its own port. */
 void switch_hear_own(struct switch_port *port, const struct frame *frame);
 /* Sends a frame on its way from just past the port's filter. */
-void switch_pass(struct switch_port *port, enum passage passage, const struct frame *frame);
+void switch_pass(struct switch_port *port, enum port_direction dir, const struct frame *frame);
 
 /* The port of that address, if it takes trains and nothing on the way needs single frames. */
 struct switch_port *switch_route_train(struct switch_port *from, const uint8_t *address);

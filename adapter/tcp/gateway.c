@@ -25,7 +25,7 @@ static uint16_t own_mss(const struct flow *flow)
 }
 
 /* Linux keeps a count, but asking for it would cost a system call, and come late. */
-static void notice_retransmission(struct flow *flow, const struct datagram *datagram)
+static void detect_retransmission(struct flow *flow, const struct datagram *datagram)
 {
 	struct tcphdr header = datagram_header(datagram);
 	uint32_t span = datagram->length - header.doff * 4 + header.syn + header.fin;
@@ -45,7 +45,7 @@ static void pass_outward(struct flow *flow, struct datagram *datagram)
 	struct switch_port *port = &flow->host->nic->port;
 	struct frame frame;
 
-	notice_retransmission(flow, datagram);
+	detect_retransmission(flow, datagram);
 	/* The MTU may have been lowered since the connection began. */
 	if (datagram->length > own_mss(flow) + sizeof(struct tcphdr))
 		return;
@@ -144,7 +144,7 @@ bool gateway_receive(struct tcp_host *host, const struct frame *frame)
 	return true;
 }
 
-static void welcome(int fd, uint32_t alias)
+static void attach_accepted(int fd, uint32_t alias)
 {
 	struct flow *flow = flow_by_alias(alias);
 
@@ -177,7 +177,7 @@ static bool accept_one(struct task *task)
 	int fd = stack_accept(&stack, &alias);
 
 	if (fd >= 0) {
-		welcome(fd, alias);
+		attach_accepted(fd, alias);
 		return true;
 	}
 	if (errno == ECONNABORTED)

@@ -38,7 +38,7 @@ def harmless(daemon: Daemon, connection: socket.socket) -> Iterator[socket.socke
 
 
 @pytest.mark.parametrize("sent", [b"", b"\0\0\1", b"GET / HTTP/1.1\r\n\r\n"])
-def test_a_client_that_never_greets(daemon: Daemon, sent: bytes) -> None:
+def test_a_client_that_never_negotiates(daemon: Daemon, sent: bytes) -> None:
     with harmless(daemon, vfio_user.connect(daemon.sockets[0])) as connection:
         connection.sendall(sent)
 

@@ -4,7 +4,7 @@
 import pytest
 
 from harness.model.checks import errors, pattern, refused
-from harness.model.driver import Driver, endpoint, greeting, join
+from harness.model.driver import Driver, conn_param, endpoint, join
 from harness.model.fixtures import Pair
 from harness.model.interface import hw
 
@@ -12,8 +12,8 @@ PORT = 7471
 
 
 def private_data(event: object) -> bytes:
-    hello = event.connection.greeting
-    return bytes(hello.private_data)[: hello.length]
+    param = event.connection.conn_param
+    return bytes(param.private_data)[: param.length]
 
 
 def closed(driver: Driver) -> int:
@@ -21,14 +21,14 @@ def closed(driver: Driver) -> int:
 
 
 @pytest.mark.parametrize("prefix", ["10.71.0.", "fd00::"], ids=["ipv4", "ipv6"])
-def test_both_ends_get_the_others_greeting(iwarp: Pair, prefix: str) -> None:
+def test_both_ends_get_the_others_parameters(iwarp: Pair, prefix: str) -> None:
     client, server = iwarp
     client.addr, server.addr = f"{prefix}1", f"{prefix}2"
     active, passive, listener = client.qp(), server.qp(), server.listen(PORT)
     longest = pattern(hw.MAX_PRIVATE_DATA)
     number = client.connect(active, server.addr, PORT, server.mac, private_data=longest, ord=9)
     request = server.event(hw.EVENT_CONNECT_REQUEST)
-    assert (request.connection.listener, request.connection.greeting.ord) == (listener, 9)
+    assert (request.connection.listener, request.connection.conn_param.ord) == (listener, 9)
     assert bytes(request.connection.local) == bytes(endpoint(server.addr, PORT))
     assert private_data(request) == longest
     server.accept(request.id, passive, private_data=b"welcome", ird=4)
@@ -47,7 +47,7 @@ def test_a_refused_qp_may_try_again(iwarp: Pair) -> None:
     server.listen(PORT)
     client.connect(qp, server.addr, PORT, server.mac)
     request = server.event(hw.EVENT_CONNECT_REQUEST)
-    server.command(hw.CMD_REJECT, request.id, connect={"greeting": greeting(b"busy")})
+    server.command(hw.CMD_REJECT, request.id, connect={"conn_param": conn_param(b"busy")})
     event = client.event(hw.EVENT_CLOSED)
     assert (event.connection.reason, private_data(event)) == (hw.CLOSE_REFUSED, b"busy")
     assert join(qp, server.qp())[0].run(hw.WQE_WRITE) == hw.WC_SUCCESS
@@ -74,12 +74,12 @@ def test_accepting_after_the_peer_has_gone(iwarp: Pair) -> None:
         server.accept(request.id, server.qp())
 
 
-def test_a_greeting_past_its_limits(iwarp: Pair) -> None:
+def test_parameters_past_their_limits(iwarp: Pair) -> None:
     client, server = iwarp
     too_long = bytes(hw.MAX_PRIVATE_DATA + 1)
-    for hello in ({"private_data": too_long}, {"ord": hw.MAX_READS + 1}, {"ird": 255}):
+    for param in ({"private_data": too_long}, {"ord": hw.MAX_READS + 1}, {"ird": 255}):
         with refused(hw.CMD_BAD_PARAMETER):
-            client.connect(client.qp(), server.addr, PORT, server.mac, **hello)
+            client.connect(client.qp(), server.addr, PORT, server.mac, **param)
 
 
 def test_an_orderly_close_first_sends_what_is_posted(iwarp: Pair) -> None:

@@ -155,8 +155,8 @@ def connect(rig: Rig, private_data: bytes) -> None:
 
 
 def next_request(rig: Rig) -> bytes:
-    greeting = rig.second.event(hw.EVENT_CONNECT_REQUEST).connection.greeting
-    return bytes(greeting.private_data)[: greeting.length]
+    conn_param = rig.second.event(hw.EVENT_CONNECT_REQUEST).connection.conn_param
+    return bytes(conn_param.private_data)[: conn_param.length]
 
 
 def test_an_iwarp_connection_is_refused_unseen(listening: Rig) -> None:

@@ -48,12 +48,12 @@ def crc32c(data: bytes) -> int:
     return crc ^ 0xFFFFFFFF
 
 
-def greeting(key: bytes, flags: int = CRC, revision: int = 1, data: bytes = b"") -> bytes:
+def startup_frame(key: bytes, flags: int = CRC, revision: int = 1, data: bytes = b"") -> bytes:
     return struct.pack("!16sBBH", key, flags, revision, len(data)) + data
 
 
 def enhanced(key: bytes, ird: int = 16, ord: int = 16, data: bytes = b"", flags: int = 0) -> bytes:
-    return greeting(key, CRC | ENHANCED | flags, 2, struct.pack("!HH", ird, ord) + data)
+    return startup_frame(key, CRC | ENHANCED | flags, 2, struct.pack("!HH", ird, ord) + data)
 
 
 def fpdu(segment: bytes) -> bytes:
@@ -98,7 +98,7 @@ class Stream:
             data += more
         return data
 
-    def greeting(self) -> bytes:
+    def startup_frame(self) -> bytes:
         header = self._read(20)
         return header + self._read(int.from_bytes(header[18:], "big"))
 
@@ -150,14 +150,14 @@ class Outside:
         tcp.connect((address or self.driver.addr, PORT))
         return Stream(tcp)
 
-    def request(self, hello: bytes, **dialling: object) -> tuple[Stream, ctypes.Structure]:
+    def request(self, frame: bytes, **dialling: object) -> tuple[Stream, ctypes.Structure]:
         stream = self.dial(**dialling)
-        stream.write(hello)
+        stream.write(frame)
         return stream, self.driver.event(hw.EVENT_CONNECT_REQUEST)
 
-    def accept(self, request: ctypes.Structure, **hello: object) -> Qp:
+    def accept(self, request: ctypes.Structure, **param: object) -> Qp:
         qp = self.driver.qp()
-        self.driver.accept(request.id, qp, **hello)
+        self.driver.accept(request.id, qp, **param)
         assert self.driver.event(hw.EVENT_ESTABLISHED).id == request.id
         return qp
 
@@ -165,7 +165,7 @@ class Outside:
         """The peer initiates, and is the first that may send."""
         stream, request = self.request(enhanced(REQUEST), **dialling)
         qp = self.accept(request)
-        assert stream.greeting() == enhanced(REPLY)
+        assert stream.startup_frame() == enhanced(REPLY)
         return stream, qp
 
     @functools.cached_property
@@ -178,11 +178,11 @@ class Outside:
     def answer(self) -> Stream:
         return Stream(self._sockets.enter_context(self._listener.accept()[0]))
 
-    def be_called(self, **hello: object) -> tuple[Stream, Qp]:
+    def be_called(self, **param: object) -> tuple[Stream, Qp]:
         """The adapter initiates, and its request is the next thing to read."""
         assert self._listener
         qp = self.driver.qp()
-        self.driver.connect(qp, ADDR, PORT, MAC, **hello)
+        self.driver.connect(qp, ADDR, PORT, MAC, **param)
         return self.answer(), qp
 
     def close_reason(self) -> int:

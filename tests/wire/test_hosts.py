@@ -16,7 +16,7 @@ from qprnic_lab.vm import network
 
 VXLAN_PORT = 4789
 # 268 ms, so that a host that stalls one qprnicd does not use up the other's retries.
-PATIENT = 16
+LONG_TIMEOUT = 16
 LOSE_ONE_IN_100 = f"""
 table ip lossy {{
     chain arriving {{
@@ -56,7 +56,7 @@ def hosts(qprnicd: Launcher, request: pytest.FixtureRequest) -> Iterator[Hosts]:
 def move_data(hosts: Hosts) -> None:
     for near, far in (hosts, reversed(hosts)):
         client, server = near.driver.qp(), far.driver.qp()
-        exercise(*join(client, server, **resending(client, PATIENT)), 600_000)
+        exercise(*join(client, server, **resending(client, LONG_TIMEOUT)), 600_000)
 
 
 def test_a_bridge_joins_two_hosts(hosts: Hosts) -> None:

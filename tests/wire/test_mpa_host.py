@@ -81,7 +81,7 @@ def test_other_frames_go_to_the_guest(outside: Outside) -> None:
 
 def test_a_reset_ends_connections_in_every_state(outside: Outside) -> None:
     outside.dial()
-    outside.request(mpa.greeting(mpa.REQUEST))
+    outside.request(mpa.startup_frame(mpa.REQUEST))
     outside.be_called()
     outside.establish()
     outside.establish()[1].modify(state=hw.QP_ERROR)

@@ -6,7 +6,7 @@ import ctypes
 import pytest
 
 from harness import mpa
-from harness.model.driver import greeting as own_greeting
+from harness.model.driver import conn_param
 from harness.model.interface import hw
 from harness.mpa import (
     CRC,
@@ -20,7 +20,7 @@ from harness.mpa import (
     RTR_WRITE,
     Outside,
     enhanced,
-    greeting,
+    startup_frame,
     tagged,
     untagged,
 )
@@ -32,8 +32,8 @@ EMPTY_RESPONSE = tagged(mpa.RESPONSE, 1, 0)
 
 
 def told(event: ctypes.Structure) -> tuple[int, int, bytes]:
-    hello = event.connection.greeting
-    return hello.ird, hello.ord, bytes(hello.private_data)[: hello.length]
+    param = event.connection.conn_param
+    return param.ird, param.ord, bytes(param.private_data)[: param.length]
 
 
 def test_the_peer_has_the_crc_of_rfc_3720() -> None:
@@ -43,10 +43,10 @@ def test_the_peer_has_the_crc_of_rfc_3720() -> None:
 @pytest.mark.parametrize("flags", [CRC, 0])
 @pytest.mark.parametrize("revision", [1, 2])
 def test_plain_request_gets_a_plain_reply(outside: Outside, revision: int, flags: int) -> None:
-    stream, request = outside.request(greeting(REQUEST, flags, revision, b"hello"))
+    stream, request = outside.request(startup_frame(REQUEST, flags, revision, b"hello"))
     assert told(request) == (hw.MAX_READS, hw.MAX_READS, b"hello")
     qp = outside.accept(request, private_data=b"welcome", ord=5)
-    assert stream.greeting() == greeting(REPLY, CRC, revision, b"welcome")
+    assert stream.startup_frame() == startup_frame(REPLY, CRC, revision, b"welcome")
     assert qp.query().ord == 5
 
 
@@ -61,13 +61,13 @@ def test_responder_negotiates_reads(
     stream, request = outside.request(enhanced(REQUEST, *asked, data))
     assert told(request) == (*shown, data)
     qp = outside.accept(request, ird=7, ord=16, private_data=data)
-    assert stream.greeting() == enhanced(REPLY, 7, ord, data)
+    assert stream.startup_frame() == enhanced(REPLY, 7, ord, data)
     assert (qp.query().ird, qp.query().ord) == (7, ord)
 
 
 def test_initiator_negotiates_reads(outside: Outside) -> None:
     stream, qp = outside.be_called(ird=2, ord=9, private_data=b"hello")
-    assert stream.greeting() == enhanced(
+    assert stream.startup_frame() == enhanced(
         REQUEST, PEER_TO_PEER | 2, RTR_WRITE | RTR_READ | 9, b"hello"
     )
     stream.write(enhanced(REPLY, 4, 6, b"welcome"))
@@ -90,7 +90,7 @@ def test_responder_waits_until_the_peer_is_ready(
 ) -> None:
     stream, request = outside.request(enhanced(REQUEST, PEER_TO_PEER | offered[0], offered[1]))
     qp, buffer = outside.accept(request), outside.driver.mr(4)
-    assert stream.greeting() == enhanced(REPLY, PEER_TO_PEER | chosen[0] | 16, chosen[1])
+    assert stream.startup_frame() == enhanced(REPLY, PEER_TO_PEER | chosen[0] | 16, chosen[1])
     qp.rq.post(buffer.sge())
     qp.post(hw.WQE_SEND, b"first")
     assert stream.is_silent()
@@ -113,7 +113,7 @@ def test_responder_waits_until_the_peer_is_ready(
 def test_wrong_ready_message_is_terminated(outside: Outside) -> None:
     stream, request = outside.request(enhanced(REQUEST, PEER_TO_PEER, RTR_WRITE))
     outside.accept(request)
-    stream.greeting()
+    stream.startup_frame()
     stream.send(untagged(mpa.SEND, 1, b"data"))
     assert stream.segment() == mpa.terminate(0x2007)
     assert outside.close_reason() == hw.CLOSE_RESET
@@ -131,7 +131,7 @@ def test_responder_sends_first_in_the_end_without_peer_to_peer_mode(outside: Out
 )
 def test_initiator_says_that_it_is_ready(outside: Outside, chosen: int, rtr: bytes) -> None:
     stream, qp = outside.be_called()
-    assert stream.greeting() == OUR_REQUEST
+    assert stream.startup_frame() == OUR_REQUEST
     stream.write(enhanced(REPLY, PEER_TO_PEER | 1, chosen))
     assert stream.segment() == rtr
     outside.driver.event(hw.EVENT_ESTABLISHED)
@@ -147,12 +147,12 @@ def test_initiator_says_that_it_is_ready(outside: Outside, chosen: int, rtr: byt
 @pytest.mark.parametrize("hangs_up", [True, False])
 def test_initiator_falls_back_to_revision_1(outside: Outside, hangs_up: bool) -> None:
     stream, qp = outside.be_called(private_data=b"hello")
-    stream.greeting()
+    stream.startup_frame()
     if hangs_up:
         stream.tcp.close()
         stream = outside.answer()
-        assert stream.greeting() == greeting(REQUEST, data=b"hello")
-    stream.write(greeting(REPLY, data=b"welcome"))
+        assert stream.startup_frame() == startup_frame(REQUEST, data=b"hello")
+    stream.write(startup_frame(REPLY, data=b"welcome"))
     assert told(outside.driver.event(hw.EVENT_ESTABLISHED))[2] == b"welcome"
     qp.post(hw.WQE_SEND, b"data")
     assert stream.segment() == untagged(mpa.SEND, 1, b"data")
@@ -166,15 +166,15 @@ def test_initiator_falls_back_only_once(outside: Outside) -> None:
 
 def test_our_reject_has_private_data(outside: Outside) -> None:
     stream, request = outside.request(enhanced(REQUEST))
-    outside.driver.command(hw.CMD_REJECT, request.id, connect={"greeting": own_greeting(b"busy")})
-    assert stream.greeting() == enhanced(REPLY, 0, 0, b"busy", REJECTED)
+    outside.driver.command(hw.CMD_REJECT, request.id, connect={"conn_param": conn_param(b"busy")})
+    assert stream.startup_frame() == enhanced(REPLY, 0, 0, b"busy", REJECTED)
     assert stream.has_ended()
 
 
 def test_released_request_is_rejected(outside: Outside) -> None:
-    stream, request = outside.request(greeting(REQUEST))
+    stream, request = outside.request(startup_frame(REQUEST))
     outside.driver.command(hw.CMD_RELEASE_CONNECTION, request.id)
-    assert stream.greeting() == greeting(REPLY, CRC | REJECTED)
+    assert stream.startup_frame() == startup_frame(REPLY, CRC | REJECTED)
     assert stream.has_ended()
 
 
@@ -192,26 +192,26 @@ def test_closed_port_refuses(outside: Outside) -> None:
 
 
 def test_request_can_be_withdrawn(outside: Outside) -> None:
-    stream, request = outside.request(greeting(REQUEST))
+    stream, request = outside.request(startup_frame(REQUEST))
     stream.tcp.close()
     assert outside.driver.event(hw.EVENT_CLOSED).id == request.id
 
 
 @pytest.mark.parametrize(
-    ("hello", "revision", "cause"),
+    ("frame", "revision", "cause"),
     [
-        (greeting(REQUEST, CRC | MARKERS), 1, "needs MPA markers"),
-        (greeting(REQUEST, revision=3), 2, "revision other than 1 or 2"),
-        (greeting(REQUEST, data=bytes(256)), 1, "more than 255 bytes of private data"),
+        (startup_frame(REQUEST, CRC | MARKERS), 1, "needs MPA markers"),
+        (startup_frame(REQUEST, revision=3), 2, "revision other than 1 or 2"),
+        (startup_frame(REQUEST, data=bytes(256)), 1, "more than 255 bytes of private data"),
     ],
     ids=["markers", "revision", "private data"],
 )
 def test_unacceptable_request_is_rejected(
-    outside: Outside, hello: bytes, revision: int, cause: str
+    outside: Outside, frame: bytes, revision: int, cause: str
 ) -> None:
     stream = outside.dial()
-    stream.write(hello)
-    assert stream.greeting() == greeting(REPLY, CRC | REJECTED, revision)
+    stream.write(frame)
+    assert stream.startup_frame() == startup_frame(REPLY, CRC | REJECTED, revision)
     assert stream.has_ended()
     assert cause in outside.daemon.log()
     assert outside.driver.counters()["mpa_stream_errors"] == 1
@@ -231,7 +231,7 @@ def test_unacceptable_reply_is_refused(
     outside: Outside, reply: bytes, terminate: int | None, cause: str
 ) -> None:
     stream, _ = outside.be_called()
-    stream.greeting()
+    stream.startup_frame()
     stream.write(reply)
     if terminate:
         assert stream.segment() == mpa.terminate(terminate)
@@ -242,17 +242,17 @@ def test_unacceptable_reply_is_refused(
 
 def test_ill_formed_requests_end_only_their_own_connection(outside: Outside) -> None:
     bystander, qp = outside.establish()
-    hellos = [
+    frames = [
         b"GET /\n",
-        greeting(REPLY),
-        greeting(REQUEST, data=bytes(513)),
-        greeting(REQUEST, mpa.ENHANCED, 2, bytes(3)),
+        startup_frame(REPLY),
+        startup_frame(REQUEST, data=bytes(513)),
+        startup_frame(REQUEST, mpa.ENHANCED, 2, bytes(3)),
     ]
-    for hello in hellos:
+    for frame in frames:
         stream = outside.dial()
-        stream.write(hello)
+        stream.write(frame)
         assert stream.has_ended()
-    assert outside.driver.counters()["mpa_stream_errors"] == len(hellos)
+    assert outside.driver.counters()["mpa_stream_errors"] == len(frames)
     assert outside.driver.events() == []
     qp.rq.post()
     bystander.send(untagged(mpa.SEND, 1))
@@ -262,20 +262,20 @@ def test_ill_formed_requests_end_only_their_own_connection(outside: Outside) -> 
 @pytest.mark.long
 def test_silent_peers_are_given_up(outside: Outside) -> None:
     no_request = outside.dial()
-    unanswered, _ = outside.request(greeting(REQUEST))
+    unanswered, _ = outside.request(startup_frame(REQUEST))
     no_ready_message, request = outside.request(enhanced(REQUEST, PEER_TO_PEER, RTR_WRITE))
     outside.accept(request)
-    no_ready_message.greeting()
+    no_ready_message.startup_frame()
     no_reply, _ = outside.be_called()
-    no_reply.greeting()
+    no_reply.startup_frame()
     # Its send finds no receive, and that wait must not take the place of the other.
     no_answer, _ = outside.be_called()
-    no_answer.greeting()
+    no_answer.startup_frame()
     no_answer.write(enhanced(REPLY, PEER_TO_PEER | 1, RTR_READ))
     assert no_answer.segment() == EMPTY_READ
     no_answer.send(mpa.untagged(mpa.SEND, 1))
 
-    assert unanswered.greeting() == greeting(REPLY, CRC | REJECTED)
+    assert unanswered.startup_frame() == startup_frame(REPLY, CRC | REJECTED)
     for stream in (no_request, no_ready_message, no_reply, no_answer):
         with pytest.raises(ConnectionResetError):
             stream.has_ended()

@@ -47,10 +47,10 @@ def test_fpdus_cut_at_every_offset(outside: Outside) -> None:
 
 
 def test_request_cut_at_every_offset(outside: Outside) -> None:
-    hello = mpa.enhanced(REQUEST, 3, 4, b"hello")
-    for cut in range(1, len(hello)):
-        write_in_parts(outside, outside.dial(), hello[:cut], hello[cut:])
-        told = outside.driver.event(hw.EVENT_CONNECT_REQUEST).connection.greeting
+    frame = mpa.enhanced(REQUEST, 3, 4, b"hello")
+    for cut in range(1, len(frame)):
+        write_in_parts(outside, outside.dial(), frame[:cut], frame[cut:])
+        told = outside.driver.event(hw.EVENT_CONNECT_REQUEST).connection.conn_param
         assert (told.ird, told.ord, bytes(told.private_data)[: told.length]) == (3, 4, b"hello")
 
 

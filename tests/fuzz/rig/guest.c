@@ -8,7 +8,7 @@
 enum {
 	/* Left unused, for the rings that a fuzzer makes. */
 	SPARE_MEMORY = 4 * PAGE,
-	OUTBOX_DEPTH = 8,
+	NOTIFY_RING_DEPTH = 8,
 	ONE_CHUNK_SHIFT = 31,
 	TURNS_PER_COMMAND = 16,
 };
@@ -102,15 +102,15 @@ static void enable(struct guest *guest)
 	function_write(function, QPRNIC_REG_CONTROL, QPRNIC_CONTROL_ENABLE);
 }
 
-static void create_outboxes(struct guest *guest)
+static void create_notify_rings(struct guest *guest)
 {
 	struct qprnic_cmd eq = { .opcode = QPRNIC_CMD_CREATE_EQ };
 	struct qprnic_cmd nq = { .opcode = QPRNIC_CMD_CREATE_NQ, .id = GUEST_NQ };
 
-	eq.create_eq.ring =
-		guest_ring_open(guest, &guest->eq, qprnic_shape(OUTBOX_DEPTH, QPRNIC_EVENT_SHIFT));
-	nq.create_nq.ring =
-		guest_ring_open(guest, &guest->nq, qprnic_shape(OUTBOX_DEPTH, QPRNIC_NQE_SHIFT));
+	eq.create_eq.ring = guest_ring_open(guest, &guest->eq,
+					    qprnic_shape(NOTIFY_RING_DEPTH, QPRNIC_EVENT_SHIFT));
+	nq.create_nq.ring = guest_ring_open(guest, &guest->nq,
+					    qprnic_shape(NOTIFY_RING_DEPTH, QPRNIC_NQE_SHIFT));
 	nq.create_nq.opcode_block = guest_allocate(guest, sizeof(*guest->opcodes));
 	guest->opcodes = (void *)(guest->memory + nq.create_nq.opcode_block);
 	guest_command(guest, eq);
@@ -130,7 +130,7 @@ void guest_start(struct guest *guest, const struct function_config *config,
 	function_init(&guest->function, config, ethernet);
 	dma_add_region(&guest->function.nic.dma, 0, memory_size, memory);
 	enable(guest);
-	create_outboxes(guest);
+	create_notify_rings(guest);
 	function_write(&guest->function, QPRNIC_REG_PORT_MTU, QPRNIC_MAX_MTU);
 	function_write(&guest->function, QPRNIC_REG_PORT_CONTROL, QPRNIC_PORT_UP);
 }

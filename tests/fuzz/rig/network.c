@@ -22,7 +22,7 @@ static void release(struct timer *timer)
 	struct held_frame *held = container_of(timer, struct held_frame, timer);
 	struct frame frame = frame_of(held->bytes, held->length);
 
-	switch_pass(held->port, PASSAGE_OUT, &frame);
+	switch_pass(held->port, PORT_EGRESS, &frame);
 	free(held);
 }
 
@@ -51,12 +51,13 @@ static void straggle(struct bad_link *link, const struct frame *frame)
 	hold(link->port, frame, link->network.latency + lrand48() % longest);
 }
 
-static void intercept(struct port_filter *filter, enum passage passage, const struct frame *frame)
+static void intercept(struct port_filter *filter, enum port_direction dir,
+		      const struct frame *frame)
 {
 	struct bad_link *link = container_of(filter, struct bad_link, filter);
 
-	if (passage != PASSAGE_OUT) {
-		switch_pass(link->port, passage, frame);
+	if (dir != PORT_EGRESS) {
+		switch_pass(link->port, dir, frame);
 		return;
 	}
 	if (strikes(link, link->network.loss))
@@ -71,7 +72,7 @@ static void intercept(struct port_filter *filter, enum passage passage, const st
 			MAX(link->last_arrival + 1, clock_now() + link->network.latency);
 		hold(link->port, frame, link->last_arrival - clock_now());
 	} else {
-		switch_pass(link->port, passage, frame);
+		switch_pass(link->port, dir, frame);
 	}
 }
 

@@ -188,8 +188,8 @@ static void connect_iwarp(struct scene *scene, enum scene_qp_kind kind)
 	struct side *server = &scene->sides[1];
 
 	request->qpn = client->qps[kind].number;
-	request->greeting.ord = scene->options.attr.ord;
-	request->greeting.ird = scene->options.attr.ird;
+	request->conn_param.ord = scene->options.attr.ord;
+	request->conn_param.ird = scene->options.attr.ird;
 	request->local.port = request->qpn;
 	request->remote.port = LISTENER_PORT;
 	memcpy(request->local.addr, client->address.gid, sizeof(request->local.addr));

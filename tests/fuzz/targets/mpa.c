@@ -22,7 +22,7 @@ static struct connection *open_connection(struct scene *scene, bool initiator)
 	struct flow *flow;
 
 	cmd.connect.qpn = scene->sides[0].qps[SCENE_RC].number;
-	cmd.connect.greeting.ord = cmd.connect.greeting.ird = scene->options.attr.ord;
+	cmd.connect.conn_param.ord = cmd.connect.conn_param.ird = scene->options.attr.ord;
 	guest_command(guest, (struct qprnic_cmd){ .opcode = QPRNIC_CMD_MODIFY_QP,
 						  .id = cmd.connect.qpn,
 						  .qp_attr = { .mask = QPRNIC_QP_ATTR_STATE,
@@ -38,11 +38,10 @@ static struct connection *open_connection(struct scene *scene, bool initiator)
 	return connection_find(&guest->function.nic, iwarp->last_number);
 }
 
-static size_t make_greeting(uint8_t *bytes, const struct connection *connection,
-			    struct input *input)
+static size_t make_startup(uint8_t *bytes, const struct connection *connection, struct input *input)
 {
 	uint8_t flags = input_byte(input);
-	struct mpa_greeting greeting = {
+	struct mpa_startup startup = {
 		.revision = 1 + (flags & 1),
 		.enhanced = flags & 1,
 		.peer_to_peer = flags & 2,
@@ -53,8 +52,7 @@ static size_t make_greeting(uint8_t *bytes, const struct connection *connection,
 		.length = input_length(input, LONGEST_PAYLOAD),
 	};
 
-	return mpa_build_greeting(bytes, connection->initiator ? MPA_REPLY : MPA_REQUEST,
-				  &greeting);
+	return mpa_build_startup(bytes, connection->initiator ? MPA_REPLY : MPA_REQUEST, &startup);
 }
 
 static size_t make_fpdu(uint8_t *bytes, const struct rdmap *rdmap, struct input *input)
@@ -93,7 +91,7 @@ static void say(const struct connection *connection, struct input *input)
 		return;
 	length = connection->state == CONNECTION_ESTABLISHED ?
 			 make_fpdu(bytes, &connection->rdmap, input) :
-			 make_greeting(bytes, connection, input);
+			 make_startup(bytes, connection, input);
 	if (choice % 16 == 15)
 		input_patch(input, bytes, length);
 	far_end.length += choice % 32 == 7 ? input_number(input, 2) % length : length;
@@ -105,7 +103,7 @@ static void answer(struct side *side, const struct connection *connection, bool 
 				  .id = connection->number };
 
 	cmd.connect.qpn = side->qps[SCENE_RC].number;
-	cmd.connect.greeting.ord = cmd.connect.greeting.ird = 2;
+	cmd.connect.conn_param.ord = cmd.connect.conn_param.ird = 2;
 	assert(guest_try(&side->guest, &cmd));
 }
 

@@ -25,8 +25,8 @@ def endpoint(address: str, port: int) -> ctypes.Structure:
     return hw.endpoint(addr=gid_of(address), port=socket.htons(port))
 
 
-def greeting(private_data: bytes = b"", ord: int = 16, ird: int = 16) -> ctypes.Structure:
-    return hw.greeting(ord, ird, len(private_data), private_data=private_data)
+def conn_param(private_data: bytes = b"", ord: int = 16, ird: int = 16) -> ctypes.Structure:
+    return hw.conn_param(ord, ird, len(private_data), private_data=private_data)
 
 
 class Driver(Function):
@@ -103,21 +103,21 @@ class Driver(Function):
         return number
 
     def connect(
-        self, qp: Qp, address: str, port: int, next_hop: bytes, vlan: int = 0, **hello: object
+        self, qp: Qp, address: str, port: int, next_hop: bytes, vlan: int = 0, **param: object
     ) -> int:
-        """iWARP: returns the connection's number. `hello` goes to greeting()."""
+        """iWARP: returns the connection's number. `param` goes to conn_param()."""
         request = {
             "qpn": qp.number,
             "local": endpoint(self.addr, 40000 + qp.number),
             "remote": endpoint(address, port),
             "next_hop": next_hop,
             "vlan": vlan,
-            "greeting": greeting(**hello),
+            "conn_param": conn_param(**param),
         }
         return self.command(hw.CMD_CONNECT, connect=request).id
 
-    def accept(self, connection: int, qp: Qp, **hello: object) -> None:
-        request = {"qpn": qp.number, "greeting": greeting(**hello)}
+    def accept(self, connection: int, qp: Qp, **param: object) -> None:
+        request = {"qpn": qp.number, "conn_param": conn_param(**param)}
         self.command(hw.CMD_ACCEPT, connection, connect=request)
 
 

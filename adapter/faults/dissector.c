@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "faults/sighting.h"
+#include "faults/dissector.h"
 
 #include "faults/spec.h"
 #include "iwarp/connection.h"
@@ -12,27 +12,27 @@ enum {
 	CM_CONNECT_REQUEST = 0x0010,
 };
 
-void sighting_init(struct sighting *sighting, const struct nic *nic, const struct frame *frame)
+void dissector_init(struct dissector *dissector, const struct nic *nic, const struct frame *frame)
 {
-	sighting->nic = nic;
-	sighting->frame = frame;
-	sighting->parsed = false;
+	dissector->nic = nic;
+	dissector->frame = frame;
+	dissector->parsed = false;
 }
 
-static const struct packet *roce_packet(struct sighting *sighting)
+static const struct packet *roce_packet(struct dissector *dissector)
 {
-	const struct frame *frame = sighting->frame;
+	const struct frame *frame = dissector->frame;
 
-	if (!sighting->parsed) {
-		sighting->parsed = true;
+	if (!dissector->parsed) {
+		dissector->parsed = true;
 		if (wire_is_roce(frame) && !frame->offloaded &&
-		    wire_check(frame, &sighting->checked) == WIRE_SOUND)
-			frame = &sighting->checked.frame;
-		sighting->roce = NULL;
-		if (frame->offloaded && frame_parse(frame, QPRNIC_MAX_MTU, &sighting->arrival))
-			sighting->roce = frame;
+		    wire_check(frame, &dissector->checked) == WIRE_SOUND)
+			frame = &dissector->checked.frame;
+		dissector->roce = NULL;
+		if (frame->offloaded && frame_parse(frame, QPRNIC_MAX_MTU, &dissector->arrival))
+			dissector->roce = frame;
 	}
-	return sighting->roce ? &sighting->arrival.packet : NULL;
+	return dissector->roce ? &dissector->arrival.packet : NULL;
 }
 
 static enum packet_class class_of(const struct packet *packet)
@@ -48,17 +48,17 @@ static enum packet_class class_of(const struct packet *packet)
 	return traits & IS_READ ? PACKETS_READ : PACKETS_ATOMIC;
 }
 
-bool sighting_has_opcode(struct sighting *sighting, uint32_t opcode_or_class)
+bool dissector_has_opcode(struct dissector *dissector, uint32_t opcode_or_class)
 {
-	const struct packet *packet = roce_packet(sighting);
+	const struct packet *packet = roce_packet(dissector);
 
 	return packet && (packet->opcode == opcode_or_class || class_of(packet) == opcode_or_class);
 }
 
-static bool is_of_roce_qp(struct sighting *sighting, const struct qp *qp,
+static bool is_of_roce_qp(struct dissector *dissector, const struct qp *qp,
 			  enum qprnic_direction direction)
 {
-	const struct packet *packet = roce_packet(sighting);
+	const struct packet *packet = roce_packet(dissector);
 	const struct roce_qp *roce = qp->transport;
 
 	if (!packet)
@@ -68,7 +68,7 @@ static bool is_of_roce_qp(struct sighting *sighting, const struct qp *qp,
 	if (packet_traits(packet) & HAS_DETH)
 		return packet->source_qpn == qp->number;
 	return packet->qpn == roce->attr.peer_qpn &&
-	       IN6_ARE_ADDR_EQUAL(&sighting->arrival.route.destination,
+	       IN6_ARE_ADDR_EQUAL(&dissector->arrival.route.destination,
 				  &roce->path.route.destination);
 }
 
@@ -85,23 +85,23 @@ static bool is_of_connection(const struct frame *frame, const struct connection 
 	       endpoints_equal(out ? &tcp.destination : &tcp.source, &connection->route.remote);
 }
 
-bool sighting_is_of_qp(struct sighting *sighting, uint32_t qpn, enum qprnic_direction direction)
+bool dissector_is_of_qp(struct dissector *dissector, uint32_t qpn, enum qprnic_direction direction)
 {
-	const struct qp *qp = table_get(&sighting->nic->qps, qpn);
+	const struct qp *qp = table_get(&dissector->nic->qps, qpn);
 
 	if (!qp)
 		return false;
-	return nic_is_roce(sighting->nic) ?
-		       is_of_roce_qp(sighting, qp, direction) :
-		       is_of_connection(sighting->frame, qp->transport, direction);
+	return nic_is_roce(dissector->nic) ?
+		       is_of_roce_qp(dissector, qp, direction) :
+		       is_of_connection(dissector->frame, qp->transport, direction);
 }
 
-bool sighting_asks_connection(struct sighting *sighting, uint8_t mad[CM_MAD_LENGTH])
+bool dissector_is_connect_request(struct dissector *dissector, uint8_t mad[CM_MAD_LENGTH])
 {
-	const struct packet *packet = roce_packet(sighting);
+	const struct packet *packet = roce_packet(dissector);
 
 	if (!packet || packet->qpn != QPRNIC_GSI_QPN || packet->payload->length != CM_MAD_LENGTH ||
-	    memcmp(sighting->frame->head, sighting->nic->port.address, ETH_ALEN) != 0)
+	    memcmp(dissector->frame->head, dissector->nic->port.address, ETH_ALEN) != 0)
 		return false;
 	pieces_gather(mad, packet->payload);
 	return mad[MAD_CLASS_AT] == CLASS_CM && get16(mad + MAD_ATTRIBUTE_AT) == CM_CONNECT_REQUEST;

@@ -1,28 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "base/patience.h"
+#include "base/busy_poll.h"
 
 #include <sched.h>
 
 #include "base/timer.h"
 #include "base/util.h"
 
-#define MAX_PATIENCE (200 * MICROSECONDS)
-#define EARNED_PER_TURN (MICROSECONDS / 2)
+#define MAX_POLL_TIME (200 * MICROSECONDS)
+#define GROWTH_PER_TURN (MICROSECONDS / 2)
 /* About what a doorbell takes. With less, no guest can get ahead of us. */
-#define LOW_PATIENCE (25 * MICROSECONDS)
+#define LOW_POLL_TIME (25 * MICROSECONDS)
 #define SHORTEST_SLICE (100 * MICROSECONDS)
 
 enum {
-	LOSSES_PER_PROBE = 128
+	MISSES_PER_PROBE = 128
 };
 
-static uint64_t patience = MAX_PATIENCE;
+static uint64_t poll_time = MAX_POLL_TIME;
 static uint64_t worked_at;
 static bool just_worked;
-static unsigned int losses;
+static unsigned int misses;
 
 /* From Linux 6.12, a thread with a shorter time slice takes the core as soon as it wakes. */
-void patience_init(void)
+void busy_poll_init(void)
 {
 #if __GLIBC_PREREQ(2, 41)
 	struct sched_attr attr;
@@ -34,25 +34,25 @@ void patience_init(void)
 #endif
 }
 
-void patience_earn(void)
+void busy_poll_grow(void)
 {
-	patience = MIN(patience + EARNED_PER_TURN, MAX_PATIENCE);
+	poll_time = MIN(poll_time + GROWTH_PER_TURN, MAX_POLL_TIME);
 	just_worked = true;
 }
 
-bool patience_lasts(void)
+bool busy_poll_continues(void)
 {
 	/* The clock stands still during a turn, so the wait starts with the next. */
 	if (just_worked)
 		worked_at = clock_now();
 	just_worked = false;
-	return clock_now() - worked_at < patience;
+	return clock_now() - worked_at < poll_time;
 }
 
-void patience_lose(void)
+void busy_poll_shrink(void)
 {
-	patience /= 2;
-	losses++;
+	poll_time /= 2;
+	misses++;
 }
 
 /* With no core idle, Linux wakes us on that of the guest that rang, which then cannot post. */
@@ -68,11 +68,11 @@ static void change_core(void)
 		sched_setaffinity(0, sizeof(allowed), &allowed);
 }
 
-void patience_probe(void)
+void busy_poll_probe(void)
 {
-	if (losses < LOSSES_PER_PROBE || patience >= LOW_PATIENCE)
+	if (misses < MISSES_PER_PROBE || poll_time >= LOW_POLL_TIME)
 		return;
-	losses = 0;
+	misses = 0;
 	change_core();
-	patience = MAX_PATIENCE;
+	poll_time = MAX_POLL_TIME;
 }

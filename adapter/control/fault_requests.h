@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
 /* Carries out the requests about faults. */
-#ifndef QPRNIC_CONTROL_ORDERS_H
-#define QPRNIC_CONTROL_ORDERS_H
+#ifndef QPRNIC_CONTROL_FAULT_REQUESTS_H
+#define QPRNIC_CONTROL_FAULT_REQUESTS_H
 
 #include "control/report.h"
 #include "control/request.h"
 
 /* Each answers with the faults that it added or cleared, or with a refusal. */
-json_object *order_fault(const struct request *request, struct ports ports);
-json_object *order_clearing(const struct request *request, struct ports ports);
+json_object *handle_fault_add(const struct request *request, struct ports ports);
+json_object *handle_fault_clear(const struct request *request, struct ports ports);
 
 #endif

@@ -1,37 +1,37 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "control/orders.h"
+#include "control/fault_requests.h"
 
 #include <inttypes.h>
 
-json_object *order_fault(const struct request *request, struct ports ports)
+json_object *handle_fault_add(const struct request *request, struct ports ports)
 {
-	struct complaint complaint;
+	struct errmsg errmsg;
 	struct fault *added;
 
 	if (ports.first->tap)
-		complain(&complaint, "%s is a tap, and faults are for adapters", ports.first->name);
-	else if (faults_add(ports.first->faults, &request->fault, &added, &complaint))
+		errmsg_set(&errmsg, "%s is a tap, and faults are for adapters", ports.first->name);
+	else if (faults_add(ports.first->faults, &request->fault, &added, &errmsg))
 		return report_faults(ports, added ? added->id : NO_FAULT);
-	return report_refusal(&complaint, false);
+	return report_refusal(&errmsg, false);
 }
 
 static json_object *clear_one(struct ports ports, uint64_t id)
 {
 	struct fault *fault = ports.first->faults ? faults_find(ports.first->faults, id) : NULL;
-	struct complaint complaint;
+	struct errmsg errmsg;
 	json_object *answer;
 
 	if (!fault) {
-		complain(&complaint, "port %u has no fault %" PRIu64 "; 'fault list' shows them",
-			 ports.first->number, id);
-		return report_refusal(&complaint, false);
+		errmsg_set(&errmsg, "port %u has no fault %" PRIu64 "; 'fault list' shows them",
+			   ports.first->number, id);
+		return report_refusal(&errmsg, false);
 	}
 	answer = report_faults(ports, id);
 	fault_clear(fault);
 	return answer;
 }
 
-json_object *order_clearing(const struct request *request, struct ports ports)
+json_object *handle_fault_clear(const struct request *request, struct ports ports)
 {
 	json_object *answer;
 	struct port *port;

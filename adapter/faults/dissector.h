@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
 /* What a fault needs to know of a frame: whose it is, and what it carries. */
-#ifndef QPRNIC_FAULTS_SIGHTING_H
-#define QPRNIC_FAULTS_SIGHTING_H
+#ifndef QPRNIC_FAULTS_DISSECTOR_H
+#define QPRNIC_FAULTS_DISSECTOR_H
 
 #include "roce/network.h"
 #include "roce/wire.h"
@@ -11,7 +11,7 @@ enum {
 };
 
 /* It is parsed only once a question needs that. */
-struct sighting {
+struct dissector {
 	const struct nic *nic;
 	const struct frame *frame;
 	bool parsed;
@@ -20,11 +20,11 @@ struct sighting {
 	struct checked_frame checked;
 };
 
-void sighting_init(struct sighting *sighting, const struct nic *nic, const struct frame *frame);
+void dissector_init(struct dissector *dissector, const struct nic *nic, const struct frame *frame);
 
-bool sighting_has_opcode(struct sighting *sighting, uint32_t opcode_or_class);
-bool sighting_is_of_qp(struct sighting *sighting, uint32_t qpn, enum qprnic_direction direction);
+bool dissector_has_opcode(struct dissector *dissector, uint32_t opcode_or_class);
+bool dissector_is_of_qp(struct dissector *dissector, uint32_t qpn, enum qprnic_direction direction);
 /* Whether it is the RoCE CM's request for a connection. If so, copies its MAD. */
-bool sighting_asks_connection(struct sighting *sighting, uint8_t mad[CM_MAD_LENGTH]);
+bool dissector_is_connect_request(struct dissector *dissector, uint8_t mad[CM_MAD_LENGTH]);
 
 #endif

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/*
+ * How long the data thread spins for more work before it sleeps. Spinning saves the guest a
+ * doorbell, but only if the guest has a core to run on meanwhile. So work lengthens the time,
+ * and waiting in vain halves it.
+ */
+#ifndef QPRNIC_BASE_BUSY_POLL_H
+#define QPRNIC_BASE_BUSY_POLL_H
+
+#include <stdbool.h>
+
+void busy_poll_init(void);
+/* A turn has done some work. */
+void busy_poll_grow(void);
+bool busy_poll_continues(void);
+void busy_poll_shrink(void);
+/* Call on waking. Now and then it tries a full wait again, on another core. */
+void busy_poll_probe(void);
+
+#endif
