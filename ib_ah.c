@@ -63,6 +63,6 @@ int qprnic_detach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 	int err = qplib_qp_leave(qp, gid->raw);
 
 	if (err != -EINVAL)
-		qplib_insist(qp->hw, QPRNIC_CMD_LEAVE_GROUP, qp->number, err);
+		qplib_reset_if_refused(qp->hw, QPRNIC_CMD_LEAVE_GROUP, qp->number, err);
 	return 0;
 }

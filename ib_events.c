@@ -26,7 +26,7 @@ static void cq_overrun(struct qplib *hw, u32 number, enum ib_event_type type)
 	if (!cq || !qplib_cq_in_kernel(cq))
 		return;
 	dev_err(hw->dev, "the kernel's CQ %u has overrun\n", number);
-	qplib_fence(hw);
+	qplib_reset(hw);
 }
 
 static void srq_event(struct qplib *hw, u32 number, enum ib_event_type type)

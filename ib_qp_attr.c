@@ -111,7 +111,7 @@ int qprnic_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, stru
 	translate_attr(attr, mask, roce, &hw_attr);
 	err = qplib_qp_modify(qp, &hw_attr);
 	if (drains)
-		qplib_insist(qp->hw, QPRNIC_CMD_MODIFY_QP, qp->number, err);
+		qplib_reset_if_refused(qp->hw, QPRNIC_CMD_MODIFY_QP, qp->number, err);
 	if (!err || !fails || !qplib_dead(qp->hw))
 		return err;
 

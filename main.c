@@ -302,13 +302,13 @@ static void qprnic_remove(struct pci_dev *pdev)
 	qplib_cleanup(&dev->hw);
 }
 
-static void fence_and_stop(struct pci_dev *pdev)
+static void reset_and_stop(struct pci_dev *pdev)
 {
 	struct qprnic_dev *dev = pci_get_drvdata(pdev);
 
 	guard(mutex)(&dev->state_lock);
 
-	qplib_fence(&dev->hw);
+	qplib_reset(&dev->hw);
 	stop_until_told(dev);
 }
 
@@ -322,7 +322,7 @@ static void qprnic_reset_done(struct pci_dev *pdev)
 }
 
 static const struct pci_error_handlers qprnic_error_handlers = {
-	.reset_prepare = fence_and_stop,
+	.reset_prepare = reset_and_stop,
 	.reset_done = qprnic_reset_done,
 };
 
@@ -337,7 +337,7 @@ static struct pci_driver qprnic_driver = {
 	.id_table = qprnic_pci_ids,
 	.probe = qprnic_probe,
 	.remove = qprnic_remove,
-	.shutdown = fence_and_stop,
+	.shutdown = reset_and_stop,
 	.err_handler = &qprnic_error_handlers,
 };
 

@@ -327,7 +327,7 @@ static int qprnic_change_mtu(struct net_device *netdev, int mtu)
 	WRITE_ONCE(netdev->mtu, old_mtu);
 	/* An interface that is up has its rings, or else the adapter starts afresh. */
 	if (start_rings(eth))
-		qplib_fence(&eth->dev->hw);
+		qplib_reset(&eth->dev->hw);
 	return err;
 }
 

@@ -43,9 +43,9 @@ static void reset_adapter(struct qplib *hw)
 		dev_warn(hw->dev, "the adapter ignores a reset\n");
 }
 
-void qplib_fence(struct qplib *hw)
+void qplib_reset(struct qplib *hw)
 {
-	guard(mutex)(&hw->fence_lock);
+	guard(mutex)(&hw->reset_lock);
 
 	if (hw->dead)
 		return;
@@ -66,7 +66,7 @@ static void watchdog(struct work_struct *work)
 		return;
 	if (heartbeat == hw->heartbeat) {
 		dev_err(hw->dev, "the adapter has stopped: %s\n", fault_text(hw));
-		qplib_fence(hw);
+		qplib_reset(hw);
 		return;
 	}
 	hw->heartbeat = heartbeat;
@@ -137,26 +137,26 @@ int qplib_cmd(struct qplib *hw, struct qprnic_cmd *cmd)
 		if (!qplib_dead(hw))
 			dev_err(hw->dev, "command %#x timed out\n", le16_to_cpu(cmd->opcode));
 		/* The caller will free memory that the command may name. */
-		qplib_fence(hw);
+		qplib_reset(hw);
 		return -EIO;
 	}
 	*cmd = *entry;
 	return status_to_errno(le16_to_cpu(cmd->status));
 }
 
-void qplib_insist(struct qplib *hw, enum qprnic_cmd_opcode opcode, u32 id, int err)
+void qplib_reset_if_refused(struct qplib *hw, enum qprnic_cmd_opcode opcode, u32 id, int err)
 {
 	if (!err || err == -EIO)
 		return;
 	dev_err(hw->dev, "the adapter refused command %#x on %u: %pe\n", opcode, id, ERR_PTR(err));
-	qplib_fence(hw);
+	qplib_reset(hw);
 }
 
 void qplib_cmd_destroy(struct qplib *hw, enum qprnic_cmd_opcode opcode, u32 id)
 {
 	struct qprnic_cmd cmd = qplib_cmd_init(opcode, id);
 
-	qplib_insist(hw, opcode, id, qplib_cmd(hw, &cmd));
+	qplib_reset_if_refused(hw, opcode, id, qplib_cmd(hw, &cmd));
 }
 
 static void take_events(struct qplib *hw)
@@ -283,7 +283,7 @@ int qplib_start(struct qplib *hw)
 
 void qplib_stop(struct qplib *hw)
 {
-	qplib_fence(hw);
+	qplib_reset(hw);
 	cancel_delayed_work_sync(&hw->watchdog);
 	flush_work(&hw->event_work);
 }
@@ -324,7 +324,7 @@ static void init_state(struct qplib *hw)
 {
 	hw->dead = true;
 	hw->death_reported = true;
-	mutex_init(&hw->fence_lock);
+	mutex_init(&hw->reset_lock);
 	mutex_init(&hw->cmd_lock);
 	mutex_init(&hw->event_lock);
 	init_waitqueue_head(&hw->cmd_wait);

@@ -20,7 +20,7 @@ struct qplib_nq;
 /* The first two run under qplib.event_lock. */
 struct qplib_ops {
 	void (*event)(struct qplib *hw, const struct qprnic_event *event);
-	/* Once for each start, after the adapter has been fenced, even by qplib_stop(). */
+	/* Once for each start, after the adapter has been reset, even by qplib_stop(). */
 	void (*died)(struct qplib *hw);
 	/* Every second, with softirqs off: looks for work whose interrupt was lost. */
 	void (*sweep)(struct qplib *hw);
@@ -43,8 +43,8 @@ struct qplib {
 	u32 features;
 	struct qplib_buffer counter_sets;
 
-	/* Serialises fencing. While @dead is set, the adapter touches no memory. */
-	struct mutex fence_lock;
+	/* Serialises resets. While @dead is set, the adapter touches no memory. */
+	struct mutex reset_lock;
 	bool dead;
 	struct delayed_work watchdog;
 	u32 heartbeat;
@@ -104,7 +104,7 @@ static inline bool qplib_is_roce(const struct qplib *hw)
 
 static inline bool qplib_dead(const struct qplib *hw)
 {
-	/* Pairs with qplib_fence(): whoever sees this also sees the adapter's last writes. */
+	/* Pairs with qplib_reset(): whoever sees this also sees the adapter's last writes. */
 	return smp_load_acquire(&hw->dead);
 }
 
@@ -132,14 +132,14 @@ void qplib_cleanup(struct qplib *hw);
 /* The control vector must be requested by now. */
 int qplib_start(struct qplib *hw);
 /* Stops the adapter and its DMA, at once and until the next qplib_start(). May sleep. */
-void qplib_fence(struct qplib *hw);
+void qplib_reset(struct qplib *hw);
 void qplib_stop(struct qplib *hw);
 void qplib_control_interrupt(struct qplib *hw);
 
 /* The answer replaces @cmd. -EIO means that the adapter is dead. */
 int qplib_cmd(struct qplib *hw, struct qprnic_cmd *cmd);
-/* For a command whose caller cannot fail: if @err is a refusal, this fences the adapter. */
-void qplib_insist(struct qplib *hw, enum qprnic_cmd_opcode opcode, u32 id, int err);
+/* For a command whose caller cannot fail: if @err is a refusal, this resets the adapter. */
+void qplib_reset_if_refused(struct qplib *hw, enum qprnic_cmd_opcode opcode, u32 id, int err);
 /* For commands that take something away: afterwards it is gone, or the adapter is. */
 void qplib_cmd_destroy(struct qplib *hw, enum qprnic_cmd_opcode opcode, u32 id);
 

@@ -56,7 +56,7 @@ struct card *card_get(struct kunit *test)
 	KUNIT_ASSERT_EQ(test, ib_register_client(&card->client), 0);
 	defer(test, release, card);
 
-	KUNIT_ASSERT_TRUE_MSG(test, wait_for_completion_timeout(&card->added, PATIENCE),
+	KUNIT_ASSERT_TRUE_MSG(test, wait_for_completion_timeout(&card->added, WAIT_TIMEOUT),
 			      "there is no qprnic adapter");
 	card->pd = ib_alloc_pd(card->ibdev, 0);
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, card->pd);

@@ -7,12 +7,12 @@
 
 #include "../../ib_verbs.h"
 
-#define PATIENCE	(20 * HZ)
+#define WAIT_TIMEOUT	(20 * HZ)
 
 /* Polls, for conditions that nothing announces. */
 #define ASSERT_EVENTUALLY(test, condition) \
 	do { \
-		unsigned long deadline = jiffies + PATIENCE; \
+		unsigned long deadline = jiffies + WAIT_TIMEOUT; \
 		bool met; \
 		while (!(met = (condition)) && time_before(jiffies, deadline)) \
 			schedule_timeout_uninterruptible(1); \

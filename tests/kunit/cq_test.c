@@ -118,7 +118,7 @@ static void destroying_a_qp_removes_only_its_completions(struct kunit *test)
 static void pass_batch(struct kunit *test, struct ib_qp *qp, struct ib_recv_wr *wrs,
 		       struct ib_wc *wcs, u32 first)
 {
-	unsigned long deadline = jiffies + PATIENCE;
+	unsigned long deadline = jiffies + WAIT_TIMEOUT;
 	u32 polled = 0, wrong = 0, i;
 
 	for (i = 0; i < BATCH; i++) {

@@ -235,7 +235,7 @@ struct request *post_receive(struct end *end, struct ib_sge sge)
 
 enum ib_wc_status status_of(struct kunit *test, struct request *request)
 {
-	KUNIT_ASSERT_TRUE_MSG(test, wait_for_completion_timeout(&request->done, PATIENCE),
+	KUNIT_ASSERT_TRUE_MSG(test, wait_for_completion_timeout(&request->done, WAIT_TIMEOUT),
 			      "a request did not complete");
 	KUNIT_EXPECT_EQ(test, atomic_read(&request->completions), 1);
 	return request->wc.status;

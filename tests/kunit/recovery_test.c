@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* A function reset under a live consumer: the fence, the software flush and the return. */
+/* A function reset under a live consumer: the software flush and the return. */
 #include "loopback.h"
 
 struct reset {

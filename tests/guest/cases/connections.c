@@ -106,7 +106,7 @@ CASE(a_request_that_nobody_took_is_refused_when_its_listener_closes)
 	struct end end = end_new((struct shape){});
 
 	start_connect(&end, lab_variable("QPRNIC_ADDR"), port_of(listener), parameters(NULL, 0));
-	CHECK(readable_within(listener->channel->fd, PATIENCE_MS));
+	CHECK(readable_within(listener->channel->fd, TIMEOUT_MS));
 	id_free(listener);
 	CHECK_EQUAL(expect_cm_event(end.id->channel, RDMA_CM_EVENT_REJECTED).status,
 		    rejected_status());

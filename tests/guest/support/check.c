@@ -105,7 +105,7 @@ int64_t now_ms(void)
 
 void keep_waiting(int64_t since, const char *what)
 {
-	if (now_ms() - since > PATIENCE_MS)
+	if (now_ms() - since > TIMEOUT_MS)
 		FAIL("waited in vain for %s", what);
 	/* The adapter may need this host CPU. */
 	usleep(100);

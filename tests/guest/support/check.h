@@ -27,7 +27,7 @@
 
 enum {
 	/* Bounds every wait. */
-	PATIENCE_MS = 30000
+	TIMEOUT_MS = 30000
 };
 
 __attribute__((noreturn, format(printf, 3, 4))) void fail_at(const char *file, int line,

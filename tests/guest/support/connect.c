@@ -7,7 +7,7 @@ enum {
 	READS_IN_FLIGHT = 4,
 	RETRIES = 7,
 	/* Linux can miss a quick ARP reply, and then succeeds only at the end of this time. */
-	RESOLVE_MS = PATIENCE_MS / 6
+	RESOLVE_MS = TIMEOUT_MS / 6
 };
 
 struct rdma_event_channel *channel_new(void)
@@ -23,7 +23,7 @@ struct cm_event expect_cm_event(struct rdma_event_channel *channel, enum rdma_cm
 	struct rdma_cm_event *event;
 	struct cm_event copy;
 
-	if (!readable_within(channel->fd, PATIENCE_MS))
+	if (!readable_within(channel->fd, TIMEOUT_MS))
 		FAIL("waited in vain for %s", rdma_event_str(type));
 	CHECK_EQUAL(rdma_get_cm_event(channel, &event), 0);
 	if (event->event != type)
@@ -76,7 +76,7 @@ struct rdma_cm_id *resolve(struct rdma_event_channel *channel, const char *addre
 	CHECK_EQUAL(rdma_create_id(channel, &id, NULL, RDMA_PS_TCP), 0);
 	CHECK_EQUAL(rdma_resolve_addr(id, NULL, (struct sockaddr *)&remote, RESOLVE_MS), 0);
 	expect_cm_event(channel, RDMA_CM_EVENT_ADDR_RESOLVED);
-	CHECK_EQUAL(rdma_resolve_route(id, PATIENCE_MS), 0);
+	CHECK_EQUAL(rdma_resolve_route(id, TIMEOUT_MS), 0);
 	expect_cm_event(channel, RDMA_CM_EVENT_ROUTE_RESOLVED);
 	return id;
 }

@@ -219,7 +219,7 @@ void expect_cq_event(struct ibv_cq *cq)
 	struct ibv_cq *signalled;
 	void *context;
 
-	CHECK(readable_within(cq->channel->fd, PATIENCE_MS));
+	CHECK(readable_within(cq->channel->fd, TIMEOUT_MS));
 	CHECK_EQUAL(ibv_get_cq_event(cq->channel, &signalled, &context), 0);
 	CHECK(signalled == cq);
 	ibv_ack_cq_events(cq, 1);
@@ -234,7 +234,7 @@ void expect_async_event(enum ibv_event_type type, const void *object)
 {
 	struct ibv_async_event event;
 
-	CHECK(readable_within(device->async_fd, PATIENCE_MS));
+	CHECK(readable_within(device->async_fd, TIMEOUT_MS));
 	CHECK_EQUAL(ibv_get_async_event(device, &event), 0);
 	if (event.event_type != type)
 		FAIL("expected %s, got %s", ibv_event_type_str(type),

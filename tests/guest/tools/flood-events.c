@@ -18,7 +18,7 @@ static void take_event(struct ibv_comp_channel *channel)
 	struct ibv_cq *cq;
 	void *context;
 
-	CHECK(readable_within(channel->fd, PATIENCE_MS));
+	CHECK(readable_within(channel->fd, TIMEOUT_MS));
 	CHECK_EQUAL(ibv_get_cq_event(channel, &cq, &context), 0);
 	ibv_ack_cq_events(cq, 1);
 	expect_completion(cq, 0, IBV_WC_WR_FLUSH_ERR);

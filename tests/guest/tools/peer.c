@@ -130,7 +130,7 @@ static void await_removal(void)
 {
 	struct ibv_async_event event;
 
-	CHECK(readable_within(device->async_fd, PATIENCE_MS));
+	CHECK(readable_within(device->async_fd, TIMEOUT_MS));
 	CHECK_EQUAL(ibv_get_async_event(device, &event), 0);
 	CHECK_EQUAL(event.event_type, IBV_EVENT_DEVICE_FATAL);
 	while (received < RECEIVES)
