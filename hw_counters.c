@@ -3,89 +3,6 @@
 
 #include "ib_verbs.h"
 
-#define HW_STATS	BIT(QPRNIC_VIEW_HW_STATS)
-#define ETHTOOL		BIT(QPRNIC_VIEW_ETHTOOL)
-#define OPTIONAL	BIT(QPRNIC_VIEW_KINDS)
-#define ROCE		QPRNIC_FEATURE_ROCE
-#define IWARP		QPRNIC_FEATURE_IWARP
-#define ANY		U32_MAX
-
-struct qprnic_counter {
-	const char *name;
-	u16 offset;
-	bool in_adapter;
-	u8 views;
-	u32 features;	/* shown if the adapter has one of these */
-};
-
-#define ADAPTER(name, views, features) \
-	{ #name, offsetof(union qprnic_counter_set, name), true, views, features }
-#define DRIVER(name, views, features) \
-	{ #name, offsetof(struct qprnic_driver_counters, name), false, views, features }
-
-/* A snapshot reads from the bottom up, so a count stands below the one that it must not pass. */
-static const struct qprnic_counter table[] = {
-	DRIVER(active_qps, HW_STATS, ANY),
-	DRIVER(active_srqs, HW_STATS, ANY),
-	DRIVER(active_cqs, HW_STATS, ANY),
-	DRIVER(active_mrs, HW_STATS, ANY),
-	DRIVER(active_mws, HW_STATS, ANY),
-	ADAPTER(rx_pkts, HW_STATS, ANY),
-	ADAPTER(rx_bytes, HW_STATS, ANY),
-	ADAPTER(tx_pkts, HW_STATS, ANY),
-	ADAPTER(tx_bytes, HW_STATS, ANY),
-	ADAPTER(recoverable_errors, HW_STATS, ANY),
-	ADAPTER(rx_send_requests, HW_STATS, ANY),
-	ADAPTER(rx_write_requests, HW_STATS, ANY),
-	ADAPTER(rx_read_requests, HW_STATS, ANY),
-	ADAPTER(rx_atomic_requests, HW_STATS, ANY),
-	ADAPTER(tx_send_requests, HW_STATS, ANY),
-	ADAPTER(tx_write_requests, HW_STATS, ANY),
-	ADAPTER(tx_read_requests, HW_STATS, ANY),
-	ADAPTER(tx_atomic_requests, HW_STATS, ANY),
-	ADAPTER(out_of_buffer, HW_STATS, ANY),
-	ADAPTER(req_cqe_error, HW_STATS, ANY),
-	ADAPTER(req_cqe_flush_error, HW_STATS, ANY),
-	ADAPTER(req_remote_access_errors, HW_STATS, ANY),
-	ADAPTER(req_remote_invalid_request, HW_STATS, ANY),
-	ADAPTER(req_rnr_retries_exceeded, HW_STATS, ANY),
-	ADAPTER(req_transport_retries_exceeded, HW_STATS, ANY),
-	ADAPTER(resp_cqe_error, HW_STATS, ANY),
-	ADAPTER(resp_cqe_flush_error, HW_STATS, ANY),
-	ADAPTER(resp_remote_access_errors, HW_STATS, ANY),
-	ADAPTER(resp_local_length_error, HW_STATS, ANY),
-	ADAPTER(cq_overruns, HW_STATS, ANY),
-	ADAPTER(rx_drops, HW_STATS, ANY),
-	ADAPTER(rx_icrc_encapsulated, HW_STATS, ROCE),
-	ADAPTER(rx_multicast_pkts, HW_STATS, ROCE),
-	ADAPTER(tx_multicast_pkts, HW_STATS, ROCE),
-	ADAPTER(duplicate_request, HW_STATS, ROCE),
-	ADAPTER(out_of_sequence, HW_STATS, ROCE),
-	ADAPTER(packet_seq_err, HW_STATS, ROCE),
-	ADAPTER(implied_nak_seq_err, HW_STATS, ROCE),
-	ADAPTER(local_ack_timeout_err, HW_STATS, ROCE),
-	ADAPTER(rnr_nak_retry_err, HW_STATS, ROCE),
-	ADAPTER(mpa_crc_errors, HW_STATS, IWARP),
-	ADAPTER(mpa_stream_errors, HW_STATS, IWARP),
-	DRIVER(eth_rx_packets, ETHTOOL, ANY),
-	DRIVER(eth_rx_bytes, ETHTOOL, ANY),
-	ADAPTER(eth_rx_dropped, ETHTOOL, ANY),
-	DRIVER(eth_rx_alloc_failures, ETHTOOL, ANY),
-	DRIVER(eth_tx_packets, ETHTOOL, ANY),
-	DRIVER(eth_tx_bytes, ETHTOOL, ANY),
-	DRIVER(eth_tx_dropped, ETHTOOL, ANY),
-	DRIVER(cm_listens_created, HW_STATS | ETHTOOL, IWARP),
-	DRIVER(cm_listens_destroyed, HW_STATS | ETHTOOL, IWARP),
-	DRIVER(cm_connects, HW_STATS | ETHTOOL, IWARP),
-	DRIVER(cm_accepts, HW_STATS | ETHTOOL, IWARP),
-	DRIVER(cm_rejects, HW_STATS | ETHTOOL, IWARP),
-	DRIVER(cm_backlog_drops, HW_STATS | ETHTOOL, IWARP),
-	/* The core wants the optional ones last. */
-	ADAPTER(doorbells, HW_STATS | OPTIONAL, ANY),
-};
-
-static_assert(ARRAY_SIZE(table) <= QPRNIC_MAX_VIEW_ROWS);
-
 #define NQ(name)	{ #name, offsetof(struct qplib_nq_counters, name) }
 
 const struct qprnic_nq_counter qprnic_nq_counters[] = { NQ(cqs), NQ(interrupts), NQ(events) };
@@ -95,26 +12,40 @@ u64 qprnic_nq_counter_read(const struct qplib_nq *nq, const struct qprnic_nq_cou
 	return atomic64_read((const void *)&nq->counters + counter->offset);
 }
 
+static void add_row(struct qprnic_view *view, const char *name, u16 offset, bool in_adapter,
+		    u32 flags, u32 with, u32 without)
+{
+	if ((flags & with) != with || (flags & without))
+		return;
+	view->desc[view->count].name = name;
+	view->desc[view->count].flags = flags & COUNTER_OPTIONAL ? IB_STAT_FLAG_OPTIONAL : 0;
+	view->row[view->count++] = (struct qprnic_view_row){ offset, in_adapter };
+}
+
+/* Adds the counters that have all of the flags @with, and none of @without. */
+static void add_rows(struct qprnic_view *view, u32 with, u32 without)
+{
+#define ADAPTER_COUNTER(name, flags) \
+	add_row(view, #name, offsetof(union qprnic_counter_set, name), true, flags, with, without)
+#define DRIVER_COUNTER(name, flags) \
+	add_row(view, #name, offsetof(struct qprnic_driver_counters, name), false, flags, \
+		with, without)
+#include "include/qprnic_counter_list.h"
+}
+
 void qprnic_counters_init(struct qprnic_counters *counters, union qprnic_counter_set *sets,
 			  u32 features)
 {
-	unsigned int kind, row;
+	u32 other_protocol = features & QPRNIC_FEATURE_ROCE ? COUNTER_IWARP : COUNTER_ROCE;
+	struct qprnic_view *hw_stats = &counters->views[QPRNIC_VIEW_HW_STATS];
 
 	counters->sets = sets;
 	spin_lock_init(&counters->lock);
 	__set_bit(QPRNIC_DEFAULT_COUNTER_SET, counters->in_use);
-	for (kind = 0; kind < QPRNIC_VIEW_KINDS; kind++) {
-		struct qprnic_view *view = &counters->views[kind];
-
-		for (row = 0; row < ARRAY_SIZE(table); row++) {
-			if (!(table[row].views & BIT(kind)) || !(table[row].features & features))
-				continue;
-			view->desc[view->count].name = table[row].name;
-			if (table[row].views & OPTIONAL)
-				view->desc[view->count].flags = IB_STAT_FLAG_OPTIONAL;
-			view->row[view->count++] = row;
-		}
-	}
+	add_rows(&counters->views[QPRNIC_VIEW_ETHTOOL], COUNTER_ETHTOOL, other_protocol);
+	/* The core wants the optional ones last. */
+	add_rows(hw_stats, COUNTER_HW_STATS, other_protocol | COUNTER_OPTIONAL);
+	add_rows(hw_stats, COUNTER_HW_STATS | COUNTER_OPTIONAL, other_protocol);
 }
 EXPORT_SYMBOL_IF_KUNIT(qprnic_counters_init);
 
@@ -131,7 +62,7 @@ void qprnic_counters_read(struct qprnic_counters *counters, enum qprnic_view_kin
 	const void *driver = &counters->driver;
 
 	while (i--) {
-		const struct qprnic_counter *counter = &table[view->row[i]];
+		const struct qprnic_view_row *counter = &view->row[i];
 
 		if (counter->in_adapter)
 			values[i] = read_slot(counters, set, counter->offset / sizeof(__le64));

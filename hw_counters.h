@@ -1,33 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
-/* The counter table, from which every view is made, and the port's counter sets. */
+/* The views of the counter list, and the port's counter sets. */
 #ifndef QPRNIC_HW_COUNTERS_H
 #define QPRNIC_HW_COUNTERS_H
 
 #include "compat.h"
 #include "qplib_fp.h"
 
-#define QPRNIC_SLOT(name)	(offsetof(union qprnic_counter_set, name) / sizeof(__le64))
-#define QPRNIC_MAX_VIEW_ROWS	64
+#define QPRNIC_MAX_VIEW_ROWS \
+	(QPRNIC_COUNTER_SLOTS + sizeof(struct qprnic_driver_counters) / sizeof(atomic64_t))
 
-/* The counters that the driver keeps. A field's name is the name that users see. */
 struct qprnic_driver_counters {
-	atomic64_t active_qps;
-	atomic64_t active_srqs;
-	atomic64_t active_cqs;
-	atomic64_t active_mrs;
-	atomic64_t active_mws;
-	atomic64_t cm_listens_created;
-	atomic64_t cm_listens_destroyed;
-	atomic64_t cm_connects;
-	atomic64_t cm_accepts;
-	atomic64_t cm_rejects;
-	atomic64_t cm_backlog_drops;
-	atomic64_t eth_rx_packets;
-	atomic64_t eth_rx_bytes;
-	atomic64_t eth_rx_alloc_failures;
-	atomic64_t eth_tx_packets;
-	atomic64_t eth_tx_bytes;
-	atomic64_t eth_tx_dropped;
+#define DRIVER_COUNTER(name, ...) atomic64_t name
+#include "include/qprnic_counter_list.h"
 };
 
 enum qprnic_view_kind {
@@ -36,10 +20,15 @@ enum qprnic_view_kind {
 	QPRNIC_VIEW_KINDS
 };
 
-/* The rows of the table that one view shows on this adapter. */
+struct qprnic_view_row {
+	u16 offset;	/* in a counter set, or else in struct qprnic_driver_counters */
+	bool in_adapter;
+};
+
+/* The counters that one view shows on this adapter. */
 struct qprnic_view {
 	u32 count;
-	u8 row[QPRNIC_MAX_VIEW_ROWS];
+	struct qprnic_view_row row[QPRNIC_MAX_VIEW_ROWS];
 	struct rdma_stat_desc desc[QPRNIC_MAX_VIEW_ROWS];
 };
 

@@ -20,53 +20,27 @@ enum {
 	QPRNIC_COUNT_DOORBELLS		= 1 << 0,
 };
 
-/* A field's name is the name that users see. New counters go at the end. */
+/* The flags in qprnic_counter_list.h. */
+enum {
+	COUNTER_HW_STATS		= 1 << 0,	/* in "rdma statistic" and sysfs */
+	COUNTER_ETHTOOL			= 1 << 1,
+	COUNTER_ERROR			= 1 << 2,	/* qprnicctl shows it too */
+	COUNTER_OPTIONAL		= 1 << 3,
+	COUNTER_ROCE			= 1 << 4,	/* shown on that protocol only */
+	COUNTER_IWARP			= 1 << 5,
+};
+
 union qprnic_counter_set {
 	struct {
-		__le64 rx_pkts;
-		__le64 rx_bytes;
-		__le64 tx_pkts;
-		__le64 tx_bytes;
-		__le64 rx_send_requests;
-		__le64 rx_write_requests;
-		__le64 rx_read_requests;
-		__le64 rx_atomic_requests;
-		__le64 tx_send_requests;
-		__le64 tx_write_requests;
-		__le64 tx_read_requests;
-		__le64 tx_atomic_requests;
-		__le64 recoverable_errors;
-		__le64 out_of_buffer;
-		__le64 req_cqe_error;
-		__le64 req_cqe_flush_error;
-		__le64 req_remote_access_errors;
-		__le64 req_remote_invalid_request;
-		__le64 req_rnr_retries_exceeded;
-		__le64 req_transport_retries_exceeded;
-		__le64 resp_cqe_error;
-		__le64 resp_cqe_flush_error;
-		__le64 resp_remote_access_errors;
-		__le64 resp_local_length_error;
-		__le64 cq_overruns;
-		__le64 eth_rx_dropped;	/* the default set only */
-		__le64 rx_drops;	/* likewise */
-		__le64 rx_multicast_pkts;
-		__le64 tx_multicast_pkts;
-		__le64 duplicate_request;
-		__le64 out_of_sequence;
-		__le64 packet_seq_err;
-		__le64 implied_nak_seq_err;
-		__le64 local_ack_timeout_err;
-		__le64 rnr_nak_retry_err;
-		__le64 doorbells;
-		__le64 rx_icrc_encapsulated;	/* the default set only */
-		__le64 mpa_crc_errors;
-		__le64 mpa_stream_errors;
+#define ADAPTER_COUNTER(name, ...) __le64 name
+#include "qprnic_counter_list.h"
 	};
 	__le64 slot[QPRNIC_COUNTER_SLOTS];
 };
 
 static_assert(sizeof(union qprnic_counter_set) == 512);
+
+#define QPRNIC_SLOT(name) (offsetof(union qprnic_counter_set, name) / sizeof(__le64))
 
 struct qprnic_opcode_count {
 	__le64 packets;

@@ -6,38 +6,6 @@
 #include "base/util.h"
 #include "control/opcodes.h"
 
-#define COUNTER(name) { #name, offsetof(union qprnic_counter_set, name) / sizeof(__le64) }
-
-static const struct {
-	const char *name;
-	unsigned int slot;
-} error_counters[] = {
-	COUNTER(recoverable_errors),
-	COUNTER(out_of_buffer),
-	COUNTER(req_cqe_error),
-	COUNTER(req_cqe_flush_error),
-	COUNTER(req_remote_access_errors),
-	COUNTER(req_remote_invalid_request),
-	COUNTER(req_rnr_retries_exceeded),
-	COUNTER(req_transport_retries_exceeded),
-	COUNTER(resp_cqe_error),
-	COUNTER(resp_cqe_flush_error),
-	COUNTER(resp_remote_access_errors),
-	COUNTER(resp_local_length_error),
-	COUNTER(cq_overruns),
-	COUNTER(eth_rx_dropped),
-	COUNTER(rx_drops),
-	COUNTER(duplicate_request),
-	COUNTER(out_of_sequence),
-	COUNTER(packet_seq_err),
-	COUNTER(implied_nak_seq_err),
-	COUNTER(local_ack_timeout_err),
-	COUNTER(rnr_nak_retry_err),
-	COUNTER(rx_icrc_encapsulated),
-	COUNTER(mpa_crc_errors),
-	COUNTER(mpa_stream_errors),
-};
-
 static void put_text(json_object *object, const char *key, const char *text)
 {
 	json_object_object_add(object, key, text ? json_object_new_string(text) : NULL);
@@ -147,17 +115,28 @@ static void put_error(json_object *errors, const char *name, uint64_t total)
 		put_number(errors, name, total);
 }
 
+static uint64_t sum_sets(const struct nic *nic, size_t slot)
+{
+	uint64_t total = 0;
+
+	for (unsigned int set = 0; set < QPRNIC_COUNTER_SETS; set++)
+		total += nic->counter_sets[set].slot[slot];
+	return total;
+}
+
+static void put_if_error(json_object *errors, const struct nic *nic, const char *name, size_t slot,
+			 unsigned int flags)
+{
+	if (flags & COUNTER_ERROR)
+		put_error(errors, name, sum_sets(nic, slot));
+}
+
 static void put_rdma_errors(json_object *row, const struct nic *nic)
 {
 	json_object *errors = put(row, "errors", json_object_new_object());
 
-	for (size_t i = 0; i < ARRAY_SIZE(error_counters); i++) {
-		uint64_t total = 0;
-
-		for (unsigned int set = 0; set < QPRNIC_COUNTER_SETS; set++)
-			total += nic->counter_sets[set].slot[error_counters[i].slot];
-		put_error(errors, error_counters[i].name, total);
-	}
+#define ADAPTER_COUNTER(name, flags) put_if_error(errors, nic, #name, QPRNIC_SLOT(name), flags)
+#include "qprnic_counter_list.h"
 }
 
 /* These live in the guest's memory, so only a running adapter has them. */

@@ -10,8 +10,9 @@ from qprnic_lab.paths import CHECKOUT
 
 
 def test_the_manual_describes_every_counter_and_no_other() -> None:
+    listed = (CHECKOUT / "include/qprnic_counter_list.h").read_text()
+    declared = re.findall(r"^(?:ADAPTER|DRIVER)_COUNTER\((\w+),", listed, re.MULTILINE)
     source = (CHECKOUT / "hw_counters.c").read_text()
-    declared = re.findall(r"^\t(?:ADAPTER|DRIVER)\((\w+),", source, re.MULTILINE)
     declared += [f"nqK_{name}" for name in re.findall(r"[{,] NQ\((\w+)\)", source)]
     manual = (CHECKOUT / "Documentation/counters.rst").read_text()
     tables = manual[manual.index("\nThe port's counters\n") : manual.index("\nThe standard c")]

@@ -68,5 +68,11 @@ def _load(header: str) -> None:
         setattr(hw, name, _compound(keyword, name, statements))
 
 
+def _read(header: str) -> str:
+    return (CHECKOUT / "include" / header).read_text()
+
+
+_counters = re.findall(r"^ADAPTER_COUNTER\((\w+),", _read("qprnic_counter_list.h"), re.MULTILINE)
+_slots = "".join(f"__le64 {name};" for name in _counters)
 for _header in _HEADERS:
-    _load((CHECKOUT / "include" / _header).read_text())
+    _load(re.sub(r"#define ADAPTER_COUNTER.*\n#include.*", _slots, _read(_header)))
