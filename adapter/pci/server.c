@@ -96,21 +96,17 @@ static bool peer_has_hung_up(int fd)
 	return send(fd, "", 0, MSG_NOSIGNAL) < 0 && errno == EPIPE;
 }
 
-static bool can_serve_at_once(struct server *server)
+static bool can_serve_at_once(struct server *server, struct message_start *start)
 {
-	union {
-		struct vfio_user_header header;
-		char start[64];
-	} message;
-	ssize_t peeked = recv(server->fd, &message, sizeof(message), MSG_PEEK);
+	ssize_t peeked = recv(server->fd, start, sizeof(*start), MSG_PEEK);
 	int queued = 0;
 
 	if (peeked <= 0)
 		return peeked == 0 || errno != EAGAIN;
-	if (peeked >= (ssize_t)sizeof(message.header)) {
-		uint32_t size = message.header.msg_size;
+	if (peeked >= (ssize_t)sizeof(start->header)) {
+		uint32_t size = start->header.msg_size;
 
-		if (size < sizeof(message.header) || size > MAX_MESSAGE) {
+		if (size < sizeof(start->header) || size > MAX_MESSAGE) {
 			log_error("%s: dropping a client that sent a message of %u bytes",
 				  name_of(server), size);
 			hang_up(server->fd);
@@ -129,11 +125,12 @@ static bool can_serve_at_once(struct server *server)
 static bool serve(struct task *task)
 {
 	struct server *server = container_of(task, struct server, task);
+	struct message_start start = {};
 
-	if (server->state != SERVER_CONNECTED || !can_serve_at_once(server))
+	if (server->state != SERVER_CONNECTED || !can_serve_at_once(server, &start))
 		return false;
 	/* Closing the client's socket, as the library has done, takes it out of the loop. */
-	if (!vfio_device_serve(&server->device))
+	if (!vfio_device_serve(&server->device, &start))
 		watch_socket(server, SERVER_LISTENING);
 	return true;
 }

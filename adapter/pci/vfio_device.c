@@ -15,6 +15,8 @@ enum {
 	REPORTED_REGIONS = 16 * MAX_DMA_REGIONS,
 };
 
+static const int bars[] = { QPRNIC_BAR_REGISTERS, QPRNIC_BAR_DOORBELLS };
+
 static struct vfio_device *device_of(vfu_ctx_t *context)
 {
 	return vfu_get_private(context);
@@ -148,6 +150,14 @@ static bool describe(vfu_ctx_t *context)
 	       !vfu_setup_device_reset_cb(context, reset) && !vfu_realize_ctx(context);
 }
 
+/* The library marks every other register as an I/O BAR, even the upper halves. */
+static void clear_other_bars(vfu_ctx_t *context)
+{
+	for (int bar = 0; bar < PCI_BARS_NR; bar++)
+		if (bar != QPRNIC_BAR_REGISTERS && bar != QPRNIC_BAR_DOORBELLS)
+			vfu_pci_get_config_space(context)->hdr.bars[bar].raw = 0;
+}
+
 bool vfio_device_create(struct vfio_device *device, const char *socket_path)
 {
 	device->function.interrupt = interrupt;
@@ -162,6 +172,7 @@ bool vfio_device_create(struct vfio_device *device, const char *socket_path)
 		errno = cause;
 		return false;
 	}
+	clear_other_bars(device->context);
 	guest_ram_open(&device->ram, &device->function);
 	return true;
 }
@@ -173,10 +184,23 @@ void vfio_device_destroy(struct vfio_device *device)
 	guest_ram_close(&device->ram);
 }
 
-bool vfio_device_serve(struct vfio_device *device)
+/* For a 64-bit BAR below 4 GiB, the library would let no bit of the upper half be set. */
+static void write_upper_half(vfu_ctx_t *context, const struct message_start *start)
+{
+	if (start->header.cmd != VFIO_USER_REGION_WRITE ||
+	    start->region != VFU_PCI_DEV_CFG_REGION_IDX || start->count != sizeof(start->value))
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(bars); i++)
+		if (start->offset ==
+		    offsetof(vfu_pci_hdr_t, bars) + (bars[i] + 1) * sizeof(vfu_bar_t))
+			vfu_pci_get_config_space(context)->hdr.bars[bars[i] + 1].raw = start->value;
+}
+
+bool vfio_device_serve(struct vfio_device *device, const struct message_start *start)
 {
 	bool connected = vfu_run_ctx(device->context) >= 0 || errno != ENOTCONN;
 
+	write_upper_half(device->context, start);
 	/* The library only records this bit. */
 	function_set_bus_master(&device->function,
 				vfu_pci_get_config_space(device->context)->hdr.cmd.bme);

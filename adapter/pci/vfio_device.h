@@ -13,10 +13,19 @@ struct vfio_device {
 	vfu_ctx_t *context;
 };
 
+/* Enough of a message to know a write of one register. */
+struct message_start {
+	struct vfio_user_header header;
+	uint64_t offset;
+	uint32_t region;
+	uint32_t count;
+	uint32_t value;
+};
+
 /* Creates the listening socket. False, with errno, if that fails. */
 bool vfio_device_create(struct vfio_device *device, const char *socket_path);
 void vfio_device_destroy(struct vfio_device *device);
-/* Handles one message, which has arrived whole. False once the client has gone. */
-bool vfio_device_serve(struct vfio_device *device);
+/* Handles one message, which has arrived whole and has this @start. False once the client has gone. */
+bool vfio_device_serve(struct vfio_device *device, const struct message_start *start);
 
 #endif

@@ -26,6 +26,27 @@ def test_identity(qprnicd: Launcher) -> None:
         assert driver.mac == bytes([2, 0, 0, 0, 0, index + 1])
 
 
+def test_the_bars_size_as_pci_requires(qprnicd: Launcher) -> None:
+    client = qprnicd("roce").attach(0).client
+    first_bar, memory_64 = 0x10, 4
+
+    def written(bar: int, value: int) -> int:
+        for half in (0, 1):
+            word = value >> 32 * half & 0xFFFFFFFF
+            client.write(vfio_user.CONFIG_REGION, first_bar + 4 * (bar + half), word)
+        return client.read(vfio_user.CONFIG_REGION, first_bar + 4 * bar, 8)
+
+    at_first = [client.read(vfio_user.CONFIG_REGION, first_bar + 4 * bar) for bar in range(6)]
+    assert at_first == [memory_64, 0, memory_64, 0, 0, 0]
+    for bar, size in (
+        (hw.BAR_REGISTERS, hw.REGISTERS_SIZE),
+        (hw.BAR_DOORBELLS, hw.DOORBELL_PAGES * hw.DOORBELL_PAGE_SIZE),
+    ):
+        assert written(bar, 2**64 - 1) == 2**64 - size | memory_64
+        assert written(bar, 0x3FFE_8000_0000) == 0x3FFE_8000_0000 | memory_64
+    assert written(4, 2**64 - 1) == 0
+
+
 def test_odd_accesses_read_zero_and_write_nothing(roce: Pair) -> None:
     driver = roce[0]
     for offset, length in ((0, 1), (0, 8), (2, 4), (0xFFC, 4)):
