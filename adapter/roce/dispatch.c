@@ -82,12 +82,21 @@ static union qprnic_counter_set *port_counters(struct nic *nic)
 	return &nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET];
 }
 
+/* VLAN 0 only carries a priority, unless the guest has made an interface for it. */
+static void ignore_priority_tag(const struct nic *nic, struct route *route)
+{
+	if (route->vlan == 0 && !gid_table_has(&nic_roce(nic)->gids, &route->destination, 0))
+		route->vlan = QPRNIC_NO_VLAN;
+}
+
 static void receive_packet(struct nic *nic, const struct frame *frame)
 {
 	struct arrival arrival;
 	bool sound = frame_parse(frame, nic->mtu, &arrival);
 	struct qp *qp = NULL;
 
+	if (sound)
+		ignore_priority_tag(nic, &arrival.route);
 	if (sound && mac_is_group(frame->head)) {
 		if (arrival.packet.qpn == MULTICAST_QPN)
 			deliver_to_group(nic, &arrival);

@@ -8,7 +8,7 @@ import pytest
 from harness.control import Rig
 from harness.model import roce_peer
 from harness.model.checks import errors
-from harness.model.driver import make_ready
+from harness.model.driver import QKEY, make_ready
 from harness.model.ethernet import Ethernet
 from harness.model.fixtures import Launcher
 from harness.model.interface import hw
@@ -109,6 +109,29 @@ def test_the_icrc_leaves_a_vlan_tag_out(wire: Wire) -> None:
     # This QP is on no VLAN, so the frame passes the check and then finds nobody.
     tagged = wire.good[:12] + b"\x81\x00\x00\x07" + wire.good[12:]
     assert wire.ignores([tagged]) == {"rx_drops": 1}
+
+
+def with_priority(frame: bytes) -> bytes:
+    return frame[:12] + b"\x81\x00\x60\x00" + frame[12:]
+
+
+def test_vlan_0_counts_as_untagged(wire: Wire) -> None:
+    wire.accepts(with_priority(wire.good))
+    assert errors(wire.adapter) == {}
+
+
+@pytest.mark.parametrize("vlan", [hw.NO_VLAN, 0], ids=["untagged", "vlan-0"])
+def test_a_datagram_on_vlan_0_is_tagged_as_its_gid_is(roce_rig: Rig, vlan: int) -> None:
+    """The kernel finds the GID for its answer by the completion's VLAN."""
+    near, far = roce_rig.first, roce_rig.second
+    near.add_gid(1, near.addr, vlan=0)
+    far.addr = "10.71.0.9"
+    far.add_gid(1, far.addr, vlan=vlan)
+    receiver = far.ud_qp()
+    receiver.rq.post(far.mr(40).sge())
+    to = {"address": far.address(source_gid_index=1), "qpn": receiver.number, "qkey": QKEY}
+    assert near.ud_qp().run(hw.WQE_SEND, datagram=to) == hw.WC_SUCCESS
+    assert [bool(cqe.flags & hw.CQE_VLAN) for cqe in receiver.recv_cq.poll()] == [vlan == 0]
 
 
 def test_tagged_frames_pass_the_check_once_built_whole(roce_rig: Rig) -> None:
