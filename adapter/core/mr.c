@@ -219,6 +219,7 @@ const char *key_verdict_text(enum key_verdict verdict)
 		[KEY_OTHER_PD] = "belongs to another PD or QP",
 		[KEY_NO_RIGHT] = "does not allow that access",
 		[KEY_OUT_OF_BOUNDS] = "does not cover that range",
+		[KEY_QP_NO_RIGHT] = "came to a QP whose access flags do not allow that request",
 	};
 
 	return texts[verdict];

@@ -29,6 +29,7 @@ enum key_verdict {
 	KEY_OTHER_PD,
 	KEY_NO_RIGHT,
 	KEY_OUT_OF_BOUNDS,
+	KEY_QP_NO_RIGHT, /* whatever the key allows, the QP takes no such request */
 };
 
 /* Who uses a key, and for what. Reading locally needs no access flag. */

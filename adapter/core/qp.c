@@ -17,7 +17,7 @@ enum key_verdict qp_map_remote(const struct qp *qp, uint32_t access, uint32_t ke
 			       uint64_t length, struct pieces *pieces)
 {
 	if (length && !(qp->access & access))
-		return KEY_NO_RIGHT;
+		return KEY_QP_NO_RIGHT;
 	return key_map(qp_key_user(qp, access), key, addr, length, pieces);
 }
 

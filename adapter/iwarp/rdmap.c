@@ -82,6 +82,7 @@ bool rdmap_refuse_key(struct rdmap *rdmap, uint32_t key, enum key_verdict verdic
 		[KEY_OTHER_PD] = { TERMINATE_FOREIGN_STAG, TERMINATE_TAGGED_FOREIGN_STAG },
 		[KEY_NO_RIGHT] = { TERMINATE_ACCESS_RIGHTS, TERMINATE_ACCESS_RIGHTS },
 		[KEY_OUT_OF_BOUNDS] = { TERMINATE_BOUNDS, TERMINATE_TAGGED_BOUNDS },
+		[KEY_QP_NO_RIGHT] = { TERMINATE_UNEXPECTED_OPCODE, TERMINATE_UNEXPECTED_OPCODE },
 	};
 
 	qp_count_bad_key(rdmap->qp, key, verdict);

@@ -172,6 +172,8 @@ static enum qprnic_wc_status status_for(enum terminate_cause cause)
 {
 	if (cause == TERMINATE_NO_BUFFER)
 		return QPRNIC_WC_RNR_EXCEEDED;
+	if (cause == TERMINATE_UNEXPECTED_OPCODE)
+		return QPRNIC_WC_REMOTE_INVALID;
 	switch (cause & TERMINATE_TYPE_MASK) {
 	case TERMINATE_PROTECTION:
 	case TERMINATE_TAGGED:

@@ -30,10 +30,10 @@ static enum delivery fail_receive(struct qp *qp, enum qprnic_wc_status status)
 	return status == QPRNIC_WC_LOCAL_LENGTH ? RECEIVE_TOO_SHORT : RECEIVE_UNUSABLE;
 }
 
-static enum delivery deny(struct qp *qp, uint32_t key, enum key_verdict verdict)
+enum delivery deny_key(struct qp *qp, uint32_t key, enum key_verdict verdict)
 {
 	qp_count_bad_key(qp, key, verdict);
-	return ACCESS_DENIED;
+	return verdict == KEY_QP_NO_RIGHT ? INVALID_REQUEST : ACCESS_DENIED;
 }
 
 static enum delivery place_send(struct qp *qp, const struct packet *packet, unsigned int traits)
@@ -46,7 +46,7 @@ static enum delivery place_send(struct qp *qp, const struct packet *packet, unsi
 			key_may_invalidate(qp_key_user(qp, QPRNIC_ACCESS_REMOTE), packet->key);
 
 		if (verdict)
-			return deny(qp, packet->key, verdict);
+			return deny_key(qp, packet->key, verdict);
 	}
 	status = rq_place(qp, packet->payload, 0);
 	if (status)
@@ -90,7 +90,7 @@ static enum delivery place_write(struct roce_qp *roce, const struct packet *pack
 			qp_map_remote(qp, QPRNIC_ACCESS_REMOTE_WRITE, responder->write_key,
 				      responder->write_addr + responder->written, length, &target);
 	if (verdict)
-		return deny(qp, responder->write_key, verdict);
+		return deny_key(qp, responder->write_key, verdict);
 
 	pieces_copy(&target, packet->payload);
 	responder->written += length;

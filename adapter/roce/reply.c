@@ -23,14 +23,28 @@ static void finish_reply(struct responder *responder)
 	responder->reply_sent = 0;
 }
 
+static void finish_part(struct roce_qp *roce, struct reply *reply, uint32_t last_psn)
+{
+	uint32_t part;
+
+	if (reply->part_end == reply->asked_end) {
+		finish_reply(&roce->responder);
+		return;
+	}
+	part = reply->part_end - reply_offset(roce, reply, reply->resume_psn);
+	reply->resume_psn = psn_add(last_psn, 1);
+	reply->part_end = MIN(reply->part_end + part, reply->asked_end);
+	roce->responder.reply_sent = 0;
+}
+
 static void send_reply(struct roce_qp *roce)
 {
 	struct responder *responder = &roce->responder;
 	struct reply *reply = &responder->replies[responder->reply_next % QPRNIC_MAX_READS];
 	uint32_t psn = psn_add(reply->resume_psn, responder->reply_sent);
-	uint32_t offset = psn_distance(reply->first_psn, psn) * roce->attr.mtu;
-	uint32_t length = MIN(reply->length - offset, roce->attr.mtu);
-	bool last = offset + length == reply->length;
+	uint32_t offset = reply_offset(roce, reply, psn);
+	uint32_t length = MIN(reply->part_end - offset, roce->attr.mtu);
+	bool last = offset + length == reply->part_end;
 	struct pieces payload;
 	struct packet packet = {
 		.opcode = reply->atomic ? OP_ATOMIC_ACKNOWLEDGE :
@@ -47,7 +61,7 @@ static void send_reply(struct roce_qp *roce)
 	/* What is sent again goes singly, since the requester may have any part of it. */
 	if (responder->reply_sent && offset >= reply->fresh_offset)
 		packet.extra_packets =
-			train_extra_packets(roce, reply->length - offset, UINT32_MAX);
+			train_extra_packets(roce, reply->part_end - offset, UINT32_MAX);
 	pieces_clear(&payload);
 	verdict = qp_map_remote(roce->qp, QPRNIC_ACCESS_REMOTE_READ, reply->key,
 				reply->value + offset, length * packet_count(&packet), &payload);
@@ -59,12 +73,13 @@ static void send_reply(struct roce_qp *roce)
 	if (verdict) {
 		qp_count_bad_key(roce->qp, reply->key, verdict);
 		responder->reply_next = responder->reply_end;
-		responder_refuse(roce, NAK_ACCESS, psn);
+		responder_refuse(
+			roce, verdict == KEY_QP_NO_RIGHT ? NAK_INVALID_REQUEST : NAK_ACCESS, psn);
 		return;
 	}
 	reply->fresh_offset = MAX(reply->fresh_offset, offset + payload.length);
 	if (last)
-		finish_reply(responder);
+		finish_part(roce, reply, psn);
 	else
 		responder->reply_sent += packet_count(&packet);
 	roce_send(roce, &packet);

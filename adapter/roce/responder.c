@@ -31,10 +31,7 @@ static enum delivery check_remote(struct qp *qp, uint32_t access, const struct p
 	enum key_verdict verdict =
 		qp_map_remote(qp, access, packet->key, packet->addr, length, pieces);
 
-	if (!verdict)
-		return DELIVERED;
-	qp_count_bad_key(qp, packet->key, verdict);
-	return ACCESS_DENIED;
+	return verdict ? deny_key(qp, packet->key, verdict) : DELIVERED;
 }
 
 /* Writes are placed as they come, so all that is left of a flush is to check it. */
@@ -50,10 +47,7 @@ static enum delivery execute_flush(struct qp *qp, const struct packet *packet)
 		verdict = key_map(user, packet->key, packet->addr, packet->dma_length, NULL);
 	else if (packet->flush_type == FLUSH_GLOBAL)
 		verdict = mr ? key_map(user, packet->key, mr->iova, 1, NULL) : KEY_INVALID;
-	if (!verdict)
-		return DELIVERED;
-	qp_count_bad_key(qp, packet->key, verdict);
-	return ACCESS_DENIED;
+	return verdict ? deny_key(qp, packet->key, verdict) : DELIVERED;
 }
 
 static enum delivery execute_atomic(struct qp *qp, const struct packet *packet, struct reply *reply)
@@ -98,6 +92,8 @@ static enum delivery execute_read(struct qp *qp, const struct packet *packet, st
 	reply->value = packet->addr;
 	reply->key = packet->key;
 	reply->length = packet->dma_length;
+	reply->part_end = reply->length;
+	reply->asked_end = reply->length;
 	return check_remote(qp, QPRNIC_ACCESS_REMOTE_READ, packet, packet->dma_length, NULL);
 }
 
@@ -192,8 +188,30 @@ static void execute(struct roce_qp *roce, const struct packet *packet)
 		nak_the_discarded(roce);
 }
 
-/* A read is done again from where the requester asks. An atomic only repeats its result. */
-static void reply_again(struct roce_qp *roce, uint32_t psn)
+/*
+ * A requester may ask again in several parts, without waiting for each. They are kept as a run of
+ * equal parts. One that does not fit the run is left for the requester to repeat.
+ */
+static bool extend_reply(const struct roce_qp *roce, struct reply *reply, uint32_t offset,
+			 uint32_t end)
+{
+	uint32_t start = reply_offset(roce, reply, reply->resume_psn);
+	uint32_t part = reply->part_end - start;
+
+	if (offset != reply->asked_end || !part)
+		return false;
+	if ((offset - start) % part == 0 && end - offset <= part)
+		reply->asked_end = end;
+	return true;
+}
+
+static bool is_due(const struct responder *responder, uint32_t index)
+{
+	return index - responder->reply_next < responder->reply_end - responder->reply_next;
+}
+
+/* A read is done again, as far as the requester asks. An atomic only repeats its result. */
+static void reply_again(struct roce_qp *roce, const struct packet *packet)
 {
 	struct responder *responder = &roce->responder;
 	uint32_t kept = MIN(responder->reply_count, (uint32_t)QPRNIC_MAX_READS);
@@ -201,10 +219,17 @@ static void reply_again(struct roce_qp *roce, uint32_t psn)
 	for (uint32_t age = 1; age <= kept; age++) {
 		uint32_t index = responder->reply_count - age;
 		struct reply *reply = &responder->replies[index % QPRNIC_MAX_READS];
+		uint32_t offset, end;
 
-		if (psn_distance(reply->first_psn, psn) >= packets_for(roce, reply->length))
+		if (psn_distance(reply->first_psn, packet->psn) >= packets_for(roce, reply->length))
 			continue;
-		reply->resume_psn = psn;
+		offset = reply_offset(roce, reply, packet->psn);
+		end = offset + MIN(packet->dma_length, reply->length - offset);
+		if (is_due(responder, index) && extend_reply(roce, reply, offset, end))
+			return;
+		reply->resume_psn = packet->psn;
+		reply->part_end = end;
+		reply->asked_end = end;
 		if (responder->reply_next == responder->reply_end ||
 		    age >= responder->reply_count - responder->reply_next) {
 			responder->reply_next = index;
@@ -225,7 +250,7 @@ static void receive_duplicate(struct roce_qp *roce, const struct packet *packet)
 {
 	count(&roce->qp->counters->duplicate_request, packet_count(packet));
 	if (packet_traits(packet) & (IS_READ | IS_ATOMIC))
-		reply_again(roce, packet->psn);
+		reply_again(roce, packet);
 	else if (packet->ack_request && !roce->responder.ack_due)
 		schedule_ack(roce, ACK_WITHOUT_CREDITS);
 }

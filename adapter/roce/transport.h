@@ -53,7 +53,10 @@ struct reply {
 	uint32_t length;
 	uint32_t fresh_offset; /* what was never sent starts here */
 	uint32_t first_psn;
-	uint32_t resume_psn; /* where the latest request for it starts */
+	/* A repeated request may ask for any part, and the ones behind it for the next parts. */
+	uint32_t resume_psn; /* where the part that is due starts */
+	uint32_t part_end;   /* as an offset */
+	uint32_t asked_end;  /* that of the last part */
 	uint32_t msn;
 	bool atomic;
 };
@@ -172,6 +175,8 @@ enum delivery {
 	NO_MEMORY,
 };
 
+/* Counts a request whose key was refused. */
+enum delivery deny_key(struct qp *qp, uint32_t key, enum key_verdict verdict);
 enum delivery deliver_message(struct roce_qp *roce, const struct packet *packet);
 enum delivery deliver_datagram(struct roce_qp *roce, const struct arrival *arrival);
 
@@ -199,6 +204,12 @@ static inline bool needs_own_response(uint32_t opcode)
 }
 
 /* responder.c and reply.c */
+static inline uint32_t reply_offset(const struct roce_qp *roce, const struct reply *reply,
+				    uint32_t psn)
+{
+	return psn_distance(reply->first_psn, psn) * roce->attr.mtu;
+}
+
 void responder_receive(struct roce_qp *roce, const struct packet *packet);
 void responder_refuse(struct roce_qp *roce, enum syndrome syndrome, uint32_t psn);
 bool responder_step(struct roce_qp *roce);

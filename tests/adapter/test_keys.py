@@ -69,10 +69,21 @@ def test_a_receive_with_a_bad_key(pair: Pair) -> None:
     assert target.read() == bytes(4)
 
 
-def test_the_qp_must_allow_remote_access_too(roce: Pair) -> None:
-    client, server = roce
-    qp, _ = join(client.qp(), server.qp(), access=hw.ACCESS_REMOTE_READ)
-    assert qp.run(hw.WQE_WRITE, b"x", rdma=server.mr(1).at()) == hw.WC_REMOTE_ACCESS
+def test_a_request_that_the_qp_does_not_allow_is_invalid(pair: Pair) -> None:
+    client, server = pair
+    rights = {hw.WQE_WRITE: hw.ACCESS_REMOTE_WRITE, hw.WQE_READ: hw.ACCESS_REMOTE_READ}
+    if client.roce:
+        rights[hw.WQE_FETCH_ADD] = hw.ACCESS_REMOTE_ATOMIC
+        rights[hw.WQE_ATOMIC_WRITE] = hw.ACCESS_REMOTE_WRITE
+    for count, (opcode, right) in enumerate(rights.items(), 1):
+        qp, peer = join(client.qp(), server.qp())
+        peer.modify(access=hw.ACCESS_REMOTE & ~right)
+        local, remote = client.mr(b"near end"), server.mr(b"far end.")
+        assert qp.run(opcode, [local.sge()], rdma=remote.at(operand=1)) == hw.WC_REMOTE_INVALID
+        assert server.event(hw.EVENT_QP_BAD_REQUEST).id == peer.number
+        assert local.read() + remote.read() == b"near endfar end."
+        assert errors(client) == {"req_cqe_error": count, "req_remote_invalid_request": count}
+        assert errors(server) == {"resp_remote_access_errors": count}
 
 
 def test_a_dma_mr_reaches_the_guests_memory_and_no_further(pair: Pair) -> None:

@@ -83,6 +83,25 @@ def test_a_duplicate_read_is_answered_from_where_it_asks(scripted: Scripted) -> 
     assert peer.adapter.counters()["rx_read_requests"] == 1
 
 
+def test_a_duplicate_read_gets_no_more_than_it_asks_for(scripted: Scripted) -> None:
+    peer = scripted()
+    data = pattern(5 * MTU + 1)
+    source, header = peer.adapter.mr(data), aeth(msn=1)
+
+    def ask(psn: int, length: int) -> Packet:
+        return Packet(ib.READ, psn, reth(source, length, psn * MTU))
+
+    def part(opcode: int, psn: int, length: int = MTU) -> Packet:
+        return Packet(opcode, psn, header + data[psn * MTU :][:length])
+
+    assert len(peer.exchange(read(0, source))) == 6
+    assert peer.exchange(ask(1, MTU)) == [part(ib.READ_ONLY, 1)]
+    assert peer.exchange(ask(0, MTU + 8)) == [part(ib.READ_FIRST, 0), part(ib.READ_LAST, 1, 8)]
+    assert peer.exchange(ask(5, 2**32 - 1)) == [part(ib.READ_ONLY, 5)]
+    in_pairs = [part((ib.READ_FIRST, ib.READ_LAST)[psn % 2], psn) for psn in range(6)]
+    assert peer.exchange(ask(0, 2 * MTU), ask(2, 2 * MTU), ask(4, MTU + 1)) == in_pairs
+
+
 def test_a_duplicate_atomic_repeats_its_result(scripted: Scripted) -> None:
     peer = scripted()
     target = peer.adapter.mr(8)
