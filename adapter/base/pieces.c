@@ -5,46 +5,135 @@
 
 #include "base/util.h"
 
-void pieces_copy(const struct pieces *to, const struct pieces *from)
+enum {
+	WORD = sizeof(uint64_t)
+};
+
+/* The longest word that is aligned at @address and has at most @left bytes. */
+static size_t word_at(const uint8_t *address, size_t left)
 {
-	const struct piece *source = from->piece;
-	const struct piece *target = to->piece;
-	size_t source_done = 0;
+	size_t size = WORD;
+
+	while (size > left || ((uintptr_t)address & (size - 1)))
+		size /= 2;
+	return size;
+}
+
+#define LOAD(type, to, from) \
+	memcpy(to, &(type){ __atomic_load_n((const type *)(from), __ATOMIC_RELAXED) }, sizeof(type))
+
+/* Reads each aligned word of guest memory with one load. */
+static void load_words(uint8_t *to, const uint8_t *from, size_t length)
+{
+	for (size_t size; length; length -= size, to += size, from += size) {
+		size = word_at(from, length);
+		if (size == sizeof(uint64_t))
+			LOAD(uint64_t, to, from);
+		else if (size == sizeof(uint32_t))
+			LOAD(uint32_t, to, from);
+		else if (size == sizeof(uint16_t))
+			LOAD(uint16_t, to, from);
+		else
+			*to = *from;
+	}
+}
+
+#define STORE(type, to, from)                                                          \
+	__atomic_store_n((type *)(to), *(type *)memcpy(&(type){}, from, sizeof(type)), \
+			 __ATOMIC_RELEASE)
+
+/* Writes each aligned word with one store, which is ordered after all that we wrote before. */
+static void store_words(uint8_t *to, const uint8_t *from, size_t length)
+{
+	for (size_t size; length; length -= size, to += size, from += size) {
+		size = word_at(to, length);
+		if (size == sizeof(uint64_t))
+			STORE(uint64_t, to, from);
+		else if (size == sizeof(uint32_t))
+			STORE(uint32_t, to, from);
+		else if (size == sizeof(uint16_t))
+			STORE(uint16_t, to, from);
+		else
+			STORE(uint8_t, to, from);
+	}
+}
+
+/* The last @length bytes of @carry and @from together. */
+static void read_tail(uint8_t *tail, size_t length, const struct carry *carry,
+		      const struct pieces *from)
+{
+	for (unsigned int i = from->count; length && i--;) {
+		const struct piece *piece = &from->piece[i];
+		size_t run = MIN(length, piece->length);
+
+		length -= run;
+		load_words(tail + length, piece->data + piece->length - run, run);
+	}
+	if (length)
+		memcpy(tail, carry->bytes + carry->length - length, length);
+}
+
+/* The first @length bytes of them. */
+static void copy_body(const struct piece *target, size_t length, struct carry *carry,
+		      const struct piece *next)
+{
+	struct piece source = { carry->bytes, carry->length };
 	size_t target_done = 0;
-	size_t left = from->length;
 
-	while (left) {
-		size_t run = MIN(source->length - source_done, target->length - target_done);
-		const uint8_t *read = source->data + source_done;
-		uint8_t *write = target->data + target_done;
+	while (length) {
+		size_t run;
 
-		/* Within one guest the two may overlap. */
-		if (run == left) {
-			uint8_t last = read[run - 1];
-
-			memmove(write, read, run - 1);
-			__atomic_store_n(&write[run - 1], last, __ATOMIC_RELEASE);
-			return;
-		}
-		memmove(write, read, run);
-		left -= run;
-		source_done += run;
-		target_done += run;
-		if (source_done == source->length) {
-			source++;
-			source_done = 0;
-		}
+		if (!source.length)
+			source = *next++;
 		if (target_done == target->length) {
 			target++;
 			target_done = 0;
 		}
+		run = MIN(length, MIN(source.length, target->length - target_done));
+		/* Within one guest the two may overlap. */
+		memmove(target->data + target_done, source.data, run);
+		source.data += run;
+		source.length -= run;
+		target_done += run;
+		length -= run;
 	}
+}
+
+void pieces_place(const struct pieces *to, const struct fragment *fragment)
+{
+	struct carry *carry = fragment->carry;
+	const struct piece *last;
+	uint8_t tail[2 * WORD];
+	size_t odd, length;
+	uint8_t *end;
+
+	if (!to->length)
+		return;
+	/* No word spans two pieces, which would have been joined if they touched. */
+	last = &to->piece[to->count - 1];
+	end = last->data + last->length;
+	odd = MIN((uintptr_t)end % WORD, last->length);
+	length = MIN(odd + WORD, last->length);
+
+	read_tail(tail, length, carry, fragment->data);
+	copy_body(to->piece, to->length - length, carry, fragment->data->piece);
+	carry->length = fragment->last ? 0 : odd;
+	store_words(end - length, tail, length - carry->length);
+	if (carry->length)
+		memcpy(carry->bytes, tail + length - odd, odd);
 }
 
 void pieces_gather(void *to, const struct pieces *from)
 {
 	uint8_t *write = to;
 
-	for (unsigned int i = 0; i < from->count; i++)
-		write = mempcpy(write, from->piece[i].data, from->piece[i].length);
+	for (unsigned int i = 0; i < from->count; i++) {
+		const struct piece *piece = &from->piece[i];
+
+		if (piece->length <= WORD)
+			load_words(write, piece->data, piece->length);
+		else
+			memcpy(write, piece->data, piece->length);
+		write += piece->length;
+	}
 }

@@ -50,8 +50,36 @@ static inline bool pieces_add(struct pieces *pieces, void *data, size_t length)
 	return true;
 }
 
-/* Both have the same length. The last byte is written last, since programs poll on it. */
-void pieces_copy(const struct pieces *to, const struct pieces *from);
+/* The first bytes of an aligned word, which wait here for the packet that brings the rest. */
+struct carry {
+	uint8_t length;
+	uint8_t bytes[sizeof(uint64_t) - 1];
+};
+
+/* The part of a message that one packet, segment or train brings. */
+struct fragment {
+	const struct pieces *data;
+	struct carry *carry; /* the message's own, and empty at its start */
+	uint32_t remaining; /* bytes after it that must have a place too, as far as that is known */
+	bool last;
+};
+
+/* What is to be placed starts this far before the fragment's own data, and has this length. */
+static inline size_t fragment_lead(const struct fragment *fragment)
+{
+	return fragment->carry->length;
+}
+
+static inline size_t fragment_span(const struct fragment *fragment)
+{
+	return fragment->carry->length + fragment->data->length;
+}
+
+/*
+ * @to has the fragment's span. Programs poll on the last aligned word of a message, so that is
+ * written with one store and after all before it, however packets and SGEs cut it.
+ */
+void pieces_place(const struct pieces *to, const struct fragment *fragment);
 
 void pieces_gather(void *to, const struct pieces *from);
 

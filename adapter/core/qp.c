@@ -21,6 +21,23 @@ enum key_verdict qp_map_remote(const struct qp *qp, uint32_t access, uint32_t ke
 	return key_map(qp_key_user(qp, access), key, addr, length, pieces);
 }
 
+enum key_verdict qp_place_remote(const struct qp *qp, uint32_t key, uint64_t addr,
+				 const struct fragment *fragment)
+{
+	enum key_verdict verdict;
+	struct pieces target;
+
+	pieces_clear(&target);
+	verdict = qp_map_remote(qp, QPRNIC_ACCESS_REMOTE_WRITE, key, addr - fragment_lead(fragment),
+				fragment_span(fragment), &target);
+	if (!verdict && fragment->remaining)
+		verdict = qp_map_remote(qp, QPRNIC_ACCESS_REMOTE_WRITE, key,
+					addr + fragment->data->length, fragment->remaining, NULL);
+	if (!verdict)
+		pieces_place(&target, fragment);
+	return verdict;
+}
+
 void qp_count_bad_key(struct qp *qp, uint32_t key, enum key_verdict verdict)
 {
 	log_guest("%s: QP %u: the peer's key %#x %s", qp->nic->name, qp->number, key,

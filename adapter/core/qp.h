@@ -86,6 +86,9 @@ void qp_free(struct qp *qp);
 /* key_map() for the peer, whom the QP must allow the access as well. */
 enum key_verdict qp_map_remote(const struct qp *qp, uint32_t access, uint32_t key, uint64_t addr,
 			       uint64_t length, struct pieces *pieces);
+/* Places a fragment of the peer's write, but only if the remaining bytes have a place as well. */
+enum key_verdict qp_place_remote(const struct qp *qp, uint32_t key, uint64_t addr,
+				 const struct fragment *fragment);
 void qp_count_bad_key(struct qp *qp, uint32_t key, enum key_verdict verdict);
 
 void qp_doorbell(struct nic *nic, uint32_t number, unsigned int page);

@@ -40,18 +40,18 @@ bool rq_take(struct qp *qp)
 	return true;
 }
 
-enum qprnic_wc_status rq_place(struct qp *qp, const struct pieces *payload, uint32_t remaining)
+enum qprnic_wc_status rq_place(struct qp *qp, const struct fragment *fragment)
 {
 	struct key_user user = { qp->nic, qp->srq ? qp->srq->pd : qp->pd, QPRNIC_ACCESS_LOCAL_WRITE,
 				 qp->number };
 	struct receive *receive = &qp->receive;
-	uint64_t end = receive->placed + payload->length + remaining;
+	uint64_t end = receive->placed + fragment->data->length + fragment->remaining;
 
 	if (end > receive->sgl.length || end > QPRNIC_MAX_MESSAGE)
 		return QPRNIC_WC_LOCAL_LENGTH;
-	if (!sgl_place(&receive->sgl, user, receive->placed, payload, remaining))
+	if (!sgl_place(&receive->sgl, user, receive->placed, fragment))
 		return QPRNIC_WC_LOCAL_PROTECTION;
-	receive->placed += payload->length;
+	receive->placed += fragment->data->length;
 	return QPRNIC_WC_SUCCESS;
 }
 

@@ -8,8 +8,8 @@
 bool rq_available(struct qp *qp);
 /* Moves the next receive to qp->receive. False if there is none. */
 bool rq_take(struct qp *qp);
-/* Appends to the receive, unless the @remaining bytes of the message would not fit. */
-enum qprnic_wc_status rq_place(struct qp *qp, const struct pieces *payload, uint32_t remaining);
+/* Appends to the receive, unless the remaining bytes of the message would not fit. */
+enum qprnic_wc_status rq_place(struct qp *qp, const struct fragment *fragment);
 /* The caller gives the status and what else the message carried. */
 void rq_complete(struct qp *qp, struct qprnic_cqe *cqe);
 

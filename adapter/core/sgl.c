@@ -39,14 +39,16 @@ bool sgl_map(const struct sgl *sgl, struct key_user user, uint64_t offset, uint6
 }
 
 bool sgl_place(const struct sgl *sgl, struct key_user user, uint64_t offset,
-	       const struct pieces *payload, uint64_t remaining)
+	       const struct fragment *fragment)
 {
 	struct pieces target;
 
 	pieces_clear(&target);
-	if (!sgl_map(sgl, user, offset, payload->length, &target) ||
-	    !sgl_map(sgl, user, offset + payload->length, remaining, NULL))
+	if (!sgl_map(sgl, user, offset - fragment_lead(fragment), fragment_span(fragment),
+		     &target) ||
+	    (fragment->remaining &&
+	     !sgl_map(sgl, user, offset + fragment->data->length, fragment->remaining, NULL)))
 		return false;
-	pieces_copy(&target, payload);
+	pieces_place(&target, fragment);
 	return true;
 }

@@ -18,8 +18,8 @@ void sgl_load(struct sgl *sgl, const void *guest_sges, uint32_t count);
 bool sgl_map(const struct sgl *sgl, struct key_user user, uint64_t offset, uint64_t length,
 	     struct pieces *pieces);
 
-/* Copies @payload to @offset, but only if the @remaining bytes have a place as well. */
+/* Places the fragment at @offset, but only if the remaining bytes have a place as well. */
 bool sgl_place(const struct sgl *sgl, struct key_user user, uint64_t offset,
-	       const struct pieces *payload, uint64_t remaining);
+	       const struct fragment *fragment);
 
 #endif

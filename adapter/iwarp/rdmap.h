@@ -35,6 +35,17 @@ struct inbound_read {
 	uint32_t size;
 };
 
+/* A message of which some segments have come. */
+struct inbound_message {
+	bool open;
+	enum rdmap_opcode opcode;
+	uint32_t received;
+	struct carry carry;
+	/* A write: where its last segment ended. */
+	uint32_t stag;
+	uint64_t end;
+};
+
 enum rdmap_activity {
 	SENDING_NOTHING,
 	SENDING_REQUEST,
@@ -69,10 +80,9 @@ struct rdmap {
 	uint32_t responses_queued;
 	uint32_t responses_done;
 
-	/* Receiving. */
-	bool mid_message;
-	enum rdmap_opcode message_opcode;
-	uint32_t received; /* of the current message */
+	/* Receiving. A peer may interleave the segments of a tagged message and an untagged one. */
+	struct inbound_message tagged;
+	struct inbound_message untagged;
 	uint32_t receive_msn[DDP_QUEUES];
 	uint64_t starved_since;
 

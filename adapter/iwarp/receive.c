@@ -13,8 +13,8 @@
 
 bool rdmap_can_receive(struct rdmap *rdmap, const struct segment *segment)
 {
-	if (rdmap->terminating || rdmap->mid_message || !opcode_is_send(segment_opcode(segment)) ||
-	    rq_available(rdmap->qp))
+	if (rdmap->terminating || rdmap->untagged.open ||
+	    !opcode_is_send(segment_opcode(segment)) || rq_available(rdmap->qp))
 		return true;
 	if (!rdmap->starved_since) {
 		rdmap->starved_since = clock_now();
@@ -23,30 +23,42 @@ bool rdmap_can_receive(struct rdmap *rdmap, const struct segment *segment)
 	return clock_now() - rdmap->starved_since >= RECEIVE_GRACE;
 }
 
-/* The first segment vouches for the rest of its message. */
-static uint32_t to_check_ahead(const struct rdmap *rdmap, const struct segment *segment)
+static struct inbound_message *message_of(struct rdmap *rdmap, const struct segment *segment)
 {
-	return rdmap->mid_message ? 0 : segment->remaining;
+	return opcode_is_tagged(segment_opcode(segment)) ? &rdmap->tagged : &rdmap->untagged;
+}
+
+/* The first segment vouches for the rest of its message. */
+static struct fragment fragment_of(struct inbound_message *message, const struct segment *segment)
+{
+	return (struct fragment){ &segment->payload, &message->carry,
+				  message->open ? 0 : segment->remaining,
+				  segment_is_last(segment) };
+}
+
+static bool place_write(struct rdmap *rdmap, uint32_t stag, uint64_t offset,
+			struct fragment fragment)
+{
+	enum key_verdict verdict = qp_place_remote(rdmap->qp, stag, offset, &fragment);
+
+	return !verdict || rdmap_refuse_key(rdmap, stag, verdict, true);
 }
 
 static bool receive_write(struct rdmap *rdmap, const struct segment *segment)
 {
+	static const struct pieces nothing;
 	uint32_t stag = be32toh(segment->header.tagged.stag);
 	uint64_t offset = be64toh(segment->header.tagged.offset);
-	size_t length = segment->payload.length;
-	enum key_verdict verdict;
-	struct pieces target;
+	struct inbound_message *write = &rdmap->tagged;
 
-	pieces_clear(&target);
-	verdict =
-		qp_map_remote(rdmap->qp, QPRNIC_ACCESS_REMOTE_WRITE, stag, offset, length, &target);
-	if (!verdict)
-		verdict = qp_map_remote(rdmap->qp, QPRNIC_ACCESS_REMOTE_WRITE, stag,
-					offset + length, to_check_ahead(rdmap, segment), NULL);
-	if (verdict)
-		return rdmap_refuse_key(rdmap, stag, verdict, true);
-	pieces_copy(&target, &segment->payload);
-	return true;
+	/* Each segment says where it goes, which need not be where the one before ended. */
+	if (write->carry.length && (stag != write->stag || offset != write->end) &&
+	    !place_write(rdmap, write->stag, write->end,
+			 (struct fragment){ &nothing, &write->carry, 0, true }))
+		return false;
+	write->stag = stag;
+	write->end = offset + segment->payload.length;
+	return place_write(rdmap, stag, offset, fragment_of(write, segment));
 }
 
 static bool receive_read_request(struct rdmap *rdmap, const struct segment *segment)
@@ -83,18 +95,20 @@ static bool response_fits(const struct rdmap *rdmap, const struct segment *segme
 			  const struct sgl *sgl)
 {
 	const struct ddp_tagged *header = &segment->header.tagged;
-	uint64_t end = rdmap->received + segment->payload.length;
+	uint64_t end = rdmap->tagged.received + segment->payload.length;
 	struct qprnic_sge sink = read_sink(sgl);
 
 	if (segment_is_last(segment) ? end != sgl->length : end > sgl->length)
 		return false;
-	return !segment->payload.length || (be32toh(header->stag) == sink.key &&
-					    be64toh(header->offset) == sink.addr + rdmap->received);
+	return !segment->payload.length ||
+	       (be32toh(header->stag) == sink.key &&
+		be64toh(header->offset) == sink.addr + rdmap->tagged.received);
 }
 
 /* The oldest WQE is the read that is being answered. */
 static enum qprnic_wc_status place_response(struct rdmap *rdmap, const struct segment *segment)
 {
+	struct fragment fragment = fragment_of(&rdmap->tagged, segment);
 	struct qp *qp = rdmap->qp;
 	struct send_request read;
 
@@ -102,8 +116,8 @@ static enum qprnic_wc_status place_response(struct rdmap *rdmap, const struct se
 		return QPRNIC_WC_LOCAL_OPERATION;
 	if (!response_fits(rdmap, segment, &read.sgl))
 		return QPRNIC_WC_BAD_RESPONSE;
-	if (!sgl_place(&read.sgl, qp_key_user(qp, QPRNIC_ACCESS_LOCAL_WRITE), rdmap->received,
-		       &segment->payload, 0))
+	if (!sgl_place(&read.sgl, qp_key_user(qp, QPRNIC_ACCESS_LOCAL_WRITE),
+		       rdmap->tagged.received, &fragment))
 		return QPRNIC_WC_LOCAL_PROTECTION;
 	if (segment_is_last(segment) && read.wqe.opcode == QPRNIC_WQE_READ_INV)
 		return sq_invalidate(qp, read_sink(&read.sgl).key);
@@ -134,6 +148,7 @@ static bool receive_send(struct rdmap *rdmap, const struct segment *segment)
 	enum rdmap_opcode opcode = segment_opcode(segment);
 	bool invalidates = opcode == RDMAP_SEND_INV || opcode == RDMAP_SEND_SE_INV;
 	uint32_t stag = be32toh(segment->header.untagged.invalidate_stag);
+	struct fragment fragment = fragment_of(&rdmap->untagged, segment);
 	bool counted_as_starved = rdmap->starved_since;
 	struct qprnic_cqe cqe = {};
 	struct qp *qp = rdmap->qp;
@@ -143,11 +158,11 @@ static bool receive_send(struct rdmap *rdmap, const struct segment *segment)
 		count(&qp->counters->resp_remote_access_errors, 1);
 		return rdmap_refuse(rdmap, TERMINATE_CANNOT_INVALIDATE);
 	}
-	if (!rdmap->mid_message && !rq_take(qp)) {
+	if (!rdmap->untagged.open && !rq_take(qp)) {
 		count(&qp->counters->out_of_buffer, !counted_as_starved);
 		return rdmap_refuse(rdmap, TERMINATE_NO_BUFFER);
 	}
-	cqe.status = rq_place(qp, &segment->payload, to_check_ahead(rdmap, segment));
+	cqe.status = rq_place(qp, &fragment);
 	if (cqe.status) {
 		rq_complete(qp, &cqe);
 		return rdmap_refuse(rdmap, cqe.status == QPRNIC_WC_LOCAL_LENGTH ?
@@ -187,6 +202,7 @@ static enum qprnic_wc_status status_for(enum terminate_cause cause)
 
 static bool check_header(struct rdmap *rdmap, const struct segment *segment)
 {
+	const struct inbound_message *message = message_of(rdmap, segment);
 	const struct segment_header *header = &segment->header;
 	enum rdmap_opcode opcode = segment_opcode(segment);
 	bool tagged = header->ddp_control & DDP_TAGGED;
@@ -198,7 +214,7 @@ static bool check_header(struct rdmap *rdmap, const struct segment *segment)
 		return rdmap_refuse(rdmap, TERMINATE_RDMAP_VERSION);
 	if (opcode > RDMAP_TERMINATE || tagged != opcode_is_tagged(opcode))
 		return rdmap_refuse(rdmap, TERMINATE_UNEXPECTED_OPCODE);
-	if (rdmap->mid_message && opcode != rdmap->message_opcode)
+	if (message->open && opcode != message->opcode)
 		return rdmap_refuse(rdmap, TERMINATE_UNEXPECTED_OPCODE);
 	if (tagged)
 		return true;
@@ -206,7 +222,7 @@ static bool check_header(struct rdmap *rdmap, const struct segment *segment)
 		return rdmap_refuse(rdmap, TERMINATE_INVALID_QUEUE);
 	if (be32toh(header->untagged.msn) != rdmap->receive_msn[opcode_queue(opcode)])
 		return rdmap_refuse(rdmap, TERMINATE_INVALID_MSN);
-	if (be32toh(header->untagged.offset) != rdmap->received)
+	if (be32toh(header->untagged.offset) != message->received)
 		return rdmap_refuse(rdmap, TERMINATE_INVALID_OFFSET);
 	return true;
 }
@@ -233,18 +249,16 @@ static bool dispatch(struct rdmap *rdmap, const struct segment *segment)
 	}
 }
 
-/* A peer that is about to terminate drops its own message half-way to answer our reads. */
-static void drop_interrupted_message(struct rdmap *rdmap, enum rdmap_opcode opcode)
+/* A peer that is about to terminate drops its own write half-way to answer our reads. */
+static void drop_interrupted_write(struct rdmap *rdmap, enum rdmap_opcode opcode)
 {
-	if (!rdmap->mid_message || opcode != RDMAP_READ_RESPONSE ||
-	    rdmap->message_opcode == opcode || !rdmap->refused)
-		return;
-	rdmap->mid_message = false;
-	rdmap->received = 0;
+	if (rdmap->refused && opcode == RDMAP_READ_RESPONSE && rdmap->tagged.opcode == RDMAP_WRITE)
+		rdmap->tagged = (struct inbound_message){};
 }
 
 bool rdmap_receive(struct rdmap *rdmap, const struct segment *segment)
 {
+	struct inbound_message *message = message_of(rdmap, segment);
 	enum rdmap_opcode opcode = segment_opcode(segment);
 
 	count_segment(rdmap->qp, QPRNIC_RX, segment);
@@ -252,8 +266,8 @@ bool rdmap_receive(struct rdmap *rdmap, const struct segment *segment)
 		rdmap_abort(rdmap, status_for(be16toh(segment->header.untagged.terminate.cause)));
 		return true;
 	}
-	drop_interrupted_message(rdmap, opcode);
-	if (!rdmap->mid_message)
+	drop_interrupted_write(rdmap, opcode);
+	if (!message->open)
 		count_message(rdmap->qp, QPRNIC_RX, opcode);
 	if (rdmap->terminating)
 		return false;
@@ -264,10 +278,10 @@ bool rdmap_receive(struct rdmap *rdmap, const struct segment *segment)
 		return false;
 	}
 
-	rdmap->mid_message = !segment_is_last(segment);
-	rdmap->message_opcode = opcode;
-	rdmap->received = rdmap->mid_message ? rdmap->received + segment->payload.length : 0;
-	if (!rdmap->mid_message && !opcode_is_tagged(opcode))
+	message->open = !segment_is_last(segment);
+	message->opcode = opcode;
+	message->received = message->open ? message->received + segment->payload.length : 0;
+	if (!message->open && !opcode_is_tagged(opcode))
 		rdmap->receive_msn[opcode_queue(opcode)]++;
 	return true;
 }

@@ -76,7 +76,7 @@ void stream_ended(struct stream *stream, int error)
 	else if (error == ECONNREFUSED)
 		connection_close(connection, QPRNIC_CLOSE_REFUSED);
 	else if (error || cut_short || connection->state != CONNECTION_ESTABLISHED ||
-		 connection->rdmap.mid_message)
+		 connection->rdmap.tagged.open || connection->rdmap.untagged.open)
 		connection_close(connection, QPRNIC_CLOSE_RESET);
 	else
 		connection_close(connection, QPRNIC_CLOSE_ORDERLY);

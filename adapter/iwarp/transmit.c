@@ -264,8 +264,9 @@ static void terminate(struct rdmap *rdmap)
 	struct segment segment;
 
 	if (rdmap->activity == SENDING_REQUEST) {
-		/* A peer that cannot know why would take a response in mid-message for an error. */
-		if (rdmap->sent && !rdmap->stream->reports_refusals)
+		/* A peer that cannot know why would take a response within a write for an error. */
+		if (rdmap->sent && rdmap->request.wqe.opcode == QPRNIC_WQE_WRITE &&
+		    !rdmap->stream->reports_refusals)
 			rdmap->responses_done = rdmap->responses_queued;
 		rdmap->sent = 0;
 	}

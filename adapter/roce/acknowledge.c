@@ -255,8 +255,8 @@ static enum qprnic_wc_status place_response(struct roce_qp *roce, const struct p
 	if (last ? offset + data->length != request.sgl.length :
 		   data->length != (size_t)packet_count(packet) * roce->attr.mtu)
 		return QPRNIC_WC_BAD_RESPONSE;
-	if (!sgl_place(&request.sgl, qp_key_user(roce->qp, QPRNIC_ACCESS_LOCAL_WRITE), offset, data,
-		       0))
+	if (!sgl_place(&request.sgl, qp_key_user(roce->qp, QPRNIC_ACCESS_LOCAL_WRITE), offset,
+		       &(struct fragment){ data, &requester->carry, 0, last }))
 		return QPRNIC_WC_LOCAL_PROTECTION;
 	return QPRNIC_WC_SUCCESS;
 }

@@ -36,8 +36,11 @@ enum delivery deny_key(struct qp *qp, uint32_t key, enum key_verdict verdict)
 	return verdict == KEY_QP_NO_RIGHT ? INVALID_REQUEST : ACCESS_DENIED;
 }
 
-static enum delivery place_send(struct qp *qp, const struct packet *packet, unsigned int traits)
+static enum delivery place_send(struct roce_qp *roce, const struct packet *packet,
+				unsigned int traits)
 {
+	struct fragment fragment = { packet->payload, &roce->responder.carry, 0, traits & IS_LAST };
+	struct qp *qp = roce->qp;
 	struct qprnic_cqe cqe = {};
 	enum qprnic_wc_status status;
 
@@ -48,7 +51,7 @@ static enum delivery place_send(struct qp *qp, const struct packet *packet, unsi
 		if (verdict)
 			return deny_key(qp, packet->key, verdict);
 	}
-	status = rq_place(qp, packet->payload, 0);
+	status = rq_place(qp, &fragment);
 	if (status)
 		return fail_receive(qp, status);
 	if (traits & HAS_IETH) {
@@ -66,9 +69,9 @@ static enum delivery place_write(struct roce_qp *roce, const struct packet *pack
 {
 	struct responder *responder = &roce->responder;
 	size_t length = packet->payload->length;
-	enum key_verdict verdict = KEY_OK;
+	struct fragment fragment = { packet->payload, &responder->carry, 0, traits & IS_LAST };
 	struct qp *qp = roce->qp;
-	struct pieces target;
+	enum key_verdict verdict;
 	uint32_t left;
 
 	if (traits & IS_FIRST) {
@@ -81,18 +84,13 @@ static enum delivery place_write(struct roce_qp *roce, const struct packet *pack
 	if (left > QPRNIC_MAX_MESSAGE || (traits & IS_LAST ? length != left : length >= left))
 		return INVALID_REQUEST;
 	/* The whole range first, so that a write that will not fit changes nothing. */
-	if ((traits & IS_FIRST) && !(traits & IS_LAST))
-		verdict = qp_map_remote(qp, QPRNIC_ACCESS_REMOTE_WRITE, packet->key, packet->addr,
-					left, NULL);
-	pieces_clear(&target);
-	if (!verdict)
-		verdict =
-			qp_map_remote(qp, QPRNIC_ACCESS_REMOTE_WRITE, responder->write_key,
-				      responder->write_addr + responder->written, length, &target);
+	if (traits & IS_FIRST)
+		fragment.remaining = left - length;
+	verdict = qp_place_remote(qp, responder->write_key,
+				  responder->write_addr + responder->written, &fragment);
 	if (verdict)
 		return deny_key(qp, responder->write_key, verdict);
 
-	pieces_copy(&target, packet->payload);
 	responder->written += length;
 	if (traits & HAS_IMMEDIATE) {
 		qp->receive.placed = responder->written;
@@ -121,8 +119,10 @@ enum delivery deliver_message(struct roce_qp *roce, const struct packet *packet)
 		return INVALID_REQUEST;
 	if (takes_receive && !hold_receive(roce->qp))
 		return NO_RECEIVE;
+	if (traits & IS_FIRST)
+		roce->responder.carry.length = 0;
 	count_request(roce->qp, QPRNIC_RX, packet);
-	delivery = traits & IS_SEND ? place_send(roce->qp, packet, traits) :
+	delivery = traits & IS_SEND ? place_send(roce, packet, traits) :
 				      place_write(roce, packet, traits);
 	roce->responder.message =
 		delivery || (traits & IS_LAST) ? 0 : traits & (IS_SEND | IS_WRITE);
@@ -141,6 +141,7 @@ enum delivery deliver_datagram(struct roce_qp *roce, const struct arrival *arriv
 	};
 	enum qprnic_wc_status status;
 	uint8_t grh[GRH_LENGTH];
+	struct carry carry = {};
 	struct pieces header;
 
 	if (!hold_receive(roce->qp))
@@ -149,9 +150,10 @@ enum delivery deliver_datagram(struct roce_qp *roce, const struct arrival *arriv
 	arrival_grh(arrival, grh);
 	pieces_clear(&header);
 	pieces_add(&header, grh, sizeof(grh));
-	status = rq_place(roce->qp, &header, packet->payload->length);
+	status = rq_place(roce->qp,
+			  &(struct fragment){ &header, &carry, packet->payload->length, false });
 	if (!status)
-		status = rq_place(roce->qp, packet->payload, 0);
+		status = rq_place(roce->qp, &(struct fragment){ packet->payload, &carry, 0, true });
 	if (status)
 		return fail_receive(roce->qp, status);
 	complete_receive(roce->qp, packet, &cqe);

@@ -35,6 +35,7 @@ struct requester {
 	uint32_t unacked_psn;
 	uint32_t awaited; /* requests before the cursor that need a response of their own */
 	struct in_flight in_flight[MAX_IN_FLIGHT];
+	struct carry carry; /* of the read response that is coming in */
 
 	struct timer timer;
 	uint64_t progress_at;
@@ -72,6 +73,7 @@ struct responder {
 	uint32_t write_key;
 	uint32_t write_length;
 	uint32_t written;
+	struct carry carry;
 
 	/* RC only. The replies from reply_next up to reply_end are to be sent. */
 	struct reply *replies; /* QPRNIC_MAX_READS of them, once the first is needed */

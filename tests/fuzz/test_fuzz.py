@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""A short seeded run of each fuzzer, the RC engine against its model, and a full heap."""
+"""A short seeded run of each fuzzer, and the programs that drive the adapter's code directly."""
 
 import subprocess
 from pathlib import Path
@@ -38,3 +38,7 @@ def test_rc_does_each_request_once_and_in_order(programs: Path, seeds: int) -> N
 
 def test_every_allocation_may_fail(programs: Path) -> None:
     assert output_of(programs / "out_of_memory").count("survived ") == 11
+
+
+def test_the_last_word_of_a_message_lands_whole_and_last(programs: Path) -> None:
+    assert output_of(programs / "whole_words").count("whole: ") == 3

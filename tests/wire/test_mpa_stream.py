@@ -116,6 +116,64 @@ def test_longest_fpdu(outside: Outside) -> None:
     assert buffer.read() == data
 
 
+def test_a_word_that_two_segments_share_lands_whole(outside: Outside) -> None:
+    stream, qp = outside.establish()
+    written, received, read = (outside.driver.mr(16) for _ in range(3))
+    qp.rq.post(received.sge())
+    stream.send(tagged(WRITE, 0, 0))
+    qp.post(hw.WQE_READ, [read.sge()], rdma={"addr": 0, "key": 1})
+    stream.segment()
+
+    def arrives(segment: bytes) -> None:
+        before = outside.driver.counters()["rx_pkts"]
+        stream.send(segment)
+        wait_for(lambda: outside.driver.counters()["rx_pkts"] > before, "the segment")
+        outside.driver.sync()
+
+    for target, make in (
+        (written, lambda at, *rest: tagged(WRITE, written.key, written.iova + at, *rest)),
+        (read, lambda at, *rest: tagged(mpa.RESPONSE, read.key, read.iova + at, *rest)),
+        (received, lambda at, data, last: untagged(SEND, 1, data, at, last)),
+    ):
+        for at, data in ((0, b"contents:"), (9, b"fl"), (11, b"ag...")):
+            arrives(make(at, data, False))
+            assert target.read() == b"contents" + (b":flag..." if at == 11 else bytes(8))
+        arrives(make(16, b"", True))
+    assert qp.send_cq.statuses() + qp.recv_cq.statuses() == [hw.WC_SUCCESS] * 2
+
+
+def test_the_segments_of_a_write_may_go_anywhere(outside: Outside) -> None:
+    stream, qp = outside.establish()
+    one, other = outside.driver.mr(8), outside.driver.mr(3)
+    qp.rq.post()
+    stream.send(
+        tagged(WRITE, one.key, one.iova + 4, b"efg", last=False),
+        tagged(WRITE, one.key, one.iova, b"abc", last=False),
+        tagged(WRITE, other.key, other.iova, b"xyz", last=False),
+        tagged(WRITE, 0, 0),
+        untagged(SEND, 1),
+    )
+    assert qp.recv_cq.statuses() == [hw.WC_SUCCESS]
+    assert one.read() + other.read() == b"abc\0efg\0xyz"
+
+
+def test_a_tagged_and_an_untagged_message_may_interleave(outside: Outside) -> None:
+    stream, qp = outside.establish()
+    written, received = outside.driver.mr(6), outside.driver.mr(9)
+    qp.rq.post(received.sge())
+    stream.send(
+        untagged(SEND, 1, b"abc", last=False),
+        tagged(WRITE, written.key, written.iova, b"uvw", last=False),
+        untagged(SEND, 1, b"def", 3, last=False),
+        tagged(WRITE, written.key, written.iova + 3, b"xyz"),
+        untagged(SEND, 1, b"ghi", 6),
+    )
+    assert [(cqe.status, cqe.length) for cqe in qp.recv_cq.wait()] == [(hw.WC_SUCCESS, 9)]
+    assert received.read() + written.read() == b"abcdefghiuvwxyz"
+    counters = outside.driver.counters()
+    assert (counters["rx_send_requests"], counters["rx_write_requests"]) == (1, 1)
+
+
 def quoting(cause: int, segment: bytes, header_length: int) -> bytes:
     quoted = 0xE000 if header_length == 46 else 0xC000
     return mpa.terminate(cause, quoted, struct.pack("!H", len(segment)) + segment[:header_length])

@@ -121,7 +121,7 @@ void guest_start(struct guest *guest, const struct function_config *config,
 		 struct ethernet_switch *ethernet, uint32_t memory_size)
 {
 	/* The memory is kept between runs, since a new block would cost more than a run. */
-	uint8_t *memory = guest->memory ? guest->memory : malloc(memory_size);
+	uint8_t *memory = guest->memory ? guest->memory : aligned_alloc(PAGE, memory_size);
 
 	assert(memory && (!guest->memory || guest->size == memory_size));
 	memset(memory, 0, memory_size);

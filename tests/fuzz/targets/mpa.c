@@ -61,10 +61,11 @@ static size_t make_fpdu(uint8_t *bytes, const struct rdmap *rdmap, struct input 
 	enum rdmap_opcode opcode = choice % (RDMAP_TERMINATE + 1);
 	struct segment segment;
 
-	segment_init(&segment, opcode, rdmap->receive_msn[opcode_queue(opcode)], rdmap->received);
+	segment_init(&segment, opcode, rdmap->receive_msn[opcode_queue(opcode)],
+		     rdmap->untagged.received);
 	if (opcode_is_tagged(opcode))
 		segment.header.tagged =
-			(struct ddp_tagged){ htobe32(DATA_KEY), htobe64(rdmap->received) };
+			(struct ddp_tagged){ htobe32(DATA_KEY), htobe64(rdmap->tagged.received) };
 	else if (opcode == RDMAP_READ_REQUEST)
 		segment.header.untagged.read = (struct rdmap_read_request){
 			.size = htobe32(input_length(input, UINT16_MAX)),

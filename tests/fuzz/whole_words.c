@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/*
+ * What a program that polls on the last word of a message can see. The page of that word is
+ * write-protected, and the adapter is stepped over each store to it, so no state goes unseen.
+ */
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "base/util.h"
+#include "rig/clock.h"
+#include "rig/network.h"
+#include "rig/scene.h"
+
+enum {
+	TRAP_FLAG = 0x100,
+	DATA_LENGTH = 8 * PAGE,
+	WATCHED_PAGE = DATA_LENGTH - PAGE,
+	GRH_LENGTH = 40,
+	NEW = 0xff,
+	TURNS = 16,
+};
+
+static struct {
+	uint8_t *page;
+	const uint8_t *start;
+	size_t length;
+	size_t word; /* the length of the last aligned one */
+	unsigned int changes;
+} watched;
+
+static void protect(int protection)
+{
+	assert(mprotect(watched.page, PAGE, protection) == 0);
+}
+
+static void before_store(int number, siginfo_t *info, void *context)
+{
+	assert((size_t)((uint8_t *)info->si_addr - watched.page) < PAGE);
+	protect(PROT_READ | PROT_WRITE);
+	((ucontext_t *)context)->uc_mcontext.gregs[REG_EFL] |= TRAP_FLAG;
+}
+
+/* Once any byte of the last word is new, all of the message is. The word is written once. */
+static void after_store(int number, siginfo_t *info, void *context)
+{
+	if (memchr(watched.start + watched.length - watched.word, NEW, watched.word)) {
+		assert(!memchr(watched.start, 0, watched.length));
+		watched.changes++;
+	}
+	protect(PROT_READ);
+	((ucontext_t *)context)->uc_mcontext.gregs[REG_EFL] &= ~TRAP_FLAG;
+}
+
+/* The SGEs that a request names are cut one byte before their end, if @cut. */
+static void post(struct scene *scene, enum scene_qp_kind kind, uint8_t opcode, uint32_t target,
+		 uint32_t length, bool cut)
+{
+	bool reads = opcode == QPRNIC_WQE_READ;
+	struct side *side = &scene->sides[reads];
+	struct scene_qp *receiver = &scene->sides[1].qps[kind];
+	uint32_t local = reads ? target : 0, header = kind == SCENE_UD ? GRH_LENGTH : 0;
+	struct qprnic_sge sges[] = { { local, length - cut, DATA_KEY },
+				     { reads ? local + length - 1 : WATCHED_PAGE, 1, DATA_KEY } };
+	struct qprnic_send_wqe wqe = { .opcode = opcode,
+				       .sge_count = 1 + cut,
+				       .rdma = { .addr = reads ? 0 : target, .key = DATA_KEY } };
+
+	if (kind == SCENE_UD)
+		wqe.datagram = (struct qprnic_wqe_datagram){ scene->sides[1].address,
+							     receiver->number, 0 };
+	if (opcode == QPRNIC_WQE_SEND)
+		side_receive(receiver, target - header, length + header);
+	side_send(side, &side->qps[kind], &wqe, sges);
+}
+
+static void watch(struct scene *scene, enum scene_qp_kind kind, uint8_t opcode, uint32_t end,
+		  uint32_t length, bool cut)
+{
+	uint8_t *data = scene->sides[1].data;
+	struct qprnic_cqe cqe;
+
+	memset(data, 0, DATA_LENGTH);
+	watched.page = data + WATCHED_PAGE;
+	watched.start = data + end - length;
+	watched.length = length;
+	watched.changes = 0;
+	for (watched.word = sizeof(uint64_t); end % watched.word || watched.word > length;)
+		watched.word /= 2;
+
+	protect(PROT_READ);
+	post(scene, kind, opcode, end - length, length, cut);
+	rig_run(TURNS);
+	protect(PROT_READ | PROT_WRITE);
+	assert(watched.changes == 1);
+	while (side_poll(&scene->sides[1].qps[kind], &cqe))
+		assert(cqe.status == QPRNIC_WC_SUCCESS);
+}
+
+/* Short messages, and those whose last packet or segment has only the end of a word. */
+static void watch_all(struct scene *scene, enum scene_qp_kind kind, uint8_t opcode, uint32_t room)
+{
+	const uint32_t lengths[] = { 1, 2, 4, 8, 12, 100, room + 1, room + 4, 5 * room + 2 };
+
+	for (size_t i = 0; i < ARRAY_SIZE(lengths); i++) {
+		if (kind == SCENE_UD && lengths[i] > room)
+			break;
+		for (uint32_t end = WATCHED_PAGE + 9; end <= WATCHED_PAGE + 16; end++)
+			for (int cut = 0; cut <= (lengths[i] > 1); cut++)
+				watch(scene, kind, opcode, end, lengths[i], cut);
+	}
+}
+
+static void watch_path(const char *name, bool roce, bool whole_frames)
+{
+	/* At an MTU of 1500. */
+	enum {
+		TAGGED_ROOM = 1428,
+		UNTAGGED_ROOM = 1424
+	};
+	struct scene_options options = small_scene(roce);
+	struct bad_link link;
+	struct scene *scene;
+
+	options.data_length = DATA_LENGTH;
+	scene = scene_open(options);
+	memset(scene->sides[0].data, NEW, DATA_LENGTH);
+	if (whole_frames)
+		bad_link_attach(&link, &scene->sides[0].guest.function.nic.port,
+				(struct network){ .latency = 1 });
+	watch_all(scene, SCENE_RC, QPRNIC_WQE_SEND, roce ? options.attr.mtu : UNTAGGED_ROOM);
+	watch_all(scene, SCENE_RC, QPRNIC_WQE_WRITE, roce ? options.attr.mtu : TAGGED_ROOM);
+	watch_all(scene, SCENE_RC, QPRNIC_WQE_READ, roce ? options.attr.mtu : TAGGED_ROOM);
+	if (roce) {
+		watch_all(scene, SCENE_UC, QPRNIC_WQE_SEND, options.attr.mtu);
+		watch_all(scene, SCENE_UC, QPRNIC_WQE_WRITE, options.attr.mtu);
+		watch_all(scene, SCENE_UD, QPRNIC_WQE_SEND, options.attr.mtu);
+	}
+	scene_close(scene);
+	printf("whole: %s\n", name);
+}
+
+int main(void)
+{
+	sigaction(SIGSEGV,
+		  &(struct sigaction){ .sa_sigaction = before_store, .sa_flags = SA_SIGINFO },
+		  NULL);
+	sigaction(SIGTRAP,
+		  &(struct sigaction){ .sa_sigaction = after_store, .sa_flags = SA_SIGINFO }, NULL);
+	watch_path("RoCE with trains", true, false);
+	watch_path("RoCE in whole frames", true, true);
+	watch_path("iWARP's hand-over", false, false);
+	return EXIT_SUCCESS;
+}
