@@ -101,7 +101,7 @@ bool dissector_is_connect_request(struct dissector *dissector, uint8_t mad[CM_MA
 	const struct packet *packet = roce_packet(dissector);
 
 	if (!packet || packet->qpn != QPRNIC_GSI_QPN || packet->payload->length != CM_MAD_LENGTH ||
-	    memcmp(dissector->frame->head, dissector->nic->port.address, ETH_ALEN) != 0)
+	    !switch_port_owns(&dissector->nic->port, dissector->frame->head))
 		return false;
 	pieces_gather(mad, packet->payload);
 	return mad[MAD_CLASS_AT] == CLASS_CM && get16(mad + MAD_ATTRIBUTE_AT) == CM_CONNECT_REQUEST;

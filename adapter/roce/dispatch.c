@@ -127,7 +127,7 @@ void roce_receive(struct switch_port *port, const struct frame *frame)
 {
 	struct nic *nic = container_of(port, struct nic, port);
 	/* The switch floods other stations' frames while it is learning. */
-	bool ours = mac_is_group(frame->head) || memcmp(frame->head, port->address, ETH_ALEN) == 0;
+	bool ours = mac_is_group(frame->head) || switch_port_owns(port, frame->head);
 
 	if (ours && frame->offloaded)
 		receive_packet(nic, frame);

@@ -4,6 +4,7 @@
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
 #include <netinet/udp.h>
+#include <sys/param.h>
 
 enum {
 	VLAN_PRIORITY_SHIFT = 13,
@@ -24,6 +25,7 @@ enum qprnic_cmd_status gid_add(struct gid_table *table, const struct qprnic_cmd 
 	entry = &table->entries[cmd->id];
 	if (entry->valid)
 		return QPRNIC_CMD_EXISTS;
+	table->end = MAX(table->end, cmd->id + 1);
 	entry->valid = true;
 	entry->vlan = request->vlan;
 	memcpy(&entry->gid, request->gid, sizeof(entry->gid));
@@ -41,12 +43,20 @@ enum qprnic_cmd_status gid_delete(struct gid_table *table, const struct qprnic_c
 
 bool gid_table_has(const struct gid_table *table, const struct in6_addr *gid, uint16_t vlan)
 {
-	for (unsigned int i = 0; i < QPRNIC_MAX_GIDS; i++) {
+	for (unsigned int i = 0; i < table->end; i++) {
 		const struct gid_entry *entry = &table->entries[i];
 
 		if (entry->valid && entry->vlan == vlan && IN6_ARE_ADDR_EQUAL(&entry->gid, gid))
 			return true;
 	}
+	return false;
+}
+
+bool gid_table_has_mac(const struct gid_table *table, const uint8_t *mac)
+{
+	for (unsigned int i = 0; i < table->end; i++)
+		if (table->entries[i].valid && memcmp(table->entries[i].mac, mac, ETH_ALEN) == 0)
+			return true;
 	return false;
 }
 
@@ -158,7 +168,7 @@ size_t path_frame(struct path *path, const struct packet *packet, struct frame *
 
 void path_send(struct nic *nic, const struct path *path, const struct frame *frame)
 {
-	bool to_self = memcmp(frame->head, nic->port.address, ETH_ALEN) == 0;
+	bool to_self = switch_port_owns(&nic->port, frame->head);
 
 	/* The MTU may have been lowered since the path was set up. */
 	if (frame_wire_length(frame) - path->ip_offset > nic->mtu)

@@ -22,6 +22,7 @@ struct gid_entry {
 
 struct gid_table {
 	struct gid_entry entries[QPRNIC_MAX_GIDS];
+	unsigned int end; /* none from here on was ever valid, which keeps searches short */
 };
 
 /* The two ends of a packet. */
@@ -60,6 +61,7 @@ static inline bool gid_is_group(const struct in6_addr *gid)
 enum qprnic_cmd_status gid_add(struct gid_table *table, const struct qprnic_cmd *cmd);
 enum qprnic_cmd_status gid_delete(struct gid_table *table, const struct qprnic_cmd *cmd);
 bool gid_table_has(const struct gid_table *table, const struct in6_addr *gid, uint16_t vlan);
+bool gid_table_has_mac(const struct gid_table *table, const uint8_t *mac);
 
 /* What the checksum field of this IPv4 header should hold. */
 uint16_t ip_checksum(const uint8_t *header);

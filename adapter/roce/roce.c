@@ -3,17 +3,27 @@
 
 #include <stdlib.h>
 
+#include "base/util.h"
 #include "roce/transport.h"
+
+static bool has_gid_mac(const struct switch_port *port, const uint8_t *address)
+{
+	return gid_table_has_mac(&nic_roce(container_of(port, struct nic, port))->gids, address);
+}
 
 static bool start(struct nic *nic)
 {
-	nic->port.takes_trains = true;
 	nic->personality_state = calloc(1, sizeof(struct roce));
-	return nic->personality_state != NULL;
+	if (!nic->personality_state)
+		return false;
+	nic->port.takes_trains = true;
+	nic->port.has_secondary = has_gid_mac;
+	return true;
 }
 
 static void stop(struct nic *nic)
 {
+	nic->port.has_secondary = NULL;
 	free(nic->personality_state);
 	nic->personality_state = NULL;
 }

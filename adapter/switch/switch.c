@@ -154,7 +154,7 @@ void switch_hear_own(struct switch_port *port, const struct frame *frame)
 
 static bool has_address(const struct switch_port *port, const uint8_t *address)
 {
-	return port->up && !port->uplink && memcmp(port->address, address, ETH_ALEN) == 0;
+	return port->up && !port->uplink && switch_port_owns(port, address);
 }
 
 struct switch_port *switch_route_train(struct switch_port *from, const uint8_t *address)

@@ -3,6 +3,7 @@
 #ifndef QPRNIC_SWITCH_SWITCH_H
 #define QPRNIC_SWITCH_SWITCH_H
 
+#include <string.h>
 #include <sys/queue.h>
 
 #include "qprnic_counters.h"
@@ -40,6 +41,8 @@ struct switch_port {
 	/* Must not forward a frame itself: replies wait for a turn of their own. */
 	void (*receive)(struct switch_port *port, const struct frame *frame);
 	uint8_t address[ETH_ALEN];
+	/* Optional: whether the owner has this address besides, as for a macvlan. */
+	bool (*has_secondary)(const struct switch_port *port, const uint8_t *address);
 	bool up;
 	bool uplink;
 	bool takes_trains;
@@ -68,6 +71,12 @@ struct ethernet_switch {
 static inline bool switch_port_needs_frames(const struct switch_port *port)
 {
 	return port->filter || !LIST_EMPTY(&port->observers);
+}
+
+static inline bool switch_port_owns(const struct switch_port *port, const uint8_t *address)
+{
+	return memcmp(port->address, address, ETH_ALEN) == 0 ||
+	       (port->has_secondary && port->has_secondary(port, address));
 }
 
 static inline bool switch_has_uplink(const struct switch_port *port)

@@ -4,7 +4,7 @@
 import pytest
 
 from harness.model.checks import errors, pattern, refused
-from harness.model.driver import QKEY, gid_of
+from harness.model.driver import QKEY, gid_of, make_ready
 from harness.model.fixtures import Launcher, Pair
 from harness.model.interface import hw
 from harness.model.queues import Qp
@@ -56,6 +56,29 @@ def test_what_does_not_match_is_dropped(roce: Pair) -> None:
     server.command(hw.CMD_DELETE_GID, 0)
     send(sender, receiver)
     assert server.counters() == {"rx_drops": 5}
+    assert receiver.recv_cq.poll() == []
+
+
+@pytest.mark.parametrize("cards", [1, 2])
+def test_a_gid_receives_on_its_own_mac_for_as_long_as_it_lasts(roce: Pair, cards: int) -> None:
+    client, server = roce[0], roce[cards - 1]
+    near, far = ({"gid": gid_of(f"10.5.0.{n}"), "mac": bytes([2, 5, 0, 0, 0, n])} for n in (1, 2))
+    client.add_gid(1, "10.5.0.1", mac=near["mac"])
+    server.add_gid(2, "10.5.0.2", mac=far["mac"])
+    qp, peer = client.qp(), server.qp()
+    make_ready(qp, hw.address(**far, source_gid_index=1), peer.number)
+    make_ready(peer, hw.address(**near, source_gid_index=2), qp.number)
+    source, target = client.mr(pattern(200_000)), server.mr(200_000)
+    assert qp.run(hw.WQE_WRITE, [source.sge()], rdma=target.at()) == hw.WC_SUCCESS
+    assert target.read() == source.read()
+
+    sender, receiver = client.ud_qp(), server.ud_qp()
+    for _ in range(2):
+        receiver.rq.post(server.mr(GRH).sge())
+    send(sender, receiver, **far)
+    assert receiver.recv_cq.statuses() == [hw.WC_SUCCESS]
+    server.command(hw.CMD_DELETE_GID, 2)
+    send(sender, receiver, mac=far["mac"])
     assert receiver.recv_cq.poll() == []
 
 

@@ -81,8 +81,8 @@ class Driver(Function):
         cqs = {name: self.cq() for name in ("send_cq", "recv_cq") if name not in options}
         return Qp(self, self.number() if number is None else number, **cqs, **options)
 
-    def add_gid(self, index: int, address: str, vlan: int = hw.NO_VLAN) -> None:
-        entry = {"gid": gid_of(address), "mac": self.mac, "vlan": vlan}
+    def add_gid(self, index: int, address: str, vlan: int = hw.NO_VLAN, mac: bytes = b"") -> None:
+        entry = {"gid": gid_of(address), "mac": mac or self.mac, "vlan": vlan}
         self.command(hw.CMD_ADD_GID, index, gid=entry)
 
     def address(self, **fields: object) -> ctypes.Structure:
