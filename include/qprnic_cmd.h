@@ -17,6 +17,8 @@ enum qprnic_cmd_opcode {
 	QPRNIC_CMD_CREATE_NQ		= 0x02,	/* NQ number, which is its vector */
 	QPRNIC_CMD_START_ETH		= 0x03,
 	QPRNIC_CMD_STOP_ETH		= 0x04,
+	QPRNIC_CMD_QUERY_CAPS		= 0x08,	/* since version 1.1, as is the next */
+	QPRNIC_CMD_ENABLE_CAPS		= 0x09,
 	QPRNIC_CMD_CREATE_CQ		= 0x10,	/* CQ number */
 	QPRNIC_CMD_DESTROY_CQ		= 0x11,
 	QPRNIC_CMD_RESIZE_CQ		= 0x12,
@@ -56,6 +58,32 @@ enum qprnic_cmd_status {
 	QPRNIC_CMD_ADDRESS_IN_USE	= 9,
 	QPRNIC_CMD_PEER_GONE		= 10,
 };
+
+#define QPRNIC_CAPS_SINCE_MINOR		1
+
+/* Each is off until ENABLE_CAPS names it. */
+enum {
+	QPRNIC_CAP_ZERO_BASED_MR	= 1 << 0,
+	QPRNIC_CAP_DROP_TOO_LONG	= 1 << 1,	/* RoCE */
+};
+
+/* It grows at its end, where an older adapter answers zero. ENABLE_CAPS uses only the flags. */
+struct qprnic_caps {
+	__le64 flags;
+	__le64 max_mr_size;
+	/* An object's number, or a key's index, is less than these. */
+	__le32 max_qps;
+	__le32 max_cqs;
+	__le32 max_srqs;
+	__le32 max_keys;
+	__le32 max_pds;
+	/* The depths of rings, so powers of two. */
+	__le32 max_cqes;
+	__le32 max_wrs;
+	__le32 reserved;
+};
+
+static_assert(sizeof(struct qprnic_caps) == 48);
 
 struct qprnic_cmd_create_eq {
 	struct qprnic_ring_desc ring;
@@ -237,6 +265,7 @@ struct qprnic_cmd {
 	__le16 status;
 	__le32 id;
 	union {
+		struct qprnic_caps caps;
 		struct qprnic_cmd_create_eq create_eq;
 		struct qprnic_cmd_create_nq create_nq;
 		struct qprnic_cmd_start_eth start_eth;

@@ -12,9 +12,9 @@
 #define QPRNIC_PCI_DEVICE		0x10f4
 #define QPRNIC_MAGIC			0x4e525051	/* "QPRN" */
 #define QPRNIC_VERSION_MAJOR		1
-#define QPRNIC_VERSION_MINOR		0
+#define QPRNIC_VERSION_MINOR		1
 
-/* What every adapter of this major version supports. */
+/* The interface's limits. QUERY_CAPS may answer with lower ones, for those in qprnic_caps. */
 enum {
 	QPRNIC_MAX_NQS			= 64,
 	QPRNIC_MAX_QPS			= 1 << 16,
@@ -198,7 +198,7 @@ enum {
 	QPRNIC_ACCESS_REMOTE_READ	= 1 << 2,
 	QPRNIC_ACCESS_REMOTE_ATOMIC	= 1 << 3,
 	QPRNIC_ACCESS_BIND		= 1 << 4,
-	QPRNIC_ACCESS_ZERO_BASED	= 1 << 5,	/* windows only */
+	QPRNIC_ACCESS_ZERO_BASED	= 1 << 5,	/* MRs need QPRNIC_CAP_ZERO_BASED_MR */
 	QPRNIC_ACCESS_FLUSH		= 1 << 8,
 
 	QPRNIC_ACCESS_REMOTE		= QPRNIC_ACCESS_REMOTE_WRITE | QPRNIC_ACCESS_REMOTE_READ |

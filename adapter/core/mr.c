@@ -8,9 +8,23 @@ static bool range_valid(uint64_t iova, uint64_t length)
 	return length <= QPRNIC_MAX_MR_SIZE && (!length || iova + length - 1 >= iova);
 }
 
-static bool mr_request_valid(const struct qprnic_cmd_create_mr *request)
+static bool access_valid(const struct nic *nic, uint32_t access)
 {
-	if (request->access & ~QPRNIC_MR_ACCESS)
+	if (nic->caps & QPRNIC_CAP_ZERO_BASED_MR)
+		access &= ~QPRNIC_ACCESS_ZERO_BASED;
+	return !(access & ~QPRNIC_MR_ACCESS);
+}
+
+/* Call with the page size and the access flags set. */
+static void set_start(struct mr *mr, uint64_t iova)
+{
+	mr->page_offset = iova & ((UINT64_C(1) << mr->pages.page_shift) - 1);
+	mr->iova = mr->access & QPRNIC_ACCESS_ZERO_BASED ? 0 : iova;
+}
+
+static bool mr_request_valid(const struct nic *nic, const struct qprnic_cmd_create_mr *request)
+{
+	if (!access_valid(nic, request->access))
 		return false;
 	switch (request->type) {
 	case QPRNIC_MR_PAGED:
@@ -28,7 +42,6 @@ static struct mr describe_mr(struct nic *nic, const struct qprnic_cmd *cmd)
 	const struct qprnic_cmd_create_mr *request = &cmd->create_mr;
 	struct mr mr = {
 		.pages = request->pages,
-		.iova = request->iova,
 		.length = request->length,
 		.key = cmd->id,
 		.pd = request->pd,
@@ -39,9 +52,10 @@ static struct mr describe_mr(struct nic *nic, const struct qprnic_cmd *cmd)
 		.registration = ++nic->registrations,
 	};
 
+	if (mr.type == QPRNIC_MR_PAGED)
+		set_start(&mr, request->iova);
 	if (mr.type == QPRNIC_MR_DMA) {
 		mr.pages = (struct qprnic_page_list){ .page_shift = QPRNIC_MIN_PAGE_SHIFT };
-		mr.iova = 0;
 		mr.length = UINT64_MAX;
 	}
 	return mr;
@@ -51,12 +65,13 @@ enum qprnic_cmd_status mr_create(struct nic *nic, struct qprnic_cmd *cmd)
 {
 	enum qprnic_cmd_status status =
 		check_number_free(&nic->mrs, key_index(cmd->id), QPRNIC_MAX_KEYS);
-	struct mr mr = describe_mr(nic, cmd);
+	struct mr mr;
 
 	if (status)
 		return status;
-	if (!mr_request_valid(&cmd->create_mr))
+	if (!mr_request_valid(nic, &cmd->create_mr))
 		return QPRNIC_CMD_BAD_PARAMETER;
+	mr = describe_mr(nic, cmd);
 	if (!nic_store(&nic->mrs, key_index(mr.key), &mr, sizeof(mr)))
 		return QPRNIC_CMD_NO_RESOURCES;
 	return QPRNIC_CMD_OK;
@@ -68,7 +83,7 @@ enum qprnic_cmd_status mr_modify(struct nic *nic, struct qprnic_cmd *cmd)
 
 	if (!mr)
 		return QPRNIC_CMD_NOT_FOUND;
-	if (mr->type != cmd->create_mr.type || !mr_request_valid(&cmd->create_mr))
+	if (mr->type != cmd->create_mr.type || !mr_request_valid(nic, &cmd->create_mr))
 		return QPRNIC_CMD_BAD_PARAMETER;
 	*mr = describe_mr(nic, cmd);
 	return QPRNIC_CMD_OK;
@@ -137,7 +152,7 @@ enum key_verdict key_map(struct key_user user, uint32_t key, uint64_t addr, uint
 	/* A DMA MR has no bounds of its own: the guest's memory is its limit. */
 	if (mr->type == QPRNIC_MR_DMA && !dma_translate(&user.nic->dma, addr, length))
 		return KEY_OUT_OF_BOUNDS;
-	offset = addr - mr->iova + (mr->iova & ((UINT64_C(1) << mr->pages.page_shift) - 1));
+	offset = addr - mr->iova + mr->page_offset;
 	if (pieces && !page_list_map(&user.nic->dma, &mr->pages, offset, length, pieces))
 		return KEY_OUT_OF_BOUNDS;
 	return KEY_OK;
@@ -177,7 +192,7 @@ static bool registration_fits(const struct mr *mr, const struct qprnic_wqe_fast_
 	struct qprnic_page_list pages = { .page_shift = reg->page_shift };
 
 	if (!page_list_valid(&pages) || !range_valid(reg->iova, reg->length) ||
-	    reg->page_count > mr->max_pages || (reg->access & ~QPRNIC_MR_ACCESS))
+	    reg->page_count > mr->max_pages)
 		return false;
 	return (reg->iova & ((UINT64_C(1) << reg->page_shift) - 1)) + reg->length <=
 	       (uint64_t)reg->page_count << reg->page_shift;
@@ -191,7 +206,7 @@ bool key_fast_register(struct key_user user, uint32_t key, const struct qprnic_w
 	void *live;
 
 	if (!mr || mr->type != QPRNIC_MR_FAST_REG || mr->pd != user.pd || mr->valid ||
-	    !registration_fits(mr, reg))
+	    !access_valid(user.nic, reg->access) || !registration_fits(mr, reg))
 		return false;
 	staged = dma_translate(&user.nic->dma, reg->pages, list_size);
 	live = dma_translate(&user.nic->dma, mr->pages.addr, list_size);
@@ -202,9 +217,9 @@ bool key_fast_register(struct key_user user, uint32_t key, const struct qprnic_w
 	memmove(live, staged, list_size);
 	mr->pages.levels = 1;
 	mr->pages.page_shift = reg->page_shift;
-	mr->iova = reg->iova;
 	mr->length = reg->length;
 	mr->access = reg->access;
+	set_start(mr, reg->iova);
 	mr->key = key;
 	mr->registration = ++user.nic->registrations;
 	mr->valid = true;

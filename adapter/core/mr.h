@@ -13,6 +13,7 @@ struct mr {
 	uint32_t pd;
 	uint32_t access;
 	uint32_t max_pages;
+	uint32_t page_offset; /* of its first byte */
 	enum qprnic_mr_type type;
 	bool valid;
 	uint64_t registration; /* its own; for a window, that of the MR that it is bound to */

@@ -16,6 +16,7 @@ struct qp;
 struct personality {
 	const char *name;
 	uint32_t feature;
+	uint64_t caps; /* those that only this protocol offers */
 
 	/* Says false for want of memory. */
 	bool (*start)(struct nic *nic);
@@ -66,6 +67,7 @@ struct nic {
 	void *personality_state;
 	const struct nic_hooks *hooks;
 	struct dma dma;
+	uint64_t caps; /* those that the driver has enabled */
 
 	struct switch_port port;
 	uint32_t mtu;
@@ -122,6 +124,8 @@ static inline enum qprnic_cmd_status check_number_free(const struct table *table
 /* Stores a copy of @object on the heap under a free number. NULL for want of memory. */
 void *nic_store(struct table *table, uint32_t number, const void *object, size_t size);
 
+enum qprnic_cmd_status nic_query_caps(struct nic *nic, struct qprnic_cmd *cmd);
+enum qprnic_cmd_status nic_enable_caps(struct nic *nic, struct qprnic_cmd *cmd);
 enum qprnic_cmd_status nic_create_eq(struct nic *nic, struct qprnic_cmd *cmd);
 enum qprnic_cmd_status nic_create_nq(struct nic *nic, struct qprnic_cmd *cmd);
 /* NULL unless that NQ was created. */

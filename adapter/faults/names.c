@@ -30,6 +30,8 @@ static const struct named work_requests[] = {
 };
 
 static const struct named commands[] = {
+	{ "query-caps", QPRNIC_CMD_QUERY_CAPS },
+	{ "enable-caps", QPRNIC_CMD_ENABLE_CAPS },
 	{ "create-eq", QPRNIC_CMD_CREATE_EQ },
 	{ "create-nq", QPRNIC_CMD_CREATE_NQ },
 	{ "start-eth", QPRNIC_CMD_START_ETH },

@@ -140,6 +140,7 @@ void function_reset(struct function *function)
 	function->counters = 0;
 	function->nic.mtu = ETHERMTU;
 	function->nic.optional_counters = 0;
+	function->nic.caps = 0;
 	memcpy(function->nic.port.address, function->factory_mac, ETH_ALEN);
 }
 

@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Places the sends and writes that arrive in order, for every service. */
+#include <inttypes.h>
+
+#include "base/log.h"
 #include "core/rq.h"
 #include "roce/transport.h"
 
-/* UC may still hold the receive of a message that it lost part of. */
+/* UC and UD may still hold the receive of a message that they dropped. */
 static bool hold_receive(struct qp *qp)
 {
 	qp->receive.placed = 0;
@@ -24,8 +27,22 @@ static void complete_receive(struct qp *qp, const struct packet *packet, struct 
 	rq_complete(qp, cqe);
 }
 
+/* As InfiniBand has it. A receive of an SRQ cannot be kept, since other QPs would go without. */
+static bool drops_too_long(const struct qp *qp)
+{
+	return qp->type != QPRNIC_QP_RC && !qp->srq && (qp->nic->caps & QPRNIC_CAP_DROP_TOO_LONG);
+}
+
 static enum delivery fail_receive(struct qp *qp, enum qprnic_wc_status status)
 {
+	if (status == QPRNIC_WC_LOCAL_LENGTH && drops_too_long(qp)) {
+		log_guest("%s: QP %u: dropped a message that is longer than its receive of %" PRIu64
+			  " bytes%s",
+			  qp->nic->name, qp->number, qp->receive.sgl.length,
+			  qp->type == QPRNIC_QP_UD ? ", of which the GRH takes 40" : "");
+		count(&qp->counters->rx_too_long_drops, 1);
+		return RECEIVE_TOO_SHORT;
+	}
 	rq_complete(qp, &(struct qprnic_cqe){ .status = status });
 	return status == QPRNIC_WC_LOCAL_LENGTH ? RECEIVE_TOO_SHORT : RECEIVE_UNUSABLE;
 }

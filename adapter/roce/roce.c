@@ -109,6 +109,7 @@ static bool transmit(struct qp *qp)
 const struct personality roce_personality = {
 	.name = "roce",
 	.feature = QPRNIC_FEATURE_ROCE,
+	.caps = QPRNIC_CAP_DROP_TOO_LONG,
 	.start = start,
 	.stop = stop,
 	.command = command,

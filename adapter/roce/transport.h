@@ -172,7 +172,7 @@ enum delivery {
 	NO_RECEIVE, /* nothing has changed, so the packet may come again */
 	INVALID_REQUEST,
 	ACCESS_DENIED,
-	RECEIVE_TOO_SHORT, /* for these two the receive has completed with an error */
+	RECEIVE_TOO_SHORT, /* on RC, the receive has completed with an error for these two */
 	RECEIVE_UNUSABLE,
 	NO_MEMORY,
 };

@@ -91,7 +91,7 @@ bool unreliable_step(struct roce_qp *roce)
 	return true;
 }
 
-/* Anyone may send too much, so that fails only its receive. A bad receive is our own mistake. */
+/* Anyone may send too much, so that costs at most a receive. A bad receive is our own mistake. */
 static void fail_if_receive_did(struct qp *qp, enum delivery delivery)
 {
 	if (delivery == RECEIVE_UNUSABLE)

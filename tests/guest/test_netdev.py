@@ -100,7 +100,7 @@ def test_port_events_are_the_cards_own_when_rxe_shares_its_interface(lab: Lab) -
 def test_ethtool_names_the_driver_and_the_card(lab: Lab) -> None:
     guest = lab.guests[0]
     lines = guest.output(["ethtool", "-i", guest.netdev]).splitlines()
-    assert {"driver: qprnic", f"bus-info: {guest.pci}", "firmware-version: 1.0"} <= set(lines)
+    assert {"driver: qprnic", f"bus-info: {guest.pci}", "firmware-version: 1.1"} <= set(lines)
 
 
 def test_ethtool_counts_frames_as_the_netdev_does(lab: Lab) -> None:
