@@ -79,7 +79,7 @@ static bool flush_one(struct qprnic_cq *cq, struct ibv_wc *wc)
 }
 
 /* The caller holds the CQ's lock. */
-static bool poll_one(struct qprnic_cq *cq, struct ibv_wc *wc)
+static bool poll_one(struct qprnic_cq *cq, struct ibv_wc *wc, uint64_t *timestamp)
 {
 	struct qprnic_qp **qps = to_context(cq->verbs.cq.context)->qps;
 	/* Read first, so that the adapter's last completions come before ours. */
@@ -93,7 +93,7 @@ static bool poll_one(struct qprnic_cq *cq, struct ibv_wc *wc)
 		/* Before retiring, or the next completion in that slot could find no room. */
 		qprnic_ring_publish(&cq->ring);
 		if (qp) {
-			cq->timestamp = le64toh(cqe.timestamp);
+			*timestamp = le64toh(cqe.timestamp);
 			complete(qp, &cqe, wc);
 			return true;
 		}
@@ -104,10 +104,11 @@ static bool poll_one(struct qprnic_cq *cq, struct ibv_wc *wc)
 static int poll_cq(struct ibv_cq *verbs, int entries, struct ibv_wc *wc)
 {
 	struct qprnic_cq *cq = to_cq(verbs);
+	uint64_t timestamp;
 	int polled = 0;
 
 	pthread_spin_lock(&cq->lock);
-	while (polled < entries && poll_one(cq, &wc[polled]))
+	while (polled < entries && poll_one(cq, &wc[polled], &timestamp))
 		polled++;
 	pthread_spin_unlock(&cq->lock);
 	return polled;
@@ -136,8 +137,12 @@ static struct qprnic_cq *from_ex(struct ibv_cq_ex *verbs)
 static int next_poll(struct ibv_cq_ex *verbs)
 {
 	struct qprnic_cq *cq = from_ex(verbs);
+	bool found;
 
-	if (!poll_one(cq, &cq->current))
+	pthread_spin_lock(&cq->lock);
+	found = poll_one(cq, &cq->current, &cq->timestamp);
+	pthread_spin_unlock(&cq->lock);
+	if (!found)
 		return ENOENT;
 	verbs->wr_id = cq->current.wr_id;
 	verbs->status = cq->current.status;
@@ -146,7 +151,8 @@ static int next_poll(struct ibv_cq_ex *verbs)
 
 static void end_poll(struct ibv_cq_ex *verbs)
 {
-	pthread_spin_unlock(&from_ex(verbs)->lock);
+	if (!from_ex(verbs)->single_threaded)
+		pthread_spin_unlock(&from_ex(verbs)->batch_lock);
 }
 
 static int start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
@@ -155,7 +161,8 @@ static int start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
 
 	if (attr && attr->comp_mask)
 		return EINVAL;
-	pthread_spin_lock(&from_ex(verbs)->lock);
+	if (!from_ex(verbs)->single_threaded)
+		pthread_spin_lock(&from_ex(verbs)->batch_lock);
 	error = next_poll(verbs);
 	if (error)
 		end_poll(verbs);

@@ -43,12 +43,18 @@ struct qprnic_ring_memory {
 
 struct qprnic_cq {
 	struct verbs_cq verbs;
-	/* Protects the rest, and retiring from the queues that complete here. */
+	/* Protects the ring and the list, and retiring from the queues that complete here. */
 	pthread_spinlock_t lock;
 	struct qprnic_ring ring;
 	struct qprnic_ring_memory memory;
 	struct list_head queues;
-	/* The completion that the extended interface is reading. */
+
+	/*
+	 * Protects the completion that the extended interface is reading, for a whole batch. No
+	 * other verb takes it, so all of them work within one. Taken before @lock.
+	 */
+	pthread_spinlock_t batch_lock;
+	bool single_threaded; /* so it needs no @batch_lock */
 	struct ibv_wc current;
 	uint64_t timestamp;
 };

@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* The extended QP and CQ interfaces. */
+#include <unistd.h>
+
 #include "../support/connect.h"
+#include "../support/counters.h"
 
 enum {
 	DEPTH = 8
@@ -104,6 +107,75 @@ CASE(a_timestamp_lies_between_the_post_and_the_poll)
 	}
 	pair_free(&scene.pair);
 	buffer_free(&target);
+}
+
+static struct ibv_qp *failed_qp(struct ibv_cq *cq)
+{
+	struct ibv_qp *qp = qp_new(cq, (struct ibv_qp_cap){ DEPTH, DEPTH, 1, 1, 0 });
+
+	move_qp(qp, IBV_QPS_INIT);
+	move_qp(qp, IBV_QPS_ERR);
+	return qp;
+}
+
+/* Returns once the QP's CQ has the completion. */
+static void flush_receive(struct ibv_qp *qp, uint64_t id)
+{
+	uint64_t flushed = counter("resp_cqe_flush_error");
+
+	post_receive(qp, id, NOWHERE);
+	await_counter("resp_cqe_flush_error", flushed + 1);
+	/* The adapter answers only after the turn in which it counted. */
+	CHECK_EQUAL(qp_state(qp), IBV_QPS_ERR);
+}
+
+static void use_every_verb_in_a_batch(uint32_t flags)
+{
+	struct ibv_cq_init_attr_ex attr = {
+		.cqe = DEPTH,
+		.wc_flags = IBV_WC_EX_WITH_QP_NUM,
+		.channel = ibv_create_comp_channel(device),
+		.comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS,
+		.flags = flags,
+	};
+	struct ibv_cq_ex *batch = ibv_create_cq_ex(device, &attr);
+	struct ibv_cq *cq = ibv_cq_ex_to_cq(batch);
+	struct ibv_qp *destroyed = failed_qp(cq), *reset = failed_qp(cq), *created;
+	uint32_t number = destroyed->qp_num;
+
+	flush_receive(destroyed, 1);
+	flush_receive(destroyed, 2);
+	flush_receive(reset, 3);
+	CHECK_EQUAL(ibv_start_poll(batch, &(struct ibv_poll_cq_attr){}), 0);
+	CHECK_EQUAL(ibv_destroy_qp(destroyed), 0);
+	move_qp(reset, IBV_QPS_RESET);
+	created = failed_qp(cq);
+	CHECK_EQUAL(ibv_req_notify_cq(cq, false), 0);
+	flush_receive(created, 4);
+	expect_cq_event(cq);
+	flush_receive(created, 5);
+	CHECK_EQUAL(ibv_resize_cq(cq, 2 * DEPTH), 0);
+	expect_completion(cq, 4, IBV_WC_WR_FLUSH_ERR);
+
+	/* None of that has disturbed the completion that is being read. */
+	CHECK_EQUAL(batch->wr_id, 1);
+	CHECK_EQUAL(ibv_wc_read_qp_num(batch), number);
+	CHECK_EQUAL(ibv_next_poll(batch), 0);
+	CHECK_EQUAL(batch->wr_id, 5);
+	CHECK_EQUAL(ibv_next_poll(batch), ENOENT);
+	ibv_end_poll(batch);
+	CHECK_EQUAL(ibv_destroy_qp(reset), 0);
+	CHECK_EQUAL(ibv_destroy_qp(created), 0);
+	cq_free(cq);
+}
+
+CASE(every_verb_works_within_a_polling_batch)
+{
+	/* A lock that is taken twice spins, and so reaches no deadline of its own. */
+	alarm(30);
+	use_every_verb_in_a_batch(0);
+	use_every_verb_in_a_batch(IBV_CREATE_CQ_ATTR_SINGLE_THREADED);
+	alarm(0);
 }
 
 int main(int argc, char **argv)
