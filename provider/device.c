@@ -89,6 +89,7 @@ static struct verbs_context *open_context(struct ibv_device *device, int fd, boo
 
 	if (!context)
 		return NULL;
+	pthread_mutex_init(&context->qps_lock, NULL);
 	error = open_in_kernel(context, imported) ?: map_context(context, fd);
 	if (error) {
 		free_context(&context->verbs.context);

@@ -15,6 +15,8 @@ struct qprnic_context {
 	void *doorbell;
 	/* By number. A QP leaves only after its completions have, so polling needs no lock. */
 	struct qprnic_qp **qps;
+	/* Serialises changes to @qps. Taken before a CQ's lock. */
+	pthread_mutex_t qps_lock;
 };
 
 /* A protection domain, or a parent domain, which contains one and may place rings. */

@@ -64,14 +64,55 @@ static void link_queue(struct qprnic_qp *qp, struct qprnic_work_queue *wq, struc
 	pthread_spin_unlock(&cq->lock);
 }
 
-static void publish(struct qprnic_qp *qp)
+/* Forgets a queue's requests and completions. */
+static void purge_queue(struct qprnic_qp *qp, struct qprnic_work_queue *wq, struct qprnic_cq *cq,
+			bool unlink)
+{
+	struct qprnic_work_queue *srq = qp->srq ? &qp->srq->wq : NULL;
+
+	pthread_spin_lock(&cq->lock);
+	if (srq)
+		pthread_spin_lock(&srq->lock);
+	qprnic_cq_purge(&cq->ring, qp->verbs.qp.qp_num, srq ? &srq->queue : NULL);
+	if (srq)
+		pthread_spin_unlock(&srq->lock);
+	qprnic_wq_discard(&wq->queue);
+	if (unlink && wq->qp)
+		list_del(&wq->cq_link);
+	pthread_spin_unlock(&cq->lock);
+}
+
+static void purge(struct qprnic_qp *qp, bool unlink)
+{
+	purge_queue(qp, &qp->sq, to_cq(qp->verbs.qp.send_cq), unlink);
+	purge_queue(qp, &qp->rq, to_cq(qp->verbs.qp.recv_cq), unlink);
+}
+
+/* For a QP that the kernel has destroyed. The caller holds qps_lock. */
+static void remove_from_table(struct qprnic_qp **entry)
+{
+	purge(*entry, true);
+	*entry = NULL;
+}
+
+static void add_to_table(struct qprnic_qp *qp)
 {
 	struct ibv_qp *verbs = &qp->verbs.qp;
+	struct qprnic_context *context = to_context(verbs->context);
+	struct qprnic_qp **entry = &context->qps[verbs->qp_num];
 
+	pthread_mutex_lock(&context->qps_lock);
+	/*
+	 * Another thread may still be destroying the number's last owner, and wait there until
+	 * its events are acknowledged. Its completions must go before ours can come.
+	 */
+	if (*entry)
+		remove_from_table(entry);
 	link_queue(qp, &qp->sq, to_cq(verbs->send_cq));
 	if (!qp->srq)
 		link_queue(qp, &qp->rq, to_cq(verbs->recv_cq));
-	__atomic_store_n(&to_context(verbs->context)->qps[verbs->qp_num], qp, __ATOMIC_RELEASE);
+	__atomic_store_n(entry, qp, __ATOMIC_RELEASE);
+	pthread_mutex_unlock(&context->qps_lock);
 }
 
 static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *init)
@@ -106,7 +147,7 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_in
 		qp->verbs.comp_mask |= VERBS_QP_EX;
 		qprnic_set_send_ops(&qp->verbs.qp_ex);
 	}
-	publish(qp);
+	add_to_table(qp);
 	return &qp->verbs.qp;
 }
 
@@ -129,42 +170,19 @@ static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init
 	return qp;
 }
 
-/* Forgets a queue's requests and completions. */
-static void purge_queue(struct qprnic_qp *qp, struct qprnic_work_queue *wq, struct qprnic_cq *cq,
-			bool unlink)
-{
-	struct qprnic_work_queue *srq = qp->srq ? &qp->srq->wq : NULL;
-
-	pthread_spin_lock(&cq->lock);
-	if (srq)
-		pthread_spin_lock(&srq->lock);
-	qprnic_cq_purge(&cq->ring, qp->verbs.qp.qp_num, srq ? &srq->queue : NULL);
-	if (srq)
-		pthread_spin_unlock(&srq->lock);
-	qprnic_wq_discard(&wq->queue);
-	if (unlink && wq->qp)
-		list_del(&wq->cq_link);
-	pthread_spin_unlock(&cq->lock);
-}
-
-static void purge(struct qprnic_qp *qp, bool unlink)
-{
-	purge_queue(qp, &qp->sq, to_cq(qp->verbs.qp.send_cq), unlink);
-	purge_queue(qp, &qp->rq, to_cq(qp->verbs.qp.recv_cq), unlink);
-}
-
 static int destroy_qp(struct ibv_qp *verbs)
 {
+	struct qprnic_context *context = to_context(verbs->context);
+	struct qprnic_qp **entry = &context->qps[verbs->qp_num];
 	struct qprnic_qp *qp = to_qp(verbs);
-	struct qprnic_qp *expected = qp;
 	int error = ibv_cmd_destroy_qp(verbs);
 
 	if (error)
 		return error;
-	purge(qp, true);
-	/* Another thread may have been given the number already. */
-	__atomic_compare_exchange_n(&to_context(verbs->context)->qps[verbs->qp_num], &expected,
-				    NULL, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+	pthread_mutex_lock(&context->qps_lock);
+	if (*entry == qp)
+		remove_from_table(entry);
+	pthread_mutex_unlock(&context->qps_lock);
 	free_qp(qp);
 	return 0;
 }
