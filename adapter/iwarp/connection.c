@@ -61,6 +61,22 @@ void connection_unpair(struct connection *connection)
 	connection->peer = NULL;
 }
 
+struct nic *connection_next_hop(const struct connection *connection)
+{
+	struct switch_port *port =
+		switch_find_port(&connection->nic->port, connection->route.next_hop);
+	struct nic *nic = port ? container_of(port, struct nic, port) : NULL;
+
+	return nic && nic->personality == connection->nic->personality ? nic : NULL;
+}
+
+struct listener *connection_local_listener(const struct connection *connection)
+{
+	struct nic *nic = connection_next_hop(connection);
+
+	return nic ? listener_find(&nic_iwarp(nic)->listeners, &connection->route.remote) : NULL;
+}
+
 static void announce(struct connection *connection, struct listener *listener)
 {
 	if (!listener || injected(connection->nic, refuse_connection, connection->nic)) {

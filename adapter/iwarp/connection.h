@@ -69,6 +69,16 @@ static inline struct connection *connection_of(struct rdmap *rdmap)
 	return container_of(rdmap, struct connection, rdmap);
 }
 
+static inline bool connection_links_up(const struct connection *one, const struct connection *other)
+{
+	return one->nic->port.up && other->nic->port.up;
+}
+
+/* The iWARP adapter of this process that is the next hop, or NULL. It may be only a router. */
+struct nic *connection_next_hop(const struct connection *connection);
+/* That adapter's listener for the remote address, or NULL. */
+struct listener *connection_local_listener(const struct connection *connection);
+
 /* For the driver's commands. */
 struct connection *connection_find(struct nic *nic, uint32_t number);
 /* Makes the connection, which the caller then gives a lower layer. */

@@ -33,7 +33,7 @@ static enum stream_readiness peer_ready(struct rdmap *rdmap, const struct segmen
 	struct connection *connection = connection_of(rdmap);
 	struct connection *peer = connection->peer;
 
-	if (!connection->nic->port.up || !peer->nic->port.up)
+	if (!connection_links_up(connection, peer))
 		return STREAM_DOWN;
 	if (needs_frames(connection->nic, peer->nic) && !rdmap->terminating &&
 	    !peer->rdmap.terminating) {
@@ -48,9 +48,15 @@ static bool hand_over(struct rdmap *rdmap, const struct segment *segment)
 	return rdmap_receive(&connection_of(rdmap)->peer->rdmap, segment);
 }
 
+static bool is_open(struct rdmap *rdmap)
+{
+	return connection_links_up(connection_of(rdmap), connection_of(rdmap)->peer);
+}
+
 static const struct stream_ops stream = {
 	.ready = peer_ready,
 	.send = hand_over,
+	.is_open = is_open,
 	.close = connection_close_stream,
 	.reports_refusals = true,
 	.carries_trains = true,
@@ -68,8 +74,10 @@ static void accept_request(struct connection *passive)
 	/* As MPA would cut them, so that the counts match a real wire's. */
 	uint32_t max_segment = mpa_max_segment(endpoint_mss(&active->route.local, mtu));
 
-	pass_conn_param(passive);
 	connection_establish(passive, &stream, max_segment);
+	/* As in MPA's reply, which states the ORD that was settled. */
+	passive->conn_param.ord = passive->qp->ord;
+	pass_conn_param(passive);
 	connection_establish(active, &stream, max_segment);
 }
 
@@ -81,15 +89,14 @@ static void close_end(struct connection *connection, enum qprnic_close_reason re
 
 static const struct llp_ops llp = { accept_request, close_end };
 
-static void send_request(struct connection *active, struct nic *nic)
+static void send_request(struct connection *active, struct nic *nic, struct listener *listener)
 {
 	struct tcp_route back = { active->route.remote, active->route.local,
 				  .vlan = active->route.vlan };
-	struct listener *listener = listener_find(&nic_iwarp(nic)->listeners, &back.local);
 	struct connection *passive;
 
 	memcpy(back.next_hop, active->nic->port.address, ETH_ALEN);
-	passive = listener ? connection_new(nic, &back) : NULL;
+	passive = connection_new(nic, &back);
 	if (!passive) {
 		connection_close(active, QPRNIC_CLOSE_REFUSED);
 		return;
@@ -104,17 +111,24 @@ static void send_request(struct connection *active, struct nic *nic)
 	connection_offer(passive, listener);
 }
 
+/* Without a listener there, the next hop's guest routes the request on, or refuses it. */
+static bool can_ask_guest(const struct nic *nic, const struct switch_port *next_hop)
+{
+	return next_hop != &nic->port && !gateway_failure() && has_flows_to_spare(nic);
+}
+
 bool handover_connect(struct connection *active)
 {
 	struct switch_port *port = switch_find_port(&active->nic->port, active->route.next_hop);
-	struct nic *nic = port ? container_of(port, struct nic, port) : NULL;
+	struct listener *listener = connection_local_listener(active);
+	struct nic *nic = connection_next_hop(active);
 
-	if (!active->nic->port.up || (!nic && !switch_has_uplink(&active->nic->port)))
+	if (!active->nic->port.up || (!port && !switch_has_uplink(&active->nic->port)))
 		connection_close(active, QPRNIC_CLOSE_TIMEOUT);
-	else if (nic && nic->personality != active->nic->personality)
+	else if (listener && !needs_frames(active->nic, nic))
+		send_request(active, nic, listener);
+	else if (port && !listener && !can_ask_guest(active->nic, port))
 		connection_close(active, QPRNIC_CLOSE_REFUSED);
-	else if (nic && !needs_frames(active->nic, nic))
-		send_request(active, nic);
 	else
 		return false;
 	return true;

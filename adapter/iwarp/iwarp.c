@@ -1,13 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "iwarp/iwarp.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 #include "core/ethernet.h"
 #include "iwarp/handover.h"
 #include "iwarp/startup.h"
-#include "iwarp/stream.h"
 #include "tcp/gateway.h"
 
 static bool listens(struct tcp_host *host, const struct qprnic_endpoint *local)
@@ -27,33 +25,14 @@ static bool start(struct nic *nic)
 	return true;
 }
 
-/* The link is down, so no reset can leave. An adapter of this process need not wait for silence. */
-static void reset_far_end(struct nic *nic, const struct tcp_route *route)
-{
-	struct switch_port *port = switch_find_port(&nic->port, route->next_hop);
-	struct nic *other = port ? container_of(port, struct nic, port) : NULL;
-	struct tcp_route back = { route->remote, route->local, .vlan = route->vlan };
-	struct flow *flow;
-
-	if (!other || other->personality != nic->personality)
-		return;
-	flow = flow_by_route(&nic_iwarp(other)->tcp, &back);
-	if (flow && flow->user && memcmp(flow->route.next_hop, nic->port.address, ETH_ALEN) == 0)
-		stream_ended(container_of(flow->user, struct stream, user), ECONNRESET);
-}
-
 static void stop(struct nic *nic)
 {
 	struct iwarp *iwarp = nic_iwarp(nic);
 	struct connection *connection;
 	struct listener *listener;
 
-	table_for_each(&iwarp->connections, connection) {
-		/* One that was closed earlier has said so, behind data that may be unread. */
-		if (connection->stream)
-			reset_far_end(nic, &connection->route);
+	table_for_each(&iwarp->connections, connection)
 		connection_release(connection);
-	}
 	table_for_each(&iwarp->listeners.by_number, listener)
 		listener_free(&iwarp->listeners, listener);
 	flows_free(&iwarp->tcp);
@@ -128,8 +107,13 @@ static void receive(struct switch_port *port, const struct frame *frame)
 
 static void abandon_qp(struct qp *qp)
 {
-	if (qp->transport)
-		connection_close(qp->transport, QPRNIC_CLOSE_RESET);
+	struct connection *connection = qp->transport;
+
+	if (!connection)
+		return;
+	if (qp->broken && qp->state == QPRNIC_QP_ERROR && connection->rdmap.qp)
+		rdmap_send_terminate(&connection->rdmap, TERMINATE_LOCAL_CATASTROPHE);
+	connection_close(connection, QPRNIC_CLOSE_RESET);
 }
 
 /* Only a connection makes a QP ready to send, and SQD is how one is closed in good order. */

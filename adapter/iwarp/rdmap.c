@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/util.h"
+#include "iwarp/receipts.h"
 
 static void retry_expired(struct timer *timer)
 {
@@ -46,24 +47,51 @@ void rdmap_resume(struct rdmap *rdmap)
 
 void rdmap_retire(struct rdmap *rdmap)
 {
+	const struct awaited_receipt *awaited =
+		rdmap->receipts ? receipts_oldest(rdmap->receipts) : NULL;
 	uint32_t end = rdmap->reads_done == rdmap->reads_issued ?
 			       rdmap->sq_next :
 			       rdmap->reads[rdmap->reads_done % QPRNIC_MAX_READS];
 
-	while (rdmap->qp->sq.index != end)
+	while (rdmap->qp->sq.index != end && !(awaited && rdmap->qp->sq.index == awaited->sq_index))
 		sq_complete(rdmap->qp, QPRNIC_WC_SUCCESS);
 }
 
-void rdmap_abort(struct rdmap *rdmap, enum qprnic_wc_status status)
+static void close_and_report(struct rdmap *rdmap, struct qp *qp, enum qprnic_wc_status status)
 {
-	struct qp *qp = rdmap->qp;
-
 	/* Whoever sees the completion must find the QP in the error state. */
 	rdmap->stream->close(rdmap, QPRNIC_CLOSE_RESET);
 	if (ring_posted(&qp->sq))
 		sq_complete(qp, status);
 	else
 		event_raise(&qp->events, QPRNIC_EVENT_QP_FATAL);
+}
+
+void rdmap_abort(struct rdmap *rdmap, enum qprnic_wc_status status)
+{
+	close_and_report(rdmap, rdmap->qp, status);
+}
+
+void rdmap_send_terminate(struct rdmap *rdmap, enum terminate_cause cause)
+{
+	struct segment segment;
+
+	if (!rdmap->stream->is_open(rdmap))
+		return;
+	segment_init(&segment, RDMAP_TERMINATE, rdmap->send_msn[DDP_QUEUE_TERMINATE], 0);
+	segment.header.untagged.terminate.cause = htobe16(cause);
+	count_segment(rdmap->qp, QPRNIC_TX, &segment);
+	rdmap->stream->send(rdmap, &segment);
+}
+
+void rdmap_fail(struct rdmap *rdmap, enum qprnic_wc_status status)
+{
+	struct qp *qp = rdmap->qp;
+
+	rdmap_send_terminate(rdmap, status == QPRNIC_WC_BAD_RESPONSE ?
+					    TERMINATE_STREAM_CATASTROPHE :
+					    TERMINATE_LOCAL_CATASTROPHE);
+	close_and_report(rdmap, qp, status);
 }
 
 bool rdmap_refuse(struct rdmap *rdmap, enum terminate_cause cause)

@@ -8,6 +8,7 @@
 #include "iwarp/wire.h"
 
 struct rdmap;
+struct receipts;
 
 enum stream_readiness {
 	STREAM_READY,
@@ -20,6 +21,8 @@ struct stream_ops {
 	enum stream_readiness (*ready)(struct rdmap *rdmap, const struct segment *segment);
 	/* False if the peer refused the segment; its Terminate will follow. */
 	bool (*send)(struct rdmap *rdmap, const struct segment *segment);
+	/* Whether send() may be called at once for a last segment, however full the stream is. */
+	bool (*is_open)(struct rdmap *rdmap);
 	/* Ends the connection, and with it the QP. The engine's memory outlives this turn. */
 	void (*close)(struct rdmap *rdmap, enum qprnic_close_reason reason);
 	/* Whether send() knows what the peer made of a segment, or only that it is on its way. */
@@ -54,7 +57,8 @@ enum rdmap_activity {
 
 struct rdmap {
 	const struct stream_ops *stream;
-	struct qp *qp; /* NULL unless the connection is established */
+	struct qp *qp;			 /* NULL unless the connection is established */
+	const struct receipts *receipts; /* optional */
 	uint32_t max_segment;
 
 	/* Sending. Messages do not interleave, and requests and responses take turns. */
@@ -129,10 +133,14 @@ void rdmap_start(struct rdmap *rdmap, const struct stream_ops *stream, struct qp
 void rdmap_stop(struct rdmap *rdmap);
 /* The stream may have room again. */
 void rdmap_resume(struct rdmap *rdmap);
-/* Completes, in order, what was sent and is not behind a read that is outstanding. */
+/* Completes, in order, what was sent and awaits neither a response nor a receipt. */
 void rdmap_retire(struct rdmap *rdmap);
 /* Fails the oldest WQE, if there is one, and resets the connection. */
 void rdmap_abort(struct rdmap *rdmap, enum qprnic_wc_status status);
+/* Tells the peer, if the stream allows, that we cannot go on. A hand-over closes as it does so. */
+void rdmap_send_terminate(struct rdmap *rdmap, enum terminate_cause cause);
+/* Both of those, for an error in our own oldest WQE. */
+void rdmap_fail(struct rdmap *rdmap, enum qprnic_wc_status status);
 /* Stops accepting segments, and queues a Terminate. Always says false. */
 bool rdmap_refuse(struct rdmap *rdmap, enum terminate_cause cause);
 bool rdmap_refuse_key(struct rdmap *rdmap, uint32_t key, enum key_verdict verdict, bool tagged);

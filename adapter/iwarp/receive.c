@@ -132,7 +132,7 @@ static bool receive_read_response(struct rdmap *rdmap, const struct segment *seg
 		return rdmap_refuse(rdmap, TERMINATE_UNEXPECTED_OPCODE);
 	status = place_response(rdmap, segment);
 	if (status) {
-		rdmap_abort(rdmap, status);
+		rdmap_fail(rdmap, status);
 		return false;
 	}
 	if (segment_is_last(segment)) {

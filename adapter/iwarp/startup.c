@@ -23,12 +23,6 @@ enum {
 	OFFERED_RTRS = 1 << RDMAP_WRITE | 1 << RDMAP_READ_REQUEST
 };
 
-/* Between our own adapters either end may send first, so the packets are those of a hand-over. */
-static bool peer_is_ours(struct connection *connection)
-{
-	return switch_find_port(&connection->nic->port, connection->route.next_hop) != NULL;
-}
-
 static bool replaces_handover(const struct connection *connection)
 {
 	return connection->state == CONNECTION_ESTABLISHED;
@@ -58,8 +52,10 @@ static void send_startup(struct stream *stream, enum mpa_kind kind)
 	struct mpa_startup startup = stream->terms;
 	uint8_t bytes[MPA_MAX_STARTUP];
 
-	startup.ird = connection->qp ? connection->qp->ird : 0;
-	startup.ord = connection->qp ? connection->qp->ord : 0;
+	if (connection->qp && startup.ird != MPA_UNSTATED)
+		startup.ird = connection->qp->ird;
+	if (connection->qp && startup.ord != MPA_UNSTATED)
+		startup.ord = connection->qp->ord;
 	startup.private_data = connection->conn_param.private_data;
 	startup.length = connection->conn_param.length;
 	tcp_write(stream->flow, bytes, mpa_build_startup(bytes, kind, &startup));
@@ -134,7 +130,7 @@ static void accept_request(struct connection *connection)
 	send_startup(stream, MPA_REPLY);
 	if (stream->awaits_rtr)
 		after(stream, CONNECT_TIMEOUT, give_up);
-	else if (peer_is_ours(connection))
+	else if (stream_is_paired(stream))
 		stream_release_hold(stream);
 	else
 		after(stream, FIRST_FPDU_GRACE, grace_over);
@@ -157,6 +153,9 @@ static void draft_reply(struct stream *stream, const struct mpa_startup *request
 		.enhanced = request->enhanced,
 		.peer_to_peer = request->peer_to_peer,
 		.rtr_opcodes = request->peer_to_peer ? 1 << stream->rtr : 0,
+		/* RFC 6581, 9.1: a depth that the initiator leaves to the programs, we leave too. */
+		.ird = request->ord == MPA_UNSTATED ? MPA_UNSTATED : 0,
+		.ord = request->ird == MPA_UNSTATED ? MPA_UNSTATED : 0,
 	};
 }
 
@@ -172,6 +171,8 @@ static size_t take_request(struct stream *stream, const uint8_t *bytes, size_t l
 	if (!used)
 		return 0;
 	draft_reply(stream, &request);
+	if (!request.peer_to_peer)
+		stream_pair(stream);
 	if (refusal_reason(&request)) {
 		refuse(stream, refusal_reason(&request));
 	} else if (replaces_handover(connection)) {
@@ -236,7 +237,7 @@ static void agree(struct stream *stream, const struct mpa_startup *reply)
 	stream->terms.peer_to_peer = reply->peer_to_peer;
 	stream->rtr = best_rtr(rtrs);
 	stream->reader = NULL;
-	after(stream, peer_is_ours(stream->connection) ? 0 : SETTLE_DELAY, settled);
+	after(stream, stream_is_paired(stream) ? 0 : SETTLE_DELAY, settled);
 }
 
 static size_t take_reply(struct stream *stream, const uint8_t *bytes, size_t length)
@@ -256,6 +257,12 @@ static size_t take_reply(struct stream *stream, const uint8_t *bytes, size_t len
 	else
 		agree(stream, &reply);
 	return used;
+}
+
+/* Between our own adapters either end may send first, so the packets are those of a hand-over. */
+static bool peer_is_ours(const struct connection *connection)
+{
+	return replaces_handover(connection) || connection_local_listener(connection);
 }
 
 static bool send_request(struct stream *stream, uint8_t revision)
@@ -296,7 +303,7 @@ static void close_end(struct connection *connection, enum qprnic_close_reason re
 
 	if (stream->terms.rejected)
 		send_startup(stream, MPA_REPLY);
-	stream_close(stream, reason == QPRNIC_CLOSE_TIMEOUT && !stream->terms.rejected);
+	stream_close(stream, reason, reason == QPRNIC_CLOSE_TIMEOUT && !stream->terms.rejected);
 }
 
 static bool take_over(struct connection *connection)

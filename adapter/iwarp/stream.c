@@ -34,24 +34,44 @@ void stream_count_error(struct stream *stream, const char *mistake)
 	log_mistake(stream, mistake);
 }
 
+static struct stream *far_end_of(const struct stream *stream)
+{
+	return stream->receipts.far ? container_of(stream->receipts.far, struct stream, receipts) :
+				      NULL;
+}
+
 static enum stream_readiness ready(struct rdmap *rdmap, const struct segment *segment)
 {
 	const struct stream *stream = connection_of(rdmap)->stream;
+	const struct stream *far = far_end_of(stream);
 
-	return !stream->held && tcp_has_room(stream->flow) ? STREAM_READY : STREAM_FULL;
+	if (far && !connection_links_up(stream->connection, far->connection))
+		return STREAM_DOWN;
+	if (stream->held || !tcp_has_room(stream->flow) ||
+	    !receipts_have_room(&stream->receipts, segment))
+		return STREAM_FULL;
+	return STREAM_READY;
+}
+
+static bool is_open(struct rdmap *rdmap)
+{
+	return !connection_of(rdmap)->stream->held;
 }
 
 /* The CRC must be of a copy, since the guest can change its memory at any time. */
 static bool send_fpdu(struct rdmap *rdmap, const struct segment *segment)
 {
+	struct stream *stream = connection_of(rdmap)->stream;
 	uint8_t fpdu[MAX_FRAME];
 
-	return tcp_write(connection_of(rdmap)->stream->flow, fpdu, mpa_build_fpdu(fpdu, segment));
+	receipts_await(&stream->receipts, segment);
+	return tcp_write(stream->flow, fpdu, mpa_build_fpdu(fpdu, segment));
 }
 
 const struct stream_ops mpa_stream = {
 	.ready = ready,
 	.send = send_fpdu,
+	.is_open = is_open,
 	.close = connection_close_stream,
 };
 
@@ -73,6 +93,8 @@ void stream_ended(struct stream *stream, int error)
 		rdmap_abort(&connection->rdmap, QPRNIC_WC_RETRY_EXCEEDED);
 	else if (error == ETIMEDOUT)
 		connection_close(connection, QPRNIC_CLOSE_TIMEOUT);
+	else if (stream->far_closed)
+		connection_close(connection, stream->far_reason);
 	else if (error == ECONNREFUSED)
 		connection_close(connection, QPRNIC_CLOSE_REFUSED);
 	else if (error || cut_short || connection->state != CONNECTION_ESTABLISHED ||
@@ -165,7 +187,8 @@ static size_t take_fpdu(struct stream *stream, const uint8_t *bytes, size_t leng
 		wait_for_receive(stream);
 		return 0;
 	}
-	rdmap_receive(rdmap, &segment);
+	receipts_describe(&stream->receipts, &segment);
+	receipts_report(&stream->receipts, &segment, rdmap_receive(rdmap, &segment));
 	return used;
 }
 
@@ -173,6 +196,8 @@ void stream_open(struct stream *stream)
 {
 	static const struct stream_reader fpdus = { take_fpdu, ended_open };
 
+	if (stream_is_paired(stream))
+		stream->connection->rdmap.receipts = &stream->receipts;
 	stream_set_reader(stream, &fpdus);
 }
 
@@ -249,8 +274,43 @@ bool stream_create(struct connection *connection, const struct stream_reader *re
 	return true;
 }
 
-void stream_close(struct stream *stream, bool at_once)
+void stream_pair(struct stream *stream)
 {
+	struct connection *connection = stream->connection;
+	const struct tcp_route *route = &connection->route;
+	struct tcp_route back = { route->remote, route->local, .vlan = route->vlan };
+	struct nic *nic = connection_next_hop(connection);
+	struct flow *flow = nic ? flow_by_route(&nic_iwarp(nic)->tcp, &back) : NULL;
+	struct stream *far =
+		flow && flow->user ? container_of(flow->user, struct stream, user) : NULL;
+
+	if (!far || !far->connection->initiator || stream_is_paired(far) ||
+	    connection_next_hop(far->connection) != connection->nic)
+		return;
+	stream->receipts.rdmap = &connection->rdmap;
+	stream->receipts.far = &far->receipts;
+	far->receipts.rdmap = &far->connection->rdmap;
+	far->receipts.far = &stream->receipts;
+}
+
+static void unpair(struct stream *stream, enum qprnic_close_reason reason)
+{
+	struct stream *far = far_end_of(stream);
+
+	if (!far)
+		return;
+	stream->receipts.far = NULL;
+	far->receipts.far = NULL;
+	far->far_closed = true;
+	far->far_reason = reason;
+	/* No frame would tell it, and a hand-over's peer need not wait for silence either. */
+	if (!connection_links_up(stream->connection, far->connection))
+		connection_close(far->connection, reason);
+}
+
+void stream_close(struct stream *stream, enum qprnic_close_reason reason, bool at_once)
+{
+	unpair(stream, reason);
 	if (stream->flow && at_once)
 		flow_end(stream->flow);
 	else if (stream->flow)

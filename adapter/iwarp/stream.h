@@ -5,6 +5,7 @@
 
 #include "iwarp/connection.h"
 #include "iwarp/mpa.h"
+#include "iwarp/receipts.h"
 
 struct stream;
 
@@ -30,6 +31,11 @@ struct stream {
 	bool held;		  /* the engine may not send yet */
 	bool awaits_rtr;	  /* or, for an initiator, the answer to it */
 
+	struct receipts receipts;
+	/* Why a paired end has closed, which TCP does not say. */
+	bool far_closed;
+	enum qprnic_close_reason far_reason;
+
 	size_t start;
 	size_t end;
 	uint8_t input[MPA_MAX_FPDU];
@@ -37,14 +43,21 @@ struct stream {
 
 extern const struct stream_ops mpa_stream;
 
+static inline bool stream_is_paired(const struct stream *stream)
+{
+	return stream->receipts.rdmap != NULL;
+}
+
 /* Gives the connection a stream, which is held and has no flow. False for want of memory. */
 bool stream_create(struct connection *connection, const struct stream_reader *reader);
 void stream_set_reader(struct stream *stream, const struct stream_reader *reader);
 /* From now on it carries FPDUs. The connection must be established. */
 void stream_open(struct stream *stream);
 void stream_release_hold(struct stream *stream);
+/* Pairs a responder with its initiator, if that is in this process: see receipts.h. */
+void stream_pair(struct stream *stream);
 /* What was written still goes out, unless @at_once. */
-void stream_close(struct stream *stream, bool at_once);
+void stream_close(struct stream *stream, enum qprnic_close_reason reason, bool at_once);
 
 /* Counts what the peer did wrong, and with --verbose says so. */
 void stream_count_error(struct stream *stream, const char *mistake);

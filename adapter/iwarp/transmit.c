@@ -76,9 +76,9 @@ static bool emit(struct rdmap *rdmap, const struct segment *segment)
 	return true;
 }
 
-static bool reads_outstanding(const struct rdmap *rdmap)
+static bool is_oldest(const struct rdmap *rdmap)
 {
-	return rdmap->reads_issued != rdmap->reads_done;
+	return rdmap->sq_next == rdmap->qp->sq.index;
 }
 
 static void finish_request(struct rdmap *rdmap)
@@ -118,7 +118,7 @@ static enum rdmap_opcode data_opcode(const struct qprnic_send_wqe *wqe)
 	return solicited ? RDMAP_SEND_SE : RDMAP_SEND;
 }
 
-/* Says false if it must wait for earlier reads. */
+/* Says false if it must wait for earlier requests. */
 static bool send_data(struct rdmap *rdmap)
 {
 	struct send_request *request = &rdmap->request;
@@ -142,9 +142,9 @@ static bool send_data(struct rdmap *rdmap)
 		return true;
 	}
 	/* The key has gone since the request began. */
-	if (reads_outstanding(rdmap))
+	if (!is_oldest(rdmap))
 		return false;
-	rdmap_abort(rdmap, QPRNIC_WC_LOCAL_PROTECTION);
+	rdmap_fail(rdmap, QPRNIC_WC_LOCAL_PROTECTION);
 	return true;
 }
 
@@ -205,11 +205,11 @@ static bool start_request(struct rdmap *rdmap)
 	if (!status)
 		status = admit(rdmap->qp, request);
 
-	/* An error is reported in its turn, after the reads before it. */
-	if (status && reads_outstanding(rdmap))
+	/* An error is reported in its turn, after the requests before it. */
+	if (status && !is_oldest(rdmap))
 		return false;
 	if (status)
-		rdmap_abort(rdmap, status);
+		rdmap_fail(rdmap, status);
 	else if (request_is_local(request))
 		finish_request(rdmap);
 	else
@@ -266,7 +266,7 @@ static void terminate(struct rdmap *rdmap)
 	if (rdmap->activity == SENDING_REQUEST) {
 		/* A peer that cannot know why would take a response within a write for an error. */
 		if (rdmap->sent && rdmap->request.wqe.opcode == QPRNIC_WQE_WRITE &&
-		    !rdmap->stream->reports_refusals)
+		    !rdmap->stream->reports_refusals && !rdmap->receipts)
 			rdmap->responses_done = rdmap->responses_queued;
 		rdmap->sent = 0;
 	}

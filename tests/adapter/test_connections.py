@@ -42,7 +42,7 @@ def test_a_refused_qp_may_try_again(iwarp: Pair) -> None:
     qp = client.qp()
     client.connect(qp, server.addr, PORT, bytes([2, 9, 9, 9, 9, 9]))
     assert closed(client) == hw.CLOSE_TIMEOUT
-    client.connect(qp, server.addr, PORT, server.mac)
+    client.connect(qp, client.addr, PORT, client.mac)
     assert closed(client) == hw.CLOSE_REFUSED
     server.listen(PORT)
     client.connect(qp, server.addr, PORT, server.mac)

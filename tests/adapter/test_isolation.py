@@ -10,6 +10,7 @@ from harness.model.fixtures import Launcher, Pair
 from harness.model.interface import hw
 from harness.model.queues import PD, Qp
 from harness.model.waiting import wait_for
+from harness.mpa import TERMINATE
 
 
 @pytest.fixture
@@ -41,7 +42,7 @@ def test_a_malformed_wqe_fails_with_a_status(pair: Pair) -> None:
         qp.sq.add(bytes(wqe) + b"".join(bytes(hw.sge(length=length)) for length in lengths))
         qp.submit()
         assert qp.send_cq.statuses() == [status]
-    assert not client.counters()["tx_pkts"]
+    assert {*client.opcodes(hw.TX)} == (set() if client.roce else {TERMINATE})
 
 
 @pytest.mark.usefixtures("neighbour")

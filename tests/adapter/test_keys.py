@@ -10,6 +10,7 @@ from harness.model.interface import hw
 from harness.model.memory import PAGE, Pages
 from harness.model.queues import ALL_ACCESS, PD, Mr, Qp
 from harness.model.waiting import wait_for
+from harness.mpa import TERMINATE
 
 # Several packets, of which only the last is out of bounds.
 LENGTH = 20_000
@@ -55,7 +56,8 @@ def test_a_bad_local_key_sends_nothing(pair: Pair) -> None:
         status = qp.run(opcode, [hw.sge(addr, LENGTH, key)], rdma=remote.at())
         assert status == hw.WC_LOCAL_PROTECTION, flaw
         assert (local.read(), remote.read()) == (pattern(LENGTH), bytes(LENGTH)), flaw
-    assert client.counters() == {"req_cqe_error": len(FLAWS)}
+    assert errors(client) == {"req_cqe_error": len(FLAWS)}
+    assert {*client.opcodes(hw.TX)} == (set() if client.roce else {TERMINATE})
 
 
 def test_a_receive_with_a_bad_key(pair: Pair) -> None:

@@ -52,7 +52,7 @@ def test_plain_request_gets_a_plain_reply(outside: Outside, revision: int, flags
 
 @pytest.mark.parametrize(
     ("asked", "shown", "ord"),
-    [((3, 9), (3, 9), 3), ((1000, 1000), (32, 32), 16), ((0x3FFF, 0x3FFF), (32, 32), 16)],
+    [((3, 9), (3, 9), 3), ((1000, 1000), (32, 32), 16)],
 )
 def test_responder_negotiates_reads(
     outside: Outside, asked: tuple[int, int], shown: tuple[int, int], ord: int
@@ -62,6 +62,27 @@ def test_responder_negotiates_reads(
     assert told(request) == (*shown, data)
     qp = outside.accept(request, ird=7, ord=16, private_data=data)
     assert stream.startup_frame() == enhanced(REPLY, 7, ord, data)
+    assert (qp.query().ird, qp.query().ord) == (7, ord)
+
+
+UNSTATED = 0x3FFF
+
+
+@pytest.mark.parametrize(
+    ("asked", "answered", "ord"),
+    [
+        ((UNSTATED, UNSTATED), (UNSTATED, UNSTATED), 16),
+        ((UNSTATED, 5), (7, UNSTATED), 16),
+        ((5, UNSTATED), (UNSTATED, 5), 5),
+    ],
+)
+def test_a_depth_that_is_left_to_the_programs_is_echoed(
+    outside: Outside, asked: tuple[int, int], answered: tuple[int, int], ord: int
+) -> None:
+    stream, request = outside.request(enhanced(REQUEST, *asked))
+    assert told(request) == (*(min(depth, hw.MAX_READS) for depth in asked), b"")
+    qp = outside.accept(request, ird=7, ord=16)
+    assert stream.startup_frame() == enhanced(REPLY, *answered)
     assert (qp.query().ird, qp.query().ord) == (7, ord)
 
 

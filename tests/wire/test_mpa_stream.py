@@ -213,6 +213,27 @@ def test_mistake_terminates_only_its_own_connection(outside: Outside, name: str)
     assert other_qp.recv_cq.statuses() == [hw.WC_SUCCESS]
 
 
+@pytest.mark.parametrize("error", ["key", "ring", "response"])
+def test_a_local_error_sends_a_terminate(outside: Outside, error: str) -> None:
+    stream, qp = outside.establish()
+    qp.post(hw.WQE_READ, rdma={"addr": 0, "key": 1})
+    stream.send(tagged(WRITE, 0, 0))
+    stream.segment()
+    stream.send(tagged(mpa.RESPONSE, 0, 0, b"unasked" if error == "response" else b""))
+    if error == "response":
+        assert qp.send_cq.statuses() == [hw.WC_BAD_RESPONSE]
+    else:
+        assert qp.send_cq.statuses() == [hw.WC_SUCCESS]
+    if error == "key":
+        assert qp.run(hw.WQE_SEND, [hw.sge(0, 1, 0xBAD00)]) == hw.WC_LOCAL_PROTECTION
+    if error == "ring":
+        qp.sq.index += 2 * qp.sq.depth
+        qp.submit()
+    assert stream.segment() == mpa.terminate(0x0207 if error == "response" else 0)
+    assert stream.has_ended()
+    assert outside.driver.opcodes(hw.TX)[mpa.TERMINATE] == (1, 22)
+
+
 def test_peers_terminate_fails_the_request(outside: Outside) -> None:
     stream, qp = outside.establish()
     stream.send(tagged(WRITE, 0, 0))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from . import vfio_user
 from .daemon import Daemon
 from .driver import Driver
 from .roce_peer import Peer
@@ -50,9 +51,18 @@ def iwarp(qprnicd: Launcher) -> Pair:
     return _pair(qprnicd, "iwarp")
 
 
-@pytest.fixture(params=["roce", "iwarp"])
-def pair(qprnicd: Launcher, request: pytest.FixtureRequest) -> Pair:
-    return _pair(qprnicd, request.param)
+@pytest.fixture(params=["roce", "iwarp", "iwarp-captured"])
+def pair(qprnicd: Launcher, request: pytest.FixtureRequest) -> Iterator[Pair]:
+    """A capture puts iWARP on TCP, where every test must have the same outcome."""
+    protocol, _, captured = request.param.partition("-")
+    if not captured:
+        yield _pair(qprnicd, protocol)
+        return
+    daemon = qprnicd(protocol, protocol, flags=["--control", "control"])
+    with vfio_user.connect(daemon.folder / "control") as control:
+        control.sendall(b"capture 1 snaplen=1\n")
+        assert control.recv(10) == b'{"ports":['
+        yield daemon.driver(0), daemon.driver(1)
 
 
 @pytest.fixture
