@@ -132,6 +132,16 @@ static bool add_bar(vfu_ctx_t *context, int bar, size_t size, vfu_region_access_
 				NULL, 0, -1, 0) == 0;
 }
 
+static int setup_dma(vfu_ctx_t *context)
+{
+	/* The library gained this name and the limit together, in March 2026. */
+#ifdef LIBVFIO_USER_MAX_DMA_REGIONS
+	return vfu_setup_device_dma(context, REPORTED_REGIONS, memory_added, memory_removed);
+#else
+	return vfu_setup_device_dma(context, memory_added, memory_removed);
+#endif
+}
+
 static bool describe(vfu_ctx_t *context)
 {
 	if (vfu_setup_log(context, library_message, LOG_ERR) ||
@@ -146,8 +156,8 @@ static bool describe(vfu_ctx_t *context)
 		       access_doorbells) &&
 	       add_capabilities(context) &&
 	       !vfu_setup_device_nr_irqs(context, VFU_DEV_MSIX_IRQ, VECTORS) &&
-	       !vfu_setup_device_dma(context, REPORTED_REGIONS, memory_added, memory_removed) &&
-	       !vfu_setup_device_reset_cb(context, reset) && !vfu_realize_ctx(context);
+	       !setup_dma(context) && !vfu_setup_device_reset_cb(context, reset) &&
+	       !vfu_realize_ctx(context);
 }
 
 /* The library marks every other register as an I/O BAR, even the upper halves. */
