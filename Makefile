@@ -6,7 +6,7 @@ LAB := tools/qprnic-lab
 PYTEST := $(LAB) exec -- python3 -m pytest
 BUILT := build/built
 
-.PHONY: all deb install run bench test test-long fuzz lint format clean help
+.PHONY: all deb install run bench test test-long test-hosts fuzz lint format clean help
 
 all: ## build the driver, the adapter and the provider into build/
 	@$(LAB) build
@@ -19,8 +19,8 @@ install: install-programs install-provider install-driver ## install under DESTD
 
 include packaging/install.mk
 
-run: ## boot two guests, move data and show every counter view
-	@$(LAB) demo
+run: ## boot two guests, move data and check the counters; ARGS=--full shows every view
+	@$(LAB) demo $(ARGS)
 
 bench: ## measure speed and scale; ARGS goes to "qprnic-lab bench"
 	@$(LAB) bench $(ARGS)
@@ -31,7 +31,12 @@ test: ## run the linters and the tests; ARGS goes to pytest
 
 test-long: ## run the tests that are too slow for "make test"
 	@$(LAB) setup test
+	@$(if $(ARGS),,$(MAKE) --no-print-directory test-hosts)
 	@$(PYTEST) -m long $(ARGS)
+
+test-hosts: ## as root, run "make run" on fresh Debian machines; ARGS names them
+	@$(LAB) setup build
+	@PYTHONPATH=tools:tests python3 -B -m hosts.fresh_machines $(ARGS)
 
 fuzz: ## run each fuzzer, or only TARGET, for SECONDS (600)
 	@$(LAB) setup lint

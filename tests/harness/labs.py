@@ -76,7 +76,8 @@ def _config_of(item: pytest.Item) -> Config | None:
 
 
 def _may_boot(item: pytest.Item) -> bool:
-    return bool(_config_of(item)) or item.path.parent.name in ("guest", "lab")
+    in_guest_folder = item.path.parent.name in ("guest", "lab")
+    return bool(_config_of(item)) or in_guest_folder or item.path.name == "test_empty_cache.py"
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -5,8 +5,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from qprnic_lab.paths import CHECKOUT
-from qprnic_lab.prepare import root
+from qprnic_lab.paths import CHECKOUT, INSIDE_VARIABLE
 
 LAUNCHER = CHECKOUT / "tools/qprnic-lab"
 SECONDS = 600
@@ -14,13 +13,33 @@ SECONDS = 600
 
 def as_on_the_host() -> dict[str, str]:
     """An environment in which the launcher enters the build root anew, in its own namespaces."""
-    return {name: value for name, value in os.environ.items() if name != root.INSIDE_VARIABLE}
+    return {name: value for name, value in os.environ.items() if name != INSIDE_VARIABLE}
 
 
 def qprnic_lab(*arguments: str | Path, typed: str = "") -> subprocess.CompletedProcess[str]:
     return subprocess.run(
         [LAUNCHER, *arguments],
         input=typed,
+        capture_output=True,
+        text=True,
+        timeout=SECONDS,
+        check=False,
+    )
+
+
+def altered(changes: str) -> list[str]:
+    """The start of a command that sees the build root as a host, after this shell script."""
+    return [
+        *("unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc", "env"),
+        *(f"--unset={INSIDE_VARIABLE}", "--unset=PYTHONPATH"),
+        *("sh", "-ec", f'{changes}\nexec "$@"', "sh"),
+    ]
+
+
+def on_a_host(changes: str, *arguments: str | Path) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        [*altered(changes), LAUNCHER, *arguments],
+        stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
         timeout=SECONDS,

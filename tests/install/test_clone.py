@@ -1,13 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """A fresh clone of what is committed, for a user who is not root. It shares the lab's cache."""
 
-import re
-
 import pytest
 
+from harness.launcher import altered
 from harness.programs import output
+from install.helpers import first_run
 from qprnic_lab.paths import CHECKOUT
-from qprnic_lab.prepare import root
 
 
 @pytest.mark.long
@@ -16,15 +15,11 @@ def test_make_run(tmp_path):
     settings = tmp_path / "gitconfig"
     settings.write_text("[safe]\ndirectory = *\n")
     output("env", f"GIT_CONFIG_GLOBAL={settings}", "git", "clone", "-q", CHECKOUT.as_uri(), clone)
-    # As in many containers, this user has no tun device either.
-    hide_tun = '! test -d /dev/net || mount -t tmpfs none /dev/net && exec "$@"'
     as_on_a_host = (
-        *("unshare", "--mount", "--pid", "--fork", "--mount-proc", "sh", "-c", hide_tun, "sh"),
-        *("unshare", "--map-user=1000", "--map-group=1000"),
-        *("env", f"--unset={root.INSIDE_VARIABLE}", "--unset=PYTHONPATH", f"--chdir={clone}"),
+        # As in many containers, this user has no tun device either.
+        *altered("! test -d /dev/net || mount -t tmpfs none /dev/net"),
+        *("unshare", "--map-user=1000", "--map-group=1000", "env", f"--chdir={clone}"),
     )
     assert output(*as_on_a_host, "id", "--user") == "1000\n"
-    printed = output(*as_on_a_host, "make", "run")
-    assert printed.count("every byte came back as it was sent") == 2
-    assert set(re.findall(r"^   (yes|NO) ", printed, re.MULTILINE)) == {"yes"}
+    first_run.check_results(output(*as_on_a_host, "make", "--no-print-directory", "run"))
     assert output("git", "-C", clone, "status", "--porcelain") == ""

@@ -3,12 +3,13 @@
 
 import pytest
 
+from harness.linters import build_under_latest_sparse
 from harness.programs import assert_clean, output
 from install.helpers import kernel_tree
 from install.helpers.kernel_tree import DRIVER
 from qprnic_lab import sources
 from qprnic_lab.paths import CACHE, CHECKOUT
-from qprnic_lab.prepare import packages, sparse
+from qprnic_lab.prepare import packages
 from qprnic_lab.steps import locked
 
 pytestmark = pytest.mark.long
@@ -35,7 +36,7 @@ def arm64(tree):
 def compile_driver(build, value):
     build.choose(value)
     build.make("prepare")
-    build.make(*sparse.kbuild_arguments(), f"{DRIVER}/")
+    build_under_latest_sparse(*build.command, f"{DRIVER}/")
 
 
 def test_checkpatch(tree):

@@ -1,12 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """qprnic-lab as a user runs it, with the card."""
 
+import re
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness.launcher import LAUNCHER, SECONDS, qprnic_lab, verdict
+from harness.launcher import LAUNCHER, SECONDS, on_a_host, qprnic_lab, verdict
+from qprnic_lab import cli
+from qprnic_lab.paths import BUILD
 
 
 @pytest.mark.parametrize(
@@ -24,6 +27,11 @@ from harness.launcher import LAUNCHER, SECONDS, qprnic_lab, verdict
         ("--timeout 0", "seconds above 0"),
         ("--share /no/such/folder", "no such folder; create it first"),
         ("--share /usr", "would hide the guest's /usr/bin"),
+        ("--share /etc/libibverbs.d", "would hide the guest's /etc/libibverbs.d"),
+        ("--share /bin", "would hide the guest's /usr/bin"),
+        ("--share=", "not an empty word"),
+        ("--memory 2T", "a number of MiB above 0, or one with M or G"),
+        ("--accel hvf", "kvm"),
         ("--fast", "unrecognized arguments: --fast"),
     ],
 )
@@ -33,9 +41,24 @@ def test_a_wrong_flag_is_explained(arguments: str, message: str) -> None:
     assert message in done.stderr
 
 
+def test_options_are_taken_as_people_spell_them() -> None:
+    typed = "run --protocol RoCEv2 --kernel LTS --peer RXE --memory 1.5GiB --timeout 2min -- true"
+    options = cli._parser().parse_args(typed.split())
+    config = cli._config(options)
+    assert (config.protocol, config.kernel, config.peer) == ("roce", "lts", "rxe")
+    assert (config.memory, options.timeout) == (1536, 120)
+
+
+def test_a_path_cannot_steer_the_terminal() -> None:
+    done = qprnic_lab("run", "--share", "/no/\x1b[2J", "--", "true")
+    assert "--share /no/\\x1b[2J: no such folder" in done.stderr
+
+
 def test_each_guest_runs_the_command_with_its_variables_and_the_share(tmp_path: Path) -> None:
-    share = tmp_path / "a folder, with spaces"
-    share.mkdir()
+    real = tmp_path / "a folder, with spaces"
+    real.mkdir()
+    share = tmp_path / "a link"
+    share.symlink_to(real)
     script = """
         set -e
         test -d /sys/class/infiniband/$QPRNIC_DEV && test -f $QPRNIC_MODULE
@@ -43,9 +66,14 @@ def test_each_guest_runs_the_command_with_its_variables_and_the_share(tmp_path: 
         echo $QPRNIC_ADDR $QPRNIC_PEER $(nproc) >"$1/$QPRNIC_GUEST"
         echo hello from $QPRNIC_GUEST
     """
-    options = ("--guests", "2", "--cpus", "1", "--share", share)
+    options = ("--guests", "2", "--cpus", "1", "--accel", "TCG", "--share", share)
+    programs = sorted(Path("/usr/local/bin").iterdir())
+    options += ("--share", "/usr/local/bin")
     done = qprnic_lab("run", *options, "--", "sh", "-c", script, "-", share)
     assert (done.returncode, verdict(done)) == (0, "passed"), done.stderr
+    assert "booting 2 guests with emulation, because tcg was asked for" in done.stderr
+    assert sorted(Path("/usr/local/bin").iterdir()) == programs
+    assert sorted(path.name for path in real.iterdir()) == ["1", "2"]
     assert sorted(done.stdout.splitlines()) == ["hello from 1", "hello from 2"]
     assert (share / "1").read_text() == "10.71.0.1 10.71.0.2 1\n"
     assert (share / "2").read_text() == "10.71.0.2 10.71.0.1 1\n"
@@ -79,7 +107,10 @@ def test_a_package_is_added_to_the_guest() -> None:
 def test_a_package_that_debian_lacks_is_named_and_no_command_runs() -> None:
     done = qprnic_lab("run", "--package", "no-such-package", "--", "echo", "ran")
     assert (done.returncode, done.stdout) == (125, ""), done.stderr
-    assert verdict(done) == "FAILED: installing no-such-package in the build root failed"
+    assert verdict(done) == (
+        "FAILED: installing no-such-package in the build root failed: "
+        "E: Unable to locate package no-such-package"
+    )
 
 
 @pytest.mark.long
@@ -110,8 +141,20 @@ def test_the_shell_takes_commands_from_a_pipe() -> None:
     assert (done.returncode, done.stdout) == (4, "10.71.0.1\n"), done.stderr
 
 
+@pytest.mark.long
+def test_a_disk_that_fills_under_a_command_is_named(tmp_path: Path) -> None:
+    (BUILD / "logs").mkdir(parents=True, exist_ok=True)
+    small = f"mount -t tmpfs -o size=1M none {BUILD}/logs"
+    # The console's file has the rest of its last page, so the guest writes past that.
+    fill = f"cat /dev/zero >{BUILD}/logs/filler; seq 5000 >/dev/console"
+    done = on_a_host(small, "run", "--share", BUILD / "logs", "--", "sh", "-c", fill)
+    assert done.returncode == 125, done.stderr
+    assert re.match(r"FAILED: the disk of \S+/logs/\S+ is full", verdict(done)), done.stderr
+
+
+@pytest.mark.long
 def test_the_demonstration_shows_views_that_agree() -> None:
-    done = qprnic_lab("demo")
+    done = qprnic_lab("demo", "--full")
     assert (done.returncode, verdict(done)) == (0, "passed"), done.stdout + done.stderr
     for shown in ("qprnic-nq1@pci", "rx_pkts", "cm_listens_created", "yes  packets received"):
         assert shown in done.stdout

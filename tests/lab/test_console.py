@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from qprnic_lab.vm.console import Console, find_warning
+from qprnic_lab.vm.console import Console, does_lasting_harm, find_warning, last_word
 
 
 @pytest.mark.parametrize(
@@ -50,3 +50,25 @@ def test_a_line_is_taken_only_when_it_is_whole(tmp_path: Path) -> None:
     assert console.take_new() == "one\n"
     console.path.write_bytes(b"one\r\nWARNING: two\r\n")
     assert console.take_new() == "WARNING: two\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "harms"),
+    [
+        ("unchecked MSR access error: RDMSR from 0x3a\nCall Trace:", False),
+        ("WARNING: CPU: 0 PID: 0 at arch/x86/kernel/fpu/xstate.c:1", False),
+        ("watchdog: BUG: soft lockup - CPU#0 stuck for 26s!", False),
+        ("BUG: KASAN: slab-out-of-bounds in start_kernel", True),
+        ("WARNING: possible circular locking dependency detected", True),
+        ("Out of memory: Killed process 70", True),
+    ],
+)
+def test_only_some_traces_spoil_what_follows(line: str, harms: bool) -> None:
+    assert find_warning(line)
+    assert does_lasting_harm(line) == harms
+
+
+def test_the_last_word_of_a_failed_init_is_its_own() -> None:
+    panic = "Kernel panic - not syncing: "
+    assert last_word(f"mount: no\n{panic}Attempted to kill init!\nCPU: 0\n") == "mount: no"
+    assert last_word(f"before\n{panic}Out of memory\nCPU: 0\n") == f"{panic}Out of memory"

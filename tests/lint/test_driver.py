@@ -5,17 +5,18 @@ from pathlib import Path
 
 import pytest
 
+from harness.linters import build_under_latest_sparse
 from harness.programs import assert_clean
 from qprnic_lab import product, sources
 from qprnic_lab.paths import CHECKOUT
-from qprnic_lab.prepare import kernels, sparse
+from qprnic_lab.prepare import kernels
 from qprnic_lab.steps import JOBS
 
 
-def make_driver(headers: Path, folder: Path, *arguments: str) -> None:
+def make_driver(headers: Path, folder: Path) -> list[str]:
     """Build from nothing, because an incremental build does not repeat its warnings."""
     product.link_driver_sources(folder)
-    assert_clean("make", "--silent", JOBS, *product.kbuild_arguments(headers, folder), *arguments)
+    return ["make", "--silent", JOBS, *product.kbuild_arguments(headers, folder)]
 
 
 def test_checkpatch() -> None:
@@ -30,13 +31,13 @@ def test_checkpatch() -> None:
 @pytest.mark.parametrize("kernel", ["lts", pytest.param("latest", marks=pytest.mark.long)])
 def test_builds_without_a_warning(kernel: str, tmp_path: Path) -> None:
     # The latest kernel's packaged headers cannot run sparse. Its source, in the next test, can.
-    checks = sparse.kbuild_arguments() if kernel == "lts" else []
-    make_driver(kernels.get(kernel).headers, tmp_path, *checks, "modules")
+    checks = ["C=1"] if kernel == "lts" else []
+    assert_clean(*make_driver(kernels.get(kernel).headers, tmp_path), *checks, "modules")
     assert (tmp_path / "qprnic.ko").exists()
 
 
 def test_compiles_without_debugfs(tmp_path: Path) -> None:
     headers = kernels.headers_without_debugfs()
     assert "CONFIG_DEBUG_FS=y" not in (headers / ".config").read_text()
-    make_driver(headers, tmp_path, *sparse.kbuild_arguments(), "qprnic.o")
+    build_under_latest_sparse(*make_driver(headers, tmp_path), "qprnic.o")
     assert (tmp_path / "qprnic.o").exists()

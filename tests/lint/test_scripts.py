@@ -1,17 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """The Python and the shell scripts."""
 
+from harness.linters import assert_accepted
 from harness.programs import assert_clean
 from qprnic_lab import sources
-from qprnic_lab.prepare import ruff
+from qprnic_lab.prepare.linters import RUFF
 
 
 def test_ruff_check() -> None:
-    assert_clean(ruff.program(), "check", "--quiet", *sources.python())
+    assert_accepted(RUFF, ["check", "--quiet"], sources.python())
 
 
 def test_ruff_format() -> None:
-    assert_clean(ruff.program(), "format", "--quiet", "--diff", *sources.python())
+    assert_accepted(RUFF, ["format", "--quiet", "--diff"], sources.python())
 
 
 def test_mypy() -> None:

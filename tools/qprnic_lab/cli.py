@@ -3,49 +3,92 @@
 
 import argparse
 import os
+import re
+import shlex
 import signal
+import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from . import cards, sandbox
-from .commands import bench, build, demo, run, shell, tidy
+from . import cards, sandbox, shares, storage
+from .commands import bench, build, demo, doctor, run, shell, tidy
 from .config import Config
 from .paths import CHECKOUT
-from .prepare import kernels, root
-from .report import LabError, say
+from .prepare import host, kernels, packages, root, versions
+from .report import LabError, cause_in, say
+from .shares import Share
+from .vm import accelerator
 
 _USAGE_ERROR = 2
 _RUN_SECONDS = 1800
 _SHELL_SECONDS = 24 * 3600
+_TIME_UNITS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
+# Memory comes in powers of two, however it is spelled.
+_MEMORY_UNITS = {"": 1, "m": 1, "mb": 1, "mib": 1, "g": 1024, "gb": 1024, "gib": 1024}
 
 
-def _seconds(text: str) -> float:
-    try:
-        if 0 < (seconds := float(text)) < float("inf"):
-            return seconds
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"expected a number of seconds above 0, not {text!r}")
+def _name(text: str) -> str:
+    return text.strip().lower()
+
+
+def _protocol(text: str) -> str:
+    return _name(text).replace("rocev2", "roce")
+
+
+def _quantity(units: dict[str, int], expected: str) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        found = re.fullmatch(r"(\+?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?) *([a-z]*)", _name(text))
+        if not found or found[2] not in units or not float(found[1]):
+            raise argparse.ArgumentTypeError(f"expected {expected}, not {text!r}")
+        return float(found[1]) * units[found[2]]
+
+    return parse
+
+
+_seconds = _quantity(_TIME_UNITS, "a number of seconds above 0, or one with s, min or h")
+
+
+def _mebibytes(text: str) -> int:
+    return round(_quantity(_MEMORY_UNITS, "a number of MiB above 0, or one with M or G")(text))
 
 
 def _part(text: str) -> str:
-    if text not in build.PARTS:
+    if _name(text) not in build.PARTS:
         raise argparse.ArgumentTypeError(f"expected {', '.join(build.PARTS)}, not {text!r}")
-    return text
+    return _name(text)
 
 
 def _add_kernel_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--kernel", choices=kernels.NAMES, default=Config.kernel, help="default: %(default)s"
+        "--kernel",
+        type=_name,
+        choices=kernels.NAMES,
+        default=Config.kernel,
+        help="default: %(default)s",
     )
+
+
+def _add_accel_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--accel",
+        type=_name,
+        choices=accelerator.CHOICES,
+        help=f"KVM, emulation, or KVM if it works (default: ${accelerator.VARIABLE}, or auto)",
+    )
+
+
+def _folder(text: str) -> Path:
+    if not text:
+        raise argparse.ArgumentTypeError("expected a folder, not an empty word")
+    return Path(text)
 
 
 def _add_share_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--share",
         metavar="DIR",
-        type=lambda text: Path(os.path.abspath(text)),
+        type=_folder,
         action="append",
         default=[],
         help="make DIR writable at the same path; may be repeated",
@@ -60,23 +103,32 @@ def _add_lab_options(parser: argparse.ArgumentParser, timeout: float) -> None:
         default=argparse.SUPPRESS,
         help=f"number of guests (default: {Config.guests}, and the peer)",
     )
-    for name, metavar, default, meaning in (
-        ("--cpus", "N", Config.cpus, "CPUs in each guest"),
-        ("--memory", "MIB", Config.memory, "RAM of each guest"),
+    for name, metavar, kind, default, meaning in (
+        ("--cpus", "N", int, Config.cpus, "CPUs in each guest"),
+        ("--memory", "MIB", _mebibytes, Config.memory, "RAM of each guest"),
     ):
         parser.add_argument(
-            name, metavar=metavar, type=int, default=default, help=f"{meaning} (default: {default})"
+            name,
+            metavar=metavar,
+            type=kind,
+            default=default,
+            help=f"{meaning} (default: {default})",
         )
     parser.add_argument(
         "--protocol",
         metavar="|".join(cards.PERSONALITIES),
+        type=_protocol,
         default=argparse.SUPPRESS,
         help=f"the card's personality (default: {cards.DEFAULT_PROTOCOL}, or the peer's)",
     )
     parser.add_argument(
-        "--peer", choices=cards.PEERS, help="give the last guest this driver instead of the card"
+        "--peer",
+        type=_name,
+        choices=cards.PEERS,
+        help="give the last guest this driver instead of the card",
     )
     _add_kernel_option(parser)
+    _add_accel_option(parser)
     _add_share_option(parser)
     parser.add_argument(
         "--package",
@@ -95,8 +147,13 @@ def _add_lab_options(parser: argparse.ArgumentParser, timeout: float) -> None:
 
 
 def _add_bench_options(parser: argparse.ArgumentParser) -> None:
+    _add_accel_option(parser)
     parser.add_argument(
-        "--only", choices=bench.PARTS, action="append", help="just this part; may be repeated"
+        "--only",
+        type=_name,
+        choices=bench.PARTS,
+        action="append",
+        help="just this part; may be repeated",
     )
     parser.add_argument(
         "--rounds",
@@ -121,19 +178,36 @@ def _parser() -> argparse.ArgumentParser:
     _add_lab_options(running, _RUN_SECONDS)
     running.add_argument("command", metavar="COMMAND", nargs="+", help="put -- before it")
     _add_lab_options(action("shell", "boot guests and open a shell in them"), _SHELL_SECONDS)
-    _add_kernel_option(action("demo", "move data between two guests and show every counter view"))
+    showing = action("demo", "move data between two guests and check every counter view")
+    _add_kernel_option(showing)
+    _add_accel_option(showing)
+    showing.add_argument("--full", action="store_true", help="also print every view, whole")
+    _add_accel_option(action("doctor", "check this host, and show what the cache holds"))
     _add_bench_options(action("bench", "measure speed and scale, against memcpy, rxe and siw"))
     building = action("build", "build parts of the product into build/, and print their paths")
     _add_kernel_option(building)
     building.add_argument(
         "parts", metavar="PART", nargs="*", type=_part, help=", ".join(build.PARTS)
     )
-    action("setup", "fetch all that a job needs").add_argument("tier", choices=build.TIERS)
+    action("setup", "fetch all that a job needs").add_argument(
+        "tier", type=_name, choices=build.TIERS
+    )
     action("format", "reformat the Python and the user-space C")
     executing = action("exec", "run a command in the build root, with no guest")
     _add_share_option(executing)
     executing.add_argument("command", metavar="COMMAND", nargs="+", help="put -- before it")
     return parser
+
+
+def _shares(options: argparse.Namespace) -> list[Share]:
+    if handed_over := os.environ.pop(shares.VARIABLE, ""):
+        return shares.decode(handed_over)
+    found = [shares.find(folder) for folder in getattr(options, "share", ())]
+    # A command may name the checkout through the same link as the lab itself was started.
+    checkout = shares.as_typed(Path(sys.argv[0])).parent.parent
+    if checkout.is_dir() and checkout.samefile(CHECKOUT) and checkout != checkout.resolve():
+        found.append(shares.find(checkout, writable=False))
+    return found
 
 
 def _config(options: argparse.Namespace) -> Config:
@@ -142,8 +216,11 @@ def _config(options: argparse.Namespace) -> Config:
     given = {name: getattr(options, name) for name in names if name in options}
     if peer := given.get("peer"):
         given = {"guests": Config.guests + 1, "protocol": cards.PEERS[peer]} | given
-    shares, packages = (tuple(getattr(options, name, ())) for name in ("share", "package"))
-    return Config(**given, shares=shares, packages=packages)
+    # In the environment, so that it also holds for the labs that an action configures itself.
+    if accel := getattr(options, "accel", None):
+        os.environ[accelerator.VARIABLE] = accel
+    names_of_packages = tuple(getattr(options, "package", ()))
+    return Config(**given, shares=tuple(_shares(options)), packages=names_of_packages)
 
 
 def _act(options: argparse.Namespace, config: Config) -> int:
@@ -153,7 +230,9 @@ def _act(options: argparse.Namespace, config: Config) -> int:
         case "shell":
             return shell.main(config, options.timeout)
         case "demo":
-            return demo.main(config.kernel)
+            return demo.main(config.kernel, options.full)
+        case "doctor":
+            return doctor.examine_root()
         case "bench":
             return bench.main(options.only or bench.PARTS, options.rounds)
         case "build":
@@ -164,6 +243,44 @@ def _act(options: argparse.Namespace, config: Config) -> int:
             return tidy.main()
         case _:
             return os.execvp("env", ["env", "--default-signal=PIPE", *options.command])
+
+
+def _enter_root(options: argparse.Namespace, config: Config, arguments: Sequence[str]) -> int:
+    if options.action == "doctor":
+        return doctor.examine_host()
+    if "accel" in options:
+        accelerator.check(config.accel)
+    host.prepare()
+    root.create()
+    if options.action != "exec":
+        return sandbox.run(arguments, for_guests=config.folders())
+    # Apart from the command, so that apt cannot write to a share.
+    if not packages.COMPILERS.is_installed() and (status := sandbox.run(["setup", "build"])):
+        return status
+    return sandbox.run(arguments, in_place=config.folders())
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, subprocess.CalledProcessError):
+        said = os.fsdecode(error.stderr or "")
+        return f"{shlex.join(map(str, error.cmd))} failed: {cause_in(said)}"
+    return str(error)
+
+
+def _fail(error: Exception) -> int:
+    """End with one line that names the cause, and with it any that hides behind that."""
+    summary, _, details = _describe(error).partition("\n")
+    if details:
+        say(f"{summary}\n{details}")
+    summary = summary.rstrip(":")
+    if "is full" not in summary and (folder := storage.full_disk()):
+        summary = f"the disk of {folder} is full; {summary}"
+    if root.inside() and (untested := versions.untested()):
+        summary += f"; Debian has moved on to {untested}"
+    say(f"FAILED: {summary}")
+    return run.LAB_FAILED
 
 
 def _exit_on_signal(number: int, _frame: object) -> None:
@@ -177,16 +294,14 @@ def main(arguments: Sequence[str]) -> int:
     except LabError as error:
         say(str(error))
         return _USAGE_ERROR
+    except OSError as error:
+        return _fail(error)
     signal.signal(signal.SIGTERM, _exit_on_signal)
     try:
         if root.inside():
             return _act(options, config)
-        return sandbox.run([str(CHECKOUT / "tools/qprnic-lab"), *arguments], config.shares)
-    except LabError as error:
-        summary, _, details = str(error).partition("\n")
-        if details:
-            say(str(error))
-        say(f"FAILED: {summary.rstrip(':')}")
-        return run.LAB_FAILED
+        return _enter_root(options, config, arguments)
+    except (LabError, OSError, subprocess.SubprocessError) as error:
+        return _fail(error)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

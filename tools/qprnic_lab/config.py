@@ -2,18 +2,17 @@
 """What a lab consists of, checked before anything starts."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from . import cards
+from . import cards, shares
 from .prepare import kernels
 from .report import LabError
+from .shares import Share
+from .vm import accelerator
 
 MAX_CPUS = 64
 MIN_MEMORY_MIB = 256
-# A share appears at its own path, so it would hide these from the lab and from the guest.
-_SYSTEM_FOLDERS = ("/etc", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/share", "/var/lib", "/run")
-_KERNEL_FOLDERS = ("/dev", "/proc", "/sys", "/boot")
 
 
 @dataclass(frozen=True)
@@ -24,8 +23,9 @@ class Config:
     kernel: str = "lts"
     protocol: str | None = cards.DEFAULT_PROTOCOL  # None: no card, and nothing of it is built
     peer: str | None = None  # the last guest has this driver instead of the card
-    shares: tuple[Path, ...] = ()
+    shares: tuple[Path | Share, ...] = ()
     packages: tuple[str, ...] = ()  # Debian's, beyond what every guest has
+    accel: str = field(default_factory=accelerator.requested)
 
     def __post_init__(self) -> None:
         self._check_protocol()
@@ -41,12 +41,17 @@ class Config:
             raise LabError(f"--memory is in MiB, at least {MIN_MEMORY_MIB}, not {self.memory}")
         if self.kernel not in kernels.NAMES:
             raise LabError(f"--kernel must be one of {', '.join(kernels.NAMES)}, not {self.kernel}")
-        for share in self.shares:
-            _check_share(share)
+        if self.accel not in accelerator.CHOICES:
+            known = ", ".join(accelerator.CHOICES)
+            raise LabError(f"--accel must be one of {known}, not {self.accel}")
+        self.folders()
         for name in self.packages:
             # apt takes a hyphen at the end for an order to remove the package.
             if not re.fullmatch(r"[a-z0-9][a-z0-9.+-]*[a-z0-9+]", name):
                 raise LabError(f"--package {name!r} is no Debian package's name; give one each")
+
+    def folders(self) -> list[Share]:
+        return [each if isinstance(each, Share) else shares.find(each) for each in self.shares]
 
     def cards_of(self, guest_number: int) -> list[cards.Card]:
         if self.peer and guest_number == self.guests:
@@ -67,11 +72,3 @@ class Config:
         if self.protocol is not None and self.protocol not in cards.PERSONALITIES:
             known = ", ".join(cards.PERSONALITIES)
             raise LabError(f"--protocol must be one of {known}, not {self.protocol}")
-
-
-def _check_share(share: Path) -> None:
-    if not share.is_absolute() or not share.is_dir():
-        raise LabError(f"--share {share}: no such folder; create it first")
-    for folder in map(Path, _SYSTEM_FOLDERS + _KERNEL_FOLDERS):
-        if folder.is_relative_to(share):
-            raise LabError(f"--share {share} would hide the guest's {folder}; share another folder")

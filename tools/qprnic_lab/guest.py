@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from . import storage
 from .cards import Card
 from .report import LabError, last_lines
 from .vm.channel import DEFAULT_SECONDS, Channel, Process, Result, Sink
@@ -125,6 +126,7 @@ class Guest:
         deadline = time.monotonic() + _CONSOLE_SECONDS
         marker = self.start(["sh", "-c", f"echo '<0>{mark}' >/dev/kmsg"])
         while mark not in text and not self.stopped:
+            storage.require(self.console.path.parent, 1)
             if time.monotonic() > deadline:
                 raise LabError(
                     f"{self} has not answered for {_CONSOLE_SECONDS} s; its console:\n"

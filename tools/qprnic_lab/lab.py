@@ -7,26 +7,27 @@ import subprocess
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from types import TracebackType
-from typing import Self
 
-from . import product
+from . import product, storage
 from .cards import PEERS, Card
 from .config import Config
 from .guest import Guest
 from .in_guest import frames
 from .paths import BUILD
-from .prepare import kernels, packages, peers, root
-from .report import LabError, last_lines
-from .vm import adapter, daemons, initramfs, network, qemu, virtiofs
+from .prepare import kernels, packages, peers, root, versions
+from .report import LabError, cause_in, last_lines, progress, say
+from .vm import accelerator, adapter, daemons, initramfs, network, qemu, virtiofs
 from .vm.channel import Channel
-from .vm.console import Console, find_warning
+from .vm.console import Console, does_lasting_harm, find_warning, last_word
 
 _BOOT_SECONDS = 240
 _BOOT_SECONDS_PER_CPU = 10
 _LOG_SECONDS = 24 * 3600
+# A card that has failed is back within 10 s.
+_RETURN_SECONDS = 15
 
 
 class Lab:
@@ -40,9 +41,10 @@ class Lab:
         self._outside: network.Namespace | None = None
         self._archives: dict[kernels.Kernel, Path] = {}
         self._machines: dict[int, ExitStack] = {}  # each guest's processes, by its number
+        self._cut_off: set[Guest] = set()  # those whose QEMU is known to have lost a card
         self._cleanup = ExitStack()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Lab":
         root.require_inside()
         with self._cleanup:
             self._start()
@@ -68,12 +70,45 @@ class Lab:
                         f"The whole console is {guest.console.path}"
                     )
                 elif guest.stopped:
-                    found.append(f"{guest} stopped:\n{self._last_words(guest)}")
+                    found.append(self._obituary(guest, "stopped"))
+                elif cause := self._new_disconnection(guest):
+                    found.append(f"{guest} has lost its card for good: {cause}")
             except LabError as error:
                 found.append(str(error))
         if self.qprnicd and (status := self.qprnicd.poll()) is not None:
             found.append(f"qprnicd {daemons.describe_exit(status)}")
         return found
+
+    def lost_cards(self) -> list[str]:
+        """Each card that has a driver and no fault, and yet does not come back to life."""
+        deadline = time.monotonic() + _RETURN_SECONDS
+        while (stopped := self._stopped_cards()) and time.monotonic() < deadline:
+            time.sleep(0.5)
+        return [
+            f"{guest} has lost its card: {card.pci} was still down {_RETURN_SECONDS} s after the "
+            f"command\n{self._last_words(guest)}"
+            for guest, card in stopped
+        ]
+
+    def _stopped_cards(self) -> list[tuple[Guest, Card]]:
+        if not self.qprnicd:
+            return []
+        ports = adapter.stopped_without_a_fault(self._qprnicctl, self.control)
+        return [
+            (guest, card)
+            for guest in self.guests
+            for card in guest.cards
+            if card.adapter in ports
+            and guest.run(f"test -d /sys/bus/pci/drivers/qprnic/{card.pci}").status == 0
+        ]
+
+    def _new_disconnection(self, guest: Guest) -> str | None:
+        # The death of qprnicd is reported as such.
+        if guest in self._cut_off or not self.qprnicd or self.qprnicd.poll() is not None:
+            return None
+        if cause := qemu.find_disconnection(self._qemu_output(guest)):
+            self._cut_off.add(guest)
+        return cause
 
     def check(self) -> None:
         if found := self.problems():
@@ -100,7 +135,10 @@ class Lab:
 
     def _start(self) -> None:
         config = self.config
-        packages.install(packages.EMULATOR, packages.GUEST)
+        accelerator.check(config.accel)
+        storage.require(BUILD, product.BUILD_MIB)
+        packages.install(packages.COMPILERS, packages.EMULATOR, packages.GUEST)
+        versions.check_qemu()
         packages.install(*(packages.Group(name, name) for name in config.packages))
         self.kernel = kernels.get(config.kernel)
         variables = {
@@ -120,12 +158,18 @@ class Lab:
         if config.protocol:
             self.module = product.driver(self.kernel)
             program = product.adapter()
+            self._qprnicctl = program.with_name("qprnicctl")
             variables["PATH"] += f":{program.parent}"
             variables["QPRNIC_CONTROL"] = frames.CONTROL_SOCKET
             variables["QPRNIC_MODULE"] = str(self.module)
             variables["QPRNIC_PROVIDER"] = str(product.provider())
             self._start_adapters(program, _emulated(every_card))
 
+        if untested := versions.untested():
+            say(f"note: Debian has moved on to {untested}")
+        self.accelerator = accelerator.choose(config.accel, self.kernel.image)
+        guests = f"{config.guests} guests" if config.guests > 1 else "the guest"
+        progress.step(f"booting {guests} with {self.accelerator}")
         channels = [self._launch(number, own) for number, own in enumerate(cards, 1)]
         self._join_peers()
         for guest in self.guests:
@@ -155,8 +199,8 @@ class Lab:
     def _launch(self, number: int, cards: list[Card]) -> Channel:
         virtio = _virtio(cards)
         kernel = peers.kernel(self.config.kernel) if virtio else self.kernel
-        mounts = virtiofs.mounted_in_place(self.config.shares)
-        exports = [virtiofs.CACHE_EXPORT, *mounts]
+        mounts = virtiofs.mounts(self.config.folders())
+        exports = dict.fromkeys([virtiofs.CACHE_EXPORT, *(export for _, export in mounts)])
         if kernel not in self._archives:
             self._archives[kernel] = initramfs.build(self._runtime, kernel, mounts)
         name = f"guest{number}"
@@ -172,6 +216,7 @@ class Lab:
             machine = qemu.Machine(
                 name=name,
                 config=self.config,
+                kvm=self.accelerator.is_kvm,
                 image=kernel.image,
                 initramfs=self._archives[kernel],
                 console=console.path,
@@ -192,8 +237,10 @@ class Lab:
         deadline = time.monotonic() + seconds
         for guest, channel in channels.items():
             if not channel.await_agent(deadline - time.monotonic()):
-                outcome = "stopped while booting" if guest.stopped else f"took over {seconds} s"
-                raise LabError(f"{guest} {outcome}:\n{self._last_words(guest)}")
+                if guest.stopped:
+                    raise LabError(self._obituary(guest, "stopped while booting"))
+                raise LabError(f"{guest} took over {seconds} s to boot\n{self._last_words(guest)}")
+            _excuse_boot_trace(guest)
 
     def _bring_up(self) -> None:
         pool = ThreadPoolExecutor(len(self.guests))
@@ -212,10 +259,37 @@ class Lab:
     def _host_log(self, number: int) -> Path:
         return self.logs / f"guest{number}.qemu"
 
+    def _qemu_output(self, guest: Guest) -> str:
+        return self._host_log(guest.number).read_text(errors="replace")
+
     def _last_words(self, guest: Guest) -> str:
-        from_qemu = self._host_log(guest.number).read_text(errors="replace")
-        quoted = [last_lines(text, 30) for text in (guest.console.text(), from_qemu) if text]
+        texts = (guest.console.text(), self._qemu_output(guest))
+        quoted = [last_lines(text, 30) for text in texts if text]
         return "\n".join([*quoted, f"The logs are in {self.logs}"])
+
+    def _obituary(self, guest: Guest, what: str) -> str:
+        with suppress(subprocess.TimeoutExpired):
+            self.emulators[guest.number - 1].wait(1)
+        status = self.emulators[guest.number - 1].returncode
+        if status and status < 0:
+            cause = f"QEMU {daemons.describe_exit(status)}"
+        elif status:
+            cause = cause_in(self._qemu_output(guest))
+        else:
+            cause = last_word(guest.console.text())
+        return f"{guest} {what}: {cause}\n{self._last_words(guest)}"
+
+
+def _excuse_boot_trace(guest: Guest) -> None:
+    """Nothing of the product or the user's has run yet, so a trace is about the virtual machine."""
+    text = guest.new_kernel_log()
+    if not (warning := find_warning(text)):
+        return
+    if does_lasting_harm(text):
+        raise LabError(
+            f"the kernel of {guest} was damaged at boot; see {guest.console.path}\n{warning}"
+        )
+    say(f"note: {guest} logged a trace at boot, which does not count; see {guest.console.path}")
 
 
 def _emulated(cards: list[Card]) -> list[Card]:

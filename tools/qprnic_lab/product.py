@@ -3,15 +3,19 @@
 
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from .paths import BUILD, CHECKOUT
+from . import storage
+from .paths import BUILD, CHECKOUT, on_host
 from .prepare import libraries, packages
 from .prepare.kernels import Kernel
-from .report import LabError
+from .report import LabError, cause_in, progress
 from .steps import JOBS, locked
 
 BUILD_SECONDS = 900
+BUILD_MIB = 32
 KUNIT_OPTION = "CONFIG_INFINIBAND_QPRNIC_KUNIT_TEST=m"
 GUEST_PROGRAMS = BUILD / "guest"
 
@@ -49,7 +53,7 @@ def driver(kernel: Kernel) -> Path:
     """qprnic.ko. For a kernel with KUnit, tests/kunit/qprnic_kunit.ko is built beneath it."""
     folder = BUILD / "driver" / kernel.name
     options = [KUNIT_OPTION] if kernel.name in ("debug", "kcsan") else []
-    with locked(BUILD / "lock", "building"):
+    with _building(f"the driver for Linux {kernel.release}", folder):
         link_driver_sources(folder)
         _make("the driver", *kbuild_arguments(kernel.headers, folder), *options, "modules")
     return folder / "qprnic.ko"
@@ -107,9 +111,19 @@ def guest_programs() -> Path:
     return GUEST_PROGRAMS
 
 
-def _make_folder(source: str, output: Path, *variables: str) -> None:
+@contextmanager
+def _building(what: str, output: Path) -> Iterator[None]:
+    storage.require(BUILD, BUILD_MIB)
     with locked(BUILD / "lock", "building"):
-        output.mkdir(exist_ok=True)
+        # Only a first build takes long enough to be worth a line.
+        if not output.exists():
+            progress.step(f"building {what}")
+            output.mkdir(parents=True)
+        yield
+
+
+def _make_folder(source: str, output: Path, *variables: str) -> None:
+    with _building(f"{source}/", output):
         _make(f"{source}/", "-C", str(CHECKOUT / source), f"O={output}", *variables)
 
 
@@ -122,11 +136,12 @@ def _make(what: str, *arguments: str) -> None:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
+            errors="replace",
             timeout=BUILD_SECONDS,
             check=False,
         )
     except subprocess.TimeoutExpired:
         raise LabError(f"building {what} took over {BUILD_SECONDS} s") from None
     if done.returncode != 0:
-        raise LabError(f"building {what} failed:\n{done.stdout.rstrip()}")
-    sys.stderr.write(done.stdout)
+        raise LabError(f"building {what} failed: {cause_in(done.stdout)}\n{done.stdout.rstrip()}")
+    sys.stderr.write(on_host(done.stdout))

@@ -11,33 +11,40 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from .paths import CACHE, CHECKOUT, ROOT
+from . import shares
+from .paths import ALIASES, CACHE, CHECKOUT, INSIDE_VARIABLE, ROOT
 from .prepare import host, root
-from .report import LabError
+from .report import PROGRESS_VARIABLE, LabError, progress
+from .shares import Share
 
 _KEPT_VARIABLES = ("TERM", "COLUMNS", "NO_COLOR", "CI", "http_proxy", "https_proxy", "no_proxy")
 _KEPT_PREFIXES = ("QPRNIC_", "PYTEST_")
+_PYTHON = "/usr/bin/python3"
 _TIDY_UP_SECONDS = 3
 _TEARDOWN_SECONDS = 30
 
 
-def run(command: Sequence[str], shares: Sequence[Path] = ()) -> int:
-    """Run `command` in the root, which is made first if need be, and return its exit status."""
-    host.require({"bwrap": "bubblewrap"})
-    _check_namespaces()
-    root.create()
+def run(
+    arguments: Sequence[str], for_guests: Sequence[Share] = (), in_place: Sequence[Share] = ()
+) -> int:
+    """Run qprnic-lab in the root, which must exist, and return its exit status."""
+    entering = [*host.bubblewrap(), *_mounts(for_guests, in_place)]
+    # bubblewrap's own failures would pass for the command's.
+    if reason := host.refusal(*entering, _PYTHON, "--version"):
+        raise LabError(f"cannot enter {ROOT} ({reason}); if it is damaged, remove the cache")
     info_reader, info_writer = os.pipe()
     # bubblewrap ignores Ctrl-C and the command does not, which gives it time to tidy up.
-    arguments = [
-        *("env", "--ignore-signal=INT", *_bubblewrap(), *_mounts(shares)),
-        *("--info-fd", str(info_writer), "env", "--default-signal=INT", *command),
+    command = [
+        *("env", "--ignore-signal=INT", *entering, "--info-fd", str(info_writer)),
+        *("/usr/bin/env", "--default-signal=INT", _PYTHON, str(CHECKOUT / "tools/qprnic-lab")),
+        *arguments,
     ]
-    bubblewrap = subprocess.Popen(arguments, env=_environment(), pass_fds=[info_writer])
+    bubblewrap = subprocess.Popen(command, env=_environment(for_guests), pass_fds=[info_writer])
     os.close(info_writer)
     with open(info_reader) as info:
         description = info.read()
     if not description:
-        raise LabError(f"bubblewrap could not enter {ROOT}; remove that folder and try again")
+        raise LabError(f"bubblewrap could not enter {ROOT}; its own message is above")
     return _supervise(bubblewrap, json.loads(description)["child-pid"])
 
 
@@ -59,27 +66,13 @@ def _supervise(bubblewrap: subprocess.Popen[bytes], first_pid: int) -> int:
         select.select([first_process], [], [], _TEARDOWN_SECONDS)
 
 
-def _bubblewrap() -> list[str]:
-    # Together these two make the kernel end every process, even after a kill -9 of the caller.
-    command = ["bwrap", "--unshare-pid", "--die-with-parent"]
-    if os.geteuid() != 0:
-        command += ["--unshare-user", "--uid", "0", "--gid", "0", "--cap-add", "ALL"]
-    return command
-
-
-def _check_namespaces() -> None:
-    command = [*_bubblewrap(), "--ro-bind", "/", "/", "--proc", "/proc", "true"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
-    if done.returncode != 0:
-        raise LabError(
-            f"cannot create namespaces ({done.stderr.strip()}); allow unprivileged user "
-            "namespaces or, in a container, make it privileged"
-        )
-
-
-def _mounts(shares: Sequence[Path]) -> list[str]:
-    # Sorted, because a folder must be bound before any that lies within it.
-    visible = sorted({Path("/tmp"), Path(tempfile.gettempdir()), CACHE, CHECKOUT, *shares})
+def _mounts(for_guests: Sequence[Share], in_place: Sequence[Share]) -> list[str]:
+    own = [Share(folder, (folder,)) for folder in (Path("/tmp"), _temporary(), CACHE, CHECKOUT)]
+    binds = [
+        *((share.source, place) for place, share in shares.places([*own, *in_place])),
+        *((a.source, b.source) for a, b in zip(for_guests, shares.moved(for_guests), strict=True)),
+        *ALIASES.items(),
+    ]
     return [
         *("--bind", str(ROOT), "/"),
         *("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/run", "--ro-bind", "/sys", "/sys"),
@@ -88,11 +81,15 @@ def _mounts(shares: Sequence[Path]) -> list[str]:
         *("--ro-bind-try", "/etc/resolv.conf", "/etc/resolv.conf"),
         *("--ro-bind-try", "/etc/hosts", "/etc/hosts"),
         *("--ro-bind-try", "/etc/ssl/certs/ca-certificates.crt", root.HOST_CERTIFICATES),
-        *(word for folder in visible for word in ("--bind", str(folder), str(folder))),
+        *(word for source, place in binds for word in ("--bind", str(source), str(place))),
         *(word for folder in _outside_repository() for word in ("--ro-bind", folder, folder)),
         # Even where the caller's folder is not visible, relative paths must keep their meaning.
         *("--dir", str(Path.cwd()), "--chdir", str(Path.cwd())),
     ]
+
+
+def _temporary() -> Path:
+    return Path(tempfile.gettempdir()).resolve()
 
 
 def _outside_repository() -> list[str]:
@@ -104,19 +101,23 @@ def _outside_repository() -> list[str]:
     return [str(folder.parent.parent if folder.parent.name == "worktrees" else folder)]
 
 
-def _environment() -> dict[str, str]:
+def _environment(for_guests: Sequence[Share]) -> dict[str, str]:
     kept = {
         name: value
         for name, value in os.environ.items()
         if name in _KEPT_VARIABLES or name.startswith(_KEPT_PREFIXES)
     }
+    # A search path cannot hold a colon.
+    checkout = ALIASES[CHECKOUT] if os.pathsep in str(CHECKOUT) else CHECKOUT
     return kept | {
-        root.INSIDE_VARIABLE: "1",
+        INSIDE_VARIABLE: "1",
+        PROGRESS_VARIABLE: progress.state,
+        shares.VARIABLE: shares.encode(shares.moved(for_guests)),
         "QPRNIC_CACHE": str(CACHE),
         "HOME": "/root",
         "LANG": "C.UTF-8",
         "PATH": root.SEARCH_PATH,
-        "PYTHONPATH": str(CHECKOUT / "tools"),
+        "PYTHONPATH": str(checkout / "tools"),
         "PYTHONDONTWRITEBYTECODE": "1",
-        "TMPDIR": tempfile.gettempdir(),
+        "TMPDIR": str(_temporary()),
     }

@@ -9,16 +9,18 @@ import shutil
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from . import storage
 from .paths import CACHE
-from .report import LabError, last_lines, say
+from .report import LabError, cause_in, last_lines, progress
 
 JOBS = f"-j{len(os.sched_getaffinity(0))}"
 PROGRESS_SECONDS = 30
 # The longest step is the debug kernel's build, on one slow core.
 STEP_SECONDS = 3 * 3600
+_LEAST_MIB = 64
 
 
 def digest(*inputs: object) -> str:
@@ -40,7 +42,7 @@ def locked(path: Path, purpose: str) -> Iterator[None]:
                 if time.monotonic() > deadline:
                     raise LabError(f"another lab still holds {path}; end that lab") from None
                 if not announced:
-                    say(f"waiting for another lab, which is {purpose}")
+                    progress.note(f"waiting for another lab, which is {purpose}")
                     announced = True
                 time.sleep(0.2)
         yield
@@ -50,27 +52,33 @@ class Step:
     """One piece of set-up. Its commands write to a log, and the user sees only progress."""
 
     def __init__(self, name: str, title: str) -> None:
+        storage.require(CACHE, _LEAST_MIB)
         self.title = title
         self.log = CACHE / "logs" / f"{name}.log"
         self.log.parent.mkdir(parents=True, exist_ok=True)
         self.log.write_text("")
         self._started = time.monotonic()
-        say(title)
+        progress.step(title)
 
     def run(self, *command: str | Path, cwd: Path | None = None) -> None:
         words = [str(word) for word in command]
-        with self.log.open("a") as log:
+        with self.log.open("a", errors="backslashreplace") as log:
             print("$", shlex.join(words), file=log, flush=True)
+            start = log.tell()
             with subprocess.Popen(
                 words, cwd=cwd, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             ) as process:
                 try:
                     status = self._wait(process)
                 finally:
-                    process.terminate()
+                    # sudo is not ours to signal, but gets a Ctrl-C from the terminal.
+                    with suppress(PermissionError):
+                        process.terminate()
         if status != 0:
+            output = self.log.read_bytes()[start:].decode(errors="replace")
             raise LabError(
-                f"{self.title} failed:\n{last_lines(self._output())}\nThe whole log is {self.log}"
+                f"{self.title} failed: {cause_in(output)}\n"
+                f"{last_lines(output)}\nThe whole log is {self.log}"
             )
 
     def _wait(self, process: subprocess.Popen[bytes]) -> int:
@@ -78,12 +86,8 @@ class Step:
             try:
                 return process.wait(PROGRESS_SECONDS - elapsed % PROGRESS_SECONDS)
             except subprocess.TimeoutExpired:
-                latest = " ".join(last_lines(self._output(), 1).split())
-                say(f"  {time.monotonic() - self._started:4.0f} s  {latest[:70]}")
+                progress.note(f"  still at it; the log is {self.log}")
         raise LabError(f"{self.title} took over {STEP_SECONDS} s; see {self.log}")
-
-    def _output(self) -> str:
-        return self.log.read_text(errors="replace")
 
 
 def cached(

@@ -55,6 +55,6 @@ def pristine() -> CleanRoot:
         new.apt_get(step, "install", *_CONTENTS.split())
         new.apt_get(step, "clean")
 
-    packages.install(packages.PACKAGE_CHECKS)
+    packages.install(packages.PACKAGE_CHECKS, packages.BOOTSTRAP)
     title = "making a clean Debian root"
     return CleanRoot(cached("clean-root", [root.SUITE, _CONTENTS], title, make) / "root")

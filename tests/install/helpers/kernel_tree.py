@@ -49,9 +49,13 @@ class Build:
     objects: Path
     variables: tuple[str, ...]
 
+    @property
+    def command(self) -> list:
+        return ["make", "--silent", JOBS, "-C", self.objects, *self.variables]
+
     def make(self, *arguments: str) -> None:
         """It must print nothing."""
-        assert_clean("make", "--silent", JOBS, "-C", self.objects, *self.variables, *arguments)
+        assert_clean(*self.command, *arguments)
 
     def choose(self, value: str) -> None:
         """Ask Kconfig for the driver and its KUnit suites, and forget their earlier objects."""

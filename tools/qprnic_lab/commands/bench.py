@@ -12,9 +12,9 @@ from ..bench import chart, scale, speed
 from ..bench.results import Results
 from ..config import Config
 from ..paths import BUILD
-from ..prepare import kernels
+from ..prepare import kernels, packages
 from ..report import say
-from ..vm import kvm
+from ..vm import accelerator
 
 PARTS = {
     "speed": speed.measure,
@@ -29,16 +29,18 @@ _FOLDER = BUILD / "bench"
 def _machine() -> dict[str, object]:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     guest_kernel = kernels.get(Config.kernel)
+    chosen = accelerator.choose(accelerator.requested(), guest_kernel.image)
     return {
         "processor": model[1] if model else "unknown",
         "cores": len(os.sched_getaffinity(0)),
         "host kernel": platform.release(),
         "guest kernel": guest_kernel.release,
-        "guests": "KVM" if kvm.works(guest_kernel.image) else "emulated",
+        "guests": "KVM" if chosen.is_kvm else "emulated",
     }
 
 
 def main(parts: Iterable[str], rounds: int) -> int:
+    packages.install(packages.COMPILERS, packages.EMULATOR)
     results = Results()
     _FOLDER.mkdir(parents=True, exist_ok=True)
     for part in parts:

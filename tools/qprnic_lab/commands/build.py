@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from .. import debs, product
-from ..prepare import kernels, libraries, packages, peers, ruff, sparse
+from ..paths import on_host
+from ..prepare import kernels, libraries, linters, packages, peers
 
 PARTS: dict[str, Callable[[str], Path]] = {
     "driver": lambda kernel: product.driver(kernels.get(kernel)),
@@ -19,8 +20,12 @@ DEFAULT_PARTS = ("driver", "adapter", "provider")
 
 def build(parts: Sequence[str], kernel: str) -> int:
     for part in parts or DEFAULT_PARTS:
-        print(PARTS[part](kernel))
+        print(on_host(str(PARTS[part](kernel))), flush=True)
     return 0
+
+
+def _for_building() -> None:
+    packages.install(packages.COMPILERS)
 
 
 def _for_running() -> None:
@@ -31,9 +36,9 @@ def _for_running() -> None:
 
 
 def _for_linting() -> None:
-    packages.install(packages.COMPILERS, packages.TESTING)
-    ruff.program()
-    sparse.kbuild_arguments()
+    packages.install(packages.COMPILERS, packages.TESTING, packages.SPARSE)
+    linters.RUFF.program()
+    linters.SPARSE.program()
     kernels.get("lts")
     kernels.get("latest")
     kernels.headers_without_debugfs()
@@ -44,12 +49,12 @@ def _for_linting() -> None:
 def _for_testing() -> None:
     _for_running()
     _for_linting()
-    packages.install(packages.APPLICATIONS, packages.WIRE)
+    packages.install(packages.APPLICATIONS, packages.WIRE, packages.BOOTSTRAP, packages.OPENPGP)
     peers.siw(kernels.get("lts"))
     kernels.get("debug")
 
 
-TIERS = {"run": _for_running, "lint": _for_linting, "test": _for_testing}
+TIERS = {"build": _for_building, "run": _for_running, "lint": _for_linting, "test": _for_testing}
 
 
 def setup(tier: str) -> int:

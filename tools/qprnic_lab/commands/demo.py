@@ -2,7 +2,10 @@
 """qprnic-lab demo, behind "make run": traffic between two guests, then counters that add up."""
 
 import json
+import re
 import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from .. import counters
 from ..cards import Card
@@ -10,7 +13,8 @@ from ..config import Config
 from ..counters import Snapshot, Sum
 from ..guest import Guest
 from ..lab import Lab
-from ..report import say
+from ..paths import on_host
+from ..report import progress
 from ..workloads import run_pair, run_perftest
 from .run import verdict
 
@@ -20,74 +24,123 @@ _WRITE_BYTES = 1 << 20
 _TITLES = {"roce": "RoCEv2", "iwarp": "iWARP"}
 
 
-def main(kernel: str) -> int:
-    say("building, then booting two guests")
+@dataclass(frozen=True)
+class _Outcome:
+    """Of one personality, as the server's card saw it."""
+
+    title: str
+    mebibytes_a_second: float
+    own: Snapshot
+    peer: Snapshot
+    sums: dict[str, list[Sum]]  # under their headings
+    views: str
+
+
+def main(kernel: str, full: bool) -> int:
     with Lab(Config(guests=2, kernel=kernel, protocol="both")) as lab:
         server, client = lab.guests
-        _heading(f"Two guests on Linux {lab.kernel.release}, each with two emulated cards")
-        for guest in lab.guests:
-            for card in guest.cards:
-                _show(f"{_name(card)}: PCI {card.pci}, {card.dev}, {card.netdev}, {card.addr}")
-        groups: dict[str, list[Sum]] = {}
-        for served, calling in zip(server.cards, client.cards, strict=True):
-            _move_data(server, client, served)
-            ours = counters.read_at_rest(server, served)
-            theirs = counters.read_at_rest(client, calling)
-            _show_views(server, served, ours)
-            groups |= _sums(served, ours, theirs) | _sums(calling, theirs, ours)
-        wrong = _show_sums(groups)
+        outcomes = [_exercise(server, client, card) for card in server.cards]
         problems = lab.problems()
+    views = "".join(outcome.views for outcome in outcomes)
+    views += "".join(_sums_text(outcome.sums) for outcome in outcomes)
+    (lab.logs / "views.txt").write_text(views)
+    totals = [total for each in outcomes for group in each.sums.values() for total in group]
+    wrong = [total for total in totals if not total.holds]
+    print(views if full else "", _summary(lab, outcomes, len(totals), wrong), sep="", flush=True)
     return verdict([(1, f"views differ on {total}") for total in wrong], problems)
+
+
+def _exercise(server: Guest, client: Guest, card: Card) -> _Outcome:
+    title = _TITLES[card.personality]
+    progress.step(f"moving data over {title}, and reading the counters")
+    rping = f"rping -V -C {_PINGS} -S 4096 -a {card.addr}"
+    run_pair(server, f"{rping} -s", client, f"{rping} -c")
+    write_bw = f"ib_write_bw -R -F -s {_WRITE_BYTES} -n {_WRITES} -d {card.dev}"
+    table = run_perftest(server, client, write_bw, card.addr).stdout.partition("#bytes")[2]
+    _size, _count, _peak, average, *_ = table.splitlines()[1].split()
+
+    calling = client.cards[card.index]
+    own, peer = counters.read_at_rest(server, card), counters.read_at_rest(client, calling)
+    sums = _sums(card, own, peer) | _sums(calling, peer, own)
+    return _Outcome(title, float(average), own, peer, sums, _views_text(server, card, own))
+
+
+def _interrupts(snapshot: Snapshot) -> int:
+    """Of every vector, on every CPU."""
+    rows = re.findall(r"^ *\d+:((?: +\d+\b)+)", snapshot.interrupts, re.MULTILINE)
+    return sum(int(count) for row in rows for count in row.split())
+
+
+def _summary(lab: Lab, outcomes: list[_Outcome], checked: int, wrong: list[Sum]) -> str:
+    """One screen."""
+
+    def row(label: str, cell: Callable[[_Outcome], object]) -> str:
+        return f"{label:56}" + "".join(f"{cell(outcome)!s:>11}" for outcome in outcomes)
+
+    def packets(outcome: _Outcome) -> int:
+        return sum(opcode.packets for opcode in outcome.own.rx_opcodes.values())
+
+    lines = [
+        f"\nTwo guests on Linux {lab.kernel.release}, each with two emulated cards\n",
+        row("Data that guest 2 sent to guest 1", lambda o: o.title),
+        row("  rping: round trips with every byte checked", lambda _: _PINGS),
+        row("  ib_write_bw: MiB/s in 1 MiB writes", lambda o: round(o.mebibytes_a_second)),
+        "",
+        row("The packets that arrived, in each view", lambda o: o.title),
+        row("  rdma statistic show: rx_pkts", lambda o: o.own.hw["rx_pkts"]),
+        row("  sysfs: port_rcv_packets", lambda o: o.own.pma["port_rcv_packets"]),
+        row("  debugfs: opcode_stats, summed", packets),
+        row("  guest 2's rdma statistic show: tx_pkts", lambda o: o.peer.hw["tx_pkts"]),
+        "\nThe driver's own counts",
+        row("  ethtool -S: cm_listens_created", lambda o: o.own.eth.get("cm_listens_created", "-")),
+        row("  /proc/interrupts: MSI-X interrupts", lambda o: _interrupts(o.own)),
+        f"\n{checked - len(wrong)} of {checked} sums between the views hold.",
+        *(f"  NO  {total}" for total in wrong),
+        on_host(f"Every view, whole:  {lab.logs / 'views.txt'}"),
+        "Next, try:          tools/qprnic-lab shell --guests 2",
+    ]
+    return "\n".join(lines)
 
 
 def _name(card: Card) -> str:
     return f"guest {card.guest_number}, {_TITLES[card.personality]}"
 
 
-def _heading(text: str) -> None:
-    print(f"\n== {text}", flush=True)
+def _section(heading: str, body: str) -> str:
+    return f"\n== {heading}\n{textwrap.indent(body.rstrip(), '   ')}\n"
 
 
-def _show(text: str) -> None:
-    print(textwrap.indent(text.rstrip(), "   "), flush=True)
-
-
-def _move_data(server: Guest, client: Guest, card: Card) -> None:
-    title = _TITLES[card.personality]
-    rping = f"rping -V -C {_PINGS} -S 4096 -a {card.addr}"
-    _heading(f"{title}, {rping}: sends, reads and writes from {client} to {server}")
-    run_pair(server, f"{rping} -s", client, f"{rping} -c")
-    _show(f"{_PINGS} round trips, and every byte came back as it was sent")
-
-    write_bw = f"ib_write_bw -R -F -s {_WRITE_BYTES} -n {_WRITES}"
-    _heading(f"{title}, {write_bw}: RDMA writes from {client} into {server}")
-    result = run_perftest(server, client, f"{write_bw} -d {card.dev}", card.addr)
-    lines = result.stdout.splitlines()
-    header = next(index for index, line in enumerate(lines) if "#bytes" in line)
-    _show("\n".join(line.strip() for line in lines[header : header + 2]))
-
-
-def _show_views(guest: Guest, card: Card, snapshot: Snapshot) -> None:
-    where = _name(card)
-    _heading(f"{where}, /proc/interrupts: one vector for control, one for each notification queue")
-    _show(snapshot.interrupts)
-    _heading(f"{where}, rdma statistic show: the port's hardware counters")
-    _show(_in_columns(snapshot.hw))
-    _heading(f"{where}, ethtool -S {card.netdev}: Ethernet and the driver's own counters")
-    _show(_in_columns(snapshot.eth))
+def _views_text(guest: Guest, card: Card, snapshot: Snapshot) -> str:
     (stats,) = json.loads(guest.output(["qprnicctl", "--json", "stats", card.adapter]))["ports"]
-    for name, rows, meanings, verb in (
-        ("opcode_stats", snapshot.rx_opcodes, stats["rx_opcodes"], "received"),
-        ("tx_opcode_stats", snapshot.tx_opcodes, stats["tx_opcodes"], "sent"),
-    ):
-        _heading(f"{where}, debugfs {name}: packets/bytes {verb}, by opcode")
-        for opcode, row in rows.items():
-            meaning = meanings[f"{opcode:#04x}"]["name"]
-            _show(f"{opcode:02x} {row.packets}/{row.octets}".ljust(24) + meaning)
-    _heading(f"{where}, debugfs ctx_stats: packets received, by context")
-    _show(snapshot.ctx_stats)
-    _heading(f"{where}, sysfs counters/: the standard port counters, with data in 4-byte words")
-    _show(_in_columns(snapshot.pma))
+
+    def opcodes(rows: dict[int, counters.Traffic], key: str) -> str:
+        return "\n".join(
+            f"{opcode:02x} {row.packets}/{row.octets}".ljust(24)
+            + stats[key][f"{opcode:#04x}"]["name"]
+            for opcode, row in rows.items()
+        )
+
+    views = {
+        "the card": f"PCI {card.pci}, {card.dev}, {card.netdev}, {card.addr}",
+        "/proc/interrupts: one vector for control, one for each notification queue": (
+            snapshot.interrupts
+        ),
+        "rdma statistic show: the port's hardware counters": _in_columns(snapshot.hw),
+        f"ethtool -S {card.netdev}: Ethernet and the driver's own counters": (
+            _in_columns(snapshot.eth)
+        ),
+        "debugfs opcode_stats: packets/bytes received, by opcode": (
+            opcodes(snapshot.rx_opcodes, "rx_opcodes")
+        ),
+        "debugfs tx_opcode_stats: packets/bytes sent, by opcode": (
+            opcodes(snapshot.tx_opcodes, "tx_opcodes")
+        ),
+        "debugfs ctx_stats: packets received, by context": snapshot.ctx_stats,
+        "sysfs counters/: the standard port counters, with data in 4-byte words": (
+            _in_columns(snapshot.pma)
+        ),
+    }
+    return "".join(_section(f"{_name(card)}, {view}", body) for view, body in views.items())
 
 
 def _in_columns(values: dict[str, int]) -> str:
@@ -101,11 +154,8 @@ def _sums(card: Card, own: Snapshot, peer: Snapshot) -> dict[str, list[Sum]]:
     return {title: [*counters.sums(own), *counters.sums_between(own, peer)]}
 
 
-def _show_sums(groups: dict[str, list[Sum]]) -> list[Sum]:
-    """Returns those that do not hold."""
-    for title, totals in groups.items():
-        _heading(title)
-        for total in totals:
-            _show(f"{'yes' if total.holds else 'NO ':4} {total}")
-    print(flush=True)
-    return [total for totals in groups.values() for total in totals if not total.holds]
+def _sums_text(groups: dict[str, list[Sum]]) -> str:
+    return "".join(
+        _section(title, "\n".join(f"{'yes' if t.holds else 'NO ':4} {t}" for t in totals))
+        for title, totals in groups.items()
+    )

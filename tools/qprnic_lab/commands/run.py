@@ -21,7 +21,8 @@ _GRACE_SECONDS = 30
 def working_folder(config: Config) -> Path:
     """The caller's own folder where the guest can write to it, else root's home."""
     here = Path.cwd()
-    return here if any(here.is_relative_to(share) for share in config.shares) else Path("/root")
+    shared = (name for share in config.folders() if share.writable for name in share.names)
+    return here if any(map(here.is_relative_to, shared)) else Path("/root")
 
 
 def main(config: Config, command: Sequence[str], timeout: float) -> int:
@@ -37,7 +38,7 @@ def main(config: Config, command: Sequence[str], timeout: float) -> int:
                 sinks = out.write, err.write
             processes[guest] = guest.start(command, cwd=working_folder(config), sinks=sinks)
         failures = _await(processes, timeout)
-        problems = lab.problems()
+        problems = lab.problems() or lab.lost_cards()
     for relay in relays:
         relay.finish()
     return verdict(failures, problems + outputs.finish())

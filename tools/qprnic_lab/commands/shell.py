@@ -35,7 +35,7 @@ def main(config: Config, timeout: float) -> int:
         with _raw_terminal() if interactive else nullcontext():
             ended = _converse(guests, start_shell, outputs, timeout)
         failures = _failures(ended, timeout)
-        problems = lab.problems()
+        problems = lab.problems() or lab.lost_cards()
     return verdict(failures, problems + outputs.finish())
 
 

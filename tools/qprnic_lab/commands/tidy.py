@@ -6,16 +6,17 @@ from pathlib import Path
 
 from .. import sources
 from ..paths import CHECKOUT
-from ..prepare import packages, ruff
+from ..prepare import linters, packages
 
 _SECONDS = 300
 
 
 def main() -> int:
     packages.install(packages.TESTING)
+    ruff = linters.RUFF.program()
     jobs: list[tuple[list[str | Path], list[Path]]] = [
-        ([ruff.program(), "check", "--quiet", "--select=I", "--fix"], sources.python()),
-        ([ruff.program(), "format", "--quiet"], sources.python()),
+        ([ruff, "check", "--quiet", "--select=I", "--fix"], sources.python()),
+        ([ruff, "format", "--quiet"], sources.python()),
         (["clang-format", "-i"], sources.user_c()),
     ]
     return max(

@@ -1,61 +1,207 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""The little that the lab asks of the host: a few programs, and its apt configuration."""
+"""What the lab asks of the host, and the command that cures each lack."""
 
 import os
 import platform
-import re
+import pwd
+import shlex
 import shutil
 import subprocess
-import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
 
-from ..report import LabError, say
+from .. import storage
+from ..paths import CACHE, ROOT
+from ..report import LabError, cause_in
+from ..steps import Step
+from . import mirror
 
-APT_SECONDS = 900
+# For all that "make run" fetches, and for the tree that mmdebstrap builds first.
+_CACHE_MIB = 2048
+_TEMPORARY_MIB = 512
+_SUBORDINATE_IDS = 65536
+_APPARMOR_SETTING = "kernel.apparmor_restrict_unprivileged_userns"
+_APPARMOR_PROFILE = Path("/etc/apparmor.d/bwrap-userns-restrict")
+# The settings that forbid user namespaces when 0, and a value that allows them.
+_NAMESPACE_SETTINGS = {"kernel.unprivileged_userns_clone": 1, "user.max_user_namespaces": 15000}
+_OTHER_INSTALLERS = {
+    "dnf": "dnf install",
+    "zypper": "zypper install",
+    "pacman": "pacman -S",
+    "apk": "apk add",
+}
+_IN_A_CONTAINER = (
+    'sudo podman run --rm -it --privileged -v "$PWD:/qprnic" -v qprnic:/root/.cache -w /qprnic '
+    "debian:13 sh -c 'apt-get update && apt-get install --yes make python3 && make run'"
+)
 
 
-def require(packages_by_program: dict[str, str]) -> None:
-    """Install the package of each missing program. This is the lab's only use of sudo."""
+def _is_root() -> bool:
+    return os.geteuid() == 0
+
+
+def _setting(name: str) -> str | None:
+    path = Path("/proc/sys", *name.split("."))
+    return path.read_text().strip() if os.access(path, os.R_OK) else None
+
+
+def bubblewrap() -> list[str]:
+    # Together these two make the kernel end every process, even after a kill -9 of the caller.
+    command = ["bwrap", "--unshare-pid", "--die-with-parent"]
+    if not _is_root():
+        command += ["--unshare-user", "--uid", "0", "--gid", "0", "--cap-add", "ALL"]
+    return command
+
+
+def refusal(*command: str) -> str | None:
+    """Why a quick command fails, if it does."""
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
+    return cause_in(done.stderr) if done.returncode else None
+
+
+def missing_packages() -> list[str]:
+    needed = {"bwrap": "bubblewrap"}
+    if not ROOT.exists():
+        needed["mmdebstrap"] = "mmdebstrap"
+        if not _is_root():
+            needed["newuidmap"] = "uidmap"
+    return [package for program, package in needed.items() if not shutil.which(program)]
+
+
+def _check_processor() -> str:
     if platform.machine() != "x86_64":
         raise LabError(f"the lab needs an x86-64 host, and this one is {platform.machine()}")
-    missing = [name for program, name in packages_by_program.items() if not shutil.which(program)]
-    if not missing:
-        return
-    names = " ".join(missing)
-    sudo = [] if os.geteuid() == 0 else ["sudo"]
-    if not all(shutil.which(program) for program in [*sudo, "apt-get"]):
-        raise LabError(f"this host lacks {names}; as root, run: apt-get install {names}")
-    say(f"installing on the host, with {' '.join([*sudo, 'apt-get'])}: {names}")
-    # One broken third-party source fails the update, and need not stop the installation.
-    _apt_get(sudo, "update")
-    if not _apt_get(sudo, "install", "--yes", "--no-install-recommends", *missing):
-        raise LabError(f"could not install {names}; as root, run: apt-get install {names}")
+    return f"x86-64, {len(os.sched_getaffinity(0))} cores"
 
 
-def _apt_get(sudo: list[str], *arguments: str) -> bool:
-    command = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq", *arguments]
+def _check_programs() -> str:
+    has_apt = shutil.which("apt-get")
+    if not has_apt and not ROOT.exists():
+        raise LabError(
+            "the lab makes its build root with apt, which this host lacks; "
+            f"run it in a container: {_IN_A_CONTAINER}"
+        )
+    if not (names := " ".join(missing_packages())):
+        return "all there"
+    if has_apt and (_is_root() or shutil.which("sudo")):
+        return f"the lab will install {names}"
+    others = (command for name, command in _OTHER_INSTALLERS.items() if shutil.which(name))
+    installer = "apt-get install" if has_apt else next(others, "your package manager, to install")
+    raise LabError(f"this host lacks {names}; as root, run: {installer} {names}")
+
+
+def _apparmor_cures() -> list[str]:
+    cures = [f"sudo sysctl -w {_APPARMOR_SETTING}=0"] if _setting(_APPARMOR_SETTING) == "1" else []
+    if _APPARMOR_PROFILE.exists():
+        cures.append(f"sudo apparmor_parser -R {_APPARMOR_PROFILE}")
+    return cures
+
+
+def _namespace_refusal() -> str | None:
+    if not _is_root() and not ROOT.exists() and _setting(_APPARMOR_SETTING) == "1":
+        return "mmdebstrap needs them"
+    # AppArmor may allow a namespace but no capability in it, which virtiofsd needs for its own.
+    probe = ("unshare", "--mount", "true")
+    if shutil.which("bwrap"):
+        return refusal(*bubblewrap(), "--ro-bind", "/", "/", "--proc", "/proc", *probe)
+    user = [] if _is_root() else ["--map-root-user"]
+    return refusal("unshare", *user, "--pid", "--fork", "--mount-proc", *probe)
+
+
+def _check_namespaces() -> str:
+    if not (reason := _namespace_refusal()):
+        return "allowed"
+    if not _is_root():
+        if cures := " && ".join(_apparmor_cures()):
+            raise LabError(f"AppArmor restricts user namespaces ({reason}); run: {cures}")
+        for name, value in _NAMESPACE_SETTINGS.items():
+            if _setting(name) == "0":
+                raise LabError(f"user namespaces are off; run: sudo sysctl -w {name}={value}")
+    raise LabError(f"cannot create namespaces ({reason}); start a container with --privileged")
+
+
+def _id_ranges(path: Path) -> list[tuple[str, int, int]]:
+    """The owner, the first id and the count of each."""
+    rows = [line.split(":") for line in path.read_text().split()] if path.exists() else []
+    return [(row[0], int(row[1]), int(row[2])) for row in rows if "".join(row[1:]).isdigit()]
+
+
+def _check_subordinate_ids() -> str:
+    if _is_root() or ROOT.exists():
+        return "not needed"
     try:
-        done = subprocess.run(command, stdout=sys.stderr, timeout=APT_SECONDS, check=False)
-    except subprocess.TimeoutExpired:
-        return False
-    return done.returncode == 0
+        user = pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:
+        raise LabError(f"user {os.geteuid()} is not in /etc/passwd; run the lab as root") from None
+    options = []
+    for kind in ("uid", "gid"):
+        ranges = _id_ranges(Path(f"/etc/sub{kind}"))
+        if not any(owner == user and count >= _SUBORDINATE_IDS for owner, _, count in ranges):
+            first = max([100000, *(start + count for _, start, count in ranges)])
+            options.append(f"--add-sub{kind}s {first}-{first + _SUBORDINATE_IDS - 1}")
+    if options:
+        raise LabError(
+            f"{user} has no range of subordinate ids, which mmdebstrap needs; "
+            f"run: sudo usermod {' '.join(options)} {shlex.quote(user)}"
+        )
+    return f"{user} has a range"
 
 
-def _query(*command: str) -> list[str]:
-    if not shutil.which(command[0]):
-        return []
-    done = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
-    return done.stdout.splitlines()
+def _check_cache() -> str:
+    if not ROOT.exists():
+        try:
+            storage.require(CACHE, _CACHE_MIB)
+        except LabError as error:
+            raise LabError(f"cannot make the cache: {error}; QPRNIC_CACHE moves it") from None
+        storage.require(Path(tempfile.gettempdir()), _TEMPORARY_MIB)
+    return f"{CACHE}, {storage.free_mib(CACHE) / 1024:.1f} GiB free"
 
 
-def debian_mirror() -> str | None:
-    """The mirror from which the host takes Debian itself, if it does."""
-    mirrors = _query(
-        "apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian"
-    )
-    return next((uri for uri in mirrors if uri.startswith(("http://", "https://"))), None)
+def _check_mirror() -> str:
+    if chosen := mirror.chosen():
+        return f"{chosen}, from {mirror.VARIABLE}"
+    if ROOT.exists():
+        return f"{mirror.of_root(ROOT)}, from the cache"
+    own = mirror.of_host()
+    return f"{own}, from this host's apt" if own else "Debian's default"
 
 
-def apt_network_settings() -> list[str]:
-    """The lines of the host's apt configuration that it needs to reach its mirror."""
-    wanted = re.compile(r"Acquire::(https?::Proxy(::\S+)?|Check-Date|Check-Valid-Until) ", re.I)
-    return [line for line in _query("apt-config", "dump") if wanted.match(line)]
+# Each says what it found, or raises. None downloads or changes anything.
+CHECKS: dict[str, Callable[[], str]] = {
+    "processor": _check_processor,
+    "programs": _check_programs,
+    "namespaces": _check_namespaces,
+    "subuid, subgid": _check_subordinate_ids,
+    "cache": _check_cache,
+    "mirror": _check_mirror,
+}
+
+
+def prepare() -> None:
+    """Name every obstacle at once, or else install what is missing: the only use of sudo."""
+    obstacles = []
+    for check in CHECKS.values():
+        try:
+            check()
+        except LabError as error:
+            obstacles.append(str(error))
+    if obstacles:
+        raise LabError(". Also, ".join(obstacles))
+    if names := missing_packages():
+        install(names)
+        _check_namespaces()
+
+
+def install(names: list[str]) -> None:
+    sudo = [] if _is_root() else ["sudo"]
+    how = " ".join([*sudo, "apt-get"])
+    step = Step("host", f"installing {', '.join(names)} on this host, with {how}")
+    # One broken third-party source fails the update, and need not stop the installation.
+    script = 'apt-get update; exec apt-get install --yes --no-install-recommends "$@"'
+    try:
+        step.run(*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "sh", "-c", script, "sh", *names)
+    except LabError as error:
+        summary, _, details = str(error).partition("\n")
+        cure = f"as root, run: apt-get install {' '.join(names)}"
+        raise LabError(f"{summary}; {cure}\n{details}") from None

@@ -10,7 +10,7 @@ from pathlib import Path
 from ..paths import PACKAGE
 from ..report import LabError
 from ..steps import JOBS, Step, cached
-from . import packages
+from . import packages, versions
 from .root import BACKPORTS, SUITE
 
 SUITES = {"lts": SUITE, "latest": BACKPORTS}
@@ -31,27 +31,54 @@ class Kernel:
         return self.modules.name
 
 
+def packaged_image(release: str) -> Path:
+    return Path(f"/boot/vmlinuz-{release}")
+
+
+def choose_release(current: str, offered: set[str], series: str) -> str:
+    """The suite's current release, unless it has left the tested series and that is still there."""
+    if versions.is_of(current, series):
+        return current
+    images = (re.fullmatch(r"linux-image-(\d[^-]*-amd64)", package) for package in offered)
+    whole = [image[1] for image in images if image and f"linux-headers-{image[1]}" in offered]
+    tested = [release for release in whole if versions.is_of(release, series)]
+    return max(tested, key=versions.numbers, default=current)
+
+
 def _packaged(name: str) -> Kernel:
     suite = SUITES[name]
     packages.install(packages.COMPILERS)
 
     # The choice is kept, so that a new Debian upload does not change the kernel between two runs.
     def choose(step: Step, folder: Path) -> None:
-        headers = packages.first_dependency(step, f"linux-headers-amd64/{suite}", "linux-headers-")
-        (folder / "release").write_text(headers.removeprefix("linux-headers-"))
+        offered = packages.offered(step, "linux-")
+        headers = packages.first_dependency(f"linux-headers-amd64/{suite}", "linux-headers-")
+        current = headers.removeprefix("linux-headers-")
+        series = versions.TESTED[f"Linux {name}"]
+        (folder / "release").write_text(choose_release(current, offered, series))
 
     choice = cached(f"kernel-{name}", [suite], f"looking up the {name} kernel", choose)
     release = (choice / "release").read_text()
     # tiny-initramfs satisfies the image's dependency without bringing in udev and systemd.
     names = f"linux-image-{release}/{suite} linux-headers-{release}/{suite} tiny-initramfs"
-    packages.install(packages.Group(f"Linux {release}", names))
+    try:
+        packages.install(packages.Group(f"Linux {release}", names))
+    except LabError:
+        # By the next attempt, the mirror may have dropped this release.
+        shutil.rmtree(choice, ignore_errors=True)
+        raise
     modules = Path("/usr/lib/modules") / release
-    return Kernel(name, Path(f"/boot/vmlinuz-{release}"), modules / "build", modules)
+    return Kernel(name, packaged_image(release), modules / "build", modules)
 
 
-def unpack_source(step: Step, folder: Path, suite: str, *members: str) -> None:
-    """Put the source of a suite's kernel into `folder`: all of it, or what the patterns match."""
-    package = packages.first_dependency(step, f"linux-source/{suite}", "linux-source-")
+def unpack_source(step: Step, folder: Path, suite: str, version: str, *members: str) -> None:
+    """Put a kernel's source into `folder`: all of it, or what the patterns match.
+
+    It is of this version's series or, once the mirror has dropped that, of the suite's own.
+    """
+    package = "linux-source-{}.{}".format(*versions.numbers(version))
+    if package not in packages.offered(step, package):
+        package = packages.first_dependency(f"linux-source/{suite}", "linux-source-")
     packages.download(step, folder, "download", f"{package}/{suite}")
     archive = next(folder.glob("*.deb"))
     step.run("dpkg-deb", "--extract", archive, folder / "package")
@@ -66,7 +93,7 @@ def source() -> Path:
     """The unpacked, unconfigured source of the latest kernel."""
 
     def unpack(step: Step, folder: Path) -> None:
-        unpack_source(step, folder, BACKPORTS)
+        unpack_source(step, folder, BACKPORTS, versions.TESTED["Linux latest"])
 
     packages.install(packages.COMPILERS, packages.KERNEL_BUILD)
     return cached("linux-source", [BACKPORTS], "fetching the latest kernel's source", unpack)
@@ -107,7 +134,7 @@ def _built(name: str, configs: list[Path], *variables: str) -> Kernel:
             "make", "-C", folder, f"INSTALL_MOD_PATH={folder / 'installed'}", "modules_install"
         )
 
-    title = f"building the {name} kernel (once; about 25 CPU-minutes)"
+    title = f"building the {name} kernel (once; about 30 CPU-minutes)"
     folder = cached(f"kernel-{name}", [tree.name, sorted(wanted.items())], title, build)
     modules = next(folder.glob("installed/lib/modules/*"))
     return Kernel(name, folder / "arch/x86/boot/bzImage", folder, modules)

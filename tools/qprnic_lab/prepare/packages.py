@@ -8,13 +8,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..paths import CACHE
+from ..paths import CACHE, ROOT
 from ..report import LabError
 from ..steps import Step, digest, locked
+from . import versions
 from .root import BACKPORTS, require_inside
 
 # Inside the root, so that the stamps go when the root does.
-_STAMPS = Path("/var/lib/qprnic")
+_STAMPS = ROOT / "var/lib/qprnic"
+_UPDATE = ("apt-get", "update", "--error-on=any")
 # Only one user exists in the root, so dpkg's changes of ownership must be pretended.
 AS_ROOT = (
     "env",
@@ -34,10 +36,20 @@ class Group:
     names: str
     afterwards: tuple[str, ...] = ()  # a command
 
+    @property
+    def stamp(self) -> Path:
+        return _STAMPS / digest(self.names, *self.afterwards)
+
+    def is_installed(self) -> bool:
+        """Others may have brought all of it. Then it needs no mirror."""
+        return self.stamp.exists() or (
+            not self.afterwards and versions.installed().keys() >= set(self.names.split())
+        )
+
 
 COMPILERS = Group(
     "the compilers",
-    "gcc make libc6-dev pkgconf meson cmake ninja-build patch xz-utils kmod libjson-c-dev "
+    "gcc make libc6-dev perl pkgconf meson cmake ninja-build patch xz-utils kmod libjson-c-dev "
     "libcmocka-dev libibverbs-dev librdmacm-dev libnl-3-dev libnl-route-3-dev libisal-dev",
 )
 EMULATOR = Group("QEMU", f"qemu-system-x86/{BACKPORTS}")
@@ -51,13 +63,16 @@ GUEST = Group(
 APPLICATIONS = Group(
     "the programs of the manual's recipes",
     "nvme-cli nfs-kernel-server libfabric-bin openmpi-bin python3-mpi4py ucx-utils "
-    "prometheus-node-exporter",
+    "prometheus-node-exporter open-iscsi",
 )
 KERNEL_BUILD = Group("the kernel's build tools", "bc bison flex libelf-dev libssl-dev lz4 perl")
 ARM64 = Group("the compiler for arm64", "gcc-aarch64-linux-gnu")
 PACKAGING = Group("Debian's packaging tools", "build-essential debhelper dh-dkms")
-PACKAGE_CHECKS = Group("the checkers of packages", "lintian mmdebstrap fakechroot")
+PACKAGE_CHECKS = Group("the checker of packages", "lintian")
+BOOTSTRAP = Group("the tools that make a Debian root", "mmdebstrap fakechroot")
 WIRE = Group("the tools that inspect and disturb a wire", "tshark nftables")
+OPENPGP = Group("an OpenPGP tool", "sq")
+SPARSE = Group("sparse", "sparse")
 TESTING = Group(
     "pytest and the linters",
     "python3-pytest python3-pytest-timeout python3-pytest-xdist mypy clang clang-format "
@@ -68,25 +83,25 @@ TESTING = Group(
 def install(*groups: Group) -> None:
     require_inside()
     for group in groups:
-        stamp = _STAMPS / digest(group.names, *group.afterwards)
-        if stamp.exists():
+        if group.is_installed():
             continue
         title = f"installing {group.purpose} in the build root"
         with _apt_lock():
-            if stamp.exists():
+            if group.is_installed():
                 continue
             step = Step("packages", title)
-            step.run("apt-get", "update")
+            step.run(*_UPDATE)
             # Finishes whatever an interrupted installation left half done.
             step.run(*AS_ROOT, "dpkg", "--configure", "--pending", "--force-depends")
             step.run(*AS_ROOT, "apt-get", "install", "--yes", "--fix-broken")
-            names = group.names.split()
-            step.run(*AS_ROOT, "apt-get", "install", "--yes", *_FEWEST_BACKPORTS, *names)
+            # An older root may have updates from a suite that its sources do not name.
+            options = ("--yes", "--allow-downgrades", *_FEWEST_BACKPORTS)
+            step.run(*AS_ROOT, "apt-get", "install", *options, *group.names.split())
             step.run("apt-get", "clean")
             if group.afterwards:
                 step.run(*group.afterwards)
             _STAMPS.mkdir(exist_ok=True)
-            stamp.touch()
+            group.stamp.touch()
 
 
 def _query(*command: str) -> str:
@@ -98,21 +113,26 @@ def source_version(package: str) -> str:
     return _query("dpkg-query", "--show", "--showformat=${source:Version}", package)
 
 
-def first_dependency(step: Step, metapackage: str, prefix: str) -> str:
-    """The versioned package for which a metapackage stands today."""
+def offered(step: Step, prefix: str) -> set[str]:
+    """The packages that the mirror has today, of those whose names begin so."""
     with _apt_lock():
-        step.run("apt-get", "update")
-        description = _query("apt-cache", "show", metapackage)
+        step.run(*_UPDATE)
+        return set(_query("apt-cache", "pkgnames", prefix).split())
+
+
+def first_dependency(metapackage: str, prefix: str) -> str:
+    """The versioned package for which a metapackage stood at the last update."""
+    description = _query("apt-cache", "show", metapackage)
     found = re.search(rf"^Depends:.*?({re.escape(prefix)}\d[^\s,]*)", description, re.MULTILINE)
     if not found:
-        raise LabError(f"the Debian mirror has no {metapackage}; check the host's apt sources")
+        raise LabError(f"the Debian mirror has no {metapackage}; QPRNIC_MIRROR names another")
     return found[1]
 
 
 def download(step: Step, folder: Path, *arguments: str) -> None:
     """Run an apt-get command that fetches files into `folder`."""
     with _apt_lock():
-        step.run("apt-get", "update")
+        step.run(*_UPDATE)
         step.run("apt-get", *arguments, cwd=folder)
 
 

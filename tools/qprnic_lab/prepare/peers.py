@@ -22,7 +22,8 @@ def siw(target: Kernel) -> Path:
     def build(step: Step, folder: Path) -> None:
         objects = folder / "objects"
         objects.mkdir()
-        kernels.unpack_source(step, objects, kernels.SUITES[target.name], f"*/{_SIW}")
+        suite = kernels.SUITES[target.name]
+        kernels.unpack_source(step, objects, suite, target.release, f"*/{_SIW}")
         options = (f"M={objects / _SIW}", "CONFIG_RDMA_SIW=m", "CONFIG_DEBUG_INFO_BTF_MODULES=")
         step.run("make", "-C", target.headers, JOBS, *options, "modules")
         shutil.copy(objects / _SIW / "siw.ko", folder)

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """The lab's qprnicd."""
 
+import json
 import os
 import select
 import subprocess
@@ -45,6 +46,18 @@ def serving(
             yield process
             if process.poll() is None:
                 _stop(process)
+
+
+def stopped_without_a_fault(qprnicctl: Path, control: Path) -> set[str]:
+    """The adapters that do not run, though no fault is set that could keep them from it."""
+
+    def rows(key: str, *words: str) -> list[dict[str, str]]:
+        command = [str(qprnicctl), "--socket", str(control), "--json", *words]
+        return list(json.loads(subprocess.check_output(command, timeout=_READY_SECONDS))[key])
+
+    stopped = {row["name"] for row in rows("ports", "list") if row.get("state") != "running"}
+    faults = rows("faults", "fault", "list")
+    return stopped - {fault["name"] for fault in faults if fault["state"] == "active"}
 
 
 def _favour(pid: int) -> None:

@@ -18,6 +18,20 @@ _WARNING = re.compile(
 )
 
 
+# After one of these the kernel is damaged, or a checker has switched itself off.
+_LASTING_HARM = re.compile(
+    r"""
+    \bBUG:\ (?!soft\ lockup) | \bBUG\ \S+\ \( | \bOops\b | \bUBSAN: | Out\ of\ memory:
+    | \bWARNING:\ (possible|inconsistent|suspicious|bad|held|\S+-safe) | turning\ off\ the\ locking
+    """,
+    re.VERBOSE,
+)
+
+
+def does_lasting_harm(text: str) -> bool:
+    return bool(_LASTING_HARM.search(text))
+
+
 def find_warning(text: str) -> str | None:
     """The first warning in a piece of kernel log, with the lines that follow it."""
     lines = text.splitlines()
@@ -25,6 +39,13 @@ def find_warning(text: str) -> str | None:
         if _WARNING.search(line):
             return "\n".join(lines[index : index + _REPORT_LINES])
     return None
+
+
+def last_word(text: str) -> str:
+    """Why a kernel stopped: its panic or, if init has failed, what init said before it."""
+    lines = text.strip().splitlines() or ["its console is empty"]
+    panic = next((index for index, line in enumerate(lines) if "Kernel panic" in line), -1)
+    return lines[panic - 1 if "Attempted to kill init" in lines[panic] and panic else panic].strip()
 
 
 class Console:

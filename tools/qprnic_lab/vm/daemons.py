@@ -15,7 +15,7 @@ STOP_SECONDS = 30
 def running(
     command: Sequence[str],
     stdout: IO[bytes] | int,
-    stderr: IO[bytes] | None,
+    stderr: IO[bytes] | int | None,
     descriptors: Sequence[int] = (),
 ) -> Iterator[subprocess.Popen[bytes]]:
     # A session of its own keeps the terminal's signals away, so that the lab stops it in order.

@@ -2,6 +2,7 @@
 """The initramfs that every guest of one lab boots."""
 
 import lzma
+import os
 import shlex
 import shutil
 import subprocess
@@ -17,14 +18,14 @@ _BOOT_MODULES = ("virtio_pci", "virtio_console", "virtiofs", "overlay")
 _IN_GUEST = PACKAGE / "in_guest"
 
 
-def build(folder: Path, kernel: Kernel, mounts: Sequence[Export]) -> Path:
+def build(folder: Path, kernel: Kernel, mounts: Sequence[tuple[Path, Export]]) -> Path:
     tree = folder / "initramfs"
     (tree / "bin").mkdir(parents=True)
     shutil.copy("/usr/bin/busybox", tree / "bin")
     shutil.copy(_IN_GUEST / "init", tree)
     shutil.copytree(_IN_GUEST, tree / "lab/in_guest")
     (tree / "lab/in_guest/bin").rename(tree / "lab/bin")
-    (tree / "settings").write_text(_settings(kernel, mounts))
+    (tree / "settings").write_bytes(os.fsencode(_settings(kernel, mounts)))
     copy_modules(kernel, _BOOT_MODULES, tree / "modules")
     return pack(tree, folder / f"initramfs-{kernel.name}.cpio")
 
@@ -44,12 +45,12 @@ def pack(tree: Path, archive: Path) -> Path:
     return archive
 
 
-def _settings(kernel: Kernel, mounts: Sequence[Export]) -> str:
+def _settings(kernel: Kernel, mounts: Sequence[tuple[Path, Export]]) -> str:
     # A packaged kernel's modules are in the root already.
     modules = kernel.modules.relative_to(CACHE) if kernel.modules.is_relative_to(CACHE) else ""
     commands = [
-        shlex.join(["mount_new", "virtiofs", str(m.folder), "rw" if m.writable else "ro", m.tag])
-        for m in mounts
+        shlex.join(["mount_folder", export.tag, str(place), "rw" if export.writable else "ro"])
+        for place, export in mounts
     ]
     return (
         f"RELEASE={kernel.release}\nMODULES={modules}\nPORT_NAME={frames.PORT_NAME}\n"

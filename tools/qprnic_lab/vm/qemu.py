@@ -2,6 +2,7 @@
 """QEMU's command line for one guest."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,6 @@ from pathlib import Path
 from ..cards import Card
 from ..config import Config
 from ..in_guest import frames
-from . import kvm
 
 # No wide vectors, which are slow to emulate; RDRAND, so that nothing waits for entropy.
 _EMULATED_CPU = "Nehalem,+rdrand"
@@ -31,10 +31,17 @@ _KERNEL_OPTIONS = (
 )
 
 
+def find_disconnection(output: str) -> str | None:
+    """The line in which QEMU has given up its connection to an adapter."""
+    found = re.search(r"vfio_user.*(timed out|to socket|closed).*|unexpected reply", output)
+    return f"QEMU said: {found[0]}" if found else None
+
+
 @dataclass(frozen=True)
 class Machine:
     name: str
     config: Config
+    kvm: bool
     image: Path
     initramfs: Path
     console: Path
@@ -44,8 +51,7 @@ class Machine:
     virtio_cards: Sequence[Card]
 
     def command(self) -> list[str]:
-        native = kvm.works(self.image)
-        accelerator, cpu = ("kvm", "host") if native else ("tcg,thread=multi", _EMULATED_CPU)
+        accelerator, cpu = ("kvm", "host") if self.kvm else ("tcg,thread=multi", _EMULATED_CPU)
         words = [
             *("qemu-system-x86_64", "-name", self.name, "-nodefaults", "-no-user-config"),
             *("-no-reboot", "-display", "none", "-nic", "none"),

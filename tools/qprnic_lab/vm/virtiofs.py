@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from ..paths import CACHE, CHECKOUT
+from .. import shares
+from ..paths import CACHE, CHECKOUT, HOST_CHECKOUT
+from ..shares import Share
 from . import daemons
 
 
@@ -25,12 +27,13 @@ class Export:
 CACHE_EXPORT = Export("cache", CACHE, caching="always")
 
 
-def mounted_in_place(shares: Sequence[Path]) -> list[Export]:
-    """The exports that appear at their host paths, outer folders first."""
-    exports = [Export(f"share{n}", share, writable=True) for n, share in enumerate(set(shares))]
-    if not any(CHECKOUT.is_relative_to(share) for share in shares):
-        exports.append(Export("checkout", CHECKOUT))
-    return sorted(exports, key=lambda export: export.folder)
+def mounts(folders: Sequence[Share]) -> list[tuple[Path, Export]]:
+    """Where a guest mounts the checkout and these folders, outer ones first."""
+    every = [*folders, Share(CHECKOUT, (HOST_CHECKOUT, CHECKOUT), writable=False)]
+    return [
+        (place, Export(f"share{every.index(share)}", share.source, share.writable))
+        for place, share in shares.places(every)
+    ]
 
 
 @contextmanager

@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""qprnic-lab doctor: whether the lab can run here, and with what. It downloads nothing."""
+
+import platform
+
+from .. import sandbox
+from ..paths import ROOT
+from ..prepare import host, kernels, linters, versions
+from ..report import LabError, printable
+from ..vm import accelerator
+
+
+def _row(mark: str, name: str, text: str) -> None:
+    print(printable(f"  {mark:4} {name:21} {text}"), flush=True)
+
+
+def examine_host() -> int:
+    system = platform.freedesktop_os_release()["PRETTY_NAME"]
+    print(f"Host: {system}, kernel {platform.release()}, Python {platform.python_version()}")
+    unfit = []
+    for name, check in host.CHECKS.items():
+        try:
+            _row("ok", name, check())
+        except LabError as error:
+            _row("NO", name, str(error))
+            unfit.append(name)
+    if not unfit and ROOT.exists() and not host.missing_packages():
+        return sandbox.run(["doctor"])
+    _show_cache(can_run=False)
+    if unfit:
+        raise LabError(f"the lab cannot run on this host; see above: {'; '.join(unfit)}")
+    return 0
+
+
+def examine_root() -> int:
+    _show_cache(can_run=True)
+    return 0
+
+
+def _show_cache(can_run: bool) -> None:
+    """Only in the build root can the cache's programs run."""
+    fetched, tested = versions.in_cache(), dict(versions.TESTED)
+    print(f"Accelerator: {_accelerator(fetched if can_run else {})}")
+    if can_run:
+        for linter in (linters.RUFF, linters.SPARSE):
+            tested[linter.name] = linter.tested
+            if linter.fetched:
+                fetched[linter.name] = linter.version()
+    print(f"In the cache, against what was tested on {versions.TESTED_ON}:")
+    for name, series in tested.items():
+        if name not in fetched:
+            _row("-", name, "not fetched yet")
+        elif versions.is_of(fetched[name], series):
+            _row("ok", name, fetched[name])
+        else:
+            _row("?", name, f"{fetched[name]}, but {series} was tested")
+
+
+def _accelerator(fetched: dict[str, str]) -> str:
+    request = accelerator.requested()
+    if problem := accelerator.device_problem():
+        return f"none: {problem}" if request == "kvm" else str(accelerator.Accelerator(problem))
+    image = kernels.packaged_image(fetched.get("Linux lts", ""))
+    if request == "auto" and not ("QEMU" in fetched and image.exists()):
+        return "KVM, if it boots Linux when the first lab tries it"
+    return str(accelerator.choose(request, image))
