@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* The emulated adapters and their switch. */
 #include <errno.h>
+#include <locale.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +11,7 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "control/control.h"
 #include "iwarp/iwarp.h"
 #include "options.h"
@@ -113,12 +115,28 @@ static void stop(struct daemon *daemon)
 		server_stop(&daemon->servers[--daemon->server_count]);
 }
 
+/* The log's thread comes only now, since a process with two cannot make a user namespace. */
+static bool run(void)
+{
+	if (!log_start()) {
+		log_error("cannot start a thread for messages: %s", strerror(errno));
+		return false;
+	}
+	puts("qprnicd: ready");
+	fflush(stdout);
+	if (loop_run())
+		return true;
+	log_error("cannot wait for events: %s", strerror(errno));
+	return false;
+}
+
 int main(int argc, char **argv)
 {
 	static struct options options;
 	static struct daemon daemon;
-	bool ready;
+	bool succeeded;
 
+	setlocale(LC_CTYPE, TEXT_LOCALE);
 	options_parse(&options, argc, argv);
 	log_set_verbose(options.verbose);
 	/* Whoever can connect to a socket is on the guests' network. */
@@ -129,12 +147,8 @@ int main(int argc, char **argv)
 		return EXIT_FAILURE;
 	}
 
-	ready = start(&daemon, &options);
-	if (ready) {
-		puts("qprnicd: ready");
-		fflush(stdout);
-		loop_run();
-	}
+	succeeded = start(&daemon, &options) && run();
 	stop(&daemon);
-	return ready ? EXIT_SUCCESS : EXIT_FAILURE;
+	log_stop();
+	return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
 }

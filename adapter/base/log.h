@@ -4,8 +4,16 @@
 #define QPRNIC_BASE_LOG_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 void log_set_verbose(bool verbose);
+
+/* From now on a thread writes them, and no caller waits for a reader. False, with errno, if not. */
+bool log_start(void);
+/* Gives that thread a second to write what is queued. */
+void log_stop(void);
+/* Messages that were over the rate limit, found the queue full, or could not be written. */
+uint64_t log_lost(void);
 
 /* Something that the operator must know. Limited in rate, since a guest can cause it. */
 void log_error(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "base/loop.h"
 
+#include <errno.h>
 #include <stddef.h>
 #include <sys/epoll.h>
-#include <sys/prctl.h>
+#include <sys/timerfd.h>
 
 #include "base/busy_poll.h"
 #include "base/timer.h"
@@ -17,17 +18,28 @@ static TAILQ_HEAD(, task_group) awake_groups = TAILQ_HEAD_INITIALIZER(awake_grou
 static struct task_group common_group;
 static uint64_t last_ticket;
 static int epoll_fd = -1;
+static int timer_fd;
+static uint64_t armed_for = NEVER;
 static bool quitting;
+static int failure;
 static bool watched_in_vain;
+
+/* The timers that are due run after every wait, so there is nothing more to do. */
+static void timer_ready(struct watch *watch)
+{
+}
 
 bool loop_init(void)
 {
-	/* The default slack is as long as the shortest protocol timers. */
-	prctl(PR_SET_TIMERSLACK, (unsigned long)MICROSECONDS);
+	static struct watch timer = { timer_ready };
+
 	busy_poll_init();
 	clock_update();
 	epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	return epoll_fd >= 0;
+	if (epoll_fd < 0)
+		return false;
+	timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+	return timer_fd >= 0 && loop_watch(timer_fd, EPOLLIN | EPOLLET, &timer);
 }
 
 bool loop_watch(int fd, uint32_t epoll_events, struct watch *watch)
@@ -145,15 +157,40 @@ bool loop_turn(void)
 	return true;
 }
 
+static void fail(void)
+{
+	failure = errno;
+	quitting = true;
+}
+
+/* epoll's own timeout counts milliseconds. The next deadline seldom changes between two sleeps. */
+static void arm_timer(uint64_t deadline)
+{
+	struct itimerspec expiry = {};
+
+	if (deadline == armed_for)
+		return;
+	armed_for = deadline;
+	if (deadline != NEVER)
+		expiry.it_value = (struct timespec){ (time_t)(deadline / SECONDS),
+						     (long)(deadline % SECONDS) };
+	if (timerfd_settime(timer_fd, TFD_TIMER_ABSTIME, &expiry, NULL))
+		fail();
+}
+
 /* One event a call, so that a handler may free any watch. */
 static bool poll_descriptors(uint64_t deadline)
 {
-	uint64_t wait = deadline > clock_now() ? deadline - clock_now() : 0;
-	struct timespec timeout = { (time_t)(wait / SECONDS), (long)(wait % SECONDS) };
+	bool waits = deadline > clock_now();
 	struct epoll_event event;
-	int events = epoll_pwait2(epoll_fd, &event, 1, deadline == NEVER ? NULL : &timeout, NULL);
 	struct watch *watch;
+	int events;
 
+	if (waits)
+		arm_timer(deadline);
+	events = epoll_wait(epoll_fd, &event, 1, waits && !quitting ? -1 : 0);
+	if (events < 0 && errno != EINTR)
+		fail();
 	clock_update();
 	if (events <= 0)
 		return false;
@@ -174,7 +211,7 @@ static void sleep_until_needed(void)
 		busy_poll_probe();
 }
 
-void loop_run(void)
+bool loop_run(void)
 {
 	uint64_t next_poll = 0;
 
@@ -188,4 +225,6 @@ void loop_run(void)
 		}
 		timers_run();
 	}
+	errno = failure;
+	return !failure;
 }

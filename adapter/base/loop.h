@@ -35,12 +35,12 @@ struct watch {
 	void (*ready)(struct watch *watch);
 };
 
-/* These two return false and leave the cause in errno. */
+/* These three return false and leave the cause in errno. */
 bool loop_init(void);
 bool loop_watch(int fd, uint32_t epoll_events, struct watch *watch);
-void loop_unwatch(int fd);
+bool loop_run(void);
 
-void loop_run(void);
+void loop_unwatch(int fd);
 void loop_quit(void);
 /* Gives the next task its turn. False if none is awake. */
 bool loop_turn(void);

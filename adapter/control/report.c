@@ -3,12 +3,15 @@
 
 #include <stdio.h>
 
+#include "base/log.h"
+#include "base/text.h"
 #include "base/util.h"
 #include "control/opcodes.h"
 
 static void put_text(json_object *object, const char *key, const char *text)
 {
-	json_object_object_add(object, key, text ? json_object_new_string(text) : NULL);
+	json_object_object_add(object, key,
+			       text ? json_object_new_string(text_for_json(text).bytes) : NULL);
 }
 
 static void put_number(json_object *object, const char *key, uint64_t number)
@@ -177,6 +180,7 @@ static void count_traffic(json_object *row, const struct port *port)
 
 	put_condition(row, port);
 	put_number(row, "clock_us", clock_now() / MICROSECONDS);
+	put_number(row, "log_lost", log_lost());
 	put_number(row, "rx_frames", rx->frames);
 	put_number(row, "rx_frame_bytes", rx->bytes);
 	put_number(row, "tx_frames", tx->frames);

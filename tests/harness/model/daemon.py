@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """A qprnicd that was built with AddressSanitizer and UndefinedBehaviorSanitizer."""
 
+import contextlib
 import functools
+import re
 import select
 import subprocess
 from collections.abc import Sequence
@@ -10,7 +12,7 @@ from pathlib import Path
 from qprnic_lab import product
 
 from .driver import Driver
-from .waiting import SECONDS
+from .waiting import SECONDS, wait_for
 
 
 @functools.cache
@@ -45,7 +47,16 @@ class Daemon:
             self.process.kill()
             raise AssertionError(f"qprnicd did not start:\n{self.log()}")
 
+    def _log_is_written(self) -> bool:
+        """The thread that writes it sleeps only when nothing is queued."""
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            for status in Path(f"/proc/{self.process.pid}/task").glob("*/stat"):
+                if re.search(r"\(log\) [RD]", status.read_text()):
+                    return False
+        return True
+
     def log(self) -> str:
+        wait_for(self._log_is_written, "qprnicd's messages")
         return self._log.read_text()
 
     def attach(self, index: int, addr: str | None = None) -> Driver:
