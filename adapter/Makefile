@@ -15,7 +15,7 @@ CLI_OBJECTS := $(filter $(O)/cli/%,$(OBJECTS))
 .PHONY: all
 all: $(O)/qprnicd $(O)/qprnicctl
 
-$(O)/qprnicctl: $(CLI_OBJECTS) $(O)/base/words.o
+$(O)/qprnicctl: $(CLI_OBJECTS) $(O)/base/text.o $(O)/base/words.o
 	$(CC) $(FLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ -ljson-c
 
 $(O)/qprnicd: $(filter-out $(CLI_OBJECTS),$(OBJECTS))

@@ -10,13 +10,22 @@
 #include <stdlib.h>
 #include <sys/random.h>
 
+#include "base/text.h"
 #include "base/util.h"
+#include "base/words.h"
 #include "iwarp/iwarp.h"
 #include "roce/roce.h"
 
 enum {
 	EXIT_USAGE = 2,
 	MAC_LOCALLY_ADMINISTERED = 0x02
+};
+
+enum adapter_setting {
+	ADAPTER_SOCKET = 1 << 0,
+	ADAPTER_PROTOCOL = 1 << 1,
+	ADAPTER_MAC = 1 << 2,
+	ADAPTER_NAME = 1 << 3,
 };
 
 static const struct personality *const personalities[] = { &roce_personality, &iwarp_personality };
@@ -41,9 +50,8 @@ static void __attribute__((noreturn, format(printf, 1, 2))) refuse(const char *f
 	va_list arguments;
 
 	va_start(arguments, format);
-	fputs("qprnicd: ", stderr);
-	vfprintf(stderr, format, arguments);
-	fputs("\nTry 'qprnicd --help'.\n", stderr);
+	fprintf(stderr, "qprnicd: %s\nTry 'qprnicd --help'.\n",
+		text_format(format, arguments).bytes);
 	va_end(arguments);
 	exit(EXIT_USAGE);
 }
@@ -51,9 +59,18 @@ static void __attribute__((noreturn, format(printf, 1, 2))) refuse(const char *f
 static const struct personality *parse_protocol(const char *name)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(personalities); i++)
-		if (strcmp(name, personalities[i]->name) == 0)
+		if (same_name(name, personalities[i]->name))
 			return personalities[i];
 	refuse("there is no protocol '%s'; use protocol=roce or protocol=iwarp", name);
+}
+
+/* ether_aton_r() takes single digits, and overlooks what follows the sixth byte. */
+static bool looks_like_mac(const char *text)
+{
+	for (const char *shape = "xx:xx:xx:xx:xx:xx"; *shape; shape++, text++)
+		if (*shape == ':' ? *text != ':' : !isxdigit((unsigned char)*text))
+			return false;
+	return !*text;
 }
 
 static void parse_mac(const char *text, uint8_t *mac)
@@ -61,8 +78,7 @@ static void parse_mac(const char *text, uint8_t *mac)
 	static const uint8_t zero[ETH_ALEN];
 	struct ether_addr address;
 
-	/* The library would overlook what follows the sixth byte. */
-	if (strlen(text) != sizeof("00:00:00:00:00:00") - 1 || !ether_aton_r(text, &address))
+	if (!looks_like_mac(text) || !ether_aton_r(text, &address))
 		refuse("'%s' is not a MAC address such as 02:00:00:00:00:01", text);
 	memcpy(mac, &address, ETH_ALEN);
 	if (mac_is_group(mac) || memcmp(mac, zero, ETH_ALEN) == 0)
@@ -97,24 +113,32 @@ static const char *parse_name(const struct options *options, const char *name)
 	return name;
 }
 
-static void parse_setting(struct options *options, char *setting)
+static void parse_setting(struct options *options, char *value, uint32_t *given)
 {
+	static const struct named settings[] = {
+		{ "socket", ADAPTER_SOCKET },
+		{ "protocol", ADAPTER_PROTOCOL },
+		{ "mac", ADAPTER_MAC },
+		{ "name", ADAPTER_NAME },
+		{},
+	};
 	struct function_config *adapter = &options->adapters[options->adapter_count];
-	const char *key = strsep(&setting, "=");
+	const char *key = strsep(&value, "=");
+	struct errmsg errmsg;
+	uint32_t setting;
 
-	if (!setting || !*setting)
+	if (!value || !*value)
 		refuse("'%s' in --adapter needs a value, as in socket=PATH", key);
-	if (strcmp(key, "socket") == 0)
-		adapter->name = setting;
-	else if (strcmp(key, "protocol") == 0)
-		adapter->personality = parse_protocol(setting);
-	else if (strcmp(key, "mac") == 0)
-		parse_mac(setting, adapter->mac);
-	else if (strcmp(key, "name") == 0)
-		options->adapter_names[options->adapter_count] = parse_name(options, setting);
+	if (!read_setting(&errmsg, key, settings, given, &setting))
+		refuse("--adapter: %s", errmsg.text);
+	if (setting == ADAPTER_SOCKET)
+		adapter->name = value;
+	else if (setting == ADAPTER_PROTOCOL)
+		adapter->personality = parse_protocol(value);
+	else if (setting == ADAPTER_MAC)
+		parse_mac(value, adapter->mac);
 	else
-		refuse("--adapter has no setting '%s'; it takes socket, protocol, mac and name",
-		       key);
+		options->adapter_names[options->adapter_count] = parse_name(options, value);
 }
 
 static void add_adapter(struct options *options, char *spec)
@@ -127,8 +151,8 @@ static void add_adapter(struct options *options, char *spec)
 	adapter->mac[0] = MAC_LOCALLY_ADMINISTERED;
 	if (getentropy(adapter->mac + 1, ETH_ALEN - 1))
 		refuse("cannot draw a random MAC address");
-	while (spec)
-		parse_setting(options, strsep(&spec, ","));
+	for (uint32_t given = 0; spec;)
+		parse_setting(options, strsep(&spec, ","), &given);
 	if (!adapter->name)
 		refuse("--adapter needs socket=PATH");
 

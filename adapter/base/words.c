@@ -9,8 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define BLANKS " \t\r"
-
 bool errmsg_set(struct errmsg *errmsg, const char *format, ...)
 {
 	va_list arguments;
@@ -69,6 +67,17 @@ bool read_name(struct errmsg *errmsg, const char *what, const char *text, const 
 			 entry == table ? "" : ",", entry->name);
 	}
 	return false;
+}
+
+bool read_setting(struct errmsg *errmsg, const char *key, const struct named *table,
+		  uint32_t *given, uint32_t *setting)
+{
+	if (!read_name(errmsg, "setting", key, table, setting))
+		return false;
+	if (*given & *setting)
+		return errmsg_set(errmsg, "%s is given twice", key);
+	*given |= *setting;
+	return true;
 }
 
 bool read_number(struct errmsg *errmsg, const char *what, const char *text, uint64_t least,

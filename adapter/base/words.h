@@ -7,6 +7,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define BLANKS " \t\r"
+
 struct errmsg {
 	char text[512];
 };
@@ -40,5 +42,9 @@ bool read_name(struct errmsg *errmsg, const char *what, const char *text, const 
 	       uint32_t *value);
 bool read_number(struct errmsg *errmsg, const char *what, const char *text, uint64_t least,
 		 uint64_t most, uint64_t *value);
+
+/* As read_name(), for a table of bits. It refuses one that is in @given, and adds it there. */
+bool read_setting(struct errmsg *errmsg, const char *key, const struct named *table,
+		  uint32_t *given, uint32_t *setting);
 
 #endif

@@ -13,6 +13,9 @@ enum {
 	TIMEOUT_SECONDS = 30,
 };
 
+/* qprnicctl.c: as errx(), for a message that may hold the user's text or qprnicd's. */
+void fail(int status, const char *format, ...) __attribute__((noreturn, format(printf, 2, 3)));
+
 /* connection.c */
 int connection_open(const char *path);
 /* Ends the program if qprnicd refuses. */

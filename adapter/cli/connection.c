@@ -18,13 +18,13 @@ int connection_open(const char *path)
 	int fd = socket(AF_UNIX, SOCK_STREAM, 0);
 
 	if (strlen(path) >= sizeof(address.sun_path))
-		errx(EXIT_USAGE, "the socket path %s is longer than %zu characters", path,
+		fail(EXIT_USAGE, "the socket path %s is longer than %zu characters", path,
 		     sizeof(address.sun_path) - 1);
 	memcpy(address.sun_path, path, strlen(path));
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) ||
 	    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) ||
 	    connect(fd, (struct sockaddr *)&address, sizeof(address)))
-		errx(EXIT_FAILURE, "cannot reach qprnicd at %s: %s; is that its --control socket?",
+		fail(EXIT_FAILURE, "cannot reach qprnicd at %s: %s; is that its --control socket?",
 		     path, strerror(errno));
 	return fd;
 }
@@ -73,7 +73,7 @@ json_object *connection_ask(int fd, const char *line)
 	send(fd, line, strlen(line), MSG_NOSIGNAL);
 	answer = read_answer(fd);
 	if (json_object_object_get_ex(answer, "error", &error))
-		errx(json_object_object_get(answer, "usage") ? EXIT_USAGE : EXIT_FAILURE, "%s",
+		fail(json_object_object_get(answer, "usage") ? EXIT_USAGE : EXIT_FAILURE, "%s",
 		     json_object_get_string(error));
 	return answer;
 }

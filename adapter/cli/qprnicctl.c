@@ -2,11 +2,13 @@
 /* Asks a running qprnicd. But for top's, the words go there as they are, to one parser. */
 #include <err.h>
 #include <json-c/linkhash.h>
+#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "base/words.h"
 #include "cli/cli.h"
 #include "control/protocol.h"
@@ -47,6 +49,17 @@ struct invocation {
 	char line[MAX_REQUEST + 1];
 };
 
+void fail(int status, const char *format, ...)
+{
+	struct text text;
+	va_list arguments;
+
+	va_start(arguments, format);
+	text = text_format(format, arguments);
+	va_end(arguments);
+	errx(status, "%s", text.bytes);
+}
+
 static bool is_flag(const char *word, const char *brief, const char *full)
 {
 	return strcmp(word, brief) == 0 || strcmp(word, full) == 0;
@@ -71,6 +84,9 @@ static void add_word(struct invocation *invocation, const char *word)
 {
 	size_t used = strlen(invocation->line);
 
+	/* It would vanish from the line, and "drop" without its probability drops every frame. */
+	if (!word[strspn(word, BLANKS)])
+		errx(EXIT_USAGE, "an argument is empty; is a variable unset?");
 	if (strchr(word, '\n'))
 		errx(EXIT_USAGE, "an argument holds a line break");
 	if (used + strlen(word) + 1 > MAX_REQUEST)
@@ -82,7 +98,7 @@ static void add_word(struct invocation *invocation, const char *word)
 
 static void read_arguments(struct invocation *invocation, char **words)
 {
-	for (; *words; words++) {
+	for (const char *file; *words; words++) {
 		if (is_flag(*words, "-h", "--help") || strcmp(*words, "help") == 0) {
 			fputs(usage, stdout);
 			exit(EXIT_SUCCESS);
@@ -92,8 +108,11 @@ static void read_arguments(struct invocation *invocation, char **words)
 			exit(EXIT_SUCCESS);
 		} else if (is_flag(*words, "-j", "--json")) {
 			invocation->json = true;
-		} else if (!take_option(&words, "-s", "--socket", &invocation->socket) &&
-			   !take_option(&words, "-w", "--write", &invocation->file)) {
+		} else if (take_option(&words, "-w", "--write", &file)) {
+			if (invocation->file)
+				errx(EXIT_USAGE, "--write is given twice");
+			invocation->file = file;
+		} else if (!take_option(&words, "-s", "--socket", &invocation->socket)) {
 			add_word(invocation, *words);
 		}
 	}
@@ -106,7 +125,7 @@ static void check(const struct invocation *invocation)
 	if (!invocation->command)
 		errx(EXIT_USAGE, "give a command; try 'qprnicctl --help'");
 	if (invocation->command[0] == '-')
-		errx(EXIT_USAGE, "there is no option %s; try 'qprnicctl --help'",
+		fail(EXIT_USAGE, "there is no option %s; try 'qprnicctl --help'",
 		     invocation->command);
 	if (!invocation->socket || !*invocation->socket)
 		errx(EXIT_USAGE, "give qprnicd's --control socket, by --socket or QPRNIC_CONTROL");
@@ -144,6 +163,7 @@ int main(int argc, char **argv)
 	json_object *answer;
 	int fd;
 
+	setlocale(LC_CTYPE, TEXT_LOCALE);
 	read_arguments(&invocation, argv + 1);
 	check(&invocation);
 	if (same_name(invocation.command, "top"))

@@ -38,7 +38,7 @@ struct recording {
 static void write_out(struct recording *recording, const void *bytes, size_t length)
 {
 	if (fwrite(bytes, 1, length, recording->file) != length || fflush(recording->file))
-		err(EXIT_FAILURE, "cannot write to %s", recording->path);
+		fail(EXIT_FAILURE, "cannot write to %s: %m", recording->path);
 }
 
 /* Only whole records, so that the file is sound wherever the capture ends. */
@@ -110,7 +110,7 @@ int record_capture(int fd, const char *path)
 	recording.path = path;
 	recording.file = strcmp(path, "-") == 0 ? stdout : fopen(path, "wb");
 	if (!recording.file)
-		err(EXIT_FAILURE, "cannot write to %s", path);
+		fail(EXIT_FAILURE, "cannot write to %s: %m", path);
 	signals = catch_signals();
 	write_out(&recording, &header, sizeof(header));
 	warnx("capturing");

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/text.h"
 #include "cli/cli.h"
 
 enum {
@@ -13,18 +14,15 @@ enum {
 	KEY_WIDTH = 22
 };
 
-static const char *text_of(json_object *value)
+static struct text text_of(json_object *value)
 {
-	return value ? json_object_get_string(value) : "-";
+	return text_for_terminal(value ? json_object_get_string(value) : "-");
 }
 
-struct cell {
-	char rate[sizeof("1.23k")];
-};
-
 /* A fraction is a rate, and gets three digits and an SI prefix. */
-static const char *text_of_cell(json_object *value, struct cell *cell)
+static struct text text_of_cell(json_object *value)
 {
+	struct text cell;
 	const char *prefix = " kMGTPEZY";
 	double rate;
 	int decimals;
@@ -34,9 +32,9 @@ static const char *text_of_cell(json_object *value, struct cell *cell)
 	for (rate = json_object_get_double(value); rate >= 999.5 && prefix[1]; prefix++)
 		rate /= 1000;
 	decimals = rate > 0 ? (rate < 99.95) + (rate < 9.995) : 0;
-	snprintf(cell->rate, sizeof(cell->rate), "%.*f%.*s", decimals, rate, *prefix != ' ',
+	snprintf(cell.bytes, sizeof(cell.bytes), "%.*f%.*s", decimals, rate, *prefix != ' ',
 		 prefix);
-	return cell->rate;
+	return cell;
 }
 
 /* Each key that any row has, with the width of its column. */
@@ -44,7 +42,6 @@ static json_object *measure(json_object *rows)
 {
 	json_object *widths = json_object_new_object();
 	struct json_object_iter field;
-	struct cell cell;
 
 	for (size_t i = 0; i < json_object_array_length(rows); i++) {
 		json_object_object_foreachC(json_object_array_get_idx(rows, i), field) {
@@ -52,7 +49,7 @@ static json_object *measure(json_object *rows)
 				json_object_get_int(json_object_object_get(widths, field.key));
 
 			width = MAX(width, strlen(field.key));
-			width = MAX(width, strlen(text_of_cell(field.val, &cell)));
+			width = MAX(width, strlen(text_of_cell(field.val).bytes));
 			json_object_object_add(widths, field.key, json_object_new_int((int)width));
 		}
 	}
@@ -63,12 +60,12 @@ static json_object *measure(json_object *rows)
 static void show_row(FILE *out, json_object *widths, json_object *row)
 {
 	struct json_object_iter column;
-	struct cell cell;
 	int owed = 0;
 
 	json_object_object_foreachC(widths, column) {
 		json_object *value = json_object_object_get(row, column.key);
-		const char *text = row ? text_of_cell(value, &cell) : column.key;
+		struct text cell = text_of_cell(value);
+		const char *text = row ? cell.bytes : column.key;
 
 		fprintf(out, "%*s", owed, "");
 		for (const char *letter = text; *letter; letter++)
@@ -97,9 +94,9 @@ static void show_group(const char *name, json_object *group)
 		printf("%-*s%s", KEY_WIDTH, name, member.key);
 		if (json_object_is_type(member.val, json_type_object)) {
 			json_object_object_foreachC(member.val, field)
-				printf(" %s %s", field.key, text_of(field.val));
+				printf(" %s %s", field.key, text_of(field.val).bytes);
 		} else {
-			printf(" %s", text_of(member.val));
+			printf(" %s", text_of(member.val).bytes);
 		}
 		putchar('\n');
 	}
@@ -116,7 +113,7 @@ void show_blocks(json_object *rows)
 			if (json_object_is_type(field.val, json_type_object))
 				show_group(field.key, field.val);
 			else
-				printf("%-*s%s\n", KEY_WIDTH, field.key, text_of(field.val));
+				printf("%-*s%s\n", KEY_WIDTH, field.key, text_of(field.val).bytes);
 		}
 	}
 }

@@ -35,8 +35,14 @@ static bool read_interval(struct errmsg *errmsg, const char *text, double *secon
 			  SHORTEST_INTERVAL, LONGEST_INTERVAL, text);
 }
 
-static bool read_word(struct top *top, struct words *words, char *word)
+static bool read_word(struct top *top, struct words *words, char *word, uint32_t *given)
 {
+	enum {
+		INTERVAL = 1,
+		COUNT = 2
+	};
+	static const struct named settings[] = { { "interval", INTERVAL }, { "count", COUNT }, {} };
+	uint32_t setting;
 	const char *key;
 	char *value;
 
@@ -48,24 +54,24 @@ static bool read_word(struct top *top, struct words *words, char *word)
 	}
 	if (!words_setting(words, word, &key, &value))
 		return false;
-	if (same_name(key, "interval"))
+	if (!read_setting(words->errmsg, key, settings, given, &setting))
+		return false;
+	if (setting == INTERVAL)
 		return read_interval(words->errmsg, value, &top->interval);
-	if (same_name(key, "count"))
-		return read_number(words->errmsg, "count", value, 1, INT64_MAX, &top->count);
-	return errmsg_set(words->errmsg,
-			  "top has no option '%.40s'; it takes --interval and --count", key);
+	return read_number(words->errmsg, "count", value, 1, INT64_MAX, &top->count);
 }
 
 static void read_words(struct top *top, char *line)
 {
 	struct errmsg errmsg;
 	struct words words = { line, &errmsg };
+	uint32_t given = 0;
 	char *word;
 
 	words_next(&words);
 	while ((word = words_next(&words)))
-		if (!read_word(top, &words, word))
-			errx(EXIT_USAGE, "%s", errmsg.text);
+		if (!read_word(top, &words, word, &given))
+			fail(EXIT_USAGE, "%s", errmsg.text);
 }
 
 /* The rows of "stats". */

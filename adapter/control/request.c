@@ -3,24 +3,29 @@
 
 #include <string.h>
 
-static bool parse_capture_setting(struct capture_limits *limits, struct words *words, char *word)
+static bool parse_capture_setting(struct capture_limits *limits, struct words *words, char *word,
+				  uint32_t *given)
 {
+	enum {
+		COUNT = 1,
+		SNAPLEN = 2
+	};
+	static const struct named settings[] = { { "count", COUNT }, { "snaplen", SNAPLEN }, {} };
+	uint32_t setting;
 	const char *key;
 	char *value;
 
-	if (!words_setting(words, word, &key, &value))
+	if (!words_setting(words, word, &key, &value) ||
+	    !read_setting(words->errmsg, key, settings, given, &setting))
 		return false;
-	if (same_name(key, "count"))
+	if (setting == COUNT)
 		return read_number(words->errmsg, "count", value, 1, INT64_MAX, &limits->count);
-	if (same_name(key, "snaplen"))
-		return read_number(words->errmsg, "snaplen", value, 1, MAX_SNAPLEN,
-				   &limits->snaplen);
-	return errmsg_set(words->errmsg,
-			  "capture has no setting '%.40s'; it takes count and snaplen", key);
+	return read_number(words->errmsg, "snaplen", value, 1, MAX_SNAPLEN, &limits->snaplen);
 }
 
 static bool parse_capture(struct request *request, struct words *words)
 {
+	uint32_t given = 0;
 	char *word;
 
 	request->capture = (struct capture_limits){ UINT64_MAX, MAX_SNAPLEN };
@@ -28,7 +33,7 @@ static bool parse_capture(struct request *request, struct words *words)
 	if (!request->port)
 		return errmsg_set(words->errmsg, "capture needs a port; 'list' shows them");
 	while ((word = words_next(words)))
-		if (!parse_capture_setting(&request->capture, words, word))
+		if (!parse_capture_setting(&request->capture, words, word, &given))
 			return false;
 	return true;
 }

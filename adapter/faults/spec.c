@@ -112,13 +112,24 @@ static bool read_value(struct fault_spec *spec, enum setting setting, const char
 	}
 }
 
-/* A value alone is known by its unit. With none, as in "link-down 0.5", it may well be a time. */
+/*
+ * A value alone is known by its unit. With none, as in "link-down 0.5", it may well be a time.
+ * NULL if it could be either.
+ */
 static const char *key_for(const struct fault_spec *spec, const char *value)
 {
-	char last = value[strlen(value) - 1];
-	bool lacks_time = (kinds[spec->kind].takes & SET_TIME) && spec->time == NEVER;
+	bool takes_time = kinds[spec->kind].takes & SET_TIME;
 
-	return (lacks_time && last != '%') || isalpha((unsigned char)last) ? "time" : "probability";
+	switch (unit_kind_of(value)) {
+	case UNIT_NONE:
+		return takes_time && spec->time == NEVER ? "time" : "probability";
+	case UNIT_TIME:
+		return "time";
+	case UNIT_PERCENT:
+		return "probability";
+	default:
+		return takes_time ? NULL : "probability";
+	}
 }
 
 static bool parse_setting(struct fault_spec *spec, struct words *words, char *word)
@@ -132,16 +143,18 @@ static bool parse_setting(struct fault_spec *spec, struct words *words, char *wo
 		key = key_for(spec, word);
 	else if (!words_setting(words, word, &key, &value))
 		return false;
-	if (!read_name(errmsg, "setting", key, settings, &setting))
+	if (!key)
+		return errmsg_set(
+			errmsg,
+			"'%.40s' is not like 200us, 5ms, 1.5s or 2min for a time, nor like 1%% or 0.01 for a probability",
+			word);
+	if (!read_setting(errmsg, key, settings, &spec->given, &setting))
 		return false;
 	key = setting_name(setting);
 	if (!(kinds[spec->kind].takes & setting))
 		return errmsg_set(errmsg, "%s takes no %s", kinds[spec->kind].name, key);
-	if (spec->given & setting)
-		return errmsg_set(errmsg, "%s is given twice", key);
 	if (strlen(value) > LONGEST_VALUE)
 		return errmsg_set(errmsg, "%s has more than %d characters", key, LONGEST_VALUE);
-	spec->given |= setting;
 	fault_spec_note(spec, key, value);
 	return read_value(spec, setting, value, errmsg);
 }

@@ -25,9 +25,20 @@ static uint32_t unit_of(const char *text)
 	return unit->value;
 }
 
+enum unit_kind unit_kind_of(const char *value)
+{
+	const char *unit = value + strspn(value, "0123456789.,eE+-");
+
+	if (!*unit)
+		return UNIT_NONE;
+	if (*unit == '%')
+		return UNIT_PERCENT;
+	return unit_of(unit) || same_name(unit, "m") ? UNIT_TIME : UNIT_UNKNOWN;
+}
+
 static bool starts_with_unit(char *text)
 {
-	size_t length = strcspn(text, " \t\r");
+	size_t length = strcspn(text, BLANKS);
 	char next = text[length];
 	bool found;
 

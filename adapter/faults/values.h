@@ -5,6 +5,16 @@
 
 #include "base/words.h"
 
+enum unit_kind {
+	UNIT_NONE,
+	UNIT_TIME,
+	UNIT_PERCENT,
+	UNIT_UNKNOWN,
+};
+
+/* Of what follows the number. */
+enum unit_kind unit_kind_of(const char *value);
+
 /* Makes "5 ms" and "1 %" one word each. */
 void join_units(char *line);
 

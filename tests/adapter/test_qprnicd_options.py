@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """qprnicd's command line."""
 
+import shlex
 import socket
 import subprocess
 from pathlib import Path
@@ -15,7 +16,7 @@ from harness.model.waiting import SECONDS
 
 
 def run(folder: Path, arguments: str) -> subprocess.CompletedProcess[str]:
-    command = [program(), *arguments.split()]
+    command = [program(), *shlex.split(arguments)]
     return subprocess.run(
         command, cwd=folder, capture_output=True, text=True, timeout=SECONDS, check=False
     )
@@ -32,6 +33,13 @@ MISTAKES = {
     "-a socket=": "'socket' in --adapter needs a value",
     "-a socket=a,speed=1": "no setting 'speed'",
     "-a socket=a,protocol=ib": "no protocol 'ib'",
+    "-a socket=a,socket=b": "socket is given twice",
+    "-a socket=a,protocol=roce,Protocol=iwarp": "Protocol is given twice",
+    "-a socket=a,name=one,name=two": "name is given twice",
+    "-a socket=a,mac=02:00:00:00:00:01,mac=02:00:00:00:00:02": "mac is given twice",
+    "-a 'socket=a,mac=2:0:0:0:0:1 spare'": "'2:0:0:0:0:1 spare' is not a MAC address",
+    "-a socket=a,mac=2:0:0:0:0:01:0203": "'2:0:0:0:0:01:0203' is not a MAC address",
+    "-a socket=a,protocol=\x1b[2J": "no protocol '\\x1b[2J'",
     "-a socket=a,mac=02:00": "not a MAC address",
     "-a socket=a,mac=01:00:00:00:00:01": "not a unicast MAC address",
     "-a socket=a -a socket=a": "two adapters have the socket a",
@@ -51,6 +59,13 @@ def test_a_mistake_is_named(tmp_path: Path, arguments: str) -> None:
     assert (done.returncode, done.stdout) == (2, "")
     assert MISTAKES[arguments] in done.stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_settings_and_protocols_take_any_letter_case(qprnicd: Launcher) -> None:
+    specs = ["socket=a,protocol=RoCE", "Socket=b,PROTOCOL=iWARP,MAC=02:00:00:00:00:AB"]
+    folder = qprnicd(flags=[f"--adapter={spec}" for spec in specs]).folder
+    for name, feature in (("a", hw.FEATURE_ROCE), ("b", hw.FEATURE_IWARP)):
+        assert vfio_user.Client(folder / name).read(hw.BAR_REGISTERS, hw.REG_FEATURES) == feature
 
 
 def test_help_and_version(tmp_path: Path) -> None:

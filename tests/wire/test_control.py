@@ -10,6 +10,7 @@ import pytest
 
 from harness.control import FLAGS, Control, Rig
 from harness.model.checks import ORDINARY_TRAFFIC
+from harness.model.driver import Driver
 from harness.model.fixtures import Launcher
 from harness.model.function import COUNTER_NAMES
 from harness.model.interface import hw
@@ -44,7 +45,7 @@ def test_stats_say_the_same_as_text_and_as_json(roce_rig: Rig) -> None:
     assert client.run(hw.WQE_WRITE, b"12345", rdma=roce_rig.second.mr(5).at()) == hw.WC_SUCCESS
     headers, write, ack = 42, 12 + 16 + 8 + 4, 12 + 4 + 4
     values = {
-        **{"kind": "roce", "link": "up", "state": "running"},
+        **{"kind": "roce", "link": "up", "state": "running", "log_lost": 0},
         **{"rx_frames": 1, "rx_frame_bytes": headers + ack},
         **{"tx_frames": 1, "tx_frame_bytes": headers + write},
         **{"qps": 1, "cqs": 2, "srqs": 0, "keys": 0},
@@ -115,8 +116,14 @@ def test_mistakes_are_named(qprnicd: Launcher) -> None:
         (("list", "--socket"), 2, "--socket needs a value"),
         (("capture", 1), 2, "needs -w FILE"),
         (("capture", 1, "-w", "file", "snaplen=0"), 2, "snaplen must be a whole number from 1"),
+        (("fault", "add", 1, "drop", ""), 2, "an argument is empty"),
+        (("fault", "add", 1, "drop", " \t"), 2, "an argument is empty"),
+        (("fault", "clear", ""), 2, "an argument is empty"),
+        (("capture", 1, "-w", "one", "-w", "other"), 2, "--write is given twice"),
+        (("capture", 1, "-w", "file", "count=1", "count=2"), 2, "count is given twice"),
+        (("top", "--count", 1, "--count", 2), 2, "count is given twice"),
         (("top", 1, 2), 2, "unexpected word '2'"),
-        (("top", "--delay", 1), 2, "no option 'delay'; it takes --interval and --count"),
+        (("top", "--delay", 1), 2, "no setting 'delay'; use one of interval, count"),
         (("top", "--interval"), 2, "'interval' needs a value"),
         (("top", "--interval", "1s"), 2, "seconds from 0.01 to 3600, not '1s'"),
         (("top", "--interval=nan"), 2, "seconds from 0.01 to 3600, not 'nan'"),
@@ -129,6 +136,37 @@ def test_mistakes_are_named(qprnicd: Launcher) -> None:
         done = control.run(*words)
         assert (done.returncode, done.stdout) == (status, ""), words
         assert cause in done.stderr, words
+    assert control.rows("fault", "list") == []
+
+
+# Escapes of ASCII and of Latin-1, a byte that is no UTF-8, and a letter that is.
+ODD_TEXT = "a\x1b[2J\u009b\udcff\u00e9"
+SHOWN = "a\\x1b[2J\\xc2\\x9b\\xff\u00e9"
+
+
+def test_an_odd_socket_path_stays_text(qprnicd: Launcher) -> None:
+    daemon = qprnicd(flags=[*FLAGS, "--adapter", f"socket={ODD_TEXT}"])
+    control = Control(daemon)
+    assert control.run("list").stdout.endswith(f"  {SHOWN}\n")
+    assert control.rows("list")[0]["socket"] == SHOWN.replace("\\x1b", "\x1b")
+    driver = Driver(daemon.folder / ODD_TEXT, "10.71.0.1")
+    with contextlib.closing(driver):
+        assert driver.enable() == hw.FAULT_FEATURES
+    assert f"qprnicd: {SHOWN}: the driver does not support" in daemon.log()
+
+
+def test_odd_text_in_a_message_stays_text(qprnicd: Launcher) -> None:
+    control = Control(qprnicd("roce", flags=FLAGS))
+    for words in (
+        (ODD_TEXT,),
+        (f"-{ODD_TEXT}",),
+        ("list", ODD_TEXT),
+        ("list", "--socket", ODD_TEXT),
+        ("top", "--count", ODD_TEXT),
+        ("fault", "add", 1, "drop", f"count={ODD_TEXT}"),
+        ("capture", 1, "-w", f"/no/{ODD_TEXT}"),
+    ):
+        assert SHOWN in control.run(*words).stderr, words
 
 
 @pytest.mark.parametrize(
