@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "faults/packets.h"
 
-#include <netinet/ip.h>
-#include <netinet/ip6.h>
 #include <netinet/tcp.h>
 
 #include "base/log.h"
@@ -43,17 +41,13 @@ static bool goes_this_way(const struct fault *fault, struct dissector *dissector
 /* Where damage is sure to meet a checksum and to be counted. Zero if there is no such place. */
 static size_t first_checked_byte(const struct frame *frame)
 {
-	uint8_t start[ETH_HLEN + VLAN_TAG_LENGTH] = {};
-	size_t link, first;
-	uint16_t ethertype;
+	uint8_t start[MAX_HEADERS];
+	struct headers headers;
+	size_t first;
 
-	frame_peek(frame, start, sizeof(start));
-	link = link_header_length(start);
-	ethertype = get16(start + link - sizeof(ethertype));
-	if (ethertype != ETHERTYPE_IP && ethertype != ETHERTYPE_IPV6)
+	if (!headers_parse(&headers, start, frame_peek(frame, start, sizeof(start))))
 		return 0;
-	first = link + TRANSPORT_HEADER +
-		(ethertype == ETHERTYPE_IP ? sizeof(struct iphdr) : sizeof(struct ip6_hdr));
+	first = headers.transport + TRANSPORT_HEADER;
 	return first < frame_wire_length(frame) ? first : 0;
 }
 

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "roce/network.h"
 
-#include <netinet/ip.h>
-#include <netinet/ip6.h>
 #include <netinet/udp.h>
 #include <sys/param.h>
 
@@ -89,7 +87,7 @@ static uint8_t *put_ip(uint8_t *at, const struct route *route, const struct qprn
 
 	if (gid_is_v4(&route->source))
 		return mempcpy(at, &v4, sizeof(v4));
-	v6.ip6_flow = htonl(6U << 28 | address->traffic_class << 20 |
+	v6.ip6_flow = htonl((uint32_t)IP6_VERSION << 28 | address->traffic_class << 20 |
 			    (address->flow_label & FLOW_LABEL_MASK));
 	v6.ip6_nxt = IPPROTO_UDP;
 	v6.ip6_hlim = hop_limit;
@@ -130,14 +128,13 @@ bool path_build(struct path *path, const struct gid_table *table,
 	return true;
 }
 
-uint16_t ip_checksum(const uint8_t *header)
+static void put_ip_checksum(uint8_t *ip)
 {
-	uint32_t sum = 0;
+	uint16_t check;
 
-	for (size_t i = 0; i < sizeof(struct iphdr); i += 2)
-		sum += i == offsetof(struct iphdr, check) ? 0 : get16(header + i);
-	sum = (sum & 0xffff) + (sum >> 16);
-	return ~(sum + (sum >> 16));
+	put16(ip + offsetof(struct iphdr, check), 0);
+	check = checksum_fold(checksum_add(0, ip, sizeof(struct iphdr)));
+	memcpy(ip + offsetof(struct iphdr, check), &check, sizeof(check));
 }
 
 size_t path_frame(struct path *path, const struct packet *packet, struct frame *frame)
@@ -152,7 +149,7 @@ size_t path_frame(struct path *path, const struct packet *packet, struct frame *
 	put16(udp + offsetof(struct udphdr, len), udp_length);
 	if (gid_is_v4(&path->route.source)) {
 		put16(ip + offsetof(struct iphdr, tot_len), sizeof(struct iphdr) + udp_length);
-		put16(ip + offsetof(struct iphdr, check), ip_checksum(ip));
+		put_ip_checksum(ip);
 	} else {
 		put16(ip + offsetof(struct ip6_hdr, ip6_plen), udp_length);
 	}
@@ -185,57 +182,26 @@ void path_send(struct nic *nic, const struct path *path, const struct frame *fra
 		switch_hear_own(&nic->port, frame);
 }
 
-static struct in6_addr map_v4(uint32_t address)
-{
-	return (struct in6_addr){ .s6_addr32 = { 0, 0, htonl(0xffff), address } };
-}
-
-/* Returns the length of the header, or zero. */
-static size_t parse_ip(uint16_t ethertype, const uint8_t *at, size_t left, struct route *route)
-{
-	struct ip6_hdr v6;
-	struct iphdr v4;
-
-	if (ethertype == ETHERTYPE_IP && left >= sizeof(v4)) {
-		memcpy(&v4, at, sizeof(v4));
-		route->source = map_v4(v4.saddr);
-		route->destination = map_v4(v4.daddr);
-		return sizeof(v4);
-	}
-	if (ethertype == ETHERTYPE_IPV6 && left >= sizeof(v6)) {
-		memcpy(&v6, at, sizeof(v6));
-		route->source = v6.ip6_src;
-		route->destination = v6.ip6_dst;
-		return sizeof(v6);
-	}
-	return 0;
-}
-
 bool frame_parse(const struct frame *frame, uint32_t mtu, struct arrival *arrival)
 {
-	const uint8_t *end = frame->head + frame->head_length;
-	const uint8_t *at = frame->head + offsetof(struct ether_header, ether_type);
-	size_t rest = frame_wire_length(frame) - frame->head_length;
-	size_t ip_length;
+	size_t wire_length = frame_wire_length(frame);
+	struct headers headers;
+	size_t bth;
 
-	arrival->route.vlan = QPRNIC_NO_VLAN;
-	arrival->vlan_tag = 0;
-	if (get16(at) == ETHERTYPE_VLAN && end - at >= 6) {
-		arrival->vlan_tag = get16(at + 2);
-		arrival->route.vlan = arrival->vlan_tag & VLAN_ID_MASK;
-		at += 4;
-	}
-	arrival->ip_header = at + 2;
-	ip_length = parse_ip(get16(at), at + 2, end - at - 2, &arrival->route);
-	if (!ip_length || (size_t)(end - arrival->ip_header) < ip_length + sizeof(struct udphdr) ||
-	    end - arrival->ip_header + rest > mtu)
+	if (!headers_parse(&headers, frame->head, frame->head_length))
+		return false;
+	bth = headers.transport + sizeof(struct udphdr);
+	if (frame->head_length < bth || wire_length - headers.ip > mtu)
 		return false;
 
-	at = arrival->ip_header + ip_length + sizeof(struct udphdr);
-	arrival->length = end - at + rest;
+	headers_addresses(&headers, &arrival->route.source, &arrival->route.destination);
+	arrival->route.vlan = headers.tagged ? headers.vlan_tag & VLAN_ID_MASK : QPRNIC_NO_VLAN;
+	arrival->vlan_tag = headers.vlan_tag;
+	arrival->ip_header = frame->head + headers.ip;
+	arrival->length = wire_length - bth;
 	arrival->packet =
 		(struct packet){ .payload = frame->payload, .extra_packets = frame->extra_packets };
-	return packet_decode(&arrival->packet, at, end - at);
+	return packet_decode(&arrival->packet, frame->head + bth, frame->head_length - bth);
 }
 
 void arrival_grh(const struct arrival *arrival, uint8_t grh[GRH_LENGTH])

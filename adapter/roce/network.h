@@ -63,9 +63,6 @@ enum qprnic_cmd_status gid_delete(struct gid_table *table, const struct qprnic_c
 bool gid_table_has(const struct gid_table *table, const struct in6_addr *gid, uint16_t vlan);
 bool gid_table_has_mac(const struct gid_table *table, const uint8_t *mac);
 
-/* What the checksum field of this IPv4 header should hold. */
-uint16_t ip_checksum(const uint8_t *header);
-
 /* False if the source GID is not there, or is of the other IP version. */
 bool path_build(struct path *path, const struct gid_table *table,
 		const struct qprnic_address *address, uint32_t qpn, uint32_t peer_qpn);

@@ -2,8 +2,6 @@
 #include "switch/frame.h"
 
 #include <isa-l/crc.h>
-#include <netinet/ip.h>
-#include <netinet/ip6.h>
 #include <netinet/udp.h>
 
 #include "base/util.h"
@@ -53,31 +51,33 @@ static void mask_variant_fields(uint8_t *ip, uint8_t *udp, bool ipv4)
 	udp[sizeof(struct udphdr) + BTH_CONGESTION_BYTE] = 0xff;
 }
 
-uint32_t icrc_of(const uint8_t *ip, size_t length, bool ipv4)
+uint32_t icrc_of(const struct headers *headers, size_t end)
 {
-	uint8_t masked[ABSENT_LRH_LENGTH + sizeof(struct ip6_hdr) + sizeof(struct udphdr) +
-		       BTH_LENGTH];
-	size_t ip_length = ipv4 ? sizeof(struct iphdr) : sizeof(struct ip6_hdr);
-	size_t headers = ip_length + sizeof(struct udphdr) + BTH_LENGTH;
+	uint8_t masked[ABSENT_LRH_LENGTH + MAX_IP_HEADER + sizeof(struct udphdr) + BTH_LENGTH];
+	size_t ip_length = headers->transport - headers->ip;
+	size_t copied = ip_length + sizeof(struct udphdr) + BTH_LENGTH;
+	const uint8_t *ip = headers->bytes + headers->ip;
 	uint8_t *copy = masked + ABSENT_LRH_LENGTH;
 	uint32_t crc;
 
 	memset(masked, 0xff, ABSENT_LRH_LENGTH);
-	memcpy(copy, ip, headers);
-	mask_variant_fields(copy, copy + ip_length, ipv4);
-	crc = crc32_gzip_refl(0, masked, ABSENT_LRH_LENGTH + headers);
-	return crc32_gzip_refl(crc, ip + headers, length - headers);
+	memcpy(copy, ip, copied);
+	mask_variant_fields(copy, copy + ip_length, headers->ipv4);
+	crc = crc32_gzip_refl(0, masked, ABSENT_LRH_LENGTH + copied);
+	return crc32_gzip_refl(crc, ip + copied, end - headers->ip - copied);
 }
 
 static void finish_offload(const struct frame *frame, uint8_t *bytes)
 {
-	size_t link = link_header_length(frame->head);
 	size_t covered = frame_wire_length(frame) - ICRC_LENGTH;
-	bool ipv4 = get16(frame->head + link - sizeof(uint16_t)) == ETHERTYPE_IP;
+	struct headers headers;
 	uint32_t icrc;
 
+	/* Parsed from our own copy, since @bytes may be a guest's. */
+	headers_parse(&headers, frame->head, frame->head_length);
+	headers.bytes = bytes;
 	memset(bytes + frame_length(frame), 0, frame->offloaded - ICRC_LENGTH);
-	icrc = icrc_of(bytes + link, covered - link, ipv4);
+	icrc = icrc_of(&headers, covered);
 	memcpy(bytes + covered, &icrc, sizeof(icrc));
 }
 

@@ -3,15 +3,12 @@
 #ifndef QPRNIC_SWITCH_FRAME_H
 #define QPRNIC_SWITCH_FRAME_H
 
-#include <net/ethernet.h>
-
 #include "base/pieces.h"
 #include "qprnic_hw.h"
+#include "switch/headers.h"
 
 enum {
 	MAX_FRAME = QPRNIC_MAX_MTU + QPRNIC_FRAME_OVERHEAD,
-	VLAN_TAG_LENGTH = 4,
-	VLAN_ID_MASK = 0xfff,
 	BTH_LENGTH = 12,
 	ICRC_LENGTH = 4,
 };
@@ -33,18 +30,6 @@ struct frame {
 static inline bool mac_is_group(const uint8_t *address)
 {
 	return address[0] & 1;
-}
-
-static inline uint16_t get16(const uint8_t *at)
-{
-	return at[0] << 8 | at[1];
-}
-
-static inline uint8_t *put16(uint8_t *at, uint16_t value)
-{
-	at[0] = value >> 8;
-	at[1] = value;
-	return at + sizeof(value);
 }
 
 /* Most packets travel alone, and need no division. */
@@ -73,15 +58,7 @@ size_t frame_peek(const struct frame *frame, uint8_t *bytes, size_t length);
 /* Writes the frame as it is on a wire, and returns frame_wire_length(). */
 size_t frame_assemble(const struct frame *frame, uint8_t *bytes);
 
-/* The length of the Ethernet header that starts these bytes, with its VLAN tag if any. */
-static inline size_t link_header_length(const uint8_t *bytes)
-{
-	bool tagged = get16(bytes + offsetof(struct ether_header, ether_type)) == ETHERTYPE_VLAN;
-
-	return ETH_HLEN + (tagged ? VLAN_TAG_LENGTH : 0);
-}
-
-/* RoCEv2's invariant CRC. @length runs from the IP header to the padding, and spans a BTH. */
-uint32_t icrc_of(const uint8_t *ip, size_t length, bool ipv4);
+/* RoCEv2's invariant CRC of the frame up to @end, where its padding ends. It must have a BTH. */
+uint32_t icrc_of(const struct headers *headers, size_t end);
 
 #endif

@@ -1,14 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "tcp/datagram.h"
 
-#include <netinet/ip.h>
-
 #include "base/util.h"
 
 enum {
 	V4_OFFSET = sizeof(struct in6_addr) - sizeof(struct in_addr),
 	PORTS_LENGTH = 2 * sizeof(in_port_t),
-	IP6_VERSION = 6,
 	HOP_LIMIT = 64,
 };
 
@@ -50,36 +47,14 @@ uint16_t endpoint_mss(const struct qprnic_endpoint *endpoint, uint32_t mtu)
 	return mtu - ip_header_length(endpoint) - sizeof(struct tcphdr);
 }
 
-/* The Internet checksum comes out in the byte order of its input, so none is converted. */
-static uint64_t add_words(uint64_t sum, const void *data, size_t length)
-{
-	const uint8_t *bytes = data;
-	uint32_t word;
-
-	for (; length >= sizeof(word); length -= sizeof(word), bytes += sizeof(word)) {
-		memcpy(&word, bytes, sizeof(word));
-		sum += word;
-	}
-	word = 0;
-	memcpy(&word, bytes, length);
-	return sum + word;
-}
-
-static uint16_t fold(uint64_t sum)
-{
-	while (sum > UINT16_MAX)
-		sum = (sum & UINT16_MAX) + (sum >> 16);
-	return ~sum;
-}
-
 /* The 0xffff that marks a mapped IPv4 address adds nothing, so one sum serves both versions. */
 static uint16_t segment_checksum(const struct datagram *datagram)
 {
 	uint64_t sum = htons(IPPROTO_TCP) + htons(datagram->length);
 
-	sum = add_words(sum, datagram->source.addr, sizeof(datagram->source.addr));
-	sum = add_words(sum, datagram->destination.addr, sizeof(datagram->destination.addr));
-	return fold(add_words(sum, datagram->segment, datagram->length));
+	sum = checksum_add(sum, datagram->source.addr, sizeof(datagram->source.addr));
+	sum = checksum_add(sum, datagram->destination.addr, sizeof(datagram->destination.addr));
+	return checksum_fold(checksum_add(sum, datagram->segment, datagram->length));
 }
 
 bool datagram_checksum_holds(const struct datagram *datagram)
@@ -115,60 +90,40 @@ static enum datagram_verdict find_segment(uint8_t *bytes, size_t length, size_t 
 	return DATAGRAM_WHOLE;
 }
 
-enum datagram_verdict datagram_parse_v4(uint8_t *bytes, size_t length, struct datagram *datagram)
+static enum datagram_verdict parse(uint8_t *bytes, size_t length, const struct headers *headers,
+				   struct datagram *datagram)
 {
 	enum datagram_verdict verdict;
-	size_t header_length;
-	struct iphdr ip;
 
-	if (length < sizeof(ip))
+	if (!headers_are_well_formed(headers) || !headers_lead_to(headers, IPPROTO_TCP))
 		return DATAGRAM_NOT_TCP;
-	memcpy(&ip, bytes, sizeof(ip));
-	header_length = ip.ihl * 4;
-	if (ip.version != IPVERSION || header_length < sizeof(ip) || ip.protocol != IPPROTO_TCP ||
-	    (ntohs(ip.frag_off) & IP_OFFMASK))
+	*datagram = (struct datagram){ .vlan = headers->vlan_tag & VLAN_ID_MASK };
+	headers_addresses(headers, datagram->source.addr, datagram->destination.addr);
+	/* In an IPv6 header, a mapped address would pass for an IPv4 connection's. */
+	if (!headers->ipv4 &&
+	    (endpoint_is_v4(&datagram->source) || endpoint_is_v4(&datagram->destination)))
 		return DATAGRAM_NOT_TCP;
-	datagram->source = endpoint_from_v4(ip.saddr, 0);
-	datagram->destination = endpoint_from_v4(ip.daddr, 0);
-	verdict = find_segment(bytes, length, header_length, ntohs(ip.tot_len), datagram);
-	if (verdict == DATAGRAM_WHOLE &&
-	    ((ntohs(ip.frag_off) & IP_MF) || fold(add_words(0, bytes, header_length))))
-		return DATAGRAM_BROKEN;
-	return verdict;
+	verdict = find_segment(bytes, length, headers->transport, headers_packet_end(headers),
+			       datagram);
+	return verdict == DATAGRAM_WHOLE && !headers_are_intact(headers) ? DATAGRAM_BROKEN :
+									   verdict;
 }
 
-static enum datagram_verdict parse_v6(uint8_t *bytes, size_t length, struct datagram *datagram)
+enum datagram_verdict datagram_parse_v4(uint8_t *bytes, size_t length, struct datagram *datagram)
 {
-	struct ip6_hdr ip;
+	struct headers headers;
 
-	if (length < sizeof(ip))
-		return DATAGRAM_NOT_TCP;
-	memcpy(&ip, bytes, sizeof(ip));
-	if (ip.ip6_vfc >> 4 != IP6_VERSION || ip.ip6_nxt != IPPROTO_TCP ||
-	    IN6_IS_ADDR_V4MAPPED(&ip.ip6_src) || IN6_IS_ADDR_V4MAPPED(&ip.ip6_dst))
-		return DATAGRAM_NOT_TCP;
-	memcpy(datagram->source.addr, &ip.ip6_src, sizeof(ip.ip6_src));
-	memcpy(datagram->destination.addr, &ip.ip6_dst, sizeof(ip.ip6_dst));
-	return find_segment(bytes, length, sizeof(ip), sizeof(ip) + ntohs(ip.ip6_plen), datagram);
+	return headers_parse_v4(&headers, bytes, length) ?
+		       parse(bytes, length, &headers, datagram) :
+		       DATAGRAM_NOT_TCP;
 }
 
 enum datagram_verdict datagram_parse(uint8_t *bytes, size_t length, struct datagram *datagram)
 {
-	size_t link = link_header_length(bytes);
+	struct headers headers;
 
-	if (length < link)
-		return DATAGRAM_NOT_TCP;
-	*datagram = (struct datagram){
-		.vlan = link > ETH_HLEN ? get16(bytes + ETH_HLEN) & VLAN_ID_MASK : 0,
-	};
-	switch (get16(bytes + link - sizeof(uint16_t))) {
-	case ETHERTYPE_IP:
-		return datagram_parse_v4(bytes + link, length - link, datagram);
-	case ETHERTYPE_IPV6:
-		return parse_v6(bytes + link, length - link, datagram);
-	default:
-		return DATAGRAM_NOT_TCP;
-	}
+	return headers_parse(&headers, bytes, length) ? parse(bytes, length, &headers, datagram) :
+							DATAGRAM_NOT_TCP;
 }
 
 uint16_t datagram_limit_mss(const struct datagram *datagram, uint16_t limit)
@@ -200,7 +155,7 @@ static void put_v4(uint8_t *at, const struct datagram *datagram)
 		.daddr = endpoint_v4_address(&datagram->destination),
 	};
 
-	ip.check = fold(add_words(0, &ip, sizeof(ip)));
+	ip.check = checksum_fold(checksum_add(0, &ip, sizeof(ip)));
 	memcpy(at, &ip, sizeof(ip));
 }
 

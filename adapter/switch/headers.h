@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* The one parser of Ethernet, VLAN and IP headers. What follows them belongs to RoCE or to TCP. */
+#ifndef QPRNIC_SWITCH_HEADERS_H
+#define QPRNIC_SWITCH_HEADERS_H
+
+#include <net/ethernet.h>
+#include <netinet/ip.h>
+#include <netinet/ip6.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+	VLAN_TAG_LENGTH = 4,
+	VLAN_ID_MASK = 0xfff,
+	IP6_VERSION = 6,
+	/* With IPv4's options, which make it longer than IPv6's. */
+	MAX_IP_HEADER = 60,
+	MAX_HEADERS = ETH_HLEN + VLAN_TAG_LENGTH + MAX_IP_HEADER,
+};
+
+/* Offsets count from @bytes. Only the fixed part of the IP header is known to lie within them. */
+struct headers {
+	const uint8_t *bytes;
+	bool tagged;
+	uint16_t vlan_tag; /* zero unless it is tagged */
+	bool ipv4;
+	size_t ip;
+	size_t transport;
+};
+
+static inline uint16_t get16(const uint8_t *at)
+{
+	return at[0] << 8 | at[1];
+}
+
+static inline uint8_t *put16(uint8_t *at, uint16_t value)
+{
+	at[0] = value >> 8;
+	at[1] = value;
+	return at + sizeof(value);
+}
+
+/* False unless the frame, of at least ETH_HLEN bytes, carries IP. The second takes bare IPv4. */
+bool headers_parse(struct headers *headers, const uint8_t *bytes, size_t length);
+bool headers_parse_v4(struct headers *headers, const uint8_t *bytes, size_t length);
+
+/* Whether a header of this protocol is at @transport, as it is in no fragment but the first. */
+bool headers_lead_to(const struct headers *headers, uint8_t protocol);
+/* Whether the IP header has the version that its frame says, and at least its fixed length. */
+bool headers_are_well_formed(const struct headers *headers);
+/* Whether it is also no fragment, and has a good checksum. All up to @transport must be there. */
+bool headers_are_intact(const struct headers *headers);
+/* Where IP says that the packet ends. A link may have padded it, or cut it short. */
+size_t headers_packet_end(const struct headers *headers);
+/* Each gets 16 bytes. An IPv4 address is mapped. */
+void headers_addresses(const struct headers *headers, void *source, void *destination);
+
+/* The Internet checksum, in the byte order of its input: add up the parts, and then fold. */
+uint64_t checksum_add(uint64_t sum, const void *data, size_t length);
+uint16_t checksum_fold(uint64_t sum);
+
+#endif
