@@ -38,8 +38,8 @@ static void load_words(uint8_t *to, const uint8_t *from, size_t length)
 	}
 }
 
-#define STORE(type, to, from)                                                          \
-	__atomic_store_n((type *)(to), *(type *)memcpy(&(type){}, from, sizeof(type)), \
+#define STORE(type, to, from)                                                             \
+	__atomic_store_n((type *)(to), *(type *)memcpy(&(type){ 0 }, from, sizeof(type)), \
 			 __ATOMIC_RELEASE)
 
 /* Writes each aligned word with one store, which is ordered after all that we wrote before. */
@@ -99,7 +99,7 @@ static void copy_body(const struct piece *target, size_t length, struct carry *c
 	}
 }
 
-void pieces_place(const struct pieces *to, const struct fragment *fragment)
+static void place_scattered(const struct pieces *to, const struct fragment *fragment)
 {
 	struct carry *carry = fragment->carry;
 	const struct piece *last;
@@ -121,6 +121,24 @@ void pieces_place(const struct pieces *to, const struct fragment *fragment)
 	store_words(end - length, tail, length - carry->length);
 	if (carry->length)
 		memcpy(carry->bytes, tail + length - odd, odd);
+}
+
+void pieces_place(const struct pieces *to, const struct fragment *fragment)
+{
+	const struct piece *source = fragment->data->piece, *target = to->piece;
+	size_t body = to->length - WORD;
+	uint64_t word;
+
+	if (to->count != 1 || fragment->data->count != 1 || fragment->carry->length ||
+	    to->length < WORD || (uintptr_t)(target->data + body) % WORD) {
+		place_scattered(to, fragment);
+		return;
+	}
+	/* Most packets are one piece that ends with an aligned word. */
+	memcpy(&word, source->data + body, WORD);
+	if (body)
+		memmove(target->data, source->data, body);
+	__atomic_store_n((uint64_t *)(target->data + body), word, __ATOMIC_RELEASE);
 }
 
 void pieces_gather(void *to, const struct pieces *from)
