@@ -1,5 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
-/* The RDMAP and DDP engine of one connection. It knows the stream below only by its operations. */
+/*
+ * The RDMAP and DDP engine of one connection. It knows the stream below only by its operations.
+ *
+ * The stream is reliable, so nothing is sent twice. The WQEs from sq.index up to sq_next have left,
+ * and complete in that order once no read response or receipt is missing. An end that refuses a
+ * segment is terminating: it places nothing more, answers the reads that it has accepted, and only
+ * then sends its Terminate, so that the peer's oldest WQE is the one at fault. An end that knows of
+ * such a refusal sends nothing more. Any send may close the connection, which clears @qp.
+ */
 #ifndef QPRNIC_IWARP_RDMAP_H
 #define QPRNIC_IWARP_RDMAP_H
 

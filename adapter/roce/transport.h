@@ -1,5 +1,27 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
-/* A RoCE QP's protocol state, and the parts of the engine that work on it. */
+/*
+ * A RoCE QP's protocol state, and the parts of the engine that work on it.
+ *
+ * The RC requester is go-back-N. Its marks keep this order, in the SQ and among the PSNs:
+ *
+ *	sq.index <= sq_next <= sq_fresh
+ *	oldest_psn <= unacked_psn <= next_psn <= fresh_psn
+ *
+ * The cursor (sq_next, next_psn) is at the fresh marks unless a NAK, a missing response or a
+ * timeout has moved it back to unacked_psn. Then it reads the WQEs again, and in_flight[] proves
+ * that they have not changed. The requester is sending, waiting out an RNR NAK (rnr_wait), or
+ * overdue: its timeout has passed, and it retries once every other task has had a turn. Only the
+ * oldest WQE completes, with success or an error, and an ACK never stands in for a response.
+ *
+ * The responder executes only the packet at expected_psn, so each request runs once and in order.
+ * An earlier packet is a duplicate, and is answered again. A later one starts discarding, with one
+ * NAK, until the expected one comes. A refusal starts failing: nothing more is executed, and the
+ * QP enters the error state as the NAK leaves.
+ *
+ * Receiving never sends. It records what is owed, and the QP's own turn sends the replies in PSN
+ * order, then the one ACK or NAK, and then new requests. So no call chain runs through two QPs'
+ * transmit code, and an ACK cannot overtake a reply.
+ */
 #ifndef QPRNIC_ROCE_TRANSPORT_H
 #define QPRNIC_ROCE_TRANSPORT_H
 
