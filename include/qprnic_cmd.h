@@ -65,6 +65,7 @@ enum qprnic_cmd_status {
 enum {
 	QPRNIC_CAP_ZERO_BASED_MR	= 1 << 0,
 	QPRNIC_CAP_DROP_TOO_LONG	= 1 << 1,	/* RoCE */
+	QPRNIC_CAP_CQ_OUTLIVES_OVERRUN	= 1 << 2,
 };
 
 /* It grows at its end, where an older adapter answers zero. ENABLE_CAPS uses only the flags. */
@@ -101,6 +102,7 @@ struct qprnic_cmd_start_eth {
 
 enum {
 	QPRNIC_CQ_TIMESTAMPS		= 1 << 0,
+	QPRNIC_CQ_OUTLIVES_OVERRUN	= 1 << 1,	/* needs QPRNIC_CAP_CQ_OUTLIVES_OVERRUN */
 };
 
 /* RESIZE_CQ uses only the ring. */

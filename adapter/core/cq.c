@@ -24,11 +24,13 @@ enum qprnic_cmd_status cq_create(struct nic *nic, struct qprnic_cmd *cmd)
 		.notification.write = write_nqe,
 		.number = cmd->id,
 		.timestamps = cmd->create_cq.flags & QPRNIC_CQ_TIMESTAMPS,
+		.outlives_overrun = cmd->create_cq.flags & QPRNIC_CQ_OUTLIVES_OVERRUN,
 	};
 
 	if (status)
 		return status;
-	if (cmd->create_cq.flags & ~QPRNIC_CQ_TIMESTAMPS)
+	if (cmd->create_cq.flags & ~(QPRNIC_CQ_TIMESTAMPS | QPRNIC_CQ_OUTLIVES_OVERRUN) ||
+	    (cq.outlives_overrun && !(nic->caps & QPRNIC_CAP_CQ_OUTLIVES_OVERRUN)))
 		return QPRNIC_CMD_BAD_PARAMETER;
 	if (!cq.context)
 		return QPRNIC_CMD_NOT_FOUND;
@@ -94,10 +96,13 @@ static bool take_arm(struct cq *cq, bool solicited)
 
 void cq_overrun(struct cq *cq, union qprnic_counter_set *counters)
 {
-	if (cq->overrun)
+	if (cq->failed)
 		return;
-	cq->overrun = true;
 	count(&counters->cq_overruns, 1);
+	/* Then the event waits until the QP has stopped. */
+	if (cq->outlives_overrun)
+		return;
+	cq->failed = true;
 	event_raise(&cq->events, QPRNIC_EVENT_CQ_OVERRUN);
 }
 
@@ -107,7 +112,7 @@ bool cq_push(struct cq *cq, struct qprnic_cqe *cqe, union qprnic_counter_set *co
 	struct ring *ring = &cq->ring;
 	void *entry;
 
-	if (cq->overrun)
+	if (cq->failed)
 		return false;
 	entry = ring_full(ring) ? NULL : ring_entry(ring, ring->index);
 	if (!entry) {

@@ -14,7 +14,8 @@ struct cq {
 	uint32_t arm_solicited; /* as ring.arm */
 	uint32_t users;
 	bool timestamps;
-	bool overrun;
+	bool outlives_overrun;
+	bool failed; /* it has overrun, and takes no more */
 };
 
 enum qprnic_cmd_status cq_create(struct nic *nic, struct qprnic_cmd *cmd);
@@ -23,9 +24,9 @@ enum qprnic_cmd_status cq_destroy(struct nic *nic, struct qprnic_cmd *cmd);
 enum qprnic_cmd_status cq_resize(struct nic *nic, struct qprnic_cmd *cmd);
 void cq_free(struct nic *nic, struct cq *cq);
 
-/* @counters take the blame. It is final. */
+/* @counters take the blame. It is final, unless the CQ outlives overruns. */
 void cq_overrun(struct cq *cq, union qprnic_counter_set *counters);
-/* False if the CQ has overrun. */
+/* False if the completion is lost to an overrun. */
 bool cq_push(struct cq *cq, struct qprnic_cqe *cqe, union qprnic_counter_set *counters);
 
 #endif

@@ -18,7 +18,7 @@ void *nic_store(struct table *table, uint32_t number, const void *object, size_t
 
 static uint64_t offered_caps(const struct nic *nic)
 {
-	return QPRNIC_CAP_ZERO_BASED_MR | nic->personality->caps;
+	return QPRNIC_CAP_ZERO_BASED_MR | QPRNIC_CAP_CQ_OUTLIVES_OVERRUN | nic->personality->caps;
 }
 
 enum qprnic_cmd_status nic_query_caps(struct nic *nic, struct qprnic_cmd *cmd)

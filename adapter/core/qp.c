@@ -75,16 +75,36 @@ void qp_fail(struct qp *qp)
 	task_wake(&qp->task);
 }
 
+static void reopen(enum completions *completions, struct ring *ring)
+{
+	if (ring && *completions == COMPLETIONS_CLOSED)
+		qprnic_store_release(&ring->control->closed, 0);
+	*completions = COMPLETIONS_FLOWING;
+}
+
 static void reset(struct qp *qp)
 {
 	qp_set_state(qp, QPRNIC_QP_RESET);
 	abandon(qp);
 	qp->broken = false;
+	reopen(&qp->send_completions, &qp->sq);
+	reopen(&qp->recv_completions, qp->srq ? NULL : &qp->rq);
 	qp->injected_status = QPRNIC_WC_SUCCESS;
 	qp->injected_fatal = false;
 	ring_skip_all(&qp->sq);
 	if (!qp->srq)
 		ring_skip_all(&qp->rq);
+}
+
+/* The QP has failed, and so has finished with its buffers: the host may flush the queue. */
+static void close_if_lost(enum completions *completions, struct ring *ring, struct cq *cq)
+{
+	if (*completions != COMPLETIONS_LOST || !cq->outlives_overrun)
+		return;
+	*completions = COMPLETIONS_CLOSED;
+	if (ring)
+		qprnic_store_release(&ring->control->closed, 1);
+	event_raise(&cq->events, QPRNIC_EVENT_CQ_OVERRUN);
 }
 
 static bool flush(struct qp *qp)
@@ -97,6 +117,10 @@ static bool flush(struct qp *qp)
 		sq_complete(qp, QPRNIC_WC_FLUSHED);
 	for (; receives_too && receives < FLUSHES_PER_TURN && rq_take(qp); receives++)
 		rq_complete(qp, &(struct qprnic_cqe){ .status = QPRNIC_WC_FLUSHED });
+	if (qp->state == QPRNIC_QP_ERROR) {
+		close_if_lost(&qp->send_completions, &qp->sq, qp->send_cq);
+		close_if_lost(&qp->recv_completions, qp->srq ? NULL : &qp->rq, qp->recv_cq);
+	}
 	return sends || receives;
 }
 

@@ -23,6 +23,13 @@ struct receive {
 	struct sgl sgl;
 };
 
+/* Whether a work queue's completions still reach its CQ. */
+enum completions {
+	COMPLETIONS_FLOWING,
+	COMPLETIONS_LOST,   /* one has met a full CQ, so no later one may follow it */
+	COMPLETIONS_CLOSED, /* and the host has been told */
+};
+
 struct qp {
 	struct nic *nic;
 	void *transport; /* the personality's */
@@ -46,6 +53,8 @@ struct qp {
 	struct srq *srq;
 	struct cq *send_cq;
 	struct cq *recv_cq;
+	enum completions send_completions;
+	enum completions recv_completions;
 	struct receive receive;
 
 	union qprnic_counter_set *counters;
@@ -75,6 +84,13 @@ static inline void qp_mark_broken(struct qp *qp)
 {
 	qp->broken = true;
 	task_wake(&qp->task);
+}
+
+static inline void qp_lose_completions(struct qp *qp, enum completions *completions)
+{
+	if (*completions == COMPLETIONS_FLOWING)
+		*completions = COMPLETIONS_LOST;
+	qp_mark_broken(qp);
 }
 
 enum qprnic_cmd_status qp_create(struct nic *nic, struct qprnic_cmd *cmd);

@@ -70,8 +70,8 @@ void rq_complete(struct qp *qp, struct qprnic_cqe *cqe)
 		count(&qp->counters->resp_local_length_error, 1);
 
 	qp->receive.held = false;
-	if (!cq_push(qp->recv_cq, cqe, qp->counters))
-		qp_mark_broken(qp);
-	if (qp->srq || !qp->recv_cq->overrun)
+	if (qp->recv_completions == COMPLETIONS_FLOWING && !cq_push(qp->recv_cq, cqe, qp->counters))
+		qp_lose_completions(qp, &qp->recv_completions);
+	if (qp->srq || qp->recv_completions == COMPLETIONS_FLOWING)
 		ring_publish(receive_ring(qp));
 }

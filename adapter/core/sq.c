@@ -145,10 +145,11 @@ void sq_complete(struct qp *qp, enum qprnic_wc_status status)
 		qp->injected_status = QPRNIC_WC_SUCCESS;
 		qp->injected_fatal = false;
 	}
-	if ((status || oldest_is_signaled(qp)) && !cq_push(qp->send_cq, &cqe, qp->counters))
-		qp_mark_broken(qp);
+	if ((status || oldest_is_signaled(qp)) && qp->send_completions == COMPLETIONS_FLOWING &&
+	    !cq_push(qp->send_cq, &cqe, qp->counters))
+		qp_lose_completions(qp, &qp->send_completions);
 	qp->sq.index++;
 	/* A driver that takes over from a dead adapter flushes from here, so it follows the CQEs. */
-	if (!qp->send_cq->overrun)
+	if (qp->send_completions == COMPLETIONS_FLOWING && !qp->send_cq->failed)
 		ring_publish(&qp->sq);
 }

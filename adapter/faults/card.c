@@ -87,7 +87,7 @@ static void hold(struct fault *fault)
 static void overrun(struct qp *qp)
 {
 	cq_overrun(qp->send_cq, qp->counters);
-	qp_mark_broken(qp);
+	qp_lose_completions(qp, &qp->send_completions);
 }
 
 /* This is in the middle of the QP's turn, so whatever stops the QP or the card comes after it. */

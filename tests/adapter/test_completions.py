@@ -107,6 +107,30 @@ def test_an_overrun_keeps_the_old_entries_and_fails_the_qp(pair: Pair) -> None:
     assert [(cqe.tag, cqe.status) for cqe in cq.poll()] == [(0, 0), (1, 0)]
 
 
+def test_a_cq_that_outlives_overruns_closes_one_queue_and_serves_the_others(pair: Pair) -> None:
+    client, server = pair
+    client.command(hw.CMD_ENABLE_CAPS, caps={"flags": hw.CAP_CQ_OUTLIVES_OVERRUN})
+    cq = client.cq(depth=2, flags=hw.CQ_OUTLIVES_OVERRUN)
+    qp, other = (join(client.qp(send_cq=cq), server.qp())[0] for _ in range(2))
+    for _ in range(4):
+        qp.add(hw.WQE_WRITE)
+    qp.submit()
+    assert client.event(hw.EVENT_CQ_OVERRUN).id == cq.number
+    assert (qp.state, qp.sq.control.closed, qp.sq.control.adapter_index) == (hw.QP_ERROR, 1, 2)
+    assert errors(client)["cq_overruns"] == 1
+    assert [(cqe.tag, cqe.status) for cqe in cq.poll()] == [(0, 0), (1, 0)]
+
+    # The host flushes the closed queue, so the adapter must not.
+    qp.post(hw.WQE_WRITE)
+    qp.settle()
+    assert (cq.poll(), qp.sq.control.adapter_index) == ([], 2)
+    assert other.run(hw.WQE_WRITE) == hw.WC_SUCCESS
+    qp.modify(state=hw.QP_RESET)
+    assert not qp.sq.control.closed
+    qp.modify(state=hw.QP_ERROR)
+    assert qp.run(hw.WQE_WRITE) == hw.WC_FLUSHED
+
+
 def test_a_resized_cq_goes_on_at_the_same_index(roce: Pair) -> None:
     driver = roce[0]
     cq = driver.cq(depth=2)
