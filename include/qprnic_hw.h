@@ -158,6 +158,12 @@ struct qprnic_ring_desc {
 static_assert(sizeof(struct qprnic_ring_desc) == 24);
 
 /*
+ * A host that cannot reach the adapter to reset it changes the lease, which was not zero at
+ * ENABLE. From this much later, the adapter touches no memory.
+ */
+#define QPRNIC_LEASE_MS			100
+
+/*
  * Follows a ring's entries. Each side writes its own cache line only, so no
  * word needs an atomic read-modify-write. Indices run freely and wrap at 2^32.
  */
@@ -165,12 +171,13 @@ struct qprnic_ring_control {
 	__le32 host_index;
 	__le32 arm;		/* a change asks for one notification */
 	__le32 arm_solicited;	/* CQ: the same, for a solicited or failed completion */
-	__le32 host_reserved[13];
+	__le32 lease;		/* command ring: see QPRNIC_LEASE_MS */
+	__le32 host_reserved[12];
 
 	__le32 adapter_index;
 	__le32 watching;	/* zero: ring the doorbell after moving host_index */
 	__le32 qp_state;	/* SQ and RQ: enum qprnic_qp_state */
-	__le32 closed;		/* a process's CQ: set by the driver once the adapter has left it */
+	__le32 closed;		/* no more completions come: in a process's CQ, or an SQ or RQ */
 	__le32 adapter_reserved[12];
 };
 

@@ -7,6 +7,7 @@
 #include <sys/timerfd.h>
 
 #include "base/busy_poll.h"
+#include "base/tick.h"
 #include "base/timer.h"
 
 /* How long an idle queue is watched while others keep the thread awake. */
@@ -186,11 +187,16 @@ static bool poll_descriptors(uint64_t deadline)
 	struct watch *watch;
 	int events;
 
-	if (waits)
+	if (waits) {
 		arm_timer(deadline);
-	events = epoll_wait(epoll_fd, &event, 1, waits && !quitting ? -1 : 0);
-	if (events < 0 && errno != EINTR)
+		tick_sleep();
+	}
+	do
+		events = epoll_wait(epoll_fd, &event, 1, waits && !quitting ? -1 : 0);
+	while (events < 0 && errno == EINTR);
+	if (events < 0)
 		fail();
+	tick_wake();
 	clock_update();
 	if (events <= 0)
 		return false;

@@ -62,6 +62,7 @@ static void stop(struct function *function)
 {
 	struct nic *nic = &function->nic;
 
+	function->lease = 0;
 	if (function->running) {
 		function->running = false;
 		update_link(function);
@@ -126,6 +127,7 @@ static enum qprnic_fault try_start(struct function *function)
 		return QPRNIC_FAULT_INTERNAL;
 	event_source_init(&nic->link_events, &nic->eq, 0);
 	function->running = true;
+	function->lease = qprnic_load_acquire(&function->commands.ring.control->lease);
 	update_link(function);
 	return QPRNIC_FAULT_NONE;
 }

@@ -19,6 +19,8 @@ struct function {
 	struct timer fault_timer;
 	bool link_cut;
 	bool vanished;
+	/* Not zero while it runs under a lease. A signal handler reads this. */
+	volatile uint32_t lease;
 
 	uint32_t driver_features;
 	uint32_t port_control;
@@ -38,6 +40,13 @@ static inline bool function_has_failed(const struct function *function)
 {
 	return function->fault && function->fault != QPRNIC_FAULT_BUS_MASTER &&
 	       function->fault != QPRNIC_FAULT_MEMORY;
+}
+
+/* The driver has taken its memory back, since its reset got no answer. Safe in a signal handler. */
+static inline bool function_lease_revoked(const struct function *function)
+{
+	return function->lease &&
+	       qprnic_load_acquire(&function->commands.ring.control->lease) != function->lease;
 }
 
 void function_init(struct function *function, const struct function_config *config,

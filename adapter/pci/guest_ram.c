@@ -3,21 +3,24 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 
 #include "base/log.h"
+#include "base/tick.h"
 #include "base/util.h"
 
 enum {
 	SMALLEST_PAGE = 1 << QPRNIC_MIN_PAGE_SHIFT
 };
 
-/* The handler may read these: it runs in the data thread, which is then in guest memory. */
+/* The handlers may read these: they run in the data thread, and not while it changes them. */
 static LIST_HEAD(, guest_ram) every_ram;
 static struct sigaction earlier_action;
 static int loss_event;
+static volatile sig_atomic_t changing;
 
 static struct ram_mapping *mapping_around(const void *address)
 {
@@ -56,16 +59,46 @@ static void bus_error(int number, siginfo_t *info, void *context)
 	errno = saved_errno;
 }
 
+/* qprnicd may have been stopped in the middle of a copy, which must not go on where it was. */
+static void check_leases(void)
+{
+	struct guest_ram *ram;
+
+	if (changing)
+		return;
+	LIST_FOREACH(ram, &every_ram, link) {
+		if (ram->revoked || !function_lease_revoked(ram->function))
+			continue;
+		ram->revoked = true;
+		for (unsigned int i = 0; i < ram->count; i++)
+			ram->mappings[i].lost = replace_with_zeros(ram->mappings[i].pages);
+		eventfd_write(loss_event, 1);
+	}
+}
+
+static void begin_change(void)
+{
+	changing = true;
+	atomic_signal_fence(memory_order_seq_cst);
+}
+
+static void end_change(void)
+{
+	atomic_signal_fence(memory_order_seq_cst);
+	changing = false;
+	check_leases();
+}
+
 static void forget(struct guest_ram *ram, struct ram_mapping *mapping)
 {
-	if (mapping->lost) {
+	if (mapping->lost && !ram->revoked)
 		log_error("%s: the guest's RAM at %#" PRIx64 " has gone: its file was truncated, "
 			  "or has run out of space",
 			  ram->function->nic.name, mapping->start);
+	if (mapping->lost)
 		function_lose_memory(ram->function, mapping->start);
-	} else {
+	else
 		function_remove_memory(ram->function, mapping->start);
-	}
 	*mapping = ram->mappings[--ram->count];
 }
 
@@ -75,11 +108,18 @@ static void forget_losses(struct watch *watch)
 	eventfd_t ignored;
 
 	eventfd_read(loss_event, &ignored);
+	begin_change();
 	LIST_FOREACH(ram, &every_ram, link) {
 		for (unsigned int i = ram->count; i--;)
 			if (ram->mappings[i].lost)
 				forget(ram, &ram->mappings[i]);
+		if (ram->revoked)
+			log_error("%s: the driver gave the card up while qprnicd did not answer. "
+				  "Start QEMU again, with a longer x-msg-timeout",
+				  ram->function->nic.name);
+		ram->revoked = false;
 	}
+	end_change();
 }
 
 bool guest_ram_catch_losses(void)
@@ -89,7 +129,8 @@ bool guest_ram_catch_losses(void)
 
 	loss_event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	return loss_event >= 0 && loop_watch(loss_event, EPOLLIN, &watch) &&
-	       !sigaction(SIGBUS, &action, &earlier_action);
+	       !sigaction(SIGBUS, &action, &earlier_action) &&
+	       tick_start(check_leases, QPRNIC_LEASE_MS * MILLISECONDS / 2);
 }
 
 void guest_ram_open(struct guest_ram *ram, struct function *function)
@@ -101,7 +142,9 @@ void guest_ram_open(struct guest_ram *ram, struct function *function)
 
 void guest_ram_close(struct guest_ram *ram)
 {
+	begin_change();
 	LIST_REMOVE(ram, link);
+	end_change();
 }
 
 static struct ram_mapping *mapping_at(struct guest_ram *ram, uint64_t start)
@@ -132,7 +175,9 @@ void guest_ram_add(struct guest_ram *ram, struct dma_region region, struct iovec
 			  nic->name, MAX_DMA_REGIONS);
 		return;
 	}
+	begin_change();
 	ram->mappings[ram->count++] = (struct ram_mapping){ .start = region.start, .pages = pages };
+	end_change();
 	if (mapped < region.size)
 		log_error("%s: the guest's RAM at %#" PRIx64 " starts within a page of its file, "
 			  "so its last %" PRIu64 " bytes are out of reach",
@@ -143,6 +188,8 @@ void guest_ram_remove(struct guest_ram *ram, uint64_t start)
 {
 	struct ram_mapping *mapping = mapping_at(ram, start);
 
+	begin_change();
 	if (mapping)
 		forget(ram, mapping);
+	end_change();
 }

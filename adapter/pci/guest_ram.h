@@ -2,6 +2,7 @@
 /*
  * The files that a client shares as its guest's RAM. One may shrink, or find its file system
  * full, at any time. The access that meets the gap gets SIGBUS, and only that adapter stops.
+ * A driver that revokes its lease loses the whole of its RAM to the adapter in the same way.
  */
 #ifndef QPRNIC_PCI_GUEST_RAM_H
 #define QPRNIC_PCI_GUEST_RAM_H
@@ -19,6 +20,7 @@ struct ram_mapping {
 
 struct guest_ram {
 	struct function *function;
+	volatile sig_atomic_t revoked;
 	unsigned int count;
 	struct ram_mapping mappings[MAX_DMA_REGIONS];
 	LIST_ENTRY(guest_ram) link;

@@ -22,7 +22,8 @@ enum {
 	/* A tun device drops what does not fit, and every connection's window lands in this one. */
 	QUEUE_PACKETS = INT16_MAX,
 	BUFFER_BYTES = 256 << 10,
-	SILENCE_SECONDS = 30,
+	/* TCP's timers run on while qprnicd is stopped, and a connection must outlive a minute. */
+	SILENCE_SECONDS = 120,
 	PROBE_SECONDS = 5,
 };
 

@@ -1,0 +1,60 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""A driver that gets no answer from a stopped qprnicd takes its memory back."""
+
+import os
+import signal
+import time
+
+import pytest
+
+from harness.model.driver import Driver, join
+from harness.model.fixtures import Launcher
+from harness.model.interface import hw
+from harness.model.waiting import wait_for
+
+_LENGTH = 4 << 20
+
+
+def leased(driver: Driver, monkeypatch: pytest.MonkeyPatch) -> Driver:
+    enable = driver.enable
+
+    def enable_under_a_lease() -> int:
+        driver.commands.control.lease = 0x1EA5E
+        return enable()
+
+    monkeypatch.setattr(driver, "enable", enable_under_a_lease)
+    driver.start()
+    return driver
+
+
+@pytest.mark.parametrize("protocol", ["roce", "iwarp"])
+@pytest.mark.parametrize("revoked", [True, False])
+def test_a_copy_that_was_stopped_goes_on_only_under_the_lease(
+    qprnicd: Launcher, monkeypatch: pytest.MonkeyPatch, protocol: str, revoked: bool
+) -> None:
+    daemon = qprnicd(protocol, protocol)
+    sender, receiver = daemon.driver(0), leased(daemon.attach(1), monkeypatch)
+    qp, _ = join(sender.qp(), receiver.qp())
+    source, target = sender.mr(_LENGTH), receiver.mr(_LENGTH)
+    source.write(b"\1" * _LENGTH)
+    for _ in range(120):
+        qp.add(hw.WQE_WRITE, [source.sge()], rdma=target.at())
+    qp.submit()
+    wait_for(qp.send_cq.ring.ready, "the first write")
+    daemon.process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, daemon.process.pid, os.WSTOPPED)
+    assert qp.send_cq.ring.ready() < 119
+
+    if revoked:
+        receiver.commands.control.lease = 0
+    time.sleep(hw.LEASE_MS / 1000)
+    target.write(bytes(_LENGTH))
+    daemon.process.send_signal(signal.SIGCONT)
+    if revoked:
+        wait_for(lambda: "gave the card up" in daemon.log(), "the message")
+        assert receiver.read(hw.REG_FAULT) == hw.FAULT_MEMORY
+        assert target.read().count(1) == 0
+    else:
+        assert qp.send_cq.statuses(120) == [hw.WC_SUCCESS] * 120
+        assert target.read().count(1) == _LENGTH
+    assert sender.read(hw.REG_STATUS) & hw.STATUS_RUNNING
