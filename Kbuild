@@ -22,4 +22,5 @@ subdir-ccflags-y += $(call qprnic-lacks,ib_umem.h,ib_umem_get_va,UMEM_GET_VA) \
 	$(call qprnic-lacks,ib_verbs.h,resize_user_cq,RESIZE_USER_CQ) \
 	$(call qprnic-lacks,ib_verbs.h,ib_dmah,DMAH) \
 	$(call qprnic-lacks,ib_verbs.h,counter_init,COUNTER_INIT) \
+	$(call qprnic-lacks,ib_verbs.h,pre_destroy_cq,PRE_DESTROY_CQ) \
 	$(call qprnic-lacks,ib_verbs.h,report_port_event,PORT_EVENTS)

@@ -278,6 +278,7 @@ int qprnic_iw_connect(struct iw_cm_id *cm_id, struct iw_cm_conn_param *param)
 	struct connection *connection;
 	int err;
 
+	atomic64_inc(&cm->counters->driver.cm_connects);
 	cmd.connect.qpn = cpu_to_le32(param->qpn);
 	err = fill_conn_param(&cmd.connect.conn_param, param) ?:
 	      qprnic_to_endpoint(&cm_id->m_local_addr, &cmd.connect.local) ?:
@@ -295,7 +296,6 @@ int qprnic_iw_connect(struct iw_cm_id *cm_id, struct iw_cm_conn_param *param)
 	if (!connection)
 		return -ENOMEM;
 	connection_bind(connection, cm_id, &cmd.connect.conn_param);
-	atomic64_inc(&cm->counters->driver.cm_connects);
 	return 0;
 }
 
@@ -432,7 +432,9 @@ static bool caller_owns(const struct qprnic_qp *qp)
 {
 	if (qp->sq_umem)
 		return qp->sq_umem->owning_mm == current->mm;
-	return (current->flags & PF_KTHREAD) || capable(CAP_SYS_ADMIN);
+	/* SRP makes a QP and connects it within one system call, of whoever adds the target. */
+	return (current->flags & PF_KTHREAD) || qp->hw.creator == current->pid ||
+	       capable(CAP_SYS_ADMIN);
 }
 
 /* iw_cm adds its reference only after the look-up, too late to keep a destroy out. */

@@ -71,6 +71,26 @@ static inline void qprnic_counter_init(struct rdma_counter *counter)
 #define QPRNIC_COUNTER_INIT_OPS
 #endif
 
+#ifndef QPRNIC_NO_PRE_DESTROY_CQ
+#define QPRNIC_PRE_DESTROY_CQ_OP	.pre_destroy_cq = qprnic_pre_destroy_cq,
+#else
+#define QPRNIC_PRE_DESTROY_CQ_OP
+#endif
+
+#ifndef ib_alloc_device_with_net
+static inline struct ib_device *qprnic_alloc_device_in(size_t size, struct net *net)
+{
+	struct ib_device *ibdev = _ib_alloc_device(size);
+
+	if (ibdev)
+		write_pnet(&ibdev->coredev.rdma_net, net);
+	return ibdev;
+}
+
+#define ib_alloc_device_with_net(type, member, net) \
+	container_of(qprnic_alloc_device_in(sizeof(struct type), net), struct type, member)
+#endif
+
 /* Newer cores follow the netdev's carrier themselves. */
 #define QPRNIC_REPORTS_CARRIER		__is_defined(QPRNIC_NO_PORT_EVENTS)
 

@@ -40,6 +40,7 @@ void qprnic_counters_init(struct qprnic_counters *counters, union qprnic_counter
 	struct qprnic_view *hw_stats = &counters->views[QPRNIC_VIEW_HW_STATS];
 
 	counters->sets = sets;
+	counters->lifespan = msecs_to_jiffies(RDMA_HW_STATS_DEFAULT_LIFESPAN);
 	spin_lock_init(&counters->lock);
 	__set_bit(QPRNIC_DEFAULT_COUNTER_SET, counters->in_use);
 	add_rows(&counters->views[QPRNIC_VIEW_ETHTOOL], COUNTER_ETHTOOL, other_protocol);
@@ -54,6 +55,12 @@ static u64 read_slot(const struct qprnic_counters *counters, unsigned int set, u
 	return le64_to_cpu(READ_ONCE(counters->sets[set].slot[slot]));
 }
 
+static u64 read_shown(const struct qprnic_counters *counters, unsigned int set, unsigned int slot)
+{
+	return read_slot(counters, set, slot) +
+	       (set == QPRNIC_DEFAULT_COUNTER_SET ? READ_ONCE(counters->folded[slot]) : 0);
+}
+
 void qprnic_counters_read(struct qprnic_counters *counters, enum qprnic_view_kind kind,
 			  unsigned int set, u64 *values)
 {
@@ -65,7 +72,7 @@ void qprnic_counters_read(struct qprnic_counters *counters, enum qprnic_view_kin
 		const struct qprnic_view_row *counter = &view->row[i];
 
 		if (counter->in_adapter)
-			values[i] = read_slot(counters, set, counter->offset / sizeof(__le64));
+			values[i] = read_shown(counters, set, counter->offset / sizeof(__le64));
 		else if (set == QPRNIC_DEFAULT_COUNTER_SET)
 			/* Acquire keeps the order. Pairs with qprnic_count_listener_destroyed(). */
 			values[i] = atomic64_read_acquire(driver + counter->offset);
@@ -97,17 +104,34 @@ EXPORT_SYMBOL_IF_KUNIT(qprnic_counters_total);
 
 void qprnic_counters_fold_history(struct qprnic_counters *counters)
 {
-	__le64 *slots = counters->sets[QPRNIC_DEFAULT_COUNTER_SET].slot;
 	unsigned int slot;
 
 	spin_lock(&counters->lock);
-	add_set(counters, QPRNIC_DEFAULT_COUNTER_SET, counters->history);
 	for (slot = 0; slot < QPRNIC_COUNTER_SLOTS; slot++)
-		WRITE_ONCE(slots[slot], cpu_to_le64(counters->history[slot]));
-	memset(counters->history, 0, sizeof(counters->history));
+		WRITE_ONCE(counters->folded[slot], counters->history[slot]);
 	spin_unlock(&counters->lock);
 }
 EXPORT_SYMBOL_IF_KUNIT(qprnic_counters_fold_history);
+
+static void write_optional(const struct qprnic_counters *counters, const struct qplib *hw)
+{
+	qplib_write(hw, QPRNIC_REG_OPTIONAL_COUNTERS, counters->optional);
+	/* Writes are posted, and the change must be in force when we return. */
+	qplib_read(hw, QPRNIC_REG_OPTIONAL_COUNTERS);
+}
+
+void qprnic_counters_restart(struct qprnic_counters *counters, const struct qplib *hw)
+{
+	qprnic_counters_fold_history(counters);
+	write_optional(counters, hw);
+}
+
+void qprnic_counters_save_settings(struct qprnic_counters *counters)
+{
+	if (counters->port_stats)
+		counters->lifespan = READ_ONCE(counters->port_stats->lifespan);
+	counters->port_stats = NULL;
+}
 
 int qprnic_counter_set_alloc(struct qprnic_counters *counters)
 {
@@ -146,10 +170,16 @@ static struct rdma_hw_stats *alloc_stats(struct ib_device *ibdev)
 
 struct rdma_hw_stats *qprnic_alloc_hw_port_stats(struct ib_device *ibdev, u32 port)
 {
+	struct qprnic_counters *counters = &to_qprnic(ibdev)->counters;
 	struct rdma_hw_stats *stats = alloc_stats(ibdev);
 	int i;
 
-	for (i = 0; stats && i < stats->num_counters; i++)
+	/* The core asks twice, the second time for sysfs. */
+	counters->port_stats = stats;
+	if (!stats)
+		return NULL;
+	stats->lifespan = counters->lifespan;
+	for (i = 0; !counters->optional && i < stats->num_counters; i++)
 		assign_bit(i, stats->is_disabled, stats->descs[i].flags & IB_STAT_FLAG_OPTIONAL);
 	return stats;
 }
@@ -157,11 +187,10 @@ struct rdma_hw_stats *qprnic_alloc_hw_port_stats(struct ib_device *ibdev, u32 po
 /* The core passes only optional counters, and there is one. */
 int qprnic_modify_hw_stat(struct ib_device *ibdev, u32 port, unsigned int index, bool enable)
 {
-	struct qplib *hw = &to_qprnic(ibdev)->hw;
+	struct qprnic_dev *dev = to_qprnic(ibdev);
 
-	qplib_write(hw, QPRNIC_REG_OPTIONAL_COUNTERS, enable ? QPRNIC_COUNT_DOORBELLS : 0);
-	/* Writes are posted, and the change must be in force when we return. */
-	qplib_read(hw, QPRNIC_REG_OPTIONAL_COUNTERS);
+	dev->counters.optional = enable ? QPRNIC_COUNT_DOORBELLS : 0;
+	write_optional(&dev->counters, &dev->hw);
 	return 0;
 }
 

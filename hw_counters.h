@@ -36,12 +36,17 @@ struct qprnic_counters {
 	struct qprnic_driver_counters driver;
 	struct qprnic_view views[QPRNIC_VIEW_KINDS];
 	union qprnic_counter_set *sets;
+	/* An administrator's settings, which outlive a registration. */
+	u32 optional;
+	unsigned long lifespan;
+	struct rdma_hw_stats *port_stats;	/* where the core keeps the lifespan meanwhile */
 
 	/* Protects the rest, and makes a set's move into @history one step for readers. */
 	spinlock_t lock;
 	DECLARE_BITMAP(in_use, QPRNIC_COUNTER_SETS);
 	unsigned int last_set;
 	u64 history[QPRNIC_COUNTER_SLOTS];
+	u64 folded[QPRNIC_COUNTER_SLOTS];	/* the part of it that the default set shows */
 };
 
 struct qprnic_nq_counter {
@@ -62,8 +67,11 @@ void qprnic_counters_read(struct qprnic_counters *counters, enum qprnic_view_kin
 			  unsigned int set, u64 *values);
 /* Every set and the history, by QPRNIC_SLOT(). */
 void qprnic_counters_total(struct qprnic_counters *counters, u64 slots[QPRNIC_COUNTER_SLOTS]);
-/* While the adapter is stopped: a new registration starts with no history in the core. */
+/* A new registration starts with no history in the core, so the default set takes ours on. */
 void qprnic_counters_fold_history(struct qprnic_counters *counters);
+/* Before each registration, and before each unregistration. */
+void qprnic_counters_restart(struct qprnic_counters *counters, const struct qplib *hw);
+void qprnic_counters_save_settings(struct qprnic_counters *counters);
 
 int qprnic_counter_set_alloc(struct qprnic_counters *counters);
 /* No QP counts into the set any more. */

@@ -126,6 +126,13 @@ void qprnic_close_user_cqs(struct qplib *hw)
 	}
 }
 
+/* ib_free_cq() cancels the CQ's polling next, and no handler may start that again. */
+int qprnic_pre_destroy_cq(struct ib_cq *ibcq)
+{
+	qplib_cq_mute(&to_qprnic_cq(ibcq)->hw);
+	return 0;
+}
+
 int qprnic_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 {
 	struct qprnic_cq *cq = to_qprnic_cq(ibcq);

@@ -92,7 +92,10 @@ static void set_atomic(struct qprnic_send_wqe *wqe, const struct ib_atomic_wr *w
 
 static void set_datagram(struct qprnic_send_wqe *wqe, const struct ib_ud_wr *wr)
 {
-	wqe->datagram.address = to_qprnic_ah(wr->ah)->address;
+	struct qprnic_ah *ah = to_qprnic_ah(wr->ah);
+
+	WRITE_ONCE(ah->used, true);
+	wqe->datagram.address = ah->address;
 	wqe->datagram.qpn = cpu_to_le32(wr->remote_qpn);
 	wqe->datagram.qkey = cpu_to_le32(wr->remote_qkey);
 }
@@ -164,6 +167,19 @@ static int add_send(struct qplib_qp *qp, const struct ib_send_wr *wr)
 	return 0;
 }
 
+/*
+ * A dead adapter takes only what must complete, and the driver flushes that. One kind
+ * is the empty request of a drain. The other is a MAD: ib_cm reports a failed send to
+ * its consumer, but not a refused one. Newer kernels ignore the failure and repeat the
+ * MAD for a minute, unless a repeat is refused. Each of ib_cm's has an AH of its own.
+ */
+static bool dead_adapter_takes(const struct qplib_qp *qp, const struct ib_send_wr *wr)
+{
+	if (qp->number == QPRNIC_GSI_QPN && wr->opcode == IB_WR_SEND)
+		return !READ_ONCE(to_qprnic_ah(ud_wr(wr)->ah)->used);
+	return wr->opcode == IB_WR_RDMA_WRITE && !wr->num_sge;
+}
+
 int qprnic_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 		     const struct ib_send_wr **bad_wr)
 {
@@ -171,6 +187,11 @@ int qprnic_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 	unsigned long flags;
 	int err = 0;
 
+	/* Decided once, since RDS needs the whole list refused or none of it. */
+	if (unlikely(qplib_dead(qp->hw)) && wr && (wr->next || !dead_adapter_takes(qp, wr))) {
+		*bad_wr = wr;
+		return -EIO;
+	}
 	spin_lock_irqsave(&qp->sq.lock, flags);
 	for (; wr; wr = wr->next) {
 		err = qplib_wq_check_room(qp->hw, &qp->sq) ?: add_send(qp, wr);
@@ -198,6 +219,11 @@ static int post_receives(struct qplib *hw, struct qplib_wq *rq, const struct ib_
 	unsigned long flags;
 	int err = 0;
 
+	/* As with sends, all but a drain. */
+	if (unlikely(qplib_dead(hw)) && wr && (wr->next || wr->num_sge)) {
+		*bad_wr = wr;
+		return -EIO;
+	}
 	spin_lock_irqsave(&rq->lock, flags);
 	for (; wr; wr = wr->next) {
 		err = qplib_wq_check_room(hw, rq) ?: add_receive(&rq->queue, wr);

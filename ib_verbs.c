@@ -232,6 +232,7 @@ static const struct ib_device_ops qprnic_device_ops = {
 	INIT_RDMA_OBJ_SIZE(ib_ucontext, qprnic_ucontext, ibcontext),
 	.size_ib_mw = sizeof(struct ib_mw),
 	QPRNIC_COUNTER_INIT_OPS
+	QPRNIC_PRE_DESTROY_CQ_OP
 };
 
 static const struct ib_device_ops qprnic_roce_ops = {
@@ -291,9 +292,25 @@ static void describe_device(struct ib_device *ibdev, const struct qprnic_dev *de
 		describe_iwarp(ibdev, dev);
 }
 
+static int register_as_before(struct qprnic_dev *dev, struct ib_device *ibdev)
+{
+	int err = -ENFILE;
+
+	/* The core would take such a name for a format. */
+	if (dev->ib_name[0] && !strchr(dev->ib_name, '%'))
+		err = ib_register_device(ibdev, dev->ib_name, dev->hw.dev);
+	if (err != -ENFILE)
+		return err;
+	if (dev->ib_name[0])
+		dev_warn(dev->hw.dev, "the RDMA device cannot have its name %s back\n",
+			 dev->ib_name);
+	return ib_register_device(ibdev, "qprnic%d", dev->hw.dev);
+}
+
 int qprnic_ib_register(struct qprnic_dev *dev)
 {
-	struct qprnic_ibdev *rdma = ib_alloc_device(qprnic_ibdev, ibdev);
+	struct qprnic_ibdev *rdma =
+		ib_alloc_device_with_net(qprnic_ibdev, ibdev, dev->ib_net ?: &init_net);
 	int err;
 
 	if (!rdma)
@@ -302,24 +319,35 @@ int qprnic_ib_register(struct qprnic_dev *dev)
 	describe_device(&rdma->ibdev, dev);
 	rcu_assign_pointer(dev->ibdev, &rdma->ibdev);
 	err = ib_device_set_netdev(&rdma->ibdev, dev->netdev, QPRNIC_PORT) ?:
-	      ib_register_device(&rdma->ibdev, "qprnic%d", dev->hw.dev);
+	      register_as_before(dev, &rdma->ibdev);
 	if (err) {
 		RCU_INIT_POINTER(dev->ibdev, NULL);
 		ib_dealloc_device(&rdma->ibdev);
 		return dev_err_probe(dev->hw.dev, err, "cannot register the RDMA device\n");
 	}
+	qprnic_ib_forget_net(dev);
 	return 0;
 }
 
 void qprnic_ib_unregister(struct qprnic_dev *dev)
 {
 	struct ib_device *ibdev =
-		rcu_dereference_protected(dev->ibdev, lockdep_is_held(&dev->state_lock));
+		rcu_dereference_protected(dev->ibdev, lockdep_is_held(&dev->rdma_lock));
 
-	/* A death that has just happened is still reported to the consumers. */
-	flush_work(&dev->hw.event_work);
+	/* The core moves a device out of a namespace before it frees that. */
+	rcu_read_lock();
+	dev->ib_net = maybe_get_net(read_pnet(&ibdev->coredev.rdma_net));
+	rcu_read_unlock();
 	ib_unregister_device(ibdev);
+	strscpy(dev->ib_name, ibdev->name);
 	/* The core frees it only after a grace period. */
 	RCU_INIT_POINTER(dev->ibdev, NULL);
 	ib_dealloc_device(ibdev);
+}
+
+void qprnic_ib_forget_net(struct qprnic_dev *dev)
+{
+	if (dev->ib_net)
+		put_net(dev->ib_net);
+	dev->ib_net = NULL;
 }

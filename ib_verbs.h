@@ -44,6 +44,7 @@ struct qprnic_cq {
 struct qprnic_ah {
 	struct ib_ah ibah;
 	struct qprnic_address address;
+	bool used;	/* by a send of the kernel's */
 };
 
 struct qprnic_srq {
@@ -158,6 +159,7 @@ void qprnic_close_user_cqs(struct qplib *hw);
 int qprnic_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 		     struct uverbs_attr_bundle *attrs);
 int qprnic_resize_user_cq(struct ib_cq *ibcq, QPRNIC_CQE_COUNT entries, struct ib_udata *udata);
+int qprnic_pre_destroy_cq(struct ib_cq *ibcq);
 int qprnic_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata);
 
 /* ib_qp.c */

@@ -1,12 +1,36 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* PCI probe and removal, MSI-X vectors, and the one path by which the adapter starts and stops. */
+/*
+ * PCI probe and removal, MSI-X vectors, and how the adapter starts, stops and recovers.
+ *
+ * Two things start and stop, each under a lock and by a work item of its own. The
+ * function is the adapter with its control vector, its commands and Ethernet. The RDMA
+ * device is the NQs and the registration. It starts only on a running function, but it
+ * stops only as fast as its consumers let go, and the function never waits for that.
+ *
+ * Every failure leads to qplib_reset(), after which the adapter touches no memory. Then:
+ *
+ * 1. The event work flushes every queue in software, settles the iWARP connections,
+ *    reports IB_EVENT_DEVICE_FATAL and turns the carrier off.
+ * 2. restart_work() starts the function again as soon as the adapter answers, unless the
+ *    PCI core holds it. The old RDMA objects stay dead, and none of their commands is sent.
+ * 3. rdma_work() lets the consumers take in the failure and unregisters the dead device.
+ *    Once the function runs too, it registers a new one.
+ *
+ * Removal is the one stop without a failure. It unregisters first, so that consumers can
+ * disconnect from their peers.
+ */
 #include <linux/dma-mapping.h>
+#include <linux/iopoll.h>
 #include <linux/module.h>
 
 #include "qprnic.h"
 
 /* Also the pause between attempts, so that an adapter that keeps failing costs little. */
-#define RESTART_DELAY	(HZ / 2)
+#define RESTART_DELAY		(HZ / 2)
+/* rdma_cm repeats a connection request after 4.6 s, and only then finds the adapter dead. */
+#define FLUSH_TIMEOUT_US	(5 * USEC_PER_SEC)
+#define FLUSH_POLL_US		(10 * USEC_PER_MSEC)
+#define RDMA_BACK_TIMEOUT	(10 * HZ)
 
 static unsigned int max_nqs = 8;
 
@@ -73,80 +97,126 @@ static void free_nq_irqs(struct qplib *hw, u32 count)
 	}
 }
 
-/* Whatever can schedule a tasklet is gone before they are killed: the adapter, then its IRQs. */
-static void stop_hardware(struct qprnic_dev *dev, u32 started_nqs)
+static int start_function(struct qprnic_dev *dev)
 {
-	struct qplib *hw = &dev->hw;
-	u32 i;
-
-	qplib_stop(hw);
-	free_nq_irqs(hw, started_nqs);
-	free_control_irq(dev);
-	for (i = 0; i < hw->nq_count; i++)
-		qplib_nq_stop(&hw->nqs[i]);
-}
-
-static int start(struct qprnic_dev *dev)
-{
-	struct qplib *hw = &dev->hw;
-	u32 nqs = 0;
 	int err;
 
 	lockdep_assert_held(&dev->state_lock);
 
-	qprnic_counters_fold_history(&dev->counters);
 	err = request_control_irq(dev);
 	if (err)
 		return err;
-	err = qplib_start(hw);
-	if (err)
-		goto stop_hardware;
-	for (; nqs < hw->nq_count; nqs++) {
-		err = start_nq(&hw->nqs[nqs]);
-		if (err)
-			goto stop_hardware;
+	err = qplib_start(&dev->hw) ?: qprnic_netdev_attach(dev);
+	if (err) {
+		qplib_stop(&dev->hw);
+		free_control_irq(dev);
+		return err;
 	}
-	err = qprnic_netdev_attach(dev);
-	if (err)
-		goto stop_hardware;
-	err = qprnic_ib_register(dev);
-	if (err)
-		goto detach_netdev;
-	dev->started = true;
+	WRITE_ONCE(dev->started, true);
 	return 0;
-
-detach_netdev:
-	qprnic_netdev_detach(dev);
-stop_hardware:
-	stop_hardware(dev, nqs);
-	return err;
 }
 
-/* Consumers leave in good order if the adapter lives. If not, adapter_died() releases them. */
-static void stop(struct qprnic_dev *dev)
+static void stop_function(struct qprnic_dev *dev)
 {
 	lockdep_assert_held(&dev->state_lock);
 
 	if (!dev->started)
 		return;
-	dev->started = false;
-	qprnic_ib_unregister(dev);
+	WRITE_ONCE(dev->started, false);
+	qplib_stop(&dev->hw);
 	qprnic_netdev_detach(dev);
-	stop_hardware(dev, dev->hw.nq_count);
+	free_control_irq(dev);
+}
+
+/* Whatever can schedule a tasklet goes before they are killed: the adapter, then its IRQs. */
+static void stop_nqs(struct qplib *hw, u32 started)
+{
+	flush_work(&hw->event_work);
+	free_nq_irqs(hw, started);
+	qplib_nqs_stop(hw);
+}
+
+static int start_rdma(struct qprnic_dev *dev)
+{
+	struct qplib *hw = &dev->hw;
+	u32 nqs;
+	int err;
+
+	lockdep_assert_held(&dev->rdma_lock);
+
+	err = qplib_enable_rdma(hw);
+	if (err)
+		return err;
+	qprnic_counters_restart(&dev->counters, hw);
+	for (nqs = 0; nqs < hw->nq_count; nqs++) {
+		err = start_nq(&hw->nqs[nqs]);
+		if (err)
+			goto reset;
+	}
+	err = qprnic_ib_register(dev);
+	if (err)
+		goto reset;
+	return 0;
+
+reset:
+	/* Nothing else takes an NQ away from the adapter. */
+	qplib_reset(hw);
+	stop_nqs(hw, nqs);
+	return err;
+}
+
+/*
+ * Consumers must learn of a death before they learn of the removal. An NVMe controller
+ * that is being deleted ignores flushed requests, and rdma_cm drops the outcome of a
+ * connection attempt once it has reported the removal. Either would wait on and on.
+ */
+static void unregister_rdma(struct qprnic_dev *dev)
+{
+	struct qplib *hw = &dev->hw;
+	bool done;
+
+	if (qplib_dead(hw)) {
+		flush_work(&hw->event_work);
+		read_poll_timeout(qplib_flush_done, done, done, FLUSH_POLL_US, FLUSH_TIMEOUT_US,
+				  false, hw);
+	}
+	qprnic_counters_save_settings(&dev->counters);
+	qprnic_ib_unregister(dev);
+}
+
+static void rdma_work(struct work_struct *work)
+{
+	struct qprnic_dev *dev = container_of(work, struct qprnic_dev, rdma_work.work);
+
+	guard(mutex)(&dev->rdma_lock);
+
+	if (!qplib_dead(&dev->hw))
+		return;
+	if (rcu_access_pointer(dev->ibdev)) {
+		unregister_rdma(dev);
+		stop_nqs(&dev->hw, dev->hw.nq_count);
+	}
+	if (READ_ONCE(dev->started) && !start_rdma(dev)) {
+		dev_info(dev->hw.dev, "the RDMA device is back\n");
+		complete(&dev->rdma_back);
+	}
 }
 
 /* The adapter may be away for any length of time, so this keeps looking for it. */
-static void start_again(struct qprnic_dev *dev)
+static int restart_function(struct qprnic_dev *dev)
 {
-	int err = qplib_answers(&dev->hw) ? start(dev) : -ENODEV;
+	int err = qplib_answers(&dev->hw) ? start_function(dev) : -ENODEV;
 
-	if (!err)
+	if (!err) {
 		dev_info(dev->hw.dev, "the adapter is back\n");
-	else if (!dev->awaited)
-		dev_err(dev->hw.dev, "the adapter stays down for now: %pe\n", ERR_PTR(err));
-	dev->awaited = err;
-	if (err)
-		queue_delayed_work(system_long_wq, &dev->restart_work, RESTART_DELAY);
+		mod_delayed_work(dev->recovery_wq, &dev->rdma_work, 0);
+	} else {
+		if (!dev->start_failed)
+			dev_err(dev->hw.dev, "the adapter stays down for now: %pe\n", ERR_PTR(err));
+		queue_delayed_work(dev->recovery_wq, &dev->restart_work, RESTART_DELAY);
+	}
+	dev->start_failed = err;
+	return err;
 }
 
 static void restart_work(struct work_struct *work)
@@ -155,9 +225,9 @@ static void restart_work(struct work_struct *work)
 
 	guard(mutex)(&dev->state_lock);
 
-	if (dev->awaited || (dev->started && qplib_dead(&dev->hw))) {
-		stop(dev);
-		start_again(dev);
+	if (!dev->held && qplib_stopped(&dev->hw)) {
+		stop_function(dev);
+		restart_function(dev);
 	}
 }
 
@@ -179,6 +249,14 @@ static void adapter_event(struct qplib *hw, const struct qprnic_event *event)
 	}
 }
 
+static void adapter_stopped(struct qplib *hw)
+{
+	struct qprnic_dev *dev = container_of(hw, struct qprnic_dev, hw);
+
+	qprnic_netdev_update_link(dev);
+	queue_delayed_work(dev->recovery_wq, &dev->restart_work, RESTART_DELAY);
+}
+
 static void adapter_died(struct qplib *hw)
 {
 	struct qprnic_dev *dev = container_of(hw, struct qprnic_dev, hw);
@@ -186,7 +264,7 @@ static void adapter_died(struct qplib *hw)
 	qplib_flush_all(hw);
 	qprnic_cm_close_all(&dev->cm);
 	qprnic_ib_fatal(dev);
-	queue_delayed_work(system_long_wq, &dev->restart_work, RESTART_DELAY);
+	queue_delayed_work(dev->recovery_wq, &dev->rdma_work, RESTART_DELAY);
 }
 
 static void sweep(struct qplib *hw)
@@ -197,6 +275,7 @@ static void sweep(struct qplib *hw)
 
 static const struct qplib_ops qplib_ops = {
 	.event = adapter_event,
+	.stopped = adapter_stopped,
 	.died = adapter_died,
 	.sweep = sweep,
 };
@@ -236,17 +315,47 @@ static int claim_function(struct pci_dev *pdev)
 	return 0;
 }
 
-static void stop_until_told(struct qprnic_dev *dev)
+static int init_recovery(struct qprnic_dev *dev)
 {
-	stop(dev);
-	dev->awaited = false;
+	mutex_init(&dev->state_lock);
+	mutex_init(&dev->rdma_lock);
+	init_completion(&dev->rdma_back);
+	INIT_DELAYED_WORK(&dev->restart_work, restart_work);
+	INIT_DELAYED_WORK(&dev->rdma_work, rdma_work);
+	/* Freezable, so that no device comes or goes in the middle of a suspend. */
+	dev->recovery_wq = alloc_workqueue("qprnic_recovery", WQ_UNBOUND | WQ_FREEZABLE, 0);
+	return dev->recovery_wq ? 0 : -ENOMEM;
 }
 
-static void stop_for_good(struct qprnic_dev *dev)
+static int start(struct qprnic_dev *dev)
 {
+	int err;
+
+	guard(mutex)(&dev->rdma_lock);
+
 	scoped_guard(mutex, &dev->state_lock)
-		stop_until_told(dev);
-	cancel_delayed_work_sync(&dev->restart_work);
+		err = start_function(dev);
+	return err ?: start_rdma(dev);
+}
+
+/* Consumers leave in good order if the adapter lives. If not, adapter_died() releases them. */
+static void stop(struct qprnic_dev *dev)
+{
+	bool registered;
+
+	disable_delayed_work_sync(&dev->rdma_work);
+	disable_delayed_work_sync(&dev->restart_work);
+
+	guard(mutex)(&dev->rdma_lock);
+
+	registered = rcu_access_pointer(dev->ibdev);
+	if (registered)
+		unregister_rdma(dev);
+	qprnic_ib_forget_net(dev);
+	scoped_guard(mutex, &dev->state_lock)
+		stop_function(dev);
+	if (registered)
+		stop_nqs(&dev->hw, dev->hw.nq_count);
 }
 
 static int qprnic_probe(struct pci_dev *pdev, const struct pci_device_id *id)
@@ -261,31 +370,35 @@ static int qprnic_probe(struct pci_dev *pdev, const struct pci_device_id *id)
 	if (err)
 		return err;
 	pci_set_drvdata(pdev, dev);
-	mutex_init(&dev->state_lock);
-	INIT_DELAYED_WORK(&dev->restart_work, restart_work);
 	ida_init(&dev->pds);
 	ida_init(&dev->doorbell_pages);
 	qprnic_counters_init(&dev->counters, dev->hw.counter_sets.cpu, dev->hw.features);
 	qprnic_cm_init(&dev->cm, &dev->hw, &dev->counters);
 
-	err = alloc_vectors(&dev->hw);
+	err = init_recovery(dev);
 	if (err)
 		goto cleanup_qplib;
+	err = alloc_vectors(&dev->hw);
+	if (err)
+		goto destroy_workqueue;
 	err = qprnic_netdev_register(dev);
 	if (err)
 		goto free_vectors;
-	scoped_guard(mutex, &dev->state_lock)
-		err = start(dev);
+	err = start(dev);
 	if (err)
 		goto unregister_netdev;
+	/* For qprnic_slot_reset(). */
+	pci_save_state(pdev);
 	qprnic_debugfs_add(dev);
 	return 0;
 
 unregister_netdev:
-	stop_for_good(dev);
+	stop(dev);
 	qprnic_netdev_unregister(dev);
 free_vectors:
 	free_vectors(&dev->hw);
+destroy_workqueue:
+	destroy_workqueue(dev->recovery_wq);
 cleanup_qplib:
 	qplib_cleanup(&dev->hw);
 	return err;
@@ -296,34 +409,95 @@ static void qprnic_remove(struct pci_dev *pdev)
 	struct qprnic_dev *dev = pci_get_drvdata(pdev);
 
 	qprnic_debugfs_remove(dev);
-	stop_for_good(dev);
+	stop(dev);
 	qprnic_netdev_unregister(dev);
 	free_vectors(&dev->hw);
+	destroy_workqueue(dev->recovery_wq);
 	qplib_cleanup(&dev->hw);
 }
 
-static void reset_and_stop(struct pci_dev *pdev)
+/* Stops the adapter until release_function(), and waits for no consumer. */
+static void hold_function(struct pci_dev *pdev)
 {
 	struct qprnic_dev *dev = pci_get_drvdata(pdev);
 
 	guard(mutex)(&dev->state_lock);
 
-	qplib_reset(&dev->hw);
-	stop_until_told(dev);
+	dev->held = true;
+	stop_function(dev);
 }
 
+static int release_function(struct pci_dev *pdev)
+{
+	struct qprnic_dev *dev = pci_get_drvdata(pdev);
+
+	guard(mutex)(&dev->state_lock);
+
+	if (!dev->held)
+		return -EALREADY;
+	dev->held = false;
+	/* Older kernels use the saved state up when they restore it. */
+	pci_save_state(pdev);
+	reinit_completion(&dev->rdma_back);
+	return restart_function(dev);
+}
+
+/* Whoever asks for a reset expects the RDMA device afterwards, but holds up a reboot. */
 static void qprnic_reset_done(struct pci_dev *pdev)
 {
 	struct qprnic_dev *dev = pci_get_drvdata(pdev);
 
-	guard(mutex)(&dev->state_lock);
+	if (!release_function(pdev))
+		wait_for_completion_timeout(&dev->rdma_back, RDMA_BACK_TIMEOUT);
+}
 
-	start_again(dev);
+static pci_ers_result_t qprnic_error_detected(struct pci_dev *pdev, pci_channel_state_t state)
+{
+	/* One transaction has failed. If that has stopped the adapter, the watchdog sees it. */
+	if (state == pci_channel_io_normal)
+		return PCI_ERS_RESULT_CAN_RECOVER;
+	hold_function(pdev);
+	return state == pci_channel_io_frozen ? PCI_ERS_RESULT_NEED_RESET :
+						PCI_ERS_RESULT_DISCONNECT;
+}
+
+static pci_ers_result_t qprnic_slot_reset(struct pci_dev *pdev)
+{
+	struct qprnic_dev *dev = pci_get_drvdata(pdev);
+
+	pci_restore_state(pdev);
+	return qplib_answers(&dev->hw) ? PCI_ERS_RESULT_RECOVERED : PCI_ERS_RESULT_DISCONNECT;
+}
+
+static void qprnic_error_resume(struct pci_dev *pdev)
+{
+	release_function(pdev);
 }
 
 static const struct pci_error_handlers qprnic_error_handlers = {
-	.reset_prepare = reset_and_stop,
+	.error_detected = qprnic_error_detected,
+	.slot_reset = qprnic_slot_reset,
+	.resume = qprnic_error_resume,
+	.reset_prepare = hold_function,
 	.reset_done = qprnic_reset_done,
+};
+
+static int qprnic_suspend(struct device *device)
+{
+	hold_function(to_pci_dev(device));
+	return 0;
+}
+
+static int qprnic_resume(struct device *device)
+{
+	/* If the adapter is not back yet, restart_work() waits for it. */
+	release_function(to_pci_dev(device));
+	return 0;
+}
+
+/* Late, so that disks over RDMA are flushed first, and a suspend that ends early costs nothing. */
+static const struct dev_pm_ops qprnic_pm_ops = {
+	LATE_SYSTEM_SLEEP_PM_OPS(qprnic_suspend, qprnic_resume)
 };
 
 static const struct pci_device_id qprnic_pci_ids[] = {
@@ -337,7 +511,8 @@ static struct pci_driver qprnic_driver = {
 	.id_table = qprnic_pci_ids,
 	.probe = qprnic_probe,
 	.remove = qprnic_remove,
-	.shutdown = reset_and_stop,
+	.shutdown = hold_function,
+	.driver.pm = pm_sleep_ptr(&qprnic_pm_ops),
 	.err_handler = &qprnic_error_handlers,
 };
 

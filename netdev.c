@@ -206,7 +206,7 @@ void qprnic_netdev_update_link(struct qprnic_dev *dev)
 	bool link;
 
 	spin_lock_bh(&eth->port_lock);
-	link = eth->up && !qplib_dead(&dev->hw) &&
+	link = eth->up && !qplib_stopped(&dev->hw) &&
 	       (qplib_read(&dev->hw, QPRNIC_REG_STATUS) & QPRNIC_STATUS_LINK_UP);
 	if (link != netif_carrier_ok(netdev)) {
 		if (link)

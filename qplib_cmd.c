@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include <linux/io-64-nonatomic-lo-hi.h>
 #include <linux/iopoll.h>
+#include <linux/random.h>
 
 #include "qplib_cmd.h"
 #include "trace.h"
 
 #define START_TIMEOUT_US	(2 * USEC_PER_SEC)
-#define CMD_TIMEOUT		(5 * HZ)
+#define CMD_TIMEOUT_SECONDS	5
 /* Most answers come sooner than an interrupt could. */
 #define CMD_SPIN_US		100
 #define WATCHDOG_PERIOD		HZ
@@ -33,7 +34,8 @@ static bool status_is_running(u32 status)
 	return status != U32_MAX && (status & QPRNIC_STATUS_RUNNING);
 }
 
-static void reset_adapter(struct qplib *hw)
+/* Says whether the adapter has confirmed it. */
+static bool reset_adapter(struct qplib *hw)
 {
 	u32 status;
 
@@ -41,20 +43,40 @@ static void reset_adapter(struct qplib *hw)
 	if (readl_poll_timeout(hw->registers + QPRNIC_REG_STATUS, status,
 			       !status_is_running(status), USEC_PER_MSEC, START_TIMEOUT_US))
 		dev_warn(hw->dev, "the adapter ignores a reset\n");
+	return !(status & QPRNIC_STATUS_RUNNING);
+}
+
+/* An adapter that reads as all ones may be only held up, and finish its DMA later. */
+static void revoke_lease(struct qplib *hw)
+{
+	WRITE_ONCE(hw->cmd_ring.control->lease, 0);
+	msleep(QPRNIC_LEASE_MS);
 }
 
 void qplib_reset(struct qplib *hw)
 {
 	guard(mutex)(&hw->reset_lock);
 
-	if (hw->dead)
+	if (hw->stopped)
 		return;
-	reset_adapter(hw);
+	if (!reset_adapter(hw))
+		revoke_lease(hw);
 	pci_clear_master(hw->pdev);
+	if (!hw->dead)
+		hw->death_pending = true;
 	/* Pairs with qplib_dead(). */
 	smp_store_release(&hw->dead, true);
+	/* Pairs with qplib_stopped(). */
+	smp_store_release(&hw->stopped, true);
 	wake_up(&hw->cmd_wait);
 	queue_work(hw->wq, &hw->event_work);
+}
+
+static void reset_failed_adapter(struct qplib *hw)
+{
+	if (!qplib_stopped(hw))
+		dev_err(hw->dev, "the adapter has stopped: %s\n", fault_text(hw));
+	qplib_reset(hw);
 }
 
 static void watchdog(struct work_struct *work)
@@ -62,11 +84,10 @@ static void watchdog(struct work_struct *work)
 	struct qplib *hw = container_of(work, struct qplib, watchdog.work);
 	u32 heartbeat = qplib_read(hw, QPRNIC_REG_HEARTBEAT);
 
-	if (qplib_dead(hw))
+	if (qplib_stopped(hw))
 		return;
-	if (heartbeat == hw->heartbeat) {
-		dev_err(hw->dev, "the adapter has stopped: %s\n", fault_text(hw));
-		qplib_reset(hw);
+	if (heartbeat == hw->heartbeat || (heartbeat == U32_MAX && !qplib_answers(hw))) {
+		reset_failed_adapter(hw);
 		return;
 	}
 	hw->heartbeat = heartbeat;
@@ -88,6 +109,7 @@ static bool cmd_answered(const struct qplib *hw)
 static bool wait_for_answer(struct qplib *hw)
 {
 	ktime_t spin_end = ktime_add_us(ktime_get(), CMD_SPIN_US);
+	int seconds;
 
 	while (!cmd_answered(hw) && ktime_before(ktime_get(), spin_end))
 		cpu_relax();
@@ -95,8 +117,17 @@ static bool wait_for_answer(struct qplib *hw)
 		return true;
 
 	qprnic_ring_arm(&hw->cmd_ring, false);
-	/* This looks once more at the end, so a lost interrupt costs time but is not fatal. */
-	wait_event_timeout(hw->cmd_wait, cmd_answered(hw) || qplib_dead(hw), CMD_TIMEOUT);
+	/*
+	 * Time counts only while the adapter answers reads. One that is held up, as by a
+	 * debugger on its host, holds the read up too, and the whole pause counts as a second.
+	 * Each round looks at the ring, so a lost interrupt costs time but is not fatal.
+	 */
+	for (seconds = 0; seconds < CMD_TIMEOUT_SECONDS; seconds++) {
+		if (wait_event_timeout(hw->cmd_wait, cmd_answered(hw) || qplib_stopped(hw), HZ))
+			break;
+		if (!status_is_running(qplib_read(hw, QPRNIC_REG_STATUS)))
+			reset_failed_adapter(hw);
+	}
 	return cmd_answered(hw);
 }
 
@@ -122,19 +153,34 @@ static int status_to_errno(u16 status)
 	}
 }
 
+/* The other commands concern RDMA objects. */
+static bool is_function_cmd(const struct qprnic_cmd *cmd)
+{
+	switch (le16_to_cpu(cmd->opcode)) {
+	case QPRNIC_CMD_CREATE_EQ:
+	case QPRNIC_CMD_QUERY_CAPS:
+	case QPRNIC_CMD_ENABLE_CAPS:
+	case QPRNIC_CMD_START_ETH:
+	case QPRNIC_CMD_STOP_ETH:
+		return true;
+	default:
+		return false;
+	}
+}
+
 int qplib_cmd(struct qplib *hw, struct qprnic_cmd *cmd)
 {
 	struct qprnic_cmd *entry;
 
 	guard(mutex)(&hw->cmd_lock);
 
-	if (qplib_dead(hw))
+	if (is_function_cmd(cmd) ? qplib_stopped(hw) : qplib_dead(hw))
 		return -EIO;
 	entry = qprnic_ring_entry(&hw->cmd_ring, hw->cmd_ring.index++);
 	*entry = *cmd;
 	qplib_ring_kick(hw, &hw->cmd_ring, QPRNIC_DOORBELL_CMD, 0);
 	if (!wait_for_answer(hw)) {
-		if (!qplib_dead(hw))
+		if (!qplib_stopped(hw))
 			dev_err(hw->dev, "command %#x timed out\n", le16_to_cpu(cmd->opcode));
 		/* The caller will free memory that the command may name. */
 		qplib_reset(hw);
@@ -165,7 +211,7 @@ static void take_events(struct qplib *hw)
 
 	lockdep_assert_held(&hw->event_lock);
 
-	if (!ready || hw->death_reported)
+	if (!ready || hw->stop_reported)
 		return;
 	while (ready--) {
 		struct qprnic_event event;
@@ -177,6 +223,20 @@ static void take_events(struct qplib *hw)
 	qplib_ring_kick(hw, &hw->eq, QPRNIC_DOORBELL_EQ, 0);
 }
 
+static void report_stop(struct qplib *hw)
+{
+	bool died;
+
+	hw->stop_reported = true;
+	scoped_guard(mutex, &hw->reset_lock) {
+		died = hw->death_pending;
+		hw->death_pending = false;
+	}
+	if (died)
+		hw->ops->died(hw);
+	hw->ops->stopped(hw);
+}
+
 static void event_work(struct work_struct *work)
 {
 	struct qplib *hw = container_of(work, struct qplib, event_work);
@@ -186,10 +246,8 @@ static void event_work(struct work_struct *work)
 	/* First, so that whatever this pass misses brings an interrupt. */
 	qprnic_ring_arm(&hw->eq, false);
 	take_events(hw);
-	if (qplib_dead(hw) && !hw->death_reported) {
-		hw->death_reported = true;
-		hw->ops->died(hw);
-	}
+	if (qplib_stopped(hw) && !hw->stop_reported)
+		report_stop(hw);
 }
 
 void qplib_control_interrupt(struct qplib *hw)
@@ -248,9 +306,33 @@ static int enable_adapter(struct qplib *hw)
 		return 0;
 
 	dev_err(hw->dev, "the adapter does not start: %s\n", fault_text(hw));
-	reset_adapter(hw);
+	if (!reset_adapter(hw))
+		revoke_lease(hw);
 	pci_clear_master(hw->pdev);
 	return -EIO;
+}
+
+/* Consumers of the last run may still be destroying objects, which takes both locks. */
+static int restart_rings_and_adapter(struct qplib *hw)
+{
+	int err;
+
+	guard(mutex)(&hw->event_lock);
+	guard(mutex)(&hw->cmd_lock);
+
+	qplib_ring_reset(&hw->cmd_ring);
+	/* Random, so that the memory does not hold it by chance once it has another use. */
+	hw->cmd_ring.control->lease = cpu_to_le32(get_random_u32_above(0));
+	qplib_ring_reset(&hw->eq);
+	hw->eq_seen = 0;
+	qprnic_ring_arm(&hw->eq, false);
+	err = enable_adapter(hw);
+	if (err)
+		return err;
+	hw->stop_reported = false;
+	scoped_guard(mutex, &hw->reset_lock)
+		WRITE_ONCE(hw->stopped, false);
+	return 0;
 }
 
 int qplib_start(struct qplib *hw)
@@ -258,18 +340,9 @@ int qplib_start(struct qplib *hw)
 	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_CREATE_EQ, 0);
 	int err;
 
-	qplib_ring_reset(&hw->cmd_ring);
-	qplib_ring_reset(&hw->eq);
-	hw->eq_seen = 0;
-	qprnic_ring_arm(&hw->eq, false);
-	err = enable_adapter(hw);
+	err = restart_rings_and_adapter(hw);
 	if (err)
 		return err;
-	scoped_guard(mutex, &hw->event_lock) {
-		hw->death_reported = false;
-		WRITE_ONCE(hw->dead, false);
-	}
-
 	cmd.create_eq.ring = qplib_ring_desc(&hw->eq_mem);
 	err = qplib_cmd(hw, &cmd);
 	if (err) {
@@ -278,6 +351,16 @@ int qplib_start(struct qplib *hw)
 	}
 	hw->heartbeat = qplib_read(hw, QPRNIC_REG_HEARTBEAT);
 	queue_delayed_work(hw->wq, &hw->watchdog, WATCHDOG_PERIOD);
+	return 0;
+}
+
+int qplib_enable_rdma(struct qplib *hw)
+{
+	guard(mutex)(&hw->reset_lock);
+
+	if (hw->stopped)
+		return -EIO;
+	WRITE_ONCE(hw->dead, false);
 	return 0;
 }
 
@@ -322,8 +405,9 @@ static int map_bars(struct qplib *hw)
 
 static void init_state(struct qplib *hw)
 {
+	hw->stopped = true;
 	hw->dead = true;
-	hw->death_reported = true;
+	hw->stop_reported = true;
 	mutex_init(&hw->reset_lock);
 	mutex_init(&hw->cmd_lock);
 	mutex_init(&hw->event_lock);

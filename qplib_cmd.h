@@ -17,10 +17,12 @@
 struct qplib;
 struct qplib_nq;
 
-/* The first two run under qplib.event_lock. */
+/* All but the last run under qplib.event_lock. */
 struct qplib_ops {
 	void (*event)(struct qplib *hw, const struct qprnic_event *event);
-	/* Once for each start, after the adapter has been reset, even by qplib_stop(). */
+	/* Once for each qplib_start(), after the adapter has been reset, even by qplib_stop(). */
+	void (*stopped)(struct qplib *hw);
+	/* Just before that, once for each qplib_enable_rdma(). */
 	void (*died)(struct qplib *hw);
 	/* Every second, with softirqs off: looks for work whose interrupt was lost. */
 	void (*sweep)(struct qplib *hw);
@@ -43,9 +45,15 @@ struct qplib {
 	u32 features;
 	struct qplib_buffer counter_sets;
 
-	/* Serialises resets. While @dead is set, the adapter touches no memory. */
+	/*
+	 * Serialises resets, and changes of the next three. While @stopped, the adapter
+	 * touches no memory. A reset also sets @dead, which stays until the RDMA objects
+	 * that the adapter has forgotten are all destroyed, though it may run again sooner.
+	 */
 	struct mutex reset_lock;
+	bool stopped;
 	bool dead;
+	bool death_pending;	/* ops->died is yet to be called */
 	struct delayed_work watchdog;
 	u32 heartbeat;
 
@@ -56,13 +64,13 @@ struct qplib {
 	wait_queue_head_t cmd_wait;
 
 	/*
-	 * Protects the EQ and @death_reported. An event's object stays in its
+	 * Protects the EQ and @stop_reported. An event's object stays in its
 	 * table while this is held. Taken before the CM's lock and @cmd_lock.
 	 */
 	struct mutex event_lock;
 	struct qprnic_ring eq;
 	struct qplib_ring_mem eq_mem;
-	bool death_reported;
+	bool stop_reported;
 	u32 eq_seen;	/* the interrupt handler's own */
 	struct workqueue_struct *wq;
 	struct work_struct event_work;
@@ -102,9 +110,15 @@ static inline bool qplib_is_roce(const struct qplib *hw)
 	return hw->features & QPRNIC_FEATURE_ROCE;
 }
 
-static inline bool qplib_dead(const struct qplib *hw)
+static inline bool qplib_stopped(const struct qplib *hw)
 {
 	/* Pairs with qplib_reset(): whoever sees this also sees the adapter's last writes. */
+	return smp_load_acquire(&hw->stopped);
+}
+
+static inline bool qplib_dead(const struct qplib *hw)
+{
+	/* As in qplib_stopped(). */
 	return smp_load_acquire(&hw->dead);
 }
 
@@ -113,7 +127,7 @@ static inline void qplib_ring_kick(const struct qplib *hw, struct qprnic_ring *r
 				   enum qprnic_doorbell_kind kind, u32 number)
 {
 	qprnic_ring_publish(ring);
-	if (qprnic_ring_needs_doorbell(ring) && !qplib_dead(hw))
+	if (qprnic_ring_needs_doorbell(ring) && !qplib_stopped(hw))
 		writel(qprnic_doorbell(kind, number), hw->doorbell);
 }
 
@@ -131,6 +145,8 @@ void qplib_cleanup(struct qplib *hw);
 
 /* The control vector must be requested by now. */
 int qplib_start(struct qplib *hw);
+/* No RDMA object from before the last reset may be left. -EIO if the adapter has stopped. */
+int qplib_enable_rdma(struct qplib *hw);
 /* Stops the adapter and its DMA, at once and until the next qplib_start(). May sleep. */
 void qplib_reset(struct qplib *hw);
 void qplib_stop(struct qplib *hw);

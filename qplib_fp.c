@@ -20,6 +20,38 @@ static void notify(struct qplib_nq *nq, u32 cqn)
 	xa_unlock(&nq->cqs);
 }
 
+/* The first queue with requests that the dead adapter never completed. */
+static struct qplib_wq *find_unflushed(struct qplib_cq *cq, u32 *index)
+{
+	struct qplib_wq *wq;
+
+	list_for_each_entry(wq, &cq->queues, cq_link)
+		if (qprnic_wq_first_unfinished(&wq->queue, index))
+			return wq;
+	return NULL;
+}
+
+static bool has_completions(struct qplib_cq *cq)
+{
+	u32 index;
+
+	return qprnic_ring_ready(&cq->ring) || (qplib_dead(cq->hw) && find_unflushed(cq, &index));
+}
+
+/* As the adapter would: once for each arming, and only if a poll will find something. */
+static bool take_arming(struct qplib_cq *cq)
+{
+	unsigned long flags;
+	bool due;
+
+	spin_lock_irqsave(&cq->lock, flags);
+	due = cq->armed && has_completions(cq);
+	if (due)
+		cq->armed = false;
+	spin_unlock_irqrestore(&cq->lock, flags);
+	return due;
+}
+
 static void notify_for_flush(struct qplib_nq *nq)
 {
 	struct qplib_cq *cq;
@@ -27,7 +59,7 @@ static void notify_for_flush(struct qplib_nq *nq)
 
 	xa_lock(&nq->cqs);
 	xa_for_each(&nq->cqs, cqn, cq)
-		if (READ_ONCE(cq->was_armed))
+		if (take_arming(cq))
 			cq->handler(cq);
 	xa_unlock(&nq->cqs);
 }
@@ -91,10 +123,16 @@ int qplib_nq_start(struct qplib_nq *nq)
 	return qplib_cmd(nq->hw, &cmd);
 }
 
-void qplib_nq_stop(struct qplib_nq *nq)
+void qplib_nqs_stop(struct qplib *hw)
 {
-	nq->running = false;
-	tasklet_kill(&nq->tasklet);
+	u32 i;
+
+	for (i = 0; i < hw->nq_count; i++)
+		WRITE_ONCE(hw->nqs[i].running, false);
+	/* A sweep has softirqs off, so this waits for one that may schedule a tasklet. */
+	synchronize_rcu_expedited();
+	for (i = 0; i < hw->nq_count; i++)
+		tasklet_kill(&hw->nqs[i].tasklet);
 }
 
 static int nq_alloc(struct qplib *hw, struct qplib_nq *nq, u32 number)
@@ -164,9 +202,14 @@ int qplib_cq_attach(struct qplib_cq *cq, u32 nq_number)
 	return err;
 }
 
-void qplib_cq_detach(struct qplib_cq *cq)
+void qplib_cq_mute(struct qplib_cq *cq)
 {
 	xa_erase_bh(&cq->nq->cqs, cq->number);
+}
+
+void qplib_cq_detach(struct qplib_cq *cq)
+{
+	qplib_cq_mute(cq);
 	atomic64_dec(&cq->nq->counters.cqs);
 }
 
@@ -193,15 +236,12 @@ static bool retire(struct qplib_cq *cq, struct qplib_completion *completion)
 	return true;
 }
 
-/* The first queue with requests that the dead adapter never completed. */
-static struct qplib_wq *find_unflushed(struct qplib_cq *cq, u32 *index)
+/* ib_cm takes a flushed MAD for one that it has cancelled, and would tell its consumer nothing. */
+static enum qprnic_wc_status flush_status(const struct qplib_wq *wq)
 {
-	struct qplib_wq *wq;
+	bool is_mad = wq->qp->number == QPRNIC_GSI_QPN && wq == &wq->qp->sq;
 
-	list_for_each_entry(wq, &cq->queues, cq_link)
-		if (qprnic_wq_first_unfinished(&wq->queue, index))
-			return wq;
-	return NULL;
+	return is_mad ? QPRNIC_WC_GENERAL : QPRNIC_WC_FLUSHED;
 }
 
 static bool flush_one(struct qplib_cq *cq, struct qplib_completion *completion)
@@ -216,7 +256,7 @@ static bool flush_one(struct qplib_cq *cq, struct qplib_completion *completion)
 		.qpn = cpu_to_le32(wq->qp->number),
 		.tag = cpu_to_le16(index),
 		.kind = wq == &wq->qp->sq ? QPRNIC_CQE_SEND : QPRNIC_CQE_RECV,
-		.status = QPRNIC_WC_FLUSHED,
+		.status = flush_status(wq),
 	};
 	return retire(cq, completion);
 }
@@ -246,13 +286,12 @@ bool qplib_cq_arm(struct qplib_cq *cq, bool solicited_only)
 {
 	unsigned long flags;
 	bool waiting;
-	u32 index;
 
 	spin_lock_irqsave(&cq->lock, flags);
-	WRITE_ONCE(cq->was_armed, true);
+	cq->was_armed = true;
+	cq->armed = true;
 	qprnic_ring_arm(&cq->ring, solicited_only);
-	waiting = qprnic_ring_ready(&cq->ring) ||
-		  (qplib_dead(cq->hw) && find_unflushed(cq, &index));
+	waiting = has_completions(cq);
 	spin_unlock_irqrestore(&cq->lock, flags);
 	return waiting;
 }
@@ -294,4 +333,44 @@ void qplib_flush_all(struct qplib *hw)
 	for (i = 0; i < hw->nq_count; i++)
 		nq_want_flush(&hw->nqs[i]);
 	local_bh_enable();
+}
+
+/* The ring shows the last state that the adapter gave the QP. */
+static bool was_connecting(const struct qplib_wq *wq)
+{
+	enum qprnic_qp_state state = qprnic_wq_state(&wq->queue);
+
+	return wq->qp->type == QPRNIC_QP_RC && !READ_ONCE(wq->qp->given_up) &&
+	       (state == QPRNIC_QP_INIT || state == QPRNIC_QP_RTR);
+}
+
+static bool cq_flush_done(struct qplib_cq *cq)
+{
+	struct qplib_wq *wq;
+	unsigned long flags;
+	bool done;
+
+	spin_lock_irqsave(&cq->lock, flags);
+	/* A CQ that was never armed is polled only when its consumer pleases. */
+	done = !cq->was_armed || !has_completions(cq);
+	list_for_each_entry(wq, &cq->queues, cq_link)
+		done = done && !was_connecting(wq);
+	spin_unlock_irqrestore(&cq->lock, flags);
+	return done;
+}
+
+bool qplib_flush_done(struct qplib *hw)
+{
+	struct qplib_nq *nq;
+	struct qplib_cq *cq;
+	unsigned long cqn;
+	bool done = true;
+
+	for (nq = hw->nqs; done && nq < hw->nqs + hw->nq_count; nq++) {
+		xa_lock_bh(&nq->cqs);
+		xa_for_each(&nq->cqs, cqn, cq)
+			done = done && cq_flush_done(cq);
+		xa_unlock_bh(&nq->cqs);
+	}
+	return done;
 }

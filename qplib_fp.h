@@ -44,6 +44,7 @@ struct qplib_cq {
 	struct qprnic_ring ring;
 	struct list_head queues;
 	bool was_armed;
+	bool armed;	/* the driver owes a notification if it flushes a request */
 };
 
 /* A send, receive or shared receive queue. A process's has only @mem. */
@@ -69,6 +70,8 @@ struct qplib_qp {
 	struct qplib_srq *srq;
 	u32 number;
 	enum qprnic_qp_type type;
+	bool given_up;	/* its consumer has moved it to ERROR since the adapter died */
+	pid_t creator;	/* the thread, whether it ran a program or the kernel's consumer */
 	refcount_t users;
 	struct completion unused;
 };
@@ -92,14 +95,16 @@ static inline bool qplib_wq_in_kernel(const struct qplib_wq *wq)
 int qplib_nqs_alloc(struct qplib *hw, u32 count);
 void qplib_nqs_free(struct qplib *hw);
 int qplib_nq_start(struct qplib_nq *nq);
-/* Its interrupt must be freed by now, and the watchdog stopped. */
-void qplib_nq_stop(struct qplib_nq *nq);
+/* Their interrupts must be freed by now, and their CQs destroyed. */
+void qplib_nqs_stop(struct qplib *hw);
 irqreturn_t qplib_nq_interrupt(int irq, void *data);
 void qplib_nqs_sweep(struct qplib *hw);
 u32 qplib_next_in_turn(atomic_t *counter, u32 count);
 
 /* @nq_number is zero for the next NQ in turn. */
 int qplib_cq_attach(struct qplib_cq *cq, u32 nq_number);
+/* Afterwards its handler neither runs nor is called again. */
+void qplib_cq_mute(struct qplib_cq *cq);
 void qplib_cq_detach(struct qplib_cq *cq);
 /* The caller holds the CQ's lock. */
 bool qplib_cq_poll(struct qplib_cq *cq, struct qplib_completion *completion);
@@ -112,5 +117,7 @@ void qplib_wq_submit(struct qplib *hw, struct qplib_wq *wq);
 
 /* The adapter is dead: wakes the kernel's consumers, whose polls then flush their queues. */
 void qplib_flush_all(struct qplib *hw);
+/* Whether they have polled it all, and have given up each connection that was being made. */
+bool qplib_flush_done(struct qplib *hw);
 
 #endif

@@ -177,6 +177,7 @@ int qplib_qp_create(struct qplib *hw, struct qplib_qp *qp, const struct qplib_qp
 	int err;
 
 	qp->hw = hw;
+	qp->creator = current->pid;
 	refcount_set(&qp->users, 1);
 	init_completion(&qp->unused);
 	if (params->gsi) {
@@ -236,8 +237,11 @@ int qplib_qp_modify(struct qplib_qp *qp, const struct qprnic_qp_attr *attr)
 
 	cmd.qp_attr = *attr;
 	err = qplib_cmd(qp->hw, &cmd);
-	if (!err && (le32_to_cpu(attr->mask) & QPRNIC_QP_ATTR_STATE) &&
-	    attr->state == QPRNIC_QP_RESET) {
+	if (!(le32_to_cpu(attr->mask) & QPRNIC_QP_ATTR_STATE))
+		return err;
+	if (err == -EIO && attr->state == QPRNIC_QP_ERROR)
+		WRITE_ONCE(qp->given_up, true);
+	if (!err && attr->state == QPRNIC_QP_RESET) {
 		wq_purge(&qp->sq, false);
 		wq_purge(&qp->rq, false);
 	}

@@ -23,13 +23,24 @@ struct qprnic_dev {
 	struct ida doorbell_pages;
 	char control_irq_name[40];
 
-	/* Serialises starting and stopping, and protects @started and @awaited. */
+	struct workqueue_struct *recovery_wq;
+
+	/* Serialises starting and stopping the function, and protects the next three. */
 	struct mutex state_lock;
 	bool started;
-	bool awaited;	/* it would not start, and @restart_work keeps trying */
+	bool start_failed;	/* and @restart_work keeps trying */
+	bool held;		/* by the PCI core, for a reset, suspend, error or shutdown */
 	struct delayed_work restart_work;
-	/* Set from before it is registered until after it has left. Written under @state_lock. */
+
+	/* Serialises registering and unregistering, so its holder may wait long for consumers. */
+	struct mutex rdma_lock;
+	struct delayed_work rdma_work;
+	struct completion rdma_back;
+	/* Set from before it is registered until after it has left. Written under @rdma_lock. */
 	struct ib_device __rcu *ibdev;
+	/* What an administrator gave the last RDMA device, for the next one. */
+	char ib_name[IB_DEVICE_NAME_MAX];
+	struct net *ib_net;
 };
 
 /* Tells the RDMA device's consumers, if it is registered. Does not sleep. */
@@ -48,7 +59,9 @@ static inline void qprnic_dispatch_event(struct qprnic_dev *dev, enum ib_event_t
 
 /* ib_verbs.c */
 int qprnic_ib_register(struct qprnic_dev *dev);
+/* Holds the device's network namespace until it is registered again, or that is forgotten. */
 void qprnic_ib_unregister(struct qprnic_dev *dev);
+void qprnic_ib_forget_net(struct qprnic_dev *dev);
 
 /* ib_events.c: both run under hw.event_lock. */
 void qprnic_ib_event(struct qprnic_dev *dev, const struct qprnic_event *event);

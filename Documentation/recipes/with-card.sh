@@ -20,4 +20,5 @@ timeout 30 grep -q 'qprnicd: ready' "$folder/stdout"
 "$@" -m "$ram" \
 	-object "memory-backend-memfd,id=ram,size=$ram,share=on" \
 	-machine memory-backend=ram \
-	-device '{"driver":"vfio-user-pci","socket":{"type":"unix","path":"'"$folder"'/card"}}'
+	-device '{"driver":"vfio-user-pci","x-msg-timeout":3600000,
+		"socket":{"type":"unix","path":"'"$folder"'/card"}}'

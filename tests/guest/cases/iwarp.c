@@ -87,6 +87,20 @@ CASE(connects_accepts_and_rejects_are_counted)
 	CHECK_EQUAL(counter("cm_rejects"), rejects + 2);
 }
 
+CASE(a_connect_that_fails_at_once_is_counted_too)
+{
+	uint64_t connects = counter("cm_connects");
+	struct end end = end_new((struct shape){});
+
+	/* Not a QP that the adapter can connect. */
+	end.id = resolve(channel_new(), lab_variable("QPRNIC_ADDR"), 1);
+	move_qp(end.qp, IBV_QPS_ERR);
+	CHECK_EQUAL(rdma_connect(end.id, &(struct rdma_conn_param){ .qp_num = end.qp->qp_num }),
+		    -1);
+	CHECK_EQUAL(counter("cm_connects"), connects + 1);
+	end_free(&end);
+}
+
 CASE(read_depths_can_be_as_advertised_and_no_more)
 {
 	struct end end = end_new((struct shape){});

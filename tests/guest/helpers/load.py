@@ -4,13 +4,11 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from harness.control import Control
 from harness.model.waiting import wait_for
 from qprnic_lab.guest import Guest
 from qprnic_lab.lab import Lab
-from qprnic_lab.vm.channel import Process
 
 from .peers import Connection, Dialogue
 from .recipes import attach_nvme_disk, nvme_disk
@@ -23,24 +21,31 @@ FAIL_FAST = "--ctrl-loss-tmo 0 --nr-io-queues 2"
 
 class Deadline:
     def __init__(self) -> None:
-        self._end = time.monotonic() + PROMISED_SECONDS
+        self._start = time.monotonic()
+
+    @property
+    def used(self) -> float:
+        return time.monotonic() - self._start
 
     @property
     def left(self) -> float:
-        return max(0.0, self._end - time.monotonic())
+        return max(0.0, PROMISED_SECONDS - self.used)
 
 
-@dataclass
-class Load:
-    """What one guest has going with another: writes, a listener, a sleeping server and a disk."""
+class Programs:
+    """What one guest's processes have going with another: writes, a listener and a sleeper."""
 
-    writing: Connection
-    serving: Connection
-    reading: Process
+    def __init__(self, guest: Guest, other: Guest) -> None:
+        self.serving = Connection(guest, other)
+        # This one has succeeded, so no flush may name it.
+        self.serving.server.do("whisper")
+        self.serving.client.do("receive 1 1")
+        self.serving.server.tell("sleep")
+        self.serving.server.expect("sleeping")
+        self.writing = Connection(other, guest).flood()
 
     def expect_failure(self, deadline: Deadline) -> None:
         self.writing.client.expect("done", deadline.left)
-        assert self.reading.wait(deadline.left).status != 0
 
     def expect_removal(self, deadline: Deadline, woken_by: str = "an event") -> None:
         own: list[Dialogue] = [self.writing.client, self.serving.server]
@@ -57,32 +62,42 @@ class Load:
         """On RoCE, only a request finds out that its peer has gone."""
         self.serving.flood().client.expect("done", PROMISED_SECONDS)
 
+    def kill(self) -> None:
+        for connection in (self.serving, self.writing):
+            connection.server.process.kill()
+            connection.client.process.kill()
 
-def _start(guest: Guest, other: Guest, disk: str) -> Load:
-    serving = Connection(guest, other)
-    # This one has succeeded, so no flush may name it.
-    serving.server.do("whisper")
-    serving.client.do("receive 1 1")
-    serving.server.tell("sleep")
-    serving.server.expect("sleeping")
-    writing = Connection(other, guest)
-    read = f"dd if={disk} of=/dev/null bs=64k count=64 iflag=direct status=none"
-    reading = Dialogue(guest, f"set -e; while :; do {read}; echo read; done")
-    reading.expect("read")
-    return Load(writing.flood(), serving, reading.process)
+
+class Load(Programs):
+    """Those programs, and one that reads the other guest's disk."""
+
+    def __init__(self, guest: Guest, other: Guest, disk: str) -> None:
+        read = f"dd if={disk} of=/dev/null bs=64k count=64 iflag=direct status=none"
+        self.reading = Dialogue(guest, f"set -e; while :; do {read}; echo read; done")
+        self.reading.expect("read")
+        super().__init__(guest, other)
+
+    def expect_failure(self, deadline: Deadline) -> None:
+        super().expect_failure(deadline)
+        assert self.reading.process.wait(deadline.left).status != 0
 
 
 def start_fragile_load(guest: Guest, other: Guest) -> Load:
     """For tests after which there is no target left to take down."""
-    return _start(guest, other, attach_nvme_disk(other, guest, FAIL_FAST))
+    return Load(guest, other, attach_nvme_disk(other, guest, FAIL_FAST))
 
 
 @contextmanager
 def loaded(guest: Guest, other: Guest) -> Iterator[Load]:
     with nvme_disk(other, guest, FAIL_FAST) as disk:
-        yield _start(guest, other, disk)
+        yield Load(guest, other, disk)
         guest.kill_commands()
         other.kill_commands()
+
+
+def returns(guest: Guest) -> int:
+    """How often the RDMA device has come back. Asking the console costs the guest no time."""
+    return guest.console.text().count("the RDMA device is back")
 
 
 def await_return(lab: Lab, guest: Guest) -> None:

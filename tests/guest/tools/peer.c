@@ -130,8 +130,11 @@ static void await_removal(void)
 {
 	struct ibv_async_event event;
 
-	CHECK(readable_within(device->async_fd, TIMEOUT_MS));
-	CHECK_EQUAL(ibv_get_async_event(device, &event), 0);
+	/* The core delivers the port's event and the device's in either order. */
+	do {
+		CHECK(readable_within(device->async_fd, TIMEOUT_MS));
+		CHECK_EQUAL(ibv_get_async_event(device, &event), 0);
+	} while (event.event_type == IBV_EVENT_PORT_ERR);
 	CHECK_EQUAL(event.event_type, IBV_EVENT_DEVICE_FATAL);
 	while (received < RECEIVES)
 		expect_completion(end.recv_cq, received++, IBV_WC_WR_FLUSH_ERR);
