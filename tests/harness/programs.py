@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """Running a program on the host's side, for its verdict or for what it prints."""
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -15,6 +16,7 @@ def _run(command: tuple[str | Path, ...], stderr: int) -> subprocess.CompletedPr
     return subprocess.run(
         command,
         cwd=CHECKOUT,
+        env=os.environ | {"PWD": str(CHECKOUT)},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=stderr,

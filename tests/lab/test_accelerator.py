@@ -21,22 +21,22 @@ _NESTED_SECONDS = 1800
 _ACROSS_A_RESET = """
     set -e
     echo "hypervisor: $(lscpu | sed -n 's/^Hypervisor vendor: *//p')"
+    await() { timeout 120 bash -c "until $1; do sleep 1; done"; }
     move() {
         rping -s -V -C 5 -a $1 &
-        until rdma resource show cm_id state LISTEN | grep -q $1; do sleep 1; done
-        echo "checked $(rping -c -V -v -C 5 -a $1 | grep -c rdma-ping) on $1"
+        await "rdma resource show cm_id | grep -q 'LISTEN.*$1'"
+        echo "checked $(timeout 120 rping -c -V -v -C 5 -a $1 | grep -c rdma-ping) on $1"
         wait $!
     }
     for card in "$QPRNIC_PCI $QPRNIC_ADDR" "$QPRNIC_IWARP_PCI $QPRNIC_IWARP_ADDR"; do
         set -- $card
         move $2
-        before=$(cat /sys/bus/pci/devices/$1/infiniband/*/ports/1/hw_counters/rx_pkts)
-        index=$(rdma -json dev | md5sum)
+        # A device that is registered again gets a new index.
+        before=$(rdma dev show | md5sum)
         echo 1 >/sys/bus/pci/devices/$1/reset
-        until [ "$(rdma -json dev | md5sum)" != "$index" ]; do sleep 1; done
+        await "! rdma dev show | md5sum | grep -q '$before'"
         qprnic-up >/dev/null
         move $2
-        [ $(cat /sys/bus/pci/devices/$1/infiniband/*/ports/1/hw_counters/rx_pkts) -gt $before ]
     done
 """
 

@@ -60,13 +60,15 @@ class Step:
         self._started = time.monotonic()
         progress.step(title)
 
-    def run(self, *command: str | Path, cwd: Path | None = None) -> None:
+    def run(self, *command: str | Path, cwd: Path = Path("/")) -> None:
         words = [str(word) for word in command]
+        # The kernel's makefiles put $PWD into commands unquoted, so it must not be the user's.
+        variables = os.environ | {"PWD": str(cwd)}
         with self.log.open("a", errors="backslashreplace") as log:
             print("$", shlex.join(words), file=log, flush=True)
             start = log.tell()
             with subprocess.Popen(
-                words, cwd=cwd, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                words, cwd=cwd, env=variables, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             ) as process:
                 try:
                     status = self._wait(process)
