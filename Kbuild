@@ -19,6 +19,8 @@ CFLAGS_trace.o := -I$(src)
 # What this kernel lacks, for compat.h. It goes by name, since stable kernels gain some of these.
 qprnic-lacks = $(if $(shell grep -lw $(2) $(srctree)/include/rdma/$(1)),,-DQPRNIC_NO_$(3))
 subdir-ccflags-y += $(call qprnic-lacks,ib_umem.h,ib_umem_get_va,UMEM_GET_VA) \
+	$(call qprnic-lacks,uverbs_ioctl.h,ib_no_udata_io,UDATA_HELPERS) \
+	$(call qprnic-lacks,ib_verbs.h,uverbs_robust_udata,ROBUST_UDATA) \
 	$(call qprnic-lacks,ib_verbs.h,resize_user_cq,RESIZE_USER_CQ) \
 	$(call qprnic-lacks,ib_verbs.h,ib_dmah,DMAH) \
 	$(call qprnic-lacks,ib_verbs.h,counter_init,COUNTER_INIT) \

@@ -13,24 +13,64 @@
 #include <rdma/iter.h>
 #endif
 
-#ifndef ib_respond_udata
+#ifdef QPRNIC_NO_UDATA_HELPERS
+/*
+ * An older core that cannot finish a creation passes its udata on to the destroy, which must not
+ * fail then. So these use up each half as they handle it.
+ */
 static inline int qprnic_copy_udata_in(struct ib_udata *udata, void *req, size_t size, size_t least)
 {
-	if (udata->inlen < least)
+	size_t length = udata->inlen;
+	int err;
+
+	udata->inlen = 0;
+	if (length < least)
 		return -EINVAL;
-	return copy_struct_from_user(req, size, udata->inbuf, udata->inlen);
+	err = copy_struct_from_user(req, size, udata->inbuf, length);
+	return err == -E2BIG ? -EOPNOTSUPP : err;
 }
 
 static inline int qprnic_copy_udata_out(struct ib_udata *udata, const void *resp, size_t size)
 {
-	if (udata->outlen > size && clear_user(udata->outbuf + size, udata->outlen - size))
+	size_t length = udata->outlen;
+
+	udata->outlen = 0;
+	if (length > size && clear_user(udata->outbuf + size, length - size))
 		return -EFAULT;
-	return ib_copy_to_udata(udata, (void *)resp, min(size, udata->outlen));
+	return ib_copy_to_udata(udata, (void *)resp, min(size, length));
 }
 
+static inline int qprnic_udata_in_empty(struct ib_udata *udata)
+{
+	u8 nothing;
+
+	return udata && udata->inlen ? qprnic_copy_udata_in(udata, &nothing, 0, 0) : 0;
+}
+
+static inline int qprnic_respond_empty_udata(struct ib_udata *udata)
+{
+	return udata && udata->outlen ? qprnic_copy_udata_out(udata, "", 0) : 0;
+}
+
+static inline int ib_no_udata_io(struct ib_udata *udata)
+{
+	return qprnic_udata_in_empty(udata) ?: qprnic_respond_empty_udata(udata);
+}
+
+/* Some kernels have the earlier ones of these helpers. */
+#undef ib_copy_validate_udata_in
+#undef ib_respond_udata
 #define ib_copy_validate_udata_in(udata, req, last) \
 	qprnic_copy_udata_in(udata, &(req), sizeof(req), offsetofend(typeof(req), last))
 #define ib_respond_udata(udata, resp)	qprnic_copy_udata_out(udata, &(resp), sizeof(resp))
+#define ib_is_udata_in_empty		qprnic_udata_in_empty
+#define ib_respond_empty_udata		qprnic_respond_empty_udata
+#endif
+
+#ifndef QPRNIC_NO_ROBUST_UDATA
+#define QPRNIC_ROBUST_UDATA		.uverbs_robust_udata = true,
+#else
+#define QPRNIC_ROBUST_UDATA
 #endif
 
 #ifndef kzalloc_obj

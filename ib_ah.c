@@ -30,11 +30,16 @@ void qprnic_from_address(const struct qprnic_address *address, struct rdma_ah_at
 
 int qprnic_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct ib_udata *udata)
 {
+	struct qprnic_address *address = &to_qprnic_ah(ibah)->address;
 	struct qprnic_create_ah_resp resp;
 
-	qprnic_to_address(init->ah_attr, &resp.address);
-	to_qprnic_ah(ibah)->address = resp.address;
-	return udata ? ib_respond_udata(udata, resp) : 0;
+	static_assert(sizeof(resp.address) == sizeof(*address));
+
+	qprnic_to_address(init->ah_attr, address);
+	if (!udata)
+		return 0;
+	memcpy(resp.address, address, sizeof(resp.address));
+	return ib_is_udata_in_empty(udata) ?: ib_respond_udata(udata, resp);
 }
 
 int qprnic_query_ah(struct ib_ah *ibah, struct rdma_ah_attr *attr)

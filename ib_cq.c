@@ -16,7 +16,7 @@ static int pin_user_ring(struct ib_device *ibdev, u32 entries, struct ib_udata *
 	struct qprnic_ring_shape shape = qprnic_shape(entries, QPRNIC_CQE_SHIFT);
 	struct qprnic_create_cq_req req;
 
-	return ib_copy_validate_udata_in(udata, req, ring) ?:
+	return ib_copy_validate_udata_in(udata, req, ring) ?: ib_respond_empty_udata(udata) ?:
 	       qprnic_pin_ring(ibdev, &req.ring, shape, mem, umem);
 }
 
@@ -48,7 +48,7 @@ int qprnic_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 
 	if (attr->flags & ~(udata ? IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION : 0))
 		return -EOPNOTSUPP;
-	if (!attr->cqe || attr->cqe > QPRNIC_MAX_CQES || nq_number > dev->hw.nq_count)
+	if (!attr->cqe || attr->cqe > dev->hw.caps.max_cqes || nq_number > dev->hw.nq_count)
 		return -EINVAL;
 	err = get_memory(cq, attr->cqe, udata);
 	if (err)
@@ -75,7 +75,7 @@ int qprnic_resize_user_cq(struct ib_cq *ibcq, QPRNIC_CQE_COUNT entries, struct i
 
 	if (!udata)
 		return -EOPNOTSUPP;
-	if (entries < 1 || entries > QPRNIC_MAX_CQES)
+	if (entries < 1 || entries > qprnic_caps_of(ibcq->device)->max_cqes)
 		return -EINVAL;
 	err = pin_user_ring(ibcq->device, entries, udata, &mem, &umem);
 	if (err)
@@ -136,7 +136,10 @@ int qprnic_pre_destroy_cq(struct ib_cq *ibcq)
 int qprnic_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 {
 	struct qprnic_cq *cq = to_qprnic_cq(ibcq);
+	int err = ib_no_udata_io(udata);
 
+	if (err)
+		return err;
 	qplib_cq_destroy(&cq->hw);
 	/* The process may not have asked for this: its device may be going. */
 	if (cq->umem)

@@ -54,15 +54,24 @@ static struct qprnic_cmd_create_mr describe_paged(struct ib_pd *ibpd,
 	};
 }
 
+static int check_request(struct ib_device *ibdev, int access, struct ib_udata *udata)
+{
+	if ((access & IB_ZERO_BASED) && !(qprnic_caps_of(ibdev)->flags & QPRNIC_CAP_ZERO_BASED_MR))
+		return -EOPNOTSUPP;
+	return ib_no_udata_io(udata);
+}
+
 struct ib_mr *qprnic_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 iova, int access,
 				 QPRNIC_DMAH_PARAM struct ib_udata *udata)
 {
 	struct qprnic_cmd_create_mr request;
 	struct qprnic_mr *mr;
 	struct ib_umem *umem;
+	int err;
 
-	if (QPRNIC_DMAH)
-		return ERR_PTR(-EOPNOTSUPP);
+	err = QPRNIC_DMAH ? -EOPNOTSUPP : check_request(ibpd->device, access, udata);
+	if (err)
+		return ERR_PTR(err);
 	mr = kzalloc_obj(*mr);
 	if (!mr)
 		return ERR_PTR(-ENOMEM);
@@ -91,6 +100,9 @@ struct ib_mr *qprnic_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64
 
 	if (!(flags & IB_MR_REREG_ACCESS))
 		access = mr->access;
+	err = check_request(ibmr->device, access, udata);
+	if (err)
+		return ERR_PTR(err);
 	/* Pages that were pinned for reading may be shared with other processes. */
 	repin = ib_access_writable(access) && !mr->umem->writable;
 	if (!(flags & IB_MR_REREG_TRANS)) {
@@ -163,7 +175,10 @@ int qprnic_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 {
 	struct qprnic_dev *dev = to_qprnic(ibmr->device);
 	struct qprnic_mr *mr = to_qprnic_mr(ibmr);
+	int err = ib_no_udata_io(udata);
 
+	if (err)
+		return err;
 	qplib_mr_destroy(&dev->hw, mr->key);
 	free_mr(dev, mr);
 	atomic64_dec(&dev->counters.driver.active_mrs);
@@ -177,7 +192,7 @@ int qprnic_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
 		.pd = cpu_to_le32(to_qprnic_pd(ibmw->pd)->number),
 	};
 	struct qprnic_dev *dev = to_qprnic(ibmw->device);
-	int err = qplib_mr_create(&dev->hw, &request, &ibmw->rkey);
+	int err = ib_no_udata_io(udata) ?: qplib_mr_create(&dev->hw, &request, &ibmw->rkey);
 
 	if (!err)
 		atomic64_inc(&dev->counters.driver.active_mws);

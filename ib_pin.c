@@ -25,7 +25,7 @@ struct ib_umem *qprnic_pin(struct ib_device *ibdev, u64 start, u64 length, u64 i
 	struct ib_umem *umem;
 	int err;
 
-	if (length > QPRNIC_MAX_MR_SIZE)
+	if (length > qprnic_caps_of(ibdev)->max_mr_size)
 		return ERR_PTR(-EINVAL);
 	umem = ib_umem_get_va(ibdev, start, length, access);
 	if (IS_ERR(umem))

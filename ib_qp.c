@@ -13,7 +13,7 @@ static int adapter_type(const struct qplib *hw, enum ib_qp_type type)
 	return type == IB_QPT_UD || type == IB_QPT_GSI ? QPRNIC_QP_UD : -EOPNOTSUPP;
 }
 
-static int check_init_attr(const struct ib_qp_init_attr *init)
+static int check_init_attr(const struct ib_qp_init_attr *init, u32 max_wrs)
 {
 	const struct ib_qp_cap *cap = &init->cap;
 
@@ -21,13 +21,24 @@ static int check_init_attr(const struct ib_qp_init_attr *init)
 		return -EOPNOTSUPP;
 	if (!init->send_cq || !init->recv_cq)
 		return -EINVAL;
-	if (cap->max_send_wr > QPRNIC_MAX_WRS || cap->max_send_sge > QPRNIC_MAX_SGES ||
+	if (cap->max_send_wr > max_wrs || cap->max_send_sge > QPRNIC_MAX_SGES ||
 	    cap->max_inline_data > QPRNIC_MAX_INLINE)
 		return -EINVAL;
-	if (!init->srq &&
-	    (cap->max_recv_wr > QPRNIC_MAX_WRS || cap->max_recv_sge > QPRNIC_MAX_SGES))
+	if (!init->srq && (cap->max_recv_wr > max_wrs || cap->max_recv_sge > QPRNIC_MAX_SGES))
 		return -EINVAL;
 	return 0;
+}
+
+static int read_request(const struct qprnic_qp *qp, struct ib_udata *udata,
+			struct qprnic_create_qp_req *req)
+{
+	int err = ib_copy_validate_udata_in(udata, *req, rq);
+
+	if (err)
+		return err;
+	if (qp->hw.srq && memchr_inv(&req->rq, 0, sizeof(req->rq)))
+		return -EINVAL;
+	return ib_respond_empty_udata(udata);
 }
 
 static int get_memory(struct qprnic_qp *qp, const struct ib_qp_cap *cap, struct ib_udata *udata)
@@ -41,7 +52,7 @@ static int get_memory(struct qprnic_qp *qp, const struct ib_qp_cap *cap, struct 
 	int err;
 
 	if (udata)
-		err = ib_copy_validate_udata_in(udata, req, rq) ?:
+		err = read_request(qp, udata, &req) ?:
 		      qprnic_pin_ring(ibdev, &req.sq, sq, &qp->hw.sq.mem, &qp->sq_umem);
 	else
 		err = qplib_wq_alloc(hw, &qp->hw.sq, sq, false);
@@ -101,7 +112,7 @@ int qprnic_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib
 	struct qplib_qp_params params;
 	int err;
 
-	err = type < 0 ? type : check_init_attr(init);
+	err = type < 0 ? type : check_init_attr(init, dev->hw.caps.max_wrs);
 	if (err)
 		return err;
 	qp->hw.type = type;
@@ -130,7 +141,10 @@ int qprnic_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib
 int qprnic_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 {
 	struct qprnic_qp *qp = to_qprnic_qp(ibqp);
+	int err = ib_no_udata_io(udata);
 
+	if (err)
+		return err;
 	qplib_qp_destroy(&qp->hw);
 	put_memory(qp);
 	atomic64_dec(&to_qprnic(ibqp->device)->counters.driver.active_qps);

@@ -52,7 +52,7 @@ static void translate_attr(const struct ib_qp_attr *attr, int mask, bool roce,
 	*hw_attr = (struct qprnic_qp_attr){
 		.mask = cpu_to_le32(hw_mask),
 		.state = attr->qp_state,
-		.access = cpu_to_le32(qprnic_access(attr->qp_access_flags)),
+		.access = cpu_to_le32(qprnic_access(attr->qp_access_flags) & QPRNIC_MR_ACCESS),
 		.ord = mask & IB_QP_MAX_QP_RD_ATOMIC ? attr->max_rd_atomic : 0,
 		.ird = mask & IB_QP_MAX_DEST_RD_ATOMIC ? attr->max_dest_rd_atomic : 0,
 		.peer_qpn = cpu_to_le32(attr->dest_qp_num),
@@ -97,8 +97,10 @@ int qprnic_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, stru
 	struct qplib_qp *qp = &to_qprnic_qp(ibqp)->hw;
 	struct qprnic_qp_attr hw_attr;
 	bool drains;
-	int err;
+	int err = ib_no_udata_io(udata);
 
+	if (err)
+		return err;
 	if (mask & (~IB_QP_ATTR_STANDARD_BITS | IB_QP_CAP))
 		return -EOPNOTSUPP;
 	if ((mask & IB_QP_STATE) && attr->qp_state > IB_QPS_ERR)

@@ -9,7 +9,7 @@ static int get_memory(struct qprnic_srq *srq, struct qprnic_ring_shape shape,
 
 	if (!udata)
 		return qplib_wq_alloc(&to_qprnic(ibdev)->hw, &srq->hw.wq, shape, true);
-	return ib_copy_validate_udata_in(udata, req, ring) ?:
+	return ib_copy_validate_udata_in(udata, req, ring) ?: ib_respond_empty_udata(udata) ?:
 	       qprnic_pin_ring(ibdev, &req.ring, shape, &srq->hw.wq.mem, &srq->umem);
 }
 
@@ -34,7 +34,7 @@ int qprnic_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struc
 
 	if (init->srq_type != IB_SRQT_BASIC)
 		return -EOPNOTSUPP;
-	if (!attr->max_wr || attr->max_wr > QPRNIC_MAX_WRS || attr->max_sge > QPRNIC_MAX_SGES)
+	if (!attr->max_wr || attr->max_wr > dev->hw.caps.max_wrs || attr->max_sge > QPRNIC_MAX_SGES)
 		return -EINVAL;
 	err = get_memory(srq, qprnic_rq_shape(attr->max_wr, attr->max_sge), udata);
 	if (err)
@@ -53,7 +53,10 @@ int qprnic_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 {
 	struct qprnic_dev *dev = to_qprnic(ibsrq->device);
 	struct qprnic_srq *srq = to_qprnic_srq(ibsrq);
+	int err = ib_no_udata_io(udata);
 
+	if (err)
+		return err;
 	qplib_srq_destroy(&dev->hw, &srq->hw);
 	put_memory(srq);
 	atomic64_dec(&dev->counters.driver.active_srqs);
@@ -63,6 +66,10 @@ int qprnic_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 int qprnic_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr, enum ib_srq_attr_mask mask,
 		      struct ib_udata *udata)
 {
+	int err = ib_no_udata_io(udata);
+
+	if (err)
+		return err;
 	if (mask & ~IB_SRQ_LIMIT)
 		return -EOPNOTSUPP;
 	if (!mask)

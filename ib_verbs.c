@@ -4,6 +4,9 @@
 
 #include "ib_verbs.h"
 
+#define UVERBS_MODULE_NAME qprnic
+#include <rdma/uverbs_named_ioctl.h>
+
 #define HOST_DOORBELL_PAGES	(QPRNIC_DOORBELL_PAGES * QPRNIC_DOORBELL_PAGE_SIZE / PAGE_SIZE)
 /* 4.096 us << 14 is 67 ms: the adapter may have to wait for a host CPU. */
 #define ACK_DELAY		14
@@ -30,9 +33,10 @@ static int qprnic_query_device(struct ib_device *ibdev, struct ib_device_attr *a
 			       struct ib_udata *udata)
 {
 	const struct qplib *hw = &to_qprnic(ibdev)->hw;
+	int err = ib_no_udata_io(udata);
 
-	if (udata && udata->inlen && !ib_is_udata_cleared(udata, 0, udata->inlen))
-		return -EOPNOTSUPP;
+	if (err)
+		return err;
 	*attr = (struct ib_device_attr){
 		.fw_ver = (u64)hw->version << 16,
 		.sys_image_guid = ibdev->node_guid,
@@ -42,16 +46,16 @@ static int qprnic_query_device(struct ib_device *ibdev, struct ib_device_attr *a
 		.device_cap_flags = IB_DEVICE_MEM_MGT_EXTENSIONS | IB_DEVICE_SYS_IMAGE_GUID |
 				    IB_DEVICE_PORT_ACTIVE_EVENT | IB_DEVICE_MEM_WINDOW |
 				    IB_DEVICE_MEM_WINDOW_TYPE_2B,
-		.max_pd = QPRNIC_MAX_PDS,
+		.max_pd = hw->caps.max_pds,
 		.max_mr = capacity(&hw->keys),
 		.max_mw = capacity(&hw->keys),
-		.max_mr_size = QPRNIC_MAX_MR_SIZE,
+		.max_mr_size = hw->caps.max_mr_size,
 		.page_size_cap = QPRNIC_PAGE_SIZES,
 		.max_fast_reg_page_list_len = QPRNIC_MAX_FAST_REG_PAGES,
 		.max_cq = capacity(&hw->cqs),
-		.max_cqe = QPRNIC_MAX_CQES,
+		.max_cqe = hw->caps.max_cqes,
 		.max_qp = capacity(&hw->qps),
-		.max_qp_wr = QPRNIC_MAX_WRS,
+		.max_qp_wr = hw->caps.max_wrs,
 		.max_send_sge = QPRNIC_MAX_SGES,
 		.max_recv_sge = QPRNIC_MAX_SGES,
 		.max_sge_rd = QPRNIC_MAX_SGES,
@@ -59,7 +63,7 @@ static int qprnic_query_device(struct ib_device *ibdev, struct ib_device_attr *a
 		.max_qp_init_rd_atom = QPRNIC_MAX_READS,
 		.max_res_rd_atom = QPRNIC_MAX_READS * capacity(&hw->qps),
 		.max_srq = capacity(&hw->srqs),
-		.max_srq_wr = QPRNIC_MAX_WRS,
+		.max_srq_wr = hw->caps.max_wrs,
 		.max_srq_sge = QPRNIC_MAX_SGES,
 		.timestamp_mask = U64_MAX,
 		.hca_core_clock = QPRNIC_CLOCK_KHZ,
@@ -123,16 +127,50 @@ static void qprnic_dealloc_ucontext(struct ib_ucontext *ibcontext)
 	rdma_user_mmap_entry_remove(&to_qprnic_ucontext(ibcontext)->doorbell->entry);
 }
 
+static struct qprnic_context_resp describe_context(struct ib_ucontext *ibcontext)
+{
+	const struct qplib *hw = &to_qprnic(ibcontext->device)->hw;
+
+	return (struct qprnic_context_resp){
+		.features = hw->caps.flags & QPRNIC_CAP_ZERO_BASED_MR ?
+			    QPRNIC_CONTEXT_ZERO_BASED_MR : 0,
+		.max_qps = hw->qps.limit.max + 1,
+		.max_cqes = hw->caps.max_cqes,
+		.max_wrs = hw->caps.max_wrs,
+		.max_sges = QPRNIC_MAX_SGES,
+		.max_inline = QPRNIC_MAX_INLINE,
+	};
+}
+
 static int qprnic_alloc_ucontext(struct ib_ucontext *ibcontext, struct ib_udata *udata)
 {
-	return alloc_doorbell(to_qprnic_ucontext(ibcontext));
+	struct qprnic_context_resp resp = describe_context(ibcontext);
+
+	return ib_is_udata_in_empty(udata) ?: ib_respond_udata(udata, resp) ?:
+	       alloc_doorbell(to_qprnic_ucontext(ibcontext));
 }
 
 static int qprnic_query_ucontext(struct ib_ucontext *ibcontext, struct uverbs_attr_bundle *attrs)
 {
-	/* There is nothing to add. Having this operation lets a process import the context. */
-	return 0;
+	struct qprnic_context_resp resp = describe_context(ibcontext);
+
+	if (!uverbs_attr_is_valid(attrs, QPRNIC_ATTR_QUERY_CONTEXT_RESP))
+		return 0;
+	return uverbs_copy_to_struct_or_zero(attrs, QPRNIC_ATTR_QUERY_CONTEXT_RESP, &resp,
+					     sizeof(resp));
 }
+
+ADD_UVERBS_ATTRIBUTES_SIMPLE(qprnic_query_context_attrs, UVERBS_OBJECT_DEVICE,
+			     UVERBS_METHOD_QUERY_CONTEXT,
+			     UVERBS_ATTR_PTR_OUT(QPRNIC_ATTR_QUERY_CONTEXT_RESP,
+						 UVERBS_ATTR_STRUCT(struct qprnic_context_resp,
+								    reserved),
+						 UA_OPTIONAL));
+
+static const struct uapi_definition qprnic_uapi[] = {
+	UAPI_DEF_CHAIN_OBJ_TREE(UVERBS_OBJECT_DEVICE, &qprnic_query_context_attrs),
+	{}
+};
 
 static int qprnic_mmap(struct ib_ucontext *ibcontext, struct vm_area_struct *vma)
 {
@@ -158,8 +196,12 @@ static void qprnic_disassociate_ucontext(struct ib_ucontext *ibcontext)
 
 static int qprnic_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 {
-	int number = ida_alloc_max(&to_qprnic(ibpd->device)->pds, QPRNIC_MAX_PDS - 1, GFP_KERNEL);
+	struct qprnic_dev *dev = to_qprnic(ibpd->device);
+	int number, err = ib_no_udata_io(udata);
 
+	if (err)
+		return err;
+	number = ida_alloc_max(&dev->pds, dev->hw.caps.max_pds - 1, GFP_KERNEL);
 	if (number < 0)
 		return -ENOMEM;
 	to_qprnic_pd(ibpd)->number = number;
@@ -168,6 +210,10 @@ static int qprnic_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 
 static int qprnic_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 {
+	int err = ib_no_udata_io(udata);
+
+	if (err)
+		return err;
 	ida_free(&to_qprnic(ibpd->device)->pds, to_qprnic_pd(ibpd)->number);
 	return 0;
 }
@@ -176,6 +222,7 @@ static const struct ib_device_ops qprnic_device_ops = {
 	.owner = THIS_MODULE,
 	.driver_id = RDMA_DRIVER_UNKNOWN,
 	.uverbs_abi_ver = QPRNIC_ABI_VERSION,
+	QPRNIC_ROBUST_UDATA
 
 	.alloc_hw_port_stats = qprnic_alloc_hw_port_stats,
 	.alloc_mr = qprnic_alloc_mr,
@@ -283,6 +330,7 @@ static void describe_device(struct ib_device *ibdev, const struct qprnic_dev *de
 	/* Vector 0 means any NQ, and vector k means NQ k. */
 	ibdev->num_comp_vectors = dev->hw.nq_count + 1;
 	ibdev->dev.parent = dev->hw.dev;
+	ibdev->driver_def = qprnic_uapi;
 	addrconf_addr_eui48((u8 *)&ibdev->node_guid, dev->netdev->perm_addr);
 
 	ib_set_device_ops(ibdev, &qprnic_device_ops);
@@ -318,7 +366,8 @@ int qprnic_ib_register(struct qprnic_dev *dev)
 	rdma->dev = dev;
 	describe_device(&rdma->ibdev, dev);
 	rcu_assign_pointer(dev->ibdev, &rdma->ibdev);
-	err = ib_device_set_netdev(&rdma->ibdev, dev->netdev, QPRNIC_PORT) ?:
+	err = qplib_negotiate_caps(&dev->hw) ?:
+	      ib_device_set_netdev(&rdma->ibdev, dev->netdev, QPRNIC_PORT) ?:
 	      register_as_before(dev, &rdma->ibdev);
 	if (err) {
 		RCU_INIT_POINTER(dev->ibdev, NULL);

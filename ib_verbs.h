@@ -4,7 +4,7 @@
 #define QPRNIC_IB_VERBS_H
 
 #include "compat.h"
-#include "include/qprnic_abi.h"
+#include "include/uapi/qprnic-abi.h"
 #include "qplib_res.h"
 #include "qprnic.h"
 
@@ -78,6 +78,11 @@ static inline struct qprnic_dev *to_qprnic(struct ib_device *ibdev)
 	return container_of(ibdev, struct qprnic_ibdev, ibdev)->dev;
 }
 
+static inline const struct qplib_caps *qprnic_caps_of(struct ib_device *ibdev)
+{
+	return &to_qprnic(ibdev)->hw.caps;
+}
+
 static inline struct qprnic_pd *to_qprnic_pd(struct ib_pd *ibpd)
 {
 	return container_of(ibpd, struct qprnic_pd, ibpd);
@@ -127,9 +132,11 @@ static inline u32 qprnic_access(int ib_access)
 	QPRNIC_ASSERT_SAME(QPRNIC_ACCESS_REMOTE_READ, IB_ACCESS_REMOTE_READ);
 	QPRNIC_ASSERT_SAME(QPRNIC_ACCESS_REMOTE_ATOMIC, IB_ACCESS_REMOTE_ATOMIC);
 	QPRNIC_ASSERT_SAME(QPRNIC_ACCESS_BIND, IB_ACCESS_MW_BIND);
+	QPRNIC_ASSERT_SAME(QPRNIC_ACCESS_ZERO_BASED, IB_ZERO_BASED);
 	QPRNIC_ASSERT_SAME(QPRNIC_ACCESS_FLUSH, IB_ACCESS_FLUSH_GLOBAL);
 
-	return ib_access & QPRNIC_MR_ACCESS;
+	/* The core refuses the rest, or they are hints, such as relaxed ordering. */
+	return ib_access & (QPRNIC_MR_ACCESS | QPRNIC_ACCESS_ZERO_BASED);
 }
 
 /* ib_port.c */

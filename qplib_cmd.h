@@ -35,6 +35,15 @@ struct qplib_numbers {
 	u32 next;
 };
 
+/* What the driver and the adapter have agreed on. The counts of objects are in their tables. */
+struct qplib_caps {
+	u64 flags;
+	u64 max_mr_size;
+	u32 max_pds;
+	u32 max_cqes;
+	u32 max_wrs;
+};
+
 struct qplib {
 	struct pci_dev *pdev;
 	struct device *dev;
@@ -43,6 +52,7 @@ struct qplib {
 	void __iomem *doorbell;
 	u32 version;
 	u32 features;
+	struct qplib_caps caps;
 	struct qplib_buffer counter_sets;
 
 	/*

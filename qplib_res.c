@@ -4,6 +4,45 @@
 
 #include "qplib_res.h"
 
+#define KNOWN_CAPS	(QPRNIC_CAP_ZERO_BASED_MR | QPRNIC_CAP_DROP_TOO_LONG)
+
+static u32 lower_limit(__le32 answer, u32 ours)
+{
+	return min_not_zero(le32_to_cpu(answer), ours);
+}
+
+static void adopt_caps(struct qplib *hw, const struct qprnic_caps *caps)
+{
+	hw->caps = (struct qplib_caps){
+		.flags = le64_to_cpu(caps->flags) & KNOWN_CAPS,
+		.max_mr_size = min_not_zero(le64_to_cpu(caps->max_mr_size), QPRNIC_MAX_MR_SIZE),
+		.max_pds = lower_limit(caps->max_pds, QPRNIC_MAX_PDS),
+		.max_cqes = rounddown_pow_of_two(lower_limit(caps->max_cqes, QPRNIC_MAX_CQES)),
+		.max_wrs = rounddown_pow_of_two(lower_limit(caps->max_wrs, QPRNIC_MAX_WRS)),
+	};
+	hw->qps.limit.max = lower_limit(caps->max_qps, QPRNIC_MAX_QPS) - 1;
+	hw->cqs.limit.max = lower_limit(caps->max_cqs, QPRNIC_MAX_CQS) - 1;
+	hw->srqs.limit.max = lower_limit(caps->max_srqs, QPRNIC_MAX_SRQS) - 1;
+	hw->keys.limit.max = lower_limit(caps->max_keys, QPRNIC_MAX_KEYS) - 1;
+}
+
+int qplib_negotiate_caps(struct qplib *hw)
+{
+	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_QUERY_CAPS, 0);
+	int err;
+
+	/* An adapter that cannot be asked is taken to have answered with zeros. */
+	err = lower_16_bits(hw->version) >= QPRNIC_CAPS_SINCE_MINOR ? qplib_cmd(hw, &cmd) : 0;
+	if (err)
+		return err;
+	adopt_caps(hw, &cmd.caps);
+	if (!hw->caps.flags)
+		return 0;
+	cmd = qplib_cmd_init(QPRNIC_CMD_ENABLE_CAPS, 0);
+	cmd.caps.flags = cpu_to_le64(hw->caps.flags);
+	return qplib_cmd(hw, &cmd);
+}
+
 int qplib_wq_alloc(struct qplib *hw, struct qplib_wq *wq, struct qprnic_ring_shape shape,
 		   bool shared)
 {

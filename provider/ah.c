@@ -16,7 +16,7 @@ static struct ibv_ah *create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 	if (!ah)
 		return NULL;
 	error = ibv_cmd_create_ah(pd, &ah->verbs, attr, &resp.verbs, sizeof(resp));
-	ah->address = resp.driver.address;
+	memcpy(&ah->address, resp.driver.address, sizeof(ah->address));
 	if (!error)
 		return &ah->verbs;
 	free(ah);

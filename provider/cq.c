@@ -10,7 +10,7 @@ static void free_cq(struct qprnic_cq *cq)
 	free(cq);
 }
 
-static int check_init_attr(const struct ibv_cq_init_attr_ex *attr)
+static int check_init_attr(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr)
 {
 	if (!check_comp_mask(attr->wc_flags,
 			     IBV_WC_STANDARD_FLAGS | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP))
@@ -20,7 +20,7 @@ static int check_init_attr(const struct ibv_cq_init_attr_ex *attr)
 		return EOPNOTSUPP;
 	if ((attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD) && !attr->parent_domain)
 		return EINVAL;
-	return attr->cqe < 1 || attr->cqe > QPRNIC_MAX_CQES ? EINVAL : 0;
+	return attr->cqe < 1 || attr->cqe > caps_of(context)->max_cqes ? EINVAL : 0;
 }
 
 static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
@@ -30,7 +30,7 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq
 		struct qprnic_create_cq_req driver;
 	} cmd = {};
 	struct ib_uverbs_ex_create_cq_resp resp = {};
-	int error = check_init_attr(attr);
+	int error = check_init_attr(context, attr);
 	struct qprnic_cq *cq;
 
 	if (error)
@@ -102,7 +102,7 @@ static int resize_cq(struct ibv_cq *verbs, int entries)
 	struct qprnic_ring ring;
 	int error;
 
-	if (entries < 1 || entries > QPRNIC_MAX_CQES)
+	if (entries < 1 || (uint32_t)entries > caps_of(verbs->context)->max_cqes)
 		return EINVAL;
 	error = qprnic_ring_map(&ring, &spare, qprnic_shape(entries, QPRNIC_CQE_SHIFT),
 				&description);

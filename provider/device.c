@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Matching the device, and opening it. */
+#include <infiniband/cmd_ioctl.h>
+#include <rdma/ib_user_ioctl_cmds.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -59,14 +61,48 @@ static const struct verbs_context_ops device_ops = {
 	.free_context = free_context,
 };
 
+/* The first release's driver answers nothing, so the caller's zeros stay. */
+static int get_context(struct qprnic_context *context)
+{
+	struct {
+		struct ib_uverbs_get_context_resp verbs;
+		struct qprnic_context_resp driver;
+	} resp = {};
+	struct ibv_get_context cmd = {};
+	int error =
+		ibv_cmd_get_context(&context->verbs, &cmd, sizeof(cmd), &resp.verbs, sizeof(resp));
+
+	context->caps = resp.driver;
+	return error;
+}
+
+static int query_context(struct qprnic_context *context)
+{
+	DECLARE_COMMAND_BUFFER_LINK(attrs, UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_CONTEXT, 1,
+				    NULL);
+
+	attr_optional(fill_attr_out_ptr(attrs, QPRNIC_ATTR_QUERY_CONTEXT_RESP, &context->caps));
+	return ibv_cmd_query_context(&context->verbs.context, attrs);
+}
+
+/* Zero stands for the interface's own limit, beyond which we could not shape a ring. */
+static void clamp_limit(uint32_t *limit, uint32_t most)
+{
+	if (!*limit || *limit > most)
+		*limit = most;
+}
+
 static int open_in_kernel(struct qprnic_context *context, bool imported)
 {
-	struct ib_uverbs_get_context_resp resp = {};
-	struct ibv_get_context cmd = {};
+	struct qprnic_context_resp *caps = &context->caps;
+	int error = imported ? query_context(context) : get_context(context);
 
-	if (imported)
-		return ibv_cmd_query_context(&context->verbs.context, NULL);
-	return ibv_cmd_get_context(&context->verbs, &cmd, sizeof(cmd), &resp, sizeof(resp));
+	caps->max_qps = caps->max_qps ?: QPRNIC_MAX_QPS;
+	clamp_limit(&caps->max_cqes, QPRNIC_MAX_CQES);
+	clamp_limit(&caps->max_wrs, QPRNIC_MAX_WRS);
+	clamp_limit(&caps->max_sges, QPRNIC_MAX_SGES);
+	clamp_limit(&caps->max_inline, QPRNIC_MAX_INLINE);
+	return error;
 }
 
 static int map_context(struct qprnic_context *context, int fd)
@@ -77,7 +113,7 @@ static int map_context(struct qprnic_context *context, int fd)
 	if (doorbell == MAP_FAILED)
 		return errno;
 	context->doorbell = doorbell;
-	context->qps = calloc(QPRNIC_MAX_QPS, sizeof(struct qprnic_qp *));
+	context->qps = calloc(context->caps.max_qps, sizeof(struct qprnic_qp *));
 	return context->qps ? 0 : ENOMEM;
 }
 

@@ -4,14 +4,24 @@
 
 #include "provider.h"
 
+/* A driver without the feature may take the flag, and ignore it. */
+static bool supports_access(struct ibv_context *context, int access)
+{
+	return !(access & IBV_ACCESS_ZERO_BASED) ||
+	       (caps_of(context)->features & QPRNIC_CONTEXT_ZERO_BASED_MR);
+}
+
 static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 			     int access)
 {
-	struct verbs_mr *mr = calloc(1, sizeof(*mr));
 	struct ib_uverbs_reg_mr_resp resp;
 	struct ibv_reg_mr cmd;
+	struct verbs_mr *mr;
 	int error;
 
+	if (!supports_access(pd->context, access))
+		return fail_with(EOPNOTSUPP);
+	mr = calloc(1, sizeof(*mr));
 	if (!mr)
 		return NULL;
 	error = ibv_cmd_reg_mr(pd, addr, length, iova, access, mr, &cmd, sizeof(cmd), &resp,
@@ -28,6 +38,8 @@ static int rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *add
 	struct ib_uverbs_rereg_mr_resp resp;
 	struct ibv_rereg_mr cmd;
 
+	if ((flags & IBV_REREG_MR_CHANGE_ACCESS) && !supports_access(mr->ibv_mr.context, access))
+		return set_errno(EOPNOTSUPP);
 	return ibv_cmd_rereg_mr(mr, flags, addr, length, (uintptr_t)addr, access, pd, &cmd,
 				sizeof(cmd), &resp, sizeof(resp));
 }

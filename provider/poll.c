@@ -81,14 +81,15 @@ static bool flush_one(struct qprnic_cq *cq, struct ibv_wc *wc)
 /* The caller holds the CQ's lock. */
 static bool poll_one(struct qprnic_cq *cq, struct ibv_wc *wc, uint64_t *timestamp)
 {
-	struct qprnic_qp **qps = to_context(cq->verbs.cq.context)->qps;
+	const struct qprnic_context *context = to_context(cq->verbs.cq.context);
 	/* Read first, so that the adapter's last completions come before ours. */
 	bool closed = qprnic_load_acquire(&cq->ring.control->closed);
 
 	while (qprnic_ring_ready(&cq->ring)) {
 		struct qprnic_cqe cqe =
 			*(struct qprnic_cqe *)qprnic_ring_entry(&cq->ring, cq->ring.index++);
-		struct qprnic_qp *qp = qps[le32toh(cqe.qpn) % QPRNIC_MAX_QPS];
+		uint32_t qpn = le32toh(cqe.qpn);
+		struct qprnic_qp *qp = qpn < context->caps.max_qps ? context->qps[qpn] : NULL;
 
 		/* Before retiring, or the next completion in that slot could find no room. */
 		qprnic_ring_publish(&cq->ring);

@@ -7,11 +7,12 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "qprnic_abi.h"
 #include "qprnic_queue.h"
+#include "uapi/qprnic-abi.h"
 
 struct qprnic_context {
 	struct verbs_context verbs;
+	struct qprnic_context_resp caps;
 	void *doorbell;
 	/* By number. A QP leaves only after its completions have, so polling needs no lock. */
 	struct qprnic_qp **qps;
@@ -98,6 +99,11 @@ static inline struct qprnic_context *to_context(struct ibv_context *context)
 	return container_of(context, struct qprnic_context, verbs.context);
 }
 
+static inline const struct qprnic_context_resp *caps_of(struct ibv_context *context)
+{
+	return &to_context(context)->caps;
+}
+
 static inline bool is_roce(const struct ibv_context *context)
 {
 	return context->device->transport_type == IBV_TRANSPORT_IB;
@@ -133,6 +139,14 @@ static inline void *fail_with(int error)
 {
 	errno = error;
 	return NULL;
+}
+
+/* Any other verb returns "the value of errno", and programs read either. */
+static inline int set_errno(int error)
+{
+	if (error)
+		errno = error;
+	return error;
 }
 
 /* ring.c. These return an errno value, and describe the ring for the driver. */

@@ -11,19 +11,20 @@ static void free_qp(struct qprnic_qp *qp)
 }
 
 static int init_queues(struct qprnic_qp *qp, const struct ibv_qp_cap *cap,
+		       const struct qprnic_context_resp *limits,
 		       struct qprnic_create_qp_req *request)
 {
 	int error;
 
-	if (cap->max_send_wr > QPRNIC_MAX_WRS || cap->max_send_sge > QPRNIC_MAX_SGES ||
-	    cap->max_inline_data > QPRNIC_MAX_INLINE)
+	if (cap->max_send_wr > limits->max_wrs || cap->max_send_sge > limits->max_sges ||
+	    cap->max_inline_data > limits->max_inline)
 		return EINVAL;
 	error = qprnic_work_queue_init(
 		&qp->sq, qprnic_sq_shape(cap->max_send_wr, cap->max_send_sge, cap->max_inline_data),
 		false, &request->sq);
 	if (error || qp->srq)
 		return error;
-	if (cap->max_recv_wr > QPRNIC_MAX_WRS || cap->max_recv_sge > QPRNIC_MAX_SGES)
+	if (cap->max_recv_wr > limits->max_wrs || cap->max_recv_sge > limits->max_sges)
 		return EINVAL;
 	return qprnic_work_queue_init(&qp->rq, qprnic_rq_shape(cap->max_recv_wr, cap->max_recv_sge),
 				      false, &request->rq);
@@ -135,7 +136,7 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_in
 	qp->srq = init->srq ? to_srq(init->srq) : NULL;
 	qp->sq.memory.domain = to_pd(init->pd);
 	qp->rq.memory.domain = to_pd(init->pd);
-	error = init_queues(qp, &init->cap, &cmd.driver);
+	error = init_queues(qp, &init->cap, caps_of(context), &cmd.driver);
 	if (!error)
 		error = ibv_cmd_create_qp_ex2(context, &qp->verbs, init, &cmd.verbs, sizeof(cmd),
 					      &resp, sizeof(resp));

@@ -15,12 +15,13 @@ static struct ibv_srq *create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *i
 		struct ibv_create_srq verbs;
 		struct qprnic_create_srq_req driver;
 	} cmd = {};
+	const struct qprnic_context_resp *limits = caps_of(pd->context);
 	const struct ibv_srq_attr *attr = &init->attr;
 	struct ib_uverbs_create_srq_resp resp;
 	struct qprnic_srq *srq;
 	int error;
 
-	if (attr->max_wr > QPRNIC_MAX_WRS || attr->max_sge > QPRNIC_MAX_SGES)
+	if (attr->max_wr > limits->max_wrs || attr->max_sge > limits->max_sges)
 		return fail_with(EINVAL);
 	srq = calloc(1, sizeof(*srq));
 	if (!srq)

@@ -41,13 +41,13 @@ def test_on_iwarp(lab: Lab, program: str, name: str) -> None:
 
 
 @pytest.mark.lab(ROCE_DEBUG)
-@pytest.mark.parametrize("program", ["roce", "windows", "changes", "extended", "srq"])
+@pytest.mark.parametrize("program", ["roce", "windows", "changes", "extended", "srq", "udata"])
 def test_roce_under_the_checkers(lab: Lab, program: str) -> None:
     check_cases(lab, program)
 
 
 @pytest.mark.lab(IWARP_DEBUG)
-@pytest.mark.parametrize("program", ["iwarp", "connections", "limits"])
+@pytest.mark.parametrize("program", ["iwarp", "connections", "limits", "udata"])
 def test_iwarp_under_the_checkers(lab: Lab, program: str) -> None:
     check_cases(lab, program)
 

@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The header of the user ABI stands alone, and what has been released of it stays."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness.programs import assert_clean
+from qprnic_lab.paths import CHECKOUT
+
+_HEADER = CHECKOUT / "include/uapi/qprnic-abi.h"
+# Each structure's fields and their offsets. More may follow them.
+_RELEASED = {
+    "context_resp": {
+        "features": 0,
+        "max_qps": 8,
+        "max_cqes": 12,
+        "max_wrs": 16,
+        "max_sges": 20,
+        "max_inline": 24,
+    },
+    "user_ring": {"addr": 0, "depth_shift": 8, "stride_shift": 9},
+    "create_cq_req": {"ring": 0},
+    "create_srq_req": {"ring": 0},
+    "create_qp_req": {"sq": 0, "rq": 16},
+    "create_ah_resp": {"address": 0},
+}
+
+
+@pytest.mark.parametrize("flags", ["-std=c90", "-std=c11 -m32", "-xc++"])
+def test_it_compiles_alone_with_no_hole_and_the_same_layout(flags: str, tmp_path: Path) -> None:
+    assert set(re.findall(r"^struct qprnic_(\w+) {", _HEADER.read_text(), re.M)) == set(_RELEASED)
+    facts = [
+        f"__builtin_offsetof(struct qprnic_{structure}, {field}) == {offset}"
+        for structure, fields in _RELEASED.items()
+        for field, offset in fields.items()
+    ]
+    facts += [f"sizeof(struct qprnic_{structure}) % 8 == 0" for structure in _RELEASED]
+    source = tmp_path / "alone.c"
+    source.write_text(
+        f'#include "{shutil.copy(_HEADER, tmp_path)}"\n'
+        + "".join(f"extern char fact[{fact} ? 1 : -1];\n" for fact in facts)
+    )
+    warnings = ("-Wall", "-Wextra", "-Wpadded", "-Werror")
+    # Where Debian keeps <asm/types.h>, which serves both word sizes.
+    system = "-idirafter/usr/include/x86_64-linux-gnu"
+    assert_clean("clang", *flags.split(), *warnings, system, "-fsyntax-only", source)
