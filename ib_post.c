@@ -3,6 +3,8 @@
 #include "ib_verbs.h"
 #include "trace.h"
 
+#define SEND_FLAGS	(IB_SEND_FENCE | IB_SEND_SIGNALED | IB_SEND_SOLICITED | IB_SEND_INLINE)
+
 static const struct {
 	u8 wqe;
 	u8 wc;
@@ -148,7 +150,7 @@ static int add_send(struct qplib_qp *qp, const struct ib_send_wr *wr)
 	struct qprnic_send_wqe *wqe;
 	int length = 0;
 
-	if (!may_post(qp, wr->opcode) && !is_drain(qp, wr))
+	if ((!may_post(qp, wr->opcode) && !is_drain(qp, wr)) || (wr->send_flags & ~SEND_FLAGS))
 		return -EINVAL;
 	wqe = qprnic_sq_prepare(sq);
 	wqe->opcode = opcodes[wr->opcode].wqe;

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* A QP's attributes and states. */
+#include <kunit/visibility.h>
+
 #include "ib_verbs.h"
 
 #define MASK_24_BITS	GENMASK(23, 0)
@@ -36,58 +38,107 @@ static const struct {
 	{ IB_QP_EN_SQD_ASYNC_NOTIFY, QPRNIC_QP_ATTR_DRAIN_EVENT, true },
 };
 
-static void translate_attr(const struct ib_qp_attr *attr, int mask, bool roce,
-			   struct qprnic_qp_attr *hw_attr)
+static void translate_field(const struct ib_qp_attr *attr, int bit, struct qprnic_qp_attr *hw_attr)
 {
-	u32 hw_mask = 0;
+	switch (bit) {
+	case IB_QP_STATE:
+		hw_attr->state = attr->qp_state;
+		break;
+	case IB_QP_ACCESS_FLAGS:
+		hw_attr->access = cpu_to_le32(qprnic_access(attr->qp_access_flags) &
+					      QPRNIC_MR_ACCESS);
+		break;
+	case IB_QP_MAX_QP_RD_ATOMIC:
+		hw_attr->ord = attr->max_rd_atomic;
+		break;
+	case IB_QP_MAX_DEST_RD_ATOMIC:
+		hw_attr->ird = attr->max_dest_rd_atomic;
+		break;
+	case IB_QP_AV:
+		qprnic_to_address(&attr->ah_attr, &hw_attr->address);
+		break;
+	case IB_QP_DEST_QPN:
+		hw_attr->peer_qpn = cpu_to_le32(attr->dest_qp_num);
+		break;
+	case IB_QP_QKEY:
+		hw_attr->qkey = cpu_to_le32(attr->qkey);
+		break;
+	case IB_QP_SQ_PSN:
+		hw_attr->send_psn = cpu_to_le32(attr->sq_psn & MASK_24_BITS);
+		break;
+	case IB_QP_RQ_PSN:
+		hw_attr->recv_psn = cpu_to_le32(attr->rq_psn & MASK_24_BITS);
+		break;
+	case IB_QP_PATH_MTU:
+		hw_attr->mtu = cpu_to_le16(ib_mtu_enum_to_int(attr->path_mtu));
+		break;
+	case IB_QP_TIMEOUT:
+		hw_attr->timeout = attr->timeout;
+		break;
+	case IB_QP_RETRY_CNT:
+		hw_attr->retries = attr->retry_cnt;
+		break;
+	case IB_QP_RNR_RETRY:
+		hw_attr->rnr_retries = attr->rnr_retry;
+		break;
+	case IB_QP_MIN_RNR_TIMER:
+		hw_attr->rnr_timer = attr->min_rnr_timer;
+		break;
+	}
+}
+
+/* The kernel's callers leave the fields that @mask does not name uninitialised. */
+void qprnic_translate_qp_attr(const struct ib_qp_attr *attr, int mask, bool roce,
+			      struct qprnic_qp_attr *hw_attr)
+{
 	size_t i;
 
-	if (!attr->en_sqd_async_notify)
+	if ((mask & IB_QP_EN_SQD_ASYNC_NOTIFY) && !attr->en_sqd_async_notify)
 		mask &= ~IB_QP_EN_SQD_ASYNC_NOTIFY;
-	for (i = 0; i < ARRAY_SIZE(attr_bits); i++)
-		if ((mask & attr_bits[i].verbs) && (roce || !attr_bits[i].roce_only))
-			hw_mask |= attr_bits[i].adapter;
+	*hw_attr = (struct qprnic_qp_attr){};
+	for (i = 0; i < ARRAY_SIZE(attr_bits); i++) {
+		if (!(mask & attr_bits[i].verbs) || (attr_bits[i].roce_only && !roce))
+			continue;
+		hw_attr->mask |= cpu_to_le32(attr_bits[i].adapter);
+		translate_field(attr, attr_bits[i].verbs, hw_attr);
+	}
+}
+EXPORT_SYMBOL_IF_KUNIT(qprnic_translate_qp_attr);
 
-	/* The adapter looks only at the fields that the mask names. */
-	*hw_attr = (struct qprnic_qp_attr){
-		.mask = cpu_to_le32(hw_mask),
-		.state = attr->qp_state,
-		.access = cpu_to_le32(qprnic_access(attr->qp_access_flags) & QPRNIC_MR_ACCESS),
-		.ord = mask & IB_QP_MAX_QP_RD_ATOMIC ? attr->max_rd_atomic : 0,
-		.ird = mask & IB_QP_MAX_DEST_RD_ATOMIC ? attr->max_dest_rd_atomic : 0,
-		.peer_qpn = cpu_to_le32(attr->dest_qp_num),
-		.qkey = cpu_to_le32(attr->qkey),
-		.send_psn = cpu_to_le32(attr->sq_psn & MASK_24_BITS),
-		.recv_psn = cpu_to_le32(attr->rq_psn & MASK_24_BITS),
-		.mtu = cpu_to_le16(ib_mtu_enum_to_int(attr->path_mtu)),
-		.timeout = attr->timeout,
-		.retries = attr->retry_cnt,
-		.rnr_retries = attr->rnr_retry,
-		.rnr_timer = attr->min_rnr_timer,
-	};
-	if (hw_mask & QPRNIC_QP_ATTR_ADDRESS)
-		qprnic_to_address(&attr->ah_attr, &hw_attr->address);
+static int check_values(struct ib_qp *ibqp, const struct ib_qp_attr *attr, int mask, bool roce)
+{
+	if (mask & (~IB_QP_ATTR_STANDARD_BITS | IB_QP_CAP | IB_QP_ALT_PATH))
+		return -EOPNOTSUPP;
+	/* With no alternate path, a QP is always in this state. */
+	if ((mask & IB_QP_PATH_MIG_STATE) && attr->path_mig_state != IB_MIG_MIGRATED)
+		return -EOPNOTSUPP;
+	if ((mask & IB_QP_STATE) && attr->qp_state > IB_QPS_ERR)
+		return -EINVAL;
+	if ((mask & IB_QP_PKEY_INDEX) && attr->pkey_index)
+		return -EINVAL;
+	if (roce && (mask & IB_QP_PATH_MTU) &&
+	    attr->path_mtu > qprnic_active_mtu(to_qprnic(ibqp->device)))
+		return -EINVAL;
+	return 0;
 }
 
 /* The adapter checks the move again, since the QP may fail at any time. */
-static int check_roce_attr(struct ib_qp *ibqp, const struct ib_qp_attr *attr, int mask)
+static int check_move(struct ib_qp *ibqp, const struct ib_qp_attr *attr, int mask, bool roce)
 {
 	enum ib_qp_state from, to;
 	struct qprnic_qp_attr now;
 	int err;
 
-	if (mask & (IB_QP_ALT_PATH | IB_QP_RATE_LIMIT))
-		return -EOPNOTSUPP;
-	if ((mask & IB_QP_PKEY_INDEX) && attr->pkey_index)
-		return -EINVAL;
-	if ((mask & IB_QP_PATH_MTU) && attr->path_mtu > qprnic_active_mtu(to_qprnic(ibqp->device)))
-		return -EINVAL;
+	if (!roce && !(mask & IB_QP_CUR_STATE))
+		return 0;
 	err = qplib_qp_query(&to_qprnic_qp(ibqp)->hw, &now);
 	if (err)
 		return err;
 	from = min_t(u8, now.state, IB_QPS_ERR);
 	to = mask & IB_QP_STATE ? attr->qp_state : from;
-	return ib_modify_qp_is_ok(from, to, ibqp->qp_type, mask) ? 0 : -EINVAL;
+	if ((mask & IB_QP_CUR_STATE) && attr->cur_qp_state != from)
+		return -EINVAL;
+	return !roce || ib_modify_qp_is_ok(from, to, ibqp->qp_type, mask) ? 0 : -EINVAL;
 }
 
 int qprnic_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct ib_udata *udata)
@@ -97,20 +148,17 @@ int qprnic_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, stru
 	struct qplib_qp *qp = &to_qprnic_qp(ibqp)->hw;
 	struct qprnic_qp_attr hw_attr;
 	bool drains;
-	int err = ib_no_udata_io(udata);
+	int err;
 
+	err = ib_no_udata_io(udata) ?: check_values(ibqp, attr, mask, roce);
 	if (err)
 		return err;
-	if (mask & (~IB_QP_ATTR_STANDARD_BITS | IB_QP_CAP))
-		return -EOPNOTSUPP;
-	if ((mask & IB_QP_STATE) && attr->qp_state > IB_QPS_ERR)
-		return -EINVAL;
 	/* The kernel frees a QP's buffers after this move, whatever we answer. */
 	drains = fails && mask == IB_QP_STATE && !udata;
-	err = roce && !drains ? check_roce_attr(ibqp, attr, mask) : 0;
+	err = drains ? 0 : check_move(ibqp, attr, mask, roce);
 	if (err)
 		return err;
-	translate_attr(attr, mask, roce, &hw_attr);
+	qprnic_translate_qp_attr(attr, mask, roce, &hw_attr);
 	err = qplib_qp_modify(qp, &hw_attr);
 	if (drains)
 		qplib_reset_if_refused(qp->hw, QPRNIC_CMD_MODIFY_QP, qp->number, err);

@@ -175,6 +175,8 @@ int qprnic_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib
 int qprnic_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata);
 
 /* ib_qp_attr.c */
+void qprnic_translate_qp_attr(const struct ib_qp_attr *attr, int mask, bool roce,
+			      struct qprnic_qp_attr *hw_attr);
 int qprnic_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct ib_udata *udata);
 int qprnic_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 		    struct ib_qp_init_attr *init);

@@ -103,11 +103,11 @@ static int resize_cq(struct ibv_cq *verbs, int entries)
 	int error;
 
 	if (entries < 1 || (uint32_t)entries > caps_of(verbs->context)->max_cqes)
-		return EINVAL;
+		return set_errno(EINVAL);
 	error = qprnic_ring_map(&ring, &spare, qprnic_shape(entries, QPRNIC_CQE_SHIFT),
 				&description);
 	if (error)
-		return error;
+		return set_errno(error);
 
 	pthread_spin_lock(&cq->lock);
 	error = move_to(cq, &ring, entries, description);
@@ -121,7 +121,7 @@ static int resize_cq(struct ibv_cq *verbs, int entries)
 	}
 	pthread_spin_unlock(&cq->lock);
 	qprnic_ring_unmap(&spare);
-	return error;
+	return set_errno(error);
 }
 
 static int destroy_cq(struct ibv_cq *cq)

@@ -19,7 +19,7 @@ static int query_device(struct ibv_context *context, const struct ibv_query_devi
 	if (!error)
 		snprintf(attr->orig_attr.fw_ver, sizeof(attr->orig_attr.fw_ver), "%u.%u",
 			 (uint16_t)(resp.base.fw_ver >> 32), (uint16_t)(resp.base.fw_ver >> 16));
-	return error;
+	return set_errno(error);
 }
 
 static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr)

@@ -30,7 +30,8 @@ static struct ibv_pd *alloc_parent_domain(struct ibv_context *context,
 
 	if (!check_comp_mask(attr->comp_mask, known))
 		return fail_with(EOPNOTSUPP);
-	if (!attr->pd || (has_allocators && (!attr->alloc || !attr->free)))
+	/* There are no thread domains, so that one is not ours. */
+	if (!attr->pd || attr->td || (has_allocators && (!attr->alloc || !attr->free)))
 		return fail_with(EINVAL);
 	parent = calloc(1, sizeof(*parent));
 	if (!parent)
@@ -53,7 +54,7 @@ static int dealloc_pd(struct ibv_pd *verbs)
 	int error = 0;
 
 	if (pd->users)
-		return EBUSY;
+		return set_errno(EBUSY);
 	if (pd->contained)
 		pd->contained->users--;
 	else

@@ -161,7 +161,7 @@ static int start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
 	int error;
 
 	if (attr && attr->comp_mask)
-		return EINVAL;
+		return set_errno(EINVAL);
 	if (!from_ex(verbs)->single_threaded)
 		pthread_spin_lock(&from_ex(verbs)->batch_lock);
 	error = next_poll(verbs);

@@ -101,7 +101,7 @@ static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_se
 	}
 	wq_submit(qp, &qp->sq.queue);
 	pthread_spin_unlock(&qp->sq.lock);
-	return error;
+	return set_errno(error);
 }
 
 static int bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *bind)
@@ -121,7 +121,7 @@ static int bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *
 		mw->rkey = key;
 	wq_submit(qp, &qp->sq.queue);
 	pthread_spin_unlock(&qp->sq.lock);
-	return error;
+	return set_errno(error);
 }
 
 static int add_receives(struct qprnic_wq *rq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
@@ -147,13 +147,13 @@ static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_re
 
 	if (qp->srq) {
 		*bad_wr = wr;
-		return EINVAL;
+		return set_errno(EINVAL);
 	}
 	pthread_spin_lock(&qp->rq.lock);
 	error = add_receives(&qp->rq.queue, wr, bad_wr);
 	wq_submit(qp, &qp->rq.queue);
 	pthread_spin_unlock(&qp->rq.lock);
-	return error;
+	return set_errno(error);
 }
 
 static int post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
@@ -165,7 +165,7 @@ static int post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct i
 	error = add_receives(&srq->queue, wr, bad_wr);
 	qprnic_ring_publish(&srq->queue.ring);
 	pthread_spin_unlock(&srq->lock);
-	return error;
+	return set_errno(error);
 }
 
 const struct verbs_context_ops qprnic_post_ops = {

@@ -29,7 +29,7 @@ static int wr_complete(struct ibv_qp_ex *verbs)
 	else
 		wq_submit(qp, &qp->sq.queue);
 	pthread_spin_unlock(&qp->sq.lock);
-	return error;
+	return set_errno(error);
 }
 
 static struct qprnic_send_wqe *add(struct ibv_qp_ex *verbs, enum qprnic_wqe_opcode opcode)
@@ -108,7 +108,8 @@ static void wr_flush(struct ibv_qp_ex *verbs, uint32_t key, uint64_t addr, size_
 	wqe->rdma.flush_length = htole32(length);
 	wqe->rdma.flush_type = type;
 	wqe->rdma.flush_level = level;
-	if (length > UINT32_MAX)
+	if (length > UINT32_MAX || (type & ~(IBV_FLUSH_GLOBAL | IBV_FLUSH_PERSISTENT)) ||
+	    level > IBV_FLUSH_MR)
 		batch_fail(from_ex(verbs), EINVAL);
 }
 

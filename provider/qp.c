@@ -195,7 +195,7 @@ static int modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 
 	if (!error && (mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_RESET)
 		purge(to_qp(qp), false);
-	return error;
+	return set_errno(error);
 }
 
 static int query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
@@ -203,7 +203,7 @@ static int query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 {
 	struct ibv_query_qp cmd;
 
-	return ibv_cmd_query_qp(qp, attr, mask, init, &cmd, sizeof(cmd));
+	return set_errno(ibv_cmd_query_qp(qp, attr, mask, init, &cmd, sizeof(cmd)));
 }
 
 const struct verbs_context_ops qprnic_qp_ops = {

@@ -5,6 +5,10 @@
 
 #include "provider.h"
 
+enum {
+	KNOWN_SEND_FLAGS = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE
+};
+
 static inline int wq_check_room(const struct qprnic_wq *queue)
 {
 	if (qprnic_wq_in_reset(queue))
@@ -65,7 +69,8 @@ static inline struct qprnic_send_wqe *wqe_add(struct qprnic_qp *qp, enum qprnic_
 		[QPRNIC_WQE_FLUSH] = IBV_WC_FLUSH,
 	};
 	struct qprnic_wq *sq = &qp->sq.queue;
-	int error = qprnic_opcode_in(opcode, qp->opcodes) ? wq_check_room(sq) : EINVAL;
+	bool known = qprnic_opcode_in(opcode, qp->opcodes) && !(flags & ~KNOWN_SEND_FLAGS);
+	int error = known ? wq_check_room(sq) : EINVAL;
 	struct qprnic_send_wqe *wqe;
 
 	if (error || qp->batch.error) {

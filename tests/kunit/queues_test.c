@@ -28,6 +28,9 @@ static void inline_data_is_copied_by_the_post(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, receive->wc.byte_len, sizeof(data));
 	KUNIT_EXPECT_MEMEQ(test, server->buffer, client->buffer, sizeof(data));
 
+	wr.send_flags |= IB_SEND_IP_CSUM;
+	KUNIT_EXPECT_EQ(test, ib_post_send(client->id->qp, &wr, NULL), -EINVAL);
+	wr.send_flags &= ~IB_SEND_IP_CSUM;
 	sges[0].length++;
 	KUNIT_EXPECT_EQ(test, ib_post_send(client->id->qp, &wr, NULL), -EINVAL);
 }

@@ -104,6 +104,54 @@ CASE(a_move_that_skips_a_state_or_lacks_an_attribute_is_refused)
 	end_free(&end);
 }
 
+static struct ibv_qp *datagram_qp(struct ibv_cq *cq)
+{
+	struct ibv_qp_init_attr init = {
+		.send_cq = cq, .recv_cq = cq, .cap = { 2, 1, 1, 1, 0 }, .qp_type = IBV_QPT_UD
+	};
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT, .port_num = 1 };
+	struct ibv_qp *qp = ibv_create_qp(pd, &init);
+
+	CHECK(qp);
+	CHECK_EQUAL(ibv_modify_qp(qp, &attr,
+				  IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY),
+		    0);
+	move_qp(qp, IBV_QPS_RTR);
+	attr.qp_state = IBV_QPS_RTS;
+	CHECK_EQUAL(ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_SQ_PSN), 0);
+	return qp;
+}
+
+CASE(a_datagram_that_is_too_long_is_counted_and_leaves_its_receive)
+{
+	struct ibv_ah_attr self = { .is_global = true, .port_num = 1, .grh.sgid_index = 1 };
+	struct buffer source = buffer_random(9), inbox = buffer_new(sizeof(struct ibv_grh) + 8);
+	uint64_t dropped = counter("rx_too_long_drops");
+	struct ibv_cq *cq = cq_new(4, 0);
+	struct ibv_qp *qp = datagram_qp(cq);
+	struct ibv_ah *ah;
+
+	CHECK_EQUAL(ibv_query_gid(device, 1, self.grh.sgid_index, &self.grh.dgid), 0);
+	ah = ibv_create_ah(pd, &self);
+	CHECK(ah);
+	post_receive(qp, 1, piece(&inbox, 0, inbox.size));
+	for (uint32_t length = 9; length >= 8; length--) {
+		struct ibv_sge sge = piece(&source, 0, length);
+		struct ibv_send_wr wr = request(IBV_WR_SEND, &sge, NOWHERE);
+
+		wr.send_flags = 0;
+		wr.wr.ud = (typeof(wr.wr.ud)){ ah, qp->qp_num, 0 };
+		CHECK_EQUAL(try_post(qp, wr), 0);
+	}
+	CHECK_EQUAL(expect_completion(cq, 1, IBV_WC_SUCCESS).byte_len, inbox.size);
+	CHECK(memcmp(inbox.bytes + sizeof(struct ibv_grh), source.bytes, 8) == 0);
+	CHECK_EQUAL(counter("rx_too_long_drops"), dropped + 1);
+	CHECK_EQUAL(ibv_destroy_ah(ah) | ibv_destroy_qp(qp), 0);
+	cq_free(cq);
+	buffer_free(&source);
+	buffer_free(&inbox);
+}
+
 int main(int argc, char **argv)
 {
 	return run_cases(argc, argv);

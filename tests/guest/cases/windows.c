@@ -138,6 +138,17 @@ CASE(local_invalidate_revokes_the_key)
 	expect_refusal_and_free(&scene, scene.remote);
 }
 
+/* limits.rst lists this among what is allowed here and refused by the InfiniBand rules. */
+CASE(a_region_can_be_deregistered_under_its_window_and_closes_it)
+{
+	struct scene scene = scene_new(IBV_MW_TYPE_1);
+
+	CHECK_EQUAL(ibv_dereg_mr(scene.target.mr), 0);
+	scene.target.mr = ibv_reg_mr(pd, scene.target.bytes, scene.target.size, ALL_ACCESS);
+	CHECK(scene.target.mr);
+	expect_refusal_and_free(&scene, scene.remote);
+}
+
 CASE(local_invalidate_of_an_unknown_key_fails)
 {
 	struct ibv_send_wr wr = request(IBV_WR_LOCAL_INV, NULL, NOWHERE);
