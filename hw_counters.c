@@ -252,8 +252,11 @@ int qprnic_counter_bind_qp(struct rdma_counter *counter, QPRNIC_AND_PORT(struct 
 
 int qprnic_counter_unbind_qp(QPRNIC_AND_PORT(struct ib_qp *ibqp))
 {
-	/* Only a dead adapter refuses, and that counts no more. */
-	count_into(ibqp, QPRNIC_DEFAULT_COUNTER_SET);
+	struct qplib_qp *qp = &to_qprnic_qp(ibqp)->hw;
+
+	/* Before a destroy, the core releases the set whatever we answer. So counting must end. */
+	qplib_reset_if_refused(qp->hw, QPRNIC_CMD_MODIFY_QP, qp->number,
+			       count_into(ibqp, QPRNIC_DEFAULT_COUNTER_SET));
 	ibqp->counter = NULL;
 	return 0;
 }

@@ -6,7 +6,9 @@ import json
 import pytest
 
 from guest.helpers import views
-from guest.helpers.peers import connected
+from guest.helpers.load import await_return
+from guest.helpers.peers import Connection, check_traffic, connected
+from harness.control import Control
 from harness.setups import IWARP, IWARP_DEBUG, ROCE, slow
 from qprnic_lab.guest import Guest
 from qprnic_lab.lab import Lab
@@ -66,3 +68,32 @@ def test_manual_bind_and_unbind_lose_and_double_nothing(lab: Lab) -> None:
         connection.client.do("write 100 40000")
         assert list(writes_by_set(client).values()) == [100]
     assert (writes_by_set(client), writes_of_the_port()) == ({}, 421)
+
+
+@pytest.mark.lab(ROCE, slow(IWARP_DEBUG))
+def test_a_refused_unbind_leaves_no_qp_counting_into_the_released_set(lab: Lab) -> None:
+    server, client = lab.guests
+    link, control = f"link {client.dev}/1", Control(lab.control)
+    (before,) = views.snapshots(client)
+    connection = Connection(server, client)
+    client.output(f"rdma statistic qp bind {link} lqpn {connection.client_qpn}")
+    connection.client.do("write 20 40000")
+    (number,) = writes_by_set(client)
+    registration = client.output(f"rdma dev show {client.dev}").split(":")[0]
+
+    control.fault(client.adapter, "fail-command opcode=modify-qp count=1")
+    client.output(f"rdma statistic qp unbind {link} cntn {number}")
+    assert control.hits(client.adapter) == [1]
+    control.rows("fault", "clear")
+    # Either these fail or they are counted. The sums of the snapshot tell.
+    connection.client.tell("write 300 40000")
+    connection.client.process.write(b"")
+    written = 300 if connection.client.process.wait().status == 0 else 0
+    server.kill_commands()
+    if not written:
+        client.wait_until(f"[ $(rdma dev show {client.dev} | cut -d: -f1) -gt {registration} ]")
+        await_return(lab, client)
+
+    check_traffic(server, client)
+    (after,) = views.snapshots(client)
+    assert views.moved(before.hw, after.hw)["tx_write_requests"] == 20 + written + 10
