@@ -70,6 +70,22 @@ def test_cqs_are_dealt_in_turn_unless_they_name_a_vector(lab: Lab) -> None:
     assert set(views.per_nq(views.ethtool(guest), "cqs").values()) == {0}
 
 
+@pytest.mark.lab(IWARP, TWELVE_CPUS)
+def test_short_lived_cqs_take_their_turns_too_and_a_vector_spreads_the_rest(lab: Lab) -> None:
+    guest, nqs = lab.guests[0], default_nqs(lab)
+
+    def kept(vectors: list[int]) -> list[int]:
+        holder = Dialogue(guest, ["hold-cqs"])
+        for vector in vectors:
+            holder.do(f"{len(nqs) - 1} 0 destroy", f"1 {vector}")
+        held = views.per_nq(views.ethtool(guest), "cqs")
+        holder.finish()
+        return sorted(held.values())
+
+    assert kept([0] * len(nqs)) == [0] * (len(nqs) - 1) + [len(nqs)]
+    assert kept(list(nqs)) == [1] * len(nqs)
+
+
 @pytest.mark.lab(TWELVE_CPUS)
 def test_max_nqs_caps_the_nqs_and_so_do_the_cpus(lab: Lab) -> None:
     guest, other = lab.guests
