@@ -1,13 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""RoCE's addressing: GIDs, VLANs, multicast and datagrams."""
+"""RoCE's addressing: GIDs, VLANs, macvlans, multicast and datagrams."""
 
 import re
 
 import pytest
 
 from guest.helpers import views
-from guest.helpers.peers import connected
-from harness.setups import ROCE, ROCE_DEBUG
+from guest.helpers.peers import Dialogue, connected
+from harness.setups import IWARP, ROCE, ROCE_DEBUG
 from qprnic_lab.guest import Guest
 from qprnic_lab.lab import Lab
 from qprnic_lab.workloads import run_pair
@@ -40,6 +40,61 @@ def test_gids_follow_the_addresses_and_work_on_a_vlan(lab: Lab) -> None:
         guest.output("ip link delete tagged")
     server.wait_until("! ibv_devinfo -v | grep -E '10.72.0|fd72'")
     assert gids(server) == before
+
+
+def add_container(guest: Guest, name: str, address: str) -> str:
+    """A network namespace with a macvlan on the card. Returns what runs a command there."""
+    guest.output(
+        f"set -e; ip netns add {name}; ip -n {name} link set lo up;"
+        f"ip link add link {guest.netdev} name {name} netns {name} up type macvlan mode bridge;"
+        f"ip -n {name} address add {address}/24 dev {name}"
+    )
+    # Not "ip netns exec", which mounts a sysfs of its own.
+    return f"nsenter --net=/run/netns/{name}"
+
+
+@pytest.mark.lab(ROCE, ROCE_DEBUG)
+def test_data_moves_through_macvlans_between_guests_and_within_one(lab: Lab) -> None:
+    host, other = lab.guests
+    first, second = (add_container(host, f"box{n}", f"10.5.0.{n}") for n in (1, 2))
+    other.output(
+        f"set -e; ip link add link {other.netdev} name inner up type macvlan mode bridge;"
+        "ip address add 10.5.0.3/24 dev inner"
+    )
+    for guest, number in ((host, 1), (host, 2), (other, 3)):
+        guest.wait_until(f"ibv_devinfo -v | grep ::ffff:10.5.0.{number}")
+    before = views.snapshots(host, other)
+
+    for client, prefix in ((other, ""), (host, second)):
+        server = Dialogue(host, f"{first} peer 0 10.5.0.1")
+        peer = Dialogue(client, f"{prefix} peer 0 10.5.0.1 {server.expect('listening')}")
+        peer.expect("connected")
+        server.expect("connected")
+        peer.do("send 3 40000")
+        server.do("receive 3 40000")
+        peer.do("write 3 40000", "read 3 40000")
+        peer.finish()
+        server.finish()
+    after = views.snapshots(host, other)
+    moved = views.moved(before[0].hw, after[0].hw)
+    assert (moved["rx_write_requests"], moved["tx_write_requests"]) == (6, 3)
+
+    host.output("ip netns delete box1; ip netns delete box2")
+    other.output("ip link delete inner")
+    for guest in lab.guests:
+        guest.wait_until("! ibv_devinfo -v | grep 10.5.0")
+
+
+@pytest.mark.lab(IWARP)
+def test_the_kernel_finds_no_iwarp_device_for_a_macvlan(lab: Lab) -> None:
+    guest = lab.guests[0]
+    guest.output(
+        f"set -e; ip link add link {guest.netdev} name inner up type macvlan mode bridge;"
+        "ip address add 10.5.0.1/24 dev inner"
+    )
+    result = guest.run("peer 0 10.5.0.1")
+    guest.output("ip link delete inner")
+    assert "rdma_bind_addr" in result.stderr and "No such device" in result.stderr
 
 
 def test_multicast_reaches_the_members_and_is_counted(lab: Lab) -> None:
