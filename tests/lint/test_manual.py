@@ -36,3 +36,11 @@ def test_the_labs_page_has_every_target_action_and_option() -> None:
 
 def test_the_manual_builds_without_a_warning(tmp_path: Path) -> None:
     assert_clean("sphinx-build", "-q", "-n", "-W", "--keep-going", "Documentation", tmp_path)
+
+
+def test_the_readme_counts_rdma_cores_passes_and_skips() -> None:
+    listed = (CHECKOUT / "tests/guest/rdma_core/roce.txt").read_text()
+    outcomes = re.findall(r"^test_\S+ (\w+)", listed, re.MULTILINE)
+    readme = " ".join((CHECKOUT / "README.md").read_text().split())
+    assert f"{outcomes.count('pass')} of rdma-core's {len(outcomes)} general tests pass" in readme
+    assert f"{outcomes.count('skip')} are skipped" in readme
