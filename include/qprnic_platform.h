@@ -29,7 +29,7 @@ static inline void qprnic_store_release(__le32 *word, __u32 value)
 	WRITE_ONCE(*word, cpu_to_le32(value));
 }
 
-static inline void qprnic_fence(void)
+static inline void qprnic_mb(void)
 {
 	/* Orders a store before a load; the other side does the same, so one sees the other. */
 	mb();
@@ -52,7 +52,7 @@ static inline void qprnic_store_release(__le32 *word, __u32 value)
 	__atomic_store_n(word, __cpu_to_le32(value), __ATOMIC_RELEASE);
 }
 
-static inline void qprnic_fence(void)
+static inline void qprnic_mb(void)
 {
 #ifdef __x86_64__
 	/* Compilers prefer a locked instruction, which an emulated uniprocessor may not order. */

@@ -162,7 +162,7 @@ static inline void qprnic_ring_publish(struct qprnic_ring *ring)
  */
 static inline bool qprnic_ring_needs_doorbell(const struct qprnic_ring *ring)
 {
-	qprnic_fence();
+	qprnic_mb();
 	return !qprnic_load_acquire(&ring->control->watching);
 }
 
@@ -172,7 +172,7 @@ static inline void qprnic_ring_arm(struct qprnic_ring *ring, bool solicited_only
 	__le32 *arm = solicited_only ? &ring->control->arm_solicited : &ring->control->arm;
 
 	qprnic_store_release(arm, qprnic_load_acquire(arm) + 1);
-	qprnic_fence();
+	qprnic_mb();
 }
 
 #endif

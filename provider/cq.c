@@ -71,8 +71,8 @@ static struct ibv_cq *create_cq(struct ibv_context *context, int entries,
 }
 
 /* The adapter keeps counting, so each entry has the same index in the new ring. */
-static int move_to(struct qprnic_cq *cq, struct qprnic_ring *ring, int entries,
-		   struct qprnic_user_ring description)
+static int switch_ring(struct qprnic_cq *cq, struct qprnic_ring *ring, int entries,
+		       struct qprnic_user_ring description)
 {
 	struct {
 		struct ibv_resize_cq verbs;
@@ -110,7 +110,7 @@ static int resize_cq(struct ibv_cq *verbs, int entries)
 		return set_errno(error);
 
 	pthread_spin_lock(&cq->lock);
-	error = move_to(cq, &ring, entries, description);
+	error = switch_ring(cq, &ring, entries, description);
 	if (!error) {
 		struct qprnic_ring_memory old = cq->memory;
 

@@ -37,8 +37,8 @@ static struct ibv_pd *alloc_parent_domain(struct ibv_context *context,
 	if (!parent)
 		return NULL;
 	ibv_initialize_parent_domain(&parent->verbs, attr->pd);
-	parent->contained = to_pd(attr->pd);
-	parent->contained->users++;
+	parent->protection_domain = to_pd(attr->pd);
+	parent->protection_domain->users++;
 	if (has_allocators) {
 		parent->alloc = attr->alloc;
 		parent->free = attr->free;
@@ -55,8 +55,8 @@ static int dealloc_pd(struct ibv_pd *verbs)
 
 	if (pd->users)
 		return set_errno(EBUSY);
-	if (pd->contained)
-		pd->contained->users--;
+	if (pd->protection_domain)
+		pd->protection_domain->users--;
 	else
 		error = ibv_cmd_dealloc_pd(verbs);
 	if (!error)

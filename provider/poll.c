@@ -23,7 +23,7 @@ static struct qprnic_request retire(struct qprnic_qp *qp, const struct qprnic_cq
 	return request;
 }
 
-static void describe_receive(struct ibv_wc *wc, const struct qprnic_cqe *cqe)
+static void fill_recv_wc(struct ibv_wc *wc, const struct qprnic_cqe *cqe)
 {
 	wc->opcode = cqe->flags & QPRNIC_CQE_WRITTEN ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV;
 	wc->byte_len = le32toh(cqe->length);
@@ -42,7 +42,7 @@ static void describe_receive(struct ibv_wc *wc, const struct qprnic_cqe *cqe)
 	}
 }
 
-static void complete(struct qprnic_qp *qp, const struct qprnic_cqe *cqe, struct ibv_wc *wc)
+static void cqe_to_wc(struct qprnic_qp *qp, const struct qprnic_cqe *cqe, struct ibv_wc *wc)
 {
 	struct qprnic_request request = retire(qp, cqe);
 
@@ -54,7 +54,7 @@ static void complete(struct qprnic_qp *qp, const struct qprnic_cqe *cqe, struct 
 		.qp_num = qp->verbs.qp.qp_num,
 	};
 	if (cqe->kind == QPRNIC_CQE_RECV)
-		describe_receive(wc, cqe);
+		fill_recv_wc(wc, cqe);
 }
 
 /* The device is gone, so we fail what it never completed. */
@@ -72,7 +72,7 @@ static bool flush_one(struct qprnic_cq *cq, struct ibv_wc *wc)
 		if (!qprnic_wq_first_unfinished(&wq->queue, &oldest))
 			continue;
 		cqe.tag = htole16(oldest);
-		complete(wq->qp, &cqe, wc);
+		cqe_to_wc(wq->qp, &cqe, wc);
 		return true;
 	}
 	return false;
@@ -95,7 +95,7 @@ static bool poll_one(struct qprnic_cq *cq, struct ibv_wc *wc, uint64_t *timestam
 		qprnic_ring_publish(&cq->ring);
 		if (qp) {
 			*timestamp = le64toh(cqe.timestamp);
-			complete(qp, &cqe, wc);
+			cqe_to_wc(qp, &cqe, wc);
 			return true;
 		}
 	}

@@ -94,12 +94,12 @@ static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_se
 	for (; wr; wr = wr->next) {
 		error = add_send(qp, wr);
 		if (error) {
-			batch_drop(qp);
+			batch_rollback(qp);
 			*bad_wr = wr;
 			break;
 		}
 	}
-	wq_submit(qp, &qp->sq.queue);
+	wq_kick(qp, &qp->sq.queue);
 	pthread_spin_unlock(&qp->sq.lock);
 	return set_errno(error);
 }
@@ -116,10 +116,10 @@ static int bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *
 	qprnic_wqe_set_bind(qp, mw, IBV_MW_TYPE_1, key, &bind->bind_info);
 	error = qp->batch.error;
 	if (error)
-		batch_drop(qp);
+		batch_rollback(qp);
 	else
 		mw->rkey = key;
-	wq_submit(qp, &qp->sq.queue);
+	wq_kick(qp, &qp->sq.queue);
 	pthread_spin_unlock(&qp->sq.lock);
 	return set_errno(error);
 }
@@ -151,7 +151,7 @@ static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_re
 	}
 	pthread_spin_lock(&qp->rq.lock);
 	error = add_receives(&qp->rq.queue, wr, bad_wr);
-	wq_submit(qp, &qp->rq.queue);
+	wq_kick(qp, &qp->rq.queue);
 	pthread_spin_unlock(&qp->rq.lock);
 	return set_errno(error);
 }

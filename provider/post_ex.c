@@ -15,7 +15,7 @@ static void wr_start(struct ibv_qp_ex *verbs)
 
 static void wr_abort(struct ibv_qp_ex *verbs)
 {
-	batch_drop(from_ex(verbs));
+	batch_rollback(from_ex(verbs));
 	pthread_spin_unlock(&from_ex(verbs)->sq.lock);
 }
 
@@ -25,9 +25,9 @@ static int wr_complete(struct ibv_qp_ex *verbs)
 	int error = qp->batch.error;
 
 	if (error)
-		batch_drop(qp);
+		batch_rollback(qp);
 	else
-		wq_submit(qp, &qp->sq.queue);
+		wq_kick(qp, &qp->sq.queue);
 	pthread_spin_unlock(&qp->sq.lock);
 	return set_errno(error);
 }

@@ -23,7 +23,7 @@ struct qprnic_context {
 /* A protection domain, or a parent domain, which contains one and may place rings. */
 struct qprnic_pd {
 	struct ibv_pd verbs;
-	struct qprnic_pd *contained;
+	struct qprnic_pd *protection_domain;
 	/* Rings and parent domains, which the kernel does not count for us. */
 	atomic_uint users;
 	typeof(((struct ibv_parent_domain_init_attr *)0)->alloc) alloc;
@@ -41,7 +41,7 @@ struct qprnic_ring_memory {
 	struct qprnic_pd *domain; /* set before mapping, or NULL */
 	void *start;
 	size_t size;
-	bool from_program;
+	bool custom_alloc;
 };
 
 struct qprnic_cq {
@@ -82,7 +82,7 @@ struct qprnic_batch {
 	struct qprnic_send_wqe *wqe;
 	uint32_t start;
 	int error;
-	struct qprnic_send_wqe discarded;
+	struct qprnic_send_wqe dummy_wqe;
 };
 
 struct qprnic_qp {

@@ -30,7 +30,7 @@ static int init_queues(struct qprnic_qp *qp, const struct ibv_qp_cap *cap,
 				      false, &request->rq);
 }
 
-static uint32_t opcodes_of(const struct ibv_context *context, enum ibv_qp_type type)
+static uint32_t supported_opcodes(const struct ibv_context *context, enum ibv_qp_type type)
 {
 	switch (type) {
 	case IBV_QPT_RC:
@@ -122,7 +122,7 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_in
 		struct ibv_create_qp_ex verbs;
 		struct qprnic_create_qp_req driver;
 	} cmd = {};
-	uint32_t opcodes = opcodes_of(context, init->qp_type);
+	uint32_t opcodes = supported_opcodes(context, init->qp_type);
 	struct ib_uverbs_ex_create_qp_resp resp = {};
 	int error = check_init_attr(init, opcodes);
 	struct qprnic_qp *qp;

@@ -15,7 +15,7 @@ enum {
 /* What a parent domain's allocator is told: our driver id, and one kind of resource. */
 #define RING_RESOURCE ((uint64_t)RDMA_DRIVER_UNKNOWN << 32 | 1)
 
-static void *get_pages(struct qprnic_ring_memory *memory)
+static void *alloc_ring_buffer(struct qprnic_ring_memory *memory)
 {
 	struct qprnic_pd *domain = memory->domain;
 	void *start = IBV_ALLOCATOR_USE_DEFAULT;
@@ -23,8 +23,8 @@ static void *get_pages(struct qprnic_ring_memory *memory)
 	if (domain && domain->alloc)
 		start = domain->alloc(&domain->verbs, domain->allocator_context, memory->size,
 				      getpagesize(), RING_RESOURCE);
-	memory->from_program = start != IBV_ALLOCATOR_USE_DEFAULT;
-	if (memory->from_program)
+	memory->custom_alloc = start != IBV_ALLOCATOR_USE_DEFAULT;
+	if (memory->custom_alloc)
 		return start ? memset(start, 0, memory->size) : NULL;
 
 	start = mmap(NULL, memory->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1,
@@ -42,7 +42,7 @@ int qprnic_ring_map(struct qprnic_ring *ring, struct qprnic_ring_memory *memory,
 		    struct qprnic_ring_shape shape, struct qprnic_user_ring *description)
 {
 	memory->size = roundup(qprnic_ring_size(shape), (size_t)getpagesize());
-	memory->start = get_pages(memory);
+	memory->start = alloc_ring_buffer(memory);
 	if (!memory->start)
 		return ENOMEM;
 	if (memory->domain)
@@ -62,7 +62,7 @@ void qprnic_ring_unmap(struct qprnic_ring_memory *memory)
 
 	if (!memory->start)
 		return;
-	if (domain && memory->from_program) {
+	if (domain && memory->custom_alloc) {
 		domain->free(&domain->verbs, domain->allocator_context, memory->start,
 			     RING_RESOURCE);
 	} else {

@@ -2,15 +2,15 @@
 #include "wqe.h"
 
 /* Fails the batch unless there is a WQE to change, and @acceptable. */
-static bool may_change(struct qprnic_qp *qp, bool acceptable)
+static bool check_last_wqe(struct qprnic_qp *qp, bool acceptable)
 {
-	if (acceptable && qp->batch.wqe != &qp->batch.discarded)
+	if (acceptable && qp->batch.wqe != &qp->batch.dummy_wqe)
 		return true;
 	batch_fail(qp, EINVAL);
 	return false;
 }
 
-static void note_length(struct qprnic_qp *qp, uint32_t length)
+static void set_request_length(struct qprnic_qp *qp, uint32_t length)
 {
 	qprnic_wq_request(&qp->sq.queue, qp->sq.queue.ring.index - 1)->length = length;
 }
@@ -19,15 +19,15 @@ void qprnic_wqe_set_sges(struct qprnic_qp *qp, const struct ibv_sge *list, size_
 {
 	uint64_t length = 0;
 
-	if (!may_change(qp, count <= qprnic_sq_max_sges(qp->sq.queue.ring.shape)))
+	if (!check_last_wqe(qp, count <= qprnic_sq_max_sges(qp->sq.queue.ring.shape)))
 		return;
 	for (size_t i = 0; i < count; i++)
 		length += list[i].length;
-	if (!may_change(qp, length <= QPRNIC_MAX_MESSAGE))
+	if (!check_last_wqe(qp, length <= QPRNIC_MAX_MESSAGE))
 		return;
 	qp->batch.wqe->sge_count = count;
 	copy_sges(qprnic_send_wqe_payload(qp->batch.wqe), list, count);
-	note_length(qp, length);
+	set_request_length(qp, length);
 }
 
 void qprnic_wqe_append_inline(struct qprnic_qp *qp, const void *data, size_t length)
@@ -35,20 +35,20 @@ void qprnic_wqe_append_inline(struct qprnic_qp *qp, const void *data, size_t len
 	struct qprnic_send_wqe *wqe = qp->batch.wqe;
 	uint32_t used = le16toh(wqe->inline_length);
 
-	if (!may_change(qp, length <= qprnic_sq_max_inline(qp->sq.queue.ring.shape) - used &&
-				    !qprnic_opcode_in(wqe->opcode, QPRNIC_WQES_FETCHING)))
+	if (!check_last_wqe(qp, length <= qprnic_sq_max_inline(qp->sq.queue.ring.shape) - used &&
+					!qprnic_opcode_in(wqe->opcode, QPRNIC_WQES_FETCHING)))
 		return;
 	wqe->flags |= QPRNIC_WQE_INLINE;
 	wqe->inline_length = htole16(used + length);
 	if (length)
 		memcpy((uint8_t *)qprnic_send_wqe_payload(wqe) + used, data, length);
-	note_length(qp, used + length);
+	set_request_length(qp, used + length);
 }
 
 void qprnic_wqe_set_destination(struct qprnic_qp *qp, struct ibv_ah *ah, uint32_t qpn,
 				uint32_t qkey)
 {
-	if (!may_change(qp, ah && qp->verbs.qp.qp_type == IBV_QPT_UD))
+	if (!check_last_wqe(qp, ah && qp->verbs.qp.qp_type == IBV_QPT_UD))
 		return;
 	qp->batch.wqe->datagram = (struct qprnic_wqe_datagram){
 		.address = to_ah(ah)->address,
@@ -63,7 +63,7 @@ void qprnic_wqe_set_bind(struct qprnic_qp *qp, const struct ibv_mw *mw, enum ibv
 	uint32_t variant_mask = (1U << QPRNIC_KEY_INDEX_SHIFT) - 1;
 	struct qprnic_send_wqe *wqe = qp->batch.wqe;
 
-	if (!may_change(qp, mw && mw->type == type))
+	if (!check_last_wqe(qp, mw && mw->type == type))
 		return;
 	wqe->key = htole32((mw->rkey & ~variant_mask) | (key & variant_mask));
 	wqe->bind = (struct qprnic_wqe_bind){

@@ -16,7 +16,7 @@ static inline int wq_check_room(const struct qprnic_wq *queue)
 	return qprnic_wq_full(queue) ? ENOMEM : 0;
 }
 
-static inline void wq_submit(struct qprnic_qp *qp, struct qprnic_wq *queue)
+static inline void wq_kick(struct qprnic_qp *qp, struct qprnic_wq *queue)
 {
 	volatile uint32_t *doorbell = to_context(qp->verbs.qp.context)->doorbell;
 
@@ -35,11 +35,11 @@ static inline void copy_sges(struct qprnic_sge *sges, const struct ibv_sge *list
 static inline void batch_begin(struct qprnic_qp *qp)
 {
 	qp->batch.start = qp->sq.queue.ring.index;
-	qp->batch.wqe = &qp->batch.discarded;
+	qp->batch.wqe = &qp->batch.dummy_wqe;
 	qp->batch.error = 0;
 }
 
-static inline void batch_drop(struct qprnic_qp *qp)
+static inline void batch_rollback(struct qprnic_qp *qp)
 {
 	qp->sq.queue.ring.index = qp->batch.start;
 }
@@ -48,13 +48,13 @@ static inline void batch_drop(struct qprnic_qp *qp)
 static inline void batch_fail(struct qprnic_qp *qp, int error)
 {
 	qp->batch.error = qp->batch.error ?: error;
-	qp->batch.wqe = &qp->batch.discarded;
+	qp->batch.wqe = &qp->batch.dummy_wqe;
 }
 
 static inline struct qprnic_send_wqe *wqe_add(struct qprnic_qp *qp, enum qprnic_wqe_opcode opcode,
 					      uint64_t wr_id, unsigned int flags)
 {
-	static const uint8_t completes_as[QPRNIC_WQE_OPCODES] = {
+	static const uint8_t wc_opcodes[QPRNIC_WQE_OPCODES] = {
 		[QPRNIC_WQE_SEND] = IBV_WC_SEND,
 		[QPRNIC_WQE_SEND_INV] = IBV_WC_SEND,
 		[QPRNIC_WQE_SEND_IMM] = IBV_WC_SEND,
@@ -82,7 +82,7 @@ static inline struct qprnic_send_wqe *wqe_add(struct qprnic_qp *qp, enum qprnic_
 	wqe->flags = (flags & IBV_SEND_SIGNALED ? QPRNIC_WQE_SIGNALED : 0) |
 		     (flags & IBV_SEND_FENCE ? QPRNIC_WQE_FENCE : 0) |
 		     (flags & IBV_SEND_SOLICITED ? QPRNIC_WQE_SOLICITED : 0);
-	qprnic_sq_commit(sq, wr_id, completes_as[opcode], 0);
+	qprnic_sq_commit(sq, wr_id, wc_opcodes[opcode], 0);
 	qp->batch.wqe = wqe;
 	return wqe;
 }

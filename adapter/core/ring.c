@@ -77,7 +77,7 @@ void ring_unwatch(struct ring *ring)
 	ring->watching = false;
 	qprnic_store_release(&ring->control->watching, 0);
 	/* Pairs with qprnic_ring_needs_doorbell(). */
-	qprnic_fence();
+	qprnic_mb();
 }
 
 bool ring_rest(struct ring *ring)
@@ -96,7 +96,7 @@ bool ring_take_arm(struct ring *ring)
 	uint32_t answered = ring->arm;
 
 	/* Pairs with qprnic_ring_arm(): the guest sees the entry, or we see the request. */
-	qprnic_fence();
+	qprnic_mb();
 	ring->arm = qprnic_load_acquire(&ring->control->arm);
 	return ring->arm != answered;
 }
