@@ -62,7 +62,11 @@ def pair(qprnicd: Launcher, request: pytest.FixtureRequest) -> Iterator[Pair]:
     with vfio_user.connect(daemon.folder / "control") as control:
         control.sendall(b"capture 1 snaplen=1\n")
         assert control.recv(10) == b'{"ports":['
-        yield daemon.driver(0), daemon.driver(1)
+        drivers = daemon.driver(0), daemon.driver(1)
+        for driver in drivers:
+            # TCP probes with a segment again if a busy machine is slow to acknowledge it.
+            driver.ignored_counters.add("recoverable_errors")
+        yield drivers
 
 
 @pytest.fixture

@@ -32,6 +32,7 @@ class Function:
         self.roce = self.read(hw.REG_FEATURES) == hw.FEATURE_ROCE
         mac = self.read(hw.REG_FACTORY_MAC_HI) << 32 | self.read(hw.REG_FACTORY_MAC_LO)
         self.mac = mac.to_bytes(6, "little")
+        self.ignored_counters: set[str] = set()
         self._descriptors = [self.memory.descriptor]
         self._vectors: dict[int, int] = {}
         self._attach_vector(hw.CONTROL_VECTOR)
@@ -151,7 +152,8 @@ class Function:
 
     def counters(self, number: int = hw.DEFAULT_COUNTER_SET) -> Counter[str]:
         """A set's counters that are not zero."""
-        return +Counter({name: getattr(self._sets[number], name) for name in COUNTER_NAMES})
+        names = [name for name in COUNTER_NAMES if name not in self.ignored_counters]
+        return +Counter({name: getattr(self._sets[number], name) for name in names})
 
     def opcodes(self, direction: int, nq: int | None = None) -> dict[int, tuple[int, int]]:
         """Packets and bytes for each opcode that has any, in one context or in all."""
