@@ -8,9 +8,16 @@
 struct nic;
 struct qp;
 
-/* Each is asked once for each event. Zero or false lets things take their course. */
+/* Zero or false lets things take their course. */
 struct nic_hooks {
+	/* After an error it is asked again about the same WQE, until one of the next two is called. */
 	enum qprnic_wc_status (*fail_work_request)(struct qp *qp, uint8_t opcode);
+	/* A send request is about to complete with an error. */
+	void (*request_failed)(struct qp *qp);
+	/* The QP is being reset or destroyed. */
+	void (*qp_reset)(struct qp *qp);
+
+	/* Each of these is asked once for each event. */
 	bool (*withhold_receive)(struct qp *qp);
 	bool (*refuse_connection)(struct nic *nic);
 	/* For how many nanoseconds, or NEVER. */
@@ -21,5 +28,6 @@ struct nic_hooks {
 };
 
 #define injected(nic, hook, ...) ((nic)->hooks ? (nic)->hooks->hook(__VA_ARGS__) : 0)
+#define tell_hooks(nic, hook, ...) ((nic)->hooks ? (nic)->hooks->hook(__VA_ARGS__) : (void)0)
 
 #endif

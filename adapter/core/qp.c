@@ -89,8 +89,7 @@ static void reset(struct qp *qp)
 	qp->broken = false;
 	reopen(&qp->send_completions, &qp->sq);
 	reopen(&qp->recv_completions, qp->srq ? NULL : &qp->rq);
-	qp->injected_status = QPRNIC_WC_SUCCESS;
-	qp->injected_fatal = false;
+	tell_hooks(qp->nic, qp_reset, qp);
 	ring_skip_all(&qp->sq);
 	if (!qp->srq)
 		ring_skip_all(&qp->rq);
@@ -115,7 +114,8 @@ static bool flush(struct qp *qp)
 
 	for (; sends < FLUSHES_PER_TURN && ring_posted(&qp->sq); sends++)
 		sq_complete(qp, QPRNIC_WC_FLUSHED);
-	for (; receives_too && receives < FLUSHES_PER_TURN && rq_take(qp); receives++)
+	for (; receives_too && receives < FLUSHES_PER_TURN && rq_take(qp, rq_own_target(qp));
+	     receives++)
 		rq_complete(qp, &(struct qprnic_cqe){ .status = QPRNIC_WC_FLUSHED });
 	if (qp->state == QPRNIC_QP_ERROR) {
 		close_if_lost(&qp->send_completions, &qp->sq, qp->send_cq);
@@ -238,6 +238,7 @@ void qp_free(struct qp *qp)
 	qp->nic->personality->abandon_qp(qp);
 	if (qp->nic->personality->destroy_qp)
 		qp->nic->personality->destroy_qp(qp);
+	tell_hooks(qp->nic, qp_reset, qp);
 	task_cancel(&qp->task);
 	event_source_cancel(&qp->events);
 	qp->send_cq->users--;

@@ -15,8 +15,15 @@ enum {
 	BYTES_PER_TURN = 256 << 10,
 };
 
+/* Where a message finds its receive, and where that completes. An engine names one for each. */
+struct receive_target {
+	struct srq *srq; /* NULL for the QP's own ring */
+	struct cq *cq;
+};
+
 /* The receive that a message is being placed in. */
 struct receive {
+	struct receive_target target;
 	bool held;
 	uint16_t tag;
 	uint32_t placed;
@@ -44,9 +51,6 @@ struct qp {
 	uint8_t ord;
 	uint8_t ird;
 	bool broken; /* a ring is unusable; the QP fails on its next turn */
-	enum qprnic_wc_status
-		injected_status; /* what a fault has chosen for the next WQE to start */
-	bool injected_fatal;	 /* and the completion comes with QP_FATAL */
 
 	struct ring sq; /* its index is the oldest WQE that is not complete */
 	struct ring rq;

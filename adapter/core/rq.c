@@ -1,32 +1,33 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "core/rq.h"
 
-static struct ring *receive_ring(struct qp *qp)
+static struct ring *receive_ring(struct qp *qp, struct receive_target target)
 {
-	return qp->srq ? &qp->srq->ring : &qp->rq;
+	return target.srq ? &target.srq->ring : &qp->rq;
 }
 
-bool rq_available(struct qp *qp)
+bool rq_available(struct qp *qp, struct receive_target target)
 {
-	struct ring *ring = receive_ring(qp);
+	struct ring *ring = receive_ring(qp, target);
 
 	if (!ring_refresh(ring))
 		qp_mark_broken(qp);
 	return ring_posted(ring) != 0;
 }
 
-bool rq_take(struct qp *qp)
+bool rq_take(struct qp *qp, struct receive_target target)
 {
-	struct ring *ring = receive_ring(qp);
+	struct ring *ring = receive_ring(qp, target);
 	struct qprnic_recv_wqe wqe = { .tag = ring->index };
 	const uint8_t *entry;
 
-	if (!rq_available(qp) ||
+	if (!rq_available(qp, target) ||
 	    (qp->state != QPRNIC_QP_ERROR && injected(qp->nic, withhold_receive, qp)))
 		return false;
 	entry = ring_entry(ring, ring->index++);
 	if (entry)
 		memcpy(&wqe, entry, sizeof(wqe));
+	qp->receive.target = target;
 	qp->receive.held = true;
 	qp->receive.tag = wqe.tag;
 	qp->receive.placed = 0;
@@ -35,14 +36,15 @@ bool rq_take(struct qp *qp)
 	/* A malformed receive holds nothing, so it ends in a length error. */
 	if (entry && wqe.sge_count <= qprnic_rq_max_sges(ring->shape))
 		sgl_load(&qp->receive.sgl, entry + sizeof(wqe), wqe.sge_count);
-	if (qp->srq)
-		srq_check_limit(qp->srq);
+	if (target.srq)
+		srq_check_limit(target.srq);
 	return true;
 }
 
 enum qprnic_wc_status rq_place(struct qp *qp, const struct fragment *fragment)
 {
-	struct key_user user = { qp->nic, qp->srq ? qp->srq->pd : qp->pd, QPRNIC_ACCESS_LOCAL_WRITE,
+	const struct srq *srq = qp->receive.target.srq;
+	struct key_user user = { qp->nic, srq ? srq->pd : qp->pd, QPRNIC_ACCESS_LOCAL_WRITE,
 				 qp->number };
 	struct receive *receive = &qp->receive;
 	uint64_t end = receive->placed + fragment->data->length + fragment->remaining;
@@ -57,6 +59,8 @@ enum qprnic_wc_status rq_place(struct qp *qp, const struct fragment *fragment)
 
 void rq_complete(struct qp *qp, struct qprnic_cqe *cqe)
 {
+	struct receive_target target = qp->receive.target;
+
 	cqe->qpn = qp->number;
 	cqe->tag = qp->receive.tag;
 	cqe->kind = QPRNIC_CQE_RECV;
@@ -70,8 +74,8 @@ void rq_complete(struct qp *qp, struct qprnic_cqe *cqe)
 		count(&qp->counters->resp_local_length_error, 1);
 
 	qp->receive.held = false;
-	if (qp->recv_completions == COMPLETIONS_FLOWING && !cq_push(qp->recv_cq, cqe, qp->counters))
+	if (qp->recv_completions == COMPLETIONS_FLOWING && !cq_push(target.cq, cqe, qp->counters))
 		qp_lose_completions(qp, &qp->recv_completions);
-	if (qp->srq || qp->recv_completions == COMPLETIONS_FLOWING)
-		ring_publish(receive_ring(qp));
+	if (target.srq || qp->recv_completions == COMPLETIONS_FLOWING)
+		ring_publish(receive_ring(qp, target));
 }

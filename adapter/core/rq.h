@@ -5,9 +5,15 @@
 
 #include "core/qp.h"
 
-bool rq_available(struct qp *qp);
-/* Moves the next receive to qp->receive. False if there is none. */
-bool rq_take(struct qp *qp);
+/* The one that the QP was created with. */
+static inline struct receive_target rq_own_target(const struct qp *qp)
+{
+	return (struct receive_target){ qp->srq, qp->recv_cq };
+}
+
+bool rq_available(struct qp *qp, struct receive_target target);
+/* Moves the target's next receive to qp->receive, for the calls below. False if there is none. */
+bool rq_take(struct qp *qp, struct receive_target target);
 /* Appends to the receive, unless the remaining bytes of the message would not fit. */
 enum qprnic_wc_status rq_place(struct qp *qp, const struct fragment *fragment);
 /* The caller gives the status and what else the message carried. */

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "core/sq.h"
 
-#include "core/window.h"
-
 static enum qprnic_wc_status fetch_payload(const struct qp *qp, const void *payload,
 					   struct send_request *request)
 {
@@ -41,26 +39,6 @@ enum qprnic_wc_status sq_fetch(const struct qp *qp, uint32_t index, struct send_
 	return fetch_payload(qp, entry + sizeof(request->wqe), request);
 }
 
-/* A WQE that fails is looked at again until it is the oldest, and must fail each time. */
-static bool has_injected_error(struct qp *qp, const struct send_request *request)
-{
-	if (!qp->injected_status)
-		qp->injected_status = injected(qp->nic, fail_work_request, qp, request->wqe.opcode);
-	return qp->injected_status;
-}
-
-enum qprnic_wc_status sq_check_keys(struct qp *qp, const struct send_request *request)
-{
-	uint32_t access = request_in(request, QPRNIC_WQES_FETCHING) ? QPRNIC_ACCESS_LOCAL_WRITE : 0;
-
-	if (has_injected_error(qp, request))
-		return qp->injected_status;
-	if ((request->wqe.flags & QPRNIC_WQE_INLINE) ||
-	    sgl_map(&request->sgl, qp_key_user(qp, access), 0, request->length, NULL))
-		return QPRNIC_WC_SUCCESS;
-	return QPRNIC_WC_LOCAL_PROTECTION;
-}
-
 bool sq_map(const struct qp *qp, struct send_request *request, uint32_t offset, uint32_t length,
 	    struct pieces *pieces)
 {
@@ -74,26 +52,6 @@ enum qprnic_wc_status sq_invalidate(const struct qp *qp, uint32_t key)
 	if (key_may_invalidate(qp_key_user(qp, 0), key))
 		return QPRNIC_WC_MEMORY_MANAGEMENT;
 	key_invalidate(qp->nic, key);
-	return QPRNIC_WC_SUCCESS;
-}
-
-enum qprnic_wc_status sq_run_local(struct qp *qp, const struct send_request *request)
-{
-	const struct qprnic_send_wqe *wqe = &request->wqe;
-
-	if (has_injected_error(qp, request))
-		return qp->injected_status;
-	if (wqe->opcode == QPRNIC_WQE_LOCAL_INV)
-		return sq_invalidate(qp, wqe->key);
-	if (wqe->opcode == QPRNIC_WQE_BIND)
-		return window_bind(qp_key_user(qp, 0), wqe->key, &wqe->bind) ?
-			       QPRNIC_WC_SUCCESS :
-			       QPRNIC_WC_MEMORY_MANAGEMENT;
-	/* A fast registration names bus addresses, which only the kernel may do. */
-	if (!(qp->flags & QPRNIC_QP_PRIVILEGED))
-		return QPRNIC_WC_LOCAL_OPERATION;
-	if (!key_fast_register(qp_key_user(qp, 0), wqe->key, &wqe->fast_reg))
-		return QPRNIC_WC_MEMORY_MANAGEMENT;
 	return QPRNIC_WC_SUCCESS;
 }
 
@@ -140,10 +98,7 @@ void sq_complete(struct qp *qp, enum qprnic_wc_status status)
 
 	if (status) {
 		count_error(qp->counters, status);
-		if (qp->injected_fatal)
-			event_raise(&qp->events, QPRNIC_EVENT_QP_FATAL);
-		qp->injected_status = QPRNIC_WC_SUCCESS;
-		qp->injected_fatal = false;
+		tell_hooks(qp->nic, request_failed, qp);
 	}
 	if ((status || oldest_is_signaled(qp)) && qp->send_completions == COMPLETIONS_FLOWING &&
 	    !cq_push(qp->send_cq, &cqe, qp->counters))

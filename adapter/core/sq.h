@@ -33,11 +33,8 @@ static inline bool request_is_local(const struct send_request *request)
 
 /* Copies a WQE and checks its form. */
 enum qprnic_wc_status sq_fetch(const struct qp *qp, uint32_t index, struct send_request *request);
-/* Checks every local key, so that a bad request sends nothing. */
-enum qprnic_wc_status sq_check_keys(struct qp *qp, const struct send_request *request);
 bool sq_map(const struct qp *qp, struct send_request *request, uint32_t offset, uint32_t length,
 	    struct pieces *pieces);
-enum qprnic_wc_status sq_run_local(struct qp *qp, const struct send_request *request);
 enum qprnic_wc_status sq_invalidate(const struct qp *qp, uint32_t key);
 
 /* Completes the oldest WQE. */

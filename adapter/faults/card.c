@@ -2,7 +2,9 @@
 #include "faults/card.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
+#include "base/log.h"
 #include "base/util.h"
 #include "core/qp.h"
 
@@ -91,18 +93,20 @@ static void overrun(struct qp *qp)
 }
 
 /* This is in the middle of the QP's turn, so whatever stops the QP or the card comes after it. */
-static enum qprnic_wc_status inject_at_work_request(struct fault *fault, struct qp *qp)
+static void inject_at_work_request(struct fault *fault, struct qp *qp, struct injected_error *error)
 {
 	switch (fault->spec.kind) {
 	case FAULT_FAIL_WR:
-		return fault->spec.status;
+		error->status = fault->spec.status;
+		break;
 	case FAULT_QP_ERROR:
 		/* A failed request ends an RC QP, but only the send queue of any other. */
 		if (qp->type == QPRNIC_QP_RC)
-			qp->injected_fatal = true;
+			error->fatal = true;
 		else
 			qp_mark_broken(qp);
-		return QPRNIC_WC_FLUSHED;
+		error->status = QPRNIC_WC_FLUSHED;
+		break;
 	case FAULT_CQ_OVERRUN:
 		overrun(qp);
 		break;
@@ -112,22 +116,51 @@ static enum qprnic_wc_status inject_at_work_request(struct fault *fault, struct 
 	default:
 		hold(fault);
 	}
-	return QPRNIC_WC_SUCCESS;
 }
 
 static enum qprnic_wc_status fail_work_request(struct qp *qp, uint8_t opcode)
 {
 	struct subject subject = { .qpn = qp->number, .opcode = opcode };
-	enum qprnic_wc_status status = QPRNIC_WC_SUCCESS;
 	struct faults *faults = faults_of(qp->nic);
+	const struct injected_error *earlier = table_get(&faults->injected_errors, qp->number);
+	struct injected_error error = {};
 	struct fault *fault;
 
+	if (earlier)
+		return earlier->status;
 	TAILQ_FOREACH(fault, &faults->all, link) {
 		if (fault->spec.trigger == ON_WORK_REQUEST && picks(fault, subject) &&
 		    fault_fires(fault))
-			status = inject_at_work_request(fault, qp) ?: status;
+			inject_at_work_request(fault, qp, &error);
 	}
-	return status;
+	if (!error.status)
+		return QPRNIC_WC_SUCCESS;
+	if (!nic_store(&faults->injected_errors, qp->number, &error, sizeof(error)))
+		log_error("%s: out of memory, so a fault may miss its work request", qp->nic->name);
+	faults_attach(faults);
+	return error.status;
+}
+
+static void forget_error(struct qp *qp)
+{
+	struct faults *faults = faults_of(qp->nic);
+	struct injected_error *error = table_get(&faults->injected_errors, qp->number);
+
+	if (!error)
+		return;
+	table_remove(&faults->injected_errors, qp->number);
+	free(error);
+	faults_attach(faults);
+}
+
+static void request_failed(struct qp *qp)
+{
+	const struct injected_error *error =
+		table_get(&faults_of(qp->nic)->injected_errors, qp->number);
+
+	if (error && error->fatal)
+		event_raise(&qp->events, QPRNIC_EVENT_QP_FATAL);
+	forget_error(qp);
 }
 
 static bool withhold_receive(struct qp *qp)
@@ -189,6 +222,8 @@ static bool lose_interrupt(struct nic *nic, unsigned int vector)
 
 const struct nic_hooks card_hooks = {
 	.fail_work_request = fail_work_request,
+	.request_failed = request_failed,
+	.qp_reset = forget_error,
 	.withhold_receive = withhold_receive,
 	.refuse_connection = refuse_connection,
 	.stall_connection = stall_connection,

@@ -51,7 +51,7 @@ void faults_attach(struct faults *faults)
 	struct nic *nic = &faults->function->nic;
 	struct fault *fault;
 
-	nic->hooks = NULL;
+	nic->hooks = faults->injected_errors.used ? &faults->hooks : NULL;
 	nic->port.filter = NULL;
 	TAILQ_FOREACH(fault, &faults->all, link) {
 		if (needs_filter(fault))

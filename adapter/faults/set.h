@@ -31,11 +31,18 @@ struct fault {
 	} stalled[REMEMBERED_REQUESTS];
 };
 
+/* What faults have chosen for a QP's next WQE, which may have to wait until it is the oldest. */
+struct injected_error {
+	enum qprnic_wc_status status;
+	bool fatal; /* the completion comes with QP_FATAL */
+};
+
 struct faults {
 	struct function *function;
 	TAILQ_HEAD(, fault) all;
 	unsigned int count;
 	struct nic_hooks hooks;
+	struct table injected_errors; /* by QP number */
 	struct port_filter filter;
 	struct held_frames held;
 	/* By direction: the QP, if its fault names one, of the frame that waits to be overtaken. */

@@ -14,7 +14,8 @@
 bool rdmap_can_receive(struct rdmap *rdmap, const struct segment *segment)
 {
 	if (rdmap->terminating || rdmap->untagged.open ||
-	    !opcode_is_send(segment_opcode(segment)) || rq_available(rdmap->qp))
+	    !opcode_is_send(segment_opcode(segment)) ||
+	    rq_available(rdmap->qp, rq_own_target(rdmap->qp)))
 		return true;
 	if (!rdmap->starved_since) {
 		rdmap->starved_since = clock_now();
@@ -158,7 +159,7 @@ static bool receive_send(struct rdmap *rdmap, const struct segment *segment)
 		count(&qp->counters->resp_remote_access_errors, 1);
 		return rdmap_refuse(rdmap, TERMINATE_CANNOT_INVALIDATE);
 	}
-	if (!rdmap->untagged.open && !rq_take(qp)) {
+	if (!rdmap->untagged.open && !rq_take(qp, rq_own_target(qp))) {
 		count(&qp->counters->out_of_buffer, !counted_as_starved);
 		return rdmap_refuse(rdmap, TERMINATE_NO_BUFFER);
 	}

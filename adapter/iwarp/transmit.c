@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Turns WQEs and the peer's read requests into DDP segments. */
 #include "base/util.h"
+#include "core/admission.h"
 #include "iwarp/rdmap.h"
 
 #define MIN_RETRY_DELAY (50 * MICROSECONDS)
@@ -76,11 +77,6 @@ static bool emit(struct rdmap *rdmap, const struct segment *segment)
 	return true;
 }
 
-static bool is_oldest(const struct rdmap *rdmap)
-{
-	return rdmap->sq_next == rdmap->qp->sq.index;
-}
-
 static void finish_request(struct rdmap *rdmap)
 {
 	rdmap->sq_next++;
@@ -142,7 +138,7 @@ static bool send_data(struct rdmap *rdmap)
 		return true;
 	}
 	/* The key has gone since the request began. */
-	if (!is_oldest(rdmap))
+	if (rdmap->sq_next != rdmap->qp->sq.index)
 		return false;
 	rdmap_fail(rdmap, QPRNIC_WC_LOCAL_PROTECTION);
 	return true;
@@ -171,49 +167,25 @@ static void send_response(struct rdmap *rdmap)
 	}
 }
 
-static bool must_wait(const struct rdmap *rdmap, const struct send_request *request)
-{
-	uint32_t reads = rdmap->reads_issued - rdmap->reads_done;
-
-	if (!reads)
-		return false;
-	/* An earlier read may still need the key that is to be invalidated. */
-	return (request->wqe.flags & QPRNIC_WQE_FENCE) ||
-	       request->wqe.opcode == QPRNIC_WQE_LOCAL_INV ||
-	       (request_is_read(request) && reads >= rdmap->qp->ord);
-}
-
-static enum qprnic_wc_status admit(struct qp *qp, const struct send_request *request)
-{
-	if (request_is_local(request))
-		return sq_run_local(qp, request);
-	if (request_is_read(request) && !qp->ord)
-		return QPRNIC_WC_LOCAL_OPERATION;
-	return sq_check_keys(qp, request);
-}
-
 static bool start_request(struct rdmap *rdmap)
 {
-	struct send_request *request = &rdmap->request;
+	struct sq_position at = { rdmap->sq_next, rdmap->reads_issued - rdmap->reads_done };
 	enum qprnic_wc_status status;
 
-	if (rdmap->sq_next == rdmap->qp->sq.host_index)
+	if (at.index == rdmap->qp->sq.host_index)
 		return false;
-	status = sq_fetch(rdmap->qp, rdmap->sq_next, request);
-	if (!status && must_wait(rdmap, request))
-		return false;
-	if (!status)
-		status = admit(rdmap->qp, request);
-
-	/* An error is reported in its turn, after the requests before it. */
-	if (status && !is_oldest(rdmap))
-		return false;
-	if (status)
-		rdmap_fail(rdmap, status);
-	else if (request_is_local(request))
-		finish_request(rdmap);
-	else
+	switch (sq_admit(rdmap->qp, at, &rdmap->request, &status)) {
+	case ADMIT_SEND:
 		rdmap->activity = SENDING_REQUEST;
+		break;
+	case ADMIT_DONE:
+		finish_request(rdmap);
+		break;
+	case ADMIT_LATER:
+		return false;
+	case ADMIT_FAILED:
+		rdmap_fail(rdmap, status);
+	}
 	rdmap->response_is_next = true;
 	return true;
 }

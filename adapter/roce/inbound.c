@@ -10,7 +10,7 @@
 static bool hold_receive(struct qp *qp)
 {
 	qp->receive.placed = 0;
-	if (qp->receive.held || rq_take(qp))
+	if (qp->receive.held || rq_take(qp, rq_own_target(qp)))
 		return true;
 	count(&qp->counters->out_of_buffer, 1);
 	return false;

@@ -30,38 +30,20 @@ static uint32_t request_packets(const struct roce_qp *roce, const struct send_re
 	return request_is_local(request) ? 0 : packets_for(roce, request->length);
 }
 
-static bool must_wait(const struct roce_qp *roce, const struct send_request *request)
-{
-	const struct requester *requester = &roce->requester;
-
-	/* An earlier request may need the key again, to be resent. */
-	if (request->wqe.opcode == QPRNIC_WQE_LOCAL_INV && requester->sq_next != roce->qp->sq.index)
-		return true;
-	if (!requester->awaited)
-		return false;
-	return (request->wqe.flags & QPRNIC_WQE_FENCE) ||
-	       (needs_own_response(request->wqe.opcode) && requester->awaited >= roce->qp->ord);
-}
-
-static enum qprnic_wc_status admit_new(struct roce_qp *roce)
+static void number_new(struct roce_qp *roce)
 {
 	struct requester *requester = &roce->requester;
 	const struct send_request *request = &requester->request;
-	enum qprnic_wc_status status = request_is_local(request) ? sq_run_local(roce->qp, request) :
-								   sq_check_keys(roce->qp, request);
 
-	if (status)
-		return status;
 	*in_flight_at(requester, requester->sq_fresh++) = (struct in_flight){
 		.end_psn = psn_add(requester->next_psn, request_packets(roce, request)),
 		.opcode = request->wqe.opcode,
 	};
 	requester->sent = 0;
-	return QPRNIC_WC_SUCCESS;
 }
 
 /* The WQE was read from guest memory again, and must still be what it was. */
-static enum qprnic_wc_status admit_again(struct roce_qp *roce)
+static bool resume_known(struct roce_qp *roce)
 {
 	struct requester *requester = &roce->requester;
 	const struct send_request *request = &requester->request;
@@ -71,9 +53,9 @@ static enum qprnic_wc_status admit_again(struct roce_qp *roce)
 
 	if (known->opcode != request->wqe.opcode ||
 	    known->end_psn != psn_add(first_psn, request_packets(roce, request)))
-		return QPRNIC_WC_LOCAL_OPERATION;
+		return false;
 	requester->sent = psn_distance(first_psn, requester->next_psn) * roce->attr.mtu;
-	return QPRNIC_WC_SUCCESS;
+	return true;
 }
 
 static bool may_start_new(const struct roce_qp *roce)
@@ -89,19 +71,26 @@ static bool load_request(struct roce_qp *roce)
 {
 	struct requester *requester = &roce->requester;
 	bool fresh = requester->sq_next == requester->sq_fresh;
+	struct sq_position at = { requester->sq_next, requester->awaited };
 	enum qprnic_wc_status status;
+	enum admission admission;
 
 	if (fresh && !may_start_new(roce))
 		return false;
-	status = sq_fetch(roce->qp, requester->sq_next, &requester->request);
-	if (!status && must_wait(roce, &requester->request))
+	admission = fresh ? sq_admit(roce->qp, at, &requester->request, &status) :
+			    sq_readmit(roce->qp, at, &requester->request, &status);
+	if (admission == ADMIT_LATER)
 		return false;
-	if (!status)
-		status = fresh ? admit_new(roce) : admit_again(roce);
-	if (status)
-		return fail_in_turn(roce, status);
+	if (admission == ADMIT_FAILED) {
+		requester_fail(roce, status);
+		return true;
+	}
+	if (fresh)
+		number_new(roce);
+	else if (!resume_known(roce))
+		return fail_in_turn(roce, QPRNIC_WC_LOCAL_OPERATION);
 
-	if (request_is_local(&requester->request)) {
+	if (admission == ADMIT_DONE) {
 		requester->sq_next++;
 		requester_retire(roce);
 	} else {

@@ -26,7 +26,7 @@
 #define QPRNIC_ROCE_TRANSPORT_H
 
 #include "base/timer.h"
-#include "core/sq.h"
+#include "core/admission.h"
 #include "roce/network.h"
 
 enum {
@@ -219,12 +219,6 @@ void requester_fail(struct roce_qp *roce, enum qprnic_wc_status status);
 static inline struct in_flight *in_flight_at(struct requester *requester, uint32_t index)
 {
 	return &requester->in_flight[index % MAX_IN_FLIGHT];
-}
-
-static inline bool needs_own_response(uint32_t opcode)
-{
-	return qprnic_opcode_in(opcode, QPRNIC_WQES_FETCHING | 1 << QPRNIC_WQE_ATOMIC_WRITE |
-						1 << QPRNIC_WQE_FLUSH);
 }
 
 /* responder.c and reply.c */

@@ -31,18 +31,16 @@ static enum qprnic_wc_status aim_datagram(struct roce_qp *roce)
 	return QPRNIC_WC_SUCCESS;
 }
 
+/* Nothing is under way, so no request has to wait. */
 static enum qprnic_wc_status load_request(struct roce_qp *roce)
 {
-	struct send_request *request = &roce->requester.request;
 	struct qp *qp = roce->qp;
-	enum qprnic_wc_status status = sq_fetch(qp, qp->sq.index, request);
+	enum qprnic_wc_status status;
 
-	if (status)
+	if (sq_admit(qp, (struct sq_position){ qp->sq.index, 0 }, &roce->requester.request,
+		     &status) != ADMIT_SEND)
 		return status;
-	if (request_is_local(request))
-		return sq_run_local(qp, request);
-	status = sq_check_keys(qp, request);
-	if (!status && qp->type == QPRNIC_QP_UD)
+	if (qp->type == QPRNIC_QP_UD)
 		status = aim_datagram(roce);
 	roce->requester.loaded = !status;
 	roce->requester.sent = 0;

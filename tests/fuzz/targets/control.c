@@ -78,7 +78,7 @@ static void check_detached(struct faults *faults)
 		if (!fault_is_over(fault) || fault->spec.kind == FAULT_REORDER ||
 		    fault->spec.kind == FAULT_STALL_COMMAND || fault_last_stalled(fault)->until)
 			return;
-	assert(!nic->hooks && !nic->port.filter);
+	assert(!nic->hooks == !faults->injected_errors.used && !nic->port.filter);
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)
@@ -117,6 +117,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		faults_clear(&faults[index]);
 		check_detached(&faults[index]);
 		guest_stop(&scene->sides[index].guest);
+		assert(!faults[index].injected_errors.used);
 	}
 	/* Frames that were delayed outlast their fault. */
 	while (rig_turn() || rig_sleep())
