@@ -175,6 +175,7 @@ CASE(what_the_provider_refuses_by_itself_sets_errno)
 	struct ibv_mw *window = ibv_alloc_mw(pd, IBV_MW_TYPE_1);
 
 	CHECK(srq && cq && window);
+	move_qp(end.qp, IBV_QPS_RESET);
 	CHECK_REFUSED(ibv_dealloc_pd(pd), EBUSY);
 	CHECK_REFUSED(try_post(end.qp, request(IBV_WR_SEND, NULL, NOWHERE)), EINVAL);
 	CHECK_REFUSED(ibv_bind_mw(end.qp, window, &(struct ibv_mw_bind){}), EINVAL);

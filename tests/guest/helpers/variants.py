@@ -13,7 +13,15 @@ from qprnic_lab.prepare.kernels import Kernel
 from qprnic_lab.steps import JOBS
 
 FIRST_RELEASE = "35db320"
-SMALL_LIMITS = {"QPS": 64, "CQS": 128, "SRQS": 16, "KEYS": 256, "PDS": 32, "CQES": 4096, "WRS": 512}
+SMALL_LIMITS = {
+    "QPS": 64,
+    "CQS": 128,
+    "SRQS": 16,
+    "KEYS": 256,
+    "PDS": 32,
+    "CQES": 4096,
+    "WRS": 1024,
+}
 
 _FOLDER = BUILD / "variants"
 
