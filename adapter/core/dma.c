@@ -53,8 +53,13 @@ static const struct dma_region *find_region(const struct dma *dma, uint64_t addr
 
 void *dma_translate(const struct dma *dma, uint64_t addr, uint64_t length)
 {
-	const struct dma_region *region = find_region(dma, addr, length);
+	const struct dma_region *region = dma->regions;
+	uint64_t offset = addr - region->start;
 
+	/* A request needs about ten translations, and nearly all end in the largest region. */
+	if (dma->count && offset < region->size && length <= region->size - offset)
+		return region->data + offset;
+	region = find_region(dma, addr, length);
 	return region ? region->data + (addr - region->start) : NULL;
 }
 
