@@ -105,6 +105,17 @@ def test_the_peer_learns_how_a_connection_was_closed(
         assert aftermath(qp) == aftermath(peer) == (reason, [], [], {})
 
 
+@pytest.mark.long
+def test_a_link_that_stays_down(ways: list[tuple[Qp, Qp]]) -> None:
+    for qp, peer in ways:
+        assert qp.run(hw.WQE_WRITE) == OK
+        peer.function.write(hw.REG_PORT_CONTROL, 0)
+        qp.post(hw.WQE_WRITE)
+    assert [qp.send_cq.statuses() for qp, _ in ways] == [[hw.WC_RETRY_EXCEEDED]] * 3
+    plain, *captured = ([aftermath(qp) for qp in ends] for ends in ways)
+    assert captured == [plain] * 2
+
+
 def test_a_send_is_complete_only_once_it_has_a_receive(ways: list[tuple[Qp, Qp]]) -> None:
     for qp, peer in ways:
         count = qp.sq.depth
