@@ -4,6 +4,7 @@
  * that returned success, one ESTABLISHED for such an accept, and one CLOSE after
  * either has succeeded. A connection's state says which of those is next.
  */
+#include "cm.h"
 #include "ib_verbs.h"
 #include "trace.h"
 

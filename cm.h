@@ -3,29 +3,7 @@
 #ifndef QPRNIC_CM_H
 #define QPRNIC_CM_H
 
-#include <rdma/iw_cm.h>
-
-#include "hw_counters.h"
-
-struct qprnic_cm {
-	struct qplib *hw;
-	struct qprnic_counters *counters;
-	/*
-	 * Protects every listener and connection. It is held across commands, so
-	 * that an event cannot overtake the answer that names its connection.
-	 */
-	struct mutex lock;
-	struct qplib_numbers listeners;
-	struct xarray connections;
-};
-
-struct qprnic_listener {
-	struct iw_cm_id *cm_id;
-	u32 number;
-	u32 backlog;
-	u32 pending_count;
-	struct list_head pending;	/* requests that are neither accepted nor rejected */
-};
+#include "qprnic.h"
 
 void qprnic_cm_init(struct qprnic_cm *cm, struct qplib *hw, struct qprnic_counters *counters);
 void qprnic_cm_event(struct qprnic_cm *cm, const struct qprnic_event *event);

@@ -112,9 +112,9 @@ static inline void qprnic_counter_init(struct rdma_counter *counter)
 #endif
 
 #ifndef QPRNIC_NO_PRE_DESTROY_CQ
-#define QPRNIC_PRE_DESTROY_CQ_OP	.pre_destroy_cq = qprnic_pre_destroy_cq,
+#define QPRNIC_PRE_DESTROY_CQ_OP(op)	.pre_destroy_cq = (op),
 #else
-#define QPRNIC_PRE_DESTROY_CQ_OP
+#define QPRNIC_PRE_DESTROY_CQ_OP(...)
 #endif
 
 #ifndef ib_alloc_device_with_net

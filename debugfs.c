@@ -3,7 +3,7 @@
 #include <linux/debugfs.h>
 #include <linux/seq_file.h>
 
-#include "qprnic.h"
+#include "debugfs.h"
 
 static struct dentry *qprnic_debugfs_root;
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include <linux/ethtool.h>
 
-#include "qprnic.h"
+#include "netdev.h"
 
 static void get_drvinfo(struct net_device *netdev, struct ethtool_drvinfo *info)
 {

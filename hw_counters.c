@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include <kunit/visibility.h>
 
-#include "ib_verbs.h"
+#include "hw_counters.h"
 
 #define NQ(name)	{ #name, offsetof(struct qplib_nq_counters, name) }
 
@@ -113,9 +113,10 @@ void qprnic_counters_fold_history(struct qprnic_counters *counters)
 }
 EXPORT_SYMBOL_IF_KUNIT(qprnic_counters_fold_history);
 
-static void write_optional(const struct qprnic_counters *counters, const struct qplib *hw)
+void qprnic_counters_set_optional(struct qprnic_counters *counters, const struct qplib *hw, u32 on)
 {
-	qplib_write(hw, QPRNIC_REG_OPTIONAL_COUNTERS, counters->optional);
+	counters->optional = on;
+	qplib_write(hw, QPRNIC_REG_OPTIONAL_COUNTERS, on);
 	/* Writes are posted, and the change must be in force when we return. */
 	qplib_read(hw, QPRNIC_REG_OPTIONAL_COUNTERS);
 }
@@ -123,7 +124,7 @@ static void write_optional(const struct qprnic_counters *counters, const struct 
 void qprnic_counters_restart(struct qprnic_counters *counters, const struct qplib *hw)
 {
 	qprnic_counters_fold_history(counters);
-	write_optional(counters, hw);
+	qprnic_counters_set_optional(counters, hw, counters->optional);
 }
 
 void qprnic_counters_save_settings(struct qprnic_counters *counters)
@@ -160,103 +161,3 @@ void qprnic_counter_set_release(struct qprnic_counters *counters, unsigned int s
 	spin_unlock(&counters->lock);
 }
 EXPORT_SYMBOL_IF_KUNIT(qprnic_counter_set_release);
-
-static struct rdma_hw_stats *alloc_stats(struct ib_device *ibdev)
-{
-	const struct qprnic_view *view = &to_qprnic(ibdev)->counters.views[QPRNIC_VIEW_HW_STATS];
-
-	return rdma_alloc_hw_stats_struct(view->desc, view->count, RDMA_HW_STATS_DEFAULT_LIFESPAN);
-}
-
-struct rdma_hw_stats *qprnic_alloc_hw_port_stats(struct ib_device *ibdev, u32 port)
-{
-	struct qprnic_counters *counters = &to_qprnic(ibdev)->counters;
-	struct rdma_hw_stats *stats = alloc_stats(ibdev);
-	int i;
-
-	/* The core asks twice, the second time for sysfs. */
-	counters->port_stats = stats;
-	if (!stats)
-		return NULL;
-	stats->lifespan = counters->lifespan;
-	for (i = 0; !counters->optional && i < stats->num_counters; i++)
-		assign_bit(i, stats->is_disabled, stats->descs[i].flags & IB_STAT_FLAG_OPTIONAL);
-	return stats;
-}
-
-/* The core passes only optional counters, and there is one. */
-int qprnic_modify_hw_stat(struct ib_device *ibdev, u32 port, unsigned int index, bool enable)
-{
-	struct qprnic_dev *dev = to_qprnic(ibdev);
-
-	dev->counters.optional = enable ? QPRNIC_COUNT_DOORBELLS : 0;
-	write_optional(&dev->counters, &dev->hw);
-	return 0;
-}
-
-/* The core adds the bound sets and its own history of released ones. */
-int qprnic_get_hw_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32 port, int index)
-{
-	qprnic_counters_read(&to_qprnic(ibdev)->counters, QPRNIC_VIEW_HW_STATS,
-			     QPRNIC_DEFAULT_COUNTER_SET, stats->value);
-	return stats->num_counters;
-}
-
-struct rdma_hw_stats *qprnic_counter_alloc_stats(struct rdma_counter *counter)
-{
-	return alloc_stats(counter->device);
-}
-
-int qprnic_counter_update_stats(struct rdma_counter *counter)
-{
-	qprnic_counters_read(&to_qprnic(counter->device)->counters, QPRNIC_VIEW_HW_STATS,
-			     counter->id, counter->stats->value);
-	return 0;
-}
-
-static int count_into(struct ib_qp *ibqp, unsigned int set)
-{
-	struct qprnic_qp_attr attr = {
-		.mask = cpu_to_le32(QPRNIC_QP_ATTR_COUNTER_SET),
-		.counter_set = cpu_to_le16(set),
-	};
-
-	return qplib_qp_modify(&to_qprnic_qp(ibqp)->hw, &attr);
-}
-
-int qprnic_counter_dealloc(struct rdma_counter *counter)
-{
-	qprnic_counter_set_release(&to_qprnic(counter->device)->counters, counter->id);
-	return 0;
-}
-
-int qprnic_counter_bind_qp(struct rdma_counter *counter, QPRNIC_AND_PORT(struct ib_qp *ibqp))
-{
-	bool is_new = !counter->id;
-	int err;
-
-	if (is_new) {
-		int set = qprnic_counter_set_alloc(&to_qprnic(ibqp->device)->counters);
-
-		if (set < 0)
-			return set;
-		counter->id = set;
-	}
-	err = count_into(ibqp, counter->id);
-	if (!err)
-		ibqp->counter = counter;
-	else if (is_new)
-		qprnic_counter_dealloc(counter);
-	return err;
-}
-
-int qprnic_counter_unbind_qp(QPRNIC_AND_PORT(struct ib_qp *ibqp))
-{
-	struct qplib_qp *qp = &to_qprnic_qp(ibqp)->hw;
-
-	/* Before a destroy, the core releases the set whatever we answer. So counting must end. */
-	qplib_reset_if_refused(qp->hw, QPRNIC_CMD_MODIFY_QP, qp->number,
-			       count_into(ibqp, QPRNIC_DEFAULT_COUNTER_SET));
-	ibqp->counter = NULL;
-	return 0;
-}

@@ -3,7 +3,8 @@
 #ifndef QPRNIC_HW_COUNTERS_H
 #define QPRNIC_HW_COUNTERS_H
 
-#include "compat.h"
+#include <rdma/ib_verbs.h>
+
 #include "qplib_fp.h"
 
 #define QPRNIC_MAX_VIEW_ROWS \
@@ -69,6 +70,7 @@ void qprnic_counters_read(struct qprnic_counters *counters, enum qprnic_view_kin
 void qprnic_counters_total(struct qprnic_counters *counters, u64 slots[QPRNIC_COUNTER_SLOTS]);
 /* A new registration starts with no history in the core, so the default set takes ours on. */
 void qprnic_counters_fold_history(struct qprnic_counters *counters);
+void qprnic_counters_set_optional(struct qprnic_counters *counters, const struct qplib *hw, u32 on);
 /* Before each registration, and before each unregistration. */
 void qprnic_counters_restart(struct qprnic_counters *counters, const struct qplib *hw);
 void qprnic_counters_save_settings(struct qprnic_counters *counters);
@@ -88,14 +90,5 @@ static inline void qprnic_count_listener_destroyed(struct qprnic_counters *count
 	smp_mb__before_atomic();
 	atomic64_inc(&counters->driver.cm_listens_destroyed);
 }
-
-struct rdma_hw_stats *qprnic_alloc_hw_port_stats(struct ib_device *ibdev, u32 port);
-int qprnic_get_hw_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32 port, int index);
-int qprnic_modify_hw_stat(struct ib_device *ibdev, u32 port, unsigned int index, bool enable);
-struct rdma_hw_stats *qprnic_counter_alloc_stats(struct rdma_counter *counter);
-int qprnic_counter_update_stats(struct rdma_counter *counter);
-int qprnic_counter_bind_qp(struct rdma_counter *counter, QPRNIC_AND_PORT(struct ib_qp *ibqp));
-int qprnic_counter_unbind_qp(QPRNIC_AND_PORT(struct ib_qp *ibqp));
-int qprnic_counter_dealloc(struct rdma_counter *counter);
 
 #endif

@@ -2,6 +2,7 @@
 /* The RDMA device, user contexts and PDs. */
 #include <net/addrconf.h>
 
+#include "cm.h"
 #include "ib_verbs.h"
 
 #define UVERBS_MODULE_NAME qprnic
@@ -279,7 +280,7 @@ static const struct ib_device_ops qprnic_device_ops = {
 	INIT_RDMA_OBJ_SIZE(ib_ucontext, qprnic_ucontext, ibcontext),
 	.size_ib_mw = sizeof(struct ib_mw),
 	QPRNIC_COUNTER_INIT_OPS
-	QPRNIC_PRE_DESTROY_CQ_OP
+	QPRNIC_PRE_DESTROY_CQ_OP(qprnic_pre_destroy_cq)
 };
 
 static const struct ib_device_ops qprnic_roce_ops = {

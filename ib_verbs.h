@@ -139,6 +139,12 @@ static inline u32 qprnic_access(int ib_access)
 	return ib_access & (QPRNIC_MR_ACCESS | QPRNIC_ACCESS_ZERO_BASED);
 }
 
+/* ib_verbs.c */
+int qprnic_ib_register(struct qprnic_dev *dev);
+/* Holds the device's network namespace until it is registered again, or that is forgotten. */
+void qprnic_ib_unregister(struct qprnic_dev *dev);
+void qprnic_ib_forget_net(struct qprnic_dev *dev);
+
 /* ib_port.c */
 enum ib_mtu qprnic_active_mtu(const struct qprnic_dev *dev);
 int qprnic_query_port(struct ib_device *ibdev, u32 port, struct ib_port_attr *attr);
@@ -212,6 +218,16 @@ int qprnic_post_srq_recv(struct ib_srq *ibsrq, const struct ib_recv_wr *wr,
 int qprnic_poll_cq(struct ib_cq *ibcq, int entries, struct ib_wc *wc);
 int qprnic_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags);
 
+/* ib_counters.c */
+struct rdma_hw_stats *qprnic_alloc_hw_port_stats(struct ib_device *ibdev, u32 port);
+int qprnic_get_hw_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32 port, int index);
+int qprnic_modify_hw_stat(struct ib_device *ibdev, u32 port, unsigned int index, bool enable);
+struct rdma_hw_stats *qprnic_counter_alloc_stats(struct rdma_counter *counter);
+int qprnic_counter_update_stats(struct rdma_counter *counter);
+int qprnic_counter_bind_qp(struct rdma_counter *counter, QPRNIC_AND_PORT(struct ib_qp *ibqp));
+int qprnic_counter_unbind_qp(QPRNIC_AND_PORT(struct ib_qp *ibqp));
+int qprnic_counter_dealloc(struct rdma_counter *counter);
+
 /* ib_restrack.c */
 int qprnic_fill_res_cq_entry(struct sk_buff *msg, struct ib_cq *ibcq);
 int qprnic_fill_res_qp_entry(struct sk_buff *msg, struct ib_qp *ibqp);
@@ -223,7 +239,9 @@ int qprnic_pin_ring(struct ib_device *ibdev, const struct qprnic_user_ring *ring
 		    struct qprnic_ring_shape shape, struct qplib_ring_mem *mem,
 		    struct ib_umem **umem);
 
-/* ib_events.c */
+/* ib_events.c: the first two run under hw.event_lock. */
+void qprnic_ib_event(struct qprnic_dev *dev, const struct qprnic_event *event);
+void qprnic_ib_fatal(struct qprnic_dev *dev);
 void qprnic_qp_event(struct ib_qp *ibqp, enum ib_event_type type);
 
 /* mad.c */

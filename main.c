@@ -23,7 +23,10 @@
 #include <linux/iopoll.h>
 #include <linux/module.h>
 
-#include "qprnic.h"
+#include "cm.h"
+#include "debugfs.h"
+#include "ib_verbs.h"
+#include "netdev.h"
 
 /* Also the pause between attempts, so that an adapter that keeps failing costs little. */
 #define RESTART_DELAY		(HZ / 2)

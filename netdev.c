@@ -6,7 +6,7 @@
 #include <net/netdev_queues.h>
 
 #include "compat.h"
-#include "qprnic.h"
+#include "netdev.h"
 
 #define ETH_RING_ENTRIES	256
 #define TX_WAKE_THRESHOLD	(ETH_RING_ENTRIES / 4)

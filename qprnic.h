@@ -5,13 +5,34 @@
 
 #include <linux/idr.h>
 #include <linux/netdevice.h>
+#include <rdma/iw_cm.h>
 
-#include "cm.h"
 #include "hw_counters.h"
 
 #define QPRNIC_PORT		1
 /* The link has no rate of its own. Tools need one, so this is what they are told. */
 #define QPRNIC_NOMINAL_MBPS	100000
+
+/* iWARP listeners and connections. */
+struct qprnic_cm {
+	struct qplib *hw;
+	struct qprnic_counters *counters;
+	/*
+	 * Protects every listener and connection. It is held across commands, so
+	 * that an event cannot overtake the answer that names its connection.
+	 */
+	struct mutex lock;
+	struct qplib_numbers listeners;
+	struct xarray connections;
+};
+
+struct qprnic_listener {
+	struct iw_cm_id *cm_id;
+	u32 number;
+	u32 backlog;
+	u32 pending_count;
+	struct list_head pending;	/* requests that are neither accepted nor rejected */
+};
 
 struct qprnic_dev {
 	struct qplib hw;
@@ -56,33 +77,5 @@ static inline void qprnic_dispatch_event(struct qprnic_dev *dev, enum ib_event_t
 	}
 	rcu_read_unlock();
 }
-
-/* ib_verbs.c */
-int qprnic_ib_register(struct qprnic_dev *dev);
-/* Holds the device's network namespace until it is registered again, or that is forgotten. */
-void qprnic_ib_unregister(struct qprnic_dev *dev);
-void qprnic_ib_forget_net(struct qprnic_dev *dev);
-
-/* ib_events.c: both run under hw.event_lock. */
-void qprnic_ib_event(struct qprnic_dev *dev, const struct qprnic_event *event);
-void qprnic_ib_fatal(struct qprnic_dev *dev);
-
-/* netdev.c */
-int qprnic_netdev_register(struct qprnic_dev *dev);
-void qprnic_netdev_unregister(struct qprnic_dev *dev);
-int qprnic_netdev_attach(struct qprnic_dev *dev);
-void qprnic_netdev_detach(struct qprnic_dev *dev);
-void qprnic_netdev_interrupt(struct qprnic_dev *dev);
-void qprnic_netdev_update_link(struct qprnic_dev *dev);
-struct qprnic_dev *qprnic_netdev_owner(const struct net_device *netdev);
-
-/* ethtool.c */
-extern const struct ethtool_ops qprnic_ethtool_ops;
-
-/* debugfs.c */
-void qprnic_debugfs_init(void);
-void qprnic_debugfs_exit(void);
-void qprnic_debugfs_add(struct qprnic_dev *dev);
-void qprnic_debugfs_remove(struct qprnic_dev *dev);
 
 #endif

@@ -50,28 +50,55 @@ def test_the_adapters_folders_include_only_those_below() -> None:
     assert upward == []
 
 
-def test_the_drivers_files_call_only_those_beside_and_below() -> None:
-    depth = {
+def driver_depths() -> dict[Path, int]:
+    return {
         path: index
         for index, row in enumerate(layers("Files"))
         for pattern in row
         for path in CHECKOUT.glob(pattern)
     }
-    # trace.c only instantiates the tracepoints.
-    assert set(CHECKOUT.glob("*.c")) - set(depth) == {CHECKOUT / "trace.c"}
+
+
+def test_the_table_has_every_file_of_the_driver_but_the_tracepoints() -> None:
+    assert set(CHECKOUT.glob("*.[ch]")) - set(driver_depths()) == set(CHECKOUT.glob("trace.[ch]"))
+
+
+def test_the_drivers_files_include_only_those_beside_and_below() -> None:
+    depth = driver_depths()
+    upward = [
+        f"{path.name} includes {header}"
+        for path in sorted(depth)
+        for header in includes(path)
+        if depth.get(CHECKOUT / header, len(depth)) < depth[path]
+    ]
+    assert upward == []
+
+
+def test_the_drivers_files_call_and_declare_only_what_is_beside_and_below() -> None:
+    depth = driver_depths()
+    # A source defines what is not static, and a header what is.
+    definitions = {".c": r"(?!static)\w", ".h": r"static "}
     owners = {
         name: path
         for path in depth
-        for name in re.findall(r"^(?!static)\w[\w *]*?\b((?:qplib|qprnic)_\w+)\(", code(path), re.M)
+        for name in re.findall(
+            rf"^{definitions[path.suffix]}[\w *]*?\b((?:qplib|qprnic)_\w+)\(", code(path), re.M
+        )
     }
-    assert owners["qplib_cmd"].name == "qplib_cmd.c"
+    assert (owners["qplib_cmd"].name, owners["qplib_read"].name) == ("qplib_cmd.c", "qplib_cmd.h")
     upward = [
-        f"{path.name} calls {name}() in {owners[name].name}"
+        f"{path.name} names {name}() of {owners[name].name}"
         for path in sorted(depth)
-        for name in sorted(set(re.findall(r"\w+", code(path))) & set(owners))
+        for name in sorted(set(re.findall(r"(?<!struct )\b\w+", code(path))) & set(owners))
         if depth[owners[name]] < depth[path]
     ]
     assert upward == []
+
+
+def test_the_shared_headers_include_nothing_of_the_three_programs() -> None:
+    shared = sorted((CHECKOUT / "include").rglob("*.h"))
+    quoted = {name for path in shared for name in re.findall(r'#include "(.+)"', code(path))}
+    assert quoted and quoted <= {path.name for path in shared}
 
 
 def test_qplib_knows_nothing_of_the_rdma_core() -> None:
