@@ -20,7 +20,7 @@ static int pin_user_ring(struct ib_device *ibdev, u32 entries, struct ib_udata *
 	       qprnic_pin_ring(ibdev, &req.ring, shape, mem, umem);
 }
 
-static int get_memory(struct qprnic_cq *cq, u32 entries, struct ib_udata *udata)
+static int alloc_ring(struct qprnic_cq *cq, u32 entries, struct ib_udata *udata)
 {
 	struct ib_device *ibdev = cq->ibcq.device;
 
@@ -30,7 +30,7 @@ static int get_memory(struct qprnic_cq *cq, u32 entries, struct ib_udata *udata)
 				qprnic_shape(entries, QPRNIC_CQE_SHIFT));
 }
 
-static void put_memory(struct qprnic_cq *cq)
+static void free_ring(struct qprnic_cq *cq)
 {
 	qplib_ring_free(to_qprnic(cq->ibcq.device)->hw.dev, &cq->hw.mem);
 	ib_umem_release(cq->umem);
@@ -50,14 +50,14 @@ int qprnic_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 		return -EOPNOTSUPP;
 	if (!attr->cqe || attr->cqe > dev->hw.caps.max_cqes || nq_number > dev->hw.nq_count)
 		return -EINVAL;
-	err = get_memory(cq, attr->cqe, udata);
+	err = alloc_ring(cq, attr->cqe, udata);
 	if (err)
 		return err;
 	cq->hw.handler = cq_handler;
 	mutex_init(&cq->resize_lock);
 	err = qplib_cq_create(&dev->hw, &cq->hw, nq_number, attr->flags ? QPRNIC_CQ_TIMESTAMPS : 0);
 	if (err) {
-		put_memory(cq);
+		free_ring(cq);
 		return err;
 	}
 	ibcq->cqe = qprnic_ring_depth(cq->hw.mem.shape);
@@ -144,7 +144,7 @@ int qprnic_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 	/* The process may not have asked for this: its device may be going. */
 	if (cq->umem)
 		mark_closed(cq);
-	put_memory(cq);
+	free_ring(cq);
 	atomic64_dec(&to_qprnic(ibcq->device)->counters.driver.active_cqs);
 	return 0;
 }

@@ -40,7 +40,7 @@ struct ib_mr *qprnic_get_dma_mr(struct ib_pd *ibpd, int access)
 	return mr ? create_mr(ibpd, mr, &request) : ERR_PTR(-ENOMEM);
 }
 
-static struct qprnic_cmd_create_mr describe_paged(struct ib_pd *ibpd,
+static struct qprnic_cmd_create_mr build_paged_mr(struct ib_pd *ibpd,
 						  const struct qplib_pages *pages, u64 iova,
 						  u64 length, int access)
 {
@@ -82,7 +82,7 @@ struct ib_mr *qprnic_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 
 	}
 	mr->umem = umem;
 	mr->access = access;
-	request = describe_paged(ibpd, &mr->pages, iova, length, access);
+	request = build_paged_mr(ibpd, &mr->pages, iova, length, access);
 	return create_mr(ibpd, mr, &request);
 }
 
@@ -118,7 +118,7 @@ struct ib_mr *qprnic_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64
 		if (IS_ERR(umem))
 			return ERR_CAST(umem);
 	}
-	request = describe_paged(ibpd, umem ? &pages : &mr->pages, iova, length, access);
+	request = build_paged_mr(ibpd, umem ? &pages : &mr->pages, iova, length, access);
 	err = qplib_mr_modify(hw, &request, mr->key);
 	if (!err)
 		mr->access = access;
@@ -154,7 +154,7 @@ struct ib_mr *qprnic_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type, u32 max_
 	return create_mr(ibpd, mr, &request);
 }
 
-static int stage_page(struct ib_mr *ibmr, u64 bus)
+static int set_page(struct ib_mr *ibmr, u64 bus)
 {
 	struct qprnic_mr *mr = to_qprnic_mr(ibmr);
 	__le64 *staged = mr->lists.cpu;
@@ -168,7 +168,7 @@ static int stage_page(struct ib_mr *ibmr, u64 bus)
 int qprnic_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int entries, unsigned int *offset)
 {
 	to_qprnic_mr(ibmr)->staged_pages = 0;
-	return ib_sg_to_pages(ibmr, sg, entries, offset, stage_page);
+	return ib_sg_to_pages(ibmr, sg, entries, offset, set_page);
 }
 
 int qprnic_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)

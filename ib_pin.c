@@ -2,7 +2,7 @@
 /* Pinning the memory of processes, and listing its pages for the adapter. */
 #include "ib_verbs.h"
 
-static int list_pages(struct ib_umem *umem, unsigned long page_size, struct qplib_pages *pages)
+static int build_page_list(struct ib_umem *umem, unsigned long page_size, struct qplib_pages *pages)
 {
 	struct device *dma = to_qprnic(umem->ibdev)->hw.dev;
 	struct ib_block_iter block;
@@ -31,7 +31,7 @@ struct ib_umem *qprnic_pin(struct ib_device *ibdev, u64 start, u64 length, u64 i
 	if (IS_ERR(umem))
 		return umem;
 	page_size = ib_umem_find_best_pgsz(umem, QPRNIC_PAGE_SIZES, iova);
-	err = page_size ? list_pages(umem, page_size, pages) : -EINVAL;
+	err = page_size ? build_page_list(umem, page_size, pages) : -EINVAL;
 	if (err) {
 		ib_umem_release(umem);
 		return ERR_PTR(err);

@@ -41,7 +41,7 @@ static int read_request(const struct qprnic_qp *qp, struct ib_udata *udata,
 	return ib_respond_empty_udata(udata);
 }
 
-static int get_memory(struct qprnic_qp *qp, const struct ib_qp_cap *cap, struct ib_udata *udata)
+static int alloc_rings(struct qprnic_qp *qp, const struct ib_qp_cap *cap, struct ib_udata *udata)
 {
 	struct qprnic_ring_shape sq = qprnic_sq_shape(cap->max_send_wr, cap->max_send_sge,
 						      cap->max_inline_data);
@@ -65,7 +65,7 @@ static int get_memory(struct qprnic_qp *qp, const struct ib_qp_cap *cap, struct 
 	return qplib_wq_alloc(hw, &qp->hw.rq, rq, false);
 }
 
-static void put_memory(struct qprnic_qp *qp)
+static void free_rings(struct qprnic_qp *qp)
 {
 	struct qplib *hw = &to_qprnic(qp->ibqp.device)->hw;
 
@@ -75,7 +75,7 @@ static void put_memory(struct qprnic_qp *qp)
 	ib_umem_release(qp->sq_umem);
 }
 
-void qprnic_report_cap(const struct qplib_qp *qp, struct ib_qp_cap *cap)
+void qprnic_get_qp_cap(const struct qplib_qp *qp, struct ib_qp_cap *cap)
 {
 	cap->max_send_wr = qprnic_ring_depth(qp->sq.mem.shape);
 	cap->max_send_sge = qprnic_sq_max_sges(qp->sq.mem.shape);
@@ -127,13 +127,13 @@ int qprnic_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib
 		.signal_all = qp->signal_all,
 		.gsi = init->qp_type == IB_QPT_GSI,
 	};
-	err = get_memory(qp, &init->cap, udata) ?: create_in_adapter(&dev->hw, &qp->hw, &params);
+	err = alloc_rings(qp, &init->cap, udata) ?: create_in_adapter(&dev->hw, &qp->hw, &params);
 	if (err) {
-		put_memory(qp);
+		free_rings(qp);
 		return err;
 	}
 	ibqp->qp_num = qp->hw.number;
-	qprnic_report_cap(&qp->hw, &init->cap);
+	qprnic_get_qp_cap(&qp->hw, &init->cap);
 	atomic64_inc(&dev->counters.driver.active_qps);
 	return 0;
 }
@@ -146,7 +146,7 @@ int qprnic_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	if (err)
 		return err;
 	qplib_qp_destroy(&qp->hw);
-	put_memory(qp);
+	free_rings(qp);
 	atomic64_dec(&to_qprnic(ibqp->device)->counters.driver.active_qps);
 	return 0;
 }

@@ -171,7 +171,7 @@ int qprnic_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, stru
 	return 0;
 }
 
-static void report_roce_attr(const struct qprnic_qp_attr *hw_attr, struct ib_qp_attr *attr)
+static void fill_roce_attr(const struct qprnic_qp_attr *hw_attr, struct ib_qp_attr *attr)
 {
 	attr->dest_qp_num = le32_to_cpu(hw_attr->peer_qpn);
 	attr->qkey = le32_to_cpu(hw_attr->qkey);
@@ -207,10 +207,10 @@ int qprnic_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 		.port_num = QPRNIC_PORT,
 	};
 	if (roce)
-		report_roce_attr(&hw_attr, attr);
+		fill_roce_attr(&hw_attr, attr);
 	if (roce && !qprnic_is_datagram(ibqp))
 		attr->path_mtu = ib_mtu_int_to_enum(le16_to_cpu(hw_attr.mtu));
-	qprnic_report_cap(&qp->hw, &attr->cap);
+	qprnic_get_qp_cap(&qp->hw, &attr->cap);
 	*init = (struct ib_qp_init_attr){
 		.qp_context = ibqp->qp_context,
 		.send_cq = ibqp->send_cq,

@@ -5,12 +5,12 @@
 
 #include "ib_verbs.h"
 
-struct detail {
+struct res_attr {
 	const char *name;
 	u32 value;
 };
 
-static int put_details(struct sk_buff *msg, const struct detail *details, size_t count)
+static int put_attrs(struct sk_buff *msg, const struct res_attr *attrs, size_t count)
 {
 	struct nlattr *table = nla_nest_start(msg, RDMA_NLDEV_ATTR_DRIVER);
 	size_t i;
@@ -18,7 +18,7 @@ static int put_details(struct sk_buff *msg, const struct detail *details, size_t
 	if (!table)
 		return -EMSGSIZE;
 	for (i = 0; i < count; i++) {
-		if (rdma_nl_put_driver_u32(msg, details[i].name, details[i].value)) {
+		if (rdma_nl_put_driver_u32(msg, attrs[i].name, attrs[i].value)) {
 			nla_nest_cancel(msg, table);
 			return -EMSGSIZE;
 		}
@@ -30,15 +30,15 @@ static int put_details(struct sk_buff *msg, const struct detail *details, size_t
 int qprnic_fill_res_cq_entry(struct sk_buff *msg, struct ib_cq *ibcq)
 {
 	const struct qplib_cq *cq = &to_qprnic_cq(ibcq)->hw;
-	const struct detail details[] = { { "number", cq->number }, { "nq", cq->nq->number } };
+	const struct res_attr attrs[] = { { "number", cq->number }, { "nq", cq->nq->number } };
 
-	return put_details(msg, details, ARRAY_SIZE(details));
+	return put_attrs(msg, attrs, ARRAY_SIZE(attrs));
 }
 
-static int put_qp_details(struct sk_buff *msg, const struct qplib_qp *qp,
-			  const struct qprnic_qp_attr *attr)
+static int fill_qp_entry(struct sk_buff *msg, const struct qplib_qp *qp,
+			 const struct qprnic_qp_attr *attr)
 {
-	const struct detail details[] = {
+	const struct res_attr attrs[] = {
 		{ "context", qp->rq.cq->nq->number },
 		{ "counter_set", le16_to_cpu(attr->counter_set) },
 		{ "sq_posted", le32_to_cpu(attr->sq_posted) },
@@ -47,7 +47,7 @@ static int put_qp_details(struct sk_buff *msg, const struct qplib_qp *qp,
 		{ "rq_completed", le32_to_cpu(attr->rq_completed) },
 	};
 
-	return put_details(msg, details, ARRAY_SIZE(details));
+	return put_attrs(msg, attrs, ARRAY_SIZE(attrs));
 }
 
 int qprnic_fill_res_qp_entry(struct sk_buff *msg, struct ib_qp *ibqp)
@@ -55,5 +55,5 @@ int qprnic_fill_res_qp_entry(struct sk_buff *msg, struct ib_qp *ibqp)
 	struct qplib_qp *qp = &to_qprnic_qp(ibqp)->hw;
 	struct qprnic_qp_attr attr;
 
-	return qplib_qp_query(qp, &attr) ?: put_qp_details(msg, qp, &attr);
+	return qplib_qp_query(qp, &attr) ?: fill_qp_entry(msg, qp, &attr);
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "ib_verbs.h"
 
-static int get_memory(struct qprnic_srq *srq, struct qprnic_ring_shape shape,
+static int alloc_ring(struct qprnic_srq *srq, struct qprnic_ring_shape shape,
 		      struct ib_udata *udata)
 {
 	struct ib_device *ibdev = srq->ibsrq.device;
@@ -13,13 +13,13 @@ static int get_memory(struct qprnic_srq *srq, struct qprnic_ring_shape shape,
 	       qprnic_pin_ring(ibdev, &req.ring, shape, &srq->hw.wq.mem, &srq->umem);
 }
 
-static void put_memory(struct qprnic_srq *srq)
+static void free_ring(struct qprnic_srq *srq)
 {
 	qplib_wq_free(&to_qprnic(srq->ibsrq.device)->hw, &srq->hw.wq);
 	ib_umem_release(srq->umem);
 }
 
-static void report_size(const struct qprnic_srq *srq, struct ib_srq_attr *attr)
+static void get_srq_size(const struct qprnic_srq *srq, struct ib_srq_attr *attr)
 {
 	attr->max_wr = qprnic_ring_depth(srq->hw.wq.mem.shape);
 	attr->max_sge = qprnic_rq_max_sges(srq->hw.wq.mem.shape);
@@ -36,15 +36,15 @@ int qprnic_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struc
 		return -EOPNOTSUPP;
 	if (!attr->max_wr || attr->max_wr > dev->hw.caps.max_wrs || attr->max_sge > QPRNIC_MAX_SGES)
 		return -EINVAL;
-	err = get_memory(srq, qprnic_rq_shape(attr->max_wr, attr->max_sge), udata);
+	err = alloc_ring(srq, qprnic_rq_shape(attr->max_wr, attr->max_sge), udata);
 	if (err)
 		return err;
 	err = qplib_srq_create(&dev->hw, &srq->hw, to_qprnic_pd(ibsrq->pd)->number);
 	if (err) {
-		put_memory(srq);
+		free_ring(srq);
 		return err;
 	}
-	report_size(srq, attr);
+	get_srq_size(srq, attr);
 	atomic64_inc(&dev->counters.driver.active_srqs);
 	return 0;
 }
@@ -58,7 +58,7 @@ int qprnic_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 	if (err)
 		return err;
 	qplib_srq_destroy(&dev->hw, &srq->hw);
-	put_memory(srq);
+	free_ring(srq);
 	atomic64_dec(&dev->counters.driver.active_srqs);
 	return 0;
 }
@@ -82,6 +82,6 @@ int qprnic_query_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr)
 {
 	struct qprnic_srq *srq = to_qprnic_srq(ibsrq);
 
-	report_size(srq, attr);
+	get_srq_size(srq, attr);
 	return qplib_srq_query(&to_qprnic(ibsrq->device)->hw, &srq->hw, &attr->srq_limit);
 }

@@ -12,7 +12,7 @@
 /* 4.096 us << 14 is 67 ms: the adapter may have to wait for a host CPU. */
 #define ACK_DELAY		14
 
-static u32 capacity(const struct qplib_numbers *numbers)
+static u32 max_objects(const struct qplib_numbers *numbers)
 {
 	return numbers->limit.max - numbers->limit.min + 1;
 }
@@ -48,22 +48,22 @@ static int qprnic_query_device(struct ib_device *ibdev, struct ib_device_attr *a
 				    IB_DEVICE_PORT_ACTIVE_EVENT | IB_DEVICE_MEM_WINDOW |
 				    IB_DEVICE_MEM_WINDOW_TYPE_2B,
 		.max_pd = hw->caps.max_pds,
-		.max_mr = capacity(&hw->keys),
-		.max_mw = capacity(&hw->keys),
+		.max_mr = max_objects(&hw->keys),
+		.max_mw = max_objects(&hw->keys),
 		.max_mr_size = hw->caps.max_mr_size,
 		.page_size_cap = QPRNIC_PAGE_SIZES,
 		.max_fast_reg_page_list_len = QPRNIC_MAX_FAST_REG_PAGES,
-		.max_cq = capacity(&hw->cqs),
+		.max_cq = max_objects(&hw->cqs),
 		.max_cqe = hw->caps.max_cqes,
-		.max_qp = capacity(&hw->qps),
+		.max_qp = max_objects(&hw->qps),
 		.max_qp_wr = hw->caps.max_wrs,
 		.max_send_sge = QPRNIC_MAX_SGES,
 		.max_recv_sge = QPRNIC_MAX_SGES,
 		.max_sge_rd = QPRNIC_MAX_SGES,
 		.max_qp_rd_atom = QPRNIC_MAX_READS,
 		.max_qp_init_rd_atom = QPRNIC_MAX_READS,
-		.max_res_rd_atom = QPRNIC_MAX_READS * capacity(&hw->qps),
-		.max_srq = capacity(&hw->srqs),
+		.max_res_rd_atom = QPRNIC_MAX_READS * max_objects(&hw->qps),
+		.max_srq = max_objects(&hw->srqs),
 		.max_srq_wr = hw->caps.max_wrs,
 		.max_srq_sge = QPRNIC_MAX_SGES,
 		.timestamp_mask = U64_MAX,
@@ -310,14 +310,14 @@ static const struct ib_device_ops qprnic_iwarp_ops = {
 	.query_gid = qprnic_iwarp_query_gid,
 };
 
-static void describe_roce(struct ib_device *ibdev)
+static void init_roce(struct ib_device *ibdev)
 {
 	ibdev->node_type = RDMA_NODE_IB_CA;
 	strscpy(ibdev->node_desc, "qprnic RoCEv2 adapter");
 	ib_set_device_ops(ibdev, &qprnic_roce_ops);
 }
 
-static void describe_iwarp(struct ib_device *ibdev, const struct qprnic_dev *dev)
+static void init_iwarp(struct ib_device *ibdev, const struct qprnic_dev *dev)
 {
 	ibdev->node_type = RDMA_NODE_RNIC;
 	strscpy(ibdev->node_desc, "qprnic iWARP adapter");
@@ -325,7 +325,7 @@ static void describe_iwarp(struct ib_device *ibdev, const struct qprnic_dev *dev
 	ib_set_device_ops(ibdev, &qprnic_iwarp_ops);
 }
 
-static void describe_device(struct ib_device *ibdev, const struct qprnic_dev *dev)
+static void init_device(struct ib_device *ibdev, const struct qprnic_dev *dev)
 {
 	ibdev->phys_port_cnt = 1;
 	/* Vector 0 means any NQ, and vector k means NQ k. */
@@ -336,9 +336,9 @@ static void describe_device(struct ib_device *ibdev, const struct qprnic_dev *de
 
 	ib_set_device_ops(ibdev, &qprnic_device_ops);
 	if (qplib_is_roce(&dev->hw))
-		describe_roce(ibdev);
+		init_roce(ibdev);
 	else
-		describe_iwarp(ibdev, dev);
+		init_iwarp(ibdev, dev);
 }
 
 static int register_as_before(struct qprnic_dev *dev, struct ib_device *ibdev)
@@ -365,7 +365,7 @@ int qprnic_ib_register(struct qprnic_dev *dev)
 	if (!rdma)
 		return -ENOMEM;
 	rdma->dev = dev;
-	describe_device(&rdma->ibdev, dev);
+	init_device(&rdma->ibdev, dev);
 	rcu_assign_pointer(dev->ibdev, &rdma->ibdev);
 	err = qplib_negotiate_caps(&dev->hw) ?:
 	      ib_device_set_netdev(&rdma->ibdev, dev->netdev, QPRNIC_PORT) ?:

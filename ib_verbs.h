@@ -176,7 +176,7 @@ int qprnic_pre_destroy_cq(struct ib_cq *ibcq);
 int qprnic_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata);
 
 /* ib_qp.c */
-void qprnic_report_cap(const struct qplib_qp *qp, struct ib_qp_cap *cap);
+void qprnic_get_qp_cap(const struct qplib_qp *qp, struct ib_qp_cap *cap);
 int qprnic_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata);
 int qprnic_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata);
 

@@ -174,7 +174,7 @@ void qplib_qp_put(struct qplib_qp *qp)
 }
 
 /* Users are connections, and the adapter has closed those by now. */
-static void qp_withdraw(struct qplib_qp *qp)
+static void qp_unregister(struct qplib_qp *qp)
 {
 	qplib_number_retire(qp->hw, &qp->hw->qps, qp->number);
 	qplib_qp_put(qp);
@@ -229,7 +229,7 @@ int qplib_qp_create(struct qplib *hw, struct qplib_qp *qp, const struct qplib_qp
 		return err;
 	err = send_create_qp(qp, params);
 	if (err) {
-		qp_withdraw(qp);
+		qp_unregister(qp);
 		return err;
 	}
 	wq_link(qp, &qp->sq);
@@ -266,7 +266,7 @@ void qplib_qp_destroy(struct qplib_qp *qp)
 	qplib_cmd_destroy(qp->hw, QPRNIC_CMD_DESTROY_QP, qp->number);
 	wq_purge(&qp->sq, true);
 	wq_purge(&qp->rq, true);
-	qp_withdraw(qp);
+	qp_unregister(qp);
 }
 
 int qplib_qp_modify(struct qplib_qp *qp, const struct qprnic_qp_attr *attr)
@@ -299,7 +299,7 @@ int qplib_qp_query(struct qplib_qp *qp, struct qprnic_qp_attr *attr)
 	return 0;
 }
 
-static int change_group(struct qplib_qp *qp, enum qprnic_cmd_opcode opcode, const u8 *gid)
+static int mcast_cmd(struct qplib_qp *qp, enum qprnic_cmd_opcode opcode, const u8 *gid)
 {
 	struct qprnic_cmd cmd = qplib_cmd_init(opcode, qp->number);
 
@@ -307,14 +307,14 @@ static int change_group(struct qplib_qp *qp, enum qprnic_cmd_opcode opcode, cons
 	return qplib_cmd(qp->hw, &cmd);
 }
 
-int qplib_qp_join(struct qplib_qp *qp, const u8 *gid)
+int qplib_attach_mcast(struct qplib_qp *qp, const u8 *gid)
 {
-	return change_group(qp, QPRNIC_CMD_JOIN_GROUP, gid);
+	return mcast_cmd(qp, QPRNIC_CMD_JOIN_GROUP, gid);
 }
 
-int qplib_qp_leave(struct qplib_qp *qp, const u8 *gid)
+int qplib_detach_mcast(struct qplib_qp *qp, const u8 *gid)
 {
-	return change_group(qp, QPRNIC_CMD_LEAVE_GROUP, gid);
+	return mcast_cmd(qp, QPRNIC_CMD_LEAVE_GROUP, gid);
 }
 
 int qplib_mr_create(struct qplib *hw, const struct qprnic_cmd_create_mr *mr, u32 *key)

@@ -39,8 +39,8 @@ int qplib_qp_modify(struct qplib_qp *qp, const struct qprnic_qp_attr *attr);
 /* On a dead adapter it succeeds, with the error state and zero for the rest. */
 int qplib_qp_query(struct qplib_qp *qp, struct qprnic_qp_attr *attr);
 /* Multicast groups. */
-int qplib_qp_join(struct qplib_qp *qp, const u8 *gid);
-int qplib_qp_leave(struct qplib_qp *qp, const u8 *gid);
+int qplib_attach_mcast(struct qplib_qp *qp, const u8 *gid);
+int qplib_detach_mcast(struct qplib_qp *qp, const u8 *gid);
 /* A destroy waits for the matching put. Neither sleeps. */
 struct qplib_qp *qplib_qp_get(struct qplib *hw, u32 number);
 void qplib_qp_put(struct qplib_qp *qp);
