@@ -41,7 +41,9 @@ def test_on_iwarp(lab: Lab, program: str, name: str) -> None:
 
 
 @pytest.mark.lab(ROCE_DEBUG)
-@pytest.mark.parametrize("program", ["roce", "windows", "changes", "extended", "srq", "udata"])
+@pytest.mark.parametrize(
+    "program", ["roce", "windows", "changes", "extended", "srq", "udata", "flags"]
+)
 def test_roce_under_the_checkers(lab: Lab, program: str) -> None:
     check_cases(lab, program)
 
