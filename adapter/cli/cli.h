@@ -43,7 +43,7 @@ void screen_quit_on_signals(void);
 void screen_draw(const char *text);
 /* Whether it was resized, or the program suspended, since it was drawn. */
 bool screen_is_stale(void);
-/* Where single keys can be read, or -1. */
-int screen_keyboard(void);
+/* Waits until it is stale, the time is up, or a key can be read from stdin. Says whether one can. */
+bool screen_wait(double seconds);
 
 #endif

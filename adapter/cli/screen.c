@@ -3,6 +3,7 @@
  * A terminal that is redrawn in place. The last picture stays when the program ends, with the
  * cursor below it, so a message can follow and only the keyboard's mode needs putting back.
  */
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -83,6 +84,13 @@ void screen_quit_on_signals(void)
 
 void screen_open(void)
 {
+	sigset_t redraws;
+
+	/* They come only in screen_wait(), so none slips in just before it. */
+	sigemptyset(&redraws);
+	sigaddset(&redraws, SIGWINCH);
+	sigaddset(&redraws, SIGCONT);
+	sigprocmask(SIG_BLOCK, &redraws, NULL);
 	atexit(give_keyboard_back);
 	signal(SIGWINCH, mark_stale);
 	signal(SIGCONT, mark_stale);
@@ -96,9 +104,15 @@ bool screen_is_stale(void)
 	return stale;
 }
 
-int screen_keyboard(void)
+bool screen_wait(double seconds)
 {
-	return keyboard_is_ours ? STDIN_FILENO : -1;
+	struct pollfd keyboard = { keyboard_is_ours ? STDIN_FILENO : -1, POLLIN, 0 };
+	struct timespec timeout = { (time_t)seconds, 0 };
+	sigset_t none;
+
+	timeout.tv_nsec = (long)((seconds - (double)timeout.tv_sec) * 1e9);
+	sigemptyset(&none);
+	return ppoll(&keyboard, 1, &timeout, &none) > 0;
 }
 
 static struct winsize measure(void)

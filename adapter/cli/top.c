@@ -2,7 +2,6 @@
 /* "top": asks for the counters again and again, and shows how they move. */
 #include <err.h>
 #include <json-c/linkhash.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -138,11 +137,11 @@ static double seconds_now(void)
 	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-static bool asks_to_quit(int keyboard)
+static bool asks_to_quit(void)
 {
 	char key;
 
-	return read(keyboard, &key, 1) != 1 || key == 'q' || key == 'Q';
+	return read(STDIN_FILENO, &key, 1) != 1 || key == 'q' || key == 'Q';
 }
 
 /* Keeps @tables on the screen for one interval. False if the user has had enough. */
@@ -151,12 +150,9 @@ static bool pause_on(const struct top *top, json_object *tables)
 	double end = seconds_now() + top->interval, left;
 
 	while ((left = end - seconds_now()) > 0) {
-		struct pollfd keyboard = { .events = POLLIN };
-
 		if (screen_is_stale())
 			present(top, tables);
-		keyboard.fd = screen_keyboard();
-		if (poll(&keyboard, 1, (int)(left * 1000) + 1) > 0 && asks_to_quit(keyboard.fd))
+		if (screen_wait(left) && asks_to_quit())
 			return false;
 	}
 	return true;

@@ -165,6 +165,13 @@ def test_it_fits_the_terminal_as_that_is_resized(roce_rig: Rig) -> None:
         assert [len(line.split()) for line in picture(terminal)[1:]] == [0, 8, 8, 8]
 
 
+def test_no_resize_is_missed_just_after_a_picture(roce_rig: Rig) -> None:
+    with on_terminal(roce_rig.control.command(*RESTING), rows=9, columns=30) as (terminal, _):
+        for columns in [30, 31] * 200:
+            assert len(picture(terminal)[0]) == columns
+            terminal.resize(9, 61 - columns)
+
+
 def test_a_dumb_terminal_gets_no_escapes(roce_rig: Rig) -> None:
     command = roce_rig.control.command("top", "--interval", 0.01, "--count", 1)
     with on_terminal(command, kind="dumb") as (terminal, top):
