@@ -300,6 +300,7 @@ def test_lost_peer_is_noticed_by_busy_and_idle_connections(outside: Outside) -> 
     (_, busy), (_, idle) = outside.establish(), outside.establish()
     outside.namespace.ip("address flush dev tap")
     busy.post(hw.WQE_READ, rdma={"addr": 0, "key": 0})
-    wait_for(lambda: outside.driver.counters()["recoverable_errors"] >= 6, "retransmissions")
+    wait_for(busy.send_cq.ring.ready, "TCP to give up after two minutes", seconds=150)
+    assert outside.driver.counters()["recoverable_errors"] >= 6
     assert busy.send_cq.statuses() == [hw.WC_RETRY_EXCEEDED]
     idle.wait_for_state(hw.QP_ERROR)

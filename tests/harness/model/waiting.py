@@ -10,12 +10,12 @@ SECONDS = 30
 _Result = TypeVar("_Result")
 
 
-def wait_for(condition: Callable[[], _Result], what: str) -> _Result:
+def wait_for(condition: Callable[[], _Result], what: str, seconds: float = SECONDS) -> _Result:
     __tracebackhide__ = True
     started = time.monotonic()
     while not (result := condition()):
         waited = time.monotonic() - started
-        if waited > SECONDS:
-            raise AssertionError(f"waited {SECONDS} s for {what}")
+        if waited > seconds:
+            raise AssertionError(f"waited {seconds} s for {what}")
         time.sleep(min(waited / 4, 0.02))
     return result
