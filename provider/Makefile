@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 # make O=DIR RDMA_CORE=INCLUDE, the private headers of the rdma-core that is installed.
+# LIBIBVERBS=FILE builds for that library instead of the installed one.
 
 O ?= ../build/provider
 CFLAGS ?= -O2 -g
@@ -14,7 +15,13 @@ setting = $(shell awk '$$2 == "$(1)" { print $$3 }' $(RDMA_CORE)/config.h | tr -
 PRIVATE_ABI := $(call setting,IBVERBS_PABI_VERSION)
 HEADERS := $(call setting,PACKAGE_VERSION)
 # The library's version ends with rdma-core's, as in 1.14.56.1.
+ifdef LIBIBVERBS
+LIBRARY := $(patsubst libibverbs.so.%,%,$(notdir $(realpath $(LIBIBVERBS))))
+else
 LIBRARY := $(shell pkg-config --modversion libibverbs)
+LIBIBVERBS := -libverbs
+endif
+FLAGS += -DRDMA_CORE_RELEASE=$(basename $(HEADERS))
 OBJECTS := $(patsubst %.c,$(O)/%.o,$(wildcard *.c))
 
 ifeq ($(filter %.$(HEADERS),$(LIBRARY)),)
@@ -22,7 +29,7 @@ $(error RDMA_CORE holds the headers of rdma-core "$(HEADERS)", but libibverbs is
 endif
 
 $(O)/libqprnic-rdmav$(PRIVATE_ABI).so: $(OBJECTS)
-	$(CC) $(FLAGS) $(CFLAGS) $(LDFLAGS) -shared -Wl,--no-undefined -o $@ $^ -libverbs
+	$(CC) $(FLAGS) $(CFLAGS) $(LDFLAGS) -shared -Wl,--no-undefined -o $@ $^ $(LIBIBVERBS)
 
 $(O)/%.o: %.c Makefile $(RDMA_CORE)/config.h
 	@mkdir -p $(@D)

@@ -48,8 +48,8 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq
 	error = qprnic_ring_map(&cq->ring, &cq->memory, qprnic_shape(attr->cqe, QPRNIC_CQE_SHIFT),
 				&cmd.driver.ring);
 	if (!error)
-		error = ibv_cmd_create_cq_ex(context, attr, &cq->verbs, &cmd.verbs, sizeof(cmd),
-					     &resp, sizeof(resp), 0);
+		error = cmd_create_cq_ex(context, attr, &cq->verbs, &cmd.verbs, sizeof(cmd), &resp,
+					 sizeof(resp), 0);
 	if (error) {
 		free_cq(cq);
 		return fail_with(error);

@@ -1,13 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Matching the device, and opening it. */
+#include <dlfcn.h>
+#include <fnmatch.h>
 #include <infiniband/cmd_ioctl.h>
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "provider.h"
+
+#define BUILT_FOR "qprnic: this provider was built for rdma-core " PACKAGE_VERSION
 
 static int query_device(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
 			struct ibv_device_attr_ex *attr, size_t attr_size)
@@ -69,8 +74,7 @@ static int get_context(struct qprnic_context *context)
 		struct qprnic_context_resp driver;
 	} resp = {};
 	struct ibv_get_context cmd = {};
-	int error =
-		ibv_cmd_get_context(&context->verbs, &cmd, sizeof(cmd), &resp.verbs, sizeof(resp));
+	int error = cmd_get_context(&context->verbs, &cmd, sizeof(cmd), &resp.verbs, sizeof(resp));
 
 	context->caps = resp.driver;
 	return error;
@@ -181,4 +185,33 @@ static const struct verbs_device_ops driver = {
 	.import_context = import_context,
 };
 
-PROVIDER_DRIVER(qprnic, driver);
+/*
+ * Structures change between releases that share a private ABI number, such as 44 and 45, though not
+ * within a release. Only the library's file tells which it is: libibverbs.so.1.14.56.1 is of 56.1.
+ */
+static bool fits_libibverbs(void)
+{
+	const char *name;
+	char *path = NULL;
+	Dl_info library;
+	bool fits = true;
+
+	if (dladdr(verbs_register_driver, &library))
+		path = realpath(library.dli_fname, NULL);
+	name = path ? basename(path) : "libibverbs";
+	if (fnmatch("*.so.1.*.*", name, 0)) {
+		fprintf(stderr, BUILT_FOR ", and cannot tell whether %s is of that release\n",
+			name);
+	} else if (fnmatch("*.so.1.*." stringify(RDMA_CORE_RELEASE) ".*", name, 0)) {
+		fprintf(stderr, BUILT_FOR ", so it does not load into %s; rebuild it\n", path);
+		fits = false;
+	}
+	free(path);
+	return fits;
+}
+
+static __attribute__((constructor)) void register_driver(void)
+{
+	if (fits_libibverbs())
+		verbs_register_driver(&driver);
+}

@@ -184,8 +184,8 @@ void qprnic_set_send_ops(struct ibv_qp_ex *qp)
 	qp->wr_rdma_write_imm = wr_rdma_write_imm;
 	qp->wr_atomic_cmp_swp = wr_atomic_cmp_swp;
 	qp->wr_atomic_fetch_add = wr_atomic_fetch_add;
-	qp->wr_atomic_write = wr_atomic_write;
-	qp->wr_flush = wr_flush;
+	set_wr_atomic_write(qp, wr_atomic_write);
+	set_wr_flush(qp, wr_flush);
 	qp->wr_bind_mw = wr_bind_mw;
 	qp->wr_set_ud_addr = wr_set_ud_addr;
 	qp->wr_set_sge = wr_set_sge;

@@ -3,10 +3,10 @@
 #ifndef QPRNIC_PROVIDER_PROVIDER_H
 #define QPRNIC_PROVIDER_PROVIDER_H
 
-#include <infiniband/driver.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "compat.h"
 #include "qprnic_queue.h"
 #include "uapi/qprnic-abi.h"
 

@@ -138,8 +138,8 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_in
 	qp->rq.memory.domain = to_pd(init->pd);
 	error = init_queues(qp, &init->cap, caps_of(context), &cmd.driver);
 	if (!error)
-		error = ibv_cmd_create_qp_ex2(context, &qp->verbs, init, &cmd.verbs, sizeof(cmd),
-					      &resp, sizeof(resp));
+		error = cmd_create_qp_ex2(context, &qp->verbs, init, &cmd.verbs, sizeof(cmd), &resp,
+					  sizeof(resp));
 	if (error) {
 		free_qp(qp);
 		return fail_with(error);

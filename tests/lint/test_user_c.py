@@ -8,7 +8,7 @@ from pathlib import Path
 from harness.programs import assert_clean, complaints
 from qprnic_lab import sources
 from qprnic_lab.paths import CHECKOUT
-from qprnic_lab.prepare import libraries
+from qprnic_lab.prepare import libraries, versions
 
 
 def compiler_flags(path: Path) -> list[str]:
@@ -21,6 +21,7 @@ def compiler_flags(path: Path) -> list[str]:
         flags += ["-Iadapter", "-Itests/fuzz"]
     if "provider" in folders:
         flags += [f"-isystem{libraries.rdma_core_headers()}"]
+        flags += [f"-DRDMA_CORE_RELEASE={versions.numbers(versions.installed()['libibverbs1'])[0]}"]
     return flags
 
 
