@@ -67,5 +67,5 @@ def cause_in(log: str) -> str:
     for pattern in _CAUSES:
         if found := next((line for line in lines if re.search(pattern, line)), None):
             return found
-    own = [line for line in lines if not line.startswith("make")]
+    own = [line for line in lines if not line.startswith(("make", "bsdtar: Error exit"))]
     return (own or lines or ["it said nothing"])[-1]

@@ -50,6 +50,7 @@ def _for_testing() -> None:
     _for_running()
     _for_linting()
     packages.install(packages.APPLICATIONS, packages.WIRE, packages.BOOTSTRAP, packages.OPENPGP)
+    packages.install(packages.ARCHIVES)
     peers.siw(kernels.get("lts"))
     kernels.get("debug")
 

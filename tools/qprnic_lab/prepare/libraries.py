@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from ..steps import Step, cached
-from . import packages
+from . import packages, rdma_core
 from .root import BACKPORTS
 
 
@@ -45,13 +45,7 @@ def rdma_core_headers() -> Path:
 
     def generate(step: Step, folder: Path) -> None:
         tree = _unpack_source(step, folder, f"rdma-core={version}")
-        objects = tree / "objects"
-        options = ("-GNinja", "-DNO_MAN_PAGES=1", "-DNO_PYVERBS=1", "-DCMAKE_INSTALL_PREFIX=/usr")
-        step.run("cmake", *options, "-S", tree, "-B", objects)
-        step.run("ninja", "-C", objects, "kern-abi")
-        # cmake fills this folder with links into the source; the copy stands alone.
-        shutil.copytree(objects / "include", folder / "include")
-        shutil.rmtree(objects)
+        rdma_core.generate_headers(step, tree, folder)
 
     title = f"generating the provider headers of rdma-core {version}"
     return cached("rdma-core", [version], title, generate) / "include"

@@ -70,6 +70,8 @@ ARM64 = Group("the compiler for arm64", "gcc-aarch64-linux-gnu")
 PACKAGING = Group("Debian's packaging tools", "build-essential debhelper dh-dkms")
 PACKAGE_CHECKS = Group("the checker of packages", "lintian")
 BOOTSTRAP = Group("the tools that make a Debian root", "mmdebstrap fakechroot")
+# The umoci of the stable suite cannot read layers that are compressed with zstd.
+ARCHIVES = Group("the tools that unpack images", f"libarchive-tools skopeo umoci/{BACKPORTS}")
 WIRE = Group("the tools that inspect and disturb a wire", "tshark nftables")
 OPENPGP = Group("an OpenPGP tool", "sq")
 SPARSE = Group("sparse", "sparse")
