@@ -78,7 +78,7 @@ def test_links_are_resolved_inside_the_root(tmp_path):
 
 @pytest.mark.parametrize(("mode", "top"), [("w", ""), ("w:gz", "./"), ("w:xz", "rootfs/")])
 def test_a_tar_archive(tmp_path, mode, top):
-    folders = {"tmp": 0o1777, "locked": 0o500}
+    folders = {"tmp": 0o1777, "locked": 0o500, "dev": 0o755}
     members = BASE | {name: {"type": tarfile.DIRTYPE, "mode": m} for name, m in folders.items()}
     members |= {"usr/dev/kept": b"", "manifest.json": b"{}"}
     members["dev/null"] = {"type": tarfile.CHRTYPE, "devmajor": 1, "devminor": 3}
@@ -88,7 +88,8 @@ def test_a_tar_archive(tmp_path, mode, top):
     assert root.resolve("/bin/sh").read_bytes() == PROGRAM
     assert root.resolve("/bin/sh").stat().st_uid == os.getuid()
     assert root.resolve("/usr/dev/kept")
-    assert [root.resolve(name).stat().st_mode & 0o7777 for name in folders] == [0o1777, 0o700]
+    modes = [root.resolve(name).stat().st_mode & 0o7777 for name in folders]
+    assert modes == [0o1777, 0o700, 0o755]
 
 
 @pytest.mark.parametrize("kind", IMAGES)

@@ -103,7 +103,7 @@ def _unpack_archive(step: Step, archive: Path, folder: Path, shown: str) -> None
     # bsdtar refuses a name with "..", and one that leads through a link.
     step.run(
         *("bsdtar", "--extract", "--file", archive, "--directory", contents, "--no-same-owner"),
-        *("--preserve-permissions", "--no-xattrs", "--no-acls", "--no-fflags", "--exclude=^dev/*"),
+        *("--preserve-permissions", "--no-xattrs", "--no-acls", "--no-fflags", "--exclude=^dev/?*"),
     )
     variables = {}
     if image := _image_in(contents, shown):
