@@ -15,8 +15,10 @@ from .root import BACKPORTS, SUITE
 
 SUITES = {"lts": SUITE, "latest": BACKPORTS}
 _DRIVER_CONFIG = PACKAGE / "kconfig" / "driver.config"
+_GUEST_CONFIG = PACKAGE / "kconfig" / "guest.config"
 _DEBUG_CONFIG = PACKAGE / "kconfig" / "debug.config"
 _KCSAN_CONFIG = PACKAGE / "kconfig" / "kcsan.config"
+_EVERY_GUEST = (_DRIVER_CONFIG, _GUEST_CONFIG)
 
 
 @dataclass(frozen=True)
@@ -125,7 +127,7 @@ def configure(
 
 def _built(name: str, configs: list[Path], *variables: str) -> Kernel:
     tree = source()
-    wanted = _options("".join(config.read_text() for config in (_DRIVER_CONFIG, *configs)))
+    wanted = _options("".join(config.read_text() for config in (*_EVERY_GUEST, *configs)))
 
     def build(step: Step, folder: Path) -> None:
         configure(step, tree, folder, wanted)
