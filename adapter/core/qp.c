@@ -264,6 +264,14 @@ enum qprnic_cmd_status qp_destroy(struct nic *nic, struct qprnic_cmd *cmd)
 
 static bool attr_valid(const struct qprnic_qp_attr *attr)
 {
+	bool stops = (attr->mask & QPRNIC_QP_ATTR_STATE) &&
+		     (attr->state == QPRNIC_QP_RESET || attr->state == QPRNIC_QP_ERROR);
+
+	/* The protocol never sees such a move, so its attributes would be lost. */
+	if (stops && (attr->mask & ~COMMON_QP_ATTRS))
+		return false;
+	if ((attr->mask & QPRNIC_QP_ATTR_ACCESS) && (attr->access & ~QPRNIC_MR_ACCESS))
+		return false;
 	return attr->counter_set < QPRNIC_COUNTER_SETS && attr->ord <= QPRNIC_MAX_READS &&
 	       attr->ird <= QPRNIC_MAX_READS;
 }

@@ -1,6 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "core/sq.h"
 
+enum {
+	KNOWN_WQE_FLAGS =
+		QPRNIC_WQE_SIGNALED | QPRNIC_WQE_FENCE | QPRNIC_WQE_SOLICITED | QPRNIC_WQE_INLINE
+};
+
 static enum qprnic_wc_status fetch_payload(const struct qp *qp, const void *payload,
 					   struct send_request *request)
 {
@@ -31,7 +36,7 @@ enum qprnic_wc_status sq_fetch(const struct qp *qp, uint32_t index, struct send_
 	if (!entry)
 		return QPRNIC_WC_LOCAL_OPERATION;
 	memcpy(&request->wqe, entry, sizeof(request->wqe));
-	if (!request_in(request, qp->opcodes))
+	if (!request_in(request, qp->opcodes) || (request->wqe.flags & ~KNOWN_WQE_FLAGS))
 		return QPRNIC_WC_LOCAL_OPERATION;
 	request->length = 0;
 	if (request_in(request, QPRNIC_WQES_NO_PAYLOAD))

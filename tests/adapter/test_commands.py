@@ -166,6 +166,8 @@ def test_reserved_numbers_and_unknown_types(pair: Pair) -> None:
         lambda: driver.create_nq(0),
         lambda: driver.qp(hw.GSI_QPN),
         lambda: driver.qp(flags=0x80),
+        lambda: driver.qp().modify(access=1 << 31),
+        lambda: driver.qp().modify(1 << 31, state=hw.QP_ERROR),
         lambda: driver.cq(flags=2),
         lambda: driver.mr(1, access=1 << 31),
         lambda: driver.command(hw.CMD_CREATE_MR, create_mr={"type": 9}),

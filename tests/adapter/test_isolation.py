@@ -31,6 +31,7 @@ def test_a_malformed_wqe_fails_with_a_status(pair: Pair) -> None:
     inline = hw.WQE_INLINE
     for wqe, lengths, status in (
         (hw.send_wqe(255), [], hw.WC_LOCAL_OPERATION),
+        (hw.send_wqe(flags=0x80), [], hw.WC_LOCAL_OPERATION),
         (hw.send_wqe(unknown), [], hw.WC_LOCAL_OPERATION),
         (hw.send_wqe(sge_count=hw.MAX_SGES + 1), [], hw.WC_LOCAL_OPERATION),
         (hw.send_wqe(flags=inline, inline_length=hw.MAX_INLINE + 1), [], hw.WC_LOCAL_OPERATION),
