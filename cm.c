@@ -281,6 +281,7 @@ int qprnic_iw_connect(struct iw_cm_id *cm_id, struct iw_cm_conn_param *param)
 
 	atomic64_inc(&cm->counters->driver.cm_connects);
 	cmd.connect.qpn = cpu_to_le32(param->qpn);
+	cmd.connect.tos = cm_id->tos;
 	err = fill_conn_param(&cmd.connect.conn_param, param) ?:
 	      qprnic_to_endpoint(&cm_id->m_local_addr, &cmd.connect.local) ?:
 	      qprnic_to_endpoint(&cm_id->m_remote_addr, &cmd.connect.remote) ?:
@@ -368,6 +369,7 @@ static int start_listening(struct qprnic_cm *cm, struct qprnic_listener *listene
 		return err;
 	cmd = qplib_cmd_init(QPRNIC_CMD_CREATE_LISTENER, listener->number);
 	cmd.create_listener.flags = cpu_to_le32(cm_id->afonly ? QPRNIC_LISTENER_V6_ONLY : 0);
+	cmd.create_listener.tos = cm_id->tos;
 	err = qprnic_to_endpoint(&cm_id->m_local_addr, &cmd.create_listener.local) ?:
 	      qplib_cmd(cm->hw, &cmd);
 	if (err)

@@ -66,6 +66,7 @@ enum {
 	QPRNIC_CAP_ZERO_BASED_MR	= 1 << 0,
 	QPRNIC_CAP_DROP_TOO_LONG	= 1 << 1,	/* RoCE */
 	QPRNIC_CAP_CQ_OUTLIVES_OVERRUN	= 1 << 2,
+	QPRNIC_CAP_TOS			= 1 << 3,	/* iWARP */
 };
 
 /* It grows at its end, where an older adapter answers zero. ENABLE_CAPS uses only the flags. */
@@ -239,6 +240,8 @@ enum {
 struct qprnic_cmd_create_listener {
 	struct qprnic_endpoint local;
 	__le32 flags;
+	__u8 tos;		/* needs QPRNIC_CAP_TOS */
+	__u8 reserved[3];
 };
 
 /* What one end tells the other as they connect. */
@@ -257,9 +260,11 @@ struct qprnic_cmd_connect {
 	__u8 next_hop[6];
 	__le16 vlan;		/* zero: untagged */
 	struct qprnic_conn_param conn_param;
+	__u8 tos;		/* needs QPRNIC_CAP_TOS */
+	__u8 reserved[3];
 };
 
-static_assert(sizeof(struct qprnic_cmd_connect) == 312);
+static_assert(sizeof(struct qprnic_cmd_connect) == 316);
 
 /* The adapter answers in place. */
 struct qprnic_cmd {

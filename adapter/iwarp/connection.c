@@ -226,7 +226,8 @@ static void attach_qp(struct connection *connection, struct qp *qp,
 enum qprnic_cmd_status connection_begin(struct nic *nic, const struct qprnic_cmd_connect *request,
 					struct connection **made)
 {
-	struct tcp_route route = { request->local, request->remote, .vlan = request->vlan };
+	struct tcp_route route = { request->local, request->remote, .vlan = request->vlan,
+				   .tos = request->tos };
 	struct qp *qp = table_get(&nic->qps, request->qpn);
 	enum qprnic_cmd_status status = check_qp(qp, &request->conn_param);
 

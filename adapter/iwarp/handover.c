@@ -92,7 +92,7 @@ static const struct llp_ops llp = { accept_request, close_end };
 static void send_request(struct connection *active, struct nic *nic, struct listener *listener)
 {
 	struct tcp_route back = { active->route.remote, active->route.local,
-				  .vlan = active->route.vlan };
+				  .vlan = active->route.vlan, .tos = listener->tos };
 	struct connection *passive;
 
 	memcpy(back.next_hop, active->nic->port.address, ETH_ALEN);

@@ -8,9 +8,13 @@
 #include "iwarp/startup.h"
 #include "tcp/gateway.h"
 
-static bool listens(struct tcp_host *host, const struct qprnic_endpoint *local)
+static bool listens(struct tcp_host *host, struct tcp_route *route)
 {
-	return listener_find(&nic_iwarp(host->nic)->listeners, local) != NULL;
+	struct listener *listener = listener_find(&nic_iwarp(host->nic)->listeners, &route->local);
+
+	if (listener)
+		route->tos = listener->tos;
+	return listener != NULL;
 }
 
 static bool start(struct nic *nic)
@@ -156,6 +160,7 @@ static bool transmit(struct qp *qp)
 const struct personality iwarp_personality = {
 	.name = "iwarp",
 	.feature = QPRNIC_FEATURE_IWARP,
+	.caps = QPRNIC_CAP_TOS,
 	.start = start,
 	.stop = stop,
 	.command = command,

@@ -59,6 +59,7 @@ enum qprnic_cmd_status listener_create(struct listeners *listeners, const struct
 		.number = cmd->id,
 		.local = request->local,
 		.v6_only = request->flags & QPRNIC_LISTENER_V6_ONLY,
+		.tos = request->tos,
 	};
 	struct listener *listener;
 

@@ -11,6 +11,7 @@ struct listener {
 	uint32_t number;
 	struct qprnic_endpoint local;
 	bool v6_only;
+	uint8_t tos;
 	LIST_ENTRY(listener) same_bucket;
 	LIST_HEAD(, connection) unanswered;
 };

@@ -147,6 +147,7 @@ static void put_v4(uint8_t *at, const struct datagram *datagram)
 	struct iphdr ip = {
 		.version = IPVERSION,
 		.ihl = sizeof(ip) / 4,
+		.tos = datagram->tos,
 		.tot_len = htons(sizeof(ip) + datagram->length),
 		.frag_off = htons(IP_DF),
 		.ttl = HOP_LIMIT,
@@ -163,7 +164,7 @@ static void put_v6(uint8_t *at, const struct datagram *datagram)
 {
 	struct ip6_hdr ip = {};
 
-	ip.ip6_vfc = IP6_VERSION << 4;
+	ip.ip6_flow = htonl(IP6_VERSION << 28 | datagram->tos << 20);
 	ip.ip6_plen = htons(datagram->length);
 	ip.ip6_nxt = IPPROTO_TCP;
 	ip.ip6_hlim = HOP_LIMIT;

@@ -18,6 +18,7 @@ struct tcp_route {
 	struct qprnic_endpoint remote;
 	uint8_t next_hop[ETH_ALEN];
 	uint16_t vlan;
+	uint8_t tos; /* of what we send */
 };
 
 struct tcp_user {
@@ -58,7 +59,8 @@ struct flow {
 /* One adapter's flows. */
 struct tcp_host {
 	struct nic *nic;
-	bool (*listens)(struct tcp_host *host, const struct qprnic_endpoint *local);
+	/* If a listener has the route's local end, this gives the route that listener's TOS. */
+	bool (*listens)(struct tcp_host *host, struct tcp_route *route);
 	/* A peer has opened @flow. This gives it a user, or else closes it. */
 	void (*accepted)(struct tcp_host *host, struct flow *flow);
 

@@ -2,6 +2,7 @@
 #include "tcp/gateway.h"
 
 #include <errno.h>
+#include <netinet/ip.h>
 #include <stdio.h>
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -54,6 +55,9 @@ static void pass_outward(struct flow *flow, struct datagram *datagram)
 	datagram->source = flow->route.local;
 	datagram->destination = flow->route.remote;
 	datagram->vlan = flow->route.vlan;
+	/* The low bits would claim ECN, which this TCP does not use. */
+	if (flow->host->nic->caps & QPRNIC_CAP_TOS)
+		datagram->tos = IPTOS_DSCP(flow->route.tos);
 	frame = datagram_frame(datagram, port->address, flow->route.next_hop);
 	if (memcmp(flow->route.next_hop, port->address, ETH_ALEN) == 0)
 		switch_loop_back(port, &frame);
@@ -132,7 +136,7 @@ bool gateway_receive(struct tcp_host *host, const struct frame *frame)
 	opens = verdict == DATAGRAM_WHOLE && opens_connection(&datagram);
 	if (flow && flow->state == FLOW_CLOSED && opens)
 		flow = NULL;
-	if (!flow && !(opens && host->listens(host, &route.local)))
+	if (!flow && !(opens && host->listens(host, &route)))
 		return false;
 
 	sound = verdict == DATAGRAM_WHOLE && datagram_checksum_holds(&datagram) &&

@@ -24,7 +24,9 @@ def test_the_answer_has_the_limits_and_then_zeros(pair: Pair) -> None:
     driver = pair[0]
     answer = driver.command(hw.CMD_QUERY_CAPS, operands=b"\xff" * 504)
     assert answer.caps.flags == (
-        hw.CAP_ZERO_BASED_MR | hw.CAP_CQ_OUTLIVES_OVERRUN | driver.roce * hw.CAP_DROP_TOO_LONG
+        hw.CAP_ZERO_BASED_MR
+        | hw.CAP_CQ_OUTLIVES_OVERRUN
+        | (hw.CAP_DROP_TOO_LONG if driver.roce else hw.CAP_TOS)
     )
     limits = [name for name, _ in hw.caps._fields_ if name.startswith("max_")]
     assert [getattr(answer.caps, name) for name in limits] == [

@@ -1,11 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """The card's Ethernet interface, and the RDMA port that follows it."""
 
+from pathlib import Path
+
 import pytest
 
 from guest.helpers import views
 from guest.helpers.load import await_return
 from guest.helpers.peers import Dialogue, check_traffic
+from harness import tshark
 from harness.control import Control
 from harness.setups import IWARP, IWARP_DEBUG, ROCE, ROCE_DEBUG, ROCE_LATEST, slow
 from qprnic_lab.guest import Guest
@@ -119,3 +122,14 @@ def test_ethtool_counts_frames_as_the_netdev_does(lab: Lab) -> None:
     assert min(moved["eth_rx_packets"], moved["eth_tx_packets"]) >= 50
     assert min(moved["eth_rx_bytes"], moved["eth_tx_bytes"]) >= 50 * (1000 + _ETHERNET)
     assert "eth_tx_dropped" not in moved
+
+
+def test_iwarp_packets_carry_the_type_of_service_that_each_end_has_set(
+    lab: Lab, tmp_path: Path
+) -> None:
+    guest, pcap = lab.guests[0], tmp_path / "tos.pcap"
+    with Control(lab.control).capture(guest.adapter, pcap):
+        port = guest.output("connect-with-tos 72 104").strip()
+    frames = tshark.decode(pcap, "tcp.srcport", "tcp.dstport", "ip.dsfield")
+    for end, tos in (("tcp.srcport", 72), ("tcp.dstport", 104)):
+        assert {int(frame["ip.dsfield"], 0) for frame in frames if frame[end] == port} == {tos}

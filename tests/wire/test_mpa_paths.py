@@ -174,3 +174,32 @@ def test_a_guest_that_dies_is_missed_at_once_also_over_tcp(qprnicd: Launcher) ->
     server.close()
     assert client.event(hw.EVENT_CLOSED).connection.reason == hw.CLOSE_RESET
     assert active.state == hw.QP_ERROR
+
+
+@pytest.mark.parametrize(("family", "field"), [(4, "ip.dsfield"), (6, "ipv6.tclass")])
+@pytest.mark.parametrize("handed_over_first", [False, True])
+def test_each_end_sends_with_its_own_type_of_service(
+    qprnicd: Launcher, tmp_path: Path, family: int, field: str, handed_over_first: bool
+) -> None:
+    ctl, client, server = start(qprnicd, family)
+    active, passive, pcap = client.qp(), server.qp(), tmp_path / "tos.pcap"
+    for driver in (client, server):
+        driver.command(hw.CMD_ENABLE_CAPS, caps={"flags": hw.CAP_TOS})
+
+    def connect() -> None:
+        server.listen(7000, tos=0x48)
+        client.connect(active, server.addr, 7000, server.mac, tos=0x6A)
+        server.accept(server.event(hw.EVENT_CONNECT_REQUEST).id, passive)
+        client.event(hw.EVENT_ESTABLISHED)
+        server.event(hw.EVENT_ESTABLISHED)
+
+    if handed_over_first:
+        connect()
+    with ctl.capture(1, pcap):
+        if not handed_over_first:
+            connect()
+        transfer(active, passive, (100,))
+    seen = {
+        (frame["eth.src"], int(frame[field], 0)) for frame in tshark.decode(pcap, "eth.src", field)
+    }
+    assert seen == {(client.mac.hex(":"), 0x68), (server.mac.hex(":"), 0x48)}

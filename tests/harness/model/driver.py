@@ -96,14 +96,21 @@ class Driver(Function):
         qp.modify(state=hw.QP_RTS)
         return qp
 
-    def listen(self, port: int, address: str = "::", flags: int = 0) -> int:
+    def listen(self, port: int, address: str = "::", flags: int = 0, tos: int = 0) -> int:
         number = self.number()
-        request = {"local": endpoint(address, port), "flags": flags}
+        request = {"local": endpoint(address, port), "flags": flags, "tos": tos}
         self.command(hw.CMD_CREATE_LISTENER, number, create_listener=request)
         return number
 
     def connect(
-        self, qp: Qp, address: str, port: int, next_hop: bytes, vlan: int = 0, **param: object
+        self,
+        qp: Qp,
+        address: str,
+        port: int,
+        next_hop: bytes,
+        vlan: int = 0,
+        tos: int = 0,
+        **param: object,
     ) -> int:
         """iWARP: returns the connection's number. `param` goes to conn_param()."""
         request = {
@@ -112,6 +119,7 @@ class Driver(Function):
             "remote": endpoint(address, port),
             "next_hop": next_hop,
             "vlan": vlan,
+            "tos": tos,
             "conn_param": conn_param(**param),
         }
         return self.command(hw.CMD_CONNECT, connect=request).id
