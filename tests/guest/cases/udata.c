@@ -40,12 +40,15 @@ static uint8_t driver_response[ROOM];
 
 static int invoke(const struct verb *verb, struct bytes in, struct bytes out)
 {
+	/* Linux 7.3 takes a wrapped GET_CONTEXT's own number for a list of file descriptors. */
+	bool wrapped = verb->command != IB_USER_VERBS_CMD_GET_CONTEXT;
+	uint64_t command = verb->command;
 	const struct {
 		uint16_t id;
 		struct bytes bytes;
 		bool is_input;
 	} parts[] = {
-		{ UVERBS_ATTR_WRITE_CMD, { &(uint64_t){ verb->command }, sizeof(uint64_t) }, true },
+		{ UVERBS_ATTR_WRITE_CMD, wrapped ? BYTES(command) : NONE, true },
 		{ UVERBS_ATTR_CORE_IN, verb->request, true },
 		{ UVERBS_ATTR_CORE_OUT, verb->response, false },
 		{ UVERBS_ATTR_UHW_IN, in, true },
@@ -55,7 +58,7 @@ static int invoke(const struct verb *verb, struct bytes in, struct bytes out)
 	struct ib_uverbs_ioctl_hdr *header = (void *)room;
 
 	header->object_id = UVERBS_OBJECT_DEVICE;
-	header->method_id = UVERBS_METHOD_INVOKE_WRITE;
+	header->method_id = wrapped ? UVERBS_METHOD_INVOKE_WRITE : UVERBS_METHOD_GET_CONTEXT;
 	for (size_t i = 0; i < COUNT_OF(parts); i++) {
 		struct bytes bytes = parts[i].bytes;
 		struct ib_uverbs_attr *attr = &header->attrs[header->num_attrs];
@@ -114,15 +117,12 @@ static struct qprnic_user_ring new_ring(uint8_t stride_shift)
 
 static void open_context(void)
 {
-	struct ib_uverbs_get_context_resp context;
-	struct ib_uverbs_get_context request = {};
 	char path[100];
 
 	snprintf(path, sizeof(path), "/dev/infiniband/%s", device->device->dev_name);
 	fd = open(path, O_RDWR);
 	CHECK(fd >= 0);
-	CHECK_VERB(GET_CONTEXT, BYTES(request), BYTES(context), NONE,
-		   sizeof(struct qprnic_context_resp));
+	CHECK_VERB(GET_CONTEXT, NONE, NONE, NONE, sizeof(struct qprnic_context_resp));
 }
 
 static uint32_t new_pd(void)
