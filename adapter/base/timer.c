@@ -5,7 +5,7 @@
 #include <time.h>
 
 static uint64_t now;
-static struct timer *earliest;
+static struct timer_heap timers;
 
 uint64_t clock_now(void)
 {
@@ -62,13 +62,13 @@ static struct timer *meld_siblings(struct timer *sibling)
 	return root;
 }
 
-void timer_cancel(struct timer *timer)
+void timer_heap_remove(struct timer_heap *heap, struct timer *timer)
 {
 	if (!timer->pending)
 		return;
 	timer->pending = false;
-	if (timer == earliest) {
-		earliest = NULL;
+	if (timer == heap->earliest) {
+		heap->earliest = NULL;
 	} else {
 		if (timer->before->child == timer)
 			timer->before->child = timer->next;
@@ -77,27 +77,37 @@ void timer_cancel(struct timer *timer)
 		if (timer->next)
 			timer->next->before = timer->before;
 	}
-	earliest = meld(earliest, meld_siblings(timer->child));
+	heap->earliest = meld(heap->earliest, meld_siblings(timer->child));
+}
+
+void timer_heap_add(struct timer_heap *heap, struct timer *timer, uint64_t deadline)
+{
+	timer_heap_remove(heap, timer);
+	timer->deadline = deadline;
+	timer->pending = true;
+	timer->child = NULL;
+	heap->earliest = meld(heap->earliest, timer);
 }
 
 void timer_start(struct timer *timer, uint64_t delay)
 {
-	timer_cancel(timer);
-	timer->deadline = now + delay;
-	timer->pending = true;
-	timer->child = NULL;
-	earliest = meld(earliest, timer);
+	timer_heap_add(&timers, timer, now + delay);
+}
+
+void timer_cancel(struct timer *timer)
+{
+	timer_heap_remove(&timers, timer);
 }
 
 uint64_t timers_next_deadline(void)
 {
-	return earliest ? earliest->deadline : NEVER;
+	return timer_heap_next(&timers);
 }
 
 void timers_run(void)
 {
-	while (earliest && earliest->deadline <= now) {
-		struct timer *timer = earliest;
+	while (timers.earliest && timers.earliest->deadline <= now) {
+		struct timer *timer = timers.earliest;
 
 		timer_cancel(timer);
 		timer->expired(timer);

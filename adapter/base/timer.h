@@ -21,6 +21,20 @@ struct timer {
 	struct timer *before;
 };
 
+/* Timers in the order of their deadlines, by whichever clock their owner keeps. */
+struct timer_heap {
+	struct timer *earliest;
+};
+
+/* A timer that is pending gets the new deadline. */
+void timer_heap_add(struct timer_heap *heap, struct timer *timer, uint64_t deadline);
+void timer_heap_remove(struct timer_heap *heap, struct timer *timer);
+
+static inline uint64_t timer_heap_next(const struct timer_heap *heap)
+{
+	return heap->earliest ? heap->earliest->deadline : NEVER;
+}
+
 /* Monotonic nanoseconds, as of the start of this turn of the loop. */
 uint64_t clock_now(void);
 uint64_t clock_update(void);

@@ -5,11 +5,12 @@
 #include <stdio.h>
 
 #include "base/timer.h"
+#include "base/values.h"
 #include "faults/names.h"
-#include "faults/values.h"
 #include "qprnic_cmd.h"
 #include "qprnic_counters.h"
 
+#define LONGEST_TIME (3600 * SECONDS)
 #define REORDER_TIMEOUT (10 * MILLISECONDS)
 
 enum {
@@ -104,7 +105,7 @@ static bool read_value(struct fault_spec *spec, enum setting setting, const char
 	case SET_DIRECTION:
 		return read_name(errmsg, name, text, directions, &spec->direction);
 	case SET_TIME:
-		return read_time(errmsg, text, &spec->time);
+		return read_time(errmsg, name, text, LONGEST_TIME, &spec->time);
 	case SET_STATUS:
 		return read_status(errmsg, spec->trigger, text, &spec->status);
 	default:

@@ -2,7 +2,6 @@
 #include "switch/frame.h"
 
 #include <isa-l/crc.h>
-#include <netinet/udp.h>
 
 #include "base/util.h"
 
@@ -10,6 +9,7 @@ enum {
 	/* Where InfiniBand has its local route header, the CRC takes ones. */
 	ABSENT_LRH_LENGTH = 8,
 	BTH_CONGESTION_BYTE = 4,
+	BTH_PSN_BITS = 24,
 };
 
 struct frame frame_of(const uint8_t *bytes, size_t length)
@@ -17,6 +17,39 @@ struct frame frame_of(const uint8_t *bytes, size_t length)
 	static const struct pieces nothing;
 
 	return (struct frame){ .head = bytes, .head_length = length, .payload = &nothing };
+}
+
+static void cut_pieces(struct pieces *part, const struct pieces *whole, size_t skip, size_t length)
+{
+	pieces_clear(part);
+	for (const struct piece *piece = whole->piece; part->length < length; piece++) {
+		size_t start = MIN(skip, piece->length);
+
+		pieces_add(part, piece->data + start,
+			   MIN(piece->length - start, length - part->length));
+		skip -= start;
+	}
+}
+
+/* The headers of a train end with the BTH's last word: the request for an ACK, and the PSN. */
+struct frame frame_of_train(const struct frame *train, uint32_t index, struct packet_parts *parts)
+{
+	size_t each = payload_of_each(train->payload, train->extra_packets);
+	uint8_t *last =
+		(uint8_t *)mempcpy(parts->head, train->head, train->head_length) - sizeof(uint32_t);
+	uint32_t psn_mask = (1U << BTH_PSN_BITS) - 1, word;
+	struct frame frame = *train;
+
+	memcpy(&word, last, sizeof(word));
+	word = ntohl(word);
+	word = htonl((index == train->extra_packets ? word & ~psn_mask : 0) |
+		     ((word + index) & psn_mask));
+	memcpy(last, &word, sizeof(word));
+	cut_pieces(&parts->payload, train->payload, index * each, each);
+	frame.head = parts->head;
+	frame.payload = &parts->payload;
+	frame.extra_packets = 0;
+	return frame;
 }
 
 size_t frame_peek(const struct frame *frame, uint8_t *bytes, size_t length)

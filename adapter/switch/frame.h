@@ -3,6 +3,8 @@
 #ifndef QPRNIC_SWITCH_FRAME_H
 #define QPRNIC_SWITCH_FRAME_H
 
+#include <netinet/udp.h>
+
 #include "base/pieces.h"
 #include "qprnic_hw.h"
 #include "switch/headers.h"
@@ -11,7 +13,13 @@ enum {
 	MAX_FRAME = QPRNIC_MAX_MTU + QPRNIC_FRAME_OVERHEAD,
 	BTH_LENGTH = 12,
 	ICRC_LENGTH = 4,
+	SWITCH_PORTS = 72,
 };
+
+struct switch_port;
+
+/* A bit for each port of the switch. */
+typedef unsigned __int128 port_set;
 
 /* @head holds at least the Ethernet header, in memory that no guest can change. */
 struct frame {
@@ -25,7 +33,20 @@ struct frame {
 	 * of the payload. Such a train goes only by switch_send_train(). Lengths are of one frame.
 	 */
 	uint32_t extra_packets;
+	/* RoCE: the payload stays where it is, and as it is, until link_return_payloads(). */
+	bool lends_payload;
+	/* It has a priority of its own, so no queue and no pause holds it up. */
+	bool urgent;
+
+	/* For the switch and the filters. The first is known once the frame has left its port. */
+	struct switch_port *origin;
+	port_set withheld_from;
 };
+
+static inline uint32_t frame_packets(const struct frame *frame)
+{
+	return frame->extra_packets + 1;
+}
 
 static inline bool mac_is_group(const uint8_t *address)
 {
@@ -51,6 +72,14 @@ static inline size_t frame_wire_length(const struct frame *frame)
 
 /* A frame that is whole already. */
 struct frame frame_of(const uint8_t *bytes, size_t length);
+
+/* One packet of a train, which lives in @parts. */
+struct packet_parts {
+	uint8_t head[MAX_HEADERS + sizeof(struct udphdr) + BTH_LENGTH];
+	struct pieces payload;
+};
+
+struct frame frame_of_train(const struct frame *train, uint32_t index, struct packet_parts *parts);
 
 /* Copies the start of the frame, and returns how much there was. */
 size_t frame_peek(const struct frame *frame, uint8_t *bytes, size_t length);

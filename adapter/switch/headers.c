@@ -91,6 +91,25 @@ void headers_addresses(const struct headers *headers, void *source, void *destin
 	}
 }
 
+bool headers_mark_congestion(uint8_t *bytes, size_t length)
+{
+	struct headers headers;
+	uint8_t *ip, *check, ecn;
+
+	if (!headers_parse(&headers, bytes, length))
+		return false;
+	ip = bytes + headers.ip;
+	ecn = ip_ecn(ip, headers.ipv4);
+	if (ecn == IPTOS_ECN_NOT_ECT || ecn == IPTOS_ECN_CE)
+		return false;
+	ip[1] |= headers.ipv4 ? IPTOS_ECN_CE : IPTOS_ECN_CE << 4;
+	/* The checksum is adjusted and not made anew, so that a wrong one stays wrong. */
+	check = ip + offsetof(struct iphdr, check);
+	if (headers.ipv4)
+		put16(check, checksum_fold((uint16_t)~get16(check) + IPTOS_ECN_CE - ecn));
+	return true;
+}
+
 uint64_t checksum_add(uint64_t sum, const void *data, size_t length)
 {
 	const uint8_t *bytes = data;

@@ -56,6 +56,15 @@ size_t headers_packet_end(const struct headers *headers);
 /* Each gets 16 bytes. An IPv4 address is mapped. */
 void headers_addresses(const struct headers *headers, void *source, void *destination);
 
+/* The two ECN bits of an IP header, as IPTOS_ECN_CE and the like. */
+static inline uint8_t ip_ecn(const uint8_t *ip, bool ipv4)
+{
+	return IPTOS_ECN(ipv4 ? ip[1] : ip[1] >> 4);
+}
+
+/* Sets CE in a frame. False unless it is IP that allows a mark, and has none yet. */
+bool headers_mark_congestion(uint8_t *bytes, size_t length);
+
 /* The Internet checksum, in the byte order of its input: add up the parts, and then fold. */
 uint64_t checksum_add(uint64_t sum, const void *data, size_t length);
 uint16_t checksum_fold(uint64_t sum);

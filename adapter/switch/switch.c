@@ -13,12 +13,20 @@ void switch_plug(struct ethernet_switch *ethernet, struct switch_port *port)
 {
 	port->owner = ethernet;
 	ethernet->has_uplink |= port->uplink;
-	TAILQ_INSERT_TAIL(&ethernet->ports, port, link);
+	port->index = ethernet->port_count++;
+	TAILQ_INSERT_TAIL(&ethernet->ports, port, next);
+	link_init(port);
 }
 
 void switch_set_link(struct switch_port *port, bool up)
 {
+	bool falls = port->up && !up;
+
 	port->up = up;
+	if (falls) {
+		port->link.counters.downs++;
+		link_lose_frames(port);
+	}
 }
 
 static struct station *station_for(struct ethernet_switch *ethernet, const uint8_t *address)
@@ -51,7 +59,7 @@ static struct switch_port *learnt_port(struct ethernet_switch *ethernet, const u
 static void tally(struct switch_port *port, enum qprnic_direction direction,
 		  const struct frame *frame)
 {
-	uint64_t frames = frame->extra_packets + 1;
+	uint64_t frames = frame_packets(frame);
 
 	port->traffic[direction].frames += frames;
 	port->traffic[direction].bytes += frames * frame_wire_length(frame);
@@ -77,33 +85,75 @@ static void enter(struct switch_port *port, const struct frame *frame)
 	arrive(port, frame);
 }
 
-/* Nothing goes from uplink to uplink, so no loop can run through this switch. */
-static void offer(struct switch_port *from, struct switch_port *to, const struct frame *frame)
+static void deliver_one(struct switch_port *to, const struct frame *frame)
 {
-	if (to == from || !to->up || (to->uplink && from->uplink))
-		return;
 	if (to->filter)
 		to->filter->intercept(to->filter, PORT_INGRESS, frame);
 	else
 		enter(to, frame);
 }
 
-static void distribute(struct switch_port *from, const struct frame *frame)
+/* A capture may have begun, or the address have moved, while a train was on a link. */
+void switch_deliver(struct switch_port *to, const struct frame *frame)
+{
+	struct packet_parts parts;
+
+	if (!frame->extra_packets || (to->takes_trains && !switch_port_needs_frames(to) &&
+				      switch_port_owns(to, frame->head))) {
+		deliver_one(to, frame);
+		return;
+	}
+	for (uint32_t i = 0; i < frame_packets(frame); i++) {
+		struct frame packet = frame_of_train(frame, i, &parts);
+
+		deliver_one(to, &packet);
+	}
+}
+
+/* Nothing goes from uplink to uplink, so no loop can run through this switch. */
+static bool may_reach(const struct switch_port *to, const struct frame *frame)
+{
+	return to != frame->origin && to->up && !(to->uplink && frame->origin->uplink) &&
+	       !(frame->withheld_from & port_bit(to));
+}
+
+static void offer(struct switch_port *to, const struct frame *frame)
+{
+	if (may_reach(to, frame) && !(link_in_use(to) && link_enqueue(to, frame)))
+		switch_deliver(to, frame);
+}
+
+struct switch_port *switch_sole_destination(const struct frame *frame)
+{
+	struct switch_port *to = learnt_port(frame->origin->owner, frame->head);
+
+	return to && may_reach(to, frame) ? to : NULL;
+}
+
+void switch_distribute(const struct frame *frame)
+{
+	struct ethernet_switch *ethernet = frame->origin->owner;
+	struct switch_port *to = learnt_port(ethernet, frame->head);
+
+	if (to) {
+		offer(to, frame);
+		return;
+	}
+	TAILQ_FOREACH(to, &ethernet->ports, next)
+		offer(to, frame);
+}
+
+static void send_off(struct switch_port *from, const struct frame *frame)
 {
 	const struct ether_header *header = (const void *)frame->head;
-	struct switch_port *to;
+	struct frame sent = *frame;
 
 	if (mac_is_group(header->ether_shost))
 		return;
 	learn(from, header->ether_shost);
-
-	to = learnt_port(from->owner, header->ether_dhost);
-	if (to) {
-		offer(from, to, frame);
-		return;
-	}
-	TAILQ_FOREACH(to, &from->owner->ports, link)
-		offer(from, to, frame);
+	sent.origin = from;
+	if (!link_in_use(from) || !link_send(from, &sent))
+		switch_distribute(&sent);
 }
 
 void switch_pass(struct switch_port *port, enum port_direction dir, const struct frame *frame)
@@ -111,7 +161,7 @@ void switch_pass(struct switch_port *port, enum port_direction dir, const struct
 	if (!port->up)
 		return;
 	if (dir == PORT_EGRESS)
-		distribute(port, frame);
+		send_off(port, frame);
 	else if (dir == PORT_INGRESS)
 		enter(port, frame);
 	else
@@ -129,8 +179,10 @@ static void filter_or_pass(struct switch_port *port, enum port_direction dir,
 
 static void leave(struct switch_port *port, enum port_direction dir, const struct frame *frame)
 {
-	if (!port->up)
+	if (!port->up) {
+		link_count_discards(port, 1);
 		return;
+	}
 	tally(port, QPRNIC_TX, frame);
 	show(port, frame);
 	filter_or_pass(port, dir, frame);
@@ -170,15 +222,25 @@ struct switch_port *switch_route_train(struct switch_port *from, const uint8_t *
 void switch_send_train(struct switch_port *from, struct switch_port *to, const struct frame *train)
 {
 	tally(from, QPRNIC_TX, train);
-	arrive(to, train);
+	if (link_in_use(from) && to != from)
+		send_off(from, train);
+	else
+		arrive(to, train);
 }
 
 struct switch_port *switch_find_port(struct switch_port *from, const uint8_t *address)
 {
 	struct switch_port *port;
 
-	TAILQ_FOREACH(port, &from->owner->ports, link)
+	TAILQ_FOREACH(port, &from->owner->ports, next)
 		if (has_address(port, address))
 			return port;
 	return NULL;
+}
+
+struct switch_port *switch_port_of(struct switch_port *from, const uint8_t *address)
+{
+	if (mac_is_group(address))
+		return NULL;
+	return learnt_port(from->owner, address) ?: switch_find_port(from, address);
 }

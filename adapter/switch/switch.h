@@ -7,7 +7,7 @@
 #include <sys/queue.h>
 
 #include "qprnic_counters.h"
-#include "switch/frame.h"
+#include "switch/link.h"
 
 enum {
 	SWITCH_STATIONS = 4096
@@ -43,6 +43,8 @@ struct switch_port {
 	uint8_t address[ETH_ALEN];
 	/* Optional: whether the owner has this address besides, as for a macvlan. */
 	bool (*has_secondary)(const struct switch_port *port, const uint8_t *address);
+	/* Optional. Must not forward a frame either. */
+	void (*link_event)(struct switch_port *port, enum link_event event, uint64_t amount);
 	bool up;
 	bool uplink;
 	bool takes_trains;
@@ -52,7 +54,9 @@ struct switch_port {
 	struct port_traffic traffic[QPRNIC_DIRECTIONS];
 
 	struct ethernet_switch *owner;
-	TAILQ_ENTRY(switch_port) link;
+	unsigned int index;
+	TAILQ_ENTRY(switch_port) next;
+	struct link link;
 };
 
 struct station {
@@ -62,7 +66,10 @@ struct station {
 
 struct ethernet_switch {
 	TAILQ_HEAD(, switch_port) ports;
+	unsigned int port_count;
 	bool has_uplink;
+	uint64_t link_users; /* ports that have settings, and frames that are on a link */
+	struct link_clock clock;
 	/* A hash with no chains: a collision costs only a flooded frame. */
 	struct station stations[SWITCH_STATIONS];
 };
@@ -84,7 +91,19 @@ static inline bool switch_has_uplink(const struct switch_port *port)
 	return port->owner->has_uplink;
 }
 
+static inline port_set port_bit(const struct switch_port *port)
+{
+	return (port_set)1 << port->index;
+}
+
+/* Whether any link of this port's switch is. If not, no function of link.h has anything to do. */
+static inline bool link_in_use(const struct switch_port *port)
+{
+	return port->owner->link_users;
+}
+
 void switch_init(struct ethernet_switch *ethernet);
+/* It has room for SWITCH_PORTS. */
 void switch_plug(struct ethernet_switch *ethernet, struct switch_port *port);
 void switch_set_link(struct switch_port *port, bool up);
 
@@ -101,5 +120,13 @@ void switch_send_train(struct switch_port *from, struct switch_port *to, const s
 
 /* The adapter's port, possibly @from itself, whose link is up and whose own address this is. */
 struct switch_port *switch_find_port(struct switch_port *from, const uint8_t *address);
+/* The port, possibly @from itself or an uplink, behind which that address is. NULL if unknown. */
+struct switch_port *switch_port_of(struct switch_port *from, const uint8_t *address);
+
+/* For the links: a frame or a train has reached the switch, or the far end of a port's link. */
+void switch_distribute(const struct frame *frame);
+void switch_deliver(struct switch_port *to, const struct frame *frame);
+/* The port to which switch_distribute() would offer it. NULL if that is none, or may be several. */
+struct switch_port *switch_sole_destination(const struct frame *frame);
 
 #endif

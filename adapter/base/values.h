@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* Values with units, as people type them. What could mean two things is refused. */
+#ifndef QPRNIC_BASE_VALUES_H
+#define QPRNIC_BASE_VALUES_H
+
+#include "base/words.h"
+
+enum unit_kind {
+	UNIT_NONE,
+	UNIT_TIME,
+	UNIT_PERCENT,
+	UNIT_UNKNOWN,
+};
+
+/* Of what follows the number. */
+enum unit_kind unit_kind_of(const char *value);
+bool is_time_unit(const char *text);
+
+/* Makes "5 ms", "1 %" and "10 Gbit/s" one word each. */
+void join_units(char *line);
+
+bool read_probability(struct errmsg *errmsg, const char *text, double *probability);
+/* If one of these fails, its message names @what. */
+bool read_time(struct errmsg *errmsg, const char *what, const char *text, uint64_t most,
+	       uint64_t *nanoseconds);
+bool read_rate(struct errmsg *errmsg, const char *what, const char *text,
+	       uint64_t *bits_per_second);
+bool read_size(struct errmsg *errmsg, const char *what, const char *text, uint64_t *bytes);
+
+/* The exact value in the largest unit that fits it, which can be typed again. */
+struct value_text {
+	char text[32];
+};
+
+struct value_text time_text(uint64_t nanoseconds);
+struct value_text rate_text(uint64_t bits_per_second);
+struct value_text size_text(uint64_t bytes);
+
+#endif

@@ -1,0 +1,490 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <stdlib.h>
+
+#include "switch/switch.h"
+
+/* Shares of the buffer. Marks begin early, so that a pause or a drop is only the last resort. */
+#define MARK_FROM (1.0 / 64)
+#define RESUME_AT (1.0 / 2)
+#define PAUSE_FROM (3.0 / 4)
+#define DROP_FROM (15.0 / 16)
+/* The chance of a mark rises to this, until the queue is that many times as long. Then it is 1. */
+#define MARK_PROBABILITY 0.5
+#define MARK_RAMP 4
+
+#define TRAIN_TIME (25 * MICROSECONDS)
+
+enum {
+	/* So that one sender's trains stay below the marks. */
+	TRAINS_PER_BUFFER = 128
+};
+
+static struct link_clock *clock_of(const struct switch_port *port)
+{
+	return &port->owner->clock;
+}
+
+static void tell(struct switch_port *port, enum link_event event, uint64_t amount)
+{
+	if (port->link_event)
+		port->link_event(port, event, amount);
+}
+
+/* Takes a frame that has just been made, or NULL. */
+static struct queued_frame *hold(struct switch_port *origin, struct queued_frame *frame)
+{
+	if (frame) {
+		frame->frame.origin = origin;
+		origin->owner->link_users++;
+	}
+	return frame;
+}
+
+static void release(struct queued_frame *frame)
+{
+	frame->frame.origin->owner->link_users--;
+	queued_free(frame);
+}
+
+static uint64_t packets_in(const struct queued_frame *frame)
+{
+	return frame->hollow ? 0 : frame_packets(&frame->frame);
+}
+
+void link_count_discards(struct switch_port *port, uint64_t packets)
+{
+	port->link.counters.tx_discards += packets;
+	tell(port, LINK_DISCARDED, packets);
+}
+
+static void pause_transmitters(struct switch_port *port, bool paused)
+{
+	transmitter_pause(&port->link.transmitter, paused);
+	for (unsigned int i = 0; i < port->owner->port_count; i++)
+		transmitter_pause(&port->link.lanes[i], paused);
+}
+
+static void pause_sender(struct switch_port *port, struct switch_port *sender)
+{
+	struct link *link = &sender->link;
+
+	if (port->link.pausing & port_bit(sender))
+		return;
+	port->link.pausing |= port_bit(sender);
+	port->link.counters.pauses_sent++;
+	link->counters.pauses_received++;
+	tell(port, LINK_PAUSED_OTHER, 1);
+	tell(sender, LINK_PAUSED, 1);
+	if (link->paused_by++)
+		return;
+	link->paused_at = link_clock_now(clock_of(sender));
+	pause_transmitters(sender, true);
+}
+
+static void resume_sender(struct switch_port *sender)
+{
+	struct link *link = &sender->link;
+	uint64_t before = link->counters.paused_time;
+
+	if (link->paused_by == 1) {
+		link->counters.paused_time = link_paused_time(sender);
+		tell(sender, LINK_RESUMED,
+		     link->counters.paused_time / MICROSECONDS - before / MICROSECONDS);
+		pause_transmitters(sender, false);
+	}
+	link->paused_by--;
+}
+
+static void resume_senders(struct switch_port *port)
+{
+	struct switch_port *sender;
+
+	TAILQ_FOREACH(sender, &port->owner->ports, next)
+		if (port->link.pausing & port_bit(sender))
+			resume_sender(sender);
+	port->link.pausing = 0;
+}
+
+uint64_t link_paused_time(struct switch_port *port)
+{
+	const struct link *link = &port->link;
+
+	return link->counters.paused_time +
+	       (link->paused_by ? link_clock_now(clock_of(port)) - link->paused_at : 0);
+}
+
+bool link_may_be_paused(const struct switch_port *port)
+{
+	const struct switch_port *other;
+
+	TAILQ_FOREACH(other, &port->owner->ports, next)
+		if (other != port && other->link.settings.pfc)
+			return true;
+	return false;
+}
+
+static bool holds_for_receiver(const struct link *link)
+{
+	return link->is_set || transmitter_depth(&link->egress) ||
+	       !STAILQ_EMPTY(&link->downward.frames);
+}
+
+static double fill_of(const struct link *link)
+{
+	return (double)transmitter_depth(&link->egress) / (double)link->buffer;
+}
+
+/* With a sharp limit, senders at equal rates would keep their phase, and one would always lose. */
+static bool has_room(struct link *link, const struct queued_frame *frame)
+{
+	double fill = fill_of(link) + (double)frame->bytes / (double)link->buffer;
+
+	return fill <= DROP_FROM || fill <= DROP_FROM + erand48(link->random) * (1 - DROP_FROM);
+}
+
+static void carry(struct cable *cable, struct queued_frame *frame);
+
+static void enter_queue(struct switch_port *port, struct queued_frame *frame)
+{
+	struct switch_port *sender = frame->frame.origin;
+	struct link *link = &port->link;
+	/* What is on its way when a pause begins always finds room. No pause reaches past a tap. */
+	bool lossless = link->settings.pfc && !sender->uplink;
+
+	if (frame->frame.urgent) {
+		carry(&link->downward, frame);
+		return;
+	}
+	if (link->is_set && !lossless && !has_room(link, frame)) {
+		link->counters.queue_drops += packets_in(frame);
+		release(frame);
+		return;
+	}
+	transmitter_add(&link->egress, frame);
+	link->counters.queue_peak =
+		MAX(link->counters.queue_peak, transmitter_depth(&link->egress));
+	if (lossless && fill_of(link) >= PAUSE_FROM)
+		pause_sender(port, sender);
+}
+
+static bool should_mark(struct link *link)
+{
+	/* One frame that waits for another is no congestion, however small the buffer. */
+	double from = MAX(MARK_FROM * (double)link->buffer, MAX_FRAME + FRAMING_BYTES);
+	double excess = ((double)transmitter_depth(&link->egress) / from - 1) / (MARK_RAMP - 1);
+
+	return excess >= 1 || (excess > 0 && erand48(link->random) < excess * MARK_PROBABILITY);
+}
+
+/* A mark is made as the frame leaves, so it tells of the queue as it is now, and is never dropped. */
+static void left_queue(struct transmitter *egress, struct queued_frame *frame)
+{
+	struct switch_port *port = container_of(egress, struct switch_port, link.egress);
+	struct link *link = &port->link;
+
+	if (link->settings.ecn && should_mark(link) && queued_mark(frame))
+		link->counters.ecn_marks += packets_in(frame);
+	if (link->pausing && fill_of(link) <= RESUME_AT)
+		resume_senders(port);
+	carry(&link->downward, frame);
+}
+
+static void reach_switch(struct queued_frame *queued, const struct frame *frame)
+{
+	struct switch_port *to = switch_sole_destination(frame);
+
+	/* Most frames go on as they are, and need no second descriptor. */
+	if (to && holds_for_receiver(&to->link)) {
+		enter_queue(to, queued);
+		return;
+	}
+	switch_distribute(frame);
+	release(queued);
+}
+
+static void arrive(struct cable *cable, struct queued_frame *queued)
+{
+	struct pieces payload;
+	struct frame frame;
+
+	if (queued->hollow) {
+		release(queued);
+		return;
+	}
+	frame = queued_view(queued, &payload);
+	if (cable == &cable->port->link.upward) {
+		reach_switch(queued, &frame);
+		return;
+	}
+	switch_deliver(cable->port, &frame);
+	release(queued);
+}
+
+static void await_first(struct cable *cable)
+{
+	const struct queued_frame *first = STAILQ_FIRST(&cable->frames);
+	struct link_clock *clock = clock_of(cable->port);
+
+	if (first)
+		link_timer_start(clock, &cable->timer, first->arrives_at - link_clock_now(clock));
+}
+
+static void first_arrives(struct timer *timer)
+{
+	struct cable *cable = container_of(timer, struct cable, timer);
+	struct queued_frame *first = STAILQ_FIRST(&cable->frames);
+
+	STAILQ_REMOVE_HEAD(&cable->frames, link);
+	await_first(cable);
+	arrive(cable, first);
+}
+
+/* A cable keeps frames in order, whatever the jitter or a new delay says. */
+static void carry(struct cable *cable, struct queued_frame *frame)
+{
+	struct link *link = &cable->port->link;
+	uint64_t delay = link->settings.delay, jitter = link->settings.jitter;
+	bool empty = STAILQ_EMPTY(&cable->frames);
+
+	if (!delay && empty) {
+		arrive(cable, frame);
+		return;
+	}
+	if (jitter)
+		delay += (uint64_t)(erand48(link->random) * 2 * (double)jitter) - jitter;
+	frame->arrives_at = link_clock_now(clock_of(cable->port)) + delay;
+	if (!empty)
+		frame->arrives_at = MAX(frame->arrives_at, cable->last_arrival);
+	cable->last_arrival = frame->arrives_at;
+	STAILQ_INSERT_TAIL(&cable->frames, frame, link);
+	if (empty)
+		await_first(cable);
+}
+
+static void left_sender(struct transmitter *transmitter, struct queued_frame *frame)
+{
+	carry(&frame->frame.origin->link.upward, frame);
+}
+
+/* NULL if a frame to that port, or to several, can go straight into the switch. */
+static struct transmitter *transmitter_for(struct switch_port *from, const struct switch_port *to)
+{
+	struct link *link = &from->link;
+
+	if (to && transmitter_depth(&link->lanes[to->index]))
+		return &link->lanes[to->index];
+	/* A tap cannot be held back, so its frames would only wait in another queue. */
+	if (to && to->link.is_set && !link->settings.rate && !from->uplink)
+		return &link->lanes[to->index];
+	if (link->is_set || link->paused_by || transmitter_depth(&link->transmitter) ||
+	    !STAILQ_EMPTY(&link->upward.frames))
+		return &link->transmitter;
+	return NULL;
+}
+
+bool link_send(struct switch_port *from, const struct frame *frame)
+{
+	struct transmitter *transmitter = transmitter_for(from, switch_port_of(from, frame->head));
+	struct link *link = &from->link;
+	struct queued_frame *queued;
+
+	if (!transmitter)
+		return false;
+	if (from->uplink &&
+	    transmitter_depth(transmitter) + frame_link_bytes(frame) > link->buffer) {
+		link_count_discards(from, frame_packets(frame));
+		return true;
+	}
+	queued = hold(from, queued_new(&link->sent, frame));
+	if (!queued)
+		link_count_discards(from, frame_packets(frame));
+	else if (frame->urgent)
+		carry(&link->upward, queued);
+	else
+		transmitter_add(transmitter, queued);
+	return true;
+}
+
+bool link_enqueue(struct switch_port *to, const struct frame *frame)
+{
+	struct queued_frame *queued;
+
+	if (!holds_for_receiver(&to->link))
+		return false;
+	queued = hold(frame->origin, queued_new(&frame->origin->link.sent, frame));
+	if (queued)
+		enter_queue(to, queued);
+	else
+		to->link.counters.queue_drops += frame_packets(frame);
+	return true;
+}
+
+bool link_admits(struct switch_port *from, const uint8_t *address, struct link_waiter *waiter)
+{
+	struct switch_port *to = switch_port_of(from, address);
+	struct transmitter *transmitter = from->up && to != from ? transmitter_for(from, to) : NULL;
+
+	return !transmitter || transmitter_admits(transmitter, waiter);
+}
+
+static void add_to_path(struct link_path *path, const struct link *link)
+{
+	uint64_t rate = link_settings_rate(&link->settings);
+	uint64_t train_bytes =
+		MIN(bytes_in_time(rate, TRAIN_TIME), link->buffer / TRAINS_PER_BUFFER);
+
+	if (!link->is_set)
+		return;
+	path->train_bytes = path->rate ? MIN(path->train_bytes, train_bytes) : train_bytes;
+	path->rate = path->rate ? MIN(path->rate, rate) : rate;
+	path->round_trip += 2 * (link->settings.delay + link->settings.jitter);
+}
+
+struct link_path link_path_to(struct switch_port *from, const uint8_t *address)
+{
+	struct switch_port *to = switch_port_of(from, address);
+	struct link_path path = {};
+
+	if (to == from)
+		return path;
+	add_to_path(&path, &from->link);
+	if (to)
+		add_to_path(&path, &to->link);
+	path.line_rate = from->link.settings.rate ?: path.rate;
+	return path;
+}
+
+static uint64_t time_to_drain(const struct transmitter *transmitter)
+{
+	return time_of_bytes(transmitter->rate, transmitter_depth(transmitter));
+}
+
+bool link_admits_handover(struct switch_port *from, struct switch_port *to,
+			  struct link_waiter *waiter)
+{
+	struct transmitter *near = &from->link.transmitter, *far = &to->link.egress;
+
+	if (from == to || !(from->link.is_set || to->link.is_set))
+		return true;
+	return transmitter_admits(
+		to->link.is_set && time_to_drain(far) >= time_to_drain(near) ? far : near, waiter);
+}
+
+static void charge(struct switch_port *from, struct transmitter *transmitter, uint32_t bytes)
+{
+	struct queued_frame *hollow = hold(from, queued_new_hollow(&from->link.sent, bytes));
+
+	if (hollow)
+		transmitter_add(transmitter, hollow);
+}
+
+void link_charge(struct switch_port *from, struct switch_port *to, uint32_t bytes)
+{
+	if (from != to && from->link.is_set)
+		charge(from, &from->link.transmitter, bytes);
+	if (from != to && to->link.is_set)
+		charge(from, &to->link.egress, bytes);
+}
+
+void link_return_payloads(struct switch_port *port)
+{
+	if (!LIST_EMPTY(&port->link.sent.borrowing))
+		link_count_discards(port, queued_return_payloads(&port->link.sent));
+}
+
+static void cable_flush(struct cable *cable, struct frame_queue *lost)
+{
+	STAILQ_CONCAT(lost, &cable->frames);
+	link_timer_cancel(clock_of(cable->port), &cable->timer);
+}
+
+/* Returns how many packets they were. */
+static uint64_t release_all(struct frame_queue *frames)
+{
+	struct queued_frame *frame;
+	uint64_t packets = 0;
+
+	while ((frame = STAILQ_FIRST(frames))) {
+		STAILQ_REMOVE_HEAD(frames, link);
+		packets += packets_in(frame);
+		release(frame);
+	}
+	return packets;
+}
+
+void link_lose_frames(struct switch_port *port)
+{
+	struct frame_queue lost = STAILQ_HEAD_INITIALIZER(lost);
+	struct link *link = &port->link;
+
+	transmitter_flush(&link->transmitter, &lost);
+	for (unsigned int i = 0; i < port->owner->port_count; i++)
+		transmitter_flush(&link->lanes[i], &lost);
+	cable_flush(&link->upward, &lost);
+	link_count_discards(port, release_all(&lost));
+
+	transmitter_flush(&link->egress, &lost);
+	cable_flush(&link->downward, &lost);
+	link->counters.queue_drops += release_all(&lost);
+	resume_senders(port);
+}
+
+static void set_lane_rate(struct switch_port *from, const struct switch_port *to)
+{
+	from->link.lanes[to->index].rate =
+		from->link.settings.rate ?: link_settings_rate(&to->link.settings);
+}
+
+static void adopt_settings(struct switch_port *port)
+{
+	struct link *link = &port->link;
+	struct switch_port *other;
+
+	link->is_set = link_settings_any(&link->settings);
+	link->buffer = link_settings_buffer(&link->settings);
+	link->transmitter.rate = link_settings_rate(&link->settings);
+	link->egress.rate = link->transmitter.rate;
+	TAILQ_FOREACH(other, &port->owner->ports, next) {
+		set_lane_rate(port, other);
+		set_lane_rate(other, port);
+	}
+}
+
+void link_configure(struct switch_port *port, struct link_settings settings)
+{
+	struct link *link = &port->link;
+	bool pfc_changes = settings.pfc != link->settings.pfc;
+	struct switch_port *other;
+
+	port->owner->link_users -= link->is_set;
+	link->settings = settings;
+	adopt_settings(port);
+	port->owner->link_users += link->is_set;
+	link->counters.queue_peak = transmitter_depth(&link->egress);
+	if (!settings.pfc)
+		resume_senders(port);
+	TAILQ_FOREACH(other, &port->owner->ports, next)
+		if (other == port || pfc_changes)
+			tell(other, LINK_CHANGED, 0);
+}
+
+static void cable_init(struct cable *cable, struct switch_port *port)
+{
+	*cable = (struct cable){ .port = port, .timer.expired = first_arrives };
+	STAILQ_INIT(&cable->frames);
+}
+
+void link_init(struct switch_port *port)
+{
+	struct link *link = &port->link;
+
+	/* The same on every run, so that the same traffic meets the same marks and jitter. */
+	link->random[2] = port->index + 1;
+	transmitter_init(&link->transmitter, clock_of(port), left_sender);
+	for (unsigned int i = 0; i < SWITCH_PORTS; i++)
+		transmitter_init(&link->lanes[i], clock_of(port), left_sender);
+	transmitter_init(&link->egress, clock_of(port), left_queue);
+	cable_init(&link->upward, port);
+	cable_init(&link->downward, port);
+	adopt_settings(port);
+}

@@ -1,0 +1,101 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/*
+ * The link of a port: its rate and delay, and the queue in which the switch holds its frames.
+ *
+ *	sender -> transmitter -> cable -> switch -> egress queue -> cable -> receiver
+ *
+ * A sender's transmitter pushes back and loses nothing. An egress queue drops, marks or pauses.
+ * A port with no rate of its own has a lane for each port that has settings, and sends there at
+ * that port's rate. So one sender never congests a link, and its other traffic does not wait.
+ *
+ * A frame skips each part that has no settings and holds no earlier frame. While no port has
+ * either, link_in_use() is all that a frame meets.
+ */
+#ifndef QPRNIC_SWITCH_LINK_H
+#define QPRNIC_SWITCH_LINK_H
+
+#include "switch/link_settings.h"
+#include "switch/transmitter.h"
+
+/* What a port's owner is told, with an amount. */
+enum link_event {
+	LINK_CHANGED,	/* its settings have, or whether any port may pause it */
+	LINK_DISCARDED, /* packets that it sent, but that never reached the switch */
+	LINK_PAUSED,
+	LINK_RESUMED, /* after that many microseconds */
+	LINK_PAUSED_OTHER,
+};
+
+struct link_counters {
+	uint64_t downs;
+	uint64_t tx_discards;
+	uint64_t queue_drops;
+	uint64_t queue_peak; /* bytes, since the settings last changed */
+	uint64_t ecn_marks;
+	uint64_t pauses_sent;
+	uint64_t pauses_received;
+	uint64_t paused_time; /* nanoseconds, of the pauses that are over */
+};
+
+struct cable {
+	struct switch_port *port;
+	struct frame_queue frames;
+	uint64_t last_arrival;
+	struct timer timer;
+};
+
+struct link {
+	struct link_settings settings;
+	bool is_set;
+	uint64_t buffer;
+	unsigned short random[3];
+
+	struct queued_frames sent;
+	struct transmitter transmitter;
+	struct transmitter lanes[SWITCH_PORTS];
+	struct cable upward;
+	unsigned int paused_by; /* so many queues */
+	uint64_t paused_at;
+
+	struct transmitter egress;
+	struct cable downward;
+	port_set pausing;
+
+	struct link_counters counters;
+};
+
+/* What a sender should know of the way to an address. All is zero if no link on it is set. */
+struct link_path {
+	uint64_t rate;	    /* of the slowest link */
+	uint64_t line_rate; /* at which the sender's frames leave */
+	uint64_t round_trip;
+	uint64_t train_bytes; /* longer trains would be too coarse for the rate or the buffer */
+};
+
+void link_init(struct switch_port *port);
+void link_configure(struct switch_port *port, struct link_settings settings);
+/* The link has gone down, with all that was on it. */
+void link_lose_frames(struct switch_port *port);
+void link_count_discards(struct switch_port *port, uint64_t packets);
+
+/* For the switch. Each says false, and leaves the frame to it, if there is nothing to wait for. */
+bool link_send(struct switch_port *from, const struct frame *frame);
+bool link_enqueue(struct switch_port *to, const struct frame *frame);
+
+struct link_path link_path_to(struct switch_port *from, const uint8_t *address);
+/* Whether it may send a frame there now. If not, the waiter's task is run once it may. */
+bool link_admits(struct switch_port *from, const uint8_t *address, struct link_waiter *waiter);
+
+/* The same for data that goes with no frame. link_charge() then takes its time on both links. */
+bool link_admits_handover(struct switch_port *from, struct switch_port *to,
+			  struct link_waiter *waiter);
+void link_charge(struct switch_port *from, struct switch_port *to, uint32_t bytes);
+
+/* Call before memory that the port may have lent stops being the sender's. */
+void link_return_payloads(struct switch_port *port);
+
+bool link_may_be_paused(const struct switch_port *port);
+/* Nanoseconds, with the pause that it is in. */
+uint64_t link_paused_time(struct switch_port *port);
+
+#endif
