@@ -2,6 +2,7 @@
 """Loads the harness that every test shares."""
 
 pytest_plugins = [
+    "qprnic_lab.pytest_plugin",
     "harness.labs",
     "harness.model.fixtures",
     "harness.control",

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness.launcher import LAUNCHER, SECONDS, on_a_host, qprnic_lab, verdict
-from qprnic_lab import cli
+from qprnic_lab import options
 from qprnic_lab.paths import BUILD
 
 
@@ -32,6 +32,20 @@ from qprnic_lab.paths import BUILD
         ("--share=", "not an empty word"),
         ("--memory 2T", "a number of MiB above 0, or one with M or G"),
         ("--accel hvf", "kvm"),
+        ("--guest 2", "--guest must be from 1 to 1"),
+        ("--in mine --cpus 4", "--cpus cannot change a lab that is up"),
+        ("--cards 5 --protocol both", "--cards must be from 1 to 4"),
+        ("--cards 2 --peer rxe", "--cards must be 1"),
+        ("--disk 0", "a number of MiB above 0"),
+        ("--disk /tmp", "is a folder"),
+        ("--disk absent.img", "--disk 'absent.img': no such file"),
+        ("--env 1=2", "takes NAME=VALUE or NAME"),
+        ("--env NOT_SET_ANYWHERE", "that variable is not set here"),
+        ("--forward guest2:80", "the guest of --forward must be from 1 to 1"),
+        ("--forward 70000", "must be from 1 to 65535"),
+        ("--kernel /tmp", "is neither Linux's source nor"),
+        ("--kconfig /etc/hosts", "--kconfig needs a kernel that the lab builds"),
+        ("--rdma-core /tmp", "in a --root"),
         ("--fast", "unrecognized arguments: --fast"),
     ],
 )
@@ -43,10 +57,10 @@ def test_a_wrong_flag_is_explained(arguments: str, message: str) -> None:
 
 def test_options_are_taken_as_people_spell_them() -> None:
     typed = "run --protocol RoCEv2 --kernel LTS --peer RXE --memory 1.5GiB --timeout 2min -- true"
-    options = cli._parser().parse_args(typed.split())
-    config = cli._config(options)
+    parsed = options.parser().parse_args(typed.split())
+    config = options.config_of(parsed)
     assert (config.protocol, config.kernel, config.peer) == ("roce", "lts", "rxe")
-    assert (config.memory, options.timeout) == (1536, 120)
+    assert (config.memory, parsed.timeout) == (1536, 120)
 
 
 def test_a_path_cannot_steer_the_terminal() -> None:
@@ -66,10 +80,10 @@ def test_each_guest_runs_the_command_with_its_variables_and_the_share(tmp_path: 
         echo $QPRNIC_ADDR $QPRNIC_PEER $(nproc) >"$1/$QPRNIC_GUEST"
         echo hello from $QPRNIC_GUEST
     """
-    options = ("--guests", "2", "--cpus", "1", "--accel", "TCG", "--share", share)
+    flags = ("--guests", "2", "--cpus", "1", "--accel", "TCG", "--share", share)
     programs = sorted(Path("/usr/local/bin").iterdir())
-    options += ("--share", "/usr/local/bin")
-    done = qprnic_lab("run", *options, "--", "sh", "-c", script, "-", share)
+    flags += ("--share", "/usr/local/bin")
+    done = qprnic_lab("run", *flags, "--", "sh", "-c", script, "-", share)
     assert (done.returncode, verdict(done)) == (0, "passed"), done.stderr
     assert "booting 2 guests with emulation, because tcg was asked for" in done.stderr
     assert sorted(Path("/usr/local/bin").iterdir()) == programs
@@ -101,6 +115,10 @@ def test_a_package_is_added_to_the_guest() -> None:
     # Nothing else in the lab installs this one.
     done = qprnic_lab("run", "--package", "hello", "--", "hello")
     assert (done.returncode, done.stdout) == (0, "Hello, world!\n"), done.stderr
+    assert not Path("/usr/bin/hello").exists()
+    done = on_a_host("", "exec", "--package", "hello", "--", "hello")
+    assert (done.returncode, done.stdout) == (0, "Hello, world!\n"), done.stderr
+    assert on_a_host("", "exec", "--", "hello").returncode == 127
 
 
 @pytest.mark.long
@@ -108,7 +126,7 @@ def test_a_package_that_debian_lacks_is_named_and_no_command_runs() -> None:
     done = qprnic_lab("run", "--package", "no-such-package", "--", "echo", "ran")
     assert (done.returncode, done.stdout) == (125, ""), done.stderr
     assert verdict(done) == (
-        "FAILED: installing no-such-package in the build root failed: "
+        "FAILED: installing no-such-package for this lab failed: "
         "E: Unable to locate package no-such-package"
     )
 

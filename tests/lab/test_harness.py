@@ -36,8 +36,9 @@ def test_warns(lab):
 
 def run_sample(folder: Path, source: str) -> subprocess.CompletedProcess[str]:
     (folder / "test_sample.py").write_text(source)
+    plugins = ("-pqprnic_lab.pytest_plugin", "-pharness.labs", "-pharness.verdict")
     return subprocess.run(
-        [sys.executable, "-m", "pytest", "-p", "harness.labs", "-p", "harness.verdict"],
+        [sys.executable, "-m", "pytest", *plugins, "-oqprnic_shares="],
         cwd=folder,
         env=os.environ | {"PYTHONPATH": f"{CHECKOUT / 'tools'}:{CHECKOUT / 'tests'}"},
         capture_output=True,

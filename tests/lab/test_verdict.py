@@ -23,7 +23,9 @@ def test_a_trace_at_boot_passes_and_a_lost_card_does_not(monkeypatch, capsys):
 
         lab.qprnicd.send_signal(signal.SIGSTOP)
         try:
-            wait_for(lambda: "timed out" in lab._qemu_output(lab.guests[0]), "QEMU to give up")
+            wait_for(
+                lambda: "timed out" in (lab.logs / "guest1.qemu").read_text(), "QEMU to give up"
+            )
         finally:
             lab.qprnicd.send_signal(signal.SIGCONT)
         (problem,) = lab.problems()

@@ -23,7 +23,7 @@ def test_the_labs_page_has_every_target_action_and_option() -> None:
     makefile = (CHECKOUT / "Makefile").read_text()
     targets = re.findall(r"^(?!all:)([a-z-]+):.*## ", makefile, re.MULTILINE)
     actions = re.findall(r"^    ([a-z]+) ", qprnic_lab("--help").stdout, re.MULTILINE)
-    options = re.findall(r"^  (--[a-z]+)", qprnic_lab("run", "--help").stdout, re.MULTILINE)
+    options = re.findall(r"^  (--[a-z-]+)", qprnic_lab("run", "--help").stdout, re.MULTILINE)
     assert targets and actions and options
     wanted = [
         *(f"``make {target}``" for target in targets),
@@ -31,6 +31,7 @@ def test_the_labs_page_has_every_target_action_and_option() -> None:
         *(f"``{option} " for option in options),
     ]
     page = (CHECKOUT / "Documentation/lab.rst").read_text()
+    page = re.sub(r"^(``--[a-z-]+)``", r"\1 ``", page, flags=re.MULTILINE)
     assert [text for text in wanted if text not in page] == []
 
 

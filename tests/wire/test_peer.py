@@ -75,9 +75,9 @@ class Link:
     def requests(self, kind: str, at_least: int) -> Iterator[None]:
         """The card must count the client's requests, and find no frame damaged."""
         name = f"{'rx' if self.card is self.server else 'tx'}_{kind}_requests"
-        before = counters.read_hw(self.card)
+        before = self.card.counters()
         yield
-        after = counters.read_hw(self.card)
+        after = self.card.counters()
         assert after[name] - before[name] >= at_least
         damage = ("rx_icrc_encapsulated", "mpa_crc_errors", "mpa_stream_errors")
         assert not any(after.get(counter) for counter in damage), after

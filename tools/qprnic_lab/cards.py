@@ -16,6 +16,7 @@ PERSONALITIES: dict[str, tuple[str, ...]] = {
 # The drivers that --peer puts in the last guest, and what each speaks.
 PEERS = {"rxe": "roce", "siw": "iwarp"}
 MAX_ADAPTERS = 64
+MAX_CARDS = 8  # in one guest
 
 
 @dataclass(frozen=True)
@@ -43,13 +44,15 @@ class Card:
     pci: str = ""
     dev: str = ""
     netdev: str = ""
+    second_of_both: bool = False
 
     @property
     def adapter(self) -> str:
         """Its port, as qprnicctl names it."""
         if self.driver in PEERS:
             return UPLINK
-        return f"guest{self.guest_number}" + (f"-{self.personality}" if self.index else "")
+        suffix = "iwarp" if self.second_of_both else f"card{self.index + 1}"
+        return f"guest{self.guest_number}" + (f"-{suffix}" if self.index else "")
 
     @property
     def tap(self) -> str:
@@ -69,19 +72,24 @@ class Card:
         return f"fd71:7072:6e69:{self.index + 1}::{self.guest_number}"
 
     def variables(self, peer: "Card") -> dict[str, str]:
-        prefix = "QPRNIC" if self.index == 0 else f"QPRNIC_{self.personality.upper()}"
-        return {
-            f"{prefix}_DEV": self.dev,
-            f"{prefix}_NETDEV": self.netdev,
-            f"{prefix}_ADAPTER": self.adapter,
-            f"{prefix}_PCI": self.pci,
-            f"{prefix}_ADDR": self.addr,
-            f"{prefix}_ADDR6": self.addr6,
-            f"{prefix}_PEER": peer.addr,
-            f"{prefix}_PEER6": peer.addr6,
+        prefixes = [f"QPRNIC_CARD{self.index + 1}"]
+        prefixes += ["QPRNIC_IWARP"] if self.second_of_both else [] if self.index else ["QPRNIC"]
+        values = {
+            "DEV": self.dev,
+            "NETDEV": self.netdev,
+            "ADAPTER": self.adapter,
+            "PCI": self.pci,
+            "ADDR": self.addr,
+            "ADDR6": self.addr6,
+            "PEER": peer.addr,
+            "PEER6": peer.addr6,
         }
+        return {f"{prefix}_{name}": value for prefix in prefixes for name, value in values.items()}
 
 
-def cards_of(guest_number: int, protocol: str | None, host: Host) -> list[Card]:
-    personalities = PERSONALITIES[protocol] if protocol else ()
-    return [Card(name, guest_number, index, host=host) for index, name in enumerate(personalities)]
+def cards_of(guest_number: int, protocol: str | None, count: int, host: Host) -> list[Card]:
+    personalities = PERSONALITIES[protocol] * count if protocol else ()
+    return [
+        Card(name, guest_number, index, host=host, second_of_both=(protocol, index) == ("both", 1))
+        for index, name in enumerate(personalities)
+    ]

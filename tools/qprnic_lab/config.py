@@ -1,74 +1,228 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """What a lab consists of, checked before anything starts."""
 
+import dataclasses
+import json
+import os
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from . import cards, shares
-from .prepare import kernels
+from . import cards as card_plans
+from . import shares as sharing
+from . import units
+from .cards import MAX_ADAPTERS, MAX_CARDS, PEERS, PERSONALITIES, Card, Host
+from .paths import visible
+from .prepare import kernel_trees, kernels
 from .report import LabError
 from .shares import Share
 from .vm import accelerator
 
 MAX_CPUS = 64
 MIN_MEMORY_MIB = 256
+MAX_DISKS = 4
+MAX_DISK_MIB = 1 << 20
+# What is left of the kernel's 2048 bytes after the lab's own options.
+MAX_APPEND = 1500
+
+
+class Forward(NamedTuple):
+    host_port: int
+    guest: int
+    port: int
 
 
 @dataclass(frozen=True)
 class Config:
+    """Each field is the option of qprnic-lab that has its name, and takes the same text."""
+
     guests: int = 1
     cpus: int = 2
     memory: int = 2048  # MiB for each guest; the host gives only what the guest touches
-    kernel: str = "lts"
-    protocol: str | None = cards.DEFAULT_PROTOCOL  # None: no card, and nothing of it is built
+    kernel: str = "lts"  # one of kernels.NAMES, or the path of a tree
+    protocol: str | None = card_plans.DEFAULT_PROTOCOL  # None: no card, and none is built
     peer: str | None = None  # the last guest has this driver instead of the card
     shares: tuple[Path | Share, ...] = ()
     packages: tuple[str, ...] = ()  # Debian's, beyond what every guest has
     accel: str = field(default_factory=accelerator.requested)
+    cards: int = 1  # of each personality
+    cpu_model: str | None = None
+    disks: tuple[int | Path, ...] = ()  # MiB of zeros, or an image
+    env: tuple[str, ...] = ()  # NAME=VALUE
+    forwards: tuple[Forward, ...] = ()
+    udev: bool = False
+    kconfig: Path | None = None
+    append: str = ""
+    gdb: bool = False
+    root: Path | None = None
+    rdma_core: Path | None = None  # the source of the root's libibverbs
 
     def __post_init__(self) -> None:
-        self._check_protocol()
-        self._check_peer()
-        most_guests = cards.MAX_ADAPTERS // max(
-            1, len(cards.PERSONALITIES.get(self.protocol or "", ()))
-        )
-        if not 1 <= self.guests <= most_guests:
-            raise LabError(f"--guests must be from 1 to {most_guests}, not {self.guests}")
-        if not 1 <= self.cpus <= MAX_CPUS:
-            raise LabError(f"--cpus must be from 1 to {MAX_CPUS}, not {self.cpus}")
-        if self.memory < MIN_MEMORY_MIB:
-            raise LabError(f"--memory is in MiB, at least {MIN_MEMORY_MIB}, not {self.memory}")
-        if self.kernel not in kernels.NAMES:
-            raise LabError(f"--kernel must be one of {', '.join(kernels.NAMES)}, not {self.kernel}")
-        if self.accel not in accelerator.CHOICES:
-            known = ", ".join(accelerator.CHOICES)
-            raise LabError(f"--accel must be one of {known}, not {self.accel}")
-        self.folders()
-        for name in self.packages:
-            # apt takes a hyphen at the end for an order to remove the package.
-            if not re.fullmatch(r"[a-z0-9][a-z0-9.+-]*[a-z0-9+]", name):
-                raise LabError(f"--package {name!r} is no Debian package's name; give one each")
+        for name, read in _READERS.items():
+            if (given := getattr(self, name)) is None:
+                continue
+            try:
+                value = tuple(map(read, _listed(given))) if name in LISTS else read(given)
+            except LabError as error:
+                option = name.removesuffix("s").replace("_", "-")
+                raise LabError(f"--{option} {error}") from None
+            object.__setattr__(self, name, value)
+        self._check_cards()
+        self._check_machine()
+        if self.kconfig and self.kernel in kernels.SUITES:
+            raise LabError(
+                f"--kconfig needs a kernel that the lab builds, and {self.kernel} is not"
+            )
+        if self.rdma_core and not self.root:
+            raise LabError("--rdma-core is the source of the libibverbs in a --root; give one")
+
+    def encode(self) -> str:
+        return json.dumps(dataclasses.asdict(self), default=str)
+
+    @classmethod
+    def decode(cls, text: str) -> "Config":
+        return cls(**json.loads(text))
 
     def folders(self) -> list[Share]:
-        return [each if isinstance(each, Share) else shares.find(each) for each in self.shares]
+        return [_share(each) for each in self.shares]
 
-    def cards_of(self, guest_number: int) -> list[cards.Card]:
+    def inputs(self) -> list[Path]:
+        """The host's files and folders that the lab only reads."""
+        named = (self.kconfig, self.root, self.rdma_core, *self.disks)
+        return [path for path in named if isinstance(path, Path)]
+
+    def cards_of(self, guest_number: int) -> list[Card]:
         if self.peer and guest_number == self.guests:
-            return [cards.Card(cards.PEERS[self.peer], guest_number, 0, self.peer)]
-        return cards.cards_of(guest_number, self.protocol, cards.Host(has_uplink=bool(self.peer)))
+            return [Card(PEERS[self.peer], guest_number, 0, self.peer)]
+        host = Host(has_uplink=bool(self.peer))
+        return card_plans.cards_of(guest_number, self.protocol, self.cards, host)
 
-    def _check_peer(self) -> None:
+    def _check_cards(self) -> None:
+        kinds = max(1, len(PERSONALITIES.get(self.protocol or "", ())))
+        _check_range("--cards", self.cards, MAX_CARDS // kinds)
+        _check_range("--guests", self.guests, MAX_ADAPTERS // (kinds * self.cards))
         if self.peer is None:
             return
-        if self.peer not in cards.PEERS:
-            raise LabError(f"--peer must be {' or '.join(cards.PEERS)}, not {self.peer}")
-        if self.protocol != cards.PEERS[self.peer]:
-            raise LabError(f"--peer {self.peer} needs --protocol {cards.PEERS[self.peer]}")
+        if self.protocol != PEERS[self.peer]:
+            raise LabError(f"--peer {self.peer} needs --protocol {PEERS[self.peer]}")
         if self.guests < 2:
             raise LabError("--peer takes the last guest, so --guests must be at least 2")
+        if self.cards > 1:
+            raise LabError("a --peer has one card, so --cards must be 1")
 
-    def _check_protocol(self) -> None:
-        if self.protocol is not None and self.protocol not in cards.PERSONALITIES:
-            known = ", ".join(cards.PERSONALITIES)
-            raise LabError(f"--protocol must be one of {known}, not {self.protocol}")
+    def _check_machine(self) -> None:
+        _check_range("--cpus", self.cpus, MAX_CPUS)
+        if self.memory < MIN_MEMORY_MIB:
+            raise LabError(f"--memory is in MiB, at least {MIN_MEMORY_MIB}, not {self.memory}")
+        if len(self.disks) > MAX_DISKS:
+            raise LabError(f"--disk may be given {MAX_DISKS} times, not {len(self.disks)}")
+        if len(self.append.encode()) > MAX_APPEND or not self.append.isprintable():
+            raise LabError(f"--append takes one line of at most {MAX_APPEND} bytes")
+        for forward in self.forwards:
+            _check_range("the guest of --forward", forward.guest, self.guests)
+
+
+def _check_range(what: str, value: int, most: int) -> None:
+    if not isinstance(value, int) or not 1 <= value <= most:
+        raise LabError(f"{what} must be from 1 to {most}, not {value!r}")
+
+
+def _listed(given: object) -> Sequence[object]:
+    return given if isinstance(given, list | tuple) else [given]
+
+
+def _one_of(names: Sequence[str]) -> Callable[[str], str]:
+    def read(text: str) -> str:
+        if (name := units.name(text).replace("rocev2", "roce")) not in names:
+            raise LabError(f"must be one of {', '.join(names)}, not {text}")
+        return name
+
+    return read
+
+
+def _existing(given: str | Path) -> Path:
+    """Where the build root cannot see the file at its own path, the host has resolved it."""
+    path = Path(os.path.expanduser(given))
+    if not given or not visible(path).exists():
+        raise LabError(f"{str(given)!r}: no such file or folder")
+    return path.resolve() if visible(path) == path else path
+
+
+def _kernel(given: str | Path) -> str:
+    if isinstance(given, str) and units.name(given) in kernels.NAMES:
+        return units.name(given)
+    if not given or not (folder := Path(given).expanduser()).is_dir():
+        raise LabError(f"must be one of {', '.join(kernels.NAMES)} or a folder, not {given}")
+    return str(kernel_trees.check(folder.resolve()))
+
+
+def _share(given: str | Path | Share | dict[str, Any]) -> Share:
+    if isinstance(given, dict):
+        return Share(Path(given["source"]), tuple(map(Path, given["names"])), given["writable"])
+    if not given:
+        raise LabError("needs a folder, not an empty word")
+    return given if isinstance(given, Share) else sharing.find(Path(given).expanduser())
+
+
+def _package(name: str) -> str:
+    # apt takes a hyphen at the end for an order to remove the package.
+    if not re.fullmatch(r"[a-z0-9][a-z0-9.+-]*[a-z0-9+]", units.name(name)):
+        raise LabError(f"{name!r} is no Debian package's name; give one each")
+    return units.name(name)
+
+
+def _cpu_model(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.,+=-]*", text):
+        raise LabError(f"takes a model as QEMU's -cpu does, such as max or Haswell, not {text!r}")
+    return text
+
+
+def _disk(given: str | int | Path) -> int | Path:
+    if isinstance(given, Path) or not re.fullmatch(r"[\d.]+ *[a-zA-Z]{0,3}", str(given)):
+        if visible(image := _existing(str(given))).is_dir():
+            raise LabError(f"{given} is a folder; give a size or an image, or use --share")
+        return image
+    _check_range("in MiB", size := units.mebibytes(str(given)), MAX_DISK_MIB)
+    return size
+
+
+def variable(text: str) -> str:
+    """NAME=VALUE, or NAME for the value that it has here."""
+    name, equals, _ = text.partition("=")
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or "\0" in text:
+        raise LabError(f"takes NAME=VALUE or NAME, not {text!r}")
+    if not equals and name not in os.environ:
+        raise LabError(f"{name}: that variable is not set here; give {name}=VALUE")
+    return text if equals else f"{name}={os.environ[name]}"
+
+
+def _forward(given: str | int | Sequence[int]) -> Forward:
+    if not isinstance(given, str | int):
+        return Forward(*given)
+    if not (found := re.fullmatch(r"(?:(\d+):)?(?:guest(\d+):)?(\d+)", units.name(str(given)))):
+        raise LabError(f"takes [HOST_PORT:][guestN:]PORT, not {given!r}")
+    forward = Forward(int(found[1] or found[3]), int(found[2] or 1), int(found[3]))
+    for port in (forward.host_port, forward.port):
+        _check_range("ports", port, 65535)
+    return forward
+
+
+LISTS = ("shares", "packages", "disks", "env", "forwards")
+_READERS: dict[str, Callable[[Any], object]] = {
+    "memory": lambda given: given if isinstance(given, int) else units.mebibytes(given),
+    "kernel": _kernel,
+    "protocol": _one_of(list(PERSONALITIES)),
+    "peer": _one_of(list(PEERS)),
+    "shares": _share,
+    "packages": _package,
+    "accel": _one_of(accelerator.CHOICES),
+    "cpu_model": _cpu_model,
+    "disks": _disk,
+    "env": variable,
+    "forwards": _forward,
+    "kconfig": _existing,
+    "root": _existing,
+    "rdma_core": _existing,
+}

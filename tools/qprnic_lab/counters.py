@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from .cards import Card
-from .guest import Guest
+from .guest import Counters, Guest
 from .report import LabError
 
 _SEPARATOR = "=== next view ==="
@@ -36,7 +36,7 @@ class Snapshot:
 
     @property
     def hw(self) -> dict[str, int]:
-        return _statistics(self.rdma_statistic)
+        return Counters.parse(self.rdma_statistic)
 
     @property
     def eth(self) -> dict[str, int]:
@@ -79,12 +79,6 @@ class Sum:
         return f"{self.quantity}: {terms}"
 
 
-def _statistics(text: str) -> dict[str, int]:
-    """From "link DEVICE/PORT name value name value ..."."""
-    words = text.split()[2:]
-    return dict(zip(words[::2], map(int, words[1::2]), strict=True))
-
-
 def named_numbers(text: str) -> dict[str, int]:
     """From lines of "name: number", as ethtool -S prints them."""
     pairs = re.findall(r"^\s*(\w+):\s*(\d+)$", text, re.MULTILINE)
@@ -96,15 +90,6 @@ def _opcodes(text: str) -> dict[int, Traffic]:
     return {int(opcode, 16): Traffic(int(packets), int(octets)) for opcode, packets, octets in rows}
 
 
-def _statistics_command(card: Card) -> str:
-    return f"rdma statistic show link {card.dev}/1"
-
-
-def read_hw(guest: Guest) -> dict[str, int]:
-    """The port's counters alone, which is quicker than every view."""
-    return _statistics(guest.output(_statistics_command(guest.cards[0])))
-
-
 def read(guest: Guest, card: Card | None = None) -> Snapshot:
     """Of the guest's first card, unless another is given."""
     card = card or guest.cards[0]
@@ -114,7 +99,7 @@ def read(guest: Guest, card: Card | None = None) -> Snapshot:
     commands = (
         f"grep -E 'CPU0|qprnic.*{card.pci}' /proc/interrupts",
         f"ethtool -S {card.netdev}",
-        _statistics_command(card),
+        f"rdma statistic show link {card.dev}/1",
         f"cat {debugfs}/opcode_stats",
         f"cat {debugfs}/tx_opcode_stats",
         f"cat {debugfs}/ctx_stats",
@@ -122,7 +107,7 @@ def read(guest: Guest, card: Card | None = None) -> Snapshot:
         f"rdma resource show cm_id link {card.dev}",
     )
     script = "set -e; " + f"; echo {_SEPARATOR}; ".join(commands)
-    return Snapshot(*guest.output(script).split(f"{_SEPARATOR}\n"))
+    return Snapshot(*guest.system.output(script).split(f"{_SEPARATOR}\n"))
 
 
 def read_at_rest(guest: Guest, card: Card | None = None) -> Snapshot:

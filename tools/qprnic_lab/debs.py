@@ -11,7 +11,7 @@ from .steps import Step, locked
 
 def build() -> Path:
     """The folder with the binary packages, the source package and their .changes file."""
-    packages.install(packages.COMPILERS, packages.PACKAGING)
+    packages.install(packages.COMPILERS, packages.PACKAGING, packages.PYTHON_PACKAGING)
     variables = (
         f"VFIO_USER={libraries.vfio_user()}",
         f"RDMA_CORE={libraries.rdma_core_headers()}",

@@ -1,14 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """One running guest, as commands and tests see it."""
 
+import copy
+import dataclasses
 import itertools
 import shlex
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from . import storage
-from .cards import Card
+from .cards import PEERS, Card
 from .report import LabError, last_lines
 from .vm.channel import DEFAULT_SECONDS, Channel, Process, Result, Sink
 from .vm.console import Console, find_warning
@@ -17,7 +21,29 @@ _BRING_UP_SECONDS = 180
 _CONSOLE_SECONDS = 60
 _POLL_SECONDS = 0.1
 
-Command = str | Sequence[str]  # a line for bash, or a program and its arguments
+Command = str | Sequence[str]  # a line for the shell, or a program and its arguments
+
+
+@dataclass(frozen=True)
+class UserSpace:
+    """Where in a guest the user's commands run."""
+
+    root: str | None = None
+    shell: str = "bash"
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+class Counters(dict[str, int]):
+    """By name. One reading minus an earlier one gives what happened between them."""
+
+    def __sub__(self, earlier: "Counters") -> "Counters":
+        return Counters({name: value - earlier[name] for name, value in self.items()})
+
+    @classmethod
+    def parse(cls, text: str) -> "Counters":
+        """From "link DEVICE/PORT name value name value ..."."""
+        words = text.split()[2:]
+        return cls(zip(words[::2], map(int, words[1::2]), strict=True))
 
 
 class Guest:
@@ -25,9 +51,11 @@ class Guest:
         self.number = number
         self.cards = cards
         self.console = console
+        self.channel = channel
         self.peer = self
         self.variables: dict[str, str] = {"QPRNIC_GUEST": str(number)}
-        self._channel = channel
+        self.user_space = UserSpace()
+        self.folder = Path("/root")  # where commands start
         self._marks = itertools.count(1)
 
     def __repr__(self) -> str:
@@ -59,26 +87,66 @@ class Guest:
 
     @property
     def stopped(self) -> bool:
-        return self._channel.closed
+        return self.channel.closed
+
+    @property
+    def is_peer(self) -> bool:
+        return any(card.driver in PEERS for card in self.cards)
+
+    @property
+    def host_names(self) -> list[str]:
+        addresses = (address for card in self.cards for address in (card.addr, card.addr6))
+        return [f"guest{self.number}", *addresses]
+
+    @property
+    def system(self) -> "Guest":
+        """This guest, for commands that need the lab's own root and variables, not the user's."""
+        plain = copy.copy(self)
+        plain.user_space, plain.folder = UserSpace(), Path("/root")
+        return plain
+
+    def set_variables(self, settings: Iterable[str]) -> None:
+        """From NAME=VALUE, for the user's commands."""
+        variables = self.user_space.variables | dict(each.split("=", 1) for each in settings)
+        self.user_space = dataclasses.replace(self.user_space, variables=variables)
+
+    def describe(self) -> dict[str, Any]:
+        """For adopt() in another process."""
+        return {
+            "number": self.number,
+            "cards": [{k: v for k, v in vars(card).items() if k != "host"} for card in self.cards],
+            "variables": self.variables,
+            "user_space": dataclasses.asdict(self.user_space),
+        }
+
+    def adopt(self, description: dict[str, Any]) -> None:
+        self.cards = [Card(**card) for card in description["cards"]]
+        self.variables = description["variables"]
+        self.user_space = UserSpace(**description["user_space"])
 
     def start(
         self,
         command: Command,
         *,
-        cwd: Path = Path("/root"),
+        cwd: Path | None = None,
         keep_input: bool = False,
         terminal: bool = False,
         sinks: tuple[Sink, Sink] | None = None,
     ) -> Process:
         """Start a command as root. Its input is empty unless `keep_input` is set."""
-        words = ["bash", "-c", command] if isinstance(command, str) else list(command)
-        shown = command if isinstance(command, str) else shlex.join(command)
+        space, cwd = self.user_space, cwd or self.folder
+        words = [space.shell, "-c", command] if isinstance(command, str) else [*map(str, command)]
+        shown = command if isinstance(command, str) else shlex.join(words)
         variables = dict(self.variables)
         for card, peer in zip(self.cards, self.peer.cards, strict=True):
             variables |= card.variables(peer)
-        settings = [f"{name}={value}" for name, value in variables.items()]
-        process = self._channel.start(
-            ["/usr/bin/env", f"--chdir={cwd}", *settings, *words],
+        settings = [f"{name}={value}" for name, value in (variables | space.variables).items()]
+        if space.root:
+            entering = [*settings, "/usr/bin/unshare", f"--root={space.root}", f"--wd={cwd}", "--"]
+        else:
+            entering = [f"--chdir={cwd}", *settings]
+        process = self.channel.start(
+            ["/usr/bin/env", *entering, *words],
             f"`{shown}` in {self}",
             sinks,
             terminal,
@@ -102,9 +170,14 @@ class Guest:
                 raise LabError(f"{result.command} still failed after {timeout:g} s")
             time.sleep(_POLL_SECONDS)
 
+    def counters(self, card: Card | None = None) -> Counters:
+        """What "rdma statistic show" gives for its first card, or for this one."""
+        link = f"{(card or self.cards[0]).dev}/1"
+        return Counters.parse(self.system.output(["rdma", "statistic", "show", "link", link]))
+
     def kill_commands(self) -> None:
         """Kill every command that still runs, and wait until each has gone."""
-        processes = self._channel.processes()
+        processes = self.channel.processes()
         for process in processes:
             process.kill()
         for process in processes:
@@ -112,7 +185,9 @@ class Guest:
 
     def bring_up(self, *module_parameters: str) -> None:
         """Load the driver unless it is loaded, set the addresses, and learn the cards' names."""
-        lines = self.output(["qprnic-up", *module_parameters], _BRING_UP_SECONDS).splitlines()
+        lines = self.system.output(
+            ["qprnic-up", *module_parameters], _BRING_UP_SECONDS
+        ).splitlines()
         for card, line in zip(self.cards, lines, strict=True):
             card.pci, card.dev, card.netdev = line.split()
 
@@ -124,7 +199,7 @@ class Guest:
         # The console is in order, so once this mark has come through, so has all before it.
         mark = f"qprnic-lab: mark {next(self._marks)}."
         deadline = time.monotonic() + _CONSOLE_SECONDS
-        marker = self.start(["sh", "-c", f"echo '<0>{mark}' >/dev/kmsg"])
+        marker = self.system.start(["sh", "-c", f"echo '<0>{mark}' >/dev/kmsg"])
         while mark not in text and not self.stopped:
             storage.require(self.console.path.parent, 1)
             if time.monotonic() > deadline:

@@ -3,6 +3,7 @@
 
 import os
 import re
+import zlib
 from pathlib import Path
 
 INSIDE_VARIABLE = "QPRNIC_IN_ROOT"
@@ -14,8 +15,18 @@ def _cache() -> str:
     return os.path.join(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "qprnic")
 
 
-HOST_CHECKOUT = Path(__file__).resolve().parents[2]
+def _checkout() -> Path:
+    """An installed lab works from a copy in the cache, where it can also build."""
+    if not INSTALLED.exists():
+        return Path(__file__).resolve().parents[2]
+    installation = f"{INSTALLED} {INSTALLED.stat().st_ctime_ns}"
+    return HOST_CACHE / f"installed-{zlib.crc32(os.fsencode(installation)):08x}"
+
+
+# Where pip and dpkg put the rest of the product.
+INSTALLED = Path(__file__).resolve().with_name("source")
 HOST_CACHE = Path(os.path.realpath(os.path.expanduser(_cache())))
+HOST_CHECKOUT = _checkout()
 # make cannot cope with a space or the like in a path, so such a folder gets a second name.
 ALIASES = {
     folder: Path("/run") / name
@@ -31,12 +42,21 @@ def _here(folder: Path) -> Path:
 CHECKOUT = _here(HOST_CHECKOUT)
 CACHE = _here(HOST_CACHE)
 PACKAGE = CHECKOUT / "tools/qprnic_lab"
+LAUNCHER = CHECKOUT / "tools/qprnic-lab"
 BUILD = CHECKOUT / "build"
 ROOT = CACHE / "root"
+# In the build root, the user's files that the lab only reads are under this.
+HOST_FILES = Path("/run/host-files")
+
+
+def visible(path: Path) -> Path:
+    """Where this process finds a file of the user's."""
+    moved = HOST_FILES / path.relative_to(path.anchor)
+    return moved if path.is_absolute() and moved.exists() else path
 
 
 def on_host(text: str) -> str:
     """The text, with each path as the user knows it."""
     for folder, alias in ALIASES.items():
         text = text.replace(str(alias), str(folder))
-    return text
+    return text.replace(f"{HOST_FILES}/", "/").replace(str(HOST_FILES), "/")

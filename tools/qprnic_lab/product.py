@@ -44,6 +44,8 @@ def kbuild_arguments(headers: Path, folder: Path) -> list[str]:
     """The arguments with which make builds the driver that is linked into `folder`."""
     return [
         *("-C", str(headers), f"M={folder}", "W=1"),
+        # For source lines in a report, even if the kernel itself has none.
+        "KCFLAGS=-g",
         # Type information for BPF would need pahole, and nothing here reads it.
         "CONFIG_DEBUG_INFO_BTF_MODULES=",
     ]
@@ -52,7 +54,7 @@ def kbuild_arguments(headers: Path, folder: Path) -> list[str]:
 def driver(kernel: Kernel) -> Path:
     """qprnic.ko. For a kernel with KUnit, tests/kunit/qprnic_kunit.ko is built beneath it."""
     folder = BUILD / "driver" / kernel.name
-    options = [KUNIT_OPTION] if kernel.name in ("debug", "kcsan") else []
+    options = [KUNIT_OPTION] if kernel.name.startswith(("debug", "kcsan")) else []
     with _building(f"the driver for Linux {kernel.release}", folder):
         link_driver_sources(folder)
         _make("the driver", *kbuild_arguments(kernel.headers, folder), *options, "modules")

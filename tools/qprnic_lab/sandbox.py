@@ -2,9 +2,11 @@
 """Running a command inside the build root, such that no process outlives the caller."""
 
 import contextlib
+import dataclasses
 import json
 import os
 import select
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -12,10 +14,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from . import shares
-from .paths import ALIASES, CACHE, CHECKOUT, INSIDE_VARIABLE, ROOT
-from .prepare import host, root
+from .config import Config
+from .paths import ALIASES, CACHE, CHECKOUT, HOST_FILES, INSIDE_VARIABLE, INSTALLED, LAUNCHER, ROOT
+from .prepare import host, kernel_trees, layers, root
 from .report import PROGRESS_VARIABLE, LabError, progress
 from .shares import Share
+from .steps import locked
+
+# Links and relative paths can be followed only on the host, so the result is handed over.
+CONFIG_VARIABLE = "QPRNIC_CONFIG"
 
 _KEPT_VARIABLES = ("TERM", "COLUMNS", "NO_COLOR", "CI", "http_proxy", "https_proxy", "no_proxy")
 _KEPT_PREFIXES = ("QPRNIC_", "PYTEST_")
@@ -24,11 +31,34 @@ _TIDY_UP_SECONDS = 3
 _TEARDOWN_SECONDS = 30
 
 
+def unpack_installed() -> None:
+    """Give an installed lab the layout of a checkout."""
+    if CHECKOUT.exists():
+        return
+    with locked(CACHE / "locks" / "installed", "copying the product's source"):
+        if CHECKOUT.exists():
+            return
+        partial = CACHE / "installed.partial"
+        shutil.rmtree(partial, ignore_errors=True)
+        shutil.copytree(INSTALLED, partial, ignore=shutil.ignore_patterns("__pycache__"))
+        ignored = shutil.ignore_patterns(INSTALLED.name, "__pycache__")
+        shutil.copytree(INSTALLED.parent, partial / "tools/qprnic_lab", ignore=ignored)
+        partial.rename(CHECKOUT)
+
+
 def run(
-    arguments: Sequence[str], for_guests: Sequence[Share] = (), in_place: Sequence[Share] = ()
+    arguments: Sequence[str],
+    config: Config,
+    in_place: bool = False,
+    descriptors: Sequence[int] = (),
 ) -> int:
-    """Run qprnic-lab in the root, which must exist, and return its exit status."""
-    entering = [*host.bubblewrap(), *_mounts(for_guests, in_place)]
+    """Run qprnic-lab in the root, which must exist, and return its exit status.
+
+    With `in_place`, the shares and the packages are for that program itself, and not for guests.
+    """
+    unpack_installed()
+    folders = config.folders() if in_place else shares.moved(config.folders())
+    entering = [*host.bubblewrap(), *_mounts(config, folders, in_place)]
     # bubblewrap's own failures would pass for the command's.
     if reason := host.refusal(*entering, _PYTHON, "--version"):
         raise LabError(f"cannot enter {ROOT} ({reason}); if it is damaged, remove the cache")
@@ -36,10 +66,10 @@ def run(
     # bubblewrap ignores Ctrl-C and the command does not, which gives it time to tidy up.
     command = [
         *("env", "--ignore-signal=INT", *entering, "--info-fd", str(info_writer)),
-        *("/usr/bin/env", "--default-signal=INT", _PYTHON, str(CHECKOUT / "tools/qprnic-lab")),
-        *arguments,
+        *("/usr/bin/env", "--default-signal=INT", _PYTHON, str(LAUNCHER), *arguments),
     ]
-    bubblewrap = subprocess.Popen(command, env=_environment(for_guests), pass_fds=[info_writer])
+    variables = _environment(dataclasses.replace(config, shares=tuple(folders)))
+    bubblewrap = subprocess.Popen(command, env=variables, pass_fds=[info_writer, *descriptors])
     os.close(info_writer)
     with open(info_reader) as info:
         description = info.read()
@@ -66,22 +96,34 @@ def _supervise(bubblewrap: subprocess.Popen[bytes], first_pid: int) -> int:
         select.select([first_process], [], [], _TEARDOWN_SECONDS)
 
 
-def _mounts(for_guests: Sequence[Share], in_place: Sequence[Share]) -> list[str]:
+def _mounts(config: Config, folders: Sequence[Share], in_place: bool) -> list[str]:
     own = [Share(folder, (folder,)) for folder in (Path("/tmp"), _temporary(), CACHE, CHECKOUT)]
+    own += [Share(tree, (tree,), writable=False) for tree in kernel_trees.folders(config.kernel)]
     binds = [
-        *((share.source, place) for place, share in shares.places([*own, *in_place])),
-        *((a.source, b.source) for a, b in zip(for_guests, shares.moved(for_guests), strict=True)),
-        *ALIASES.items(),
+        ("--bind" if share.writable else "--ro-bind", share.source, place)
+        for place, share in shares.places([*own, *folders] if in_place else own)
     ]
+    if not in_place:
+        binds += [("--bind", share.names[0], share.source) for share in folders]
+    binds += [("--bind", folder, alias) for folder, alias in ALIASES.items()]
+    binds += [("--ro-bind", path, Path(f"{HOST_FILES}{path}")) for path in sorted(config.inputs())]
+    # A whole machine as a root must not show guests its processes, devices and sockets.
+    hidden = [Path(config.root, name) for name in ("proc", "sys", "dev", "run") if config.root]
     return [
-        *("--bind", str(ROOT), "/"),
+        *("--bind", str(in_place and layers.find(config.packages) or ROOT), "/"),
         *("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/run", "--ro-bind", "/sys", "/sys"),
         *("--dev-bind-try", "/dev/kvm", "/dev/kvm"),
         *("--dev-bind-try", "/dev/net/tun", "/dev/net/tun"),
         *("--ro-bind-try", "/etc/resolv.conf", "/etc/resolv.conf"),
         *("--ro-bind-try", "/etc/hosts", "/etc/hosts"),
         *("--ro-bind-try", "/etc/ssl/certs/ca-certificates.crt", root.HOST_CERTIFICATES),
-        *(word for source, place in binds for word in ("--bind", str(source), str(place))),
+        *(str(word) for bind in binds for word in bind),
+        *(
+            word
+            for path in hidden
+            if path.is_mount()
+            for word in ("--tmpfs", f"{HOST_FILES}{path}")
+        ),
         *(word for folder in _outside_repository() for word in ("--ro-bind", folder, folder)),
         # Even where the caller's folder is not visible, relative paths must keep their meaning.
         *("--dir", str(Path.cwd()), "--chdir", str(Path.cwd())),
@@ -101,7 +143,7 @@ def _outside_repository() -> list[str]:
     return [str(folder.parent.parent if folder.parent.name == "worktrees" else folder)]
 
 
-def _environment(for_guests: Sequence[Share]) -> dict[str, str]:
+def _environment(config: Config) -> dict[str, str]:
     kept = {
         name: value
         for name, value in os.environ.items()
@@ -112,7 +154,7 @@ def _environment(for_guests: Sequence[Share]) -> dict[str, str]:
     return kept | {
         INSIDE_VARIABLE: "1",
         PROGRESS_VARIABLE: progress.state,
-        shares.VARIABLE: shares.encode(shares.moved(for_guests)),
+        CONFIG_VARIABLE: config.encode(),
         "QPRNIC_CACHE": str(CACHE),
         "HOME": "/root",
         "LANG": "C.UTF-8",

@@ -1,16 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """The host's folders that a command sees, under every name by which the user knows them."""
 
-import json
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .report import LabError
-
-# Links can be followed only on the host, so what was found there is handed to the build root.
-VARIABLE = "QPRNIC_SHARES"
 
 # A share appears at its own path. It would hide these, or the lab would write to it.
 _SYSTEM_FOLDERS = (
@@ -46,14 +42,12 @@ def _spellings(path: Path) -> Iterator[Path]:
 
 def find(folder: Path, writable: bool = True) -> Share:
     if not folder.is_dir():
-        raise LabError(f"--share {folder}: no such folder; create it first")
+        raise LabError(f"{folder}: no such folder; create it first")
     real = folder.resolve()
     names = tuple(dict.fromkeys([real, *_spellings(as_typed(folder))]))
     for system in map(Path, _SYSTEM_FOLDERS):
         if any(system.is_relative_to(name) for name in names):
-            raise LabError(
-                f"--share {folder} would hide the guest's {system}; share another folder"
-            )
+            raise LabError(f"{folder} would hide the guest's {system}; share another folder")
     return Share(real, names, writable)
 
 
@@ -72,16 +66,3 @@ def places(shares: Sequence[Share]) -> list[tuple[Path, Share]]:
 def moved(shares: Sequence[Share]) -> list[Share]:
     """As the build root has them: out of the way of all that set-up writes."""
     return [replace(share, source=Path(f"/run/shares/{n}")) for n, share in enumerate(shares)]
-
-
-def encode(shares: Sequence[Share]) -> str:
-    return json.dumps(
-        [[share.source, share.names, share.writable] for share in shares], default=str
-    )
-
-
-def decode(text: str) -> list[Share]:
-    return [
-        Share(Path(source), tuple(map(Path, names)), writable)
-        for source, names, writable in json.loads(text)
-    ]

@@ -48,6 +48,26 @@ def locked(path: Path, purpose: str) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def in_use(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def remove_unless_in_use(folder: Path, used_part: str = "") -> None:
+    with suppress(OSError):
+        descriptor = os.open(folder / used_part, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(folder)
+        finally:
+            os.close(descriptor)
+
+
 class Step:
     """One piece of set-up. Its commands write to a log, and the user sees only progress."""
 

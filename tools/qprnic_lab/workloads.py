@@ -11,7 +11,9 @@ _PERFTEST_ATTEMPTS = 5
 
 
 def _listeners(guest: Guest) -> set[str]:
-    lines = guest.output("rdma resource show cm_id; ss --listening --tcp --numeric").splitlines()
+    lines = guest.system.output(
+        "rdma resource show cm_id; ss --listening --tcp --numeric"
+    ).splitlines()
     return {" ".join(line.split()) for line in lines if "LISTEN" in line}
 
 

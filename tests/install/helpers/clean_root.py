@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.programs import assert_clean
-from qprnic_lab.prepare import packages, root
+from qprnic_lab.prepare import layers, packages, root
 from qprnic_lab.steps import Step, cached
 
 # Not DKMS, nor the libraries of qprnicd: the packages under test must ask for those.
@@ -21,11 +21,8 @@ class CleanRoot:
 
     def entering(self, *visible: Path) -> list[str]:
         """The start of a command that runs in it, and sees only these folders of ours."""
-        ours = [*visible, "/etc/resolv.conf", "/etc/hosts", root.HOST_CERTIFICATES]
         return [
-            *("bwrap", "--die-with-parent", "--bind", str(self.folder), "/", "--chdir", "/"),
-            *("--bind", "/proc", "/proc", "--dev-bind", "/dev", "/dev", "--tmpfs", "/run"),
-            *(word for path in ours for word in ("--bind-try", str(path), str(path))),
+            *layers.entering(self.folder, *visible),
             *("--clearenv", "--setenv", "PATH", root.SEARCH_PATH, "--setenv", "LANG", "C.UTF-8"),
         ]
 

@@ -15,7 +15,7 @@ from qprnic_lab.in_guest import frames
 from qprnic_lab.prepare import packages
 from qprnic_lab.prepare.kernels import Kernel
 from qprnic_lab.report import last_lines
-from qprnic_lab.vm import adapter, daemons, initramfs, qemu, virtiofs
+from qprnic_lab.vm import accelerator, adapter, daemons, initramfs, qemu, virtiofs
 from qprnic_lab.vm.channel import Channel
 from qprnic_lab.vm.console import Console
 
@@ -43,7 +43,7 @@ def running(root: CleanRoot, folder: Path) -> Iterator[list[Guest]]:
 
 def _initramfs(folder: Path, kernel: Kernel) -> Path:
     """The lab's, followed by a second archive whose init replaces the first."""
-    archive = initramfs.build(folder, kernel, [])
+    archive = initramfs.build(folder, kernel, initramfs.Layout())
     shutil.copy(Path(__file__).with_name("init"), folder)
     (folder / "port-name").write_text(frames.PORT_NAME)
     cpio = ["busybox", "cpio", "-o", "-H", "newc", "-R", "0:0"]
@@ -79,16 +79,17 @@ def _launch(
         machine = qemu.Machine(
             name=name,
             config=_CONFIG,
+            kvm=accelerator.choose(_CONFIG.accel, image).is_kvm,
             image=image,
             initramfs=archive,
-            console=console.path,
-            agent_descriptor=theirs.fileno(),
-            export_sockets={export.tag: export_socket},
             card_sockets=[adapter.socket_path(folder, card) for card in cards],
             virtio_cards=[],
         )
-        stack.enter_context(daemons.running(machine.command(), log, log, [theirs.fileno()]))
-    channel = Channel(ours, adapter.control_path(folder))
+        connections = qemu.Connections(console.path, theirs.fileno(), {export.tag: export_socket})
+        stack.enter_context(
+            daemons.running(machine.command(connections), log, log, [theirs.fileno()])
+        )
+    channel = Channel(ours, {})
     guest = Guest(number, cards, channel, console)
     guest.variables |= {"PATH": "/usr/sbin:/usr/bin", "QPRNIC_CONTROL": "/run/qprnicd/control"}
     return guest, channel

@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from .. import debs, product
+from ..config import Config
 from ..paths import on_host
-from ..prepare import kernels, libraries, linters, packages, peers
+from ..prepare import kernel_trees, kernels, layers, libraries, linters, packages, peers
 
-PARTS: dict[str, Callable[[str], Path]] = {
-    "driver": lambda kernel: product.driver(kernels.get(kernel)),
+PARTS: dict[str, Callable[[Config], Path]] = {
+    "driver": lambda config: product.driver(kernel_trees.get(config.kernel, config.kconfig)),
     "adapter": lambda _: product.adapter(),
     "provider": lambda _: product.provider(),
     "guest-tests": lambda _: product.guest_programs(),
@@ -18,9 +19,9 @@ PARTS: dict[str, Callable[[str], Path]] = {
 DEFAULT_PARTS = ("driver", "adapter", "provider")
 
 
-def build(parts: Sequence[str], kernel: str) -> int:
+def build(parts: Sequence[str], config: Config) -> int:
     for part in parts or DEFAULT_PARTS:
-        print(on_host(str(PARTS[part](kernel))), flush=True)
+        print(on_host(str(PARTS[part](config))), flush=True)
     return 0
 
 
@@ -58,6 +59,9 @@ def _for_testing() -> None:
 TIERS = {"build": _for_building, "run": _for_running, "lint": _for_linting, "test": _for_testing}
 
 
-def setup(tier: str) -> int:
+def setup(tier: str, config: Config, with_kernel: bool) -> int:
     TIERS[tier]()
+    if with_kernel:
+        kernel_trees.get(config.kernel, config.kconfig)
+    layers.get(config.packages)
     return 0

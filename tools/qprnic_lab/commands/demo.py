@@ -13,7 +13,7 @@ from ..config import Config
 from ..counters import Snapshot, Sum
 from ..guest import Guest
 from ..lab import Lab
-from ..paths import on_host
+from ..paths import CACHE, CHECKOUT, on_host
 from ..report import progress
 from ..workloads import run_pair, run_perftest
 from .run import verdict
@@ -80,6 +80,7 @@ def _summary(lab: Lab, outcomes: list[_Outcome], checked: int, wrong: list[Sum])
     def packets(outcome: _Outcome) -> int:
         return sum(opcode.packets for opcode in outcome.own.rx_opcodes.values())
 
+    program = "qprnic-lab" if CHECKOUT.is_relative_to(CACHE) else "tools/qprnic-lab"
     lines = [
         f"\nTwo guests on Linux {lab.kernel.release}, each with two emulated cards\n",
         row("Data that guest 2 sent to guest 1", lambda o: o.title),
@@ -97,7 +98,7 @@ def _summary(lab: Lab, outcomes: list[_Outcome], checked: int, wrong: list[Sum])
         f"\n{checked - len(wrong)} of {checked} sums between the views hold.",
         *(f"  NO  {total}" for total in wrong),
         on_host(f"Every view, whole:  {lab.logs / 'views.txt'}"),
-        "Next, try:          tools/qprnic-lab shell --guests 2",
+        f"Next, try:          {program} shell --guests 2",
     ]
     return "\n".join(lines)
 

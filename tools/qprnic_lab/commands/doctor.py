@@ -4,6 +4,7 @@
 import platform
 
 from .. import sandbox
+from ..config import Config
 from ..paths import ROOT
 from ..prepare import host, kernels, linters, versions
 from ..report import LabError, printable
@@ -14,7 +15,7 @@ def _row(mark: str, name: str, text: str) -> None:
     print(printable(f"  {mark:4} {name:21} {text}"), flush=True)
 
 
-def examine_host() -> int:
+def examine_host(config: Config) -> int:
     system = platform.freedesktop_os_release()["PRETTY_NAME"]
     print(f"Host: {system}, kernel {platform.release()}, Python {platform.python_version()}")
     unfit = []
@@ -25,7 +26,7 @@ def examine_host() -> int:
             _row("NO", name, str(error))
             unfit.append(name)
     if not unfit and ROOT.exists() and not host.missing_packages():
-        return sandbox.run(["doctor"])
+        return sandbox.run(["doctor"], config)
     _show_cache(can_run=False)
     if unfit:
         raise LabError(f"the lab cannot run on this host; see above: {'; '.join(unfit)}")

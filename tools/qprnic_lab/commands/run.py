@@ -5,10 +5,9 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..config import Config
 from ..guest import Guest
-from ..lab import Lab
 from ..report import say
+from ..running import RunningLab
 from ..vm.channel import GuestStoppedError, Process
 from .relay import LineRelay, Outputs
 
@@ -18,29 +17,46 @@ LAB_FAILED = 125
 _GRACE_SECONDS = 30
 
 
-def working_folder(config: Config) -> Path:
-    """The caller's own folder where the guest can write to it, else root's home."""
-    here = Path.cwd()
-    shared = (name for share in config.folders() if share.writable for name in share.names)
-    return here if any(map(here.is_relative_to, shared)) else Path("/root")
+def settle(lab: RunningLab, variables: Sequence[str]) -> None:
+    """Give every guest the caller's variables and, if it is shared, the caller's folder."""
+    for guest in lab.guests:
+        guest.folder = lab.working_folder(Path.cwd())
+        guest.set_variables(variables)
 
 
-def main(config: Config, command: Sequence[str], timeout: float) -> int:
+def examine(lab: RunningLab, earlier_dumps: set[Path]) -> list[str]:
+    """The lab's own problems, once a command has ended."""
+    for dump in sorted(lab.core_dumps() - earlier_dumps):
+        say(f"a process dumped core: {dump}")
+    return lab.problems() or lab.lost_cards()
+
+
+def main(
+    lab: RunningLab,
+    command: Sequence[str],
+    timeout: float,
+    only: int | None,
+    variables: Sequence[str],
+) -> int:
     outputs = Outputs()
     relays: list[LineRelay] = []
     processes: dict[Guest, Process] = {}
-    with Lab(config) as lab:
-        for guest in lab.guests:
+    with lab:
+        settle(lab, variables)
+        dumps = lab.core_dumps()
+        guests = lab.guests if only is None else [lab.guest(only)]
+        for guest in guests:
             sinks = outputs.stdout.write, outputs.stderr.write
-            if len(lab.guests) > 1:
+            if len(guests) > 1:
                 out, err = (LineRelay(to, guest.number) for to in (outputs.stdout, outputs.stderr))
                 relays += [out, err]
                 sinks = out.write, err.write
-            processes[guest] = guest.start(command, cwd=working_folder(config), sinks=sinks)
+            processes[guest] = guest.start(command, sinks=sinks)
         failures = _await(processes, timeout)
-        problems = lab.problems() or lab.lost_cards()
-    for relay in relays:
-        relay.finish()
+        for relay in relays:
+            relay.finish()
+        outputs.finish()
+        problems = examine(lab, dumps)
     return verdict(failures, problems + outputs.finish())
 
 
@@ -62,7 +78,7 @@ def _await(processes: dict[Guest, Process], timeout: float) -> list[tuple[int, s
     running = dict(processes)
     failures: list[tuple[int, str]] = []
     while running and time.monotonic() < deadline:
-        time.sleep(0.05)
+        time.sleep(0.02)
         for guest in [guest for guest, process in running.items() if not process.running]:
             try:
                 status = running.pop(guest).wait().status

@@ -7,47 +7,49 @@ import shutil
 import termios
 import time
 import tty
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
 
-from ..config import Config
 from ..guest import Guest
 from ..lab import Lab
 from ..report import say
+from ..running import RunningLab
 from ..vm.channel import GuestStoppedError, Process
 from .relay import Outputs
-from .run import LAB_FAILED, TIMED_OUT, verdict, working_folder
+from .run import LAB_FAILED, TIMED_OUT, examine, settle, verdict
 
 _NEXT_GUEST_KEY = b"\x1d"  # Ctrl-]
 _STDIN = 0
 
 
-def main(config: Config, timeout: float) -> int:
+def main(lab: RunningLab, timeout: float, first: int | None, variables: Sequence[str]) -> int:
     interactive = os.isatty(_STDIN)
     outputs = Outputs()
-    with Lab(config) as lab:
-        start_shell = partial(_start_shell, config, interactive, outputs)
-        guests = lab.guests if interactive else lab.guests[:1]
+    with lab:
+        settle(lab, variables)
+        dumps = lab.core_dumps()
+        start_shell = partial(_start_shell, interactive, outputs)
+        current = lab.guest(1 if first is None else first)
+        may_switch = interactive and len(lab.guests) > 1
         if interactive:
-            switching = "Ctrl-] moves to the next guest; " if len(guests) > 1 else ""
-            say(f"{switching}exit ends the lab")
+            switching = "Ctrl-] moves to the next guest; " if may_switch else ""
+            say(f"{switching}exit {'ends the lab' if isinstance(lab, Lab) else 'leaves it up'}")
         with _raw_terminal() if interactive else nullcontext():
-            ended = _converse(guests, start_shell, outputs, timeout)
+            ended = _converse(current, may_switch, start_shell, outputs, timeout)
         failures = _failures(ended, timeout)
-        problems = lab.problems() or lab.lost_cards()
+        problems = examine(lab, dumps)
     return verdict(failures, problems + outputs.finish())
 
 
-def _start_shell(config: Config, interactive: bool, outputs: Outputs, guest: Guest) -> Process:
-    command = "exec bash"
+def _start_shell(interactive: bool, outputs: Outputs, guest: Guest) -> Process:
+    command = f"exec {guest.user_space.shell}"
     if interactive:
         columns, rows = shutil.get_terminal_size()
         guest.variables["TERM"] = os.environ.get("TERM", "vt100")
-        command = f"stty rows {rows} columns {columns}; {command}"
+        command = f"/run/qprnic/busybox stty rows {rows} columns {columns}; {command}"
     return guest.start(
         command,
-        cwd=working_folder(config),
         keep_input=True,
         terminal=interactive,
         sinks=(outputs.stdout.write, outputs.stderr.write),
@@ -65,13 +67,16 @@ def _raw_terminal() -> Iterator[None]:
 
 
 def _converse(
-    guests: list[Guest], start_shell: Callable[[Guest], Process], outputs: Outputs, timeout: float
+    current: Guest,
+    may_switch: bool,
+    start_shell: Callable[[Guest], Process],
+    outputs: Outputs,
+    timeout: float,
 ) -> Process | None:
     """Pass input to the current guest's shell. Returns the first to end, or None at the timeout."""
     deadline = time.monotonic() + timeout
     sources = [_STDIN]
     shells: dict[Guest, Process] = {}
-    current = guests[0]
     while time.monotonic() < deadline:
         if current not in shells:
             shells[current] = start_shell(current)
@@ -80,7 +85,7 @@ def _converse(
         if not select.select(sources, [], [], 0.1)[0]:
             continue
         data = os.read(_STDIN, 4096)
-        if data == _NEXT_GUEST_KEY and len(guests) > 1:
+        if data == _NEXT_GUEST_KEY and may_switch:
             current = current.peer
             outputs.stdout.write(f"\r\n[{current}]\r\n".encode())
             continue

@@ -17,9 +17,9 @@ _CHUNK = 65536
 
 
 class Agent:
-    def __init__(self, port: int, listener: socket.socket) -> None:
+    def __init__(self, port: int, listeners: list[socket.socket]) -> None:
         self._port = port
-        self._listener = listener
+        self._listeners = {listener.fileno(): listener for listener in listeners}
         self._next_connection = frames.FIRST_CONNECTION
         self._decoder = frames.Decoder()
         self._pids: dict[int, int] = {}  # command number: its process, which leads a group
@@ -33,7 +33,7 @@ class Agent:
         while True:
             writers = {self._stdins[number]: number for number in self._unwritten}
             poller = select.poll()
-            for descriptor in (self._port, self._listener.fileno(), *self._outputs, *self._exits):
+            for descriptor in (self._port, *self._listeners, *self._outputs, *self._exits):
                 poller.register(descriptor, select.POLLIN)
             for descriptor in writers:
                 poller.register(descriptor, select.POLLOUT)
@@ -45,8 +45,8 @@ class Agent:
             for descriptor in ready & self._exits.keys():
                 self._finish(descriptor)
             # Last, because a new command may reuse the descriptors that were just closed.
-            if self._listener.fileno() in ready:
-                self._accept()
+            for descriptor in ready & self._listeners.keys():
+                self._accept(self._listeners[descriptor])
             if self._port in ready and not self._receive():
                 return
 
@@ -97,14 +97,14 @@ class Agent:
         for descriptor in theirs:
             os.close(descriptor)
 
-    def _accept(self) -> None:
+    def _accept(self, listener: socket.socket) -> None:
         number = self._next_connection
         self._next_connection += 1
-        descriptor = self._listener.accept()[0].detach()
+        descriptor = listener.accept()[0].detach()
         os.set_blocking(descriptor, False)
         self._outputs[descriptor] = frames.STDOUT, number
         self._stdins[number] = os.dup(descriptor)
-        self._send(frames.CONNECTED, number)
+        self._send(frames.CONNECTED, number, listener.getsockname().encode())
 
     def _write_input(self, number: int) -> None:
         queue = self._unwritten[number]
@@ -165,11 +165,16 @@ class Agent:
         self._send(frames.EXIT, number, b"%d" % (code if code >= 0 else 128 - code))
 
 
+def _listen(path: str) -> socket.socket:
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(os.path.basename(path))
+    listener.listen()
+    return listener
+
+
 if __name__ == "__main__":
     # Under its own name, it survives a "pkill python3" in a user's script.
     with open("/proc/self/comm", "w") as comm:
         comm.write("qprnic-agent")
-    control = socket.socket(socket.AF_UNIX)
-    control.bind(os.path.basename(frames.CONTROL_SOCKET))
-    control.listen()
-    Agent(os.open(sys.argv[1], os.O_RDWR), control).serve()
+    sockets = [_listen(path) for path in (frames.CONTROL_SOCKET, frames.LAB_SOCKET)]
+    Agent(os.open(sys.argv[1], os.O_RDWR), sockets).serve()

@@ -3,22 +3,18 @@
 
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..paths import PACKAGE
+from ..paths import CACHE, PACKAGE
 from ..report import LabError
-from ..steps import JOBS, Step, cached
+from ..steps import JOBS, Step, cached, digest
 from . import packages, versions
 from .root import BACKPORTS, SUITE
 
 SUITES = {"lts": SUITE, "latest": BACKPORTS}
-_DRIVER_CONFIG = PACKAGE / "kconfig" / "driver.config"
-_GUEST_CONFIG = PACKAGE / "kconfig" / "guest.config"
-_DEBUG_CONFIG = PACKAGE / "kconfig" / "debug.config"
-_KCSAN_CONFIG = PACKAGE / "kconfig" / "kcsan.config"
-_EVERY_GUEST = (_DRIVER_CONFIG, _GUEST_CONFIG)
+NAMES = (*SUITES, "debug", "kcsan")
 
 
 @dataclass(frozen=True)
@@ -31,6 +27,19 @@ class Kernel:
     @property
     def release(self) -> str:
         return self.modules.name
+
+    @property
+    def vmlinux(self) -> Path | None:
+        """The image with its symbols. Debian's are there once they have been fetched."""
+        fetched = CACHE / f"symbols-{digest(self.release)}/vmlinux"
+        return next((path for path in (self.headers / "vmlinux", fetched) if path.exists()), None)
+
+    def has(self, option: str) -> bool:
+        return read_options(self.headers / ".config").get(option, "n") != "n"
+
+    def require(self, option: str, purpose: str) -> None:
+        if not self.has(option):
+            raise LabError(f"{purpose} needs {option}, which this kernel lacks; see --kconfig")
 
 
 def packaged_image(release: str) -> Path:
@@ -101,33 +110,85 @@ def source() -> Path:
     return cached("linux-source", [BACKPORTS], "fetching the latest kernel's source", unpack)
 
 
-def _options(config: str) -> dict[str, str]:
-    return dict(re.findall(r"^(CONFIG_\w+)=(.*)$", config, re.MULTILINE))
+def fetch_symbols(kernel: Kernel) -> None:
+    """For one of Debian's kernels."""
+
+    def fetch(step: Step, folder: Path) -> None:
+        packages.download(step, folder, "download", f"linux-image-{kernel.release}-dbg")
+        archive, member = (
+            next(folder.glob("*.deb")),
+            f"./usr/lib/debug/boot/vmlinux-{kernel.release}",
+        )
+        script = 'dpkg-deb --fsys-tarfile "$0" | tar -xO --occurrence "$1" >part && mv part vmlinux'
+        step.run("sh", "-c", script, archive, member, cwd=folder)
+        archive.unlink()
+
+    if kernel.name not in SUITES:
+        raise LabError(f"--gdb needs vmlinux, which {kernel.headers} lacks")
+    cached("symbols", [kernel.release], f"fetching the symbols of Linux {kernel.release}", fetch)
+
+
+def read_options(config: Path) -> dict[str, str]:
+    return dict(re.findall(r"^(CONFIG_\w+)=(.*)$", config.read_text(), re.MULTILINE))
+
+
+def read_users_options(config: Path) -> dict[str, str]:
+    """Strictly, since Kconfig would pass over a line that it cannot read."""
+    options = {}
+    text = config.read_text(encoding="utf-8-sig", errors="replace")
+    for number, typed in enumerate(text.splitlines(), 1):
+        line = re.sub(r"^# *(CONFIG_\w+) is not set$", r"\1=n", typed.strip())
+        found = re.fullmatch(r'(?i:CONFIG_)?(\w+) *= *("(?:[^"\\]|\\.)*"|[\w-]+)(?:\s+#.*)?', line)
+        if found:
+            name = found[1] if not found[1].islower() else found[1].upper()
+            options[f"CONFIG_{name}"] = found[2].lower() if found[2] in "YMN" else found[2]
+        elif line and not line.startswith("#"):
+            raise LabError(f"{config}, line {number}: expected CONFIG_NAME=VALUE, not {line!r}")
+    return options
+
+
+def _own_options(*names: str) -> dict[str, str]:
+    configs = (read_options(PACKAGE / f"kconfig/{name}.config") for name in names)
+    return {option: value for config in configs for option, value in config.items()}
 
 
 def least_options() -> dict[str, str]:
     """What the driver needs on top of tinyconfig."""
-    return _options(_DRIVER_CONFIG.read_text())
+    return _own_options("driver")
+
+
+def options_for_a_tree() -> dict[str, str]:
+    return _own_options("driver", "guest")
 
 
 def configure(
-    step: Step, tree: Path, objects: Path, wanted: dict[str, str], *variables: str
+    step: Step,
+    tree: Path,
+    objects: Path,
+    wanted: dict[str, str],
+    *variables: str,
+    insist_on: Iterable[str] | None = None,
 ) -> None:
+    """Every option must take effect, or those in `insist_on`."""
     config = objects / ".config"
     step.run("make", "-C", tree, f"O={objects}", *variables, "tinyconfig")
     with config.open("a") as file:
         file.writelines(f"{name}={value}\n" for name, value in wanted.items())
     step.run("make", "-C", tree, f"O={objects}", *variables, "olddefconfig")
     # Kconfig silently drops what it cannot honour, and a checker that is off finds nothing.
-    actual = _options(config.read_text())
-    lost = [name for name, value in wanted.items() if value != "n" and actual.get(name) != value]
+    actual = read_options(config)
+    names = wanted if insist_on is None else insist_on
+    lost = [name for name in names if wanted[name] not in ("n", actual.get(name))]
     if lost:
-        raise LabError(f"{tree} refused {' '.join(lost)}; update {_DEBUG_CONFIG.parent}")
+        settings = " ".join(f"{name}={wanted[name]}" for name in lost)
+        raise LabError(f"{tree} refused {settings}: it has no such option, or that needs another")
 
 
-def _built(name: str, configs: list[Path], *variables: str) -> Kernel:
+def _built(name: str, more: dict[str, str]) -> Kernel:
     tree = source()
-    wanted = _options("".join(config.read_text() for config in (*_EVERY_GUEST, *configs)))
+    wanted = _own_options("driver", "guest", "debug", name) | more
+    # Only modules built later are instrumented, so every race that it reports is the driver's.
+    variables = ["CFLAGS_KCSAN="] if name == "kcsan" else []
 
     def build(step: Step, folder: Path) -> None:
         configure(step, tree, folder, wanted)
@@ -139,7 +200,8 @@ def _built(name: str, configs: list[Path], *variables: str) -> Kernel:
     title = f"building the {name} kernel (once; about 30 CPU-minutes)"
     folder = cached(f"kernel-{name}", [tree.name, sorted(wanted.items())], title, build)
     modules = next(folder.glob("installed/lib/modules/*"))
-    return Kernel(name, folder / "arch/x86/boot/bzImage", folder, modules)
+    own_name = folder.name.removeprefix("kernel-") if more else name
+    return Kernel(own_name, folder / "arch/x86/boot/bzImage", folder, modules)
 
 
 def headers_without_debugfs() -> Path:
@@ -155,16 +217,6 @@ def headers_without_debugfs() -> Path:
     return cached("kernel-minimal", [tree.name, sorted(wanted.items())], title, prepare)
 
 
-_PROVIDERS: dict[str, Callable[[], Kernel]] = {
-    "lts": lambda: _packaged("lts"),
-    "latest": lambda: _packaged("latest"),
-    "debug": lambda: _built("debug", [_DEBUG_CONFIG]),
-    # Only modules built later are instrumented, so every race that it reports is the driver's.
-    "kcsan": lambda: _built("kcsan", [_DEBUG_CONFIG, _KCSAN_CONFIG], "CFLAGS_KCSAN="),
-}
-NAMES = tuple(_PROVIDERS)
-
-
-def get(name: str) -> Kernel:
-    """The named kernel, fetched or built now if this is its first use."""
-    return _PROVIDERS[name]()
+def get(name: str, more_options: dict[str, str] | None = None) -> Kernel:
+    """One of NAMES, fetched or built now if this is its first use."""
+    return _packaged(name) if name in SUITES else _built(name, more_options or {})

@@ -3,7 +3,7 @@
 
 import re
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,6 +68,9 @@ APPLICATIONS = Group(
 KERNEL_BUILD = Group("the kernel's build tools", "bc bison flex libelf-dev libssl-dev lz4 perl")
 ARM64 = Group("the compiler for arm64", "gcc-aarch64-linux-gnu")
 PACKAGING = Group("Debian's packaging tools", "build-essential debhelper dh-dkms")
+PYTHON_PACKAGING = Group(
+    "Python's packaging tools", "dh-python python3-build python3-hatchling python3-installer"
+)
 PACKAGE_CHECKS = Group("the checker of packages", "lintian")
 BOOTSTRAP = Group("the tools that make a Debian root", "mmdebstrap fakechroot")
 # The umoci of the stable suite cannot read layers that are compressed with zstd.
@@ -88,22 +91,29 @@ def install(*groups: Group) -> None:
         if group.is_installed():
             continue
         title = f"installing {group.purpose} in the build root"
-        with _apt_lock():
+        with apt_lock():
             if group.is_installed():
                 continue
+            if not ROOT.samefile("/"):
+                raise LabError(f"under exec --package, the lab cannot install {group.purpose}")
             step = Step("packages", title)
-            step.run(*_UPDATE)
-            # Finishes whatever an interrupted installation left half done.
-            step.run(*AS_ROOT, "dpkg", "--configure", "--pending", "--force-depends")
-            step.run(*AS_ROOT, "apt-get", "install", "--yes", "--fix-broken")
-            # An older root may have updates from a suite that its sources do not name.
-            options = ("--yes", "--allow-downgrades", *_FEWEST_BACKPORTS)
-            step.run(*AS_ROOT, "apt-get", "install", *options, *group.names.split())
-            step.run("apt-get", "clean")
+            apt_install(step, group.names.split())
             if group.afterwards:
                 step.run(*group.afterwards)
             _STAMPS.mkdir(exist_ok=True)
             group.stamp.touch()
+
+
+def apt_install(step: Step, names: Sequence[str], entering: Sequence[str] = ()) -> None:
+    """In the build root, or in the one to which `entering` leads."""
+    step.run(*entering, *_UPDATE)
+    # Finishes whatever an interrupted installation left half done.
+    step.run(*entering, *AS_ROOT, "dpkg", "--configure", "--pending", "--force-depends")
+    step.run(*entering, *AS_ROOT, "apt-get", "install", "--yes", "--fix-broken")
+    # An older root may have updates from a suite that its sources do not name.
+    options = ("--yes", "--allow-downgrades", *_FEWEST_BACKPORTS)
+    step.run(*entering, *AS_ROOT, "apt-get", "install", *options, *names)
+    step.run(*entering, "apt-get", "clean")
 
 
 def _query(*command: str) -> str:
@@ -117,7 +127,7 @@ def source_version(package: str) -> str:
 
 def offered(step: Step, prefix: str) -> set[str]:
     """The packages that the mirror has today, of those whose names begin so."""
-    with _apt_lock():
+    with apt_lock():
         step.run(*_UPDATE)
         return set(_query("apt-cache", "pkgnames", prefix).split())
 
@@ -133,12 +143,12 @@ def first_dependency(metapackage: str, prefix: str) -> str:
 
 def download(step: Step, folder: Path, *arguments: str) -> None:
     """Run an apt-get command that fetches files into `folder`."""
-    with _apt_lock():
+    with apt_lock():
         step.run(*_UPDATE)
         step.run("apt-get", *arguments, cwd=folder)
 
 
 @contextmanager
-def _apt_lock() -> Iterator[None]:
+def apt_lock() -> Iterator[None]:
     with locked(CACHE / "locks" / "apt", "installing packages"):
         yield

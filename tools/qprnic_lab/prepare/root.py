@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from ..paths import CACHE, INSIDE_VARIABLE, PACKAGE, ROOT
+from ..paths import CACHE, INSIDE_VARIABLE, ROOT
 from ..report import LabError
 from ..steps import Step, locked
 from . import mirror
@@ -17,7 +17,7 @@ BACKPORTS = f"{SUITE}-backports"
 HOST_CERTIFICATES = "/run/host-certificates.crt"
 SEARCH_PATH = "/usr/local/bin:/usr/sbin:/usr/bin"
 # Debian 13's public keys, for a host whose keyring is missing or older than they are.
-KEYS = PACKAGE / "prepare/debian-13.asc"
+KEYS = Path(__file__).with_name("debian-13.asc")
 
 _HOST_KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 _DPKG_OPTIONS = (

@@ -38,6 +38,11 @@ def installed() -> dict[str, str]:
     return dict(re.findall(stanza, text, re.MULTILINE))
 
 
+def of_linux(source: Path) -> str:
+    top = (source / "Makefile").read_text(errors="replace")
+    return ".".join(re.findall(r"^[A-Z]+ = (\d+)$", top, re.MULTILINE)[:3])
+
+
 def _complete(name: str) -> Iterable[Path]:
     return (mark.parent for mark in CACHE.glob(f"{name}-*/.complete"))
 
@@ -53,8 +58,7 @@ def in_cache() -> dict[str, str]:
         for folder in _complete(f"kernel-{name}"):
             found[f"Linux {name}"] = (folder / "release").read_text()
     for folder in _complete("linux-source"):
-        top = (folder / "Makefile").read_text()
-        found["Linux source"] = ".".join(re.findall(r"^[A-Z]+ = (\d+)$", top, re.MULTILINE)[:3])
+        found["Linux source"] = of_linux(folder)
     return {name: version for name in TESTED if (version := found.get(name))}
 
 

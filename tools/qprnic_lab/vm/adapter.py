@@ -6,9 +6,10 @@ import os
 import select
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from ..cards import Card, Host
 from ..report import LabError
@@ -48,16 +49,16 @@ def serving(
                 _stop(process)
 
 
-def stopped_without_a_fault(qprnicctl: Path, control: Path) -> set[str]:
-    """The adapters that do not run, though no fault is set that could keep them from it."""
-
-    def rows(key: str, *words: str) -> list[dict[str, str]]:
-        command = [str(qprnicctl), "--socket", str(control), "--json", *words]
-        return list(json.loads(subprocess.check_output(command, timeout=_READY_SECONDS))[key])
-
-    stopped = {row["name"] for row in rows("ports", "list") if row.get("state") != "running"}
-    faults = rows("faults", "fault", "list")
-    return stopped - {fault["name"] for fault in faults if fault["state"] == "active"}
+def ask(qprnicctl: Path, control: Path, words: Sequence[str]) -> list[dict[str, Any]]:
+    """The rows of qprnicctl's answer."""
+    command = [str(qprnicctl), "--socket", str(control), "--json", *words]
+    done = subprocess.run(
+        command, capture_output=True, text=True, timeout=_READY_SECONDS, check=False
+    )
+    if done.returncode != 0:
+        raise LabError(done.stderr.strip())
+    (rows,) = json.loads(done.stdout).values()
+    return list(rows)
 
 
 def _favour(pid: int) -> None:

@@ -8,7 +8,7 @@ import signal
 import socket
 import struct
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,6 +58,8 @@ class Process:
         self._sinks = sinks or (self._stdout.extend, self._stderr.extend)
         self._ended = threading.Event()
         self._status: int | None = None
+        self._lock = threading.Lock()  # makes ending and when_ended() happen in one order
+        self._on_end: Callable[[int | None], None] = lambda _: None
 
     @property
     def running(self) -> bool:
@@ -89,6 +91,14 @@ class Process:
             raise GuestStoppedError(f"{self._label} never ended: the guest stopped")
         return Result(self._label, self._status, self.stdout, self.stderr)
 
+    def when_ended(self, call: Callable[[int | None], None]) -> None:
+        """With its status, or None if the guest has stopped."""
+        with self._lock:
+            if self.running:
+                self._on_end = call
+                return
+        call(self._status)
+
     def deliver(self, kind: int, payload: bytes) -> None:
         if kind == frames.EXIT:
             self.end(int(payload))
@@ -96,14 +106,17 @@ class Process:
             self._sinks[kind == frames.STDERR](payload)
 
     def end(self, status: int | None) -> None:
-        self._status = status
-        self._ended.set()
+        with self._lock:
+            self._status = status
+            self._ended.set()
+        self._on_end(status)
 
 
 class Channel:
-    def __init__(self, connection: socket.socket, control: Path) -> None:
+    def __init__(self, connection: socket.socket, services: Mapping[str, Path]) -> None:
+        """`services` says where each of the agent's sockets leads."""
         self._connection = connection
-        self._control = control
+        self._services = services
         self._tunnels: dict[int, Tunnel] = {}  # only the reader uses it
         # Bounds sending alone: the reader has to wait for as long as the guest lives.
         limit = struct.pack("ll", _SEND_SECONDS, 0)
@@ -182,7 +195,8 @@ class Channel:
     def _dispatch_to_tunnel(self, kind: int, number: int, payload: bytes) -> None:
         if kind == frames.CONNECTED:
             self._tunnels[number] = Tunnel(
-                lambda kind, payload: self._send(kind, number, payload), self._control
+                lambda kind, payload: self._send(kind, number, payload),
+                self._services.get(payload.decode(errors="replace")),
             )
         elif tunnel := self._tunnels.get(number):
             tunnel.deliver(kind, payload)

@@ -6,27 +6,54 @@ import os
 import shlex
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..in_guest import frames
-from ..paths import CACHE, PACKAGE
+from ..paths import CACHE, PACKAGE, ROOT
 from ..prepare.kernels import Kernel
+from ..prepare.providers import Provider
 from .virtiofs import Export
 
 _BOOT_MODULES = ("virtio_pci", "virtio_console", "virtiofs", "overlay")
 _IN_GUEST = PACKAGE / "in_guest"
 
 
-def build(folder: Path, kernel: Kernel, mounts: Sequence[tuple[Path, Export]]) -> Path:
+@dataclass(frozen=True)
+class Layout:
+    """What init makes a guest's files from."""
+
+    base: Path = ROOT
+    mounts: Sequence[tuple[Path, Export]] = ()
+    hosts: Mapping[str, str] = field(default_factory=dict)  # addresses, by name
+    disks: bool = False
+    udev: bool = False
+    users_root: Export | None = None
+    users_provider: Provider | None = None
+
+    @property
+    def exports(self) -> list[Export]:
+        every = [*(export for _, export in self.mounts), self.users_root]
+        return [export for export in dict.fromkeys(every) if export]
+
+
+def build(folder: Path, kernel: Kernel, layout: Layout) -> Path:
     tree = folder / "initramfs"
     (tree / "bin").mkdir(parents=True)
     shutil.copy("/usr/bin/busybox", tree / "bin")
-    shutil.copy(_IN_GUEST / "init", tree)
     shutil.copytree(_IN_GUEST, tree / "lab/in_guest")
+    (tree / "lab/in_guest/init").rename(tree / "init")
     (tree / "lab/in_guest/bin").rename(tree / "lab/bin")
-    (tree / "settings").write_bytes(os.fsencode(_settings(kernel, mounts)))
-    copy_modules(kernel, _BOOT_MODULES, tree / "modules")
+    # pip does not keep a file's mode.
+    for program in (tree / "init", *tree.glob("lab/bin/*")):
+        program.chmod(0o755)
+    if layout.users_provider:
+        (tree / "lab/provider").mkdir()
+        shutil.copy(layout.users_provider.library, tree / "lab/provider")
+    (tree / "settings").write_bytes(os.fsencode(_settings(kernel, layout)))
+    names = [*_BOOT_MODULES, *(["virtio_blk"] if layout.disks else [])]
+    copy_modules(kernel, names, tree / "modules")
     return pack(tree, folder / f"initramfs-{kernel.name}.cpio")
 
 
@@ -45,17 +72,26 @@ def pack(tree: Path, archive: Path) -> Path:
     return archive
 
 
-def _settings(kernel: Kernel, mounts: Sequence[tuple[Path, Export]]) -> str:
-    # A packaged kernel's modules are in the root already.
-    modules = kernel.modules.relative_to(CACHE) if kernel.modules.is_relative_to(CACHE) else ""
-    commands = [
-        shlex.join(["mount_folder", export.tag, str(place), "rw" if export.writable else "ro"])
-        for place, export in mounts
-    ]
-    return (
-        f"RELEASE={kernel.release}\nMODULES={modules}\nPORT_NAME={frames.PORT_NAME}\n"
-        f"mount_folders() {{ {'; '.join(commands)}; }}\n"
-    )
+def _settings(kernel: Kernel, layout: Layout) -> str:
+    provider = layout.users_provider
+    values = {
+        "BASE": layout.base.relative_to(CACHE),
+        "RELEASE": kernel.release,
+        # A packaged kernel's modules are in the root already.
+        "MODULES": kernel.modules.is_relative_to(CACHE) and kernel.modules.relative_to(CACHE),
+        "PORT_NAME": frames.PORT_NAME,
+        "HOSTS": "".join(f"{address} {name}\n" for name, address in layout.hosts.items()),
+        "UDEV": layout.udev,
+        "USERS_ROOT": layout.users_root and frames.USERS_ROOT,
+        "PROVIDER_FOLDER": provider and provider.folder,
+        "PROVIDER_LIST": provider and provider.config_folder,
+    }
+    lines = [f"{name}={shlex.quote(str(value or ''))}" for name, value in values.items()]
+    lines += ["mount_folders() {", ":"]
+    for place, export in layout.mounts:
+        arguments = shlex.join([export.tag, str(place), "rw" if export.writable else "ro"])
+        lines.append(f'mount_folder "$1" {arguments}')
+    return "\n".join([*lines, "}", ""])
 
 
 def copy_modules(kernel: Kernel, names: Sequence[str], folder: Path) -> None:

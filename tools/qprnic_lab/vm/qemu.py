@@ -15,6 +15,7 @@ from ..in_guest import frames
 _EMULATED_CPU = "Nehalem,+rdrand"
 # QEMU gives a card up for good once an access has taken this long. Its default is 5 s.
 _ADAPTER_TIMEOUT_MS = 3600 * 1000
+_FIRST_CARD_SLOT, _LAST_SLOT = 0x04, 0x1E
 _KERNEL_OPTIONS = (
     "console=ttyS0",
     "loglevel=5",
@@ -38,41 +39,55 @@ def find_disconnection(output: str) -> str | None:
 
 
 @dataclass(frozen=True)
+class Connections:
+    """What the host has made ready for one QEMU. The numbers are descriptors."""
+
+    console: Path
+    agent: int
+    exports: Mapping[str, Path]  # virtiofsd's sockets, by their tags
+    disks: Sequence[Path] = ()
+    gdb: int | None = None
+
+
+@dataclass(frozen=True)
 class Machine:
     name: str
     config: Config
     kvm: bool
     image: Path
     initramfs: Path
-    console: Path
-    agent_descriptor: int
-    export_sockets: Mapping[str, Path]
     card_sockets: Sequence[Path]
     virtio_cards: Sequence[Card]
 
-    def command(self) -> list[str]:
+    def command(self, connections: Connections) -> list[str]:
+        config = self.config
         accelerator, cpu = ("kvm", "host") if self.kvm else ("tcg,thread=multi", _EMULATED_CPU)
+        options = [*_KERNEL_OPTIONS, *(["nokaslr"] if config.gdb else [])]
+        options += [f"qprnic_lab_name={self.name}", config.append]
         words = [
             *("qemu-system-x86_64", "-name", self.name, "-nodefaults", "-no-user-config"),
             *("-no-reboot", "-display", "none", "-nic", "none"),
             *("-machine", "q35,memory-backend=ram,sata=off,smbus=off,i8042=off"),
-            *("-accel", accelerator, "-cpu", cpu, "-smp", str(self.config.cpus)),
+            *("-accel", accelerator, "-cpu", config.cpu_model or cpu, "-smp", str(config.cpus)),
             # Shared, because the adapter and virtiofsd reach guest memory by mapping it.
-            *("-object", f"memory-backend-memfd,id=ram,share=on,size={self.config.memory}M"),
+            *("-object", f"memory-backend-memfd,id=ram,share=on,size={config.memory}M"),
             *("-kernel", str(self.image), "-initrd", str(self.initramfs)),
-            *("-append", " ".join([*_KERNEL_OPTIONS, f"qprnic_lab_name={self.name}"])),
-            *("-serial", f"file:{self.console}"),
-            *("-chardev", f"socket,id=agent,fd={self.agent_descriptor}"),
+            *("-append", " ".join(options).strip()),
+            *("-serial", f"file:{connections.console}"),
+            *("-chardev", f"socket,id=agent,fd={connections.agent}"),
             *("-device", "virtio-serial-pci,max_ports=2"),
             *("-device", f"virtserialport,chardev=agent,name={frames.PORT_NAME}"),
         ]
-        for tag, path in self.export_sockets.items():
+        # The folders share the top slots, so that a card keeps its address however many there are.
+        for index, (tag, path) in enumerate(connections.exports.items()):
+            place = f"addr={_LAST_SLOT - index // 8:x}.{index % 8},multifunction=on"
             words += ["-chardev", f"socket,id={tag},path={path}"]
-            words += ["-device", f"vhost-user-fs-pci,chardev={tag},tag={tag}"]
-        for path in self.card_sockets:
+            words += ["-device", f"vhost-user-fs-pci,chardev={tag},tag={tag},{place}"]
+        for slot, path in enumerate(self.card_sockets, _FIRST_CARD_SLOT):
             card = {
                 "driver": "vfio-user-pci",
                 "socket": {"type": "unix", "path": str(path)},
+                "addr": f"{slot:x}",
                 "x-msg-timeout": _ADAPTER_TIMEOUT_MS,
             }
             words += ["-device", json.dumps(card)]
@@ -80,4 +95,13 @@ class Machine:
             tap = f"tap,id={nic.tap},ifname={nic.tap},script=no,downscript=no"
             virtio = f"virtio-net-pci,netdev={nic.tap},mac={nic.mac},rx_queue_size=1024,romfile="
             words += ["-netdev", tap, "-device", virtio]
+        for index, disk in enumerate(connections.disks):
+            # With a snapshot, each guest's writes are its own and the file stays as it is.
+            file = str(disk).replace(",", ",,")
+            kind = "qcow2" if disk.suffix == ".qcow2" else "raw"
+            words += ["-drive", f"if=none,id=disk{index},file={file},format={kind},snapshot=on"]
+            words += ["-device", f"virtio-blk-pci,drive=disk{index}"]
+        if connections.gdb is not None:
+            words += ["-chardev", f"socket,id=gdb,fd={connections.gdb},server=on,wait=off"]
+            words += ["-gdb", "chardev:gdb"]
         return words

@@ -1,0 +1,150 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""--kernel PATH, --kconfig and --gdb, and reports with source lines."""
+
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from guest.helpers.recipes import RECIPES
+from harness.launcher import SECONDS, as_on_the_host, on_a_host, qprnic_lab, verdict
+from harness.setups import IWARP
+from qprnic_lab.config import Config
+from qprnic_lab.lab import Lab
+from qprnic_lab.paths import CHECKOUT
+from qprnic_lab.prepare import kernel_trees, kernels, packages
+from qprnic_lab.report import LabError
+from qprnic_lab.steps import cached
+
+_BUILD_SECONDS = 3600
+_BANNER = 'pr_notice("%s", linux_banner);'
+
+
+def pretend_tree(folder: Path, version: str = "6.12.1") -> Path:
+    (folder / "arch/x86").mkdir(parents=True)
+    (folder / "Kconfig").touch()
+    names = zip(("VERSION", "PATCHLEVEL", "SUBLEVEL"), version.split("."), strict=True)
+    (folder / "Makefile").write_text("".join(f"{name} = {value}\n" for name, value in names))
+    return folder
+
+
+def refusal(tree: Path) -> str:
+    done = qprnic_lab("run", "--kernel", tree, "--", "true")
+    assert done.returncode == 2, done.stderr
+    return verdict(done)
+
+
+def test_a_kernel_that_is_too_old_is_named(tmp_path):
+    assert "is Linux 6.6.70, and the driver needs 6.12" in refusal(pretend_tree(tmp_path, "6.6.70"))
+
+
+def test_missing_options_and_a_missing_image_are_named(tmp_path):
+    config = (kernels.get("lts").headers / ".config").read_text()
+    lacking = re.sub(r"(CONFIG_(VIRTIO_FS|INFINIBAND_USER_ACCESS))=.", r"# \1 is not set", config)
+    (pretend_tree(tmp_path) / ".config").write_text(lacking)
+    assert "lacks CONFIG_INFINIBAND_USER_ACCESS CONFIG_VIRTIO_FS; set them" in refusal(tmp_path)
+    (tmp_path / ".config").write_text(config)
+    assert "is configured but lacks arch/x86/boot/bzImage" in refusal(tmp_path)
+
+
+def test_a_kconfig_is_read_as_people_write_it(tmp_path):
+    path = tmp_path / "more"
+    path.write_text(
+        "\ufeff# mine\r\nCONFIG_A=y\r\n  b = M  # why\r\n\r\n"
+        '# CONFIG_C is not set\r\nCONFIG_D="x #y"'
+    )
+    assert kernels.read_users_options(path) == {
+        "CONFIG_A": "y",
+        "CONFIG_B": "m",
+        "CONFIG_C": "n",
+        "CONFIG_D": '"x #y"',
+    }
+    path.write_text("CONFIG_A=y\nCONFIG_B\n")
+    with pytest.raises(LabError, match="line 2: expected CONFIG_NAME=VALUE, not 'CONFIG_B'"):
+        kernels.read_users_options(path)
+
+
+@pytest.mark.lab(IWARP)
+def test_frames_of_the_driver_get_their_file_and_line(lab):
+    """One is in .text, and the other in .exit.text."""
+    frames = "".join(
+        f"<4>RIP: 0010:{name}+0x0/0x1000 [qprnic]\\n" for name in ("qprnic_probe", "qprnic_exit")
+    )
+    lab.guests[0].output(f"printf '<4>WARNING: staged\\n{frames}' >/dev/kmsg")
+    (problem,) = lab.problems()
+    places = re.findall(r"(\w+)\+\S+ \[qprnic\]  (\S+):(\d+)", problem)
+    assert [Path(file) for _, file, _ in places] == [CHECKOUT / "main.c"] * 2
+    for name, file, line in places:
+        assert f" {name}(" in Path(file).read_text().splitlines()[int(line) - 2]
+
+
+@pytest.mark.long
+def test_the_recipe_for_ones_own_module(tmp_path):
+    done = subprocess.run(
+        [RECIPES / "module.sh", "lts"],
+        cwd=tmp_path,
+        env=as_on_the_host(),
+        capture_output=True,
+        text=True,
+        timeout=SECONDS,
+        check=False,
+    )
+    assert "mine: qprnic0 has " in done.stdout, done.stderr
+
+
+@pytest.fixture(scope="module")
+def tree():
+    """It stays in the cache, so that its build does too."""
+
+    def link(step, folder):
+        step.run("cp", "--archive", "--link", kernels.source(), folder / "linux")
+
+    return cached("test-tree", [kernels.source().name], "linking a kernel's source", link) / "linux"
+
+
+def change_one_line(tree: Path, text: str) -> None:
+    original = (kernels.source() / "init/main.c").read_text()
+    # Writing through the link would change the original too.
+    (tree / "init/main.c").unlink()
+    (tree / "init/main.c").write_text(original.replace(_BANNER, f'{_BANNER} pr_notice("{text}");'))
+
+
+@pytest.mark.long
+@pytest.mark.timeout(_BUILD_SECONDS)
+def test_a_change_to_a_tree_shows_and_its_breakpoints_are_hit(tree, tmp_path, capsys):
+    packages.install(packages.Group("gdb", "gdb"))
+    change_one_line(tree, tmp_path.name + tmp_path.parent.name)
+    with Lab(Config(kernel=str(tree), gdb=True, disks=("8M",))) as lab:
+        (guest,) = lab.guests
+        assert tmp_path.name + tmp_path.parent.name in guest.output("test -b /dev/vda && dmesg")
+        command = shlex.split(re.search("for guest 1: (.*)", capsys.readouterr().err)[1])
+        steps = ("tbreak __x64_sys_sync", "continue", "tbreak qprnic_query_port", "continue")
+        busy = guest.start("while :; do sync; ibv_devinfo; done")
+        printed = subprocess.check_output(
+            [*command, "--batch", *(f"-ex={step}" for step in steps)], text=True, timeout=300
+        )
+        busy.kill()
+        assert re.search(r"breakpoint 1, .* at \S*fs/sync.c:\d+", printed), printed
+        assert re.search(r"breakpoint 2, qprnic_query_port .* at \S*ib_port.c:\d+", printed), (
+            printed
+        )
+        assert lab.problems() == lab.lost_cards() == []
+    assert not (tree / ".config").exists()
+
+    # The lab's own build is a build folder like any other.
+    built = kernel_trees.get(str(tree)).headers
+    done = on_a_host("", "run", "--kernel", built, "--", "sh", "-c", "echo c >/proc/sysrq-trigger")
+    assert done.returncode == 125
+    assert re.search(r"sysrq_handle_crash\S*  \S*/drivers/tty/sysrq.c:\d+", done.stderr), (
+        done.stderr
+    )
+
+
+@pytest.mark.long
+def test_an_option_that_the_tree_refuses_is_named(tree, tmp_path):
+    (tmp_path / "more").write_text("CONFIG_NO_SUCH_THING=y\n")
+    done = on_a_host("", "run", "--kernel", tree, "--kconfig", tmp_path / "more", "--", "true")
+    assert done.returncode == 125
+    assert "refused CONFIG_NO_SUCH_THING=y" in verdict(done)

@@ -1,0 +1,89 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""ssh between a lab's guests. The lab starts the command, so no key, server or link is needed."""
+
+import getopt
+import os
+import select
+import socket
+import sys
+import termios
+import tty
+
+from . import frames
+
+_FAILED = 255
+_OPTIONS = "46AaCfGgKkMNnqsTtVvXxYyB:b:c:D:E:e:F:I:i:J:L:l:m:O:o:P:p:Q:R:S:W:w:"
+# These ask for more than a command, or for a server that the user has started.
+_FOR_OPENSSH = {"-D", "-G", "-J", "-L", "-N", "-O", "-Q", "-R", "-V", "-W", "-f", "-p", "-s", "-w"}
+_OPENSSH = "/usr/bin/ssh"
+
+
+def _fail(message: str) -> int:
+    print(f"ssh: {message}", file=sys.stderr)
+    return _FAILED
+
+
+def _leave_to_openssh(reason: str) -> int:
+    if os.path.exists(_OPENSSH):
+        os.execv(_OPENSSH, ["ssh", *sys.argv[1:]])
+    return _fail(f"{reason}; for a real ssh, add --package openssh-client")
+
+
+def _relay(lab: socket.socket, has_input: bool) -> int:
+    decoder = frames.Decoder()
+    sources = [lab.fileno(), 0] if has_input else [lab.fileno()]
+    if not has_input:
+        lab.sendall(frames.encode(frames.INPUT, 1))
+    while True:
+        ready = select.select(sources, [], [])[0]
+        if 0 in ready:
+            lab.sendall(frames.encode(frames.INPUT, 1, typed := os.read(0, 32768)))
+            sources = sources if typed else sources[:1]
+        if lab.fileno() not in ready:
+            continue
+        if not (data := lab.recv(65536)):
+            return _fail("the other guest has stopped")
+        for kind, _, payload in decoder.feed(data):
+            if kind == frames.EXIT:
+                return int(payload)
+            stream = sys.stderr if kind == frames.STDERR else sys.stdout
+            stream.buffer.write(payload)
+            stream.buffer.flush()
+
+
+def main() -> int:
+    try:
+        early, (destination, *rest) = getopt.getopt(sys.argv[1:], _OPTIONS)
+        late, command = getopt.getopt(rest, _OPTIONS)
+    except (getopt.GetoptError, ValueError):
+        return _leave_to_openssh("usage: ssh [OPTION]... guestN [COMMAND]...")
+    flags = {flag for flag, value in early + late if (flag, value) != ("-p", "22")}
+    if beyond := sorted(flags & _FOR_OPENSSH):
+        return _leave_to_openssh(f"the lab's ssh only runs commands, and has no {beyond[0]}")
+    host = destination.rpartition("@")[2]
+    host = socket.gethostname() if host in ("localhost", "127.0.0.1") else host
+    lab = socket.socket(socket.AF_UNIX)
+    lab.connect(frames.LAB_SOCKET)
+    if host.replace(".", "").replace(":", "").isalnum():
+        lab.sendall(b'["ssh", "%s"]\n' % os.fsencode(host))
+        is_guest = b"true" in lab.makefile("rb", buffering=0).readline()
+    else:
+        is_guest = False
+    if not is_guest:
+        return _leave_to_openssh(f"{host!r} is no guest of this lab")
+
+    on_terminal = os.isatty(0) and "-T" not in flags and ("-t" in flags or not command)
+    start = frames.START_ON_TERMINAL if on_terminal else frames.START
+    lab.sendall(frames.encode(start, 1, os.fsencode(" ".join(command))))
+    if not on_terminal:
+        return _relay(lab, "-n" not in flags)
+    saved = termios.tcgetattr(0)
+    tty.setraw(0)
+    try:
+        return _relay(lab, True)
+    finally:
+        termios.tcsetattr(0, termios.TCSADRAIN, saved)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,188 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The actions and options of qprnic-lab."""
+
+import argparse
+from collections.abc import Callable
+from typing import TypeVar
+
+from . import cards, config, units
+from .commands import bench, build
+from .config import Config
+from .prepare import kernels
+from .report import LabError
+from .vm import accelerator
+
+_Value = TypeVar("_Value")
+_Parser = argparse.ArgumentParser
+
+_RUN_SECONDS = 1800
+_SHELL_SECONDS = 24 * 3600
+_UP_SECONDS = 8 * 3600
+_SWITCH = None
+
+# The fields of Config: the option, what it takes and what it means.
+LAB_OPTIONS = {
+    "guests": ("--guests", "N", f"number of guests (default: {Config.guests}, and the peer)"),
+    "cpus": ("--cpus", "N", f"CPUs in each guest (default: {Config.cpus})"),
+    "memory": ("--memory", "MIB", f"RAM of each guest (default: {Config.memory})"),
+    "protocol": (
+        "--protocol",
+        "|".join(cards.PERSONALITIES),
+        f"the card's personality (default: {cards.DEFAULT_PROTOCOL}, or the peer's)",
+    ),
+    "cards": ("--cards", "N", "cards in each guest, each on its own subnet (default: 1)"),
+    "peer": ("--peer", "|".join(cards.PEERS), "give the last guest this driver, not the card"),
+    "kernel": (
+        "--kernel",
+        "NAME|PATH",
+        f"{', '.join(kernels.NAMES)}, a build folder or a source tree (default: {Config.kernel})",
+    ),
+    "kconfig": ("--kconfig", "FILE", "more options for a kernel that the lab builds"),
+    "append": ("--append", "TEXT", "add this to the kernel's command line"),
+    "gdb": ("--gdb", _SWITCH, "print how to attach gdb to each guest's kernel"),
+    "root": ("--root", "PATH", "run commands in this folder, tar archive or container image"),
+    "rdma_core": ("--rdma-core", "DIR", "the source of that root's libibverbs"),
+    "accel": (
+        "--accel",
+        "|".join(accelerator.CHOICES),
+        f"KVM if it works, KVM, or emulation (default: ${accelerator.VARIABLE}, or auto)",
+    ),
+    "cpu_model": ("--cpu-model", "NAME", "as for QEMU's -cpu; max has AVX2"),
+    "shares": ("--share", "DIR", "make DIR writable at the same path; may be repeated"),
+    "packages": ("--package", "NAME", "add a Debian package; may be repeated"),
+    "env": ("--env", "NAME[=VALUE]", "set a variable for the command; may be repeated"),
+    "disks": ("--disk", "SIZE|IMAGE", "give each guest a disk; may be repeated"),
+    "forwards": (
+        "--forward",
+        "[HOST_PORT:][guestN:]PORT",
+        "offer a guest's TCP port on this host's loopback; may be repeated",
+    ),
+    "udev": ("--udev", _SWITCH, "run udev in the guests"),
+}
+
+
+def _typed(read: Callable[[str], _Value]) -> Callable[[str], _Value]:
+    def parse(text: str) -> _Value:
+        try:
+            return read(text)
+        except LabError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return parse
+
+
+def _part(text: str) -> str:
+    if units.name(text) not in build.PARTS:
+        raise LabError(f"expected {', '.join(build.PARTS)}, not {text!r}")
+    return units.name(text)
+
+
+def _add_lab_options(parser: _Parser, *fields: str) -> None:
+    """One that is not given is absent from the result, and so keeps Config's default."""
+    for field in fields or LAB_OPTIONS:
+        option, takes, meaning = LAB_OPTIONS[field]
+        if takes is _SWITCH:
+            parser.add_argument(
+                option, action="store_true", default=argparse.SUPPRESS, help=meaning
+            )
+            continue
+        parser.add_argument(
+            option,
+            dest=field,
+            metavar=takes,
+            type=int if takes == "N" else str,
+            action="append" if field in config.LISTS else "store",
+            default=argparse.SUPPRESS,
+            help=meaning,
+        )
+
+
+def _add_timeout(parser: _Parser, seconds: float) -> None:
+    parser.add_argument(
+        "--timeout",
+        metavar="SECONDS",
+        type=_typed(units.seconds),
+        default=seconds,
+        help="counted from when the guests are ready (default: %(default)s)",
+    )
+
+
+def _add_session_options(parser: _Parser, seconds: float, guest_meaning: str) -> None:
+    parser.add_argument("--in", dest="name", metavar="NAME", help="use the lab that is up as NAME")
+    parser.add_argument("--guest", metavar="N", type=int, help=guest_meaning)
+    _add_timeout(parser, seconds)
+    _add_lab_options(parser)
+
+
+def _add_bench_options(parser: _Parser) -> None:
+    _add_lab_options(parser, "accel")
+    parser.add_argument(
+        "--only",
+        type=units.name,
+        choices=bench.PARTS,
+        action="append",
+        help="just this part; may be repeated",
+    )
+    parser.add_argument(
+        "--rounds",
+        metavar="N",
+        type=int,
+        choices=range(1, 26),
+        default=5,
+        help="how often to take each figure (default: %(default)s)",
+    )
+
+
+def parser() -> _Parser:
+    whole = _Parser(prog="qprnic-lab", description="Virtual machines with the qprnic RDMA card.")
+    actions = whole.add_subparsers(dest="action", required=True, metavar="ACTION")
+
+    def action(name: str, summary: str) -> _Parser:
+        return actions.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+
+    running = action("run", "boot guests and run a command in each, as root")
+    _add_session_options(running, _RUN_SECONDS, "run it in this guest alone")
+    running.add_argument("command", metavar="COMMAND", nargs="+", help="put -- before it")
+    shell = action("shell", "boot guests and open a shell in them")
+    _add_session_options(shell, _SHELL_SECONDS, "start in this guest")
+
+    starting = action("up", "boot guests and leave them running, for run --in and shell --in")
+    starting.add_argument("--name", metavar="NAME", required=True, help="what to call this lab")
+    _add_timeout(starting, _UP_SECONDS)
+    _add_lab_options(starting)
+    action("list", "show the labs that are up")
+    action("down", "end a lab that is up").add_argument("name", metavar="NAME")
+
+    showing = action("demo", "move data between two guests and check every counter view")
+    _add_lab_options(showing, "kernel", "accel")
+    showing.add_argument("--full", action="store_true", help="also print every view, whole")
+    _add_lab_options(action("doctor", "check this host, and show what the cache holds"), "accel")
+    _add_bench_options(action("bench", "measure speed and scale, against memcpy, rxe and siw"))
+
+    building = action("build", "build parts of the product into build/, and print their paths")
+    _add_lab_options(building, "kernel", "kconfig")
+    building.add_argument(
+        "parts", metavar="PART", nargs="*", type=_typed(_part), help=", ".join(build.PARTS)
+    )
+    setting_up = action("setup", "fetch all that a job needs")
+    setting_up.add_argument("tier", type=units.name, choices=build.TIERS)
+    _add_lab_options(setting_up, "packages", "kernel", "kconfig")
+    action("format", "reformat the Python and the user-space C")
+    executing = action("exec", "run a command in the build root, with no guest")
+    _add_lab_options(executing, "shares", "packages", "env", "kernel", "kconfig")
+    executing.add_argument("command", metavar="COMMAND", nargs="+", help="put -- before it")
+    return whole
+
+
+def config_of(options: argparse.Namespace) -> Config:
+    given = {field: getattr(options, field) for field in LAB_OPTIONS if field in options}
+    if options.action in ("run", "shell") and options.name is not None:
+        if fixed := [LAB_OPTIONS[field][0] for field in given if field != "env"]:
+            raise LabError(f"{fixed[0]} cannot change a lab that is up; give it to qprnic-lab up")
+        return Config(**given)
+    if protocol := cards.PEERS.get(units.name(given.get("peer", ""))):
+        given = {"guests": Config.guests + 1, "protocol": protocol} | given
+    lab = Config(**given)
+    if getattr(options, "guest", None) is not None and not 1 <= options.guest <= lab.guests:
+        raise LabError(f"--guest must be from 1 to {lab.guests}, as --guests is {lab.guests}")
+    return lab

@@ -1,0 +1,142 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""All that one lab's guests are made of, fetched or built, and what each guest is told of it."""
+
+import dataclasses
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import product
+from .cards import PEERS, Card
+from .config import Config
+from .guest import Guest, UserSpace
+from .in_guest import frames
+from .paths import CACHE, visible
+from .prepare import (
+    kernel_trees,
+    kernels,
+    layers,
+    packages,
+    peers,
+    providers,
+    root,
+    user_root,
+    versions,
+)
+from .prepare.kernels import Kernel
+from .report import say
+from .vm import virtiofs
+from .vm.initramfs import Layout
+
+_HELPERS = "/run/qprnic/bin"
+# In a user's root, these lead to the lab's helpers, and to tools that the root may lack.
+_BEFORE_USERS_PATH, _AFTER_USERS_PATH = "/run/qprnic/helpers", "/run/qprnic/tools"
+_USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+@dataclass(frozen=True)
+class Parts:
+    config: Config
+    cards: list[Card]
+    kernel: Kernel
+    peer_kernel: Kernel
+    base: Path  # the guests' own root
+    siw: Path | None
+    module: Path | None = None
+    qprnicd: Path | None = None
+    provider: Path | None = None
+    users_root: user_root.UserRoot | None = None
+    users_provider: providers.Provider | None = None
+
+    def layout(self, logs: Path) -> Layout:
+        cores = virtiofs.Export("cores", logs / "cores", writable=True)
+        users_root = None
+        if self.users_root:
+            folder = self.users_root.folder
+            caching = "always" if folder.is_relative_to(CACHE) else "auto"
+            users_root = virtiofs.Export("user-root", folder, caching=caching)
+        return Layout(
+            base=self.base,
+            mounts=[*virtiofs.mounts(self.config.folders()), (Path("/run/qprnic/cores"), cores)],
+            hosts={f"guest{card.guest_number}": card.addr for card in self.cards if not card.index},
+            disks=bool(self.config.disks),
+            udev=self.config.udev,
+            users_root=users_root,
+            users_provider=self.users_provider,
+        )
+
+    def equip(self, guest: Guest, logs: Path) -> None:
+        search_path = f"{_HELPERS}:{root.SEARCH_PATH}:{product.GUEST_PROGRAMS}"
+        guest.variables |= {
+            "HOME": "/root",
+            "LANG": "C.UTF-8",
+            "PATH": f"{search_path}:{self.qprnicd.parent}" if self.qprnicd else search_path,
+            "QPRNIC_GUESTS": str(self.config.guests),
+            # Commands run as root, which Open MPI refuses without these.
+            "OMPI_ALLOW_RUN_AS_ROOT": "1",
+            "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+            **_for_bring_up(guest.cards),
+        }
+        if self.module:
+            guest.variables |= {
+                "QPRNIC_CONTROL": frames.CONTROL_SOCKET,
+                "QPRNIC_MODULE": str(self.module),
+                "QPRNIC_PROVIDER": str(self.provider),
+            }
+        if self.siw:
+            # Guests see the checkout at its own path, but not the cache.
+            guest.variables["QPRNIC_SIW_MODULE"] = str(shutil.copy(self.siw, logs))
+        if self.users_root:
+            own = self.users_root.variables
+            path = f"{_BEFORE_USERS_PATH}:{own.get('PATH', _USUAL_PATH)}:{_AFTER_USERS_PATH}"
+            variables = own | {"PATH": path, "QPRNIC_LAB_PATH": guest.variables["PATH"]}
+            guest.user_space = UserSpace(frames.USERS_ROOT, "/run/qprnic/shell", variables)
+        guest.set_variables(self.config.env)
+
+
+def gather(config: Config, cards: list[Card]) -> Parts:
+    packages.install(packages.COMPILERS, packages.EMULATOR, packages.GUEST)
+    versions.check_qemu()
+    users_root = None
+    if config.root:
+        users_root = user_root.unpack(visible(config.root), str(config.root))
+    kernel = kernel_trees.get(config.kernel, config.kconfig)
+    if config.disks:
+        kernel.require("CONFIG_VIRTIO_BLK", "--disk")
+    if config.gdb and not kernel.vmlinux:
+        kernels.fetch_symbols(kernel)
+    drivers = {card.driver for card in cards}
+    peer_kernel = peers.kernel(config.kernel) if drivers & set(PEERS) else kernel
+    siw = peers.siw(peer_kernel) if "siw" in drivers else None
+    parts = Parts(config, cards, kernel, peer_kernel, Path(), siw, users_root=users_root)
+    if config.protocol:
+        parts = dataclasses.replace(
+            parts,
+            module=product.driver(kernel),
+            qprnicd=product.adapter(),
+            provider=product.provider(),
+            users_provider=_provider_for(users_root, config) if users_root else None,
+        )
+    # Last, since it is a copy of the build root with all that the steps above have installed.
+    names = [*config.packages, *(["udev"] if config.udev else [])]
+    return dataclasses.replace(parts, base=layers.get(names))
+
+
+def _provider_for(users_root: user_root.UserRoot, config: Config) -> providers.Provider | None:
+    found = providers.for_root(users_root, visible(config.rdma_core) if config.rdma_core else None)
+    if not found:
+        say(f"note: {config.root} has no libibverbs, so only its kernel's users can reach the card")
+    return found
+
+
+def _for_bring_up(cards: list[Card]) -> dict[str, str]:
+    """What qprnic-up needs to know."""
+    if not cards:
+        return {}
+    emulated = (f"{c.addr},{c.addr6}" for c in cards if c.driver not in PEERS)
+    virtio = (f"{c.driver},{c.mac},{c.addr},{c.addr6}" for c in cards if c.driver in PEERS)
+    return {
+        "QPRNIC_DRIVER": cards[0].driver,
+        "QPRNIC_CARD_ADDRESSES": " ".join(emulated),
+        "QPRNIC_VIRTIO_CARDS": " ".join(virtio),
+    }

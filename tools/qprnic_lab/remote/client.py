@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""A lab that another process holds up."""
+
+import socket
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ..guest import Guest
+from ..running import Row, RunningLab
+from ..vm.channel import Channel
+from ..vm.console import Console
+from . import address
+
+
+class _RemoteGuest(Guest):
+    lab_name: str
+
+    def new_kernel_log(self) -> str:
+        return str(address.ask(self.lab_name, ["kernel_log", self.number]))
+
+
+class RemoteLab(RunningLab):
+    """Leaving it ends the commands that it still runs, and nothing else."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.name = name
+        self._connections: list[socket.socket] = []
+
+    def _start(self) -> None:
+        about = address.ask(self.name, ["describe"])
+        self.logs = Path(about["logs"])
+        self.shared = list(map(Path, about["shared"]))
+        self.guests = [self._attach(description) for description in about["guests"]]
+        self._join_peers()
+
+    def _attach(self, description: dict[str, Any]) -> Guest:
+        number = description["number"]
+        connection = address.connect(self.name)
+        self._connections.append(connection)
+        address.send(connection, ["attach", number])
+        address.receive(connection)
+        console = Console(self.logs / f"guest{number}.console")
+        guest = _RemoteGuest(number, [], Channel(connection, {}), console)
+        guest.lab_name = self.name
+        guest.adopt(description)
+        return guest
+
+    def close(self) -> None:
+        while self._connections:
+            with suppress(OSError):
+                self._connections.pop().shutdown(socket.SHUT_RDWR)
+
+    def problems(self) -> list[str]:
+        found, messages = address.ask(self.name, ["problems"])
+        sys.stderr.write(messages)
+        return list(found)
+
+    def lost_cards(self) -> list[str]:
+        return list(address.ask(self.name, ["lost_cards"]))
+
+    def qprnicctl(self, *words: str) -> list[Row]:
+        return list(address.ask(self.name, ["qprnicctl", words]))

@@ -1,0 +1,103 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The qprnic-lab that stays in the background and holds a lab up."""
+
+import os
+import select
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from .. import sandbox
+from ..config import Config
+from ..lab import Lab
+from ..paths import INSIDE_VARIABLE, LAUNCHER
+from ..prepare import host, root
+from ..report import PROGRESS_VARIABLE, LabError, progress
+from . import address
+from .server import HostServer
+
+_LISTENER_VARIABLE = "QPRNIC_LISTENER"
+
+
+class StartError(LabError):
+    """The holder has ended, and its own message has been passed on."""
+
+
+def start(name: str, config: Config, seconds: float, tied: bool = False) -> socket.socket:
+    """Returns once the guests are ready. A tied lab ends when the returned socket is closed."""
+    with address.claim(name) as listener, tempfile.TemporaryFile() as log:
+        # Here, where sudo has a terminal to ask on.
+        if not root.inside():
+            host.prepare()
+            sandbox.unpack_installed()
+        variables = {key: value for key, value in os.environ.items() if key != INSIDE_VARIABLE}
+        variables |= {
+            _LISTENER_VARIABLE: str(listener.fileno()),
+            sandbox.CONFIG_VARIABLE: config.encode(),
+            PROGRESS_VARIABLE: progress.state,
+        }
+        process = subprocess.Popen(
+            [sys.executable, LAUNCHER, "up", "--name", name, "--timeout", str(seconds)],
+            env=variables,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            pass_fds=[listener.fileno()],
+            start_new_session=True,
+        )
+        connection = address.connect(name)
+        listener.close()
+        try:
+            address.send(connection, ["tie" if tied else "describe"])
+            _await_ready(connection, process, log.fileno())
+        except BaseException:
+            process.terminate()
+            connection.close()
+            raise
+    return connection
+
+
+def _await_ready(connection: socket.socket, process: subprocess.Popen[bytes], log: int) -> None:
+    """Each step of the holder has a deadline of its own."""
+    said = b""
+    ready = ended = False
+    while not ready and not ended:
+        if select.select([connection], [], [], 0.1)[0]:
+            ready = bool(address.read_line(connection))
+            ended = not ready and process.wait(60) is not None
+        news = os.pread(log, 1 << 24, len(said))
+        print(news.decode(errors="replace"), end="", file=sys.stderr, flush=True)
+        said += news
+    if ended:
+        last = (said.decode(errors="replace").splitlines() or ["the lab was killed"])[-1]
+        raise StartError(last.removeprefix("qprnic-lab: FAILED: "))
+
+
+def descriptors() -> list[int]:
+    """The listener, if this process is a holder."""
+    if not (number := os.environ.get(_LISTENER_VARIABLE)):
+        return []
+    if not root.inside():
+        # This makes it the process that clients see at the other end, and so can end.
+        with socket.fromfd(int(number), socket.AF_UNIX, socket.SOCK_STREAM) as listener:
+            listener.listen()
+    return [int(number)]
+
+
+def hold(config: Config, seconds: float) -> int:
+    listener = socket.socket(fileno=int(os.environ.pop(_LISTENER_VARIABLE)))
+    listener.set_inheritable(False)
+    with Lab(config) as lab:
+        server = HostServer(lab, time.monotonic() + seconds, Path("/proc/self/fd/2"))
+        server.listen(listener)
+        server.asked_to_end.wait(seconds)
+        try:
+            lab.close()
+        except LabError as error:
+            server.finish([str(error)])
+        else:
+            server.finish([])
+    return 0

@@ -1,0 +1,200 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""What a lab does for its guests' helpers and, while it is up, for clients on the host."""
+
+import json
+import socket
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..in_guest import frames
+from ..paths import on_host
+from ..report import LabError
+from ..vm.channel import Process, Sink
+from ..vm.outbox import Outbox
+from . import address
+
+if TYPE_CHECKING:
+    from ..lab import Lab
+
+Starter = Callable[[list[str], bool, tuple[Sink, Sink]], Process]
+
+
+def accept_all(listener: socket.socket, serve: Callable[[socket.socket], None]) -> None:
+    """Each connection gets a thread, until the listener is shut down."""
+
+    def serve_one(connection: socket.socket) -> None:
+        with connection, suppress(OSError, LabError):
+            serve(connection)
+
+    def accept() -> None:
+        with suppress(OSError):
+            while True:
+                threading.Thread(target=serve_one, args=listener.accept()[:1], daemon=True).start()
+
+    threading.Thread(target=accept, daemon=True).start()
+
+
+def _relay_commands(connection: socket.socket, start: Starter) -> None:
+    """Speak as a guest's agent does, until the client goes. Its commands go with it."""
+    outbox = Outbox(connection)
+    processes: dict[int, Process] = {}
+
+    def sink(kind: int, number: int) -> Sink:
+        return lambda data: outbox.put(frames.encode(kind, number, data))
+
+    def begin(number: int, payload: bytes, terminal: bool) -> None:
+        def end(status: int | None) -> None:
+            processes.pop(number, None)
+            if status is None:
+                outbox.close()
+            else:
+                sink(frames.EXIT, number)(b"%d" % status)
+
+        sinks = sink(frames.STDOUT, number), sink(frames.STDERR, number)
+        processes[number] = process = start(frames.words(payload), terminal, sinks)
+        process.when_ended(end)
+
+    decoder = frames.Decoder()
+    try:
+        while data := connection.recv(65536):
+            for kind, number, payload in decoder.feed(data):
+                if kind in (frames.START, frames.START_ON_TERMINAL):
+                    begin(number, payload, kind == frames.START_ON_TERMINAL)
+                elif (process := processes.get(number)) and kind == frames.INPUT:
+                    process.write(payload)
+                elif process and kind == frames.SIGNAL:
+                    process.kill(int(payload))
+    finally:
+        for process in list(processes.values()):
+            process.kill()
+        outbox.close()
+
+
+class _Server:
+    """A request names one of the methods that begin with do_, and gives its arguments."""
+
+    def __init__(self, lab: "Lab") -> None:
+        self._lab = lab
+
+    def listen(self, listener: socket.socket) -> None:
+        accept_all(listener, self._serve)
+
+    def _serve(self, connection: socket.socket) -> None:
+        try:
+            name, *arguments = json.loads(address.read_line(connection))
+            getattr(self, f"do_{name}")(connection, *arguments)
+        except LabError as error:
+            address.send(connection, {"error": on_host(str(error))})
+        except (AttributeError, TypeError, ValueError):
+            address.send(connection, {"error": "the lab cannot read that request"})
+
+    @staticmethod
+    def _answer(connection: socket.socket, answer: object = None) -> None:
+        address.send(connection, {"answer": answer})
+
+
+class GuestServer(_Server):
+    """For qprnic-barrier and ssh. They go through the agent, and so need no port and no link."""
+
+    def __init__(self, lab: "Lab") -> None:
+        super().__init__(lab)
+        self._lock = threading.Lock()  # protects _waiting
+        self._waiting: dict[int, deque[socket.socket]] = {}
+
+    def do_barrier(self, connection: socket.socket, number: int) -> None:
+        with self._lock:
+            own = self._waiting.setdefault(self._lab.guest(number).number, deque())
+            own.append(connection)
+            if sum(map(bool, self._waiting.values())) == len(self._lab.guests):
+                for waiter in [each.popleft() for each in self._waiting.values()]:
+                    with suppress(OSError):
+                        self._answer(waiter)
+                        waiter.shutdown(socket.SHUT_RDWR)
+        # This ends when all have come, or when the caller has given up and so no longer counts.
+        with suppress(OSError):
+            connection.recv(1)
+        with self._lock:
+            if connection in own:
+                own.remove(connection)
+
+    def do_ssh(self, connection: socket.socket, target: str) -> None:
+        found = [guest for guest in self._lab.guests if target.lower() in guest.host_names]
+        self._answer(connection, bool(found))
+        if not found:
+            return
+
+        def start(words: list[str], terminal: bool, sinks: tuple[Sink, Sink]) -> Process:
+            command = words[0] or [found[0].user_space.shell]
+            return found[0].start(command, keep_input=True, terminal=terminal, sinks=sinks)
+
+        _relay_commands(connection, start)
+
+
+class HostServer(_Server):
+    def __init__(self, lab: "Lab", deadline: float, messages: Path) -> None:
+        super().__init__(lab)
+        self.asked_to_end = threading.Event()
+        self._deadline = deadline
+        self._lock = threading.Lock()  # one reader at a time for the consoles and the messages
+        self._messages = messages.open("rb")
+        self._messages.read()
+        self._awaiting_end: list[socket.socket] = []
+
+    def _serve(self, connection: socket.socket) -> None:
+        address.other_end(connection)
+        super()._serve(connection)
+
+    def do_describe(self, connection: socket.socket) -> None:
+        lab = self._lab
+        about: dict[str, Any] = {
+            "guests": [guest.describe() for guest in lab.guests],
+            "shared": list(map(str, lab.shared)),
+            "logs": on_host(str(lab.logs)),
+            "protocol": lab.config.protocol,
+            "kernel": lab.kernel.release,
+            "seconds_left": self._deadline - time.monotonic(),
+        }
+        self._answer(connection, about)
+
+    def do_attach(self, connection: socket.socket, number: int) -> None:
+        channel = self._lab.guest(number).channel
+        self._answer(connection)
+        _relay_commands(
+            connection, lambda words, terminal, sinks: channel.start(words, "it", sinks, terminal)
+        )
+
+    def do_problems(self, connection: socket.socket) -> None:
+        with self._lock:
+            found = list(map(on_host, self._lab.problems()))
+            self._answer(connection, [found, self._messages.read().decode(errors="replace")])
+
+    def do_lost_cards(self, connection: socket.socket) -> None:
+        self._answer(connection, list(map(on_host, self._lab.lost_cards())))
+
+    def do_kernel_log(self, connection: socket.socket, number: int) -> None:
+        with self._lock:
+            self._answer(connection, self._lab.guest(number).new_kernel_log())
+
+    def do_qprnicctl(self, connection: socket.socket, words: Sequence[str]) -> None:
+        self._answer(connection, self._lab.qprnicctl(*words))
+
+    def do_tie(self, connection: socket.socket) -> None:
+        self._answer(connection)
+        with suppress(OSError):
+            connection.recv(1)
+        self.asked_to_end.set()
+
+    def do_down(self, connection: socket.socket) -> None:
+        self._awaiting_end.append(connection.dup())
+        self.asked_to_end.set()
+
+    def finish(self, problems: list[str]) -> None:
+        """Tell those who asked for the end how it went."""
+        for connection in self._awaiting_end:
+            with connection, suppress(OSError):
+                self._answer(connection, problems)

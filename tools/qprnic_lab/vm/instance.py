@@ -1,0 +1,86 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""One guest's processes on the host: its QEMU, and the servers of its folders."""
+
+import socket
+import subprocess
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from ..paths import visible
+from ..report import cause_in, last_lines
+from . import daemons, qemu, virtiofs
+from .channel import Channel
+from .console import Console, last_word
+
+
+class Instance:
+    def __init__(self, name: str, logs: Path, runtime: Path) -> None:
+        self.name = name
+        self.console = Console(logs / f"{name}.console")
+        self._log = logs / f"{name}.qemu"
+        self._runtime = runtime
+        self._cleanup = ExitStack()
+        self._known_to_be_cut_off = False
+
+    def start(
+        self,
+        describe: Callable[[qemu.Connections], list[str]],
+        exports: Sequence[virtiofs.Export],
+        disks: Sequence[int | Path],
+        services: Mapping[str, Path],
+        gdb: socket.socket | None,
+    ) -> Channel:
+        """`describe` gives QEMU's command line."""
+        log = self._cleanup.enter_context(self._log.open("wb"))
+        sockets = {export.tag: self._runtime / f"{self.name}-{export.tag}" for export in exports}
+        for export in exports:
+            self._cleanup.callback(sockets[export.tag].unlink, missing_ok=True)
+            self._cleanup.enter_context(virtiofs.serving(export, sockets[export.tag], log))
+        ours, theirs = socket.socketpair()
+        with theirs:
+            connections = qemu.Connections(
+                console=self.console.path,
+                agent=theirs.fileno(),
+                exports=sockets,
+                disks=[self._disk(disk) for disk in disks],
+                gdb=gdb.fileno() if gdb else None,
+            )
+            descriptors = [each.fileno() for each in (theirs, gdb) if each]
+            running = daemons.running(describe(connections), log, log, descriptors)
+            self.emulator = self._cleanup.enter_context(running)
+        return Channel(ours, services)
+
+    def _disk(self, disk: int | Path) -> Path:
+        """QEMU keeps the guest's writes apart, so a blank disk is a file that stays empty."""
+        if isinstance(disk, Path):
+            return visible(disk)
+        blank = self._cleanup.enter_context(tempfile.NamedTemporaryFile(dir=self._runtime))  # noqa: SIM115
+        blank.truncate(disk << 20)
+        return Path(blank.name)
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def output(self) -> str:
+        """What QEMU and virtiofsd have printed."""
+        return self._log.read_text(errors="replace")
+
+    def new_disconnection(self) -> str | None:
+        """Why QEMU has given an adapter up, the first time that this is asked."""
+        cause = None if self._known_to_be_cut_off else qemu.find_disconnection(self.output())
+        self._known_to_be_cut_off |= bool(cause)
+        return cause
+
+    def last_words(self) -> str:
+        quoted = [last_lines(text, 30) for text in (self.console.text(), self.output()) if text]
+        return "\n".join([*quoted, f"The logs are in {self._log.parent}"])
+
+    def why_it_stopped(self) -> str:
+        with suppress(subprocess.TimeoutExpired):
+            self.emulator.wait(1)
+        status = self.emulator.returncode
+        if status and status < 0:
+            return f"QEMU {daemons.describe_exit(status)}"
+        return cause_in(self.output()) if status else last_word(self.console.text())
