@@ -2,6 +2,7 @@
 """Each entry point as the first thing that a new checkout does, with a cache of its own."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -11,12 +12,14 @@ from pathlib import Path
 import pytest
 
 from harness.launcher import altered
+from harness.programs import output
 from install.helpers import first_run
 from qprnic_lab.paths import ROOT
 from qprnic_lab.prepare import mirror, packages, root
 from qprnic_lab.report import last_lines
 
 _SECONDS = 3600
+_RELEASED = "35db320"
 
 pytestmark = pytest.mark.timeout(_SECONDS + 60)
 
@@ -93,7 +96,7 @@ def test_make(newcomer):
 def test_make_deb(newcomer):
     newcomer.run("make deb")
     names = {path.name.split("_")[0] for path in newcomer.checkout.glob("build/deb/*.deb")}
-    assert names == {"qprnicd", "qprnic-dkms", "qprnic-provider"}
+    assert names == {"qprnicd", "qprnic-dkms", "qprnic-provider", "qprnic-lab"}
 
 
 @pytest.mark.long
@@ -128,3 +131,20 @@ def test_a_peer(newcomer, peer):
     rping = "rping -V -v -C 1 $([ $QPRNIC_GUEST = 1 ] && echo -s || echo -c -a)"
     done = newcomer.run(f"tools/qprnic-lab run --peer {peer} -- sh -c 'qprnic-pair {rping}'")
     assert done.stdout.count("rdma-ping-0") == 2
+
+
+@pytest.mark.long
+def test_a_cache_of_the_first_release_is_used_as_it_is(newcomer, tmp_path):
+    archive = tmp_path / "released.tar"
+    output("git", "-c", "safe.directory=*", "archive", f"--output={archive}", _RELEASED)
+    shutil.unpack_archive(archive, tmp_path / "released", filter="data")
+    # That release needs the host's keyring, and a plain path.
+    cache = f"export QPRNIC_CACHE={tmp_path}/cache"
+    keyring = "umount /usr/share/keyrings /etc/apt/trusted.gpg.d"
+    newcomer.run(f"{keyring}; {cache}; {tmp_path}/released/tools/qprnic-lab setup run")
+    done = newcomer.run(f"{cache}; make run")
+    first_run.check_results(done.stdout)
+    # It lacked perl.
+    assert re.findall(r"step \d+: ((?:making|installing|looking|generating) .*)", done.stderr) == [
+        "installing the compilers in the build root"
+    ]

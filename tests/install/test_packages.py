@@ -67,7 +67,7 @@ def field(deb, name):
 
 
 def test_lintian_has_no_error_or_warning(debs):
-    assert sorted(debs) == ["qprnic-dkms", "qprnic-provider", "qprnicd"]
+    assert sorted(debs) == ["qprnic-dkms", "qprnic-lab", "qprnic-provider", "qprnicd"]
     packages.install(packages.PACKAGE_CHECKS)
     (changes,) = (BUILD / "deb").glob("*.changes")
     assert_clean("lintian", "--allow-root", "--fail-on=error,warning", changes)
