@@ -1,7 +1,8 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 set -eu
-cat >/tmp/exchange.py <<'END'
+[ "$QPRNIC_GUEST" = 1 ] || exit 0
+program='
 from mpi4py import MPI
 
 rank = MPI.COMM_WORLD.rank
@@ -9,8 +10,8 @@ for size in (8, 4096, 4 << 20):
     inbox = bytearray(size)
     MPI.COMM_WORLD.Sendrecv(bytes([rank + 1]) * size, 1 - rank, recvbuf=inbox)
     assert inbox == bytes([2 - rank]) * size
-print(f"rank {rank} got what its peer sent")
-END
-mpirun --allow-run-as-root --oversubscribe -n 2 \
+print(f"rank {rank} got what its peer sent, in {MPI.Get_processor_name()}")
+'
+mpirun --host "guest1,guest$QPRNIC_GUESTS" \
 	--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any \
-	-x UCX_TLS=rc_v,ud_v,self python3 /tmp/exchange.py
+	-x UCX_TLS=rc_v,ud_v,self python3 -c "$program"

@@ -19,6 +19,6 @@ echo 1 >$subsystem/namespaces/1/buffered_io
 echo 1 >$subsystem/namespaces/1/enable
 echo rdma >$port/addr_trtype
 echo ipv4 >$port/addr_adrfam
-echo "$QPRNIC_ADDR" >$port/addr_traddr
+echo "${LISTEN:-$QPRNIC_ADDR}" >$port/addr_traddr
 echo 4420 >$port/addr_trsvcid
 ln -s $subsystem $port/subsystems/

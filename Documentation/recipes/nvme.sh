@@ -12,11 +12,7 @@ else
 	modprobe nvme-rdma
 	qprnic-barrier
 	nvme connect --transport rdma --traddr "$QPRNIC_PEER" --trsvcid 4420 --nqn demo >&2
-	timeout 30 sh -c 'until [ -b /dev/nvme0n1 ]; do sleep 0.1; done'
-	seq 5000000 | head -c 32M >/tmp/data
-	dd if=/tmp/data of=/dev/nvme0n1 bs=1M oflag=direct status=none
-	dd if=/dev/nvme0n1 bs=1M iflag=direct status=none | cmp - /tmp/data
-	cksum </tmp/data
+	"${0%/*}/check-disk.sh" /dev/nvme0n1
 	nvme disconnect --nqn demo >&2
 	qprnic-barrier
 fi

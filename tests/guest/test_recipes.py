@@ -7,7 +7,7 @@ import pytest
 
 from guest.helpers import views
 from guest.helpers.recipes import nvme_disk, run_recipe
-from harness.setups import IWARP, ROCE, slow
+from harness.setups import IWARP, IWARP_DEBUG, ROCE, ROCE_DEBUG, ROCE_LATEST, slow
 from qprnic_lab.lab import Lab
 
 pytestmark = pytest.mark.lab(ROCE, IWARP)
@@ -29,9 +29,46 @@ def test_nvme_over_fabrics(lab: Lab) -> None:
     check_storage(lab, "nvme")
 
 
-@pytest.mark.lab(slow(ROCE), slow(IWARP))
+@pytest.mark.lab(slow(ROCE), slow(IWARP), ROCE_LATEST, slow(ROCE_DEBUG))
 def test_nfs(lab: Lab) -> None:
     check_storage(lab, "nfs")
+
+
+@pytest.mark.lab(slow(ROCE), slow(IWARP))
+@pytest.mark.parametrize("recipe", ["srp", "iser"])
+def test_scsi(lab: Lab, recipe: str) -> None:
+    check_storage(lab, recipe)
+    # The recipes leave their target up.
+    lab.restart(lab.guests[0])
+
+
+@pytest.mark.lab(slow(ROCE_DEBUG), slow(IWARP_DEBUG), packages=["ksmbd-tools"])
+def test_smb_direct(lab: Lab) -> None:
+    check_storage(lab, "smb")
+
+
+@pytest.mark.lab(slow(ROCE_DEBUG), packages=["ksmbd-tools"])
+def test_rnbd(lab: Lab) -> None:
+    """It only ever writes, from both ends."""
+    (stored, server), (written, client) = run_recipe(lab.guests, "rnbd")
+    assert (stored, written.split()[1]) == (written, str(_STORED))
+    assert min(server["rx_bytes"], client["rx_bytes"]) > _STORED
+
+
+@pytest.mark.lab(slow(ROCE), cpus=1)
+def test_rds(lab: Lab) -> None:
+    for printed, moved in run_recipe(lab.guests, "rds"):
+        assert printed == "256 messages came as they were sent\n"
+        assert moved["rx_bytes"] > 256 * 65536
+
+
+@pytest.mark.lab(slow(ROCE), slow(IWARP), cards=2)
+def test_nvme_multipath_outlives_a_link(lab: Lab) -> None:
+    (stored, _), (written, _) = run_recipe(lab.guests, "multipath")
+    assert (stored, written.split()[1]) == (written, str(_STORED))
+    host = lab.guests[1]
+    first, second = (host.counters(card) for card in host.cards)
+    assert 8 << 20 <= first["tx_bytes"] < _STORED < second["rx_bytes"]
 
 
 @pytest.mark.lab(slow(ROCE), slow(IWARP))
@@ -43,9 +80,17 @@ def test_libfabric(lab: Lab) -> None:
 
 @pytest.mark.lab(ROCE)
 def test_open_mpi_over_ucx(lab: Lab) -> None:
-    [(printed, moved)] = run_recipe(lab.guests[:1], "mpi")
-    assert sorted(re.findall(r"rank (\d) got what its peer sent", printed)) == ["0", "1"]
-    assert moved["rx_bytes"] > 2 * (4 << 20)
+    (printed, first), (_, second) = run_recipe(lab.guests, "mpi")
+    found = re.findall(r"rank (\d) got what its peer sent, in (\w+)", printed)
+    assert sorted(found) == [("0", "guest1"), ("1", "guest2")]
+    assert min(first["rx_bytes"], second["rx_bytes"]) > 4 << 20
+
+
+@pytest.mark.lab(slow(ROCE), packages=["mpich", "libmpich-dev"])
+def test_mpich(lab: Lab) -> None:
+    (printed, first), (_, second) = run_recipe(lab.guests, "mpich")
+    assert sorted(re.findall(r"rank (\d) has 0 wrong sums", printed)) == ["0", "1"]
+    assert min(first["rx_bytes"], second["rx_bytes"]) > 2 << 20
 
 
 @pytest.mark.lab(ROCE)

@@ -1,0 +1,29 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+set -eu
+name=iqn.2026-01.invalid.qprnic:demo
+
+if [ "$QPRNIC_GUEST" = 1 ]; then
+	modprobe ib_isert
+	group=/sys/kernel/config/target/iscsi/$name/tpgt_1
+	"${0%/*}/scsi-disk.sh" $group
+	echo 0 | tee $group/attrib/authentication >$group/attrib/demo_mode_write_protect
+	mkdir "$group/np/$QPRNIC_ADDR:3260"
+	echo 1 | tee $group/attrib/generate_node_acls "$group/np/$QPRNIC_ADDR:3260/iser" >/dev/null
+	echo 1 >$group/enable
+	qprnic-barrier # the target is up
+	qprnic-barrier # the initiator is done
+	cksum </tmp/disk
+else
+	modprobe -a sd_mod ib_iser
+	mkdir -p /run/lock/iscsi
+	echo "InitiatorName=$name-client" >/etc/iscsi/initiatorname.iscsi
+	iscsid
+	set -- iscsiadm --mode node --targetname $name --portal "$QPRNIC_PEER" --interface iser
+	"$@" --op new >&2
+	qprnic-barrier
+	"$@" --login >&2
+	"${0%/*}/check-disk.sh" /dev/sda
+	"$@" --logout >&2
+	qprnic-barrier
+fi
