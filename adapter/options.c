@@ -41,7 +41,7 @@ static const char usage[] =
 	"                        name=NAME       for qprnicctl, beside the adapter's number\n"
 	"  -c, --control PATH  listen there for qprnicctl\n"
 	"  -t, --tap NAME      add an uplink on this tap device, up to 8; it is made if need be\n"
-	"  -v, --verbose       say why a guest's command or work request was refused\n"
+	"  -v, --verbose       also print what goes into the journal that 'qprnicctl why' reads\n"
 	"  -h, --help          show this text\n"
 	"  -V, --version       show the version\n";
 

@@ -75,6 +75,16 @@ static bool start_tcp(const struct options *options)
 	return false;
 }
 
+static void name_journal(const struct port *port)
+{
+	struct journal *journal = &port_on_switch(port)->journal;
+
+	if (port->name)
+		snprintf(journal->port_name, sizeof(journal->port_name), "%s", port->name);
+	else
+		snprintf(journal->port_name, sizeof(journal->port_name), "port %u", port->number);
+}
+
 static bool start(struct daemon *daemon, const struct options *options)
 {
 	unsigned int adapters = options->adapter_count;
@@ -103,6 +113,8 @@ static bool start(struct daemon *daemon, const struct options *options)
 			.faults = &daemon->faults[i],
 		};
 	}
+	for (unsigned int i = 0; i < adapters + options->tap_count; i++)
+		name_journal(&daemon->ports[i]);
 	return !options->control ||
 	       control_start(&daemon->control, options->control,
 			     (struct ports){ daemon->ports, adapters + options->tap_count });

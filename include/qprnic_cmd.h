@@ -67,6 +67,7 @@ enum {
 	QPRNIC_CAP_DROP_TOO_LONG	= 1 << 1,	/* RoCE */
 	QPRNIC_CAP_CQ_OUTLIVES_OVERRUN	= 1 << 2,
 	QPRNIC_CAP_TOS			= 1 << 3,	/* iWARP */
+	QPRNIC_CAP_REASONS		= 1 << 8,
 };
 
 /* It grows at its end, where an older adapter answers zero. ENABLE_CAPS uses only the flags. */
@@ -86,6 +87,12 @@ struct qprnic_caps {
 };
 
 static_assert(sizeof(struct qprnic_caps) == 48);
+
+/* For whom an object is made, so that the adapter can say so. It needs QPRNIC_CAP_REASONS. */
+struct qprnic_owner {
+	__le32 pid;		/* zero: the kernel */
+	__u8 name[20];		/* of the process or the module, padded with zeros */
+};
 
 struct qprnic_cmd_create_eq {
 	struct qprnic_ring_desc ring;
@@ -140,9 +147,10 @@ struct qprnic_cmd_create_qp {
 	__u8 type;
 	__u8 flags;
 	__le32 reserved;
+	struct qprnic_owner owner;
 };
 
-static_assert(sizeof(struct qprnic_cmd_create_qp) == 72);
+static_assert(sizeof(struct qprnic_cmd_create_qp) == 96);
 
 enum {
 	QPRNIC_QP_ATTR_STATE		= 1 << 0,
@@ -213,9 +221,10 @@ struct qprnic_cmd_create_mr {
 	__le32 max_pages;	/* QPRNIC_MR_FAST_REG: the room at pages.addr */
 	__u8 type;
 	__u8 reserved[3];
+	struct qprnic_owner owner;
 };
 
-static_assert(sizeof(struct qprnic_cmd_create_mr) == 48);
+static_assert(sizeof(struct qprnic_cmd_create_mr) == 72);
 
 #define QPRNIC_NO_VLAN			0xffff
 

@@ -172,7 +172,8 @@ struct qprnic_ring_control {
 	__le32 arm;		/* a change asks for one notification */
 	__le32 arm_solicited;	/* CQ: the same, for a solicited or failed completion */
 	__le32 lease;		/* command ring: see QPRNIC_LEASE_MS */
-	__le32 host_reserved[12];
+	__le32 wr_ids;		/* SQ, RQ and SRQ: the WQEs carry them; needs QPRNIC_CAP_REASONS */
+	__le32 host_reserved[11];
 
 	__le32 adapter_index;
 	__le32 watching;	/* zero: ring the doorbell after moving host_index */
@@ -351,8 +352,9 @@ struct qprnic_send_wqe {
 		struct qprnic_wqe_fast_reg fast_reg;
 		struct qprnic_wqe_datagram datagram;
 		struct qprnic_wqe_bind bind;
-		__u8 operands[48];
+		__u8 operands[40];
 	};
+	__le64 wr_id;		/* see wr_ids in struct qprnic_ring_control */
 };
 
 static_assert(sizeof(struct qprnic_send_wqe) == 64);
@@ -361,7 +363,8 @@ static_assert(sizeof(struct qprnic_send_wqe) == 64);
 struct qprnic_recv_wqe {
 	__le16 tag;		/* returned in the completion */
 	__u8 sge_count;
-	__u8 reserved[13];
+	__u8 reserved[5];
+	__le64 wr_id;		/* as in a send WQE */
 };
 
 static_assert(sizeof(struct qprnic_recv_wqe) == 16);
@@ -422,7 +425,7 @@ struct qprnic_cqe {
 	__u8 kind;
 	__u8 status;
 	__u8 flags;
-	__u8 reserved;
+	__u8 reason;		/* of an error; needs QPRNIC_CAP_REASONS */
 	__le32 source_qpn;
 	__le64 timestamp;	/* if the CQ was created to have them */
 };

@@ -7,5 +7,6 @@ pytest_plugins = [
     "harness.model.fixtures",
     "harness.control",
     "harness.mpa",
+    "harness.reasons",
     "harness.verdict",
 ]

@@ -21,6 +21,14 @@ int connection_open(const char *path);
 /* Ends the program if qprnicd refuses. */
 json_object *connection_ask(int fd, const char *line);
 
+/* The array under that key, which a sound answer has. */
+json_object *rows_of(json_object *answer, const char *key);
+
+static inline uint64_t number_at(json_object *object, const char *key)
+{
+	return json_object_get_uint64(json_object_object_get(object, key));
+}
+
 /* show.c: @rows is an array of objects. */
 void show_table(FILE *out, json_object *rows);
 void show_blocks(json_object *rows);
@@ -30,6 +38,11 @@ int record_capture(int fd, const char *path);
 
 /* top.c: @line holds the command and its words, and is used up. Returns the exit status. */
 int top_run(const char *socket, char *line, bool json);
+
+/* why.c: the first two take a whole answer. */
+void why_show(json_object *answer);
+void qps_show(json_object *answer);
+void why_follow(const char *socket, const char *line, bool json) __attribute__((noreturn));
 
 /* rates.c: from the rows of two answers to "stats", an object of arrays for show_table(). */
 json_object *rates_between(json_object *before, json_object *after);

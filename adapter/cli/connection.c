@@ -77,3 +77,12 @@ json_object *connection_ask(int fd, const char *line)
 		     json_object_get_string(error));
 	return answer;
 }
+
+json_object *rows_of(json_object *answer, const char *key)
+{
+	json_object *rows = json_object_object_get(answer, key);
+
+	if (!json_object_is_type(rows, json_type_array))
+		errx(EXIT_FAILURE, "the answer has no %s; is it a --control socket?", key);
+	return rows;
+}

@@ -21,7 +21,10 @@ static const char usage[] =
 	"  list [PORT]           show the adapters and taps\n"
 	"  stats [PORT]          show their counters\n"
 	"  top [PORT] [--interval SECONDS] [--count N]\n"
-	"                        show rates, errors and opcodes each second, until q or Ctrl-C\n"
+	"                        show rates, errors, processes and opcodes each second, until q\n"
+	"  why [PORT] [qp=N] [after=ID] [--follow]\n"
+	"                        say what has failed or was dropped, and why\n"
+	"  qps [PORT] [qp=N]     show each QP with its process, and what it waits for\n"
 	"  capture PORT -w FILE [count=N] [snaplen=BYTES]\n"
 	"                        write the port's frames as pcap, until Ctrl-C\n"
 	"  fault add PORT FAULT [SETTING]...\n"
@@ -37,6 +40,7 @@ static const char usage[] =
 	"\n"
 	"  -s, --socket PATH     qprnicd's --control socket (default: $QPRNIC_CONTROL)\n"
 	"  -w, --write FILE      where a capture goes; - is standard output\n"
+	"  -f, --follow          go on showing reasons as they come, until Ctrl-C\n"
 	"  -j, --json            answer in JSON\n"
 	"  -h, --help            show this text\n"
 	"  -V, --version         show the version\n";
@@ -46,6 +50,7 @@ struct invocation {
 	const char *file;
 	const char *command;
 	bool json;
+	bool follow;
 	char line[MAX_REQUEST + 1];
 };
 
@@ -108,6 +113,8 @@ static void read_arguments(struct invocation *invocation, char **words)
 			exit(EXIT_SUCCESS);
 		} else if (is_flag(*words, "-j", "--json")) {
 			invocation->json = true;
+		} else if (is_flag(*words, "-f", "--follow")) {
+			invocation->follow = true;
 		} else if (take_option(&words, "-w", "--write", &file)) {
 			if (invocation->file)
 				errx(EXIT_USAGE, "--write is given twice");
@@ -129,6 +136,10 @@ static void check(const struct invocation *invocation)
 		     invocation->command);
 	if (!invocation->socket || !*invocation->socket)
 		errx(EXIT_USAGE, "give qprnicd's --control socket, by --socket or QPRNIC_CONTROL");
+	if (invocation->follow && !same_name(invocation->command, "why"))
+		errx(EXIT_USAGE, "only why takes --follow");
+	if (invocation->follow && strcasestr(invocation->line, "after="))
+		errx(EXIT_USAGE, "give --follow or after, not both");
 	if (!same_name(invocation->command, "capture")) {
 		if (file)
 			errx(EXIT_USAGE, "only capture takes -w");
@@ -147,6 +158,14 @@ static void show(const struct invocation *invocation, json_object *answer)
 
 	if (invocation->json) {
 		puts(json_object_to_json_string_ext(answer, style));
+		return;
+	}
+	if (same_name(invocation->command, "why")) {
+		why_show(answer);
+		return;
+	}
+	if (same_name(invocation->command, "qps")) {
+		qps_show(answer);
 		return;
 	}
 	json_object_object_foreachC(answer, rows) {
@@ -168,6 +187,8 @@ int main(int argc, char **argv)
 	check(&invocation);
 	if (same_name(invocation.command, "top"))
 		return top_run(invocation.socket, invocation.line, invocation.json);
+	if (invocation.follow)
+		why_follow(invocation.socket, invocation.line, invocation.json);
 	invocation.line[strlen(invocation.line) - 1] = '\n';
 	fd = connection_open(invocation.socket);
 	answer = connection_ask(fd, invocation.line);

@@ -16,16 +16,14 @@ static const struct direction {
 	const char *name;
 	const char *opcodes, *frames, *frame_bytes; /* keys of "stats" */
 	const char *packet_rate, *byte_rate;
+	const char *packets, *bytes; /* keys of a process */
 } directions[] = {
-	{ "rx", "rx_opcodes", "rx_frames", "rx_frame_bytes", "rx_pkt/s", "rx_byte/s" },
-	{ "tx", "tx_opcodes", "tx_frames", "tx_frame_bytes", "tx_pkt/s", "tx_byte/s" },
+	{ "rx", "rx_opcodes", "rx_frames", "rx_frame_bytes", "rx_pkt/s", "rx_byte/s", "rx_packets",
+	  "rx_bytes" },
+	{ "tx", "tx_opcodes", "tx_frames", "tx_frame_bytes", "tx_pkt/s", "tx_byte/s", "tx_packets",
+	  "tx_bytes" },
 	{},
 };
-
-static uint64_t number_at(json_object *object, const char *key)
-{
-	return json_object_get_uint64(json_object_object_get(object, key));
-}
 
 static bool says(json_object *object, const char *key, const char *wanted)
 {
@@ -163,6 +161,28 @@ static void add_opcodes(json_object *rows, struct change port, const struct dire
 	}
 }
 
+static void add_processes(json_object *rows, struct change port)
+{
+	struct change processes = part_of(port, "processes");
+	struct json_object_iter each;
+
+	if (!json_object_is_type(processes.after, json_type_object))
+		return;
+	json_object_object_foreachC(processes.after, each) {
+		struct change process = part_of(processes, each.key);
+		json_object *row = add_row(rows, port.after);
+
+		copy(row, "process", process.after, "process");
+		copy(row, "pid", process.after, "pid");
+		copy(row, "qps", process.after, "qps");
+		for (const struct direction *way = directions; way->name; way++) {
+			json_object_object_add(row, way->packet_rate,
+					       rate_at(process, way->packets));
+			json_object_object_add(row, way->byte_rate, rate_at(process, way->bytes));
+		}
+	}
+}
+
 /* So that a short screen cuts off only what stands still. Takes over @rows. */
 static json_object *moving_first(json_object *rows, const char *rate_key)
 {
@@ -186,6 +206,7 @@ json_object *rates_between(json_object *before, json_object *after)
 {
 	json_object *tables = json_object_new_object(), *ports = json_object_new_array();
 	json_object *errors = json_object_new_array(), *opcodes = json_object_new_array();
+	json_object *processes = json_object_new_array();
 
 	for (size_t i = 0; i < json_object_array_length(after); i++) {
 		struct change port = change_of(json_object_array_get_idx(before, i),
@@ -193,11 +214,13 @@ json_object *rates_between(json_object *before, json_object *after)
 
 		add_traffic(ports, port);
 		add_errors(errors, port);
+		add_processes(processes, port);
 		for (const struct direction *way = directions; way->name; way++)
 			add_opcodes(opcodes, port, way);
 	}
 	json_object_object_add(tables, "ports", ports);
 	json_object_object_add(tables, "errors", moving_first(errors, "per_s"));
+	json_object_object_add(tables, "processes", moving_first(processes, "tx_pkt/s"));
 	json_object_object_add(tables, "opcodes", moving_first(opcodes, "pkt/s"));
 	return tables;
 }

@@ -83,10 +83,8 @@ static json_object *take_sample(const struct top *top)
 	snprintf(request, sizeof(request), "stats %s\n", top->port ?: "");
 	answer = connection_ask(fd, request);
 	close(fd);
-	ports = json_object_get(json_object_object_get(answer, "ports"));
+	ports = json_object_get(rows_of(answer, "ports"));
 	json_object_put(answer);
-	if (!json_object_is_type(ports, json_type_array))
-		errx(EXIT_FAILURE, "the answer has no ports; is it a --control socket?");
 	return ports;
 }
 

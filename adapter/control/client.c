@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
+#include "control/diagnosis.h"
 #include "control/fault_requests.h"
 
 /* For a request to come, and for a reader to take any more of an answer that is complete. */
@@ -60,6 +61,10 @@ static json_object *carry_out(const struct request *request, struct ports ports)
 		return report_faults(ports, ALL_FAULTS);
 	case REQUEST_FAULT_CLEAR:
 		return handle_fault_clear(request, ports);
+	case REQUEST_WHY:
+		return report_reasons(ports, request->selection);
+	case REQUEST_QPS:
+		return report_qps(ports, request->selection);
 	default:
 		return report_list(ports);
 	}

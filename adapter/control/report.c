@@ -4,36 +4,9 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "base/text.h"
 #include "base/util.h"
+#include "control/diagnosis.h"
 #include "control/opcodes.h"
-
-static void put_text(json_object *object, const char *key, const char *text)
-{
-	json_object_object_add(object, key,
-			       text ? json_object_new_string(text_for_json(text).bytes) : NULL);
-}
-
-static void put_number(json_object *object, const char *key, uint64_t number)
-{
-	json_object_object_add(object, key, json_object_new_uint64(number));
-}
-
-static json_object *put(json_object *object, const char *key, json_object *value)
-{
-	json_object_object_add(object, key, value);
-	return value;
-}
-
-static json_object *add_row(json_object *rows, const struct port *port)
-{
-	json_object *row = json_object_new_object();
-
-	json_object_array_add(rows, row);
-	put_number(row, "port", port->number);
-	put_text(row, "name", port->name);
-	return row;
-}
 
 static json_object *report_ports(struct ports ports,
 				 void (*fill)(json_object *row, const struct port *port))
@@ -66,15 +39,10 @@ static void put_condition(json_object *row, const struct port *port)
 
 static void describe(json_object *row, const struct port *port)
 {
-	const uint8_t *mac = port_on_switch(port)->address;
-	char text[sizeof("00:00:00:00:00:00")];
-
 	put_condition(row, port);
 	if (port->tap)
 		return;
-	snprintf(text, sizeof(text), "%02x:%02x:%02x:%02x:%02x:%02x", mac[0], mac[1], mac[2],
-		 mac[3], mac[4], mac[5]);
-	put_text(row, "mac", text);
+	put_text(row, "mac", phrase_mac(port_on_switch(port)->address).text);
 	put_number(row, "mtu", port->function->nic.mtu);
 	put_text(row, "socket", port->function->nic.name);
 }
@@ -158,6 +126,7 @@ static void count_rdma(json_object *row, const struct nic *nic)
 	put_opcodes(row, "rx_opcodes", nic, QPRNIC_RX);
 	put_opcodes(row, "tx_opcodes", nic, QPRNIC_TX);
 	put_rdma_errors(row, nic);
+	put_processes(row, nic);
 }
 
 static void count_tap(json_object *row, const struct tap *tap)

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "qprnic_hw.h"
+
 static bool parse_capture_setting(struct capture_limits *limits, struct words *words, char *word,
 				  uint32_t *given)
 {
@@ -64,6 +66,48 @@ static bool parse_fault(struct request *request, struct words *words)
 	return words_expect_end(words);
 }
 
+static bool parse_selector(struct request *request, struct words *words, char *word,
+			   uint32_t *given)
+{
+	enum {
+		QP = 1,
+		AFTER = 2
+	};
+	static const struct named settings[] = { { "after", AFTER }, { "qp", QP }, {} };
+	struct selection *selection = &request->selection;
+	uint32_t setting;
+	const char *key;
+	char *value;
+
+	/* QPs have no order in time. */
+	if (!words_setting(words, word, &key, &value) ||
+	    !read_setting(words->errmsg, key, settings + (request->verb == REQUEST_QPS), given,
+			  &setting))
+		return false;
+	if (setting == QP)
+		return read_number(words->errmsg, "qp", value, 1, QPRNIC_MAX_QPS - 1,
+				   &selection->qpn);
+	return read_number(words->errmsg, "after", value, 0, INT64_MAX, &selection->after);
+}
+
+static bool parse_selection(struct request *request, struct words *words)
+{
+	uint32_t given = 0;
+	char *word;
+
+	while ((word = words_next(words))) {
+		bool is_setting = *word == '-' || strchr(word, '=') || same_name(word, "qp");
+
+		if (!is_setting && request->port)
+			return errmsg_set(words->errmsg, "unexpected word '%.40s'", word);
+		if (!is_setting)
+			request->port = word;
+		else if (!parse_selector(request, words, word, &given))
+			return false;
+	}
+	return true;
+}
+
 static bool parse_words(struct request *request, struct words *words)
 {
 	static const struct named verbs[] = {
@@ -73,6 +117,8 @@ static bool parse_words(struct request *request, struct words *words)
 		{ "top", REQUEST_STATS },
 		{ "capture", REQUEST_CAPTURE },
 		{ "fault", REQUEST_FAULT_LIST },
+		{ "why", REQUEST_WHY },
+		{ "qps", REQUEST_QPS },
 		{},
 	};
 	const char *word = words_next(words);
@@ -85,6 +131,8 @@ static bool parse_words(struct request *request, struct words *words)
 		return parse_capture(request, words);
 	if (verb == REQUEST_FAULT_LIST)
 		return parse_fault(request, words);
+	if (verb == REQUEST_WHY || verb == REQUEST_QPS)
+		return parse_selection(request, words);
 	request->port = words_next(words);
 	return words_expect_end(words);
 }

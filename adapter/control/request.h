@@ -13,6 +13,8 @@ enum request_verb {
 	REQUEST_FAULT_ADD,
 	REQUEST_FAULT_LIST,
 	REQUEST_FAULT_CLEAR,
+	REQUEST_WHY,
+	REQUEST_QPS,
 };
 
 struct capture_limits {
@@ -20,10 +22,17 @@ struct capture_limits {
 	uint64_t snaplen;
 };
 
+/* Of reasons or QPs. Zero selects all. */
+struct selection {
+	uint64_t qpn;
+	uint64_t after; /* the "last" of an earlier answer */
+};
+
 struct request {
 	enum request_verb verb;
 	const char *port; /* NULL for all */
 	struct capture_limits capture;
+	struct selection selection;
 	struct fault_spec fault;
 	uint64_t fault_id;	/* to clear; zero for all */
 	char line[MAX_REQUEST]; /* what the pointers above point into */

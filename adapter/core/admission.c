@@ -17,18 +17,18 @@ static bool must_wait(const struct qp *qp, struct sq_position at,
 
 static enum qprnic_wc_status run_local(struct qp *qp, const struct qprnic_send_wqe *wqe)
 {
+	struct cause cause;
+
 	if (wqe->opcode == QPRNIC_WQE_LOCAL_INV)
 		return sq_invalidate(qp, wqe->key);
-	if (wqe->opcode == QPRNIC_WQE_BIND)
-		return window_bind(qp_key_user(qp, 0), wqe->key, &wqe->bind) ?
-			       QPRNIC_WC_SUCCESS :
-			       QPRNIC_WC_MEMORY_MANAGEMENT;
 	/* A fast registration names bus addresses, which only the kernel may do. */
-	if (!(qp->flags & QPRNIC_QP_PRIVILEGED))
-		return QPRNIC_WC_LOCAL_OPERATION;
-	if (!key_fast_register(qp_key_user(qp, 0), wqe->key, &wqe->fast_reg))
-		return QPRNIC_WC_MEMORY_MANAGEMENT;
-	return QPRNIC_WC_SUCCESS;
+	if (wqe->opcode == QPRNIC_WQE_FAST_REG && !(qp->flags & QPRNIC_QP_PRIVILEGED))
+		return qp_blame(qp, QPRNIC_WC_LOCAL_OPERATION,
+				cause_new(QPRNIC_REASON_BAD_WQE, "only the kernel may post that"));
+	cause = wqe->opcode == QPRNIC_WQE_BIND ?
+			window_bind(qp_key_user(qp, 0), wqe->key, &wqe->bind) :
+			key_fast_register(qp_key_user(qp, 0), wqe->key, &wqe->fast_reg);
+	return cause.reason ? qp_blame(qp, QPRNIC_WC_MEMORY_MANAGEMENT, cause) : QPRNIC_WC_SUCCESS;
 }
 
 /* Every key at once, so that a bad request sends nothing. */
@@ -37,7 +37,7 @@ static enum qprnic_wc_status check_keys(struct qp *qp, const struct send_request
 	uint32_t access = request_in(request, QPRNIC_WQES_FETCHING) ? QPRNIC_ACCESS_LOCAL_WRITE : 0;
 
 	if ((request->wqe.flags & QPRNIC_WQE_INLINE) ||
-	    sgl_map(&request->sgl, qp_key_user(qp, access), 0, request->length, NULL))
+	    sgl_map(&request->sgl, qp_key_user(qp, access), 0, request->length, NULL, &qp->cause))
 		return QPRNIC_WC_SUCCESS;
 	return QPRNIC_WC_LOCAL_PROTECTION;
 }
@@ -48,10 +48,13 @@ static enum qprnic_wc_status start(struct qp *qp, const struct send_request *req
 
 	/* RoCE takes a depth of zero to mean one. An iWARP peer would end the connection. */
 	if (request_is_read(request) && !qp->ord && !nic_is_roce(qp->nic))
-		return QPRNIC_WC_LOCAL_OPERATION;
+		return qp_blame(qp, QPRNIC_WC_LOCAL_OPERATION,
+				cause_new(QPRNIC_REASON_READ_DEPTH,
+					  "the connection allows no reads: its initiator_depth, or "
+					  "the peer's responder_resources, is 0"));
 	status = injected(qp->nic, fail_work_request, qp, request->wqe.opcode);
 	if (status)
-		return status;
+		return qp_blame(qp, status, qp->nic->injection);
 	return request_is_local(request) ? run_local(qp, &request->wqe) : check_keys(qp, request);
 }
 

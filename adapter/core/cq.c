@@ -55,7 +55,11 @@ enum qprnic_cmd_status cq_resize(struct nic *nic, struct qprnic_cmd *cmd)
 	if (status)
 		return status;
 	if (ring_untaken(&cq->ring) > qprnic_ring_depth(ring.shape))
-		return QPRNIC_CMD_BAD_PARAMETER;
+		return nic_refuse(
+			nic, QPRNIC_CMD_BAD_PARAMETER,
+			cause_new(QPRNIC_REASON_COMMAND_REFUSED,
+				  "the CQ holds %u completions, and would have room for %u",
+				  ring_untaken(&cq->ring), qprnic_ring_depth(ring.shape)));
 	ring.index = cq->ring.index;
 	ring.arm = cq->ring.arm;
 	cq->ring = ring;
@@ -130,4 +134,17 @@ bool cq_push(struct cq *cq, struct qprnic_cqe *cqe, union qprnic_counter_set *co
 	    !notify_ring_holds(nq, &cq->notification))
 		notify_ring_post(nq, &cq->notification);
 	return true;
+}
+
+struct cause cq_overrun_cause(const struct cq *cq)
+{
+	if (ring_full(&cq->ring))
+		return cause_new(QPRNIC_REASON_CQ_OVERRUN,
+				 "CQ %u holds %u completions, and none of them was polled",
+				 cq->number, ring_untaken(&cq->ring));
+	if (!ring_entry(&cq->ring, cq->ring.index))
+		return cause_new(QPRNIC_REASON_BAD_DMA, "CQ %u is not in the guest's memory",
+				 cq->number);
+	return cause_new(QPRNIC_REASON_CQ_OVERRUN, "CQ %u has overrun before, and takes no more",
+			 cq->number);
 }

@@ -28,5 +28,7 @@ void cq_free(struct nic *nic, struct cq *cq);
 void cq_overrun(struct cq *cq, union qprnic_counter_set *counters);
 /* False if the completion is lost to an overrun. */
 bool cq_push(struct cq *cq, struct qprnic_cqe *cqe, union qprnic_counter_set *counters);
+/* Why it was. */
+struct cause cq_overrun_cause(const struct cq *cq);
 
 #endif

@@ -99,8 +99,15 @@ void ethernet_receive(struct switch_port *port, const struct frame *frame)
 {
 	struct nic *nic = container_of(port, struct nic, port);
 
-	if (nic->ethernet.started && addressed_to(nic, frame) && !place_frame(nic, frame))
-		count(&nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET].eth_rx_dropped, 1);
+	if (!nic->ethernet.started || !addressed_to(nic, frame) || place_frame(nic, frame))
+		return;
+	count(&nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET].eth_rx_dropped, 1);
+	journal_add(
+		&port->journal, (struct journal_subject){},
+		cause_new(QPRNIC_REASON_ETHERNET_DROP,
+			  "it has %zu bytes, the interface's MTU is %u, and %u buffers are posted",
+			  frame_wire_length(frame), nic->mtu, ring_posted(&nic->ethernet.rx)),
+		"dropped an Ethernet frame");
 }
 
 enum qprnic_cmd_status ethernet_start(struct nic *nic, struct qprnic_cmd *cmd)

@@ -8,7 +8,7 @@
 struct nic;
 struct qp;
 
-/* Zero or false lets things take their course. */
+/* Zero or false lets things take their course. Any other answer sets nic->injection. */
 struct nic_hooks {
 	/* After an error it is asked again about the same WQE, until one of the next two is called. */
 	enum qprnic_wc_status (*fail_work_request)(struct qp *qp, uint8_t opcode);

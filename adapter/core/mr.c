@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "core/mr.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
+
+#include "base/timer.h"
 
 static bool range_valid(uint64_t iova, uint64_t length)
 {
@@ -50,6 +53,7 @@ static struct mr describe_mr(struct nic *nic, const struct qprnic_cmd *cmd)
 		.type = request->type,
 		.valid = request->type == QPRNIC_MR_PAGED || request->type == QPRNIC_MR_DMA,
 		.registration = ++nic->registrations,
+		.owner = nic_owner(nic, &request->owner),
 	};
 
 	if (mr.type == QPRNIC_MR_PAGED)
@@ -101,12 +105,13 @@ enum qprnic_cmd_status mr_destroy(struct nic *nic, struct qprnic_cmd *cmd)
 
 	if (!mr)
 		return QPRNIC_CMD_NOT_FOUND;
+	tombstone_add(&nic->dead_keys, mr->key, mr->pd, &mr->owner);
 	mr_free(nic, mr);
 	return QPRNIC_CMD_OK;
 }
 
-static enum key_verdict check_use(const struct mr *mr, struct key_user user, uint64_t addr,
-				  uint64_t length)
+enum key_verdict mr_check_use(const struct mr *mr, struct key_user user, uint64_t addr,
+			      uint64_t length)
 {
 	uint64_t offset = addr - mr->iova;
 
@@ -120,8 +125,7 @@ static enum key_verdict check_use(const struct mr *mr, struct key_user user, uin
 	return KEY_OK;
 }
 
-/* A window does not hold its MR back: it stops working once that is changed or gone. */
-static const struct mr *parent_of(const struct nic *nic, const struct mr *window)
+const struct mr *window_parent(const struct nic *nic, const struct mr *window)
 {
 	const struct mr *mr = table_get(&nic->mrs, key_index(window->parent_key));
 
@@ -139,12 +143,12 @@ enum key_verdict key_map(struct key_user user, uint32_t key, uint64_t addr, uint
 		return KEY_OK;
 	if (!mr || mr->key != key || !mr->valid)
 		return KEY_INVALID;
-	verdict = check_use(mr, user, addr, length);
+	verdict = mr_check_use(mr, user, addr, length);
 	if (verdict)
 		return verdict;
 	if (mr_is_window(mr)) {
 		addr += mr->parent_addr - mr->iova;
-		mr = parent_of(user.nic, mr);
+		mr = window_parent(user.nic, mr);
 		if (!mr)
 			return KEY_INVALID;
 	}
@@ -159,7 +163,7 @@ enum key_verdict key_map(struct key_user user, uint32_t key, uint64_t addr, uint
 }
 
 /* iWARP lets an ordinary MR be invalidated too. InfiniBand does not. */
-static bool can_be_invalidated(const struct nic *nic, const struct mr *mr)
+bool mr_can_be_invalidated(const struct nic *nic, const struct mr *mr)
 {
 	return mr->type == QPRNIC_MR_FAST_REG || mr->type == QPRNIC_MR_WINDOW_2 ||
 	       (mr->type == QPRNIC_MR_PAGED && !nic_is_roce(nic));
@@ -175,7 +179,7 @@ enum key_verdict key_may_invalidate(struct key_user user, uint32_t key)
 	if (mr->pd != user.pd ||
 	    (mr->type == QPRNIC_MR_WINDOW_2 && mr->valid && user.access && mr->qpn != user.qpn))
 		return KEY_OTHER_PD;
-	if (!can_be_invalidated(user.nic, mr) || (user.access && !(user.access & mr->access)))
+	if (!mr_can_be_invalidated(user.nic, mr) || (user.access && !(user.access & mr->access)))
 		return KEY_NO_RIGHT;
 	return KEY_OK;
 }
@@ -185,6 +189,7 @@ void key_invalidate(struct nic *nic, uint32_t key)
 	struct mr *mr = table_get(&nic->mrs, key_index(key));
 
 	mr->valid = false;
+	mr->invalidated_at = clock_now();
 }
 
 static bool registration_fits(const struct mr *mr, const struct qprnic_wqe_fast_reg *reg)
@@ -198,20 +203,43 @@ static bool registration_fits(const struct mr *mr, const struct qprnic_wqe_fast_
 	       (uint64_t)reg->page_count << reg->page_shift;
 }
 
-bool key_fast_register(struct key_user user, uint32_t key, const struct qprnic_wqe_fast_reg *reg)
+static struct cause check_registration(struct key_user user, const struct mr *mr, uint32_t key,
+				       const struct qprnic_wqe_fast_reg *reg)
+{
+	if (!mr || mr->type != QPRNIC_MR_FAST_REG || mr->pd != user.pd)
+		return cause_new(QPRNIC_REASON_BAD_FAST_REG,
+				 "key %#x is no MR for fast registration in PD %u", key, user.pd);
+	if (mr->valid)
+		return cause_new(QPRNIC_REASON_BAD_FAST_REG,
+				 "the MR is still registered, as key %#x", mr->key);
+	if (!access_valid(user.nic, reg->access))
+		return cause_new(QPRNIC_REASON_BAD_FAST_REG,
+				 "the access flags %#x include unknown ones", reg->access);
+	if (!registration_fits(mr, reg))
+		return cause_new(QPRNIC_REASON_BAD_FAST_REG,
+				 "%" PRIu64 " bytes at %#" PRIx64
+				 " in %u pages of 2^%u bytes do not fit an MR of %u pages",
+				 (uint64_t)reg->length, (uint64_t)reg->iova, reg->page_count,
+				 reg->page_shift, mr->max_pages);
+	return (struct cause){};
+}
+
+struct cause key_fast_register(struct key_user user, uint32_t key,
+			       const struct qprnic_wqe_fast_reg *reg)
 {
 	struct mr *mr = table_get(&user.nic->mrs, key_index(key));
 	uint64_t list_size = (uint64_t)reg->page_count * sizeof(uint64_t);
+	struct cause cause = check_registration(user, mr, key, reg);
 	const void *staged;
 	void *live;
 
-	if (!mr || mr->type != QPRNIC_MR_FAST_REG || mr->pd != user.pd || mr->valid ||
-	    !access_valid(user.nic, reg->access) || !registration_fits(mr, reg))
-		return false;
+	if (cause.reason)
+		return cause;
 	staged = dma_translate(&user.nic->dma, reg->pages, list_size);
 	live = dma_translate(&user.nic->dma, mr->pages.addr, list_size);
 	if (!staged || !live)
-		return false;
+		return cause_new(QPRNIC_REASON_BAD_DMA,
+				 "a page list of key %#x is not in the guest's memory", key);
 
 	/* The driver may stage its next list while this one is in use. */
 	memmove(live, staged, list_size);
@@ -223,19 +251,5 @@ bool key_fast_register(struct key_user user, uint32_t key, const struct qprnic_w
 	mr->key = key;
 	mr->registration = ++user.nic->registrations;
 	mr->valid = true;
-	return true;
-}
-
-const char *key_verdict_text(enum key_verdict verdict)
-{
-	static const char *const texts[] = {
-		[KEY_OK] = "is good",
-		[KEY_INVALID] = "is not valid",
-		[KEY_OTHER_PD] = "belongs to another PD or QP",
-		[KEY_NO_RIGHT] = "does not allow that access",
-		[KEY_OUT_OF_BOUNDS] = "does not cover that range",
-		[KEY_QP_NO_RIGHT] = "came to a QP whose access flags do not allow that request",
-	};
-
-	return texts[verdict];
+	return (struct cause){};
 }

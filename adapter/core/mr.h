@@ -22,6 +22,9 @@ struct mr {
 	uint32_t parent_key;
 	uint32_t qpn;
 	uint64_t parent_addr;
+
+	struct qprnic_owner owner;
+	uint64_t invalidated_at; /* zero if it never was */
 };
 
 enum key_verdict {
@@ -64,8 +67,15 @@ enum key_verdict key_map(struct key_user user, uint32_t key, uint64_t addr, uint
 enum key_verdict key_may_invalidate(struct key_user user, uint32_t key);
 void key_invalidate(struct nic *nic, uint32_t key);
 
-bool key_fast_register(struct key_user user, uint32_t key, const struct qprnic_wqe_fast_reg *reg);
+/* Returns no cause if it succeeds. */
+struct cause key_fast_register(struct key_user user, uint32_t key,
+			       const struct qprnic_wqe_fast_reg *reg);
 
-const char *key_verdict_text(enum key_verdict verdict);
+/* The parts of those checks. */
+enum key_verdict mr_check_use(const struct mr *mr, struct key_user user, uint64_t addr,
+			      uint64_t length);
+bool mr_can_be_invalidated(const struct nic *nic, const struct mr *mr);
+/* A window does not hold its MR back: it stops working once that is changed or gone. */
+const struct mr *window_parent(const struct nic *nic, const struct mr *window);
 
 #endif

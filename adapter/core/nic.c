@@ -16,9 +16,15 @@ void *nic_store(struct table *table, uint32_t number, const void *object, size_t
 	return memcpy(copy, object, size);
 }
 
+struct qprnic_owner nic_owner(const struct nic *nic, const struct qprnic_owner *named)
+{
+	return nic->caps & QPRNIC_CAP_REASONS ? *named : (struct qprnic_owner){};
+}
+
 static uint64_t offered_caps(const struct nic *nic)
 {
-	return QPRNIC_CAP_ZERO_BASED_MR | QPRNIC_CAP_CQ_OUTLIVES_OVERRUN | nic->personality->caps;
+	return QPRNIC_CAP_ZERO_BASED_MR | QPRNIC_CAP_CQ_OUTLIVES_OVERRUN | QPRNIC_CAP_REASONS |
+	       nic->personality->caps;
 }
 
 enum qprnic_cmd_status nic_query_caps(struct nic *nic, struct qprnic_cmd *cmd)

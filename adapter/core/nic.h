@@ -7,10 +7,18 @@
 #include "base/table.h"
 #include "core/event.h"
 #include "core/hooks.h"
+#include "core/owners.h"
 #include "qprnic_counters.h"
 #include "switch/switch.h"
 
 struct qp;
+
+/* A QP as an operator sees it. Either may be empty. */
+struct qp_view {
+	struct phrase peer;
+	struct phrase waits_for; /* what keeps the oldest request from completing */
+	struct cause obstacle;	 /* why that has not come, if it is known */
+};
 
 /* What differs between the protocols. */
 struct personality {
@@ -32,6 +40,7 @@ struct personality {
 	bool (*create_qp)(struct qp *qp);
 	void (*destroy_qp)(struct qp *qp);
 	void (*query_qp)(const struct qp *qp, struct qprnic_qp_attr *attr);
+	void (*view_qp)(const struct qp *qp, struct qp_view *view);
 	/* Its own attributes, and a move to any state but RESET and ERROR. All or nothing. */
 	enum qprnic_cmd_status (*modify_qp)(struct qp *qp, const struct qprnic_qp_attr *attr);
 	/* The QP has failed, was reset or is being destroyed. */
@@ -66,6 +75,9 @@ struct nic {
 	const struct personality *personality;
 	void *personality_state;
 	const struct nic_hooks *hooks;
+	struct cause injection; /* the fault that a hook has just answered for */
+	struct cause
+		refusal; /* of the command under way, if there is more to say than its status */
 	struct dma dma;
 	uint64_t caps; /* those that the driver has enabled */
 
@@ -85,11 +97,29 @@ struct nic {
 	struct table srqs;
 	struct table mrs;
 	uint64_t registrations; /* numbers the contents of MRs, which windows rely on */
+
+	struct processes processes;
+	struct tombstones dead_qps;
+	struct tombstones dead_keys;
+	uint64_t epochs; /* numbers the states of QPs */
 };
 
 static inline bool nic_is_roce(const struct nic *nic)
 {
 	return nic->personality->feature == QPRNIC_FEATURE_ROCE;
+}
+
+/* The name of its port, for a sentence. */
+static inline const char *nic_label(const struct nic *nic)
+{
+	return nic->port.journal.port_name;
+}
+
+static inline enum qprnic_cmd_status nic_refuse(struct nic *nic, enum qprnic_cmd_status status,
+						struct cause cause)
+{
+	nic->refusal = cause;
+	return status;
 }
 
 static inline void nic_fault(struct nic *nic, enum qprnic_fault fault)
@@ -123,6 +153,9 @@ static inline enum qprnic_cmd_status check_number_free(const struct table *table
 
 /* Stores a copy of @object on the heap under a free number. NULL for want of memory. */
 void *nic_store(struct table *table, uint32_t number, const void *object, size_t size);
+
+/* What the driver has said of an object's owner: nothing, unless it has enabled that. */
+struct qprnic_owner nic_owner(const struct nic *nic, const struct qprnic_owner *named);
 
 enum qprnic_cmd_status nic_query_caps(struct nic *nic, struct qprnic_cmd *cmd);
 enum qprnic_cmd_status nic_enable_caps(struct nic *nic, struct qprnic_cmd *cmd);

@@ -3,8 +3,9 @@
 
 #include <stdlib.h>
 
-#include "base/log.h"
 #include "base/util.h"
+#include "core/key_causes.h"
+#include "core/qp_journal.h"
 #include "core/rq.h"
 #include "core/sq.h"
 
@@ -13,41 +14,59 @@ enum {
 	KNOWN_FLAGS = QPRNIC_QP_PRIVILEGED | QPRNIC_QP_SIGNAL_ALL | QPRNIC_QP_HAS_SRQ,
 };
 
-enum key_verdict qp_map_remote(const struct qp *qp, uint32_t access, uint32_t key, uint64_t addr,
-			       uint64_t length, struct pieces *pieces)
+enum key_verdict qp_map_key(struct qp *qp, uint32_t access, uint32_t key, uint64_t addr,
+			    uint64_t length, struct pieces *pieces)
 {
-	if (length && !(qp->access & access))
-		return KEY_QP_NO_RIGHT;
-	return key_map(qp_key_user(qp, access), key, addr, length, pieces);
+	enum key_verdict verdict = key_map(qp_key_user(qp, access), key, addr, length, pieces);
+
+	if (verdict)
+		qp->cause = key_map_cause(qp_key_user(qp, access), key, addr, length);
+	return verdict;
 }
 
-enum key_verdict qp_place_remote(const struct qp *qp, uint32_t key, uint64_t addr,
+enum key_verdict qp_may_invalidate(struct qp *qp, uint32_t access, uint32_t key)
+{
+	enum key_verdict verdict = key_may_invalidate(qp_key_user(qp, access), key);
+
+	if (verdict)
+		qp->cause = key_invalidate_cause(qp_key_user(qp, access), key);
+	return verdict;
+}
+
+enum key_verdict qp_map_remote(struct qp *qp, uint32_t access, uint32_t key, uint64_t addr,
+			       uint64_t length, struct pieces *pieces)
+{
+	if (!length || (qp->access & access))
+		return qp_map_key(qp, access, key, addr, length, pieces);
+	qp->cause = cause_new(QPRNIC_REASON_QP_ACCESS, "%s has the access flags %s, and lacks %s",
+			      phrase_qp(qp).text, phrase_access(qp->access).text,
+			      phrase_access(access).text);
+	return KEY_QP_NO_RIGHT;
+}
+
+enum key_verdict qp_place_remote(struct qp *qp, uint32_t key, uint64_t addr,
 				 const struct fragment *fragment)
 {
-	enum key_verdict verdict;
+	uint64_t start = addr - fragment_lead(fragment);
+	enum key_verdict verdict = KEY_OK;
 	struct pieces target;
 
 	pieces_clear(&target);
-	verdict = qp_map_remote(qp, QPRNIC_ACCESS_REMOTE_WRITE, key, addr - fragment_lead(fragment),
-				fragment_span(fragment), &target);
-	if (!verdict && fragment->remaining)
-		verdict = qp_map_remote(qp, QPRNIC_ACCESS_REMOTE_WRITE, key,
-					addr + fragment->data->length, fragment->remaining, NULL);
+	if (fragment->remaining)
+		verdict = qp_map_remote(qp, QPRNIC_ACCESS_REMOTE_WRITE, key, start,
+					fragment_span(fragment) + fragment->remaining, NULL);
+	if (!verdict)
+		verdict = qp_map_remote(qp, QPRNIC_ACCESS_REMOTE_WRITE, key, start,
+					fragment_span(fragment), &target);
 	if (!verdict)
 		pieces_place(&target, fragment);
 	return verdict;
 }
 
-void qp_count_bad_key(struct qp *qp, uint32_t key, enum key_verdict verdict)
-{
-	log_guest("%s: QP %u: the peer's key %#x %s", qp->nic->name, qp->number, key,
-		  key_verdict_text(verdict));
-	count(&qp->counters->resp_remote_access_errors, 1);
-}
-
 void qp_set_state(struct qp *qp, enum qprnic_qp_state state)
 {
 	qp->state = state;
+	qp->epoch = ++qp->nic->epochs;
 	qprnic_store_release(&qp->sq.control->qp_state, state);
 	if (qp->srq)
 		return;
@@ -64,15 +83,70 @@ static void abandon(struct qp *qp)
 		rq_complete(qp, &(struct qprnic_cqe){ .status = QPRNIC_WC_FLUSHED });
 }
 
-void qp_fail(struct qp *qp)
+static void record_failure(struct qp *qp, struct cause cause)
+{
+	/* When the peer ends a connection, the flushes are all that there is to see. */
+	bool is_peers = cause.reason == QPRNIC_REASON_PEER_ABORTED ||
+			cause.reason == QPRNIC_REASON_PEER_FAILED || cause_is_orderly(cause);
+
+	qp->failure = cause;
+	qp->flush_cause =
+		is_peers ? cause : cause_after(cause, QPRNIC_REASON_FLUSHED, "the first error was");
+}
+
+void qp_fail_sends(struct qp *qp, struct cause cause)
+{
+	record_failure(qp, cause);
+	qp_set_state(qp, QPRNIC_QP_SQE);
+}
+
+/* Its owner stops it. */
+static void record_order(struct qp *qp, const char *verb)
+{
+	if (qp->state != QPRNIC_QP_ERROR)
+		record_failure(qp, cause_new(QPRNIC_REASON_MOVED_TO_ERROR, "%s was %s",
+					     phrase_qp(qp).text, verb));
+}
+
+void qp_fail(struct qp *qp, struct cause cause)
 {
 	if (qp->state == QPRNIC_QP_ERROR)
 		return;
+	record_failure(qp, cause);
 	qp_set_state(qp, QPRNIC_QP_ERROR);
 	abandon(qp);
 	if (qp->srq)
 		event_raise(&qp->events, QPRNIC_EVENT_QP_LAST_WQE);
 	task_wake(&qp->task);
+}
+
+void qp_mark_broken(struct qp *qp, struct cause cause)
+{
+	if (!qp->broken.reason)
+		qp->broken = cause;
+	task_wake(&qp->task);
+}
+
+void qp_lose_completions(struct qp *qp, enum completions *completions, struct cause cause)
+{
+	if (*completions == COMPLETIONS_FLOWING)
+		*completions = COMPLETIONS_LOST;
+	qp_mark_broken(qp, cause);
+}
+
+void qp_complete(struct qp *qp, struct cq *cq, struct qprnic_cqe *cqe)
+{
+	enum completions *completions =
+		cqe->kind == QPRNIC_CQE_SEND ? &qp->send_completions : &qp->recv_completions;
+	struct cause cause;
+
+	if (*completions != COMPLETIONS_FLOWING || cq_push(cq, cqe, qp->counters))
+		return;
+	cause = cq_overrun_cause(cq);
+	/* Otherwise its failure will say so. */
+	if (qp->state == QPRNIC_QP_ERROR)
+		qp_report(qp, cause, "lost a completion");
+	qp_lose_completions(qp, completions, cause);
 }
 
 static void reopen(enum completions *completions, struct ring *ring)
@@ -84,9 +158,10 @@ static void reopen(enum completions *completions, struct ring *ring)
 
 static void reset(struct qp *qp)
 {
+	record_order(qp, "reset");
 	qp_set_state(qp, QPRNIC_QP_RESET);
 	abandon(qp);
-	qp->broken = false;
+	qp->broken = (struct cause){};
 	reopen(&qp->send_completions, &qp->sq);
 	reopen(&qp->recv_completions, qp->srq ? NULL : &qp->rq);
 	tell_hooks(qp->nic, qp_reset, qp);
@@ -131,11 +206,11 @@ static bool run(struct task *task)
 	if (qp->state == QPRNIC_QP_RESET)
 		return false;
 	if (!ring_refresh(&qp->sq))
-		qp->broken = true;
-	if (qp->broken && qp->state != QPRNIC_QP_ERROR) {
-		log_guest("%s: QP %u has a corrupt ring or a full CQ", qp->nic->name, qp->number);
+		qp->broken = qp->broken.reason ? qp->broken : ring_cause(&qp->sq, "send queue");
+	if (qp->broken.reason && qp->state != QPRNIC_QP_ERROR) {
+		qp_report(qp, qp->broken, "failed, with a fatal event");
 		event_raise(&qp->events, QPRNIC_EVENT_QP_FATAL);
-		qp_fail(qp);
+		qp_fail(qp, qp->broken);
 	}
 	if (qp->state == QPRNIC_QP_ERROR || qp->state == QPRNIC_QP_SQE)
 		return flush(qp);
@@ -159,7 +234,11 @@ void qp_doorbell(struct nic *nic, uint32_t number, unsigned int page)
 	if (!qp)
 		return;
 	if (qp->doorbell_page != page) {
-		log_guest("%s: QP %u is not rung through page %u", nic->name, number, page);
+		qp_report(qp,
+			  cause_new(QPRNIC_REASON_BAD_DOORBELL,
+				    "it came through page %u, and the QP's page is %u", page,
+				    qp->doorbell_page),
+			  "ignored a doorbell");
 		return;
 	}
 	if (nic->optional_counters & QPRNIC_COUNT_DOORBELLS)
@@ -187,10 +266,24 @@ static enum qprnic_cmd_status open_queues(struct qp *qp, const struct qprnic_cmd
 	return qp->srq ? QPRNIC_CMD_OK : QPRNIC_CMD_NOT_FOUND;
 }
 
+/* NULL for want of memory. */
+static struct qp *store(const struct qp *draft)
+{
+	struct nic *nic = draft->nic;
+	struct qp *qp = nic_store(&nic->qps, draft->number, draft, sizeof(*draft));
+
+	if (!qp || !nic->personality->create_qp || nic->personality->create_qp(qp))
+		return qp;
+	table_remove(&nic->qps, qp->number);
+	free(qp);
+	return NULL;
+}
+
 enum qprnic_cmd_status qp_create(struct nic *nic, struct qprnic_cmd *cmd)
 {
 	const struct qprnic_cmd_create_qp *request = &cmd->create_qp;
 	enum qprnic_cmd_status status = check_number_free(&nic->qps, cmd->id, QPRNIC_MAX_QPS);
+	struct qprnic_owner owner = nic_owner(nic, &request->owner);
 	struct qp draft = {
 		.nic = nic,
 		.number = cmd->id,
@@ -214,12 +307,12 @@ enum qprnic_cmd_status qp_create(struct nic *nic, struct qprnic_cmd *cmd)
 	status = open_queues(&draft, request);
 	if (status)
 		return status;
-	qp = nic_store(&nic->qps, cmd->id, &draft, sizeof(draft));
-	if (!qp)
+	draft.process = process_get(&nic->processes, &owner);
+	if (!draft.process)
 		return QPRNIC_CMD_NO_RESOURCES;
-	if (nic->personality->create_qp && !nic->personality->create_qp(qp)) {
-		table_remove(&nic->qps, qp->number);
-		free(qp);
+	qp = store(&draft);
+	if (!qp) {
+		process_put(draft.process);
 		return QPRNIC_CMD_NO_RESOURCES;
 	}
 
@@ -245,6 +338,7 @@ void qp_free(struct qp *qp)
 	qp->recv_cq->users--;
 	if (qp->srq)
 		qp->srq->users--;
+	process_put(qp->process);
 	table_remove(&qp->nic->qps, qp->number);
 	free(qp);
 }
@@ -255,6 +349,8 @@ enum qprnic_cmd_status qp_destroy(struct nic *nic, struct qprnic_cmd *cmd)
 
 	if (!qp)
 		return QPRNIC_CMD_NOT_FOUND;
+	tombstone_add(&nic->dead_qps, qp->number, qp->pd, &qp->process->owner);
+	record_order(qp, "destroyed");
 	/* No reset: a process that is losing its device goes on posting, and needs its flushes. */
 	qp_set_state(qp, QPRNIC_QP_ERROR);
 	abandon(qp);
@@ -272,8 +368,24 @@ static bool attr_valid(const struct qprnic_qp_attr *attr)
 		return false;
 	if ((attr->mask & QPRNIC_QP_ATTR_ACCESS) && (attr->access & ~QPRNIC_MR_ACCESS))
 		return false;
-	return attr->counter_set < QPRNIC_COUNTER_SETS && attr->ord <= QPRNIC_MAX_READS &&
-	       attr->ird <= QPRNIC_MAX_READS;
+	return attr->counter_set < QPRNIC_COUNTER_SETS;
+}
+
+enum qprnic_cmd_status qp_refuse_move(const struct qp *qp, uint32_t state)
+{
+	return nic_refuse(qp->nic, QPRNIC_CMD_BAD_STATE,
+			  cause_new(QPRNIC_REASON_COMMAND_REFUSED,
+				    "the QP is in %s, and cannot go to %s with those attributes",
+				    qprnic_state_name(qp->state), qprnic_state_name(state)));
+}
+
+enum qprnic_cmd_status qp_refuse_depths(struct nic *nic, unsigned int ord, unsigned int ird)
+{
+	return nic_refuse(nic, QPRNIC_CMD_BAD_PARAMETER,
+			  cause_new(QPRNIC_REASON_READ_DEPTH,
+				    "max_rd_atomic is %u and max_dest_rd_atomic %u, and the "
+				    "card's limit is %d",
+				    ord, ird, QPRNIC_MAX_READS));
 }
 
 /* RESET and ERROR can be entered from any state, and mean the same in every protocol. */
@@ -284,7 +396,8 @@ static enum qprnic_cmd_status modify_transport(struct qp *qp, const struct qprni
 	if (moves && attr->state == QPRNIC_QP_RESET)
 		reset(qp);
 	else if (moves && attr->state == QPRNIC_QP_ERROR)
-		qp_fail(qp);
+		qp_fail(qp, cause_new(QPRNIC_REASON_MOVED_TO_ERROR, "%s was moved to ERR",
+				      phrase_qp(qp).text));
 	else
 		return qp->nic->personality->modify_qp(qp, attr);
 	return QPRNIC_CMD_OK;
@@ -298,6 +411,8 @@ enum qprnic_cmd_status qp_modify(struct nic *nic, struct qprnic_cmd *cmd)
 
 	if (!qp)
 		return QPRNIC_CMD_NOT_FOUND;
+	if (attr->ord > QPRNIC_MAX_READS || attr->ird > QPRNIC_MAX_READS)
+		return qp_refuse_depths(nic, attr->ord, attr->ird);
 	if (!attr_valid(attr))
 		return QPRNIC_CMD_BAD_PARAMETER;
 	status = modify_transport(qp, attr);

@@ -27,6 +27,7 @@ struct receive {
 	bool held;
 	uint16_t tag;
 	uint32_t placed;
+	uint64_t wr_id;
 	struct sgl sgl;
 };
 
@@ -50,7 +51,7 @@ struct qp {
 	uint8_t flags;
 	uint8_t ord;
 	uint8_t ird;
-	bool broken; /* a ring is unusable; the QP fails on its next turn */
+	struct cause broken; /* a ring is unusable; the QP fails on its next turn */
 
 	struct ring sq; /* its index is the oldest WQE that is not complete */
 	struct ring rq;
@@ -62,8 +63,16 @@ struct qp {
 	struct receive receive;
 
 	union qprnic_counter_set *counters;
+	struct process *process;
 	struct task task;
 	struct event_source events;
+
+	/* Whatever returns an error status or a key's verdict sets this, for whoever acts on it. */
+	struct cause cause;
+	/* In ERROR or SQE: why, and the same as the journal gives it for a flush. */
+	struct cause failure;
+	struct cause flush_cause;
+	uint64_t epoch; /* changes with its state */
 };
 
 static inline struct key_user qp_key_user(const struct qp *qp, uint32_t access)
@@ -80,21 +89,17 @@ static inline void qp_count_packets(struct qp *qp, enum qprnic_direction directi
 
 	count(&by_opcode->packets, packets);
 	count(&by_opcode->bytes, bytes);
+	qp->process->traffic[direction].packets += packets;
+	qp->process->traffic[direction].bytes += bytes;
 	count(direction == QPRNIC_RX ? &qp->counters->rx_pkts : &qp->counters->tx_pkts, packets);
 	count(direction == QPRNIC_RX ? &qp->counters->rx_bytes : &qp->counters->tx_bytes, bytes);
 }
 
-static inline void qp_mark_broken(struct qp *qp)
+static inline enum qprnic_wc_status qp_blame(struct qp *qp, enum qprnic_wc_status status,
+					     struct cause cause)
 {
-	qp->broken = true;
-	task_wake(&qp->task);
-}
-
-static inline void qp_lose_completions(struct qp *qp, enum completions *completions)
-{
-	if (*completions == COMPLETIONS_FLOWING)
-		*completions = COMPLETIONS_LOST;
-	qp_mark_broken(qp);
+	qp->cause = cause;
+	return status;
 }
 
 enum qprnic_cmd_status qp_create(struct nic *nic, struct qprnic_cmd *cmd);
@@ -102,19 +107,32 @@ enum qprnic_cmd_status qp_destroy(struct nic *nic, struct qprnic_cmd *cmd);
 enum qprnic_cmd_status qp_modify(struct nic *nic, struct qprnic_cmd *cmd);
 enum qprnic_cmd_status qp_query(struct nic *nic, struct qprnic_cmd *cmd);
 void qp_free(struct qp *qp);
+enum qprnic_cmd_status qp_refuse_move(const struct qp *qp, uint32_t state);
+/* Refuses a command in which one of them is past the limit. */
+enum qprnic_cmd_status qp_refuse_depths(struct nic *nic, unsigned int ord, unsigned int ird);
 
 /* key_map() for the peer, whom the QP must allow the access as well. */
-enum key_verdict qp_map_remote(const struct qp *qp, uint32_t access, uint32_t key, uint64_t addr,
+enum key_verdict qp_map_remote(struct qp *qp, uint32_t access, uint32_t key, uint64_t addr,
 			       uint64_t length, struct pieces *pieces);
 /* Places a fragment of the peer's write, but only if the remaining bytes have a place as well. */
-enum key_verdict qp_place_remote(const struct qp *qp, uint32_t key, uint64_t addr,
+enum key_verdict qp_place_remote(struct qp *qp, uint32_t key, uint64_t addr,
 				 const struct fragment *fragment);
-void qp_count_bad_key(struct qp *qp, uint32_t key, enum key_verdict verdict);
+/* Those checks of a key alone, and of the peer's right to invalidate one. */
+enum key_verdict qp_map_key(struct qp *qp, uint32_t access, uint32_t key, uint64_t addr,
+			    uint64_t length, struct pieces *pieces);
+enum key_verdict qp_may_invalidate(struct qp *qp, uint32_t access, uint32_t key);
 
 void qp_doorbell(struct nic *nic, uint32_t number, unsigned int page);
 
 void qp_set_state(struct qp *qp, enum qprnic_qp_state state);
 /* Enters the error state. What is posted, now or later, is flushed in the QP's own turns. */
-void qp_fail(struct qp *qp);
+void qp_fail(struct qp *qp, struct cause cause);
+/* Enters SQE, in which only the send queue is flushed. */
+void qp_fail_sends(struct qp *qp, struct cause cause);
+/* The QP fails on its next turn, for the first cause that was given. */
+void qp_mark_broken(struct qp *qp, struct cause cause);
+void qp_lose_completions(struct qp *qp, enum completions *completions, struct cause cause);
+/* Adds a completion to one of its CQs, unless an earlier one of that queue was lost. */
+void qp_complete(struct qp *qp, struct cq *cq, struct qprnic_cqe *cqe);
 
 #endif

@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "core/rq.h"
 
+#include <inttypes.h>
+
+#include "core/qp_journal.h"
+
 static struct ring *receive_ring(struct qp *qp, struct receive_target target)
 {
 	return target.srq ? &target.srq->ring : &qp->rq;
@@ -11,7 +15,7 @@ bool rq_available(struct qp *qp, struct receive_target target)
 	struct ring *ring = receive_ring(qp, target);
 
 	if (!ring_refresh(ring))
-		qp_mark_broken(qp);
+		qp_mark_broken(qp, ring_cause(ring, "receive queue"));
 	return ring_posted(ring) != 0;
 }
 
@@ -31,6 +35,7 @@ bool rq_take(struct qp *qp, struct receive_target target)
 	qp->receive.held = true;
 	qp->receive.tag = wqe.tag;
 	qp->receive.placed = 0;
+	qp->receive.wr_id = wqe.wr_id;
 	qp->receive.sgl.count = 0;
 	qp->receive.sgl.length = 0;
 	/* A malformed receive holds nothing, so it ends in a length error. */
@@ -39,6 +44,26 @@ bool rq_take(struct qp *qp, struct receive_target target)
 	if (target.srq)
 		srq_check_limit(target.srq);
 	return true;
+}
+
+struct cause rq_missing_cause(struct qp *qp, struct receive_target target)
+{
+	const struct ring *ring = receive_ring(qp, target);
+
+	if (ring_posted(ring))
+		return qp->nic->injection;
+	return cause_new(QPRNIC_REASON_NO_RECEIVE,
+			 "%s has no receive posted%s; %u were used so far", phrase_qp(qp).text,
+			 target.srq ? " in its SRQ" : "", ring->index);
+}
+
+static struct cause too_short(const struct qp *qp, uint64_t length, bool whole)
+{
+	return cause_new(QPRNIC_REASON_RECEIVE_TOO_SHORT,
+			 "the receive of %s holds %" PRIu64 " bytes, and the message has %s%" PRIu64
+			 "%s",
+			 phrase_qp(qp).text, qp->receive.sgl.length, whole ? "" : "at least ",
+			 length, qp->type == QPRNIC_QP_UD ? ", of which the GRH takes 40" : "");
 }
 
 enum qprnic_wc_status rq_place(struct qp *qp, const struct fragment *fragment)
@@ -50,9 +75,12 @@ enum qprnic_wc_status rq_place(struct qp *qp, const struct fragment *fragment)
 	uint64_t end = receive->placed + fragment->data->length + fragment->remaining;
 
 	if (end > receive->sgl.length || end > QPRNIC_MAX_MESSAGE)
-		return QPRNIC_WC_LOCAL_LENGTH;
-	if (!sgl_place(&receive->sgl, user, receive->placed, fragment))
-		return QPRNIC_WC_LOCAL_PROTECTION;
+		return qp_blame(qp, QPRNIC_WC_LOCAL_LENGTH,
+				too_short(qp, end, fragment->last || fragment->remaining));
+	if (!sgl_place(&receive->sgl, user, receive->placed, fragment, &qp->cause))
+		return qp_blame(
+			qp, QPRNIC_WC_LOCAL_PROTECTION,
+			cause_within(qp->cause, "in the receive of %s", phrase_qp(qp).text));
 	receive->placed += fragment->data->length;
 	return QPRNIC_WC_SUCCESS;
 }
@@ -64,18 +92,19 @@ void rq_complete(struct qp *qp, struct qprnic_cqe *cqe)
 	cqe->qpn = qp->number;
 	cqe->tag = qp->receive.tag;
 	cqe->kind = QPRNIC_CQE_RECV;
-	if (cqe->status)
+	if (cqe->status) {
 		count(&qp->counters->resp_cqe_error, 1);
-	else
+		cqe->reason = qp_report_completion(qp, QPRNIC_CQE_RECV, cqe->status);
+	} else {
 		cqe->length = qp->receive.placed;
+	}
 	if (cqe->status == QPRNIC_WC_FLUSHED)
 		count(&qp->counters->resp_cqe_flush_error, 1);
 	if (cqe->status == QPRNIC_WC_LOCAL_LENGTH)
 		count(&qp->counters->resp_local_length_error, 1);
 
 	qp->receive.held = false;
-	if (qp->recv_completions == COMPLETIONS_FLOWING && !cq_push(target.cq, cqe, qp->counters))
-		qp_lose_completions(qp, &qp->recv_completions);
+	qp_complete(qp, target.cq, cqe);
 	if (target.srq || qp->recv_completions == COMPLETIONS_FLOWING)
 		ring_publish(receive_ring(qp, target));
 }

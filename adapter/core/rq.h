@@ -14,6 +14,8 @@ static inline struct receive_target rq_own_target(const struct qp *qp)
 bool rq_available(struct qp *qp, struct receive_target target);
 /* Moves the target's next receive to qp->receive, for the calls below. False if there is none. */
 bool rq_take(struct qp *qp, struct receive_target target);
+/* Why rq_take() has just said false. */
+struct cause rq_missing_cause(struct qp *qp, struct receive_target target);
 /* Appends to the receive, unless the remaining bytes of the message would not fit. */
 enum qprnic_wc_status rq_place(struct qp *qp, const struct fragment *fragment);
 /* The caller gives the status and what else the message carried. */

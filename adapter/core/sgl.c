@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "core/sgl.h"
 
-#include "base/log.h"
 #include "base/util.h"
+#include "core/key_causes.h"
 
 void sgl_load(struct sgl *sgl, const void *guest_sges, uint32_t count)
 {
@@ -14,11 +14,10 @@ void sgl_load(struct sgl *sgl, const void *guest_sges, uint32_t count)
 }
 
 bool sgl_map(const struct sgl *sgl, struct key_user user, uint64_t offset, uint64_t length,
-	     struct pieces *pieces)
+	     struct pieces *pieces, struct cause *cause)
 {
 	for (uint32_t i = 0; length && i < sgl->count; i++) {
 		const struct qprnic_sge *sge = &sgl->sge[i];
-		enum key_verdict verdict;
 		uint64_t run;
 
 		if (offset >= sge->length) {
@@ -26,28 +25,28 @@ bool sgl_map(const struct sgl *sgl, struct key_user user, uint64_t offset, uint6
 			continue;
 		}
 		run = MIN(length, sge->length - offset);
-		verdict = key_map(user, sge->key, sge->addr + offset, run, pieces);
-		if (verdict) {
-			log_guest("%s: local key %#x %s", user.nic->name, sge->key,
-				  key_verdict_text(verdict));
+		if (key_map(user, sge->key, sge->addr + offset, run, pieces)) {
+			*cause = key_map_cause(user, sge->key, sge->addr + offset, run);
 			return false;
 		}
 		length -= run;
 		offset = 0;
 	}
+	if (length)
+		*cause = cause_new(QPRNIC_REASON_BAD_WQE, "its SGEs have shrunk since it began");
 	return length == 0;
 }
 
 bool sgl_place(const struct sgl *sgl, struct key_user user, uint64_t offset,
-	       const struct fragment *fragment)
+	       const struct fragment *fragment, struct cause *cause)
 {
 	struct pieces target;
 
 	pieces_clear(&target);
-	if (!sgl_map(sgl, user, offset - fragment_lead(fragment), fragment_span(fragment),
-		     &target) ||
-	    (fragment->remaining &&
-	     !sgl_map(sgl, user, offset + fragment->data->length, fragment->remaining, NULL)))
+	if (!sgl_map(sgl, user, offset - fragment_lead(fragment), fragment_span(fragment), &target,
+		     cause) ||
+	    (fragment->remaining && !sgl_map(sgl, user, offset + fragment->data->length,
+					     fragment->remaining, NULL, cause)))
 		return false;
 	pieces_place(&target, fragment);
 	return true;

@@ -32,12 +32,15 @@ static inline bool request_is_local(const struct send_request *request)
 }
 
 /* Copies a WQE and checks its form. */
-enum qprnic_wc_status sq_fetch(const struct qp *qp, uint32_t index, struct send_request *request);
-bool sq_map(const struct qp *qp, struct send_request *request, uint32_t offset, uint32_t length,
+enum qprnic_wc_status sq_fetch(struct qp *qp, uint32_t index, struct send_request *request);
+bool sq_map(struct qp *qp, struct send_request *request, uint32_t offset, uint32_t length,
 	    struct pieces *pieces);
-enum qprnic_wc_status sq_invalidate(const struct qp *qp, uint32_t key);
+enum qprnic_wc_status sq_invalidate(struct qp *qp, uint32_t key);
 
-/* Completes the oldest WQE. */
+/* For a WQE that was read again, and is not what it was. */
+enum qprnic_wc_status sq_blame_change(struct qp *qp);
+
+/* Completes the oldest WQE. The cause of an error is qp->cause, and of a flush qp->failure. */
 void sq_complete(struct qp *qp, enum qprnic_wc_status status);
 
 #endif

@@ -48,7 +48,11 @@ enum qprnic_cmd_status srq_arm(struct nic *nic, struct qprnic_cmd *cmd)
 	if (!srq)
 		return QPRNIC_CMD_NOT_FOUND;
 	if (cmd->srq_attr.limit > qprnic_ring_depth(srq->ring.shape))
-		return QPRNIC_CMD_BAD_PARAMETER;
+		return nic_refuse(nic, QPRNIC_CMD_BAD_PARAMETER,
+				  cause_new(QPRNIC_REASON_COMMAND_REFUSED,
+					    "srq_limit is %u, and the SRQ holds %u receives",
+					    cmd->srq_attr.limit,
+					    qprnic_ring_depth(srq->ring.shape)));
 	srq->limit = cmd->srq_attr.limit;
 	return QPRNIC_CMD_OK;
 }

@@ -45,16 +45,20 @@ static struct fault *first_to_fire(const struct nic *nic, enum fault_kind kind,
 		if (fault->spec.kind == kind && picks(fault, subject) && fault_fires(fault) &&
 		    !first)
 			first = fault;
+	if (first)
+		faults->function->nic.injection = fault_cause(first);
 	return first;
 }
 
 static void apply_holds(struct faults *faults, enum fault_kind kind)
 {
-	const struct fault *fault;
-	bool held = false;
+	const struct fault *fault, *held = NULL;
 
 	TAILQ_FOREACH(fault, &faults->all, link)
-		held |= fault->spec.kind == kind && fault->holding;
+		if (fault->spec.kind == kind && fault->holding)
+			held = fault;
+	if (kind != FAULT_STALL_COMMAND)
+		faults->function->nic.port.outage = held ? fault_cause(held) : (struct cause){};
 	if (kind == FAULT_LINK_DOWN)
 		function_cut_link(faults->function, held);
 	else if (kind == FAULT_VANISH)
@@ -86,10 +90,16 @@ static void hold(struct fault *fault)
 	apply_holds(fault->set, fault->spec.kind);
 }
 
-static void overrun(struct qp *qp)
+static void fail_card(const struct fault *fault)
+{
+	fault->set->function->nic.port.outage = fault_cause(fault);
+	function_fail(fault->set->function);
+}
+
+static void overrun(const struct fault *fault, struct qp *qp)
 {
 	cq_overrun(qp->send_cq, qp->counters);
-	qp_lose_completions(qp, &qp->send_completions);
+	qp_lose_completions(qp, &qp->send_completions, fault_cause(fault));
 }
 
 /* This is in the middle of the QP's turn, so whatever stops the QP or the card comes after it. */
@@ -98,20 +108,22 @@ static void inject_at_work_request(struct fault *fault, struct qp *qp, struct in
 	switch (fault->spec.kind) {
 	case FAULT_FAIL_WR:
 		error->status = fault->spec.status;
+		error->cause = fault_cause(fault);
 		break;
 	case FAULT_QP_ERROR:
 		/* A failed request ends an RC QP, but only the send queue of any other. */
 		if (qp->type == QPRNIC_QP_RC)
 			error->fatal = true;
 		else
-			qp_mark_broken(qp);
+			qp_mark_broken(qp, fault_cause(fault));
 		error->status = QPRNIC_WC_FLUSHED;
+		error->cause = fault_cause(fault);
 		break;
 	case FAULT_CQ_OVERRUN:
-		overrun(qp);
+		overrun(fault, qp);
 		break;
 	case FAULT_FATAL:
-		function_fail(fault->set->function);
+		fail_card(fault);
 		break;
 	default:
 		hold(fault);
@@ -126,8 +138,10 @@ static enum qprnic_wc_status fail_work_request(struct qp *qp, uint8_t opcode)
 	struct injected_error error = {};
 	struct fault *fault;
 
-	if (earlier)
+	if (earlier) {
+		qp->nic->injection = earlier->cause;
 		return earlier->status;
+	}
 	TAILQ_FOREACH(fault, &faults->all, link) {
 		if (fault->spec.trigger == ON_WORK_REQUEST && picks(fault, subject) &&
 		    fault_fires(fault))
@@ -138,6 +152,7 @@ static enum qprnic_wc_status fail_work_request(struct qp *qp, uint8_t opcode)
 	if (!nic_store(&faults->injected_errors, qp->number, &error, sizeof(error)))
 		log_error("%s: out of memory, so a fault may miss its work request", qp->nic->name);
 	faults_attach(faults);
+	qp->nic->injection = error.cause;
 	return error.status;
 }
 
@@ -182,14 +197,7 @@ static uint64_t stall_connection(struct nic *nic)
 
 static struct subject subject_of(const struct qprnic_cmd *cmd)
 {
-	struct subject subject = { .opcode = cmd->opcode };
-
-	if ((cmd->opcode >= QPRNIC_CMD_CREATE_QP && cmd->opcode <= QPRNIC_CMD_QUERY_QP) ||
-	    cmd->opcode == QPRNIC_CMD_JOIN_GROUP || cmd->opcode == QPRNIC_CMD_LEAVE_GROUP)
-		subject.qpn = cmd->id;
-	else if (cmd->opcode == QPRNIC_CMD_CONNECT || cmd->opcode == QPRNIC_CMD_ACCEPT)
-		subject.qpn = cmd->connect.qpn;
-	return subject;
+	return (struct subject){ .qpn = command_qpn(cmd), .opcode = cmd->opcode };
 }
 
 static enum qprnic_cmd_status fail_command(struct nic *nic, const struct qprnic_cmd *cmd)
@@ -241,9 +249,9 @@ static bool inject_into_qps(struct fault *fault, struct errmsg *errmsg)
 		    !picks(fault, (struct subject){ .qpn = qp->number }))
 			continue;
 		if (fault->spec.kind == FAULT_CQ_OVERRUN)
-			overrun(qp);
+			overrun(fault, qp);
 		else
-			qp_mark_broken(qp);
+			qp_mark_broken(qp, fault_cause(fault));
 		fault->seen++;
 	}
 	if (fault->seen)
@@ -262,7 +270,7 @@ bool card_inject_now(struct fault *fault, struct errmsg *errmsg)
 	if (fault->spec.kind != FAULT_FATAL)
 		hold(fault);
 	else if (function->running)
-		function_fail(function);
+		fail_card(fault);
 	else
 		return errmsg_set(errmsg, "the adapter is not running, so it cannot fail");
 	fault->seen = 1;

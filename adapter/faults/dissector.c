@@ -5,13 +5,6 @@
 #include "iwarp/connection.h"
 #include "roce/transport.h"
 
-enum {
-	MAD_CLASS_AT = 1,
-	MAD_ATTRIBUTE_AT = 16,
-	CLASS_CM = 0x07,
-	CM_CONNECT_REQUEST = 0x0010,
-};
-
 void dissector_init(struct dissector *dissector, const struct nic *nic, const struct frame *frame)
 {
 	dissector->nic = nic;
@@ -96,13 +89,10 @@ bool dissector_is_of_qp(struct dissector *dissector, uint32_t qpn, enum qprnic_d
 		       is_of_connection(dissector->frame, qp->transport, direction);
 }
 
-bool dissector_is_connect_request(struct dissector *dissector, uint8_t mad[CM_MAD_LENGTH])
+bool dissector_is_connect_request(struct dissector *dissector, uint8_t mad[MAD_LENGTH])
 {
 	const struct packet *packet = roce_packet(dissector);
 
-	if (!packet || packet->qpn != QPRNIC_GSI_QPN || packet->payload->length != CM_MAD_LENGTH ||
-	    !switch_port_owns(&dissector->nic->port, dissector->frame->head))
-		return false;
-	pieces_gather(mad, packet->payload);
-	return mad[MAD_CLASS_AT] == CLASS_CM && get16(mad + MAD_ATTRIBUTE_AT) == CM_CONNECT_REQUEST;
+	return packet && switch_port_owns(&dissector->nic->port, dissector->frame->head) &&
+	       cm_message_of(packet, mad) == CM_REQUEST;
 }

@@ -3,12 +3,9 @@
 #ifndef QPRNIC_FAULTS_DISSECTOR_H
 #define QPRNIC_FAULTS_DISSECTOR_H
 
+#include "roce/cm_watch.h"
 #include "roce/network.h"
 #include "roce/wire.h"
-
-enum {
-	CM_MAD_LENGTH = 256
-};
 
 /* It is parsed only once a question needs that. */
 struct dissector {
@@ -25,6 +22,6 @@ void dissector_init(struct dissector *dissector, const struct nic *nic, const st
 bool dissector_has_opcode(struct dissector *dissector, uint32_t opcode_or_class);
 bool dissector_is_of_qp(struct dissector *dissector, uint32_t qpn, enum qprnic_direction direction);
 /* Whether it is the RoCE CM's request for a connection. If so, copies its MAD. */
-bool dissector_is_connect_request(struct dissector *dissector, uint8_t mad[CM_MAD_LENGTH]);
+bool dissector_is_connect_request(struct dissector *dissector, uint8_t mad[MAD_LENGTH]);
 
 #endif

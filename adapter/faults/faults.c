@@ -109,7 +109,7 @@ bool faults_add(struct faults *faults, const struct fault_spec *spec, struct fau
 	fault = malloc(sizeof(*fault));
 	if (!fault)
 		return errmsg_set(errmsg, "qprnicd is out of memory");
-	*fault = (struct fault){ .set = faults, .spec = *spec };
+	*fault = (struct fault){ .set = faults, .spec = *spec, .id = last_id + 1 };
 	seed(fault);
 	TAILQ_INSERT_TAIL(&faults->all, fault, link);
 	faults->count++;
@@ -121,8 +121,9 @@ bool faults_add(struct faults *faults, const struct fault_spec *spec, struct fau
 		}
 		fault->hits = fault->seen;
 		fault->spec.count = fault->hits;
+		fault_report(fault);
 	}
-	fault->id = ++last_id;
+	last_id = fault->id;
 	faults_attach(faults);
 	*added = fault;
 	return true;

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "qprnic_cmd.h"
+#include "pci/commands.h"
 
 static const struct named packets[] = {
 	{ "send", PACKETS_SEND },
@@ -26,40 +26,6 @@ static const struct named work_requests[] = {
 	{ "reg-mr", 1 << QPRNIC_WQE_FAST_REG },
 	{ "local-inv", 1 << QPRNIC_WQE_LOCAL_INV },
 	{ "bind-mw", 1 << QPRNIC_WQE_BIND },
-	{},
-};
-
-static const struct named commands[] = {
-	{ "query-caps", QPRNIC_CMD_QUERY_CAPS },
-	{ "enable-caps", QPRNIC_CMD_ENABLE_CAPS },
-	{ "create-eq", QPRNIC_CMD_CREATE_EQ },
-	{ "create-nq", QPRNIC_CMD_CREATE_NQ },
-	{ "start-eth", QPRNIC_CMD_START_ETH },
-	{ "stop-eth", QPRNIC_CMD_STOP_ETH },
-	{ "create-cq", QPRNIC_CMD_CREATE_CQ },
-	{ "destroy-cq", QPRNIC_CMD_DESTROY_CQ },
-	{ "resize-cq", QPRNIC_CMD_RESIZE_CQ },
-	{ "create-srq", QPRNIC_CMD_CREATE_SRQ },
-	{ "destroy-srq", QPRNIC_CMD_DESTROY_SRQ },
-	{ "arm-srq", QPRNIC_CMD_ARM_SRQ },
-	{ "query-srq", QPRNIC_CMD_QUERY_SRQ },
-	{ "create-qp", QPRNIC_CMD_CREATE_QP },
-	{ "destroy-qp", QPRNIC_CMD_DESTROY_QP },
-	{ "modify-qp", QPRNIC_CMD_MODIFY_QP },
-	{ "query-qp", QPRNIC_CMD_QUERY_QP },
-	{ "create-mr", QPRNIC_CMD_CREATE_MR },
-	{ "destroy-mr", QPRNIC_CMD_DESTROY_MR },
-	{ "modify-mr", QPRNIC_CMD_MODIFY_MR },
-	{ "create-listener", QPRNIC_CMD_CREATE_LISTENER },
-	{ "destroy-listener", QPRNIC_CMD_DESTROY_LISTENER },
-	{ "connect", QPRNIC_CMD_CONNECT },
-	{ "accept", QPRNIC_CMD_ACCEPT },
-	{ "reject", QPRNIC_CMD_REJECT },
-	{ "release-connection", QPRNIC_CMD_RELEASE_CONNECTION },
-	{ "add-gid", QPRNIC_CMD_ADD_GID },
-	{ "delete-gid", QPRNIC_CMD_DELETE_GID },
-	{ "join-group", QPRNIC_CMD_JOIN_GROUP },
-	{ "leave-group", QPRNIC_CMD_LEAVE_GROUP },
 	{},
 };
 
@@ -103,7 +69,7 @@ bool read_opcode(struct errmsg *errmsg, enum trigger trigger, const char *text, 
 
 	if (trigger != ON_PACKET)
 		return read_name(errmsg, "opcode", text,
-				 trigger == ON_COMMAND ? commands : work_requests, opcode);
+				 trigger == ON_COMMAND ? command_names : work_requests, opcode);
 	if (!isdigit((unsigned char)*text))
 		return read_name(errmsg, "opcode", text, packets, opcode);
 	/* opcode_stats prints them in hexadecimal with no 0x, and Wireshark in decimal. */

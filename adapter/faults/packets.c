@@ -6,11 +6,10 @@
 #include "base/log.h"
 #include "base/util.h"
 #include "faults/dissector.h"
+#include "switch/losses.h"
 
 enum {
 	ANY_QP = 0,
-	MAD_TRANSACTION_AT = 8,
-	REQUEST_SERVICE_AT = 32,
 	/* As long as TCP's header, and as UDP's with a BTH. */
 	TRANSPORT_HEADER = sizeof(struct tcphdr),
 };
@@ -26,7 +25,7 @@ struct actions {
 	uint32_t reorder_qp;
 	/* For a frame that is changed. */
 	struct pieces payload;
-	uint8_t mad[CM_MAD_LENGTH];
+	uint8_t mad[MAD_LENGTH];
 	uint8_t bytes[MAX_FRAME];
 };
 
@@ -80,6 +79,11 @@ static void flip_a_bit(struct fault *fault, struct actions *actions)
 
 static void inject_into_packet(struct fault *fault, struct actions *actions)
 {
+	bool harmless = fault->spec.kind == FAULT_DUPLICATE || fault->spec.kind == FAULT_REORDER ||
+			(fault->spec.kind == FAULT_DELAY && fault->spec.time < MILLISECONDS);
+
+	if (!harmless)
+		loss_note_frame(&actions->frame, fault_cause(fault));
 	switch (fault->spec.kind) {
 	case FAULT_DROP:
 		actions->dropped = true;
@@ -103,7 +107,7 @@ static void inject_into_packet(struct fault *fault, struct actions *actions)
 static void refuse(struct dissector *dissector, struct actions *actions, const uint8_t *mad)
 {
 	memcpy(actions->mad, mad, sizeof(actions->mad));
-	memset(actions->mad + REQUEST_SERVICE_AT, 0xff, sizeof(uint64_t));
+	memset(actions->mad + CM_SERVICE_AT, 0xff, sizeof(uint64_t));
 	pieces_clear(&actions->payload);
 	pieces_add(&actions->payload, actions->mad, sizeof(actions->mad));
 	actions->frame = *dissector->roce;
@@ -134,15 +138,19 @@ static void stall(struct fault *fault, struct actions *actions, const uint8_t *m
 static void filter_connection(struct fault *fault, struct dissector *dissector,
 			      struct actions *actions)
 {
-	uint8_t mad[CM_MAD_LENGTH];
+	uint8_t mad[MAD_LENGTH];
 
 	if (actions->dir == PORT_EGRESS || !nic_is_roce(dissector->nic) ||
 	    !dissector_is_connect_request(dissector, mad))
 		return;
-	if (fault->spec.kind == FAULT_STALL_CONNECTION)
+	if (fault->spec.kind == FAULT_STALL_CONNECTION) {
 		stall(fault, actions, mad);
-	else if (fault_fires(fault))
+		if (actions->dropped || actions->delay)
+			loss_note_frame(&actions->frame, fault_cause(fault));
+	} else if (fault_fires(fault)) {
+		loss_note_frame(&actions->frame, fault_cause(fault));
 		refuse(dissector, actions, mad);
+	}
 }
 
 /* Another QP's frame would leave the order within the chosen one as it was. */

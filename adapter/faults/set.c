@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "faults/set.h"
 
+#include <inttypes.h>
+
 /* SplitMix64, whose streams differ at once even for seeds that are neighbours. */
 uint64_t fault_random(struct fault *fault)
 {
@@ -16,12 +18,29 @@ static bool is_sampled(struct fault *fault)
 	return (double)(fault_random(fault) >> 11) * 0x1p-53 < fault->spec.probability;
 }
 
+struct cause fault_cause(const struct fault *fault)
+{
+	const struct fault_spec *spec = &fault->spec;
+
+	return cause_new(QPRNIC_REASON_INJECTED, "fault %" PRIu64 " of %s struck: %s%s%s",
+			 fault->id, nic_label(&fault->set->function->nic),
+			 fault_kind_name(spec->kind), *spec->text ? " " : "", spec->text);
+}
+
+void fault_report(const struct fault *fault)
+{
+	journal_add(&fault->set->function->nic.port.journal,
+		    (struct journal_subject){ .topic = fault->id }, fault_cause(fault),
+		    "a fault was injected");
+}
+
 bool fault_fires(struct fault *fault)
 {
 	if (fault_is_spent(fault) || ++fault->seen < fault->spec.nth ||
 	    ((fault->spec.given & SET_PROBABILITY) && !is_sampled(fault)))
 		return false;
 	fault->hits++;
+	fault_report(fault);
 	if (fault_is_spent(fault))
 		faults_attach(fault->set);
 	return true;

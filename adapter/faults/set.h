@@ -34,6 +34,7 @@ struct fault {
 /* What faults have chosen for a QP's next WQE, which may have to wait until it is the oldest. */
 struct injected_error {
 	enum qprnic_wc_status status;
+	struct cause cause;
 	bool fatal; /* the completion comes with QP_FATAL */
 };
 
@@ -71,6 +72,10 @@ static inline bool fault_excludes(const struct fault *fault, enum setting settin
 }
 
 uint64_t fault_random(struct fault *fault);
+struct cause fault_cause(const struct fault *fault);
+/* Enters a hit in the journal. */
+void fault_report(const struct fault *fault);
+
 /* Counts an event that the fault applies to, and says whether it fires. */
 bool fault_fires(struct fault *fault);
 

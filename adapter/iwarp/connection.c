@@ -3,6 +3,9 @@
 
 #include <stdlib.h>
 
+#include "core/qp_journal.h"
+#include "iwarp/causes.h"
+
 #define ORPHAN_TIMEOUT (2 * SECONDS)
 #define DRAIN_TIMEOUT (5 * SECONDS)
 
@@ -14,13 +17,17 @@ static void leave_listener(struct connection *connection)
 	connection->listener = NULL;
 }
 
-static void close_end(struct connection *connection, enum qprnic_close_reason reason)
+static void close_end(struct connection *connection, enum qprnic_close_reason reason,
+		      struct cause cause)
 {
+	struct cause own = connection->rdmap.failure.reason ? connection->rdmap.failure : cause;
 	enum connection_state state = connection->state;
 	struct qp *qp = connection->qp;
 
+	if (state != CONNECTION_ESTABLISHED && !cause_is_orderly(own))
+		connection_report(connection, own);
 	if (connection->llp)
-		connection->llp->close(connection, reason);
+		connection->llp->close(connection, reason, cause);
 	connection->state = CONNECTION_CLOSED;
 	connection->peer = NULL;
 	connection->qp = NULL;
@@ -33,26 +40,64 @@ static void close_end(struct connection *connection, enum qprnic_close_reason re
 		qp->transport = NULL;
 		/* One that never connected may try again, and one that is being reset stays so. */
 		if (state == CONNECTION_ESTABLISHED && qp->state != QPRNIC_QP_RESET)
-			qp_fail(qp);
+			qp_fail(qp, own);
 	}
 	if (!connection->unclaimed)
 		event_raise(&connection->events, QPRNIC_EVENT_CLOSED);
 }
 
-void connection_close(struct connection *connection, enum qprnic_close_reason reason)
+void connection_close(struct connection *connection, enum qprnic_close_reason reason,
+		      struct cause cause)
 {
 	struct connection *peer = connection->peer;
 
 	if (connection->state == CONNECTION_CLOSED)
 		return;
-	close_end(connection, reason);
+	close_end(connection, reason, cause);
 	if (peer)
-		close_end(peer, reason);
+		close_end(peer, reason, cause);
 }
 
-void connection_close_stream(struct rdmap *rdmap, enum qprnic_close_reason reason)
+void connection_close_stream(struct rdmap *rdmap, enum qprnic_close_reason reason,
+			     struct cause cause)
 {
-	connection_close(connection_of(rdmap), reason);
+	connection_close(connection_of(rdmap), reason, cause);
+}
+
+/* This end knows what it is doing, so only the peer needs the cause. */
+static void close_on_purpose(struct connection *connection, enum qprnic_close_reason reason,
+			     struct cause cause)
+{
+	if (!connection->rdmap.failure.reason)
+		connection->rdmap.failure =
+			cause_new(QPRNIC_REASON_MOVED_TO_ERROR, "%s", cause_facts(cause));
+	connection_close(connection, reason, cause);
+}
+
+static struct cause abandonment_cause(const struct connection *connection)
+{
+	const struct qp *qp = connection->qp;
+	bool draining = connection->state == CONNECTION_ESTABLISHED && connection->deadline.pending;
+
+	/* The whole card is stopping. */
+	if (qp->failure.reason == QPRNIC_REASON_PEER_ABORTED)
+		return qp->failure;
+	if (!cause_is_orderly(qp->failure))
+		return qp_failed_cause(qp, qp->failure);
+	if (draining)
+		return qp_disconnected_cause(qp);
+	return cause_new(QPRNIC_REASON_PEER_ABORTED, "%s, with no disconnect",
+			 cause_facts(qp->failure));
+}
+
+void connection_abandon(struct connection *connection)
+{
+	struct cause cause = abandonment_cause(connection);
+	const struct qp *qp = connection->qp;
+
+	if (qp->broken.reason && qp->state == QPRNIC_QP_ERROR && connection->rdmap.qp)
+		rdmap_send_terminate(&connection->rdmap, TERMINATE_LOCAL_CATASTROPHE, qp->broken);
+	close_on_purpose(connection, QPRNIC_CLOSE_RESET, cause);
 }
 
 void connection_unpair(struct connection *connection)
@@ -79,8 +124,13 @@ struct listener *connection_local_listener(const struct connection *connection)
 
 static void announce(struct connection *connection, struct listener *listener)
 {
-	if (!listener || injected(connection->nic, refuse_connection, connection->nic)) {
-		connection_close(connection, QPRNIC_CLOSE_REFUSED);
+	struct nic *nic = connection->nic;
+
+	if (!listener || injected(nic, refuse_connection, nic)) {
+		connection_close(
+			connection, QPRNIC_CLOSE_REFUSED,
+			listener ? nic->injection :
+				   connection_no_listener_cause(nic, &connection->route.local));
 		return;
 	}
 	connection->state = CONNECTION_REQUESTED;
@@ -95,6 +145,7 @@ static void end_stall(struct connection *connection)
 	struct listeners *listeners = &nic_iwarp(connection->nic)->listeners;
 
 	connection->stalled = false;
+	connection->rdmap.failure = (struct cause){};
 	timer_start(&connection->deadline, CONNECT_TIMEOUT);
 	announce(connection, listener_find(listeners, &connection->route.local));
 }
@@ -117,9 +168,15 @@ static void deadline_passed(struct timer *timer)
 	else if (connection->stalled)
 		end_stall(connection);
 	else if (connection->state == CONNECTION_REQUESTED)
-		connection_close(connection, QPRNIC_CLOSE_REFUSED);
+		connection_close(connection, QPRNIC_CLOSE_REFUSED,
+				 cause_new(QPRNIC_REASON_NOT_ACCEPTED, "the listener at %s %s",
+					   phrase_endpoint(&connection->route.local).text,
+					   connection->listener ?
+						   "has neither accepted nor rejected the request" :
+						   "was destroyed before it answered"));
 	else
-		connection_close(connection, QPRNIC_CLOSE_TIMEOUT);
+		connection_close(connection, QPRNIC_CLOSE_TIMEOUT,
+				 connection_silence_cause(connection));
 }
 
 void connection_orphan(struct connection *connection)
@@ -179,9 +236,19 @@ struct connection *connection_new(struct nic *nic, const struct tcp_route *route
 
 void connection_release(struct connection *connection)
 {
-	connection_close(connection, connection->state == CONNECTION_REQUESTED ?
-					     QPRNIC_CLOSE_REFUSED :
-					     QPRNIC_CLOSE_RESET);
+	const char *label = nic_label(connection->nic);
+
+	if (connection->state == CONNECTION_REQUESTED)
+		connection_close(
+			connection, QPRNIC_CLOSE_REFUSED,
+			cause_new(
+				QPRNIC_REASON_REJECTED,
+				"the kernel of %s dropped the request, with no answer from a listener",
+				label));
+	else if (connection->state != CONNECTION_CLOSED)
+		close_on_purpose(connection, QPRNIC_CLOSE_RESET,
+				 cause_new(QPRNIC_REASON_PEER_ABORTED,
+					   "%s gave the connection up, with no disconnect", label));
 	timer_cancel(&connection->deadline);
 	event_source_cancel(&connection->events);
 	table_remove(&nic_iwarp(connection->nic)->connections, slot_of(connection->number));
@@ -209,7 +276,14 @@ static enum qprnic_cmd_status check_qp(const struct qp *qp,
 	if (!qp)
 		return QPRNIC_CMD_NOT_FOUND;
 	if (qp->transport || qp->state > QPRNIC_QP_RTR)
-		return QPRNIC_CMD_BAD_STATE;
+		return nic_refuse(
+			qp->nic, QPRNIC_CMD_BAD_STATE,
+			cause_new(QPRNIC_REASON_COMMAND_REFUSED,
+				  "the QP is in %s%s, and only an idle one can be connected",
+				  qprnic_state_name(qp->state),
+				  qp->transport ? " and has a connection" : ""));
+	if (conn_param->ord > QPRNIC_MAX_READS || conn_param->ird > QPRNIC_MAX_READS)
+		return qp_refuse_depths(qp->nic, conn_param->ord, conn_param->ird);
 	return conn_param_valid(conn_param) ? QPRNIC_CMD_OK : QPRNIC_CMD_BAD_PARAMETER;
 }
 
@@ -251,6 +325,8 @@ void connection_offer(struct connection *connection, struct listener *listener)
 	struct nic *nic = connection->nic;
 	uint64_t stall = injected(nic, stall_connection, nic);
 
+	if (stall)
+		connection->rdmap.failure = nic->injection;
 	connection->stalled = stall && stall != NEVER;
 	if (connection->stalled)
 		timer_start(&connection->deadline, stall);
@@ -304,6 +380,8 @@ enum qprnic_cmd_status connection_reject(struct connection *connection,
 	if (!conn_param_valid(conn_param))
 		return QPRNIC_CMD_BAD_PARAMETER;
 	keep_conn_param(connection, conn_param);
-	connection_close(connection, QPRNIC_CLOSE_REFUSED);
+	close_on_purpose(connection, QPRNIC_CLOSE_REFUSED,
+			 cause_new(QPRNIC_REASON_REJECTED, "the listener at %s rejected it",
+				   phrase_endpoint(&connection->route.local).text));
 	return QPRNIC_CMD_OK;
 }

@@ -26,7 +26,8 @@ struct llp_ops {
 	/* The driver has accepted the request. */
 	void (*accept)(struct connection *connection);
 	/* Runs just before this end closes. */
-	void (*close)(struct connection *connection, enum qprnic_close_reason reason);
+	void (*close)(struct connection *connection, enum qprnic_close_reason reason,
+		      struct cause cause);
 };
 
 struct connection {
@@ -90,7 +91,11 @@ enum qprnic_cmd_status connection_reject(struct connection *connection,
 					 const struct qprnic_conn_param *conn_param);
 /* The connection closes once its QP has sent all that is posted. */
 void connection_drain(struct connection *connection);
-void connection_close(struct connection *connection, enum qprnic_close_reason reason);
+/* Both ends take the cause, but for one that has a failure of its own in its engine. */
+void connection_close(struct connection *connection, enum qprnic_close_reason reason,
+		      struct cause cause);
+/* Its QP has failed, was reset or is being destroyed. */
+void connection_abandon(struct connection *connection);
 void connection_release(struct connection *connection);
 /* The listener is going. The driver has a little longer to answer what it has been told of. */
 void connection_orphan(struct connection *connection);
@@ -104,6 +109,7 @@ void connection_establish(struct connection *connection, const struct stream_ops
 /* The two ends of a hand-over no longer close together. */
 void connection_unpair(struct connection *connection);
 /* The close operation of either stream. */
-void connection_close_stream(struct rdmap *rdmap, enum qprnic_close_reason reason);
+void connection_close_stream(struct rdmap *rdmap, enum qprnic_close_reason reason,
+			     struct cause cause);
 
 #endif

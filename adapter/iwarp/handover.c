@@ -2,8 +2,10 @@
 #include "iwarp/handover.h"
 
 #include "base/log.h"
+#include "iwarp/causes.h"
 #include "iwarp/mpa.h"
 #include "iwarp/startup.h"
+#include "iwarp/stream.h"
 #include "tcp/gateway.h"
 
 static bool has_flows_to_spare(const struct nic *nic)
@@ -58,6 +60,9 @@ static const struct stream_ops stream = {
 	.send = hand_over,
 	.is_open = is_open,
 	.close = connection_close_stream,
+	.far_end = stream_far_end,
+	.explain_silence = stream_explain_silence,
+	.describe_peer = stream_describe_peer,
 	.reports_refusals = true,
 	.carries_trains = true,
 };
@@ -81,7 +86,8 @@ static void accept_request(struct connection *passive)
 	connection_establish(active, &stream, max_segment);
 }
 
-static void close_end(struct connection *connection, enum qprnic_close_reason reason)
+static void close_end(struct connection *connection, enum qprnic_close_reason reason,
+		      struct cause cause)
 {
 	if (connection->state == CONNECTION_REQUESTED)
 		pass_conn_param(connection);
@@ -98,7 +104,10 @@ static void send_request(struct connection *active, struct nic *nic, struct list
 	memcpy(back.next_hop, active->nic->port.address, ETH_ALEN);
 	passive = connection_new(nic, &back);
 	if (!passive) {
-		connection_close(active, QPRNIC_CLOSE_REFUSED);
+		connection_close(active, QPRNIC_CLOSE_REFUSED,
+				 cause_new(QPRNIC_REASON_OUT_OF_MEMORY,
+					   "%s has no room for another connection",
+					   nic_label(nic)));
 		return;
 	}
 	active->llp = &llp;
@@ -124,11 +133,13 @@ bool handover_connect(struct connection *active)
 	struct nic *nic = connection_next_hop(active);
 
 	if (!active->nic->port.up || (!port && !switch_has_uplink(&active->nic->port)))
-		connection_close(active, QPRNIC_CLOSE_TIMEOUT);
+		connection_close(active, QPRNIC_CLOSE_TIMEOUT, connection_silence_cause(active));
 	else if (listener && !needs_frames(active->nic, nic))
 		send_request(active, nic, listener);
 	else if (port && !listener && !can_ask_guest(active->nic, port))
-		connection_close(active, QPRNIC_CLOSE_REFUSED);
+		connection_close(active, QPRNIC_CLOSE_REFUSED,
+				 connection_no_listener_cause(container_of(port, struct nic, port),
+							      &active->route.remote));
 	else
 		return false;
 	return true;

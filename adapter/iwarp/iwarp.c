@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #include "core/ethernet.h"
+#include "core/qp_journal.h"
+#include "iwarp/causes.h"
 #include "iwarp/handover.h"
 #include "iwarp/startup.h"
 #include "tcp/gateway.h"
@@ -111,13 +113,8 @@ static void receive(struct switch_port *port, const struct frame *frame)
 
 static void abandon_qp(struct qp *qp)
 {
-	struct connection *connection = qp->transport;
-
-	if (!connection)
-		return;
-	if (qp->broken && qp->state == QPRNIC_QP_ERROR && connection->rdmap.qp)
-		rdmap_send_terminate(&connection->rdmap, TERMINATE_LOCAL_CATASTROPHE);
-	connection_close(connection, QPRNIC_CLOSE_RESET);
+	if (qp->transport)
+		connection_abandon(qp->transport);
 }
 
 /* Only a connection makes a QP ready to send, and SQD is how one is closed in good order. */
@@ -127,16 +124,16 @@ static enum qprnic_cmd_status move_qp(struct qp *qp, enum qprnic_qp_state state)
 	case QPRNIC_QP_INIT:
 	case QPRNIC_QP_RTR:
 		if (qp->state > QPRNIC_QP_RTR)
-			return QPRNIC_CMD_BAD_STATE;
+			return qp_refuse_move(qp, state);
 		qp_set_state(qp, state);
 		return QPRNIC_CMD_OK;
 	case QPRNIC_QP_RTS:
-		return qp->state == QPRNIC_QP_RTS ? QPRNIC_CMD_OK : QPRNIC_CMD_BAD_STATE;
+		return qp->state == QPRNIC_QP_RTS ? QPRNIC_CMD_OK : qp_refuse_move(qp, state);
 	case QPRNIC_QP_SQD:
 		if (qp->state == QPRNIC_QP_RTS)
 			connection_drain(qp->transport);
 		else if (qp->state != QPRNIC_QP_SQD)
-			qp_fail(qp);
+			qp_fail(qp, qp_disconnected_cause(qp));
 		return QPRNIC_CMD_OK;
 	default:
 		return QPRNIC_CMD_BAD_PARAMETER;
@@ -165,6 +162,7 @@ const struct personality iwarp_personality = {
 	.stop = stop,
 	.command = command,
 	.receive = receive,
+	.view_qp = iwarp_view_qp,
 	.modify_qp = modify_qp,
 	.abandon_qp = abandon_qp,
 	.transmit = transmit,

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/util.h"
+#include "core/qp_journal.h"
 #include "iwarp/receipts.h"
 
 static void retry_expired(struct timer *timer)
@@ -57,25 +58,43 @@ void rdmap_retire(struct rdmap *rdmap)
 		sq_complete(rdmap->qp, QPRNIC_WC_SUCCESS);
 }
 
-static void close_and_report(struct rdmap *rdmap, struct qp *qp, enum qprnic_wc_status status)
+static void close_and_report(struct rdmap *rdmap, struct qp *qp, enum qprnic_wc_status status,
+			     struct cause cause)
 {
 	/* Whoever sees the completion must find the QP in the error state. */
-	rdmap->stream->close(rdmap, QPRNIC_CLOSE_RESET);
-	if (ring_posted(&qp->sq))
-		sq_complete(qp, status);
-	else
+	rdmap->stream->close(rdmap, QPRNIC_CLOSE_RESET, cause);
+	if (ring_posted(&qp->sq)) {
+		sq_complete(qp, qp_blame(qp, status, cause));
+	} else {
+		qp_report(qp, cause, "lost its connection, with a fatal event");
 		event_raise(&qp->events, QPRNIC_EVENT_QP_FATAL);
+	}
 }
 
-void rdmap_abort(struct rdmap *rdmap, enum qprnic_wc_status status)
+void rdmap_abort(struct rdmap *rdmap, enum qprnic_wc_status status, struct cause cause)
 {
-	close_and_report(rdmap, rdmap->qp, status);
+	close_and_report(rdmap, rdmap->qp, status, cause);
 }
 
-void rdmap_send_terminate(struct rdmap *rdmap, enum terminate_cause cause)
+static void record_failure(struct rdmap *rdmap, struct cause own, struct cause for_peer)
+{
+	struct rdmap *far = rdmap->stream->far_end(rdmap);
+
+	rdmap->failure = own;
+	if (far)
+		far->far_failure = for_peer;
+}
+
+struct cause rdmap_far_failure(const struct rdmap *rdmap, struct cause otherwise)
+{
+	return rdmap->far_failure.reason ? rdmap->far_failure : otherwise;
+}
+
+void rdmap_send_terminate(struct rdmap *rdmap, enum terminate_cause cause, struct cause failure)
 {
 	struct segment segment;
 
+	record_failure(rdmap, failure, qp_failed_cause(rdmap->qp, failure));
 	if (!rdmap->stream->is_open(rdmap))
 		return;
 	segment_init(&segment, RDMAP_TERMINATE, rdmap->send_msn[DDP_QUEUE_TERMINATE], 0);
@@ -87,22 +106,38 @@ void rdmap_send_terminate(struct rdmap *rdmap, enum terminate_cause cause)
 void rdmap_fail(struct rdmap *rdmap, enum qprnic_wc_status status)
 {
 	struct qp *qp = rdmap->qp;
+	struct cause cause = qp->cause;
 
-	rdmap_send_terminate(rdmap, status == QPRNIC_WC_BAD_RESPONSE ?
-					    TERMINATE_STREAM_CATASTROPHE :
-					    TERMINATE_LOCAL_CATASTROPHE);
-	close_and_report(rdmap, qp, status);
+	rdmap_send_terminate(rdmap,
+			     status == QPRNIC_WC_BAD_RESPONSE ? TERMINATE_STREAM_CATASTROPHE :
+								TERMINATE_LOCAL_CATASTROPHE,
+			     cause);
+	close_and_report(rdmap, qp, status, cause);
 }
 
-bool rdmap_refuse(struct rdmap *rdmap, enum terminate_cause cause)
+bool rdmap_refuse(struct rdmap *rdmap, enum terminate_cause cause, struct cause failure)
 {
+	record_failure(rdmap, failure, failure);
+	qp_report(rdmap->qp, failure, "refused a request from %s",
+		  rdmap->stream->describe_peer(rdmap).text);
 	rdmap->terminating = true;
 	rdmap->cause = cause;
 	task_wake(&rdmap->qp->task);
 	return false;
 }
 
-bool rdmap_refuse_key(struct rdmap *rdmap, uint32_t key, enum key_verdict verdict, bool tagged)
+bool rdmap_refuse_packet(struct rdmap *rdmap, enum terminate_cause cause, const char *format, ...)
+{
+	struct phrase mistake;
+	va_list arguments;
+
+	va_start(arguments, format);
+	mistake = phrase_from(format, arguments);
+	va_end(arguments);
+	return rdmap_refuse(rdmap, cause, cause_new(QPRNIC_REASON_BAD_PACKET, "%s", mistake.text));
+}
+
+bool rdmap_refuse_key(struct rdmap *rdmap, enum key_verdict verdict, bool tagged)
 {
 	/* DDP checks the keys of tagged segments; RDMAP the others, and all access rights. */
 	static const enum terminate_cause causes[][2] = {
@@ -113,6 +148,6 @@ bool rdmap_refuse_key(struct rdmap *rdmap, uint32_t key, enum key_verdict verdic
 		[KEY_QP_NO_RIGHT] = { TERMINATE_UNEXPECTED_OPCODE, TERMINATE_UNEXPECTED_OPCODE },
 	};
 
-	qp_count_bad_key(rdmap->qp, key, verdict);
-	return rdmap_refuse(rdmap, causes[verdict][tagged]);
+	count(&rdmap->qp->counters->resp_remote_access_errors, 1);
+	return rdmap_refuse(rdmap, causes[verdict][tagged], rdmap->qp->cause);
 }

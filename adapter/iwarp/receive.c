@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Checks DDP segments and places their data. It never sends: replies wait for the QP's turn. */
+#include <inttypes.h>
 #include <stdlib.h>
 
+#include "core/qp_journal.h"
 #include "core/rq.h"
 #include "iwarp/rdmap.h"
 
@@ -42,7 +44,7 @@ static bool place_write(struct rdmap *rdmap, uint32_t stag, uint64_t offset,
 {
 	enum key_verdict verdict = qp_place_remote(rdmap->qp, stag, offset, &fragment);
 
-	return !verdict || rdmap_refuse_key(rdmap, stag, verdict, true);
+	return !verdict || rdmap_refuse_key(rdmap, verdict, true);
 }
 
 static bool receive_write(struct rdmap *rdmap, const struct segment *segment)
@@ -76,17 +78,24 @@ static bool receive_read_request(struct rdmap *rdmap, const struct segment *segm
 	enum key_verdict verdict;
 
 	if (!segment_is_last(segment) || segment->payload.length || read.size > QPRNIC_MAX_MESSAGE)
-		return rdmap_refuse(rdmap, TERMINATE_TOO_LONG);
+		return rdmap_refuse_packet(rdmap, TERMINATE_TOO_LONG,
+					   "a read request for %u bytes has a payload, is cut in "
+					   "segments, or is past the limit of %d",
+					   read.size, QPRNIC_MAX_MESSAGE);
 	if (rdmap->responses_queued - rdmap->responses_done >= qp->ird)
-		return rdmap_refuse(rdmap, TERMINATE_INVALID_MSN);
+		return rdmap_refuse(rdmap, TERMINATE_INVALID_MSN,
+				    qp_read_depth_cause(qp, rdmap->responses_queued -
+								    rdmap->responses_done + 1));
 	verdict = qp_map_remote(qp, QPRNIC_ACCESS_REMOTE_READ, read.source_stag, read.source_offset,
 				read.size, NULL);
 	if (verdict)
-		return rdmap_refuse_key(rdmap, read.source_stag, verdict, false);
+		return rdmap_refuse_key(rdmap, verdict, false);
 	if (!rdmap->responses)
 		rdmap->responses = malloc(QPRNIC_MAX_READS * sizeof(read));
 	if (!rdmap->responses)
-		return rdmap_refuse(rdmap, TERMINATE_LOCAL_CATASTROPHE);
+		return rdmap_refuse(rdmap, TERMINATE_LOCAL_CATASTROPHE,
+				    cause_new(QPRNIC_REASON_OUT_OF_MEMORY,
+					      "qprnicd has no room for the response"));
 	rdmap->responses[rdmap->responses_queued++ % QPRNIC_MAX_READS] = read;
 	task_wake(&qp->task);
 	return true;
@@ -106,6 +115,20 @@ static bool response_fits(const struct rdmap *rdmap, const struct segment *segme
 		be64toh(header->offset) == sink.addr + rdmap->tagged.received);
 }
 
+static struct cause misfit_cause(const struct rdmap *rdmap, const struct segment *segment,
+				 const struct sgl *sgl)
+{
+	const struct ddp_tagged *header = &segment->header.tagged;
+
+	return cause_new(QPRNIC_REASON_BAD_PACKET,
+			 "the response brings %zu%s bytes for key %#x at %#" PRIx64 ", and %" PRIu64
+			 " are due for key %#x at %#" PRIx64,
+			 segment->payload.length, segment_is_last(segment) ? " last" : "",
+			 be32toh(header->stag), be64toh(header->offset),
+			 sgl->length - rdmap->tagged.received, read_sink(sgl).key,
+			 (uint64_t)read_sink(sgl).addr + rdmap->tagged.received);
+}
+
 /* The oldest WQE is the read that is being answered. */
 static enum qprnic_wc_status place_response(struct rdmap *rdmap, const struct segment *segment)
 {
@@ -114,11 +137,12 @@ static enum qprnic_wc_status place_response(struct rdmap *rdmap, const struct se
 	struct send_request read;
 
 	if (sq_fetch(qp, qp->sq.index, &read) || !request_is_read(&read))
-		return QPRNIC_WC_LOCAL_OPERATION;
+		return sq_blame_change(qp);
 	if (!response_fits(rdmap, segment, &read.sgl))
-		return QPRNIC_WC_BAD_RESPONSE;
+		return qp_blame(qp, QPRNIC_WC_BAD_RESPONSE,
+				misfit_cause(rdmap, segment, &read.sgl));
 	if (!sgl_place(&read.sgl, qp_key_user(qp, QPRNIC_ACCESS_LOCAL_WRITE),
-		       rdmap->tagged.received, &fragment))
+		       rdmap->tagged.received, &fragment, &qp->cause))
 		return QPRNIC_WC_LOCAL_PROTECTION;
 	if (segment_is_last(segment) && read.wqe.opcode == QPRNIC_WQE_READ_INV)
 		return sq_invalidate(qp, read_sink(&read.sgl).key);
@@ -130,7 +154,8 @@ static bool receive_read_response(struct rdmap *rdmap, const struct segment *seg
 	enum qprnic_wc_status status;
 
 	if (rdmap->reads_done == rdmap->reads_issued)
-		return rdmap_refuse(rdmap, TERMINATE_UNEXPECTED_OPCODE);
+		return rdmap_refuse_packet(rdmap, TERMINATE_UNEXPECTED_OPCODE,
+					   "a read response came, and no read is outstanding");
 	status = place_response(rdmap, segment);
 	if (status) {
 		rdmap_fail(rdmap, status);
@@ -155,20 +180,23 @@ static bool receive_send(struct rdmap *rdmap, const struct segment *segment)
 	struct qp *qp = rdmap->qp;
 
 	rdmap->starved_since = 0;
-	if (invalidates && key_may_invalidate(qp_key_user(qp, QPRNIC_ACCESS_REMOTE), stag)) {
+	if (invalidates && qp_may_invalidate(qp, QPRNIC_ACCESS_REMOTE, stag)) {
 		count(&qp->counters->resp_remote_access_errors, 1);
-		return rdmap_refuse(rdmap, TERMINATE_CANNOT_INVALIDATE);
+		return rdmap_refuse(rdmap, TERMINATE_CANNOT_INVALIDATE, qp->cause);
 	}
 	if (!rdmap->untagged.open && !rq_take(qp, rq_own_target(qp))) {
 		count(&qp->counters->out_of_buffer, !counted_as_starved);
-		return rdmap_refuse(rdmap, TERMINATE_NO_BUFFER);
+		return rdmap_refuse(rdmap, TERMINATE_NO_BUFFER,
+				    rq_missing_cause(qp, rq_own_target(qp)));
 	}
 	cqe.status = rq_place(qp, &fragment);
 	if (cqe.status) {
 		rq_complete(qp, &cqe);
-		return rdmap_refuse(rdmap, cqe.status == QPRNIC_WC_LOCAL_LENGTH ?
-						   TERMINATE_TOO_LONG :
-						   TERMINATE_LOCAL_CATASTROPHE);
+		return rdmap_refuse(rdmap,
+				    cqe.status == QPRNIC_WC_LOCAL_LENGTH ?
+					    TERMINATE_TOO_LONG :
+					    TERMINATE_LOCAL_CATASTROPHE,
+				    qp->cause);
 	}
 	if (!segment_is_last(segment))
 		return true;
@@ -201,6 +229,24 @@ static enum qprnic_wc_status status_for(enum terminate_cause cause)
 	}
 }
 
+static void receive_terminate(struct rdmap *rdmap, enum terminate_cause code)
+{
+	struct cause cause = cause_new(
+		code == TERMINATE_NO_BUFFER ? QPRNIC_REASON_NO_RECEIVE : QPRNIC_REASON_UNKNOWN_PEER,
+		"%s sent a Terminate of layer %u, type %u and code %#x, and no more is known here",
+		rdmap->stream->describe_peer(rdmap).text, code >> 12, code >> 8 & 0xf, code & 0xff);
+
+	rdmap_abort(rdmap, status_for(code), rdmap_far_failure(rdmap, cause));
+}
+
+static bool check_field(struct rdmap *rdmap, enum terminate_cause cause, const char *name,
+			uint32_t value, uint32_t due)
+{
+	return value == due ||
+	       rdmap_refuse_packet(rdmap, cause, "a segment has the %s %u, and %u is due", name,
+				   value, due);
+}
+
 static bool check_header(struct rdmap *rdmap, const struct segment *segment)
 {
 	const struct inbound_message *message = message_of(rdmap, segment);
@@ -208,24 +254,25 @@ static bool check_header(struct rdmap *rdmap, const struct segment *segment)
 	enum rdmap_opcode opcode = segment_opcode(segment);
 	bool tagged = header->ddp_control & DDP_TAGGED;
 
-	if ((header->ddp_control & DDP_VERSION_MASK) != DDP_VERSION)
-		return rdmap_refuse(rdmap,
-				    tagged ? TERMINATE_TAGGED_VERSION : TERMINATE_UNTAGGED_VERSION);
-	if ((header->rdmap_control & RDMAP_VERSION_MASK) != RDMAP_VERSION)
-		return rdmap_refuse(rdmap, TERMINATE_RDMAP_VERSION);
+	if (!check_field(rdmap, tagged ? TERMINATE_TAGGED_VERSION : TERMINATE_UNTAGGED_VERSION,
+			 "DDP version", header->ddp_control & DDP_VERSION_MASK, DDP_VERSION) ||
+	    !check_field(rdmap, TERMINATE_RDMAP_VERSION, "RDMAP version",
+			 header->rdmap_control / RDMAP_VERSION, 1))
+		return false;
 	if (opcode > RDMAP_TERMINATE || tagged != opcode_is_tagged(opcode))
-		return rdmap_refuse(rdmap, TERMINATE_UNEXPECTED_OPCODE);
-	if (message->open && opcode != message->opcode)
-		return rdmap_refuse(rdmap, TERMINATE_UNEXPECTED_OPCODE);
-	if (tagged)
-		return true;
-	if (be32toh(header->untagged.queue) != opcode_queue(opcode))
-		return rdmap_refuse(rdmap, TERMINATE_INVALID_QUEUE);
-	if (be32toh(header->untagged.msn) != rdmap->receive_msn[opcode_queue(opcode)])
-		return rdmap_refuse(rdmap, TERMINATE_INVALID_MSN);
-	if (be32toh(header->untagged.offset) != message->received)
-		return rdmap_refuse(rdmap, TERMINATE_INVALID_OFFSET);
-	return true;
+		return rdmap_refuse_packet(rdmap, TERMINATE_UNEXPECTED_OPCODE,
+					   "no %s segment has the opcode %u",
+					   tagged ? "tagged" : "untagged", opcode);
+	if (message->open &&
+	    !check_field(rdmap, TERMINATE_UNEXPECTED_OPCODE, "opcode", opcode, message->opcode))
+		return false;
+	return tagged ||
+	       (check_field(rdmap, TERMINATE_INVALID_QUEUE, "queue number",
+			    be32toh(header->untagged.queue), opcode_queue(opcode)) &&
+		check_field(rdmap, TERMINATE_INVALID_MSN, "MSN", be32toh(header->untagged.msn),
+			    rdmap->receive_msn[opcode_queue(opcode)]) &&
+		check_field(rdmap, TERMINATE_INVALID_OFFSET, "offset",
+			    be32toh(header->untagged.offset), message->received));
 }
 
 bool rdmap_check_header(struct rdmap *rdmap, const struct segment *segment)
@@ -264,7 +311,7 @@ bool rdmap_receive(struct rdmap *rdmap, const struct segment *segment)
 
 	count_segment(rdmap->qp, QPRNIC_RX, segment);
 	if (opcode == RDMAP_TERMINATE) {
-		rdmap_abort(rdmap, status_for(be16toh(segment->header.untagged.terminate.cause)));
+		receive_terminate(rdmap, be16toh(segment->header.untagged.terminate.cause));
 		return true;
 	}
 	drop_interrupted_write(rdmap, opcode);

@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "base/log.h"
+#include "iwarp/causes.h"
 #include "iwarp/rtr.h"
 #include "iwarp/stream.h"
 #include "tcp/socket.h"
@@ -42,8 +43,9 @@ static void after(struct stream *stream, uint64_t delay, void (*expired)(struct 
 
 static void give_up(struct timer *timer)
 {
-	connection_close(container_of(timer, struct stream, timer)->connection,
-			 QPRNIC_CLOSE_TIMEOUT);
+	struct connection *connection = container_of(timer, struct stream, timer)->connection;
+
+	connection_close(connection, QPRNIC_CLOSE_TIMEOUT, connection_silence_cause(connection));
 }
 
 static void send_startup(struct stream *stream, enum mpa_kind kind)
@@ -75,9 +77,9 @@ static const char *refusal_reason(const struct mpa_startup *startup)
 
 static void refuse(struct stream *stream, const char *reason)
 {
-	stream_count_error(stream, "is refused");
 	log_error("%s: refusing an iWARP peer that %s", stream->connection->nic->name, reason);
-	connection_close(stream->connection, QPRNIC_CLOSE_REFUSED);
+	connection_close(stream->connection, QPRNIC_CLOSE_REFUSED,
+			 stream_count_error(stream, QPRNIC_REASON_MPA_REFUSED, reason));
 }
 
 static void record_conn_param(struct connection *connection, const struct mpa_startup *startup)
@@ -99,8 +101,9 @@ static size_t read_startup(struct stream *stream, const uint8_t *bytes, size_t l
 
 	if (mpa_parse_startup(bytes, length, kind, startup, &used) != MPA_MALFORMED)
 		return used;
-	stream_count_error(stream, "does not speak MPA");
-	connection_close(stream->connection, QPRNIC_CLOSE_RESET);
+	connection_close(
+		stream->connection, QPRNIC_CLOSE_RESET,
+		stream_count_error(stream, QPRNIC_REASON_BAD_PACKET, "does not speak MPA"));
 	return 0;
 }
 
@@ -138,8 +141,9 @@ static void accept_request(struct connection *connection)
 
 static size_t take_too_early(struct stream *stream, const uint8_t *bytes, size_t length)
 {
-	stream_count_error(stream, "sent more before it had our reply");
-	connection_close(stream->connection, QPRNIC_CLOSE_RESET);
+	connection_close(stream->connection, QPRNIC_CLOSE_RESET,
+			 stream_count_error(stream, QPRNIC_REASON_BAD_PACKET,
+					    "sent more before it had our reply"));
 	return 0;
 }
 
@@ -184,7 +188,9 @@ static size_t take_request(struct stream *stream, const uint8_t *bytes, size_t l
 		record_conn_param(connection, &request);
 		connection_offer(connection, listener);
 	} else {
-		connection_close(connection, QPRNIC_CLOSE_REFUSED);
+		connection_close(
+			connection, QPRNIC_CLOSE_REFUSED,
+			connection_no_listener_cause(connection->nic, &connection->route.local));
 	}
 	return used;
 }
@@ -240,6 +246,13 @@ static void agree(struct stream *stream, const struct mpa_startup *reply)
 	after(stream, stream_is_paired(stream) ? 0 : SETTLE_DELAY, settled);
 }
 
+static struct cause rejection_cause(const struct connection *connection)
+{
+	return rdmap_far_failure(&connection->rdmap,
+				 cause_new(QPRNIC_REASON_REJECTED, "the MPA reply of %s rejects it",
+					   phrase_endpoint(&connection->route.remote).text));
+}
+
 static size_t take_reply(struct stream *stream, const uint8_t *bytes, size_t length)
 {
 	struct mpa_startup reply;
@@ -253,7 +266,8 @@ static size_t take_reply(struct stream *stream, const uint8_t *bytes, size_t len
 	}
 	record_conn_param(stream->connection, &reply);
 	if (reply.rejected)
-		connection_close(stream->connection, QPRNIC_CLOSE_REFUSED);
+		connection_close(stream->connection, QPRNIC_CLOSE_REFUSED,
+				 rejection_cause(stream->connection));
 	else
 		agree(stream, &reply);
 	return used;
@@ -297,13 +311,15 @@ static void ended_before_reply(struct stream *stream, int error)
 	stream_ended(stream, error);
 }
 
-static void close_end(struct connection *connection, enum qprnic_close_reason reason)
+static void close_end(struct connection *connection, enum qprnic_close_reason reason,
+		      struct cause cause)
 {
 	struct stream *stream = connection->stream;
 
 	if (stream->terms.rejected)
 		send_startup(stream, MPA_REPLY);
-	stream_close(stream, reason, reason == QPRNIC_CLOSE_TIMEOUT && !stream->terms.rejected);
+	stream_close(stream, reason, cause,
+		     reason == QPRNIC_CLOSE_TIMEOUT && !stream->terms.rejected);
 }
 
 static bool take_over(struct connection *connection)
@@ -350,5 +366,9 @@ void startup_replace_handover(struct connection *initiator)
 	if (responder->stream && responder->stream->flow && startup_connect(initiator))
 		after(initiator->stream, CONNECT_TIMEOUT, give_up);
 	else
-		connection_close(initiator, QPRNIC_CLOSE_RESET);
+		connection_close(
+			initiator, QPRNIC_CLOSE_RESET,
+			cause_new(
+				QPRNIC_REASON_OUT_OF_MEMORY,
+				"qprnicd could not put the connection on TCP, as a capture or a fault needs"));
 }

@@ -4,7 +4,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/log.h"
+#include "core/qp_journal.h"
+#include "iwarp/causes.h"
 #include "iwarp/rtr.h"
 #include "tcp/socket.h"
 
@@ -22,22 +23,47 @@ static union qprnic_counter_set *counters_of(const struct stream *stream)
 				&connection->nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET];
 }
 
-static void log_mistake(const struct stream *stream, const char *mistake)
+static struct cause peer_did(const struct stream *stream, enum qprnic_reason reason,
+			     const char *deed)
 {
-	log_guest("%s: connection %u: the peer %s", stream->connection->nic->name,
-		  stream->connection->number, mistake);
+	return cause_new(reason, "the peer at %s %s",
+			 phrase_endpoint(&stream->connection->route.remote).text, deed);
 }
 
-void stream_count_error(struct stream *stream, const char *mistake)
+struct cause stream_count_error(struct stream *stream, enum qprnic_reason reason,
+				const char *mistake)
 {
 	count(&counters_of(stream)->mpa_stream_errors, 1);
-	log_mistake(stream, mistake);
+	return peer_did(stream, reason, mistake);
 }
 
 static struct stream *far_end_of(const struct stream *stream)
 {
 	return stream->receipts.far ? container_of(stream->receipts.far, struct stream, receipts) :
 				      NULL;
+}
+
+struct rdmap *stream_far_end(struct rdmap *rdmap)
+{
+	const struct connection *connection = connection_of(rdmap);
+	const struct stream *far = connection->stream ? far_end_of(connection->stream) : NULL;
+
+	if (connection->peer)
+		return &connection->peer->rdmap;
+	return far ? &far->connection->rdmap : NULL;
+}
+
+struct cause stream_explain_silence(struct rdmap *rdmap)
+{
+	return connection_silence_cause(connection_of(rdmap));
+}
+
+struct phrase stream_describe_peer(struct rdmap *rdmap)
+{
+	const struct rdmap *far = stream_far_end(rdmap);
+
+	return far && far->qp ? phrase_qp(far->qp) :
+				phrase_endpoint(&connection_of(rdmap)->route.remote);
 }
 
 static enum stream_readiness ready(struct rdmap *rdmap, const struct segment *segment)
@@ -73,6 +99,9 @@ const struct stream_ops mpa_stream = {
 	.send = send_fpdu,
 	.is_open = is_open,
 	.close = connection_close_stream,
+	.far_end = stream_far_end,
+	.explain_silence = stream_explain_silence,
+	.describe_peer = stream_describe_peer,
 };
 
 void stream_release_hold(struct stream *stream)
@@ -85,23 +114,32 @@ void stream_release_hold(struct stream *stream)
 void stream_ended(struct stream *stream, int error)
 {
 	struct connection *connection = stream->connection;
+	bool established = connection->state == CONNECTION_ESTABLISHED;
 	bool cut_short = stream->start != stream->end;
+	struct rdmap *rdmap = &connection->rdmap;
+	struct cause cause =
+		peer_did(stream, QPRNIC_REASON_PEER_ABORTED,
+			 error ? "broke the TCP connection off" : "closed TCP too early");
 
 	if (cut_short && !error)
-		stream_count_error(stream, "ended its stream in the middle of a frame");
-	if (error == ETIMEDOUT && connection->state == CONNECTION_ESTABLISHED)
-		rdmap_abort(&connection->rdmap, QPRNIC_WC_RETRY_EXCEEDED);
+		cause = stream_count_error(stream, QPRNIC_REASON_PEER_ABORTED,
+					   "ended its stream in the middle of a frame");
+	if (error == ETIMEDOUT && established)
+		rdmap_abort(rdmap, QPRNIC_WC_RETRY_EXCEEDED, connection_silence_cause(connection));
 	else if (error == ETIMEDOUT)
-		connection_close(connection, QPRNIC_CLOSE_TIMEOUT);
+		connection_close(connection, QPRNIC_CLOSE_TIMEOUT,
+				 connection_silence_cause(connection));
 	else if (stream->far_closed)
-		connection_close(connection, stream->far_reason);
+		connection_close(connection, stream->far_reason, rdmap->far_failure);
 	else if (error == ECONNREFUSED)
-		connection_close(connection, QPRNIC_CLOSE_REFUSED);
-	else if (error || cut_short || connection->state != CONNECTION_ESTABLISHED ||
-		 connection->rdmap.tagged.open || connection->rdmap.untagged.open)
-		connection_close(connection, QPRNIC_CLOSE_RESET);
+		connection_close(
+			connection, QPRNIC_CLOSE_REFUSED,
+			peer_did(stream, QPRNIC_REASON_NO_LISTENER, "refused the TCP connection"));
+	else if (error || cut_short || !established || rdmap->tagged.open || rdmap->untagged.open)
+		connection_close(connection, QPRNIC_CLOSE_RESET, cause);
 	else
-		connection_close(connection, QPRNIC_CLOSE_ORDERLY);
+		connection_close(connection, QPRNIC_CLOSE_ORDERLY,
+				 peer_did(stream, QPRNIC_REASON_DISCONNECTED, "has disconnected"));
 }
 
 static size_t take_all(struct stream *stream, const uint8_t *bytes, size_t length)
@@ -121,16 +159,20 @@ static size_t lose_framing(struct stream *stream, enum mpa_verdict verdict, size
 {
 	static const struct stream_reader deaf = { take_all, ended_open };
 	struct rdmap *rdmap = &stream->connection->rdmap;
+	struct cause cause;
 
 	if (verdict == MPA_BAD_CRC) {
 		count(&counters_of(stream)->mpa_crc_errors, 1);
-		log_mistake(stream, "sent an FPDU with a wrong CRC");
+		cause = peer_did(stream, QPRNIC_REASON_BAD_CRC, "sent an FPDU with a wrong CRC");
 	} else {
-		stream_count_error(stream, "sent an FPDU that is too short for its headers");
+		cause = stream_count_error(stream, QPRNIC_REASON_BAD_PACKET,
+					   "sent an FPDU that is too short for its headers");
 	}
 	if (!rdmap->terminating)
-		rdmap_refuse(rdmap, verdict == MPA_BAD_CRC ? TERMINATE_MPA_CRC :
-							     TERMINATE_STREAM_CATASTROPHE);
+		rdmap_refuse(rdmap,
+			     verdict == MPA_BAD_CRC ? TERMINATE_MPA_CRC :
+						      TERMINATE_STREAM_CATASTROPHE,
+			     cause);
 	stream->reader = &deaf;
 	stream_release_hold(stream);
 	return length;
@@ -162,7 +204,7 @@ static bool take_rtr(struct stream *stream, const struct segment *segment)
 		return false;
 	stream->awaits_rtr = false;
 	if (!rtr_receive(&connection->rdmap, connection->initiator ? opcode : stream->rtr, segment))
-		stream_count_error(stream, "did not send the agreed ready-to-receive message");
+		count(&counters_of(stream)->mpa_stream_errors, 1);
 	return true;
 }
 
@@ -293,7 +335,7 @@ void stream_pair(struct stream *stream)
 	far->receipts.far = &stream->receipts;
 }
 
-static void unpair(struct stream *stream, enum qprnic_close_reason reason)
+static void unpair(struct stream *stream, enum qprnic_close_reason reason, struct cause cause)
 {
 	struct stream *far = far_end_of(stream);
 
@@ -303,14 +345,17 @@ static void unpair(struct stream *stream, enum qprnic_close_reason reason)
 	far->receipts.far = NULL;
 	far->far_closed = true;
 	far->far_reason = reason;
+	cause = rdmap_far_failure(&far->connection->rdmap, cause);
+	far->connection->rdmap.far_failure = cause;
 	/* No frame would tell it, and a hand-over's peer need not wait for silence either. */
 	if (!connection_links_up(stream->connection, far->connection))
-		connection_close(far->connection, reason);
+		connection_close(far->connection, reason, cause);
 }
 
-void stream_close(struct stream *stream, enum qprnic_close_reason reason, bool at_once)
+void stream_close(struct stream *stream, enum qprnic_close_reason reason, struct cause cause,
+		  bool at_once)
 {
-	unpair(stream, reason);
+	unpair(stream, reason, cause);
 	if (stream->flow && at_once)
 		flow_end(stream->flow);
 	else if (stream->flow)

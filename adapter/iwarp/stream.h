@@ -57,11 +57,18 @@ void stream_release_hold(struct stream *stream);
 /* Pairs a responder with its initiator, if that is in this process: see receipts.h. */
 void stream_pair(struct stream *stream);
 /* What was written still goes out, unless @at_once. */
-void stream_close(struct stream *stream, enum qprnic_close_reason reason, bool at_once);
+void stream_close(struct stream *stream, enum qprnic_close_reason reason, struct cause cause,
+		  bool at_once);
 
-/* Counts what the peer did wrong, and with --verbose says so. */
-void stream_count_error(struct stream *stream, const char *mistake);
+/* Counts what the peer did wrong, and returns that as a cause. */
+struct cause stream_count_error(struct stream *stream, enum qprnic_reason reason,
+				const char *mistake);
 /* Closes the connection because TCP has ended. */
 void stream_ended(struct stream *stream, int error);
+
+/* These operations serve a hand-over as well, since a connection can change from that to MPA. */
+struct rdmap *stream_far_end(struct rdmap *rdmap);
+struct cause stream_explain_silence(struct rdmap *rdmap);
+struct phrase stream_describe_peer(struct rdmap *rdmap);
 
 #endif

@@ -2,6 +2,7 @@
 /* Turns WQEs and the peer's read requests into DDP segments. */
 #include "base/util.h"
 #include "core/admission.h"
+#include "core/qp_journal.h"
 #include "iwarp/rdmap.h"
 
 #define MIN_RETRY_DELAY (50 * MICROSECONDS)
@@ -41,7 +42,7 @@ static void stall(struct rdmap *rdmap, enum stream_readiness readiness)
 		rdmap->stalled_since = clock_now();
 	waited = clock_now() - rdmap->stalled_since;
 	if (readiness == STREAM_DOWN && waited >= LINK_TIMEOUT)
-		rdmap_abort(rdmap, QPRNIC_WC_RETRY_EXCEEDED);
+		rdmap_abort(rdmap, QPRNIC_WC_RETRY_EXCEEDED, rdmap->stream->explain_silence(rdmap));
 	else
 		timer_start(&rdmap->retry, MAX(waited / 4, MIN_RETRY_DELAY));
 }
@@ -156,12 +157,12 @@ static void send_response(struct rdmap *rdmap)
 		.stag = htobe32(read->sink_stag),
 		.offset = htobe64(read->sink_offset + rdmap->sent),
 	};
-	verdict = key_map(qp_key_user(rdmap->qp, QPRNIC_ACCESS_REMOTE_READ), read->source_stag,
-			  read->source_offset + rdmap->sent,
-			  cut_segment(rdmap, &segment, read->size), &segment.payload);
+	verdict = qp_map_key(rdmap->qp, QPRNIC_ACCESS_REMOTE_READ, read->source_stag,
+			     read->source_offset + rdmap->sent,
+			     cut_segment(rdmap, &segment, read->size), &segment.payload);
 	if (verdict) {
 		rdmap->responses_done = rdmap->responses_queued;
-		rdmap_refuse_key(rdmap, read->source_stag, verdict, false);
+		rdmap_refuse_key(rdmap, verdict, false);
 	} else if (emit(rdmap, &segment)) {
 		rdmap->responses_done++;
 	}
@@ -251,7 +252,7 @@ static void terminate(struct rdmap *rdmap)
 	segment.header.untagged.terminate.cause = htobe16(rdmap->cause);
 	quote_offender(rdmap, &segment);
 	if (emit(rdmap, &segment))
-		rdmap->stream->close(rdmap, QPRNIC_CLOSE_RESET);
+		rdmap->stream->close(rdmap, QPRNIC_CLOSE_RESET, rdmap->failure);
 	if (!rdmap->qp)
 		event_raise(&qp->events, event_for(rdmap->cause));
 }
@@ -265,7 +266,7 @@ static bool start_message(struct rdmap *rdmap)
 		return true;
 	if (qp->state != QPRNIC_QP_SQD || ring_posted(&qp->sq))
 		return false;
-	rdmap->stream->close(rdmap, QPRNIC_CLOSE_ORDERLY);
+	rdmap->stream->close(rdmap, QPRNIC_CLOSE_ORDERLY, qp_disconnected_cause(qp));
 	return true;
 }
 

@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "pci/commands.h"
 
-#include "base/log.h"
 #include "base/util.h"
 #include "core/ethernet.h"
-#include "core/qp.h"
+#include "core/qp_journal.h"
 
 typedef enum qprnic_cmd_status command_handler(struct nic *nic, struct qprnic_cmd *cmd);
 
@@ -21,6 +20,40 @@ static command_handler *const handlers[] = {
 	[QPRNIC_CMD_QUERY_CAPS] = nic_query_caps, [QPRNIC_CMD_ENABLE_CAPS] = nic_enable_caps,
 };
 
+const struct named command_names[] = {
+	{ "query-caps", QPRNIC_CMD_QUERY_CAPS },
+	{ "enable-caps", QPRNIC_CMD_ENABLE_CAPS },
+	{ "create-eq", QPRNIC_CMD_CREATE_EQ },
+	{ "create-nq", QPRNIC_CMD_CREATE_NQ },
+	{ "start-eth", QPRNIC_CMD_START_ETH },
+	{ "stop-eth", QPRNIC_CMD_STOP_ETH },
+	{ "create-cq", QPRNIC_CMD_CREATE_CQ },
+	{ "destroy-cq", QPRNIC_CMD_DESTROY_CQ },
+	{ "resize-cq", QPRNIC_CMD_RESIZE_CQ },
+	{ "create-srq", QPRNIC_CMD_CREATE_SRQ },
+	{ "destroy-srq", QPRNIC_CMD_DESTROY_SRQ },
+	{ "arm-srq", QPRNIC_CMD_ARM_SRQ },
+	{ "query-srq", QPRNIC_CMD_QUERY_SRQ },
+	{ "create-qp", QPRNIC_CMD_CREATE_QP },
+	{ "destroy-qp", QPRNIC_CMD_DESTROY_QP },
+	{ "modify-qp", QPRNIC_CMD_MODIFY_QP },
+	{ "query-qp", QPRNIC_CMD_QUERY_QP },
+	{ "create-mr", QPRNIC_CMD_CREATE_MR },
+	{ "destroy-mr", QPRNIC_CMD_DESTROY_MR },
+	{ "modify-mr", QPRNIC_CMD_MODIFY_MR },
+	{ "create-listener", QPRNIC_CMD_CREATE_LISTENER },
+	{ "destroy-listener", QPRNIC_CMD_DESTROY_LISTENER },
+	{ "connect", QPRNIC_CMD_CONNECT },
+	{ "accept", QPRNIC_CMD_ACCEPT },
+	{ "reject", QPRNIC_CMD_REJECT },
+	{ "release-connection", QPRNIC_CMD_RELEASE_CONNECTION },
+	{ "add-gid", QPRNIC_CMD_ADD_GID },
+	{ "delete-gid", QPRNIC_CMD_DELETE_GID },
+	{ "join-group", QPRNIC_CMD_JOIN_GROUP },
+	{ "leave-group", QPRNIC_CMD_LEAVE_GROUP },
+	{},
+};
+
 static const char *const refusals[] = {
 	[QPRNIC_CMD_UNSUPPORTED] = "not supported",
 	[QPRNIC_CMD_BAD_PARAMETER] = "a parameter is out of range",
@@ -34,17 +67,47 @@ static const char *const refusals[] = {
 	[QPRNIC_CMD_PEER_GONE] = "the peer has gone",
 };
 
+uint32_t command_qpn(const struct qprnic_cmd *cmd)
+{
+	if ((cmd->opcode >= QPRNIC_CMD_CREATE_QP && cmd->opcode <= QPRNIC_CMD_QUERY_QP) ||
+	    cmd->opcode == QPRNIC_CMD_JOIN_GROUP || cmd->opcode == QPRNIC_CMD_LEAVE_GROUP)
+		return cmd->id;
+	if (cmd->opcode == QPRNIC_CMD_CONNECT || cmd->opcode == QPRNIC_CMD_ACCEPT)
+		return cmd->connect.qpn;
+	return 0;
+}
+
+static void report_refusal(struct nic *nic, const struct qprnic_cmd *cmd)
+{
+	const struct qp *qp = table_get(&nic->qps, command_qpn(cmd));
+	struct journal_subject subject = { .topic = (uint32_t)cmd->opcode << 16 | cmd->status };
+	const struct named *known = command_names;
+
+	while (known->name && known->value != cmd->opcode)
+		known++;
+	if (qp) {
+		subject.qpn = qp->number;
+		subject.owner = qp->process->owner;
+		subject.topic |= qp->epoch << 32;
+	}
+	if (!nic->refusal.reason)
+		nic->refusal =
+			cause_new(QPRNIC_REASON_COMMAND_REFUSED, "%s", refusals[cmd->status]);
+	journal_add(&nic->port.journal, subject, nic->refusal, "refused the command %s %u",
+		    known->name ?: phrase_of("%#x", cmd->opcode).text, cmd->id);
+}
+
 static void execute(struct nic *nic, struct qprnic_cmd *cmd)
 {
 	command_handler *handler =
 		cmd->opcode < ARRAY_SIZE(handlers) ? handlers[cmd->opcode] : NULL;
 
 	cmd->status = injected(nic, fail_command, nic, cmd);
+	nic->refusal = cmd->status ? nic->injection : (struct cause){};
 	if (!cmd->status)
 		cmd->status = handler ? handler(nic, cmd) : nic->personality->command(nic, cmd);
 	if (cmd->status)
-		log_guest("%s: command %#x on %u refused: %s", nic->name, cmd->opcode, cmd->id,
-			  refusals[cmd->status]);
+		report_refusal(nic, cmd);
 }
 
 static bool is_stalled(struct commands *commands, const struct qprnic_cmd *cmd)

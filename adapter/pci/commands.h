@@ -3,6 +3,7 @@
 #ifndef QPRNIC_PCI_COMMANDS_H
 #define QPRNIC_PCI_COMMANDS_H
 
+#include "base/words.h"
 #include "core/nic.h"
 
 /* What a fault has done to the oldest command. */
@@ -18,6 +19,11 @@ struct commands {
 	struct ring ring;
 	struct task task;
 };
+
+extern const struct named command_names[];
+
+/* The QP that it is about, or zero. */
+uint32_t command_qpn(const struct qprnic_cmd *cmd);
 
 /* False if the ring is not in the guest's memory. */
 bool commands_open(struct commands *commands, struct nic *nic, uint64_t addr);

@@ -37,7 +37,16 @@ static void update_link(struct function *function)
 		event_raise(&nic->link_events, QPRNIC_EVENT_LINK);
 }
 
-static void free_objects(struct nic *nic)
+/* What the peers of its connections are told. */
+static struct cause stop_cause(const struct function *function)
+{
+	if (function_has_failed(function) && function->nic.port.outage.reason)
+		return function->nic.port.outage;
+	return cause_new(QPRNIC_REASON_PEER_ABORTED, "the card %s was reset, or its guest has gone",
+			 nic_label(&function->nic));
+}
+
+static void free_objects(struct nic *nic, struct cause cause)
 {
 	struct srq *srq;
 	struct qp *qp;
@@ -45,8 +54,10 @@ static void free_objects(struct nic *nic)
 	struct mr *mr;
 
 	/* First, so that no QP fails, and tells its guest, because its peer here is freed. */
-	table_for_each(&nic->qps, qp)
+	table_for_each(&nic->qps, qp) {
 		qp->state = QPRNIC_QP_RESET;
+		qp->failure = cause;
+	}
 	table_for_each(&nic->qps, qp)
 		qp_free(qp);
 	nic->personality->stop(nic);
@@ -70,7 +81,7 @@ static void stop(struct function *function)
 		ethernet_stop(nic, NULL);
 		/* No further event goes out. */
 		nic->eq.nic = NULL;
-		free_objects(nic);
+		free_objects(nic, stop_cause(function));
 		memset(&nic->eq, 0, sizeof(nic->eq));
 		memset(nic->contexts, 0, sizeof(nic->contexts));
 	}
@@ -80,10 +91,16 @@ static void stop(struct function *function)
 
 static void record_fault(struct function *function, enum qprnic_fault fault)
 {
+	struct switch_port *port = &function->nic.port;
+
 	if (function->fault)
 		return;
 	function->fault = fault;
 	log_error("%s: %s", function->nic.name, fault_texts[fault]);
+	port->outage = cause_new(QPRNIC_REASON_CARD_FAILED, "the card %s has stopped: %s",
+				 port->journal.port_name, fault_texts[fault]);
+	journal_add(&port->journal, (struct journal_subject){ .topic = fault }, port->outage,
+		    "the card failed");
 }
 
 static void fault_timer_expired(struct timer *timer)
@@ -319,6 +336,14 @@ void function_write(struct function *function, uint32_t offset, uint32_t value)
 	}
 }
 
+static void ignore_doorbell(struct nic *nic, unsigned int page, uint32_t kind, uint32_t number)
+{
+	journal_add(&nic->port.journal, (struct journal_subject){},
+		    cause_new(QPRNIC_REASON_BAD_DOORBELL, "page %u has no doorbell %u of kind %u",
+			      page, number, kind),
+		    "ignored a doorbell");
+}
+
 static void driver_doorbell(struct function *function, uint32_t kind, uint32_t number)
 {
 	struct nic *nic = &function->nic;
@@ -332,7 +357,7 @@ static void driver_doorbell(struct function *function, uint32_t kind, uint32_t n
 	else if (kind == QPRNIC_DOORBELL_ETH_TX)
 		ethernet_doorbell(nic);
 	else
-		log_guest("%s: there is no doorbell %u of kind %u", nic->name, number, kind);
+		ignore_doorbell(nic, QPRNIC_DRIVER_DOORBELL_PAGE, kind, number);
 }
 
 void function_doorbell(struct function *function, unsigned int page, uint32_t value)
@@ -347,5 +372,5 @@ void function_doorbell(struct function *function, unsigned int page, uint32_t va
 	else if (page == QPRNIC_DRIVER_DOORBELL_PAGE)
 		driver_doorbell(function, kind, number);
 	else
-		log_guest("%s: page %u may ring only QPs", function->nic.name, page);
+		ignore_doorbell(&function->nic, page, kind, number);
 }

@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* RC: what the requester makes of acknowledgements, responses and silence. */
+#include <inttypes.h>
+
 #include "base/util.h"
+#include "core/qp_journal.h"
+#include "roce/causes.h"
 #include "roce/transport.h"
 
 /* The unit of the timeout attribute, and a floor that leaves the other QPs their turns. */
@@ -68,8 +72,11 @@ void requester_start_timeout(struct roce_qp *roce)
 {
 	struct requester *requester = &roce->requester;
 
-	if (!awaits_peer(requester))
+	if (!awaits_peer(requester)) {
 		requester->progress_at = clock_now();
+		requester->busy_since = requester->progress_at;
+		requester->waiting_since = requester->progress_at;
+	}
 	if (roce->attr.timeout && !requester->timer.pending && !requester->overdue)
 		timer_start(&requester->timer, timeout_of(roce));
 }
@@ -93,10 +100,15 @@ static void go_back(struct roce_qp *roce)
 	rewind_cursor(roce);
 }
 
+static void give_up(struct roce_qp *roce, enum qprnic_wc_status status, struct cause cause)
+{
+	requester_fail(roce, qp_blame(roce->qp, status, cause));
+}
+
 static void retry(struct roce_qp *roce)
 {
 	if (roce->requester.retries_used++ >= roce->attr.retries)
-		requester_fail(roce, QPRNIC_WC_RETRY_EXCEEDED);
+		give_up(roce, QPRNIC_WC_RETRY_EXCEEDED, roce_silence_cause(roce));
 	else
 		go_back(roce);
 }
@@ -112,6 +124,7 @@ bool requester_check_timeout(struct roce_qp *roce)
 		requester->grace_ticket = loop_last_ticket();
 	} else if (loop_has_served(requester->grace_ticket)) {
 		count(&roce->qp->counters->local_ack_timeout_err, 1);
+		requester->rnr_since = 0;
 		retry(roce);
 	}
 	return true;
@@ -125,6 +138,10 @@ static void note_progress(struct roce_qp *roce, uint32_t unacked_psn)
 		return;
 	requester->unacked_psn = unacked_psn;
 	requester->progress_at = clock_now();
+	requester->waiting_since = requester->progress_at;
+	requester->rnr_since = 0;
+	requester->answered = true;
+	requester->disagreement = (struct cause){};
 	requester->went_back = false;
 	requester->overdue = false;
 	requester->retries_used = 0;
@@ -180,6 +197,23 @@ static void response_was_lost(struct roce_qp *roce)
 	retry(roce);
 }
 
+/* With rnr_retry 7 nothing ever fails, so this is all that tells of the hang. */
+static void watch_starvation(struct roce_qp *roce, uint8_t syndrome)
+{
+	struct requester *requester = &roce->requester;
+	struct qp *qp = roce->qp;
+
+	if (!requester->rnr_since) {
+		requester->rnr_since = clock_now();
+		requester->rnr_reported = false;
+	}
+	if (requester->rnr_reported || clock_now() - requester->rnr_since < RECEIVE_OVERDUE)
+		return;
+	requester->rnr_reported = true;
+	qp_report(qp, roce_nak_cause(roce, syndrome), "%s has waited for %s",
+		  phrase_request(qp, qp->sq.index).text, phrase_since(requester->rnr_since).text);
+}
+
 static void receiver_not_ready(struct roce_qp *roce, uint8_t syndrome)
 {
 	struct requester *requester = &roce->requester;
@@ -187,14 +221,24 @@ static void receiver_not_ready(struct roce_qp *roce, uint8_t syndrome)
 	count(&roce->qp->counters->rnr_nak_retry_err, 1);
 	if (roce->attr.rnr_retries != RNR_FOR_EVER &&
 	    requester->rnr_retries_used++ >= roce->attr.rnr_retries) {
-		requester_fail(roce, QPRNIC_WC_RNR_EXCEEDED);
+		give_up(roce, QPRNIC_WC_RNR_EXCEEDED, roce_nak_cause(roce, syndrome));
 		return;
 	}
+	watch_starvation(roce, syndrome);
 	/* The peer lives, so earlier timeouts no longer count against it. */
 	requester->retries_used = 0;
 	requester->rnr_wait = true;
 	go_back(roce);
 	timer_start(&requester->timer, rnr_delay(syndrome & ~SYNDROME_KIND));
+}
+
+static enum qprnic_wc_status status_for(uint8_t syndrome)
+{
+	if (syndrome == NAK_INVALID_REQUEST)
+		return QPRNIC_WC_REMOTE_INVALID;
+	if (syndrome == NAK_ACCESS)
+		return QPRNIC_WC_REMOTE_ACCESS;
+	return syndrome == NAK_OPERATION ? QPRNIC_WC_REMOTE_OPERATION : QPRNIC_WC_BAD_RESPONSE;
 }
 
 static void receive_nak(struct roce_qp *roce, uint8_t syndrome)
@@ -205,13 +249,8 @@ static void receive_nak(struct roce_qp *roce, uint8_t syndrome)
 	} else if (syndrome == NAK_SEQUENCE) {
 		count(&roce->qp->counters->packet_seq_err, 1);
 		retry(roce);
-	} else if (syndrome == NAK_INVALID_REQUEST) {
-		requester_fail(roce, QPRNIC_WC_REMOTE_INVALID);
-	} else if (syndrome == NAK_ACCESS) {
-		requester_fail(roce, QPRNIC_WC_REMOTE_ACCESS);
 	} else {
-		requester_fail(roce, syndrome == NAK_OPERATION ? QPRNIC_WC_REMOTE_OPERATION :
-								 QPRNIC_WC_BAD_RESPONSE);
+		give_up(roce, status_for(syndrome), roce_nak_cause(roce, syndrome));
 	}
 }
 
@@ -224,6 +263,26 @@ static bool fetch_sink(const struct roce_qp *roce, const struct in_flight *oldes
 	if (!request_in(request, QPRNIC_WQES_FETCHING))
 		request->sgl = (struct sgl){};
 	return true;
+}
+
+static enum qprnic_wc_status wrong_length(struct roce_qp *roce, const struct packet *packet,
+					  uint64_t offset, uint64_t asked)
+{
+	size_t each = payload_of_each(packet->payload, packet->extra_packets);
+	bool last = packet_traits(packet) & IS_LAST;
+
+	if (last ? each > roce->attr.mtu : each != roce->attr.mtu)
+		return qp_blame(
+			roce->qp, QPRNIC_WC_BAD_RESPONSE,
+			cause_new(QPRNIC_REASON_MTU_MISMATCH,
+				  "%s answers in packets of %zu bytes, and path_mtu is %u here",
+				  phrase_peer(roce).text, each, roce->attr.mtu));
+	return qp_blame(roce->qp, QPRNIC_WC_BAD_RESPONSE,
+			cause_new(QPRNIC_REASON_BAD_PACKET,
+				  "the answer of %s %s after %" PRIu64 " bytes, and %" PRIu64
+				  " were asked for",
+				  phrase_peer(roce).text, last ? "ends" : "goes on",
+				  offset + packet->payload->length, asked));
 }
 
 /* The response is the next one that the oldest WQE needs. */
@@ -242,21 +301,25 @@ static enum qprnic_wc_status place_response(struct roce_qp *roce, const struct p
 	struct pieces value;
 
 	if (!needs_own_response(oldest->opcode) ||
-	    atomic != qprnic_opcode_in(oldest->opcode, QPRNIC_WQES_ATOMIC) ||
-	    last != !!(packet_traits(packet) & IS_LAST))
-		return QPRNIC_WC_BAD_RESPONSE;
+	    atomic != qprnic_opcode_in(oldest->opcode, QPRNIC_WQES_ATOMIC))
+		return qp_blame(
+			roce->qp, QPRNIC_WC_BAD_RESPONSE,
+			cause_new(QPRNIC_REASON_BAD_PACKET,
+				  "%s answered with the opcode %#x, which does not fit the request",
+				  phrase_peer(roce).text, packet->opcode));
 	if (!fetch_sink(roce, oldest, &request))
-		return QPRNIC_WC_LOCAL_OPERATION;
+		return sq_blame_change(roce->qp);
 	if (atomic) {
 		pieces_clear(&value);
 		pieces_add(&value, &found, sizeof(found));
 		data = &value;
 	}
-	if (last ? offset + data->length != request.sgl.length :
-		   data->length != (size_t)packet_count(packet) * roce->attr.mtu)
-		return QPRNIC_WC_BAD_RESPONSE;
+	if (last != !!(packet_traits(packet) & IS_LAST) ||
+	    (last ? offset + data->length != request.sgl.length :
+		    data->length != (size_t)packet_count(packet) * roce->attr.mtu))
+		return wrong_length(roce, packet, offset, request.sgl.length);
 	if (!sgl_place(&request.sgl, qp_key_user(roce->qp, QPRNIC_ACCESS_LOCAL_WRITE), offset,
-		       &(struct fragment){ data, &requester->carry, 0, last }))
+		       &(struct fragment){ data, &requester->carry, 0, last }, &roce->qp->cause))
 		return QPRNIC_WC_LOCAL_PROTECTION;
 	return QPRNIC_WC_SUCCESS;
 }
@@ -281,6 +344,15 @@ static void wait_out_repeat(struct roce_qp *roce)
 	requester_start_timeout(roce);
 }
 
+/* Before any PSN was acknowledged, no such packet can be a late duplicate. */
+static void note_disagreement(struct roce_qp *roce, uint32_t expected_psn)
+{
+	if (!roce->requester.answered)
+		roce->requester.disagreement =
+			cause_new(QPRNIC_REASON_PSN_MISMATCH, "%s expects PSN %u, and sq_psn is %u",
+				  phrase_peer(roce).text, expected_psn, roce->attr.send_psn);
+}
+
 void requester_receive(struct roce_qp *roce, const struct packet *packet)
 {
 	struct requester *requester = &roce->requester;
@@ -294,8 +366,11 @@ void requester_receive(struct roce_qp *roce, const struct packet *packet)
 		wait_out_repeat(roce);
 	/* A duplicate, or the answer to something that we never sent. */
 	if (psn_distance(requester->unacked_psn, packet->psn) >=
-	    psn_distance(requester->unacked_psn, requester->fresh_psn))
+	    psn_distance(requester->unacked_psn, requester->fresh_psn)) {
+		if (acknowledge)
+			note_disagreement(roce, psn_add(packet->psn, positive));
 		return;
+	}
 	task_wake(&roce->qp->task);
 	if (!acknowledge_before(roce, psn_add(packet->psn, positive)))
 		response_was_lost(roce);

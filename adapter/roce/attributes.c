@@ -71,6 +71,18 @@ static bool values_valid(const struct qprnic_qp_attr *attr)
 	       attr->retries <= MAX_RETRIES && attr->rnr_retries <= MAX_RETRIES;
 }
 
+static enum qprnic_cmd_status refuse_values(struct nic *nic, const struct qprnic_qp_attr *attr)
+{
+	return nic_refuse(
+		nic, QPRNIC_CMD_BAD_PARAMETER,
+		cause_new(QPRNIC_REASON_COMMAND_REFUSED,
+			  "an attribute is out of range: timeout is %u and min_rnr_timer %u "
+			  "(at most %d), retry_cnt %u and rnr_retry %u (at most %d), "
+			  "dest_qp_num %#x (24 bits), and the MTU %u",
+			  attr->timeout, attr->rnr_timer, MAX_TIMER_CODE, attr->retries,
+			  attr->rnr_retries, MAX_RETRIES, attr->peer_qpn, attr->mtu));
+}
+
 static void move(struct roce_qp *roce, const struct qprnic_qp_attr *attr)
 {
 	struct qp *qp = roce->qp;
@@ -97,13 +109,16 @@ enum qprnic_cmd_status roce_modify_qp(struct qp *qp, const struct qprnic_qp_attr
 	struct path path = roce->path;
 
 	if (!fits_state(qp, attr))
-		return QPRNIC_CMD_BAD_STATE;
-	if (!values_valid(&merged) || (connects && !(merged.mask & QPRNIC_QP_ATTR_ADDRESS)))
+		return qp_refuse_move(qp, moves ? attr->state : qp->state);
+	if (!values_valid(&merged))
+		return refuse_values(qp->nic, &merged);
+	if (connects && !(merged.mask & QPRNIC_QP_ATTR_ADDRESS))
 		return QPRNIC_CMD_BAD_PARAMETER;
 	if ((attr->mask & QPRNIC_QP_ATTR_ADDRESS) &&
 	    !path_build(&path, &nic_roce(qp->nic)->gids, &merged.address, qp->number,
 			merged.peer_qpn))
-		return QPRNIC_CMD_BAD_PARAMETER;
+		return nic_refuse(qp->nic, QPRNIC_CMD_BAD_PARAMETER,
+				  path_cause(&nic_roce(qp->nic)->gids, &merged.address));
 
 	roce->attr = merged;
 	roce->path = path;

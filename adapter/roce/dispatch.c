@@ -2,24 +2,17 @@
 /* Finds the QPs that a frame is for. It never sends: replies wait for a QP's own turn. */
 #include "base/util.h"
 #include "core/ethernet.h"
+#include "roce/causes.h"
 #include "roce/transport.h"
 #include "roce/wire.h"
-
-enum {
-	MAD_LENGTH = 256
-};
+#include "switch/drops.h"
 
 static bool can_receive(const struct qp *qp, const struct packet *packet)
 {
-	static const enum service services[] = {
-		[QPRNIC_QP_RC] = SERVICE_RC,
-		[QPRNIC_QP_UC] = SERVICE_UC,
-		[QPRNIC_QP_UD] = SERVICE_UD,
-	};
 	const struct roce_qp *roce = qp->transport;
 
 	if (qp->state < QPRNIC_QP_RTR || qp->state == QPRNIC_QP_ERROR ||
-	    (packet->opcode & SERVICE_MASK) != services[qp->type])
+	    packet_qp_type(packet) != qp->type)
 		return false;
 	/* A longer one would fail its receive, and with it all connection management. */
 	if (qp->number == QPRNIC_GSI_QPN && packet->payload->length > MAD_LENGTH)
@@ -92,35 +85,50 @@ static void ignore_priority_tag(const struct nic *nic, struct route *route)
 static void receive_packet(struct nic *nic, const struct frame *frame)
 {
 	struct arrival arrival;
-	bool sound = frame_parse(frame, nic->mtu, &arrival);
-	struct qp *qp = NULL;
+	struct qp *qp;
 
-	if (sound)
-		ignore_priority_tag(nic, &arrival.route);
-	if (sound && mac_is_group(frame->head)) {
+	if (!frame_parse(frame, nic->mtu, &arrival)) {
+		count(&port_counters(nic)->rx_drops, frame->extra_packets + 1);
+		switch_drop(&nic->port, frame, frame_cause(nic, frame));
+		return;
+	}
+	ignore_priority_tag(nic, &arrival.route);
+	if (mac_is_group(frame->head)) {
 		if (arrival.packet.qpn == MULTICAST_QPN)
 			deliver_to_group(nic, &arrival);
 		return;
 	}
-	if (sound)
-		qp = table_get(&nic->qps, arrival.packet.qpn);
-	if (qp && can_receive(qp, &arrival.packet) && is_for(qp, &arrival.route))
+	qp = table_get(&nic->qps, arrival.packet.qpn);
+	if (qp && can_receive(qp, &arrival.packet) && is_for(qp, &arrival.route)) {
 		deliver(qp, &arrival);
-	else
-		count(&port_counters(nic)->rx_drops, frame->extra_packets + 1);
+		return;
+	}
+	count(&port_counters(nic)->rx_drops, frame->extra_packets + 1);
+	roce_report_stray(nic, qp, &arrival);
 }
 
 static void receive_whole(struct nic *nic, const struct frame *frame)
 {
 	struct checked_frame checked;
 	enum wire_verdict verdict = wire_check(frame, &checked);
+	struct cause cause;
 
-	if (verdict == WIRE_SOUND)
+	if (verdict == WIRE_SOUND) {
 		receive_packet(nic, &checked.frame);
-	else if (verdict == WIRE_BAD_ICRC)
+		return;
+	}
+	if (verdict == WIRE_BAD_ICRC) {
 		count(&port_counters(nic)->rx_icrc_encapsulated, 1);
-	else
+		cause = cause_new(QPRNIC_REASON_BAD_CRC, "the ICRC of a packet from %s is wrong",
+				  phrase_mac(frame->head + ETH_ALEN).text);
+	} else {
 		count(&port_counters(nic)->rx_drops, 1);
+		cause = cause_new(QPRNIC_REASON_BAD_PACKET,
+				  "a packet from %s has IP options, is a fragment, or has a wrong "
+				  "length or IP checksum",
+				  phrase_mac(frame->head + ETH_ALEN).text);
+	}
+	switch_drop(&nic->port, frame, loss_blame_damage(frame, cause));
 }
 
 void roce_receive(struct switch_port *port, const struct frame *frame)

@@ -2,7 +2,7 @@
 /* Places the sends and writes that arrive in order, for every service. */
 #include <inttypes.h>
 
-#include "base/log.h"
+#include "core/qp_journal.h"
 #include "core/rq.h"
 #include "roce/transport.h"
 
@@ -13,6 +13,7 @@ static bool hold_receive(struct qp *qp)
 	if (qp->receive.held || rq_take(qp, rq_own_target(qp)))
 		return true;
 	count(&qp->counters->out_of_buffer, 1);
+	qp->cause = rq_missing_cause(qp, rq_own_target(qp));
 	return false;
 }
 
@@ -36,10 +37,6 @@ static bool drops_too_long(const struct qp *qp)
 static enum delivery fail_receive(struct qp *qp, enum qprnic_wc_status status)
 {
 	if (status == QPRNIC_WC_LOCAL_LENGTH && drops_too_long(qp)) {
-		log_guest("%s: QP %u: dropped a message that is longer than its receive of %" PRIu64
-			  " bytes%s",
-			  qp->nic->name, qp->number, qp->receive.sgl.length,
-			  qp->type == QPRNIC_QP_UD ? ", of which the GRH takes 40" : "");
 		count(&qp->counters->rx_too_long_drops, 1);
 		return RECEIVE_TOO_SHORT;
 	}
@@ -47,9 +44,9 @@ static enum delivery fail_receive(struct qp *qp, enum qprnic_wc_status status)
 	return status == QPRNIC_WC_LOCAL_LENGTH ? RECEIVE_TOO_SHORT : RECEIVE_UNUSABLE;
 }
 
-enum delivery deny_key(struct qp *qp, uint32_t key, enum key_verdict verdict)
+enum delivery deny_key(struct qp *qp, enum key_verdict verdict)
 {
-	qp_count_bad_key(qp, key, verdict);
+	count(&qp->counters->resp_remote_access_errors, 1);
 	return verdict == KEY_QP_NO_RIGHT ? INVALID_REQUEST : ACCESS_DENIED;
 }
 
@@ -62,11 +59,10 @@ static enum delivery place_send(struct roce_qp *roce, const struct packet *packe
 	enum qprnic_wc_status status;
 
 	if (traits & HAS_IETH) {
-		enum key_verdict verdict =
-			key_may_invalidate(qp_key_user(qp, QPRNIC_ACCESS_REMOTE), packet->key);
+		enum key_verdict verdict = qp_may_invalidate(qp, QPRNIC_ACCESS_REMOTE, packet->key);
 
 		if (verdict)
-			return deny_key(qp, packet->key, verdict);
+			return deny_key(qp, verdict);
 	}
 	status = rq_place(qp, &fragment);
 	if (status)
@@ -99,14 +95,18 @@ static enum delivery place_write(struct roce_qp *roce, const struct packet *pack
 	}
 	left = responder->write_length - responder->written;
 	if (left > QPRNIC_MAX_MESSAGE || (traits & IS_LAST ? length != left : length >= left))
-		return INVALID_REQUEST;
+		return invalid_request(qp, cause_new(QPRNIC_REASON_BAD_PACKET,
+						     "a write that announced %u bytes %s after %zu",
+						     responder->write_length,
+						     traits & IS_LAST ? "ends" : "goes on",
+						     responder->written + length));
 	/* The whole range first, so that a write that will not fit changes nothing. */
 	if (traits & IS_FIRST)
 		fragment.remaining = left - length;
 	verdict = qp_place_remote(qp, responder->write_key,
 				  responder->write_addr + responder->written, &fragment);
 	if (verdict)
-		return deny_key(qp, responder->write_key, verdict);
+		return deny_key(qp, verdict);
 
 	responder->written += length;
 	if (traits & HAS_IMMEDIATE) {
@@ -126,6 +126,20 @@ static bool continues_properly(const struct roce_qp *roce, const struct packet *
 	       (traits & IS_LAST ? length <= roce->attr.mtu : length == roce->attr.mtu);
 }
 
+static struct cause improper_cause(const struct roce_qp *roce, const struct packet *packet,
+				   unsigned int traits)
+{
+	size_t length = payload_of_each(packet->payload, packet->extra_packets);
+
+	if (traits & IS_LAST ? length > roce->attr.mtu : length != roce->attr.mtu)
+		return cause_new(QPRNIC_REASON_MTU_MISMATCH,
+				 "a packet carries %zu bytes, and the path_mtu of %s is %u", length,
+				 phrase_qp(roce->qp).text, roce->attr.mtu);
+	return cause_new(QPRNIC_REASON_BAD_PACKET, "a packet with the opcode %#x came %s",
+			 packet->opcode,
+			 roce->responder.message ? "within another message" : "with no first one");
+}
+
 enum delivery deliver_message(struct roce_qp *roce, const struct packet *packet)
 {
 	unsigned int traits = packet_traits(packet);
@@ -133,7 +147,7 @@ enum delivery deliver_message(struct roce_qp *roce, const struct packet *packet)
 	enum delivery delivery;
 
 	if (!continues_properly(roce, packet, traits))
-		return INVALID_REQUEST;
+		return invalid_request(roce->qp, improper_cause(roce, packet, traits));
 	if (takes_receive && !hold_receive(roce->qp))
 		return NO_RECEIVE;
 	if (traits & IS_FIRST)

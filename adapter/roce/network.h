@@ -66,6 +66,8 @@ bool gid_table_has_mac(const struct gid_table *table, const uint8_t *mac);
 /* False if the source GID is not there, or is of the other IP version. */
 bool path_build(struct path *path, const struct gid_table *table,
 		const struct qprnic_address *address, uint32_t qpn, uint32_t peer_qpn);
+/* Why it has said false. */
+struct cause path_cause(const struct gid_table *table, const struct qprnic_address *address);
 /* Completes the path's headers for this packet. Returns one packet's length from the BTH on. */
 size_t path_frame(struct path *path, const struct packet *packet, struct frame *frame);
 /* Delivers to the switch, to the adapter itself, or for a group to both. */
@@ -73,6 +75,8 @@ void path_send(struct nic *nic, const struct path *path, const struct frame *fra
 
 /* False if it is ill-formed, or longer than @mtu allows. */
 bool frame_parse(const struct frame *frame, uint32_t mtu, struct arrival *arrival);
+/* Why it has said false, for a frame that comes to @nic. */
+struct cause frame_cause(const struct nic *nic, const struct frame *frame);
 /* The 40 bytes that a datagram's receive starts with. */
 void arrival_grh(const struct arrival *arrival, uint8_t grh[GRH_LENGTH]);
 

@@ -20,6 +20,8 @@ void roce_send(struct roce_qp *roce, const struct packet *packet)
 		/* It may be copied to a thousand members, which is more than a turn's work. */
 		roce->bytes_this_turn = BYTES_PER_TURN;
 	}
+	if (qp->number == QPRNIC_GSI_QPN)
+		cm_watch_sent(qp->nic, &roce->path, packet);
 	path_send(qp->nic, &roce->path, &frame);
 }
 

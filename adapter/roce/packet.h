@@ -4,9 +4,9 @@
 #define QPRNIC_ROCE_PACKET_H
 
 #include "switch/frame.h"
+#include "switch/losses.h"
 
 enum {
-	ROCE_UDP_PORT = 4791,
 	MAX_TRANSPORT_HEADERS = 40,
 	PSN_MASK = 0xffffff,
 	QPN_MASK = 0xffffff,
@@ -120,6 +120,16 @@ static inline uint32_t packet_count(const struct packet *packet)
 static inline enum operation packet_operation(const struct packet *packet)
 {
 	return packet->opcode & ~SERVICE_MASK;
+}
+
+/* For a packet that has traits. */
+static inline enum qprnic_qp_type packet_qp_type(const struct packet *packet)
+{
+	enum service service = packet->opcode & SERVICE_MASK;
+
+	if (service == SERVICE_RC)
+		return QPRNIC_QP_RC;
+	return service == SERVICE_UC ? QPRNIC_QP_UC : QPRNIC_QP_UD;
 }
 
 static inline size_t packet_padding(const struct packet *packet)

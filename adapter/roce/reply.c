@@ -71,7 +71,7 @@ static void send_reply(struct roce_qp *roce)
 		return;
 	}
 	if (verdict) {
-		qp_count_bad_key(roce->qp, reply->key, verdict);
+		count(&roce->qp->counters->resp_remote_access_errors, 1);
 		responder->reply_next = responder->reply_end;
 		responder_refuse(
 			roce, verdict == KEY_QP_NO_RIGHT ? NAK_INVALID_REQUEST : NAK_ACCESS, psn);
@@ -112,7 +112,7 @@ static void send_acknowledgement(struct roce_qp *roce)
 	roce_send(roce, &packet);
 	if (responder->failing) {
 		event_raise(&roce->qp->events, event_for(packet.syndrome));
-		qp_fail(roce->qp);
+		qp_fail(roce->qp, responder->refusal);
 	}
 }
 

@@ -12,7 +12,7 @@ enum {
 void requester_fail(struct roce_qp *roce, enum qprnic_wc_status status)
 {
 	/* Whoever sees the completion must find the QP in the error state. */
-	qp_fail(roce->qp);
+	qp_fail(roce->qp, roce->qp->cause);
 	sq_complete(roce->qp, status);
 }
 
@@ -88,7 +88,7 @@ static bool load_request(struct roce_qp *roce)
 	if (fresh)
 		number_new(roce);
 	else if (!resume_known(roce))
-		return fail_in_turn(roce, QPRNIC_WC_LOCAL_OPERATION);
+		return fail_in_turn(roce, sq_blame_change(roce->qp));
 
 	if (admission == ADMIT_DONE) {
 		requester->sq_next++;

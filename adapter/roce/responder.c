@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* RC: executes requests exactly once and in order. reply.c sends what is owed for them. */
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/util.h"
+#include "core/qp_journal.h"
+#include "roce/causes.h"
 #include "roce/transport.h"
 
 static void schedule_ack(struct roce_qp *roce, uint8_t syndrome)
@@ -22,6 +25,9 @@ static void schedule_nak(struct roce_qp *roce, uint8_t syndrome, uint32_t psn)
 void responder_refuse(struct roce_qp *roce, enum syndrome syndrome, uint32_t psn)
 {
 	roce->responder.failing = true;
+	roce->responder.refusal = roce->qp->cause;
+	roce_note_refusal(roce, psn);
+	qp_report(roce->qp, roce->qp->cause, "refused a request from %s", phrase_peer(roce).text);
 	schedule_nak(roce, syndrome, psn);
 }
 
@@ -31,23 +37,37 @@ static enum delivery check_remote(struct qp *qp, uint32_t access, const struct p
 	enum key_verdict verdict =
 		qp_map_remote(qp, access, packet->key, packet->addr, length, pieces);
 
-	return verdict ? deny_key(qp, packet->key, verdict) : DELIVERED;
+	return verdict ? deny_key(qp, verdict) : DELIVERED;
 }
 
 /* Writes are placed as they come, so all that is left of a flush is to check it. */
 static enum delivery execute_flush(struct qp *qp, const struct packet *packet)
 {
-	struct key_user user = qp_key_user(qp, QPRNIC_ACCESS_FLUSH);
 	const struct mr *mr = table_get(&qp->nic->mrs, key_index(packet->key));
-	enum key_verdict verdict = KEY_NO_RIGHT;
+	bool whole = packet->flush_level == FLUSH_WHOLE_MR;
+	enum key_verdict verdict;
 
 	if (packet->flush_level > FLUSH_WHOLE_MR)
-		return INVALID_REQUEST;
-	if (packet->flush_type == FLUSH_GLOBAL && packet->flush_level == FLUSH_RANGE)
-		verdict = key_map(user, packet->key, packet->addr, packet->dma_length, NULL);
-	else if (packet->flush_type == FLUSH_GLOBAL)
-		verdict = mr ? key_map(user, packet->key, mr->iova, 1, NULL) : KEY_INVALID;
-	return verdict ? deny_key(qp, packet->key, verdict) : DELIVERED;
+		return invalid_request(qp, cause_new(QPRNIC_REASON_BAD_PACKET,
+						     "a flush has the unknown level %u",
+						     packet->flush_level));
+	if (packet->flush_type != FLUSH_GLOBAL) {
+		qp->cause = cause_new(QPRNIC_REASON_MR_ACCESS,
+				      "the flush has the type %u, and MRs allow only FLUSH_GLOBAL",
+				      packet->flush_type);
+		return deny_key(qp, KEY_NO_RIGHT);
+	}
+	verdict = qp_map_key(qp, QPRNIC_ACCESS_FLUSH, packet->key,
+			     whole && mr ? mr->iova : packet->addr, whole ? 1 : packet->dma_length,
+			     NULL);
+	return verdict ? deny_key(qp, verdict) : DELIVERED;
+}
+
+static enum delivery misaligned(struct qp *qp, const struct packet *packet, const char *verb)
+{
+	return invalid_request(qp, cause_new(QPRNIC_REASON_BAD_ATOMIC,
+					     "its address %#" PRIx64 " %s not aligned",
+					     packet->addr, verb));
 }
 
 static enum delivery execute_atomic(struct qp *qp, const struct packet *packet, struct reply *reply)
@@ -59,15 +79,19 @@ static enum delivery execute_atomic(struct qp *qp, const struct packet *packet, 
 	struct pieces target;
 	uint64_t *word;
 
-	if (packet->addr % sizeof(value) || (is_write && packet->payload->length != sizeof(value)))
-		return INVALID_REQUEST;
+	if (packet->addr % sizeof(value))
+		return misaligned(qp, packet, "is");
+	if (is_write && packet->payload->length != sizeof(value))
+		return invalid_request(qp,
+				       cause_new(QPRNIC_REASON_BAD_ATOMIC, "it carries %zu bytes",
+						 packet->payload->length));
 	pieces_clear(&target);
 	delivery = check_remote(qp, access, packet, sizeof(value), &target);
 	if (delivery)
 		return delivery;
 	/* A zero-based window can shift an aligned address. */
 	if ((uintptr_t)target.piece[0].data % sizeof(value) || target.count != 1)
-		return INVALID_REQUEST;
+		return misaligned(qp, packet, "leads to memory that is");
 	word = (uint64_t *)target.piece[0].data;
 
 	if (is_write) {
@@ -88,13 +112,37 @@ static enum delivery execute_atomic(struct qp *qp, const struct packet *packet, 
 static enum delivery execute_read(struct qp *qp, const struct packet *packet, struct reply *reply)
 {
 	if (packet->dma_length > QPRNIC_MAX_MESSAGE)
-		return INVALID_REQUEST;
+		return invalid_request(qp,
+				       cause_new(QPRNIC_REASON_TOO_LONG,
+						 "the read asks for %u bytes, and the limit is %d",
+						 packet->dma_length, QPRNIC_MAX_MESSAGE));
 	reply->value = packet->addr;
 	reply->key = packet->key;
 	reply->length = packet->dma_length;
 	reply->part_end = reply->length;
 	reply->asked_end = reply->length;
 	return check_remote(qp, QPRNIC_ACCESS_REMOTE_READ, packet, packet->dma_length, NULL);
+}
+
+static enum delivery make_room_for_reply(struct roce_qp *roce)
+{
+	struct responder *responder = &roce->responder;
+	uint32_t owed = responder->reply_count - responder->reply_fresh;
+	struct qp *qp = roce->qp;
+
+	if (responder->message)
+		return invalid_request(
+			qp, cause_new(QPRNIC_REASON_BAD_PACKET,
+				      "a read or an atomic came within another message"));
+	/* Like other adapters, we take a depth of zero to mean one. */
+	if (owed >= MAX(qp->ird, 1U))
+		return invalid_request(qp, qp_read_depth_cause(qp, owed + 1));
+	if (!responder->replies)
+		responder->replies = malloc(QPRNIC_MAX_READS * sizeof(*responder->replies));
+	if (responder->replies)
+		return DELIVERED;
+	qp->cause = cause_new(QPRNIC_REASON_OUT_OF_MEMORY, "qprnicd has no room for the reply");
+	return NO_MEMORY;
 }
 
 static enum delivery execute_with_reply(struct roce_qp *roce, const struct packet *packet)
@@ -105,14 +153,10 @@ static enum delivery execute_with_reply(struct roce_qp *roce, const struct packe
 	enum delivery delivery;
 
 	count_request(qp, QPRNIC_RX, packet);
-	/* Like other adapters, we take a depth of zero to mean one. */
-	if (responder->message ||
-	    responder->reply_count - responder->reply_fresh >= MAX(qp->ird, 1U))
-		return INVALID_REQUEST;
-	if (!responder->replies)
-		responder->replies = malloc(QPRNIC_MAX_READS * sizeof(reply));
-	if (!responder->replies)
-		return NO_MEMORY;
+	delivery = make_room_for_reply(roce);
+	if (delivery)
+		return delivery;
+
 	if (packet_operation(packet) == OP_READ_REQUEST)
 		delivery = execute_read(qp, packet, &reply);
 	else if (packet_operation(packet) == OP_FLUSH)
@@ -147,6 +191,7 @@ static enum delivery execute_message(struct roce_qp *roce, const struct packet *
 
 	if (delivery)
 		return delivery;
+	responder->starved_since = 0;
 	responder->expected_psn = psn_add(packet->psn, packet_count(packet));
 	if (packet_traits(packet) & IS_LAST)
 		responder->msn++;
@@ -166,6 +211,20 @@ static void nak_the_discarded(struct roce_qp *roce)
 		schedule_nak(roce, NAK_SEQUENCE, responder->expected_psn);
 }
 
+static void refuse_for_now(struct roce_qp *roce, uint32_t psn)
+{
+	struct responder *responder = &roce->responder;
+
+	roce_note_refusal(roce, psn);
+	schedule_nak(roce, SYNDROME_RNR | roce->attr.rnr_timer, psn);
+	if (!responder->starved_since)
+		responder->starved_since = clock_now();
+	/* A requester of ours says so itself. */
+	if (clock_now() - responder->starved_since >= RECEIVE_OVERDUE && roce_peer_is_outside(roce))
+		qp_report(roce->qp, roce->qp->cause, "keeps a send from %s waiting",
+			  phrase_peer(roce).text);
+}
+
 static void execute(struct roce_qp *roce, const struct packet *packet)
 {
 	static const enum syndrome refusals[] = {
@@ -178,10 +237,11 @@ static void execute(struct roce_qp *roce, const struct packet *packet)
 	enum delivery delivery;
 
 	roce->responder.discarding = false;
+	roce->responder.executed = true;
 	delivery = packet_traits(packet) & (IS_SEND | IS_WRITE) ? execute_message(roce, packet) :
 								  execute_with_reply(roce, packet);
 	if (delivery == NO_RECEIVE)
-		schedule_nak(roce, SYNDROME_RNR | roce->attr.rnr_timer, packet->psn);
+		refuse_for_now(roce, packet->psn);
 	else if (delivery)
 		responder_refuse(roce, refusals[delivery], packet->psn);
 	else if (roce->responder.discard_unreported)
@@ -249,6 +309,12 @@ static void reply_again(struct roce_qp *roce, const struct packet *packet)
 static void receive_duplicate(struct roce_qp *roce, const struct packet *packet)
 {
 	count(&roce->qp->counters->duplicate_request, packet_count(packet));
+	if (!roce->responder.executed)
+		roce_report_drop(
+			roce, packet->psn,
+			cause_new(QPRNIC_REASON_PSN_MISMATCH,
+				  "the rq_psn of %s is %u, so it takes PSN %u for a duplicate",
+				  phrase_qp(roce->qp).text, roce->attr.recv_psn, packet->psn));
 	if (packet_traits(packet) & (IS_READ | IS_ATOMIC))
 		reply_again(roce, packet);
 	else if (packet->ack_request && !roce->responder.ack_due)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/util.h"
+#include "roce/causes.h"
 #include "roce/transport.h"
 
 static bool has_gid_mac(const struct switch_port *port, const uint8_t *address)
@@ -117,6 +118,7 @@ const struct personality roce_personality = {
 	.create_qp = create_qp,
 	.destroy_qp = destroy_qp,
 	.query_qp = roce_query_qp,
+	.view_qp = roce_view_qp,
 	.modify_qp = roce_modify_qp,
 	.abandon_qp = abandon_qp,
 	.transmit = transmit,

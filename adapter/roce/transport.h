@@ -27,6 +27,7 @@
 
 #include "base/timer.h"
 #include "core/admission.h"
+#include "roce/cm_watch.h"
 #include "roce/network.h"
 
 enum {
@@ -67,6 +68,15 @@ struct requester {
 	uint64_t grace_ticket; /* zero until the first turn after that */
 	uint8_t retries_used;
 	uint8_t rnr_retries_used;
+
+	/* These only explain a failure. */
+	bool answered; /* the peer has acknowledged something */
+	bool rnr_reported;
+	uint64_t busy_since;	/* when every packet was last acknowledged */
+	uint64_t waiting_since; /* as progress_at, but a retry does not move it */
+	uint64_t rnr_since;	/* zero unless the last answer was an RNR NAK */
+	struct cause
+		disagreement; /* until @answered: the peer has named a PSN that we never sent */
 };
 
 /* The answer to a read or an atomic. It is kept, in case the request comes again. */
@@ -87,7 +97,9 @@ struct reply {
 struct responder {
 	uint32_t expected_psn;
 	uint32_t msn;
-	bool heard; /* a packet has come */
+	bool heard;    /* a packet has come */
+	bool executed; /* and one had the expected PSN */
+	uint64_t starved_since;
 
 	/* The message that is coming in. */
 	unsigned int message; /* IS_SEND, IS_WRITE, or zero between messages */
@@ -110,6 +122,7 @@ struct responder {
 	uint8_t syndrome;
 	bool discarding; /* after a NAK, until the expected PSN comes */
 	bool failing;	 /* the NAK that is due ends the QP */
+	struct cause refusal;
 	uint32_t nak_psn;
 	bool discard_unreported; /* packets up to discarded_psn, and their NAK has not left yet */
 	uint32_t discarded_psn;
@@ -132,6 +145,7 @@ struct membership {
 
 struct roce {
 	struct gid_table gids;
+	struct cm_watch cm_watch;
 	uint32_t membership_count;
 	struct membership memberships[QPRNIC_MAX_MEMBERSHIPS];
 };
@@ -189,6 +203,7 @@ bool request_packet(struct roce_qp *roce, uint32_t most_extra, struct packet *pa
 		    struct pieces *payload);
 
 /* inbound.c: sends and writes that come in, in order. */
+/* All but the first set qp->cause. */
 enum delivery {
 	DELIVERED,
 	NO_RECEIVE, /* nothing has changed, so the packet may come again */
@@ -199,8 +214,14 @@ enum delivery {
 	NO_MEMORY,
 };
 
+static inline enum delivery invalid_request(struct qp *qp, struct cause cause)
+{
+	qp->cause = cause;
+	return INVALID_REQUEST;
+}
+
 /* Counts a request whose key was refused. */
-enum delivery deny_key(struct qp *qp, uint32_t key, enum key_verdict verdict);
+enum delivery deny_key(struct qp *qp, enum key_verdict verdict);
 enum delivery deliver_message(struct roce_qp *roce, const struct packet *packet);
 enum delivery deliver_datagram(struct roce_qp *roce, const struct arrival *arrival);
 
@@ -214,6 +235,7 @@ void requester_retire(struct roce_qp *roce);
 void requester_start_timeout(struct roce_qp *roce);
 /* Call at the end of each turn. Says whether the QP needs another. */
 bool requester_check_timeout(struct roce_qp *roce);
+/* For qp->cause. */
 void requester_fail(struct roce_qp *roce, enum qprnic_wc_status status);
 
 static inline struct in_flight *in_flight_at(struct requester *requester, uint32_t index)
@@ -229,6 +251,7 @@ static inline uint32_t reply_offset(const struct roce_qp *roce, const struct rep
 }
 
 void responder_receive(struct roce_qp *roce, const struct packet *packet);
+/* For qp->cause. */
 void responder_refuse(struct roce_qp *roce, enum syndrome syndrome, uint32_t psn);
 bool responder_step(struct roce_qp *roce);
 

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* UC and UD: a request is complete once it is sent, and what is lost stays lost. */
+#include "core/qp_journal.h"
+#include "roce/causes.h"
 #include "roce/transport.h"
 
 /* What Linux sets aside for headers when it derives the RDMA MTU from the Ethernet one. */
@@ -24,10 +26,15 @@ static enum qprnic_wc_status aim_datagram(struct roce_qp *roce)
 
 	roce->attr.mtu = datagram_mtu(qp->nic);
 	if (request->length > roce->attr.mtu)
-		return QPRNIC_WC_LOCAL_LENGTH;
+		return qp_blame(
+			qp, QPRNIC_WC_LOCAL_LENGTH,
+			cause_new(QPRNIC_REASON_TOO_LONG,
+				  "the datagram has %u bytes, and the port's active MTU is %u",
+				  request->length, roce->attr.mtu));
 	if (!path_build(&roce->path, &nic_roce(qp->nic)->gids, &datagram->address, qp->number,
 			datagram->qpn))
-		return QPRNIC_WC_LOCAL_OPERATION;
+		return qp_blame(qp, QPRNIC_WC_LOCAL_OPERATION,
+				path_cause(&nic_roce(qp->nic)->gids, &datagram->address));
 	return QPRNIC_WC_SUCCESS;
 }
 
@@ -82,7 +89,7 @@ bool unreliable_step(struct roce_qp *roce)
 	/* An error stops only the send queue. Receiving goes on. */
 	if (status) {
 		requester->loaded = false;
-		qp_set_state(qp, QPRNIC_QP_SQE);
+		qp_fail_sends(qp, qp->cause);
 	}
 	if (!requester->loaded)
 		sq_complete(qp, status);
@@ -93,7 +100,17 @@ bool unreliable_step(struct roce_qp *roce)
 static void fail_if_receive_did(struct qp *qp, enum delivery delivery)
 {
 	if (delivery == RECEIVE_UNUSABLE)
-		qp_fail(qp);
+		qp_fail(qp, qp->cause);
+}
+
+static struct cause gap_cause(const struct roce_qp *roce, uint32_t psn)
+{
+	struct cause cause = roce_inward_loss(roce, roce->responder.expected_psn, psn);
+
+	if (cause.reason)
+		return cause;
+	return cause_new(QPRNIC_REASON_PACKET_LOST, "PSN %u was expected, and PSN %u came",
+			 roce->responder.expected_psn, psn);
 }
 
 void uc_receive(struct roce_qp *roce, const struct packet *packet)
@@ -101,14 +118,22 @@ void uc_receive(struct roce_qp *roce, const struct packet *packet)
 	struct responder *responder = &roce->responder;
 	bool in_sequence = packet->psn == responder->expected_psn;
 	enum delivery delivery;
+	bool is_remainder;
 
-	if (!in_sequence)
+	if (!in_sequence) {
 		count(&roce->qp->counters->out_of_sequence, 1);
+		qp_report(roce->qp, gap_cause(roce, packet->psn), "missed packets from %s",
+			  phrase_peer(roce).text);
+	}
 	responder->expected_psn = psn_add(packet->psn, 1);
 	/* The rest of a message that has a gap is refused, since it continues nothing. */
 	if (!in_sequence || (packet_traits(packet) & IS_FIRST))
 		responder->message = 0;
+	/* What follows a packet that was dropped has the same cause, which was told. */
+	is_remainder = !responder->message && !(packet_traits(packet) & IS_FIRST);
 	delivery = deliver_message(roce, packet);
+	if (delivery && !is_remainder)
+		roce_report_drop(roce, packet->psn, roce->qp->cause);
 	if (delivery)
 		responder->message = 0;
 	fail_if_receive_did(roce->qp, delivery);
@@ -116,5 +141,13 @@ void uc_receive(struct roce_qp *roce, const struct packet *packet)
 
 void ud_receive(struct roce_qp *roce, const struct arrival *arrival)
 {
-	fail_if_receive_did(roce->qp, deliver_datagram(roce, arrival));
+	enum delivery delivery = deliver_datagram(roce, arrival);
+	struct qp *qp = roce->qp;
+
+	if (delivery)
+		qp_report(qp, qp->cause, "dropped a datagram from QP %u at %s",
+			  arrival->packet.source_qpn, phrase_address(&arrival->route.source).text);
+	else if (qp->number == QPRNIC_GSI_QPN)
+		cm_watch_received(qp->nic, arrival);
+	fail_if_receive_did(qp, delivery);
 }

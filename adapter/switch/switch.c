@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "switch/drops.h"
+
 void switch_init(struct ethernet_switch *ethernet)
 {
 	memset(ethernet, 0, sizeof(*ethernet));
@@ -23,6 +25,8 @@ void switch_set_link(struct switch_port *port, bool up)
 	bool falls = port->up && !up;
 
 	port->up = up;
+	if (up)
+		port->outage = (struct cause){};
 	if (falls) {
 		port->link.counters.downs++;
 		link_lose_frames(port);
@@ -139,6 +143,7 @@ void switch_distribute(const struct frame *frame)
 		offer(to, frame);
 		return;
 	}
+	switch_drop_if_undeliverable(frame->origin, frame);
 	TAILQ_FOREACH(to, &ethernet->ports, next)
 		offer(to, frame);
 }
@@ -181,6 +186,7 @@ static void leave(struct switch_port *port, enum port_direction dir, const struc
 {
 	if (!port->up) {
 		link_count_discards(port, 1);
+		switch_drop_if_undeliverable(port, frame);
 		return;
 	}
 	tally(port, QPRNIC_TX, frame);

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/queue.h>
 
+#include "base/journal.h"
 #include "qprnic_counters.h"
 #include "switch/link.h"
 
@@ -57,6 +58,9 @@ struct switch_port {
 	unsigned int index;
 	TAILQ_ENTRY(switch_port) next;
 	struct link link;
+
+	struct cause outage; /* why it is down, if there is more to say than that */
+	struct journal journal;
 };
 
 struct station {

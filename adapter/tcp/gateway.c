@@ -9,6 +9,8 @@
 
 #include "base/log.h"
 #include "base/util.h"
+#include "switch/drops.h"
+#include "switch/losses.h"
 #include "tcp/socket.h"
 #include "tcp/stack.h"
 
@@ -114,6 +116,27 @@ static bool opens_connection(const struct datagram *datagram)
 	return header.syn && !header.ack && !header.rst;
 }
 
+static void drop(struct nic *nic, const struct frame *frame, bool sound)
+{
+	struct cause cause;
+
+	if (sound)
+		cause = cause_new(QPRNIC_REASON_OUT_OF_MEMORY,
+				  "the TCP of %s has no room for the segment or its connection",
+				  nic_label(nic));
+	else if (frame_length(frame) > nic->mtu + QPRNIC_FRAME_OVERHEAD)
+		cause = cause_new(
+			QPRNIC_REASON_LINK_MTU,
+			"the frame has %zu bytes, and the interface of %s has an MTU of %u",
+			frame_length(frame), nic_label(nic), nic->mtu);
+	else
+		cause = cause_new(QPRNIC_REASON_BAD_CRC,
+				  "a TCP segment from %s is damaged, or is a fragment",
+				  phrase_mac(frame->head + ETH_ALEN).text);
+	count(&nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET].rx_drops, 1);
+	switch_drop(&nic->port, frame, loss_blame_damage(frame, cause));
+}
+
 bool gateway_receive(struct tcp_host *host, const struct frame *frame)
 {
 	uint8_t bytes[MAX_FRAME];
@@ -144,7 +167,7 @@ bool gateway_receive(struct tcp_host *host, const struct frame *frame)
 	if (sound && !flow && host->half_open < MAX_HALF_OPEN_FLOWS)
 		flow = flow_new(host, &route);
 	if (!sound || !flow || !pass_inward(flow, &datagram))
-		count(&host->nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET].rx_drops, 1);
+		drop(host->nic, frame, sound);
 	return true;
 }
 

@@ -174,6 +174,7 @@ static bool answer_a_read(struct scene *scene)
 	post(scene, QPRNIC_WQE_READ);
 	assert(side_poll(&scene->sides[0].qps[SCENE_RC], &cqe));
 	assert(cqe.status == QPRNIC_WC_SUCCESS || cqe.status == QPRNIC_WC_REMOTE_OPERATION);
+	assert(cqe.reason == (cqe.status ? QPRNIC_REASON_OUT_OF_MEMORY : 0));
 	return cqe.status == QPRNIC_WC_SUCCESS;
 }
 

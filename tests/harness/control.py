@@ -35,11 +35,13 @@ class Control:
         )
 
     def rows(self, *words: object) -> list[dict]:
-        """The JSON answer to a request that must succeed."""
+        """The rows of the JSON answer to a request that must succeed."""
+        return next(iter(self.answer(*words).values()))
+
+    def answer(self, *words: object) -> dict:
         done = self.run("--json", *words)
         assert done.returncode == 0, done.stderr
-        (rows,) = json.loads(done.stdout).values()
-        return rows
+        return json.loads(done.stdout)
 
     def stats(self, port: object) -> dict:
         return self.rows("stats", port)[0]

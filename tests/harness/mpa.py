@@ -14,6 +14,7 @@ import pytest
 
 from qprnic_lab.vm import network
 
+from .control import FLAGS
 from .model.daemon import Daemon
 from .model.driver import Driver
 from .model.fixtures import Launcher
@@ -194,7 +195,9 @@ def behind_tap(qprnicd: Launcher, prefix: Sequence[str] = ()) -> Iterator[Outsid
     with network.namespace() as namespace, contextlib.ExitStack() as sockets:
         namespace.ip("tuntap add tap mode tap user 0")
         namespace.run("tee", "/proc/sys/net/ipv6/conf/tap/disable_ipv6", feed="0")
-        daemon = qprnicd("iwarp", flags=["--tap", "tap"], prefix=[*namespace.prefix, *prefix])
+        daemon = qprnicd(
+            "iwarp", flags=["--tap", "tap", *FLAGS], prefix=[*namespace.prefix, *prefix]
+        )
         driver = daemon.driver(0)
         driver.listen(PORT)
         namespace.ip(

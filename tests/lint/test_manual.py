@@ -6,6 +6,7 @@ from pathlib import Path
 
 from harness.launcher import qprnic_lab
 from harness.programs import assert_clean
+from harness.reasons import NUMBERS
 from qprnic_lab.paths import CHECKOUT
 
 
@@ -17,6 +18,19 @@ def test_the_manual_describes_every_counter_and_no_other() -> None:
     manual = (CHECKOUT / "Documentation/counters.rst").read_text()
     tables = manual[manual.index("\nThe port's counters\n") : manual.index("\nThe standard c")]
     assert sorted(re.findall(r"^``(\w+)``  ", tables, re.MULTILINE)) == sorted(declared)
+
+
+def test_the_manual_has_every_reason_under_its_number_and_no_other() -> None:
+    manual = (CHECKOUT / "Documentation/reasons.rst").read_text()
+    rows = re.findall(r"^(\d+) +``([a-z-]+)`` +\S", manual, re.MULTILINE)
+    assert [(name, int(number)) for number, name in rows] == list(NUMBERS.items())
+
+
+def test_every_reason_has_a_test() -> None:
+    tests = "".join(path.read_text() for path in CHECKOUT.glob("tests/reasons/test_*.py"))
+    # Only the fuzzers' rig can make an allocation fail.
+    assert "QPRNIC_REASON_OUT_OF_MEMORY" in (CHECKOUT / "tests/fuzz/out_of_memory.c").read_text()
+    assert [name for name in NUMBERS if f'"{name}"' not in tests] == ["out-of-memory"]
 
 
 def test_the_labs_page_has_every_target_action_and_option() -> None:

@@ -59,6 +59,7 @@ def test_stats_say_the_same_as_text_and_as_json(roce_rig: Rig) -> None:
     assert stats.pop("clock_us") < int(lines.pop(5).removeprefix("clock_us "))
     assert stats == {
         **{"port": 1, "name": None, **values},
+        "processes": {},
         "rx_opcodes": {"0x11": {"packets": 1, "bytes": ack, "name": "RC acknowledge"}},
         "tx_opcodes": {"0x0a": {"packets": 1, "bytes": write, "name": "RC write only"}},
         "errors": {"cq_overruns": 3},

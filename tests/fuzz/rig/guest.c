@@ -131,13 +131,28 @@ void guest_start(struct guest *guest, const struct function_config *config,
 	dma_add_region(&guest->function.nic.dma, 0, memory_size, memory);
 	enable(guest);
 	create_notify_rings(guest);
+	guest_command(guest, (struct qprnic_cmd){ .opcode = QPRNIC_CMD_ENABLE_CAPS,
+						  .caps.flags = QPRNIC_CAP_REASONS });
 	function_write(&guest->function, QPRNIC_REG_PORT_MTU, QPRNIC_MAX_MTU);
 	function_write(&guest->function, QPRNIC_REG_PORT_CONTROL, QPRNIC_PORT_UP);
+}
+
+/* Whatever has failed was given a cause. */
+static void check_journal(struct journal *journal)
+{
+	assert(!journal->counts[QPRNIC_NO_REASON]);
+	for (uint64_t index = journal_lost(journal); index < journal->added; index++) {
+		const struct journal_entry *entry = journal_at(journal, index);
+
+		assert(qprnic_reason_name(entry->reason) && *entry->facts);
+		assert(!strstr(entry->facts, "(null)") && !strstr(entry->what.text, "(null)"));
+	}
 }
 
 void guest_stop(struct guest *guest)
 {
 	function_reset(&guest->function);
+	check_journal(&guest->function.nic.port.journal);
 }
 
 void guest_check_sums(const struct guest *guest)

@@ -19,13 +19,15 @@ static const char *const words[] = {
 	" count=", " nth=", " time=", " status=", " qp=", " opcode=", " direction=", " vector=",
 	" snaplen=", " 50%", " 5ms", " nth=2", " qp=2", " opcode=send", " direction=rx", "0.5",
 	"1ms", "send", "read", "ack", "create-qp", "retry-exc-err", "18446744073709551615",
+	" after=",
 };
 /* clang-format on */
 
 static size_t make_line(char *line, struct input *input)
 {
 	static const char *const starts[] = {
-		"", "fault", "fault add 1", "fault add 1", "fault add 2", "stats", "capture 1"
+		"",	 "fault",     "fault add 1", "fault add 1", "fault add 2",
+		"stats", "capture 1", "why",	     "qps"
 	};
 	char *at = stpcpy(line, starts[input_byte(input) % ARRAY_SIZE(starts)]);
 
@@ -49,7 +51,7 @@ static size_t make_line(char *line, struct input *input)
 /* Returns our end. A capture goes on until that is closed. */
 static int ask(struct client *client, struct ports ports, struct input *input)
 {
-	static char line[5 * MAX_REQUEST], answer[1 << 16];
+	static char line[5 * MAX_REQUEST], answer[1 << 18];
 	ssize_t length = make_line(line, input);
 	json_object *parsed;
 	int ends[2];

@@ -19,13 +19,19 @@ class Mr:
     """Its first byte is not at the start of a page, and `iova` is no bus address."""
 
     def __init__(
-        self, function: Function, key: int, length: int, access: int = ALL_ACCESS, pd: int = PD
+        self,
+        function: Function,
+        key: int,
+        length: int,
+        access: int = ALL_ACCESS,
+        pd: int = PD,
+        **more: object,
     ) -> None:
         self.key = key
         self.length = length
         self.iova = 0x7F0000000000 + (key << 24) + 3000
         self.pages = Pages(function.memory, self.iova % PAGE + length)
-        self.request = hw.cmd_create_mr(self.pages.list, self.iova, length, pd, access)
+        self.request = hw.cmd_create_mr(self.pages.list, self.iova, length, pd, access, **more)
         function.command(hw.CMD_CREATE_MR, key, create_mr=self.request)
 
     def read(self, offset: int = 0, length: int | None = None) -> bytes:
@@ -68,9 +74,9 @@ class ReceiveQueue:
     def __init__(self, function: Function, depth: int) -> None:
         self.ring = Ring(function.memory, depth, hw.MAX_WQE_STRIDE_SHIFT)
 
-    def post(self, *sges: ctypes.Structure) -> None:
+    def post(self, *sges: ctypes.Structure, wr_id: int = 0) -> None:
         """Its tag is its index."""
-        wqe = hw.recv_wqe(self.ring.index, len(sges))
+        wqe = hw.recv_wqe(self.ring.index, len(sges), wr_id=wr_id)
         self.ring.add(b"".join(map(bytes, [wqe, *sges])))
         self.ring.publish()
 
@@ -96,6 +102,7 @@ class Qp:
         pd: int = PD,
         flags: int = 0,
         page: int = 1,
+        **more: object,
     ) -> None:
         self.function, self.number, self.page = function, number, page
         self.send_cq, self.recv_cq = send_cq, recv_cq
@@ -111,6 +118,7 @@ class Qp:
             doorbell_page=page,
             type=kind,
             flags=flags | (hw.QP_HAS_SRQ if srq else 0),
+            **more,
         )
         function.command(hw.CMD_CREATE_QP, number, create_qp=self.request)
 

@@ -1,0 +1,57 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "base/cause.h"
+
+#include <stdio.h>
+
+#include "base/phrase.h"
+
+enum {
+	KEPT_CAUSES = 4096
+};
+
+static_assert(QPRNIC_REASON_LIMIT <= UINT8_MAX + 1);
+
+static char facts[KEPT_CAUSES][MAX_FACTS];
+static uint32_t last_serial;
+
+const char *cause_facts(struct cause cause)
+{
+	/* The oldest is left out, since a new cause that quotes it would take its place. */
+	if (last_serial - cause.serial >= KEPT_CAUSES - 1)
+		return "later failures have overwritten the details";
+	return facts[cause.serial % KEPT_CAUSES];
+}
+
+struct cause cause_new(enum qprnic_reason reason, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(facts[++last_serial % KEPT_CAUSES], MAX_FACTS, format, arguments);
+	va_end(arguments);
+	return (struct cause){ last_serial, reason, reason };
+}
+
+struct cause cause_within(struct cause cause, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	cause.serial = cause_new(cause.reason, "%s, %s", phrase_from(format, arguments).text,
+				 cause_facts(cause))
+			       .serial;
+	va_end(arguments);
+	return cause;
+}
+
+struct cause cause_after(struct cause earlier, enum qprnic_reason reason, const char *format, ...)
+{
+	struct cause cause;
+	va_list arguments;
+
+	va_start(arguments, format);
+	cause = cause_new(reason, "%s %s: %s", phrase_from(format, arguments).text,
+			  qprnic_reason_name(earlier.reason), cause_facts(earlier));
+	va_end(arguments);
+	return cause;
+}

@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/*
+ * Why something failed: a reason, and a sentence with the facts.
+ *
+ * The code that finds a mistake has the facts, but the failure shows later, and often on another
+ * adapter. So a cause is a small value that anyone may copy and nobody frees. The sentences are in
+ * one ring, where each outlasts the next few thousand.
+ */
+#ifndef QPRNIC_BASE_CAUSE_H
+#define QPRNIC_BASE_CAUSE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "qprnic_reasons.h"
+
+enum {
+	MAX_FACTS = 400
+};
+
+/* All zero if there is none. */
+struct cause {
+	uint32_t serial;
+	uint8_t reason;
+	uint8_t vendor_err; /* the reason, unless that would give a secret away to a program */
+};
+
+struct cause cause_new(enum qprnic_reason reason, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+/* The same reason, with these words before its facts. */
+struct cause cause_within(struct cause cause, const char *format, ...)
+	__attribute__((format(printf, 2, 3)));
+/* Another reason, whose facts are these words, and then the name and the facts of @earlier. */
+struct cause cause_after(struct cause earlier, enum qprnic_reason reason, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+
+const char *cause_facts(struct cause cause);
+
+/* A program asked for it, so it is no news. */
+static inline bool cause_is_orderly(struct cause cause)
+{
+	return cause.reason == QPRNIC_REASON_MOVED_TO_ERROR ||
+	       cause.reason == QPRNIC_REASON_DISCONNECTED;
+}
+
+#endif

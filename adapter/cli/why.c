@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* "why" and "qps": the journal and the QPs, as sentences. */
+#include <err.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "cli/cli.h"
+#include "control/protocol.h"
+
+enum {
+	FOLLOW_MICROSECONDS = 200000
+};
+
+static struct text text_at(json_object *row, const char *key)
+{
+	return text_for_terminal(json_object_get_string(json_object_object_get(row, key)) ?: "");
+}
+
+static void show_reason(json_object *row)
+{
+	printf("%s: %s", text_at(row, "who").bytes, text_at(row, "what").bytes);
+	if (number_at(row, "count") > 1)
+		printf(" (%" PRIu64 " times)", number_at(row, "count"));
+	printf("\n  %s: %s\n  cure: %s\n", text_at(row, "reason").bytes,
+	       text_at(row, "facts").bytes, text_at(row, "cure").bytes);
+}
+
+static void warn_of_omitted(json_object *answer)
+{
+	fflush(stdout);
+	if (number_at(answer, "omitted"))
+		warnx("%" PRIu64 " more did not fit; name a port, or give qp=N",
+		      number_at(answer, "omitted"));
+}
+
+void why_show(json_object *answer)
+{
+	json_object *rows = rows_of(answer, "reasons");
+
+	if (number_at(answer, "lost"))
+		warnx("%" PRIu64 " older entries have made room for newer ones",
+		      number_at(answer, "lost"));
+	for (size_t i = 0; i < json_object_array_length(rows); i++)
+		show_reason(json_object_array_get_idx(rows, i));
+	warn_of_omitted(answer);
+}
+
+void qps_show(json_object *answer)
+{
+	json_object *rows = rows_of(answer, "qps");
+	json_object *table = NULL;
+
+	if (json_object_deep_copy(rows, &table, NULL))
+		errx(EXIT_FAILURE, "cannot lay out the table");
+	for (size_t i = 0; i < json_object_array_length(table); i++)
+		json_object_object_del(json_object_array_get_idx(table, i), "facts");
+	show_table(stdout, table);
+	json_object_put(table);
+
+	/* They are too long for a column. */
+	for (size_t i = 0; i < json_object_array_length(rows); i++) {
+		json_object *row = json_object_array_get_idx(rows, i);
+
+		if (json_object_object_get(row, "facts"))
+			printf("\nport %" PRIu64 " QP %" PRIu64 "\n  %s: %s\n",
+			       number_at(row, "port"), number_at(row, "qp"),
+			       text_at(row, "reason").bytes, text_at(row, "facts").bytes);
+	}
+	warn_of_omitted(answer);
+}
+
+/* An entry is shown again only when its count has grown tenfold. */
+static bool is_news(json_object *shown, json_object *row)
+{
+	struct text id = text_at(row, "id");
+
+	if (number_at(row, "count") < 10 * number_at(shown, id.bytes))
+		return false;
+	json_object_object_add(shown, id.bytes, json_object_new_uint64(number_at(row, "count")));
+	return true;
+}
+
+static void show_news(json_object *row, bool json)
+{
+	time_t seconds = (time_t)(number_at(row, "last_us") / 1000000);
+	char clock[sizeof("00:00:00")];
+
+	if (json) {
+		puts(json_object_to_json_string_ext(row, JSON_C_TO_STRING_NOSLASHESCAPE));
+		return;
+	}
+	strftime(clock, sizeof(clock), "%T", localtime(&seconds));
+	printf("%s ", clock);
+	show_reason(row);
+}
+
+/* @line is the request, without "after". */
+void why_follow(const char *socket, const char *line, bool json)
+{
+	json_object *shown = json_object_new_object();
+	char request[MAX_REQUEST + sizeof("after=18446744073709551615")];
+
+	screen_quit_on_signals();
+	snprintf(request, sizeof(request), "%s\n", line);
+	for (uint64_t lost = 0;; usleep(FOLLOW_MICROSECONDS)) {
+		int fd = connection_open(socket);
+		json_object *answer = connection_ask(fd, request);
+		json_object *rows = rows_of(answer, "reasons");
+
+		close(fd);
+		if (number_at(answer, "lost") > lost + json_object_array_length(rows))
+			warnx("entries come too fast, and some are missing");
+		lost = number_at(answer, "lost");
+		for (size_t i = 0; i < json_object_array_length(rows); i++)
+			if (is_news(shown, json_object_array_get_idx(rows, i)))
+				show_news(json_object_array_get_idx(rows, i), json);
+		warn_of_omitted(answer);
+		if (ferror(stdout))
+			err(EXIT_FAILURE, "cannot write the reasons");
+		snprintf(request, sizeof(request), "%safter=%" PRIu64 "\n", line,
+			 number_at(answer, "last"));
+		json_object_put(answer);
+	}
+}

@@ -1,0 +1,98 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""Two model guests whose driver asks for reasons, and what their journal says."""
+
+import ctypes
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pytest
+
+from qprnic_lab.paths import CHECKOUT
+
+from .control import Control, Rig
+from .model.driver import join
+from .model.fixtures import Launcher
+from .model.interface import hw
+from .model.queues import Cq, Qp
+from .model.waiting import wait_for
+
+_LIST = (CHECKOUT / "include/qprnic_reason_list.h").read_text()
+NUMBERS = {name: int(n) for n, name in re.findall(r'^REASON\((\d+), \w+, "(.+?)"', _LIST, re.M)}
+
+CLIENT, SERVER = hw.owner(412, name=b"client"), hw.owner(388, name=b"server")
+
+
+def said(control: Control, reason: str, *fragments: str) -> dict:
+    """Waits for an entry with that reason, whose text has all the fragments."""
+    __tracebackhide__ = True
+    rows = wait_for(
+        lambda: [row for row in control.rows("why") if row["reason"] == reason], reason, seconds=25
+    )
+    texts = [f"{row['who']}: {row['what']}: {row['facts']}" for row in rows]
+    for row, text in zip(rows, texts, strict=True):
+        if all(fragment in text for fragment in fragments):
+            return row
+    raise AssertionError("\n".join([f"none has {fragments}:", *texts]))
+
+
+@dataclass
+class Scene(Rig):
+    """`first` is the client's adapter, and `second` the server's."""
+
+    def __post_init__(self) -> None:
+        for driver in (self.first, self.second):
+            driver.command(hw.CMD_ENABLE_CAPS, caps={"flags": hw.CAP_REASONS})
+
+    def apart(self, **options: object) -> tuple[Qp, Qp]:
+        qps = self.first.qp(owner=CLIENT, **options), self.second.qp(owner=SERVER, **options)
+        for qp in qps:
+            qp.sq.control.wr_ids = qp.rq.ring.control.wr_ids = 1
+        return qps
+
+    def joined(self, kind: int = hw.QP_RC, **attributes: object) -> tuple[Qp, Qp]:
+        return join(*self.apart(kind=kind), **attributes)
+
+    def said(self, reason: str, *fragments: str) -> dict:
+        __tracebackhide__ = True
+        return said(self.control, reason, *fragments)
+
+    def reasons(self) -> list[str]:
+        return [row["reason"] for row in self.control.rows("why")]
+
+    def fails(self, where: Qp | Cq, reason: str, *fragments: str) -> ctypes.Structure:
+        """The next completion carries the reason, and the journal explains it."""
+        __tracebackhide__ = True
+        (cqe,) = (where if isinstance(where, Cq) else where.send_cq).wait()
+        assert cqe.status
+        assert cqe.reason == NUMBERS[reason], self.control.run("why").stdout
+        outcome = "was flushed" if cqe.status == hw.WC_FLUSHED else "failed: "
+        self.said(reason, f"QP {cqe.qpn}", outcome, *fragments)
+        return cqe
+
+
+def _scene(qprnicd: Launcher, path: str, tmp_path: object) -> Iterator[Scene]:
+    protocol, _, captured = path.partition("-")
+    scene = Scene.start(qprnicd, protocol)
+    if not captured:
+        yield scene
+        return
+    with scene.control.capturing(1, f"{tmp_path}/capture", "snaplen=1"):
+        yield scene
+
+
+@pytest.fixture(params=["roce", "iwarp", "iwarp-captured"])
+def scene(qprnicd: Launcher, request: pytest.FixtureRequest, tmp_path: object) -> Iterator[Scene]:
+    yield from _scene(qprnicd, request.param, tmp_path)
+
+
+@pytest.fixture(params=["iwarp", "iwarp-captured"])
+def iwarp_scene(
+    qprnicd: Launcher, request: pytest.FixtureRequest, tmp_path: object
+) -> Iterator[Scene]:
+    yield from _scene(qprnicd, request.param, tmp_path)
+
+
+@pytest.fixture
+def roce_scene(qprnicd: Launcher) -> Scene:
+    return Scene.start(qprnicd, "roce")

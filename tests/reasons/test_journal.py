@@ -1,0 +1,148 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The journal itself, and what qprnicctl makes of it and of the QPs."""
+
+import json
+import re
+import select
+import signal
+import subprocess
+
+import pytest
+
+from harness.control import Rig
+from harness.model.driver import join
+from harness.model.interface import hw
+from harness.model.queues import Qp
+from harness.model.waiting import SECONDS
+from harness.reasons import CLIENT, Scene
+
+ENTRIES = 256
+HOSTILE = b'a\033[2J\n\xff%s"' + b"z" * 10
+
+
+def misring(qp: Qp) -> None:
+    qp.function.doorbell(hw.DOORBELL_QP, qp.number, page=9)
+    qp.function.sync()
+
+
+def test_the_text(roce_scene: Scene) -> None:
+    assert roce_scene.control.run("why").stdout == ""
+    client, _ = roce_scene.joined()
+    client.post(hw.WQE_WRITE, b"data", rdma={"key": 0x1707}, wr_id=42)
+    client.send_cq.wait()
+    assert roce_scene.control.run("WHY", 1, "--qp", client.number).stdout == (
+        f"port 1 QP {client.number} (client, pid 412): "
+        "write, wr_id 42, failed: remote access error\n"
+        "  bad-rkey: port 2 has no key 0x1707\n"
+        "  cure: check how the rkey reaches the requester, and its byte order\n"
+    )
+    assert [row["port"] for row in roce_scene.control.rows("why")] == [2, 1]
+    assert roce_scene.control.rows("why", "qp=999") == []
+
+
+def test_a_driver_that_has_not_asked_is_told_nothing_and_names_nobody(roce_rig: Rig) -> None:
+    client, _ = join(roce_rig.first.qp(owner=CLIENT), roce_rig.second.qp())
+    client.post(99, wr_id=42)
+    assert client.send_cq.wait()[0].reason == 0
+    (row,) = roce_rig.control.rows("why")
+    assert (row["pid"], row["what"]) == (None, "a request failed: local QP operation error")
+
+
+def test_repeats_fold_and_count_as_news(roce_scene: Scene) -> None:
+    qp = roce_scene.first.qp()
+    misring(qp)
+    after = f"after={roce_scene.control.answer('why')['last']}"
+    assert roce_scene.control.rows("why", after) == []
+    misring(qp)
+    assert [row["count"] for row in roce_scene.control.rows("why", after)] == [2]
+    assert "ignored a doorbell (2 times)\n" in roce_scene.control.run("why").stdout
+
+
+def test_a_port_keeps_its_latest_entries_and_pushes_out_no_others(roce_scene: Scene) -> None:
+    misring(roce_scene.second.qp())
+    qp = roce_scene.first.qp()
+    for _ in range(ENTRIES + 5):
+        qp.modify(state=hw.QP_INIT)
+        misring(qp)
+    answer = roce_scene.control.answer("why")
+    assert [row["port"] for row in answer["reasons"]] == [2] + [1] * ENTRIES
+    assert answer["lost"] == 5
+    assert "5 older entries" in roce_scene.control.run("why").stderr
+
+
+def test_a_name_stays_text(roce_scene: Scene) -> None:
+    misring(roce_scene.first.qp(owner=hw.owner(1, name=HOSTILE)))
+    for words in (["why"], ["qps"], ["stats"], ["top", "--count=1", "--interval=0.01"]):
+        text = roce_scene.control.run(*words).stdout
+        assert r'a\x1b[2J\x0a\xff%s"zzzzzzzzzz' in text
+        assert "\033" not in text
+    assert roce_scene.control.rows("why")[0]["process"] == 'a\033[2J\n\\xff%s"zzzzzzzzzz'
+
+
+def test_following(roce_scene: Scene) -> None:
+    earlier, later = roce_scene.first.qp(), roce_scene.first.qp()
+    misring(earlier)
+    command = roce_scene.control.command("why", "--follow", "--json")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, bufsize=0) as follower:
+
+        def next_qp() -> int:
+            assert select.select([follower.stdout], [], [], SECONDS)[0]
+            return json.loads(follower.stdout.readline())["qp"]
+
+        try:
+            assert next_qp() == earlier.number
+            misring(earlier)
+            misring(later)
+            assert next_qp() == later.number
+        finally:
+            follower.send_signal(signal.SIGINT)
+    assert follower.returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("why 1 2", "unexpected word '2'"),
+        ("why qp=0", "qp must be a whole number from 1"),
+        ("why qp=2 qp=3", "qp is given twice"),
+        ("qps after=1", "there is no setting 'after'; use one of qp"),
+        ("qps --follow", "only why takes --follow"),
+    ],
+)
+def test_bad_words(roce_rig: Rig, words: str, message: str) -> None:
+    done = roce_rig.control.run(*words.split())
+    assert (done.returncode, message in done.stderr) == (2, True), done.stderr
+
+
+def test_the_qps(scene: Scene) -> None:
+    client, server = scene.joined()
+    for _ in range(3):
+        server.rq.post(scene.second.mr(8).sge())
+    assert not client.run(hw.WQE_SEND, b"data")
+    early = scene.first.qp()
+    early.modify(state=hw.QP_INIT)
+    early.post(hw.WQE_WRITE, b"data")
+    early.settle()
+    keys = ("qp", "process", "state", "sends", "receives", "unpolled", "waits_for")
+    assert [tuple(row[key] for key in keys) for row in scene.control.rows("qps")] == [
+        (early.number, None, "INIT", 1, 0, 0, "a move to RTS"),
+        (client.number, "client", "RTS", 0, 0, 0, None),
+        (server.number, "server", "RTS", 0, 2, 1, "a message"),
+    ]
+    text = scene.control.run("qps", 2).stdout
+    assert re.search(rf"server +388 +RTS +port 1 QP {client.number} \(client, pid 412\) ", text)
+
+
+def test_a_process_keeps_its_counts_while_it_has_a_qp(roce_scene: Scene) -> None:
+    qps = [roce_scene.joined()[0] for _ in range(2)]
+    for qp in qps:
+        assert not qp.run(hw.WQE_WRITE, b"")
+    roce_scene.first.command(hw.CMD_DESTROY_QP, qps[0].number)
+    (process,) = roce_scene.control.stats(1)["processes"].values()
+    assert (process["qps"], process["tx_packets"], process["rx_packets"]) == (1, 2, 2)
+    top = roce_scene.control.answer("top", 1, "--count=1", "--interval=0.01")
+    assert [(row["process"], row["pid"], row["tx_pkt/s"]) for row in top["processes"]] == [
+        ("client", 412, 0)
+    ]
+    roce_scene.first.command(hw.CMD_DESTROY_QP, qps[1].number)
+    assert roce_scene.control.stats(1)["processes"] == {}

@@ -1,0 +1,255 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""What became of a RoCE packet, and why a connection of the guests' CM failed."""
+
+import struct
+
+import pytest
+
+from harness.control import Rig
+from harness.model.driver import QKEY, gid_of, make_ready
+from harness.model.ethernet import Ethernet
+from harness.model.fixtures import Launcher
+from harness.model.interface import hw
+from harness.model.queues import Qp
+from harness.model.roce_peer import NAK_ACCESS, SEND_MIDDLE, SEND_ONLY, UC, Packet, Peer, answer
+from harness.reasons import CLIENT, NUMBERS, Scene, said
+
+HASTY = {"timeout": 10, "retries": 2}
+REQUEST, REJECT = 0x10, 0x12
+
+
+def misjoin(scene: Scene, ours: dict, theirs: dict) -> tuple[Qp, Qp]:
+    client, server = scene.apart()
+    for qp, peer, changes in ((client, server, ours), (server, client, theirs)):
+        path = {"address": peer.function.address(), "peer_qpn": peer.number}
+        make_ready(qp, **(path | HASTY | changes))
+    return client, server
+
+
+def write(scene: Scene, client: Qp, length: int = 4) -> None:
+    client.post(hw.WQE_WRITE, [scene.first.mr(length).sge()], rdma=scene.second.mr(length).at())
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "reason", "facts"),
+    [
+        ({"peer_qpn": 999}, {}, "no-such-qp", "with PSN 1, port 2 has no QP 999"),
+        ({}, {"peer_qpn": 999}, "peer-mismatch", "pid 388) has the dest_qp_num 999"),
+        ({}, {"recv_psn": 1000}, "psn-mismatch", "expects PSN 1000, and sq_psn is 0"),
+        ({"send_psn": 1000}, {}, "psn-mismatch", "expects PSN 0, and sq_psn is 1000"),
+        ({}, {"mtu": 256}, "mtu-mismatch", "carries 1024 bytes, and the path_mtu"),
+    ],
+)
+def test_attributes_that_disagree(
+    roce_scene: Scene, ours: dict, theirs: dict, reason: str, facts: str
+) -> None:
+    client, _ = misjoin(roce_scene, ours, theirs)
+    write(roce_scene, client, 2000)
+    roce_scene.fails(client, reason, facts)
+
+
+def test_a_write_that_is_taken_for_a_duplicate_is_told_though_it_succeeds(
+    roce_scene: Scene,
+) -> None:
+    client, _ = misjoin(roce_scene, {}, {"recv_psn": 1})
+    write(roce_scene, client)
+    assert client.send_cq.statuses() == [hw.WC_SUCCESS]
+    roce_scene.said("psn-mismatch", "pid 388) is 1, so it takes PSN 0 for a duplicate")
+
+
+def test_addresses(roce_scene: Scene) -> None:
+    scene = roce_scene
+    client, _ = misjoin(scene, {}, {"address": scene.first.address(gid=gid_of("10.71.0.9"))})
+    write(scene, client)
+    came, wanted = "came from 10.71.0.1 to 10.71.0.2", "takes those from 10.71.0.9 to 10.71.0.2"
+    scene.fails(client, "address-mismatch", came, wanted)
+    client, _ = misjoin(scene, {"address": scene.second.address(mac=b"\x02\0\0\0\0\x63")}, {})
+    write(scene, client)
+    scene.fails(client, "unreachable", "no port of the switch has the address 02:00:00:00:00:63")
+
+
+def test_a_peer_that_is_not_ready_or_has_gone(roce_scene: Scene) -> None:
+    scene = roce_scene
+    client, server = scene.joined(**HASTY)
+    server.modify(state=hw.QP_RESET)
+    write(scene, client)
+    scene.fails(client, "qp-state", "(server, pid 388) is in RESET")
+    client, server = scene.joined(**HASTY)
+    scene.second.command(hw.CMD_DESTROY_QP, server.number)
+    write(scene, client)
+    scene.fails(client, "no-such-qp", f"port 2 destroyed QP {server.number} (server, pid 388)")
+    assert scene.control.rows("why", 2) == []
+
+
+def test_links(roce_scene: Scene) -> None:
+    scene = roce_scene
+    client, _ = scene.joined(mtu=4096, **HASTY)
+    scene.second.write(hw.REG_PORT_MTU, 1500)
+    write(scene, client, 4096)
+    scene.fails(
+        client, "link-mtu", "has 4156 bytes, and the interface of port 2 has an MTU of 1500"
+    )
+    for port, driver in ((2, scene.second), (1, scene.first)):
+        client, _ = scene.joined(**HASTY)
+        driver.write(hw.REG_PORT_CONTROL, 0)
+        write(scene, client)
+        scene.fails(client, "link-down", f"the link of port {port} is down")
+
+
+@pytest.mark.parametrize(
+    ("fault", "where"),
+    [
+        ("drop direction=rx", "at its packet with PSN 0"),
+        ("drop opcode=ack", "at the answer to PSN 0"),
+        ("delay time=2s", "at its packet with PSN 0"),
+        ("corrupt direction=rx", "at its packet with PSN 0"),
+        ("link-down", "at its packet with PSN 0"),
+        ("fatal", "at its packet with PSN 0"),
+    ],
+)
+def test_a_timeout_names_the_fault(roce_scene: Scene, fault: str, where: str) -> None:
+    client, _ = roce_scene.joined(**HASTY)
+    roce_scene.control.fault(2, fault)
+    client.post(hw.WQE_WRITE, b"")
+    roce_scene.fails(client, "injected", where, f"of port 2 struck: {fault.split()[0]}")
+
+
+def test_a_fault_on_another_qp_is_not_blamed(roce_scene: Scene) -> None:
+    other, _ = roce_scene.joined(**HASTY)
+    client, _ = misjoin(roce_scene, {"peer_qpn": 999}, {})
+    roce_scene.control.fault(1, f"drop qp={other.number}")
+    for qp in (client, other):
+        write(roce_scene, qp)
+    roce_scene.fails(client, "no-such-qp")
+    roce_scene.fails(other, "injected")
+
+
+def test_a_send_that_waits_for_ever_is_told_once(roce_scene: Scene) -> None:
+    client, server = roce_scene.joined(rnr_timer=14)
+    client.post(hw.WQE_SEND, b"data", wr_id=7)
+    roce_scene.said("no-receive", "send, wr_id 7, has waited for 1.", "has no receive posted")
+    (row,) = roce_scene.control.rows("qps", 1)
+    assert row["waits_for"].startswith("a receive at the peer, for ")
+    assert (row["reason"], row["oldest"], row["sends"]) == ("no-receive", "send, wr_id 7", 1)
+    server.rq.post(roce_scene.second.mr(8).sge())
+    assert client.send_cq.statuses() == [hw.WC_SUCCESS]
+    assert [row["count"] for row in roce_scene.control.rows("why")] == [1]
+
+
+def test_atomics(roce_scene: Scene) -> None:
+    client, _ = roce_scene.joined()
+    target = roce_scene.second.mr(16)
+    client.post(hw.WQE_FETCH_ADD, [roce_scene.first.mr(8).sge()], rdma=target.at(1))
+    roce_scene.fails(client, "bad-atomic", f"its address {target.iova + 1:#x} is not aligned")
+
+
+def test_datagrams(roce_scene: Scene) -> None:
+    scene = roce_scene
+    sender, receiver, (_, connected) = scene.first.ud_qp(), scene.second.ud_qp(), scene.joined()
+
+    def send(qpn: int = receiver.number, qkey: int = QKEY, **address: int) -> int:
+        datagram = hw.wqe_datagram(scene.second.address(**address), qpn, qkey)
+        return sender.run(hw.WQE_SEND, b"data", datagram=datagram)
+
+    assert [send(qkey=5), send(connected.number), send(), send(), send()] == [hw.WC_SUCCESS] * 5
+    scene.said("qkey-mismatch", "the packet has the Q_Key 0x5", f"has {QKEY:#x}")
+    scene.said("qp-type", "the packet is UD", "is RC")
+    assert scene.said("no-receive", f"datagram from QP {sender.number} at 10.71.0.1")["count"] == 3
+    assert send(source_gid_index=5) == hw.WC_LOCAL_OPERATION
+    scene.said("bad-gid-index", "there is no GID at sgid_index 5")
+    assert send() == hw.WC_FLUSHED
+    scene.said("flushed", "the first error was bad-gid-index")
+
+
+@pytest.fixture
+def foreign(qprnicd: Launcher) -> Rig:
+    """The second adapter only lends its Ethernet rings, so its RoCE is none of qprnicd's."""
+    return Rig.start(qprnicd, "roce", "iwarp")
+
+
+def test_a_foreign_peer_is_said_to_be_unknown(foreign: Rig) -> None:
+    peer = Peer(foreign.first, foreign.second)
+    peer.qp.post(hw.WQE_SEND, b"data")
+    peer.take()
+    peer.exchange(answer(0, NAK_ACCESS))
+    said(
+        foreign.control, "unknown-peer", 'NAK "remote access error", and its own reason is unknown'
+    )
+
+
+def test_bad_packets(foreign: Rig) -> None:
+    peer = Peer(foreign.first, foreign.second)
+    frame = peer.encode(Packet(SEND_ONLY, 0, b"data"))
+    peer.ethernet.send(frame[:-1] + bytes([frame[-1] ^ 1]), peer.encode(Packet(0x15, 0)))
+    said(foreign.control, "bad-crc", "the ICRC of a packet from 02:00:00:00:00:02")
+    said(foreign.control, "bad-packet", "its BTH has the opcode 0x15")
+    peer.exchange(Packet(SEND_MIDDLE, 0, bytes(256)))
+    said(foreign.control, "bad-packet", "the opcode 0x1 came with no first one")
+
+
+def test_a_gap_in_uc(foreign: Rig) -> None:
+    peer = Peer(foreign.first, foreign.second, hw.QP_UC)
+    peer.exchange(Packet(UC | SEND_MIDDLE, 1, bytes(256)))
+    said(foreign.control, "packet-lost", "PSN 16777214 was expected, and PSN 16777215 came")
+    assert len(foreign.control.rows("why")) == 1
+
+
+def test_silence_with_no_loss_is_not_explained_by_a_guess(roce_scene: Scene) -> None:
+    client, _ = roce_scene.joined(**HASTY)
+    roce_scene.control.fault(2, "reorder time=5s")
+    client.modify(retries=0)
+    write(roce_scene, client)
+    roce_scene.fails(client, "timeout", "has not answered PSN 0 for ", "no loss is on record")
+
+
+def test_an_ethernet_frame_with_no_buffer(roce_scene: Scene) -> None:
+    first, second = roce_scene.first, roce_scene.second
+    Ethernet(second, depth=2)
+    Ethernet(first).send(*[second.mac + first.mac + bytes(50)] * 3)
+    roce_scene.said("ethernet-drop", "it has 62 bytes", "0 buffers are posted")
+
+
+class Managers:
+    """The GSI QPs of both guests, and a QP of the first that wants to connect to port 7471."""
+
+    def __init__(self, scene: Scene) -> None:
+        self.qps = [driver.ud_qp(hw.GSI_QPN) for driver in (scene.first, scene.second)]
+        self.client = scene.first.qp(owner=CLIENT)
+
+    def send(self, side: int, message: int, body: bytes) -> None:
+        peer = self.qps[1 - side]
+        peer.rq.post(peer.function.mr(300).sge())
+        mad = (struct.pack(">BB14xH6x", 1, 7, message) + body).ljust(256, b"\0")
+        datagram = hw.wqe_datagram(peer.function.address(), hw.GSI_QPN, QKEY)
+        assert not self.qps[side].run(hw.WQE_SEND, mad, datagram=datagram)
+
+    def request(self) -> None:
+        self.send(0, REQUEST, struct.pack(">I10xH16xI", 77, 7471, self.client.number << 8))
+
+    def reject(self, code: int) -> None:
+        self.send(1, REJECT, struct.pack(">II2xH", 0, 77, code))
+
+
+@pytest.mark.parametrize(
+    ("fault", "code", "reason", "facts"),
+    [
+        (None, 8, "no-listener", "10.71.0.2 answers that nothing listens on port 7471"),
+        (None, 28, "rejected", "the listener at 10.71.0.2 rejected it"),
+        (None, None, "not-accepted", "neither accepted nor rejected"),
+        ("refuse-connection", 8, "injected", "struck: refuse-connection"),
+        ("stall-connection", None, "injected", "struck: stall-connection"),
+    ],
+)
+def test_connections(
+    roce_scene: Scene, fault: str | None, code: int | None, reason: str, facts: str
+) -> None:
+    managers = Managers(roce_scene)
+    if fault:
+        roce_scene.control.fault(2, fault)
+    managers.request()
+    if code:
+        managers.reject(code)
+    else:
+        managers.request()
+    row = roce_scene.said(reason, "(client, pid 412): connecting to 10.71.0.2 port 7471", facts)
+    assert (row["number"], set(roce_scene.reasons())) == (NUMBERS[reason], {reason})
