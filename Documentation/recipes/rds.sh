@@ -2,12 +2,11 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 set -eu
 modprobe rds_rdma
-exec python3 - <<'END'
+exec timeout 120 python3 - <<'END'
 import os, socket, subprocess
 
 own, peer = ((os.environ[name], 4000) for name in ("QPRNIC_ADDR", "QPRNIC_PEER"))
 rds = socket.socket(socket.AF_RDS, socket.SOCK_SEQPACKET)
-rds.settimeout(60)
 rds.bind(own)
 subprocess.run("qprnic-barrier", check=True)
 for number in range(256):

@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 from harness.programs import assert_clean, output
-from install.helpers import clean_root, machines
+from install.helpers import clean_root, installed_lab, machines
 from qprnic_lab import counters, workloads
 from qprnic_lab.paths import BUILD, CHECKOUT
 from qprnic_lab.prepare import packages
@@ -71,6 +71,13 @@ def test_lintian_has_no_error_or_warning(debs):
     packages.install(packages.PACKAGE_CHECKS)
     (changes,) = (BUILD / "deb").glob("*.changes")
     assert_clean("lintian", "--allow-root", "--fail-on=error,warning", changes)
+
+
+def test_the_lab_works_from_its_package(debs, tmp_path):
+    """In the build root, since the clean one can start no lab."""
+    output("dpkg-deb", "--extract", debs["qprnic-lab"], tmp_path)
+    python = ("env", f"PYTHONPATH={tmp_path}/usr/lib/python3/dist-packages", "python3")
+    installed_lab.check(python, tmp_path / "usr/bin/qprnic-lab", tmp_path / "project")
 
 
 def test_the_provider_is_tied_to_its_libibverbs(debs):
