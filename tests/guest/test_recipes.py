@@ -99,7 +99,9 @@ def test_pingpongs_and_atomics(lab: Lab) -> None:
     for printed in (served, called):
         assert printed.count("1000 iters in") == 4
         assert "invalid data" not in printed
-    assert server["rx_send_requests"] == client["tx_send_requests"] >= 4000
+    # ibv_srq_pingpong's client sends a few more than it is asked to, and its server may have left.
+    unreceived = client["tx_send_requests"] - server["rx_send_requests"]
+    assert server["rx_send_requests"] >= 4000 and 0 <= unreceived <= server.get("rx_drops", 0)
     assert server["rx_atomic_requests"] == client["tx_atomic_requests"] == 1000
 
 
