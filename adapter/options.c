@@ -39,6 +39,8 @@ static const char usage[] =
 	"                        protocol=NAME   roce or iwarp (default: roce)\n"
 	"                        mac=ADDRESS     such as 02:00:00:00:00:01 (default: random)\n"
 	"                        name=NAME       for qprnicctl, beside the adapter's number\n"
+	"                        rate=400mbit, delay=2ms, jitter=100us, buffer=1mib, ecn=on, pfc=on\n"
+	"                                        its link, as for 'qprnicctl link set'\n"
 	"  -c, --control PATH  listen there for qprnicctl\n"
 	"  -t, --tap NAME      add an uplink on this tap device, up to 8; it is made if need be\n"
 	"  -v, --verbose       also print what goes into the journal that 'qprnicctl why' reads\n"
@@ -116,11 +118,9 @@ static const char *parse_name(const struct options *options, const char *name)
 static void parse_setting(struct options *options, char *value, uint32_t *given)
 {
 	static const struct named settings[] = {
-		{ "socket", ADAPTER_SOCKET },
-		{ "protocol", ADAPTER_PROTOCOL },
-		{ "mac", ADAPTER_MAC },
-		{ "name", ADAPTER_NAME },
-		{},
+		{ "socket", ADAPTER_SOCKET }, { "protocol", ADAPTER_PROTOCOL },
+		{ "mac", ADAPTER_MAC },	      { "name", ADAPTER_NAME },
+		LINK_SETTING_NAMES,	      {},
 	};
 	struct function_config *adapter = &options->adapters[options->adapter_count];
 	const char *key = strsep(&value, "=");
@@ -137,13 +137,16 @@ static void parse_setting(struct options *options, char *value, uint32_t *given)
 		adapter->personality = parse_protocol(value);
 	else if (setting == ADAPTER_MAC)
 		parse_mac(value, adapter->mac);
-	else
+	else if (setting == ADAPTER_NAME)
 		options->adapter_names[options->adapter_count] = parse_name(options, value);
+	else if (!link_setting_read(&adapter->link, setting, value, &errmsg))
+		refuse("--adapter: %s", errmsg.text);
 }
 
 static void add_adapter(struct options *options, char *spec)
 {
 	struct function_config *adapter = &options->adapters[options->adapter_count];
+	struct errmsg errmsg;
 
 	if (options->adapter_count == MAX_ADAPTERS)
 		refuse("one qprnicd serves at most %d adapters", MAX_ADAPTERS);
@@ -155,6 +158,8 @@ static void add_adapter(struct options *options, char *spec)
 		parse_setting(options, strsep(&spec, ","), &given);
 	if (!adapter->name)
 		refuse("--adapter needs socket=PATH");
+	if (!link_settings_check(&adapter->link, &errmsg))
+		refuse("--adapter: %s", errmsg.text);
 
 	for (const struct function_config *other = options->adapters; other < adapter; other++) {
 		if (strcmp(other->name, adapter->name) == 0)

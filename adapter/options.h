@@ -10,6 +10,8 @@ enum {
 	MAX_TAPS = 8,
 };
 
+static_assert(MAX_ADAPTERS + MAX_TAPS <= SWITCH_PORTS);
+
 struct options {
 	bool verbose;
 	const char *control;

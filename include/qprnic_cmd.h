@@ -67,6 +67,7 @@ enum {
 	QPRNIC_CAP_DROP_TOO_LONG	= 1 << 1,	/* RoCE */
 	QPRNIC_CAP_CQ_OUTLIVES_OVERRUN	= 1 << 2,
 	QPRNIC_CAP_TOS			= 1 << 3,	/* iWARP */
+	QPRNIC_CAP_LINK_MODE		= 1 << 4,
 	QPRNIC_CAP_REASONS		= 1 << 8,
 };
 

@@ -28,6 +28,7 @@ enum {
 	COUNTER_OPTIONAL		= 1 << 3,
 	COUNTER_ROCE			= 1 << 4,	/* shown on that protocol only */
 	COUNTER_IWARP			= 1 << 5,
+	COUNTER_CONGESTION		= 1 << 6,	/* qprnicctl shows it too */
 };
 
 union qprnic_counter_set {

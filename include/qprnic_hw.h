@@ -83,6 +83,9 @@ enum qprnic_register {
 	QPRNIC_REG_PORT_MTU		= 0x40,
 	QPRNIC_REG_PORT_CONTROL		= 0x44,
 	QPRNIC_REG_OPTIONAL_COUNTERS	= 0x48,
+	/* These two read as zero without QPRNIC_CAP_LINK_MODE. */
+	QPRNIC_REG_LINK_SPEED		= 0x4c,	/* Mbit/s; zero if the link has no rate */
+	QPRNIC_REG_LINK_PAUSE		= 0x50,
 };
 
 /* An adapter offers exactly one of the two protocols. */
@@ -103,6 +106,11 @@ enum {
 enum {
 	QPRNIC_PORT_UP			= 1 << 0,
 	QPRNIC_PORT_PROMISCUOUS		= 1 << 1,
+};
+
+enum {
+	QPRNIC_PAUSE_RX			= 1 << 0,
+	QPRNIC_PAUSE_TX			= 1 << 1,
 };
 
 /* Why the adapter refused to start, or stopped. */

@@ -85,6 +85,10 @@ REASON(45, UNKNOWN_PEER, "unknown-peer",
        "look for the cause on the peer's host")
 REASON(46, ETHERNET_DROP, "ethernet-drop",
        "give both interfaces the same MTU, and the guest time to take its frames")
+REASON(47, BUFFER_FULL, "buffer-full",
+       "give that link ecn=on, pfc=on or a larger buffer, or send less")
+REASON(48, SLOW_LINK, "slow-link",
+       "raise the QP's timeout above the round trip, with the time in the queues")
 
 /* Connections. */
 REASON(50, NO_LISTENER, "no-listener",

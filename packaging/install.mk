@@ -57,6 +57,7 @@ install-programs: programs
 	$(call fill,Documentation/man/qprnicd.8,$(TO)/share/man/man8/qprnicd.8)
 	$(call fill,packaging/qprnicd.service,$(TO)/lib/systemd/system/qprnicd.service)
 	install -D -m 644 packaging/qprnicd.sysusers "$(TO)/lib/sysusers.d/qprnicd.conf"
+	install -D -m 644 -t "$(TO)/share/qprnicd" packaging/qprnic.rules.yml
 	install -D -m 644 -t "$(TO)/share/doc/qprnicd" debian/copyright
 
 install-provider: LIBRARY = $$(ls -t $(PROVIDER)/libqprnic-rdmav*.so | head -n 1)
@@ -75,4 +76,4 @@ uninstall: ## remove what "make install" put there
 		"$(TO)/share/man/man1/qprnicctl.1" "$(TO)/share/man/man8/qprnicd.8" \
 		"$(TO)/lib/systemd/system/qprnicd.service" "$(TO)/lib/sysusers.d/qprnicd.conf" \
 		"$(TO_PROVIDER)"/libqprnic-rdmav*.so "$(TO_PROVIDER_LIST)/qprnic.driver"
-	rm -rf "$(TO_DRIVER)" "$(TO)/share/doc/qprnicd"
+	rm -rf "$(TO_DRIVER)" "$(TO)/share/qprnicd" "$(TO)/share/doc/qprnicd"

@@ -44,6 +44,12 @@ void why_show(json_object *answer);
 void qps_show(json_object *answer);
 void why_follow(const char *socket, const char *line, bool json) __attribute__((noreturn));
 
+/* metrics.c: as top_run(). */
+int metrics_run(const char *socket, char *line, bool json);
+
+/* http.c: serves /metrics at [ADDRESS:]PORT until a signal. @fetch gives text on the heap. */
+void http_serve(const char *where, char *(*fetch)(void)) __attribute__((noreturn));
+
 /* rates.c: from the rows of two answers to "stats", an object of arrays for show_table(). */
 json_object *rates_between(json_object *before, json_object *after);
 

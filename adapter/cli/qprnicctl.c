@@ -25,18 +25,25 @@ static const char usage[] =
 	"  why [PORT] [qp=N] [after=ID] [--follow]\n"
 	"                        say what has failed or was dropped, and why\n"
 	"  qps [PORT] [qp=N]     show each QP with its process, and what it waits for\n"
+	"  metrics [PORT] [--listen [[ADDRESS:]NUMBER]]\n"
+	"                        print Prometheus metrics, or serve them (default: 127.0.0.1:9477)\n"
 	"  capture PORT -w FILE [count=N] [snaplen=BYTES]\n"
 	"                        write the port's frames as pcap, until Ctrl-C\n"
 	"  fault add PORT FAULT [SETTING]...\n"
 	"                        as in: fault add 1 drop 1%, or: fault add 1 delay 5ms qp=2\n"
 	"  fault list [PORT]     show the faults, and how often each has struck\n"
 	"  fault clear [PORT [ID]]\n"
+	"  link set PORT SETTING...\n"
+	"                        as in: link set 1 rate=400mbit delay=2ms ecn=on\n"
+	"  link show [PORT]      show the settings of the links\n"
+	"  link clear [PORT]\n"
 	"\n"
 	"Faults:   drop delay reorder duplicate corrupt link-down link-up\n"
 	"          fail-wr rnr qp-error cq-overrun refuse-connection stall-connection\n"
 	"          fail-command stall-command lose-interrupt fatal vanish\n"
-	"Settings: probability=1% seed=N count=N nth=N time=5ms status=NAME\n"
-	"          qp=N opcode=NAME direction=rx|tx vector=N\n"
+	"Settings: probability=1% seed=N count=N nth=N time=5ms after=5s status=NAME\n"
+	"          qp=N peer=PORT opcode=NAME direction=rx|tx vector=N\n"
+	"Links:    rate=10gbit delay=2ms jitter=100us buffer=1mib ecn=on|off pfc=on|off\n"
 	"\n"
 	"  -s, --socket PATH     qprnicd's --control socket (default: $QPRNIC_CONTROL)\n"
 	"  -w, --write FILE      where a capture goes; - is standard output\n"
@@ -189,6 +196,8 @@ int main(int argc, char **argv)
 		return top_run(invocation.socket, invocation.line, invocation.json);
 	if (invocation.follow)
 		why_follow(invocation.socket, invocation.line, invocation.json);
+	if (same_name(invocation.command, "metrics"))
+		return metrics_run(invocation.socket, invocation.line, invocation.json);
 	invocation.line[strlen(invocation.line) - 1] = '\n';
 	fd = connection_open(invocation.socket);
 	answer = connection_ask(fd, invocation.line);

@@ -183,6 +183,28 @@ static void add_processes(json_object *rows, struct change port)
 	}
 }
 
+/* A port has a row once its link has settings, or has met another's congestion. */
+static void add_congestion(json_object *rows, struct change port)
+{
+	struct change link = part_of(port, "congestion");
+	json_object *row;
+
+	if (!number_at(link.after, "buffer_bytes") && !number_at(link.after, "pauses_received") &&
+	    !number_at(link.after, "rp_cnp_handled"))
+		return;
+	row = add_row(rows, port.after);
+	copy(row, "queue", link.after, "queue_bytes");
+	copy(row, "buffer", link.after, "buffer_bytes");
+	json_object_object_add(row, "drops/s", rate_at(link, "queue_drops"));
+	json_object_object_add(row, "marks/s", rate_at(link, "ecn_marks"));
+	json_object_object_add(row, "rx_cnp/s", rate_at(link, "rp_cnp_handled"));
+	json_object_object_add(row, "tx_pause/s", rate_at(link, "pauses_sent"));
+	json_object_object_add(row, "rx_pause/s", rate_at(link, "pauses_received"));
+	/* Ten thousand microseconds a second are one per cent. */
+	link.seconds *= 1e4;
+	json_object_object_add(row, "paused%", rate_at(link, "paused_us"));
+}
+
 /* So that a short screen cuts off only what stands still. Takes over @rows. */
 static json_object *moving_first(json_object *rows, const char *rate_key)
 {
@@ -207,18 +229,21 @@ json_object *rates_between(json_object *before, json_object *after)
 	json_object *tables = json_object_new_object(), *ports = json_object_new_array();
 	json_object *errors = json_object_new_array(), *opcodes = json_object_new_array();
 	json_object *processes = json_object_new_array();
+	json_object *congestion = json_object_new_array();
 
 	for (size_t i = 0; i < json_object_array_length(after); i++) {
 		struct change port = change_of(json_object_array_get_idx(before, i),
 					       json_object_array_get_idx(after, i));
 
 		add_traffic(ports, port);
+		add_congestion(congestion, port);
 		add_errors(errors, port);
 		add_processes(processes, port);
 		for (const struct direction *way = directions; way->name; way++)
 			add_opcodes(opcodes, port, way);
 	}
 	json_object_object_add(tables, "ports", ports);
+	json_object_object_add(tables, "congestion", congestion);
 	json_object_object_add(tables, "errors", moving_first(errors, "per_s"));
 	json_object_object_add(tables, "processes", moving_first(processes, "tx_pkt/s"));
 	json_object_object_add(tables, "opcodes", moving_first(opcodes, "pkt/s"));

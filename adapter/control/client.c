@@ -8,6 +8,8 @@
 #include "base/util.h"
 #include "control/diagnosis.h"
 #include "control/fault_requests.h"
+#include "control/link_requests.h"
+#include "control/metrics.h"
 
 /* For a request to come, and for a reader to take any more of an answer that is complete. */
 #define CLIENT_TIMEOUT (30 * SECONDS)
@@ -50,13 +52,15 @@ static bool start_capture(struct client *client, struct ports ports, struct capt
 	return true;
 }
 
-static json_object *carry_out(const struct request *request, struct ports ports)
+static json_object *carry_out(const struct request *request, struct ports ports, struct ports all)
 {
 	switch (request->verb) {
 	case REQUEST_STATS:
 		return report_stats(ports);
+	case REQUEST_METRICS:
+		return report_metrics(ports);
 	case REQUEST_FAULT_ADD:
-		return handle_fault_add(request, ports);
+		return handle_fault_add(request, ports, all);
 	case REQUEST_FAULT_LIST:
 		return report_faults(ports, ALL_FAULTS);
 	case REQUEST_FAULT_CLEAR:
@@ -65,6 +69,12 @@ static json_object *carry_out(const struct request *request, struct ports ports)
 		return report_reasons(ports, request->selection);
 	case REQUEST_QPS:
 		return report_qps(ports, request->selection);
+	case REQUEST_LINK_SET:
+		return handle_link_set(request, ports);
+	case REQUEST_LINK_SHOW:
+		return report_links(ports);
+	case REQUEST_LINK_CLEAR:
+		return handle_link_clear(ports);
 	default:
 		return report_list(ports);
 	}
@@ -82,7 +92,7 @@ static bool answer(struct client *client, size_t length)
 		return queue_answer(client, report_refusal(&errmsg, false), 0);
 	if (request.verb == REQUEST_CAPTURE)
 		return start_capture(client, ports, request.capture);
-	return queue_answer(client, carry_out(&request, ports), 0);
+	return queue_answer(client, carry_out(&request, ports, client->ports), 0);
 }
 
 enum progress {

@@ -3,14 +3,27 @@
 
 #include <inttypes.h>
 
-json_object *handle_fault_add(const struct request *request, struct ports ports)
+static bool find_peer(struct fault_spec *spec, const struct port *own, struct ports all,
+		      struct errmsg *errmsg)
 {
+	if (!(spec->given & SET_PEER))
+		return true;
+	if (!ports_select(&all, spec->peer_name, errmsg))
+		return false;
+	spec->peer = port_on_switch(all.first);
+	return all.first != own || errmsg_set(errmsg, "peer must be another port than the fault's");
+}
+
+json_object *handle_fault_add(const struct request *request, struct ports ports, struct ports all)
+{
+	struct fault_spec spec = request->fault;
 	struct errmsg errmsg;
 	struct fault *added;
 
 	if (ports.first->tap)
 		errmsg_set(&errmsg, "%s is a tap, and faults are for adapters", ports.first->name);
-	else if (faults_add(ports.first->faults, &request->fault, &added, &errmsg))
+	else if (find_peer(&spec, ports.first, all, &errmsg) &&
+		 faults_add(ports.first->faults, &spec, &added, &errmsg))
 		return report_faults(ports, added ? added->id : NO_FAULT);
 	return report_refusal(&errmsg, false);
 }

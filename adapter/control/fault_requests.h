@@ -7,7 +7,7 @@
 #include "control/request.h"
 
 /* Each answers with the faults that it added or cleared, or with a refusal. */
-json_object *handle_fault_add(const struct request *request, struct ports ports);
+json_object *handle_fault_add(const struct request *request, struct ports ports, struct ports all);
 json_object *handle_fault_clear(const struct request *request, struct ports ports);
 
 #endif

@@ -58,6 +58,8 @@ struct opcode_name opcode_name(bool roce, uint8_t opcode)
 	struct opcode_name name = { "unknown" };
 	const char *operation = NULL;
 
+	if (roce && opcode == OPCODE_CNP)
+		return (struct opcode_name){ "CNP" };
 	if (roce)
 		operation = operations[opcode % OPERATIONS];
 	else if (opcode < ARRAY_SIZE(rdmap_messages))

@@ -28,6 +28,18 @@ static inline struct switch_port *port_on_switch(const struct port *port)
 	return port->tap ? &port->tap->port : &port->function->nic.port;
 }
 
+static inline const char *port_kind(const struct port *port)
+{
+	return port->tap ? "tap" : port->function->nic.personality->name;
+}
+
+/* What a tap puts into the switch is what qprnicd has received. */
+static inline const struct port_traffic *port_traffic(const struct port *port,
+						      enum qprnic_direction direction)
+{
+	return &port_on_switch(port)->traffic[port->tap ? !direction : direction];
+}
+
 /* Narrows @ports to the one with this number or name. NULL keeps them all. */
 bool ports_select(struct ports *ports, const char *wanted, struct errmsg *errmsg);
 

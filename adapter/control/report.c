@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/util.h"
+#include "base/values.h"
 #include "control/diagnosis.h"
 #include "control/opcodes.h"
 
@@ -31,7 +32,7 @@ static const char *state_of(const struct function *function)
 
 static void put_condition(json_object *row, const struct port *port)
 {
-	put_text(row, "kind", port->tap ? "tap" : port->function->nic.personality->name);
+	put_text(row, "kind", port_kind(port));
 	put_text(row, "link", port_on_switch(port)->up ? "up" : "down");
 	if (!port->tap)
 		put_text(row, "state", state_of(port->function));
@@ -52,20 +53,30 @@ json_object *report_list(struct ports ports)
 	return report_ports(ports, describe);
 }
 
-static void put_opcodes(json_object *row, const char *key, const struct nic *nic,
-			enum qprnic_direction direction)
+static void describe_link(json_object *row, const struct port *port)
 {
-	struct qprnic_opcode_count sums[QPRNIC_OPCODES] = {};
+	const struct link *link = &port_on_switch(port)->link;
+	const struct link_settings *settings = &link->settings;
+
+	put_text(row, "rate", settings->rate ? rate_text(settings->rate).text : "off");
+	put_text(row, "delay", settings->delay ? time_text(settings->delay).text : "off");
+	put_text(row, "jitter", settings->jitter ? time_text(settings->jitter).text : "off");
+	put_text(row, "buffer", settings->buffer ? size_text(settings->buffer).text : "auto");
+	put_text(row, "ecn", settings->ecn ? "on" : "off");
+	put_text(row, "pfc", settings->pfc ? "on" : "off");
+	put_text(row, "room", link->is_set ? size_text(link->buffer).text : NULL);
+}
+
+json_object *report_links(struct ports ports)
+{
+	return report_ports(ports, describe_link);
+}
+
+static void put_opcodes(json_object *row, const char *key, const struct nic *nic,
+			const struct qprnic_opcode_count *sums)
+{
 	json_object *opcodes = put(row, key, json_object_new_object());
 
-	for (unsigned int nq = 1; nq <= QPRNIC_MAX_NQS; nq++) {
-		const struct qprnic_opcode_block *block = nic->contexts[nq].opcodes;
-
-		for (unsigned int opcode = 0; block && opcode < QPRNIC_OPCODES; opcode++) {
-			sums[opcode].packets += block->count[direction][opcode].packets;
-			sums[opcode].bytes += block->count[direction][opcode].bytes;
-		}
-	}
 	for (unsigned int opcode = 0; opcode < QPRNIC_OPCODES; opcode++) {
 		char name[sizeof("0x00")];
 		json_object *sum;
@@ -114,7 +125,9 @@ static void put_rdma_errors(json_object *row, const struct nic *nic)
 static void count_rdma(json_object *row, const struct nic *nic)
 {
 	const union qprnic_counter_set *set = &nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET];
+	struct qprnic_opcode_block opcodes;
 
+	sum_contexts(nic, &opcodes);
 	put_number(row, "qps", nic->qps.used);
 	put_number(row, "cqs", nic->cqs.used);
 	put_number(row, "srqs", nic->srqs.used);
@@ -123,8 +136,8 @@ static void count_rdma(json_object *row, const struct nic *nic)
 	put_number(row, "rx_drops", set->rx_drops);
 	if (nic_is_roce(nic))
 		put_number(row, "rx_icrc_encapsulated", set->rx_icrc_encapsulated);
-	put_opcodes(row, "rx_opcodes", nic, QPRNIC_RX);
-	put_opcodes(row, "tx_opcodes", nic, QPRNIC_TX);
+	put_opcodes(row, "rx_opcodes", nic, opcodes.count[QPRNIC_RX]);
+	put_opcodes(row, "tx_opcodes", nic, opcodes.count[QPRNIC_TX]);
 	put_rdma_errors(row, nic);
 	put_processes(row, nic);
 }
@@ -140,12 +153,44 @@ static void count_tap(json_object *row, const struct tap *tap)
 	put_error(errors, "tx_refused", tap->refused);
 }
 
+static void put_if_congestion(json_object *group, const struct nic *nic, const char *name,
+			      size_t slot, unsigned int flags)
+{
+	if ((flags & COUNTER_CONGESTION) && nic_has_counter(nic, flags))
+		put_number(group, name, sum_sets(nic, slot));
+}
+
+static void put_congestion(json_object *group, const struct nic *nic)
+{
+#define ADAPTER_COUNTER(name, flags) put_if_congestion(group, nic, #name, QPRNIC_SLOT(name), flags)
+#include "qprnic_counter_list.h"
+}
+
+static void count_link(json_object *row, const struct port *port)
+{
+	struct switch_port *on_switch = port_on_switch(port);
+	const struct link *link = &on_switch->link;
+	json_object *group;
+
+	put_number(row, "link_downs", link->counters.downs);
+	put_number(row, "tx_discards", link->counters.tx_discards);
+	group = put(row, "congestion", json_object_new_object());
+	put_number(group, "buffer_bytes", link->is_set ? link->buffer : 0);
+	put_number(group, "queue_bytes", transmitter_depth(&link->egress));
+	put_number(group, "queue_peak_bytes", link->counters.queue_peak);
+	put_number(group, "queue_drops", link->counters.queue_drops);
+	put_number(group, "ecn_marks", link->counters.ecn_marks);
+	put_number(group, "pauses_sent", link->counters.pauses_sent);
+	put_number(group, "pauses_received", link->counters.pauses_received);
+	put_number(group, "paused_us", link_paused_time(on_switch) / MICROSECONDS);
+	if (port->function && port->function->running)
+		put_congestion(group, &port->function->nic);
+}
+
 static void count_traffic(json_object *row, const struct port *port)
 {
-	const struct port_traffic *traffic = port_on_switch(port)->traffic;
-	/* What a tap puts into the switch is what qprnicd has received. */
-	const struct port_traffic *rx = &traffic[port->tap ? QPRNIC_TX : QPRNIC_RX];
-	const struct port_traffic *tx = &traffic[port->tap ? QPRNIC_RX : QPRNIC_TX];
+	const struct port_traffic *rx = port_traffic(port, QPRNIC_RX);
+	const struct port_traffic *tx = port_traffic(port, QPRNIC_TX);
 
 	put_condition(row, port);
 	put_number(row, "clock_us", clock_now() / MICROSECONDS);
@@ -158,6 +203,7 @@ static void count_traffic(json_object *row, const struct port *port)
 		count_tap(row, port->tap);
 	else if (port->function->running)
 		count_rdma(row, &port->function->nic);
+	count_link(row, port);
 }
 
 json_object *report_stats(struct ports ports)
@@ -169,7 +215,10 @@ static void describe_fault(json_object *row, const struct fault *fault)
 {
 	put_number(row, "id", fault->id);
 	put_text(row, "fault", fault_kind_name(fault->spec.kind));
-	put_text(row, "state", fault_is_over(fault) ? "spent" : "active");
+	put_text(row, "state",
+		 fault_is_waiting(fault) ? "waiting" :
+		 fault_is_over(fault)	 ? "spent" :
+					   "active");
 	put_number(row, "seen", fault->seen);
 	put_number(row, "hits", fault->hits);
 	put_text(row, "settings", fault->spec.text[0] ? fault->spec.text : NULL);

@@ -12,6 +12,7 @@
 
 json_object *report_list(struct ports ports);
 json_object *report_stats(struct ports ports);
+json_object *report_links(struct ports ports);
 json_object *report_faults(struct ports ports, uint64_t id);
 json_object *report_refusal(const struct errmsg *errmsg, bool usage);
 

@@ -108,6 +108,30 @@ static bool parse_selection(struct request *request, struct words *words)
 	return true;
 }
 
+static bool parse_link(struct request *request, struct words *words)
+{
+	static const struct named verbs[] = {
+		{ "set", REQUEST_LINK_SET },
+		{ "show", REQUEST_LINK_SHOW },
+		{ "clear", REQUEST_LINK_CLEAR },
+		{},
+	};
+	const char *word = words_next(words);
+	uint32_t verb;
+
+	if (!read_name(words->errmsg, "link command", word ? word : "show", verbs, &verb))
+		return false;
+	request->verb = verb;
+	request->port = words_next(words);
+	if (verb != REQUEST_LINK_SET)
+		return words_expect_end(words);
+	if (!request->port || strchr(request->port, '=') ||
+	    !words->rest[strspn(words->rest, BLANKS)])
+		return errmsg_set(words->errmsg,
+				  "give a port and settings, as in: link set 1 rate=1gbit");
+	return link_change_parse(&request->link, words);
+}
+
 static bool parse_words(struct request *request, struct words *words)
 {
 	static const struct named verbs[] = {
@@ -115,10 +139,12 @@ static bool parse_words(struct request *request, struct words *words)
 		{ "stats", REQUEST_STATS },
 		/* qprnicctl's own, but whoever misspells a command should be told of it. */
 		{ "top", REQUEST_STATS },
+		{ "metrics", REQUEST_METRICS },
 		{ "capture", REQUEST_CAPTURE },
 		{ "fault", REQUEST_FAULT_LIST },
 		{ "why", REQUEST_WHY },
 		{ "qps", REQUEST_QPS },
+		{ "link", REQUEST_LINK_SHOW },
 		{},
 	};
 	const char *word = words_next(words);
@@ -133,6 +159,8 @@ static bool parse_words(struct request *request, struct words *words)
 		return parse_fault(request, words);
 	if (verb == REQUEST_WHY || verb == REQUEST_QPS)
 		return parse_selection(request, words);
+	if (verb == REQUEST_LINK_SHOW)
+		return parse_link(request, words);
 	request->port = words_next(words);
 	return words_expect_end(words);
 }

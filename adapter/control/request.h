@@ -5,16 +5,21 @@
 
 #include "control/protocol.h"
 #include "faults/spec.h"
+#include "switch/link_settings.h"
 
 enum request_verb {
 	REQUEST_LIST,
 	REQUEST_STATS,
+	REQUEST_METRICS,
 	REQUEST_CAPTURE,
 	REQUEST_FAULT_ADD,
 	REQUEST_FAULT_LIST,
 	REQUEST_FAULT_CLEAR,
 	REQUEST_WHY,
 	REQUEST_QPS,
+	REQUEST_LINK_SET,
+	REQUEST_LINK_SHOW,
+	REQUEST_LINK_CLEAR,
 };
 
 struct capture_limits {
@@ -33,6 +38,7 @@ struct request {
 	const char *port; /* NULL for all */
 	struct capture_limits capture;
 	struct selection selection;
+	struct link_change link;
 	struct fault_spec fault;
 	uint64_t fault_id;	/* to clear; zero for all */
 	char line[MAX_REQUEST]; /* what the pointers above point into */

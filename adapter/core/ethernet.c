@@ -8,7 +8,13 @@ enum {
 	MAX_ETH_DEPTH = 1 << 12
 };
 
-static bool transmit_frame(struct nic *nic)
+enum outcome {
+	SENT,
+	HELD_BACK,
+	CORRUPT
+};
+
+static enum outcome transmit_frame(struct nic *nic)
 {
 	struct ring *tx = &nic->ethernet.tx;
 	const void *entry = ring_entry(tx, tx->index);
@@ -19,32 +25,36 @@ static bool transmit_frame(struct nic *nic)
 	uint8_t *data;
 
 	if (!entry)
-		return false;
+		return CORRUPT;
 	memcpy(&desc, entry, sizeof(desc));
 	if (desc.length < ETH_HLEN || desc.length > QPRNIC_MAX_MTU + QPRNIC_FRAME_OVERHEAD)
-		return false;
+		return CORRUPT;
 	data = dma_translate(&nic->dma, desc.addr, desc.length);
 	if (!data)
-		return false;
+		return CORRUPT;
 
 	memcpy(head, data, sizeof(head));
+	if (link_in_use(&nic->port) && !link_admits(&nic->port, head, &nic->ethernet.waiter))
+		return HELD_BACK;
 	pieces_clear(&payload);
 	pieces_add(&payload, data + sizeof(head), desc.length - sizeof(head));
 	switch_forward(&nic->port, &frame);
 	tx->index++;
-	return true;
+	return SENT;
 }
 
 static bool transmit(struct task *task)
 {
 	struct nic *nic = container_of(task, struct nic, ethernet.task);
 	struct ring *tx = &nic->ethernet.tx;
-	bool sound = ring_refresh(tx);
-	uint32_t frames = MIN(ring_posted(tx), FRAMES_PER_TURN);
+	enum outcome outcome = ring_refresh(tx) ? SENT : CORRUPT;
+	uint32_t frames = 0;
 
-	for (uint32_t i = 0; sound && i < frames; i++)
-		sound = transmit_frame(nic);
-	if (!sound)
+	while (outcome == SENT && ring_posted(tx) && frames < FRAMES_PER_TURN) {
+		outcome = transmit_frame(nic);
+		frames += outcome == SENT;
+	}
+	if (outcome == CORRUPT)
 		nic_fault(nic, QPRNIC_FAULT_RING);
 	else if (frames)
 		nic_publish(nic, tx, QPRNIC_CONTROL_VECTOR);
@@ -124,6 +134,7 @@ enum qprnic_cmd_status ethernet_start(struct nic *nic, struct qprnic_cmd *cmd)
 	if (status)
 		return status;
 	ethernet->task = (struct task){ .run = transmit, .rest = rest };
+	ethernet->waiter.task = &ethernet->task;
 	ethernet->started = true;
 	return QPRNIC_CMD_OK;
 }
@@ -131,6 +142,7 @@ enum qprnic_cmd_status ethernet_start(struct nic *nic, struct qprnic_cmd *cmd)
 enum qprnic_cmd_status ethernet_stop(struct nic *nic, struct qprnic_cmd *cmd)
 {
 	task_cancel(&nic->ethernet.task);
+	link_waiter_cancel(&nic->ethernet.waiter);
 	nic->ethernet.started = false;
 	return QPRNIC_CMD_OK;
 }

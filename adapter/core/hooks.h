@@ -19,9 +19,9 @@ struct nic_hooks {
 
 	/* Each of these is asked once for each event. */
 	bool (*withhold_receive)(struct qp *qp);
-	bool (*refuse_connection)(struct nic *nic);
+	bool (*refuse_connection)(struct nic *nic, const uint8_t *peer_mac);
 	/* For how many nanoseconds, or NEVER. */
-	uint64_t (*stall_connection)(struct nic *nic);
+	uint64_t (*stall_connection)(struct nic *nic, const uint8_t *peer_mac);
 	enum qprnic_cmd_status (*fail_command)(struct nic *nic, const struct qprnic_cmd *cmd);
 	bool (*stall_command)(struct nic *nic, const struct qprnic_cmd *cmd);
 	bool (*lose_interrupt)(struct nic *nic, unsigned int vector);

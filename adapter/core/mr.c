@@ -89,12 +89,14 @@ enum qprnic_cmd_status mr_modify(struct nic *nic, struct qprnic_cmd *cmd)
 		return QPRNIC_CMD_NOT_FOUND;
 	if (mr->type != cmd->create_mr.type || !mr_request_valid(nic, &cmd->create_mr))
 		return QPRNIC_CMD_BAD_PARAMETER;
+	link_return_payloads(&nic->port);
 	*mr = describe_mr(nic, cmd);
 	return QPRNIC_CMD_OK;
 }
 
 void mr_free(struct nic *nic, struct mr *mr)
 {
+	link_return_payloads(&nic->port);
 	table_remove(&nic->mrs, key_index(mr->key));
 	free(mr);
 }
@@ -188,6 +190,7 @@ void key_invalidate(struct nic *nic, uint32_t key)
 {
 	struct mr *mr = table_get(&nic->mrs, key_index(key));
 
+	link_return_payloads(&nic->port);
 	mr->valid = false;
 	mr->invalidated_at = clock_now();
 }

@@ -24,7 +24,7 @@ struct qprnic_owner nic_owner(const struct nic *nic, const struct qprnic_owner *
 static uint64_t offered_caps(const struct nic *nic)
 {
 	return QPRNIC_CAP_ZERO_BASED_MR | QPRNIC_CAP_CQ_OUTLIVES_OVERRUN | QPRNIC_CAP_REASONS |
-	       nic->personality->caps;
+	       QPRNIC_CAP_LINK_MODE | nic->personality->caps;
 }
 
 enum qprnic_cmd_status nic_query_caps(struct nic *nic, struct qprnic_cmd *cmd)
@@ -70,9 +70,12 @@ enum qprnic_cmd_status nic_create_nq(struct nic *nic, struct qprnic_cmd *cmd)
 		return QPRNIC_CMD_BAD_MEMORY;
 	status = notify_ring_open(&nic->contexts[cmd->id].nq, nic, cmd->id, &cmd->create_nq.ring,
 				  QPRNIC_NQE_SHIFT);
-	if (!status)
-		nic->contexts[cmd->id].opcodes = opcodes;
-	return status;
+	if (status)
+		return status;
+	totals_collect(nic);
+	nic->contexts[cmd->id].opcodes = opcodes;
+	totals_skip(nic);
+	return QPRNIC_CMD_OK;
 }
 
 struct context *nic_context(struct nic *nic, uint32_t nq)

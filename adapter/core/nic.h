@@ -8,6 +8,7 @@
 #include "core/event.h"
 #include "core/hooks.h"
 #include "core/owners.h"
+#include "core/totals.h"
 #include "qprnic_counters.h"
 #include "switch/switch.h"
 
@@ -67,6 +68,7 @@ struct ethernet {
 	struct ring tx;
 	struct ring rx;
 	struct task task;
+	struct link_waiter waiter;
 };
 
 struct nic {
@@ -102,6 +104,7 @@ struct nic {
 	struct tombstones dead_qps;
 	struct tombstones dead_keys;
 	uint64_t epochs; /* numbers the states of QPs */
+	struct totals totals;
 };
 
 static inline bool nic_is_roce(const struct nic *nic)
@@ -120,6 +123,12 @@ static inline enum qprnic_cmd_status nic_refuse(struct nic *nic, enum qprnic_cmd
 {
 	nic->refusal = cause;
 	return status;
+}
+
+/* Whether its protocol has a counter with these flags. */
+static inline bool nic_has_counter(const struct nic *nic, unsigned int flags)
+{
+	return !(flags & (nic_is_roce(nic) ? COUNTER_IWARP : COUNTER_ROCE));
 }
 
 static inline void nic_fault(struct nic *nic, enum qprnic_fault fault)

@@ -75,9 +75,17 @@ void qp_set_state(struct qp *qp, enum qprnic_qp_state state)
 	ring_watch(&qp->rq);
 }
 
+/* Its buffers are about to be the program's again. */
+static void stop_sending(struct qp *qp)
+{
+	link_waiter_cancel(&qp->waiter);
+	link_return_payloads(&qp->nic->port);
+	qp->nic->personality->abandon_qp(qp);
+}
+
 static void abandon(struct qp *qp)
 {
-	qp->nic->personality->abandon_qp(qp);
+	stop_sending(qp);
 	/* An SRQ gets its request back through the completion. */
 	if (qp->receive.held)
 		rq_complete(qp, &(struct qprnic_cqe){ .status = QPRNIC_WC_FLUSHED });
@@ -316,6 +324,7 @@ enum qprnic_cmd_status qp_create(struct nic *nic, struct qprnic_cmd *cmd)
 		return QPRNIC_CMD_NO_RESOURCES;
 	}
 
+	qp->waiter.task = &qp->task;
 	event_source_init(&qp->events, &nic->eq, qp->number);
 	qp->send_cq->users++;
 	qp->recv_cq->users++;
@@ -328,10 +337,11 @@ enum qprnic_cmd_status qp_create(struct nic *nic, struct qprnic_cmd *cmd)
 void qp_free(struct qp *qp)
 {
 	qp->state = QPRNIC_QP_RESET;
-	qp->nic->personality->abandon_qp(qp);
+	stop_sending(qp);
 	if (qp->nic->personality->destroy_qp)
 		qp->nic->personality->destroy_qp(qp);
 	tell_hooks(qp->nic, qp_reset, qp);
+	totals_collect_set(qp->nic, qp->counters);
 	task_cancel(&qp->task);
 	event_source_cancel(&qp->events);
 	qp->send_cq->users--;
@@ -403,6 +413,14 @@ static enum qprnic_cmd_status modify_transport(struct qp *qp, const struct qprni
 	return QPRNIC_CMD_OK;
 }
 
+/* The driver may clear a set that no QP counts into. */
+static void move_to_set(struct qp *qp, union qprnic_counter_set *set)
+{
+	totals_collect_set(qp->nic, qp->counters);
+	totals_collect_set(qp->nic, set);
+	qp->counters = set;
+}
+
 enum qprnic_cmd_status qp_modify(struct nic *nic, struct qprnic_cmd *cmd)
 {
 	const struct qprnic_qp_attr *attr = &cmd->qp_attr;
@@ -421,7 +439,7 @@ enum qprnic_cmd_status qp_modify(struct nic *nic, struct qprnic_cmd *cmd)
 	if (attr->mask & QPRNIC_QP_ATTR_ACCESS)
 		qp->access = attr->access;
 	if (attr->mask & QPRNIC_QP_ATTR_COUNTER_SET)
-		qp->counters = &nic->counter_sets[attr->counter_set];
+		move_to_set(qp, &nic->counter_sets[attr->counter_set]);
 	if (attr->mask & QPRNIC_QP_ATTR_ORD)
 		qp->ord = attr->ord;
 	if (attr->mask & QPRNIC_QP_ATTR_IRD)

@@ -65,6 +65,7 @@ struct qp {
 	union qprnic_counter_set *counters;
 	struct process *process;
 	struct task task;
+	struct link_waiter waiter;
 	struct event_source events;
 
 	/* Whatever returns an error status or a key's verdict sets this, for whoever acts on it. */

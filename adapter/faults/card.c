@@ -7,13 +7,20 @@
 #include "base/log.h"
 #include "base/util.h"
 #include "core/qp.h"
+#include "faults/dissector.h"
 
 /* An event, as far as settings can pick it. */
 struct subject {
 	uint32_t qpn;
 	uint32_t opcode;
 	uint32_t vector;
+	const uint8_t *peer_mac;
 };
+
+static struct subject subject_of_qp(const struct qp *qp, uint32_t opcode)
+{
+	return (struct subject){ .qpn = qp->number, .opcode = opcode, .peer_mac = qp_peer_mac(qp) };
+}
 
 static struct faults *faults_of(const struct nic *nic)
 {
@@ -28,6 +35,9 @@ static bool picks(const struct fault *fault, struct subject subject)
 
 	/* The kernel's management QP would take what was meant for a program. */
 	if (subject.qpn == QPRNIC_GSI_QPN && spec->trigger != ON_COMMAND && spec->qp != subject.qpn)
+		return false;
+	if (spec->peer && (!subject.peer_mac || switch_port_of(&fault->set->function->nic.port,
+							       subject.peer_mac) != spec->peer))
 		return false;
 	return !fault_excludes(fault, SET_QP, spec->qp == subject.qpn) &&
 	       !fault_excludes(fault, SET_OPCODE, opcode) &&
@@ -132,7 +142,7 @@ static void inject_at_work_request(struct fault *fault, struct qp *qp, struct in
 
 static enum qprnic_wc_status fail_work_request(struct qp *qp, uint8_t opcode)
 {
-	struct subject subject = { .qpn = qp->number, .opcode = opcode };
+	struct subject subject = subject_of_qp(qp, opcode);
 	struct faults *faults = faults_of(qp->nic);
 	const struct injected_error *earlier = table_get(&faults->injected_errors, qp->number);
 	struct injected_error error = {};
@@ -180,17 +190,19 @@ static void request_failed(struct qp *qp)
 
 static bool withhold_receive(struct qp *qp)
 {
-	return first_to_fire(qp->nic, FAULT_RNR, (struct subject){ .qpn = qp->number });
+	return first_to_fire(qp->nic, FAULT_RNR, subject_of_qp(qp, 0));
 }
 
-static bool refuse_connection(struct nic *nic)
+static bool refuse_connection(struct nic *nic, const uint8_t *peer_mac)
 {
-	return first_to_fire(nic, FAULT_REFUSE_CONNECTION, (struct subject){});
+	return first_to_fire(nic, FAULT_REFUSE_CONNECTION,
+			     (struct subject){ .peer_mac = peer_mac });
 }
 
-static uint64_t stall_connection(struct nic *nic)
+static uint64_t stall_connection(struct nic *nic, const uint8_t *peer_mac)
 {
-	const struct fault *fault = first_to_fire(nic, FAULT_STALL_CONNECTION, (struct subject){});
+	const struct fault *fault = first_to_fire(nic, FAULT_STALL_CONNECTION,
+						  (struct subject){ .peer_mac = peer_mac });
 
 	return fault ? fault->spec.time : 0;
 }
@@ -246,7 +258,7 @@ static bool inject_into_qps(struct fault *fault, struct errmsg *errmsg)
 
 	table_for_each(&fault->set->function->nic.qps, qp) {
 		if (qp->state == QPRNIC_QP_RESET || qp->state == QPRNIC_QP_ERROR ||
-		    !picks(fault, (struct subject){ .qpn = qp->number }))
+		    !picks(fault, subject_of_qp(qp, 0)))
 			continue;
 		if (fault->spec.kind == FAULT_CQ_OVERRUN)
 			overrun(fault, qp);

@@ -48,6 +48,16 @@ bool dissector_has_opcode(struct dissector *dissector, uint32_t opcode_or_class)
 	return packet && (packet->opcode == opcode_or_class || class_of(packet) == opcode_or_class);
 }
 
+const uint8_t *qp_peer_mac(const struct qp *qp)
+{
+	const struct connection *connection = qp->transport;
+	const struct roce_qp *roce = qp->transport;
+
+	if (nic_is_roce(qp->nic))
+		return qp->type == QPRNIC_QP_UD ? NULL : roce->path.head;
+	return connection ? connection->route.next_hop : NULL;
+}
+
 static bool is_of_roce_qp(struct dissector *dissector, const struct qp *qp,
 			  enum qprnic_direction direction)
 {

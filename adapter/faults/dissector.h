@@ -19,6 +19,9 @@ struct dissector {
 
 void dissector_init(struct dissector *dissector, const struct nic *nic, const struct frame *frame);
 
+/* Where a QP's frames go. NULL unless it is connected. */
+const uint8_t *qp_peer_mac(const struct qp *qp);
+
 bool dissector_has_opcode(struct dissector *dissector, uint32_t opcode_or_class);
 bool dissector_is_of_qp(struct dissector *dissector, uint32_t qpn, enum qprnic_direction direction);
 /* Whether it is the RoCE CM's request for a connection. If so, copies its MAD. */

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/log.h"
+#include "base/util.h"
 #include "faults/card.h"
 #include "faults/packets.h"
 
@@ -35,6 +37,7 @@ void fault_clear(struct fault *fault)
 {
 	struct faults *faults = fault->set;
 
+	timer_cancel(&fault->start_timer);
 	card_release(fault);
 	TAILQ_REMOVE(&faults->all, fault, link);
 	faults->count--;
@@ -94,6 +97,32 @@ static bool can_take(struct faults *faults, const struct fault_spec *spec, struc
 	       errmsg_set(errmsg, "an adapter has at most %d faults; clear some", MAX_FAULTS);
 }
 
+/* One that strikes at once is spent afterwards, even if there was nothing to strike. */
+static bool start(struct fault *fault, struct errmsg *errmsg)
+{
+	bool struck;
+
+	if (!fault_spec_is_immediate(&fault->spec))
+		return true;
+	struck = card_inject_now(fault, errmsg);
+	fault->hits = fault->seen;
+	fault->spec.count = fault->hits;
+	if (struck)
+		fault_report(fault);
+	return struck;
+}
+
+static void start_late(struct timer *timer)
+{
+	struct fault *fault = container_of(timer, struct fault, start_timer);
+	struct errmsg errmsg;
+
+	if (!start(fault, &errmsg))
+		log_error("%s: fault %" PRIu64 " has started in vain: %s",
+			  fault->set->function->nic.name, fault->id, errmsg.text);
+	faults_attach(fault->set);
+}
+
 bool faults_add(struct faults *faults, const struct fault_spec *spec, struct fault **added,
 		struct errmsg *errmsg)
 {
@@ -114,14 +143,12 @@ bool faults_add(struct faults *faults, const struct fault_spec *spec, struct fau
 	TAILQ_INSERT_TAIL(&faults->all, fault, link);
 	faults->count++;
 
-	if (fault_spec_is_immediate(spec)) {
-		if (!card_inject_now(fault, errmsg)) {
-			fault_clear(fault);
-			return false;
-		}
-		fault->hits = fault->seen;
-		fault->spec.count = fault->hits;
-		fault_report(fault);
+	fault->start_timer.expired = start_late;
+	if (spec->after) {
+		timer_start(&fault->start_timer, spec->after);
+	} else if (!start(fault, errmsg)) {
+		fault_clear(fault);
+		return false;
 	}
 	last_id = fault->id;
 	faults_attach(faults);

@@ -13,7 +13,7 @@ struct held_frame {
 	TAILQ_ENTRY(held_frame) link;
 	uint64_t deadline;
 	enum port_direction dir;
-	size_t length;
+	struct frame frame;
 	uint8_t bytes[];
 };
 
@@ -40,13 +40,11 @@ static void enqueue(struct held_frames *held, struct held_frame *copy, uint64_t 
 
 static void release(struct held_frames *held, struct held_frame *copy)
 {
-	struct frame frame = frame_of(copy->bytes, copy->length);
-
 	if (held->overtakable[copy->dir] == copy)
 		held->overtakable[copy->dir] = NULL;
 	TAILQ_REMOVE(&held->by_deadline, copy, link);
 	held->count--;
-	switch_pass(held->port, copy->dir, &frame);
+	switch_pass(held->port, copy->dir, &copy->frame);
 	free(copy);
 }
 
@@ -80,7 +78,7 @@ static struct held_frame *hold(struct held_frames *held, enum port_direction dir
 	if (!copy)
 		return NULL;
 	copy->dir = dir;
-	copy->length = frame_assemble(frame, copy->bytes);
+	copy->frame = frame_copy(frame, copy->bytes);
 	held->count++;
 	enqueue(held, copy, delay);
 	return copy;

@@ -50,9 +50,30 @@ static size_t first_checked_byte(const struct frame *frame)
 	return first < frame_wire_length(frame) ? first : 0;
 }
 
+/* The port that the frame comes from or goes to. NULL for one that goes to all. */
+static const struct switch_port *far_port(const struct fault *fault, const struct actions *actions)
+{
+	struct switch_port *own = &fault->set->function->nic.port;
+
+	if (actions->dir == PORT_LOOPBACK)
+		return own;
+	return actions->dir == PORT_INGRESS ? actions->frame.origin :
+					      switch_port_of(own, actions->frame.head);
+}
+
+/* A frame for all can be kept from one of them, but nothing else can be done to just that copy. */
+static bool is_of_peer(const struct fault *fault, const struct actions *actions)
+{
+	const struct switch_port *far = fault->spec.peer ? far_port(fault, actions) : NULL;
+
+	return far == fault->spec.peer || (!far && fault->spec.kind == FAULT_DROP);
+}
+
 static bool applies(const struct fault *fault, struct dissector *dissector,
 		    const struct actions *actions)
 {
+	if (!is_of_peer(fault, actions))
+		return false;
 	if ((fault->spec.given & SET_OPCODE) &&
 	    !dissector_has_opcode(dissector, fault->spec.opcode))
 		return false;
@@ -72,8 +93,7 @@ static void flip_a_bit(struct fault *fault, struct actions *actions)
 	uint64_t bit = fault_random(fault) % ((length - first) * 8);
 
 	if (actions->frame.head != actions->bytes)
-		actions->frame =
-			frame_of(actions->bytes, frame_assemble(&actions->frame, actions->bytes));
+		actions->frame = frame_copy(&actions->frame, actions->bytes);
 	actions->bytes[first + bit / 8] ^= 1 << bit % 8;
 }
 
@@ -86,7 +106,10 @@ static void inject_into_packet(struct fault *fault, struct actions *actions)
 		loss_note_frame(&actions->frame, fault_cause(fault));
 	switch (fault->spec.kind) {
 	case FAULT_DROP:
-		actions->dropped = true;
+		if (fault->spec.peer && !far_port(fault, actions))
+			actions->frame.withheld_from |= port_bit(fault->spec.peer);
+		else
+			actions->dropped = true;
 		break;
 	case FAULT_DELAY:
 		actions->delay += fault->spec.time;
@@ -112,6 +135,7 @@ static void refuse(struct dissector *dissector, struct actions *actions, const u
 	pieces_add(&actions->payload, actions->mad, sizeof(actions->mad));
 	actions->frame = *dissector->roce;
 	actions->frame.payload = &actions->payload;
+	actions->frame.origin = dissector->frame->origin;
 }
 
 /* The CM repeats a request that gets no answer, and a repeat must not end the stall. */
@@ -141,7 +165,7 @@ static void filter_connection(struct fault *fault, struct dissector *dissector,
 	uint8_t mad[MAD_LENGTH];
 
 	if (actions->dir == PORT_EGRESS || !nic_is_roce(dissector->nic) ||
-	    !dissector_is_connect_request(dissector, mad))
+	    !is_of_peer(fault, actions) || !dissector_is_connect_request(dissector, mad))
 		return;
 	if (fault->spec.kind == FAULT_STALL_CONNECTION) {
 		stall(fault, actions, mad);

@@ -36,7 +36,7 @@ void fault_report(const struct fault *fault)
 
 bool fault_fires(struct fault *fault)
 {
-	if (fault_is_spent(fault) || ++fault->seen < fault->spec.nth ||
+	if (fault_is_spent(fault) || fault_is_waiting(fault) || ++fault->seen < fault->spec.nth ||
 	    ((fault->spec.given & SET_PROBABILITY) && !is_sampled(fault)))
 		return false;
 	fault->hits++;
@@ -73,6 +73,8 @@ void faults_attach(struct faults *faults)
 	nic->hooks = faults->injected_errors.used ? &faults->hooks : NULL;
 	nic->port.filter = NULL;
 	TAILQ_FOREACH(fault, &faults->all, link) {
+		if (fault_is_waiting(fault))
+			continue;
 		if (needs_filter(fault))
 			nic->port.filter = &faults->filter;
 		else if (needs_hooks(fault))

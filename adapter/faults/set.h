@@ -20,6 +20,7 @@ struct fault {
 	uint64_t seen;
 	uint64_t hits;
 	uint64_t random;
+	struct timer start_timer; /* until that expires, it sees nothing */
 
 	/* A link stays down, a card away or a command stalled, until this ends. */
 	bool holding;
@@ -53,6 +54,11 @@ struct faults {
 static inline bool fault_is_spent(const struct fault *fault)
 {
 	return fault->hits >= fault->spec.count;
+}
+
+static inline bool fault_is_waiting(const struct fault *fault)
+{
+	return fault->start_timer.pending;
 }
 
 static inline bool fault_is_over(const struct fault *fault)

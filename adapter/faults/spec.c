@@ -14,11 +14,9 @@
 #define REORDER_TIMEOUT (10 * MILLISECONDS)
 
 enum {
-	LONGEST_VALUE = 32,
-
 	WHEN = SET_PROBABILITY | SET_SEED | SET_COUNT | SET_NTH,
 	WORK = WHEN | SET_QP | SET_OPCODE,
-	PACKET = WORK | SET_DIRECTION,
+	PACKET = WORK | SET_DIRECTION | SET_PEER,
 };
 
 static const struct {
@@ -34,12 +32,13 @@ static const struct {
 	[FAULT_CORRUPT] = { "corrupt", ON_PACKET, PACKET, 0 },
 	[FAULT_LINK_DOWN] = { "link-down", ON_WORK_REQUEST, WORK | SET_TIME, 0 },
 	[FAULT_LINK_UP] = { "link-up", ON_WORK_REQUEST, 0, 0 },
-	[FAULT_FAIL_WR] = { "fail-wr", ON_WORK_REQUEST, WORK | SET_STATUS, SET_STATUS },
-	[FAULT_RNR] = { "rnr", ON_RECEIVE, WHEN | SET_QP, 0 },
-	[FAULT_QP_ERROR] = { "qp-error", ON_WORK_REQUEST, WORK, 0 },
-	[FAULT_CQ_OVERRUN] = { "cq-overrun", ON_WORK_REQUEST, WORK, 0 },
-	[FAULT_REFUSE_CONNECTION] = { "refuse-connection", ON_CONNECTION, WHEN, 0 },
-	[FAULT_STALL_CONNECTION] = { "stall-connection", ON_CONNECTION, WHEN | SET_TIME, 0 },
+	[FAULT_FAIL_WR] = { "fail-wr", ON_WORK_REQUEST, WORK | SET_PEER | SET_STATUS, SET_STATUS },
+	[FAULT_RNR] = { "rnr", ON_RECEIVE, WHEN | SET_QP | SET_PEER, 0 },
+	[FAULT_QP_ERROR] = { "qp-error", ON_WORK_REQUEST, WORK | SET_PEER, 0 },
+	[FAULT_CQ_OVERRUN] = { "cq-overrun", ON_WORK_REQUEST, WORK | SET_PEER, 0 },
+	[FAULT_REFUSE_CONNECTION] = { "refuse-connection", ON_CONNECTION, WHEN | SET_PEER, 0 },
+	[FAULT_STALL_CONNECTION] = { "stall-connection", ON_CONNECTION, WHEN | SET_PEER | SET_TIME,
+				     0 },
 	[FAULT_FAIL_COMMAND] = { "fail-command", ON_COMMAND, WORK | SET_STATUS, 0 },
 	[FAULT_STALL_COMMAND] = { "stall-command", ON_COMMAND, WORK | SET_TIME, 0 },
 	[FAULT_LOSE_INTERRUPT] = { "lose-interrupt", ON_INTERRUPT, WHEN | SET_VECTOR, 0 },
@@ -58,6 +57,8 @@ static const struct named settings[] = {
 	{ "time", SET_TIME },
 	{ "status", SET_STATUS },
 	{ "vector", SET_VECTOR },
+	{ "peer", SET_PEER },
+	{ "after", SET_AFTER },
 	{},
 };
 
@@ -106,6 +107,11 @@ static bool read_value(struct fault_spec *spec, enum setting setting, const char
 		return read_name(errmsg, name, text, directions, &spec->direction);
 	case SET_TIME:
 		return read_time(errmsg, name, text, LONGEST_TIME, &spec->time);
+	case SET_AFTER:
+		return read_time(errmsg, name, text, LONGEST_TIME, &spec->after);
+	case SET_PEER:
+		snprintf(spec->peer_name, sizeof(spec->peer_name), "%s", text);
+		return true;
 	case SET_STATUS:
 		return read_status(errmsg, spec->trigger, text, &spec->status);
 	default:
@@ -133,6 +139,12 @@ static const char *key_for(const struct fault_spec *spec, const char *value)
 	}
 }
 
+/* Any fault can wait for its start, but link-up is only a way to clear others. */
+static bool takes(enum fault_kind kind, enum setting setting)
+{
+	return setting == SET_AFTER ? kind != FAULT_LINK_UP : kinds[kind].takes & setting;
+}
+
 static bool parse_setting(struct fault_spec *spec, struct words *words, char *word)
 {
 	struct errmsg *errmsg = words->errmsg;
@@ -152,10 +164,14 @@ static bool parse_setting(struct fault_spec *spec, struct words *words, char *wo
 	if (!read_setting(errmsg, key, settings, &spec->given, &setting))
 		return false;
 	key = setting_name(setting);
-	if (!(kinds[spec->kind].takes & setting))
-		return errmsg_set(errmsg, "%s takes no %s", kinds[spec->kind].name, key);
-	if (strlen(value) > LONGEST_VALUE)
-		return errmsg_set(errmsg, "%s has more than %d characters", key, LONGEST_VALUE);
+	if (!takes(spec->kind, setting))
+		return errmsg_set(errmsg, "%s takes no %s%s", kinds[spec->kind].name, key,
+				  spec->kind == FAULT_LINK_DOWN && setting == SET_PEER ?
+					  "; drop cuts one pair off" :
+					  "");
+	if (strlen(value) > LONGEST_FAULT_VALUE)
+		return errmsg_set(errmsg, "%s has more than %d characters", key,
+				  LONGEST_FAULT_VALUE);
 	fault_spec_note(spec, key, value);
 	return read_value(spec, setting, value, errmsg);
 }

@@ -5,6 +5,12 @@
 
 #include "base/words.h"
 
+struct switch_port;
+
+enum {
+	LONGEST_FAULT_VALUE = 32
+};
+
 enum fault_kind {
 	FAULT_DROP,
 	FAULT_DELAY,
@@ -48,6 +54,8 @@ enum setting {
 	SET_TIME = 1 << 7,
 	SET_STATUS = 1 << 8,
 	SET_VECTOR = 1 << 9,
+	SET_PEER = 1 << 10,
+	SET_AFTER = 1 << 11,
 };
 
 /* A packet fault's opcode is a BTH's, or one of these. */
@@ -72,9 +80,12 @@ struct fault_spec {
 	uint64_t qp;
 	uint64_t vector;
 	uint64_t time;
+	uint64_t after;
 	uint32_t opcode; /* for work requests, a set of them */
 	uint32_t direction;
 	uint32_t status;
+	char peer_name[LONGEST_FAULT_VALUE + 1];
+	const struct switch_port *peer; /* whoever knows the ports finds it by that name */
 
 	char text[512]; /* the settings, in a form that can be typed again */
 };

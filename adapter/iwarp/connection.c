@@ -126,7 +126,7 @@ static void announce(struct connection *connection, struct listener *listener)
 {
 	struct nic *nic = connection->nic;
 
-	if (!listener || injected(nic, refuse_connection, nic)) {
+	if (!listener || injected(nic, refuse_connection, nic, connection->route.next_hop)) {
 		connection_close(
 			connection, QPRNIC_CLOSE_REFUSED,
 			listener ? nic->injection :
@@ -323,7 +323,7 @@ enum qprnic_cmd_status connection_begin(struct nic *nic, const struct qprnic_cmd
 void connection_offer(struct connection *connection, struct listener *listener)
 {
 	struct nic *nic = connection->nic;
-	uint64_t stall = injected(nic, stall_connection, nic);
+	uint64_t stall = injected(nic, stall_connection, nic, connection->route.next_hop);
 
 	if (stall)
 		connection->rdmap.failure = nic->injection;

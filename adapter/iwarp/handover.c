@@ -8,24 +8,46 @@
 #include "iwarp/stream.h"
 #include "tcp/gateway.h"
 
+/* TCP carries a slower link with ease, and a hand-over's trains would be too coarse for it. */
+#define FASTEST_TCP_LINK (1000 * MBIT)
+
 static bool has_flows_to_spare(const struct nic *nic)
 {
 	/* A connection to the adapter itself takes two. */
 	return nic_iwarp(nic)->tcp.flows + 2 <= MAX_FLOWS;
 }
 
-/* A capture or a fault that can have no frames is no reason to fail a connection. */
+/* A hand-over can keep to a rate, but it has nothing that could wait in a queue or on a cable. */
+static bool link_needs_frames(const struct link *link)
+{
+	struct link_settings but_rate = link->settings;
+
+	but_rate.rate = 0;
+	return link->is_set &&
+	       (link->settings.rate <= FASTEST_TCP_LINK || link_settings_any(&but_rate));
+}
+
+static bool wants_frames(const struct nic *one, const struct nic *other)
+{
+	if (switch_port_needs_frames(&one->port) || switch_port_needs_frames(&other->port))
+		return true;
+	return link_in_use(&one->port) && one != other &&
+	       (link_needs_frames(&one->port.link) || link_needs_frames(&other->port.link));
+}
+
+/* A capture, a fault or a link that can have no frames is no reason to fail a connection. */
 static bool needs_frames(const struct nic *one, const struct nic *other)
 {
 	static bool told;
 
-	if (!switch_port_needs_frames(&one->port) && !switch_port_needs_frames(&other->port))
+	if (!wants_frames(one, other))
 		return false;
 	if (!gateway_failure() && has_flows_to_spare(one) && has_flows_to_spare(other))
 		return true;
 	if (!told)
-		log_error("captures and packet faults miss iWARP connections: %s",
-			  gateway_failure() ?: "an adapter has too many of them");
+		log_error(
+			"captures, packet faults, and link settings besides the rate miss iWARP connections: %s",
+			gateway_failure() ?: "an adapter has too many of them");
 	told = true;
 	return false;
 }
@@ -45,9 +67,34 @@ static enum stream_readiness peer_ready(struct rdmap *rdmap, const struct segmen
 	return rdmap_can_receive(&peer->rdmap, segment) ? STREAM_READY : STREAM_BUSY;
 }
 
+static bool link_has_room(struct rdmap *rdmap)
+{
+	struct connection *connection = connection_of(rdmap);
+	struct switch_port *port = &connection->nic->port;
+
+	return !link_in_use(port) ||
+	       link_admits_handover(port, &connection->peer->nic->port, &rdmap->qp->waiter);
+}
+
+/* As much as its frames would take, with MPA, TCP, IP and Ethernet around each segment. */
+static uint32_t link_bytes(const struct connection *connection, const struct segment *segment)
+{
+	uint32_t ip = endpoint_is_v4(&connection->route.local) ? sizeof(struct iphdr) :
+								 sizeof(struct ip6_hdr);
+	uint32_t around = MPA_OVERHEAD + TCPOLEN_TSTAMP_APPA + sizeof(struct tcphdr) + ip +
+			  ETH_HLEN + FRAMING_BYTES;
+
+	return segment_length(segment) + (segment->extra_segments + 1) * around;
+}
+
 static bool hand_over(struct rdmap *rdmap, const struct segment *segment)
 {
-	return rdmap_receive(&connection_of(rdmap)->peer->rdmap, segment);
+	struct connection *connection = connection_of(rdmap), *peer = connection->peer;
+
+	if (link_in_use(&connection->nic->port))
+		link_charge(&connection->nic->port, &peer->nic->port,
+			    link_bytes(connection, segment));
+	return rdmap_receive(&peer->rdmap, segment);
 }
 
 static bool is_open(struct rdmap *rdmap)
@@ -56,6 +103,7 @@ static bool is_open(struct rdmap *rdmap)
 }
 
 static const struct stream_ops stream = {
+	.link_has_room = link_has_room,
 	.ready = peer_ready,
 	.send = hand_over,
 	.is_open = is_open,

@@ -281,6 +281,9 @@ static bool step(struct rdmap *rdmap)
 	}
 	if (rdmap->refused || (rdmap->activity == SENDING_NOTHING && !start_message(rdmap)))
 		return false;
+	if (rdmap->activity != SENDING_NOTHING && rdmap->stream->link_has_room &&
+	    !rdmap->stream->link_has_room(rdmap))
+		return false;
 
 	if (rdmap->activity == SENDING_RESPONSE)
 		send_response(rdmap);

@@ -33,7 +33,28 @@ static void update_link(struct function *function)
 	if (up == nic->port.up)
 		return;
 	switch_set_link(&nic->port, up);
-	if (function->running)
+	if (!function->running)
+		return;
+	count(&nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET].link_down_events_phy, !up);
+	event_raise(&nic->link_events, QPRNIC_EVENT_LINK);
+}
+
+static void link_event(struct switch_port *port, enum link_event event, uint64_t amount)
+{
+	static const size_t slots[] = {
+		[LINK_DISCARDED] = QPRNIC_SLOT(tx_discards_phy),
+		[LINK_PAUSED] = QPRNIC_SLOT(rx_pause_ctrl_phy),
+		[LINK_RESUMED] = QPRNIC_SLOT(rx_global_pause_duration),
+		[LINK_PAUSED_OTHER] = QPRNIC_SLOT(tx_pause_ctrl_phy),
+	};
+	struct function *function = container_of(port, struct function, nic.port);
+	struct nic *nic = &function->nic;
+
+	if (!function->running)
+		return;
+	if (event != LINK_CHANGED)
+		count(&nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET].slot[slots[event]], amount);
+	else if (nic->caps & QPRNIC_CAP_LINK_MODE)
 		event_raise(&nic->link_events, QPRNIC_EVENT_LINK);
 }
 
@@ -82,6 +103,7 @@ static void stop(struct function *function)
 		/* No further event goes out. */
 		nic->eq.nic = NULL;
 		free_objects(nic, stop_cause(function));
+		totals_collect(nic);
 		memset(&nic->eq, 0, sizeof(nic->eq));
 		memset(nic->contexts, 0, sizeof(nic->contexts));
 	}
@@ -143,6 +165,7 @@ static enum qprnic_fault try_start(struct function *function)
 	if (!nic->personality->start(nic))
 		return QPRNIC_FAULT_INTERNAL;
 	event_source_init(&nic->link_events, &nic->eq, 0);
+	totals_skip(nic);
 	function->running = true;
 	function->lease = qprnic_load_acquire(&function->commands.ring.control->lease);
 	update_link(function);
@@ -170,10 +193,12 @@ void function_init(struct function *function, const struct function_config *conf
 	function->nic.bus = &bus;
 	function->nic.personality = config->personality;
 	function->nic.port.receive = config->personality->receive;
+	function->nic.port.link_event = link_event;
 	function->fault_timer.expired = fault_timer_expired;
 	memcpy(function->factory_mac, config->mac, ETH_ALEN);
 	function_reset(function);
 	switch_plug(ethernet, &function->nic.port);
+	link_configure(&function->nic.port, config->link);
 }
 
 void function_set_bus_master(struct function *function, bool enabled)
@@ -196,6 +221,7 @@ static void stop_for_memory(struct function *function)
 
 void function_remove_memory(struct function *function, uint64_t start)
 {
+	link_return_payloads(&function->nic.port);
 	/* Every client does this as it leaves, so it is not worth a message either. */
 	if (dma_remove_region(&function->nic.dma, start))
 		stop_for_memory(function);
@@ -203,6 +229,7 @@ void function_remove_memory(struct function *function, uint64_t start)
 
 void function_lose_memory(struct function *function, uint64_t start)
 {
+	link_return_payloads(&function->nic.port);
 	dma_remove_region(&function->nic.dma, start);
 	stop_for_memory(function);
 }
@@ -235,6 +262,18 @@ static uint32_t bytes_to_word(const uint8_t *bytes, size_t length)
 
 	memcpy(&word, bytes, length);
 	return word;
+}
+
+static uint32_t read_link_mode(const struct nic *nic, uint32_t offset)
+{
+	const struct link_settings *settings = &nic->port.link.settings;
+
+	if (!(nic->caps & QPRNIC_CAP_LINK_MODE))
+		return 0;
+	if (offset == QPRNIC_REG_LINK_SPEED)
+		return settings->rate ? MAX((settings->rate + MBIT / 2) / MBIT, 1) : 0;
+	return (link_may_be_paused(&nic->port) ? QPRNIC_PAUSE_RX : 0) |
+	       (settings->pfc ? QPRNIC_PAUSE_TX : 0);
 }
 
 uint32_t function_read(struct function *function, uint32_t offset)
@@ -270,6 +309,9 @@ uint32_t function_read(struct function *function, uint32_t offset)
 		return function->port_control;
 	case QPRNIC_REG_OPTIONAL_COUNTERS:
 		return nic->optional_counters;
+	case QPRNIC_REG_LINK_SPEED:
+	case QPRNIC_REG_LINK_PAUSE:
+		return read_link_mode(nic, offset);
 	default:
 		return 0;
 	}

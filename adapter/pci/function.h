@@ -33,6 +33,7 @@ struct function_config {
 	const char *name;
 	const struct personality *personality;
 	uint8_t mac[ETH_ALEN];
+	struct link_settings link;
 };
 
 /* Losing bus mastering or memory is how a guest reboots or leaves, so that is no failure. */

@@ -12,7 +12,7 @@
 #define MIN_TIMEOUT (4 * MILLISECONDS)
 #define RNR_UNIT (10 * MICROSECONDS)
 
-static uint64_t timeout_of(const struct roce_qp *roce)
+uint64_t requester_timeout(const struct roce_qp *roce)
 {
 	return MAX(TIMEOUT_UNIT << roce->attr.timeout, MIN_TIMEOUT);
 }
@@ -32,20 +32,37 @@ static bool awaits_peer(const struct requester *requester)
 	return requester->unacked_psn != requester->fresh_psn;
 }
 
+/* Whether anything that is on its way has asked for an answer. */
+static bool has_asked(const struct requester *requester)
+{
+	return psn_before(requester->unacked_psn, requester->asked_psn);
+}
+
+void requester_asks(struct roce_qp *roce, uint32_t end_psn)
+{
+	if (!has_asked(&roce->requester))
+		roce->requester.progress_at = roce_now(roce);
+	roce->requester.asked_psn = end_psn;
+}
+
 /* Progress only notes the time. The timer finds that when it expires, and starts anew. */
 static void timer_expired(struct timer *timer)
 {
 	struct roce_qp *roce = container_of(timer, struct roce_qp, requester.timer);
 	struct requester *requester = &roce->requester;
-	uint64_t silence = clock_now() - requester->progress_at;
+	uint64_t silence = roce_now(roce) - requester->progress_at;
 
 	if (requester->rnr_wait) {
 		requester->rnr_wait = false;
-		requester->progress_at = clock_now();
+		requester->progress_at = roce_now(roce);
 	} else if (!awaits_peer(requester)) {
 		return;
-	} else if (silence < timeout_of(roce)) {
-		timer_start(timer, timeout_of(roce) - silence);
+	} else if (!has_asked(requester) && roce_is_held_back(roce)) {
+		/* The peer owes nothing until our own link has let the rest go. */
+		timer_start(timer, requester_timeout(roce));
+		return;
+	} else if (silence < requester_timeout(roce)) {
+		timer_start(timer, requester_timeout(roce) - silence);
 		return;
 	} else {
 		requester->overdue = true;
@@ -65,6 +82,7 @@ void requester_init(struct roce_qp *roce)
 	requester->fresh_psn = psn;
 	requester->oldest_psn = psn;
 	requester->unacked_psn = psn;
+	requester->asked_psn = psn;
 	requester->timer.expired = timer_expired;
 }
 
@@ -73,12 +91,12 @@ void requester_start_timeout(struct roce_qp *roce)
 	struct requester *requester = &roce->requester;
 
 	if (!awaits_peer(requester)) {
-		requester->progress_at = clock_now();
-		requester->busy_since = requester->progress_at;
-		requester->waiting_since = requester->progress_at;
+		requester->progress_at = roce_now(roce);
+		requester->busy_since = clock_now();
+		requester->waiting_since = clock_now();
 	}
 	if (roce->attr.timeout && !requester->timer.pending && !requester->overdue)
-		timer_start(&requester->timer, timeout_of(roce));
+		timer_start(&requester->timer, requester_timeout(roce));
 }
 
 static void rewind_cursor(struct roce_qp *roce)
@@ -87,6 +105,7 @@ static void rewind_cursor(struct roce_qp *roce)
 
 	requester->sq_next = roce->qp->sq.index;
 	requester->next_psn = requester->unacked_psn;
+	requester->asked_psn = requester->unacked_psn;
 	requester->loaded = false;
 	requester->awaited = 0;
 }
@@ -95,7 +114,7 @@ static void go_back(struct roce_qp *roce)
 {
 	roce->requester.went_back = true;
 	roce->requester.overdue = false;
-	roce->requester.progress_at = clock_now();
+	roce->requester.progress_at = roce_now(roce);
 	count(&roce->qp->counters->recoverable_errors, 1);
 	rewind_cursor(roce);
 }
@@ -137,8 +156,8 @@ static void note_progress(struct roce_qp *roce, uint32_t unacked_psn)
 	if (unacked_psn == requester->unacked_psn)
 		return;
 	requester->unacked_psn = unacked_psn;
-	requester->progress_at = clock_now();
-	requester->waiting_since = requester->progress_at;
+	requester->progress_at = roce_now(roce);
+	requester->waiting_since = clock_now();
 	requester->rnr_since = 0;
 	requester->answered = true;
 	requester->disagreement = (struct cause){};
@@ -339,7 +358,7 @@ static void receive_response(struct roce_qp *roce, const struct packet *packet)
 /* A stray copy of a long read makes the responder repeat it all, and our answers wait behind. */
 static void wait_out_repeat(struct roce_qp *roce)
 {
-	roce->requester.progress_at = clock_now();
+	roce->requester.progress_at = roce_now(roce);
 	roce->requester.overdue = false;
 	requester_start_timeout(roce);
 }

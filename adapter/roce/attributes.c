@@ -120,6 +120,10 @@ enum qprnic_cmd_status roce_modify_qp(struct qp *qp, const struct qprnic_qp_attr
 		return nic_refuse(qp->nic, QPRNIC_CMD_BAD_PARAMETER,
 				  path_cause(&nic_roce(qp->nic)->gids, &merged.address));
 
+	/* A connected QP answers marks and heeds CNPs, whatever the program put in the ECN bits. */
+	if (attr->mask & QPRNIC_QP_ATTR_ADDRESS)
+		path_set_traffic_class(&path,
+				       IPTOS_DSCP(merged.address.traffic_class) | IPTOS_ECN_ECT0);
 	roce->attr = merged;
 	roce->path = path;
 	if (moves)

@@ -2,6 +2,7 @@
 #include "roce/causes.h"
 
 #include "base/util.h"
+#include "base/values.h"
 #include "core/qp_journal.h"
 #include "switch/drops.h"
 #include "switch/losses.h"
@@ -221,6 +222,22 @@ static struct cause misdirected(const struct roce_qp *roce)
 			 phrase_qp(peer->qp).text, peer->attr.peer_qpn, roce->qp->number);
 }
 
+/* No cause unless the links alone keep an answer past the timeout. */
+static struct cause slow_link(const struct roce_qp *roce)
+{
+	struct switch_port *port = &roce->qp->nic->port;
+	uint64_t round_trip = roce_link_path(roce).round_trip;
+	uint64_t queued = link_queue_time(port, roce->path.head) / MICROSECONDS * MICROSECONDS;
+
+	if (round_trip + queued < requester_timeout(roce))
+		return (struct cause){};
+	return cause_new(
+		QPRNIC_REASON_SLOW_LINK,
+		"the round trip to %s takes %s and the queues %s more, and its timeout is %s",
+		phrase_peer(roce).text, time_text(round_trip).text, time_text(queued).text,
+		time_text(requester_timeout(roce) / MICROSECONDS * MICROSECONDS).text);
+}
+
 static struct cause unexplained(const struct roce_qp *roce)
 {
 	struct cause cause = switch_path_cause(&roce->qp->nic->port, roce->path.head);
@@ -255,7 +272,8 @@ struct cause roce_silence_cause(const struct roce_qp *roce)
 		return cause_within(request->cause, "at its packet with PSN %u", request->sequence);
 	if (answer)
 		return cause_within(answer->cause, "at the answer to PSN %u", answer->sequence);
-	return unexplained(roce);
+	cause = slow_link(roce);
+	return cause.reason ? cause : unexplained(roce);
 }
 
 void roce_view_qp(const struct qp *qp, struct qp_view *view)

@@ -38,6 +38,8 @@ static void deliver(struct qp *qp, const struct arrival *arrival)
 
 	qp_count_packets(qp, QPRNIC_RX, packet->opcode, packet_count(packet),
 			 packet_count(packet) * arrival->length);
+	if (arrival_is_marked(arrival))
+		congestion_marked(roce, packet_count(packet));
 	if (qp->type == QPRNIC_QP_UD) {
 		ud_receive(roce, arrival);
 		return;
@@ -82,6 +84,17 @@ static void ignore_priority_tag(const struct nic *nic, struct route *route)
 		route->vlan = QPRNIC_NO_VLAN;
 }
 
+static void receive_cnp(struct nic *nic, struct qp *qp, const struct arrival *arrival)
+{
+	if (!qp || qp->type == QPRNIC_QP_UD || qp->state < QPRNIC_QP_RTR ||
+	    qp->state == QPRNIC_QP_ERROR || !is_for(qp, &arrival->route)) {
+		count(&port_counters(nic)->rp_cnp_ignored, 1);
+		return;
+	}
+	qp_count_packets(qp, QPRNIC_RX, OPCODE_CNP, 1, arrival->length);
+	congestion_notified(qp->transport);
+}
+
 static void receive_packet(struct nic *nic, const struct frame *frame)
 {
 	struct arrival arrival;
@@ -99,6 +112,10 @@ static void receive_packet(struct nic *nic, const struct frame *frame)
 		return;
 	}
 	qp = table_get(&nic->qps, arrival.packet.qpn);
+	if (arrival.packet.opcode == OPCODE_CNP) {
+		receive_cnp(nic, qp, &arrival);
+		return;
+	}
 	if (qp && can_receive(qp, &arrival.packet) && is_for(qp, &arrival.route)) {
 		deliver(qp, &arrival);
 		return;

@@ -78,7 +78,6 @@ static uint8_t *put_ip(uint8_t *at, const struct route *route, const struct qprn
 	struct iphdr v4 = {
 		.version = IPVERSION,
 		.ihl = sizeof(v4) / 4,
-		.tos = address->traffic_class,
 		.frag_off = htons(IP_DF),
 		.ttl = hop_limit,
 		.protocol = IPPROTO_UDP,
@@ -89,8 +88,7 @@ static uint8_t *put_ip(uint8_t *at, const struct route *route, const struct qprn
 
 	if (gid_is_v4(&route->source))
 		return mempcpy(at, &v4, sizeof(v4));
-	v6.ip6_flow = htonl((uint32_t)IP6_VERSION << 28 | address->traffic_class << 20 |
-			    (address->flow_label & FLOW_LABEL_MASK));
+	v6.ip6_flow = htonl((uint32_t)IP6_VERSION << 28 | (address->flow_label & FLOW_LABEL_MASK));
 	v6.ip6_nxt = IPPROTO_UDP;
 	v6.ip6_hlim = hop_limit;
 	return mempcpy(at, &v6, sizeof(v6));
@@ -102,6 +100,16 @@ static uint16_t source_port(uint32_t flow_label, uint32_t qpn, uint32_t peer_qpn
 	uint32_t entropy = flow_label ? flow_label & FLOW_LABEL_MASK : qpn * peer_qpn;
 
 	return SOURCE_PORT_BASE | (uint16_t)(entropy ^ entropy >> SOURCE_PORT_BITS);
+}
+
+void path_set_traffic_class(struct path *path, uint8_t traffic_class)
+{
+	uint8_t *ip = path->head + path->ip_offset;
+
+	if (gid_is_v4(&path->route.source))
+		ip[offsetof(struct iphdr, tos)] = traffic_class;
+	else
+		put16(ip, IP6_VERSION << 12 | traffic_class << 4 | (ip[1] & 0xf));
 }
 
 bool path_build(struct path *path, const struct gid_table *table,
@@ -127,6 +135,7 @@ bool path_build(struct path *path, const struct gid_table *table,
 	path->ip_offset = at - path->head;
 	at = mempcpy(put_ip(at, &path->route, address), &udp, sizeof(udp));
 	path->length = at - path->head;
+	path_set_traffic_class(path, address->traffic_class);
 	return true;
 }
 
@@ -222,6 +231,7 @@ bool frame_parse(const struct frame *frame, uint32_t mtu, struct arrival *arriva
 	headers_addresses(&headers, &arrival->route.source, &arrival->route.destination);
 	arrival->route.vlan = headers.tagged ? headers.vlan_tag & VLAN_ID_MASK : QPRNIC_NO_VLAN;
 	arrival->vlan_tag = headers.vlan_tag;
+	arrival->ipv4 = headers.ipv4;
 	arrival->ip_header = frame->head + headers.ip;
 	arrival->length = wire_length - bth;
 	arrival->packet =

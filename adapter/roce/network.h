@@ -10,7 +10,9 @@
 
 enum {
 	MAX_NETWORK_HEADERS = 66,
-	GRH_LENGTH = 40
+	GRH_LENGTH = 40,
+	/* The class selector that fabrics give their CNPs. */
+	CNP_TRAFFIC_CLASS = IPTOS_CLASS_CS6,
 };
 
 struct gid_entry {
@@ -43,6 +45,7 @@ struct path {
 struct arrival {
 	struct route route;
 	uint16_t vlan_tag;
+	bool ipv4;
 	const uint8_t *ip_header;
 	size_t length; /* of each packet, from the BTH through the ICRC */
 	struct packet packet;
@@ -68,6 +71,7 @@ bool path_build(struct path *path, const struct gid_table *table,
 		const struct qprnic_address *address, uint32_t qpn, uint32_t peer_qpn);
 /* Why it has said false. */
 struct cause path_cause(const struct gid_table *table, const struct qprnic_address *address);
+void path_set_traffic_class(struct path *path, uint8_t traffic_class);
 /* Completes the path's headers for this packet. Returns one packet's length from the BTH on. */
 size_t path_frame(struct path *path, const struct packet *packet, struct frame *frame);
 /* Delivers to the switch, to the adapter itself, or for a group to both. */
@@ -77,6 +81,12 @@ void path_send(struct nic *nic, const struct path *path, const struct frame *fra
 bool frame_parse(const struct frame *frame, uint32_t mtu, struct arrival *arrival);
 /* Why it has said false, for a frame that comes to @nic. */
 struct cause frame_cause(const struct nic *nic, const struct frame *frame);
+
+static inline bool arrival_is_marked(const struct arrival *arrival)
+{
+	return ip_ecn(arrival->ip_header, arrival->ipv4) == IPTOS_ECN_CE;
+}
+
 /* The 40 bytes that a datagram's receive starts with. */
 void arrival_grh(const struct arrival *arrival, uint8_t grh[GRH_LENGTH]);
 

@@ -22,15 +22,24 @@ void roce_send(struct roce_qp *roce, const struct packet *packet)
 	}
 	if (qp->number == QPRNIC_GSI_QPN)
 		cm_watch_sent(qp->nic, &roce->path, packet);
+	if (roce->congestion.dcqcn.limited)
+		dcqcn_sent(&roce->congestion.dcqcn, frame_link_bytes(&frame), roce_now(roce));
+	/* RC's buffers are ours until the peer has answered. Inline data is in no buffer. */
+	frame.lends_payload =
+		qp->type == QPRNIC_QP_RC && packet->payload->length > QPRNIC_MAX_INLINE;
 	path_send(qp->nic, &roce->path, &frame);
 }
 
 uint32_t train_extra_packets(const struct roce_qp *roce, uint32_t left, uint32_t most)
 {
 	uint32_t mtu = roce->attr.mtu;
+	struct link_path path;
 
 	if (left <= 2 * mtu || !switch_route_train(&roce->qp->nic->port, roce->path.head))
 		return 0;
+	path = roce_link_path(roce);
+	if (path.rate)
+		most = MIN(most, MAX(path.train_bytes / mtu, 1) - 1);
 	return MIN(MIN(left - 1, (uint32_t)MAX_PAYLOAD) / mtu - 1, most);
 }
 

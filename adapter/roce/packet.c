@@ -6,12 +6,14 @@
 enum {
 	BTH_SOLICITED = 1 << 23,
 	BTH_PAD_SHIFT = 20,
+	BTH_BECN = 1 << 30,
 	BTH_VERSION = 0xf << 16,
 	DEFAULT_PKEY = 0xffff,
 	/* The top bit says only whether the membership is full. */
 	PKEY_PARTITION = 0x7fff,
 	TOP_BYTE = 24,
 	FETH_LEVEL_SHIFT = 4,
+	CNP_RESERVED_LENGTH = 16,
 
 	ONLY = IS_FIRST | IS_LAST,
 	SEND = IS_SEND | HAS_PAYLOAD,
@@ -64,7 +66,7 @@ unsigned int packet_traits(const struct packet *packet)
 			       traits | HAS_DETH :
 			       0;
 	default:
-		return 0;
+		return packet->opcode == OPCODE_CNP ? IS_CNP : 0;
 	}
 }
 
@@ -87,7 +89,7 @@ size_t packet_encode(const struct packet *packet, uint8_t *headers)
 
 	put32(&at, (uint32_t)packet->opcode << TOP_BYTE | (packet->solicited ? BTH_SOLICITED : 0) |
 			   packet_padding(packet) << BTH_PAD_SHIFT | DEFAULT_PKEY);
-	put32(&at, packet->qpn & QPN_MASK);
+	put32(&at, (traits & IS_CNP ? BTH_BECN : 0) | (packet->qpn & QPN_MASK));
 	put32(&at, (packet->ack_request ? BTH_ACK_REQUEST : 0) | packet->psn);
 	if (traits & HAS_DETH) {
 		put32(&at, packet->qkey);
@@ -112,6 +114,8 @@ size_t packet_encode(const struct packet *packet, uint8_t *headers)
 		put32(&at, be32toh(packet->immediate));
 	if (traits & HAS_IETH)
 		put32(&at, packet->key);
+	if (traits & IS_CNP)
+		at = (uint8_t *)memset(at, 0, CNP_RESERVED_LENGTH) + CNP_RESERVED_LENGTH;
 	return at - headers;
 }
 
@@ -182,6 +186,8 @@ static void decode_extensions(struct packet *packet, unsigned int traits, struct
 		packet->immediate = htobe32(get32(reader));
 	if (traits & HAS_IETH)
 		packet->key = get32(reader);
+	if (traits & IS_CNP)
+		reader->left -= CNP_RESERVED_LENGTH;
 }
 
 bool packet_decode(struct packet *packet, const uint8_t *headers, size_t length)

@@ -21,6 +21,11 @@ enum service {
 	SERVICE_MASK = 0xe0
 };
 
+enum {
+	/* A congestion notification packet, which belongs to no service. */
+	OPCODE_CNP = 0x81
+};
+
 enum operation {
 	OP_SEND_FIRST = 0x00,
 	OP_SEND_MIDDLE = 0x01,
@@ -68,6 +73,7 @@ enum trait {
 	HAS_IMMEDIATE = 1 << 13,
 	HAS_IETH = 1 << 14,
 	HAS_PAYLOAD = 1 << 15,
+	IS_CNP = 1 << 16,
 };
 
 /* The AETH's syndrome is a kind and five bits of detail. */

@@ -122,11 +122,14 @@ bool responder_step(struct roce_qp *roce)
 
 	if (roce->qp->state == QPRNIC_QP_ERROR)
 		return false;
-	if (responder->reply_next != responder->reply_end)
+	if (responder->reply_next != responder->reply_end) {
+		if (!roce_may_send(roce))
+			return false;
 		send_reply(roce);
-	else if (responder->ack_due)
+	} else if (responder->ack_due) {
 		send_acknowledgement(roce);
-	else
+	} else {
 		return false;
+	}
 	return true;
 }

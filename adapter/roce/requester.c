@@ -3,11 +3,38 @@
 #include "base/util.h"
 #include "roce/transport.h"
 
+/* On a link with settings: how late an ACK may be at no cost, and how often one is asked for. */
+#define ACK_ALLOWANCE (2 * MILLISECONDS)
+#define ACK_TIME (1 * MILLISECONDS)
+
 enum {
 	/* Unacknowledged packets. A read may pass it, as one request. */
-	WINDOW = 256,
-	ACK_INTERVAL = WINDOW / 8,
+	MIN_WINDOW = 256,
+	MAX_WINDOW = 1 << 20,
+	MAX_ACK_INTERVAL = MIN_WINDOW / 8,
 };
+
+struct pace {
+	uint32_t window;
+	uint32_t ack_interval; /* a power of two */
+};
+
+/* A long link needs a window that fills it, and a slow one an ACK well within the timeout. */
+static struct pace pace_of(const struct roce_qp *roce)
+{
+	struct link_path path = roce_link_path(roce);
+	struct pace pace = { MIN_WINDOW, MAX_ACK_INTERVAL };
+	uint64_t under_way;
+
+	if (!path.rate)
+		return pace;
+	under_way = bytes_in_time(path.rate, path.round_trip + ACK_ALLOWANCE) / roce->attr.mtu;
+	pace.window = MIN(MAX(under_way, MIN_WINDOW), MAX_WINDOW);
+	while (pace.ack_interval > 1 &&
+	       (uint64_t)pace.ack_interval * roce->attr.mtu > bytes_in_time(path.rate, ACK_TIME))
+		pace.ack_interval /= 2;
+	return pace;
+}
 
 void requester_fail(struct roce_qp *roce, enum qprnic_wc_status status)
 {
@@ -115,11 +142,11 @@ static void advance(struct requester *requester, const struct packet *packet)
 	}
 }
 
-static bool send_packet(struct roce_qp *roce)
+static bool send_packet(struct roce_qp *roce, struct pace pace)
 {
 	struct requester *requester = &roce->requester;
 	bool fresh = requester->next_psn == requester->fresh_psn;
-	uint32_t room = WINDOW - psn_distance(requester->unacked_psn, requester->next_psn);
+	uint32_t room = pace.window - psn_distance(requester->unacked_psn, requester->next_psn);
 	struct pieces payload;
 	struct packet packet;
 
@@ -127,11 +154,13 @@ static bool send_packet(struct roce_qp *roce)
 	if (!request_packet(roce, fresh ? room - 1 : 0, &packet, &payload))
 		return fail_in_turn(roce, QPRNIC_WC_LOCAL_PROTECTION);
 	/* A train asks for an ACK if any of its packets would have. */
-	packet.ack_request =
-		(packet_traits(&packet) & IS_LAST) ||
-		(packet.psn + packet.extra_packets) % ACK_INTERVAL <= packet.extra_packets;
+	packet.ack_request = (packet_traits(&packet) & IS_LAST) ||
+			     ((packet.psn + packet.extra_packets) & (pace.ack_interval - 1)) <=
+				     packet.extra_packets;
 	requester_start_timeout(roce);
 	advance(requester, &packet);
+	if (packet.ack_request)
+		requester_asks(roce, requester->next_psn);
 	if (fresh) {
 		requester->fresh_psn = requester->next_psn;
 		count_request(roce->qp, QPRNIC_TX, &packet);
@@ -143,11 +172,12 @@ static bool send_packet(struct roce_qp *roce)
 bool requester_step(struct roce_qp *roce)
 {
 	struct requester *requester = &roce->requester;
+	struct pace pace = pace_of(roce);
 
 	if (!roce_is_sending(roce) || roce->responder.failing || requester->rnr_wait ||
-	    psn_distance(requester->unacked_psn, requester->next_psn) >= WINDOW)
+	    psn_distance(requester->unacked_psn, requester->next_psn) >= pace.window)
 		return false;
 	if (!requester->loaded && !load_request(roce))
 		return false;
-	return !requester->loaded || send_packet(roce);
+	return !requester->loaded || (roce_may_send(roce) && send_packet(roce, pace));
 }

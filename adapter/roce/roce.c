@@ -66,6 +66,7 @@ static void abandon_qp(struct qp *qp)
 	struct requester *requester = &((struct roce_qp *)qp->transport)->requester;
 
 	timer_cancel(&requester->timer);
+	congestion_abandon(qp->transport);
 	requester->loaded = false;
 	if (qp->state == QPRNIC_QP_RESET)
 		forget_all(qp);
@@ -93,6 +94,8 @@ static bool transmit(struct qp *qp)
 	struct roce_qp *roce = qp->transport;
 	bool worked;
 
+	if (roce->congestion.cnp_due)
+		congestion_send_cnp(roce);
 	if (qp->type == QPRNIC_QP_RC) {
 		worked = repeat(responder_step, roce);
 		worked |= repeat(requester_step, roce);

@@ -28,6 +28,7 @@
 #include "base/timer.h"
 #include "core/admission.h"
 #include "roce/cm_watch.h"
+#include "roce/dcqcn.h"
 #include "roce/network.h"
 
 enum {
@@ -56,12 +57,13 @@ struct requester {
 	uint32_t fresh_psn;
 	uint32_t oldest_psn; /* the first of the oldest WQE */
 	uint32_t unacked_psn;
-	uint32_t awaited; /* requests before the cursor that need a response of their own */
+	uint32_t asked_psn; /* past the last packet that asked for an ACK */
+	uint32_t awaited;   /* requests before the cursor that need a response of their own */
 	struct in_flight in_flight[MAX_IN_FLIGHT];
 	struct carry carry; /* of the read response that is coming in */
 
 	struct timer timer;
-	uint64_t progress_at;
+	uint64_t progress_at; /* by roce_now() */
 	bool rnr_wait;
 	bool went_back; /* and has made no progress since */
 	bool overdue;
@@ -128,6 +130,13 @@ struct responder {
 	uint32_t discarded_psn;
 };
 
+struct congestion {
+	struct dcqcn dcqcn;
+	struct timer timer; /* by the links' clock, for a CNP or for DCQCN's next packet */
+	bool cnp_due;
+	uint64_t next_cnp;
+};
+
 struct roce_qp {
 	struct qp *qp;
 	struct qprnic_qp_attr attr; /* those that are RoCE's own */
@@ -136,6 +145,7 @@ struct roce_qp {
 	struct path path;
 	struct requester requester;
 	struct responder responder;
+	struct congestion congestion;
 };
 
 struct membership {
@@ -171,6 +181,19 @@ static inline bool roce_is_busy(const struct roce_qp *roce)
 	return roce->requester.sq_fresh != roce->qp->sq.index;
 }
 
+/* The links' time, so that a packet which is late only with the data thread is not missed. */
+static inline uint64_t roce_now(const struct roce_qp *roce)
+{
+	return link_clock_now(&roce->qp->nic->port.owner->clock);
+}
+
+static inline struct link_path roce_link_path(const struct roce_qp *roce)
+{
+	struct switch_port *port = &roce->qp->nic->port;
+
+	return link_in_use(port) ? link_path_to(port, roce->path.head) : (struct link_path){};
+}
+
 /* A request counts with its first packet. */
 static inline void count_request(struct qp *qp, enum qprnic_direction direction,
 				 const struct packet *packet)
@@ -189,6 +212,25 @@ static inline void count_request(struct qp *qp, enum qprnic_direction direction,
 		count(rx ? &set->rx_read_requests : &set->tx_read_requests, 1);
 	else
 		count(rx ? &set->rx_atomic_requests : &set->tx_atomic_requests, 1);
+}
+
+/* congestion.c */
+bool congestion_admits(struct roce_qp *roce);
+void congestion_marked(struct roce_qp *roce, uint32_t packets);
+void congestion_send_cnp(struct roce_qp *roce);
+void congestion_notified(struct roce_qp *roce);
+void congestion_abandon(struct roce_qp *roce);
+
+/* Ask before each packet but an ACK or a CNP. If it may not, the QP gets a turn once it may. */
+static inline bool roce_may_send(struct roce_qp *roce)
+{
+	return !(link_in_use(&roce->qp->nic->port) || roce->congestion.dcqcn.limited) ||
+	       congestion_admits(roce);
+}
+
+static inline bool roce_is_held_back(const struct roce_qp *roce)
+{
+	return roce->qp->waiter.waits_at || roce->congestion.timer.pending;
 }
 
 /* outbound.c: packets that go out. */
@@ -232,7 +274,10 @@ void requester_init(struct roce_qp *roce);
 bool requester_step(struct roce_qp *roce);
 void requester_receive(struct roce_qp *roce, const struct packet *packet);
 void requester_retire(struct roce_qp *roce);
+uint64_t requester_timeout(const struct roce_qp *roce);
 void requester_start_timeout(struct roce_qp *roce);
+/* A packet that ends before @end_psn and asks for an answer is about to leave. */
+void requester_asks(struct roce_qp *roce, uint32_t end_psn);
 /* Call at the end of each turn. Says whether the QP needs another. */
 bool requester_check_timeout(struct roce_qp *roce);
 /* For qp->cause. */

@@ -84,6 +84,8 @@ bool unreliable_step(struct roce_qp *roce)
 		requester->sq_fresh = qp->sq.index + 1;
 		status = load_request(roce);
 	}
+	if (requester->loaded && !roce_may_send(roce))
+		return false;
 	if (requester->loaded)
 		status = send_packet(roce);
 	/* An error stops only the send queue. Receiving goes on. */

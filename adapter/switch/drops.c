@@ -9,7 +9,7 @@ void switch_drop(struct switch_port *port, const struct frame *frame, struct cau
 	journal_add(&port->journal, (struct journal_subject){}, cause, "lost a packet");
 }
 
-static struct cause down_cause(const struct switch_port *port)
+struct cause switch_down_cause(const struct switch_port *port)
 {
 	if (port->outage.reason)
 		return port->outage;
@@ -22,12 +22,12 @@ struct cause switch_path_cause(struct switch_port *from, const uint8_t *address)
 	struct switch_port *port;
 
 	if (!from->up)
-		return down_cause(from);
+		return switch_down_cause(from);
 	if (switch_find_port(from, address))
 		return (struct cause){};
 	TAILQ_FOREACH(port, &from->owner->ports, next)
 		if (!port->uplink && switch_port_owns(port, address))
-			return down_cause(port);
+			return switch_down_cause(port);
 	if (switch_has_uplink(from))
 		return cause_new(
 			QPRNIC_REASON_UNKNOWN_PEER,

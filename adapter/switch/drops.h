@@ -8,6 +8,8 @@
 /* Enters the frame in the port's journal, and among the losses for its sender to find. */
 void switch_drop(struct switch_port *port, const struct frame *frame, struct cause cause);
 
+struct cause switch_down_cause(const struct switch_port *port);
+
 /* For a frame that meets a link that is down, or that no port is known to want. */
 void switch_drop_if_undeliverable(struct switch_port *from, const struct frame *frame);
 

@@ -121,3 +121,13 @@ size_t frame_assemble(const struct frame *frame, uint8_t *bytes)
 		finish_offload(frame, bytes);
 	return frame_wire_length(frame);
 }
+
+struct frame frame_copy(const struct frame *frame, uint8_t *bytes)
+{
+	struct frame copy = frame_of(bytes, frame_assemble(frame, bytes));
+
+	copy.urgent = frame->urgent;
+	copy.origin = frame->origin;
+	copy.withheld_from = frame->withheld_from;
+	return copy;
+}

@@ -87,6 +87,9 @@ size_t frame_peek(const struct frame *frame, uint8_t *bytes, size_t length);
 /* Writes the frame as it is on a wire, and returns frame_wire_length(). */
 size_t frame_assemble(const struct frame *frame, uint8_t *bytes);
 
+/* The same frame, made whole in @bytes. */
+struct frame frame_copy(const struct frame *frame, uint8_t *bytes);
+
 /* RoCEv2's invariant CRC of the frame up to @end, where its padding ends. It must have a BTH. */
 uint32_t icrc_of(const struct headers *headers, size_t end);
 

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <inttypes.h>
 #include <stdlib.h>
 
-#include "switch/switch.h"
+#include "base/values.h"
+#include "switch/drops.h"
+#include "switch/losses.h"
 
 /* Shares of the buffer. Marks begin early, so that a pause or a drop is only the last resort. */
 #define MARK_FROM (1.0 / 64)
@@ -55,6 +58,35 @@ void link_count_discards(struct switch_port *port, uint64_t packets)
 {
 	port->link.counters.tx_discards += packets;
 	tell(port, LINK_DISCARDED, packets);
+}
+
+static struct cause full_cause(const struct switch_port *port, const struct transmitter *queue)
+{
+	return cause_new(QPRNIC_REASON_BUFFER_FULL,
+			 "%" PRIu64
+			 " bytes were waiting for the link of %s, whose buffer is %s at %s",
+			 transmitter_depth(queue), port->journal.port_name,
+			 size_text(port->link.buffer).text, rate_text(queue->rate).text);
+}
+
+static struct cause memory_cause(const struct switch_port *sender)
+{
+	return cause_new(QPRNIC_REASON_OUT_OF_MEMORY,
+			 "the frames of %s take %zu bytes on the links, and may take %s",
+			 sender->journal.port_name, sender->link.sent.memory,
+			 size_text(MAX_QUEUED_MEMORY).text);
+}
+
+static void discard(struct switch_port *from, const struct frame *frame, struct cause cause)
+{
+	link_count_discards(from, frame_packets(frame));
+	switch_drop(from, frame, cause);
+}
+
+static void drop(struct switch_port *to, const struct frame *frame, struct cause cause)
+{
+	to->link.counters.queue_drops += frame_packets(frame);
+	switch_drop(to, frame, cause);
 }
 
 static void pause_transmitters(struct switch_port *port, bool paused)
@@ -156,7 +188,10 @@ static void enter_queue(struct switch_port *port, struct queued_frame *frame)
 		return;
 	}
 	if (link->is_set && !lossless && !has_room(link, frame)) {
-		link->counters.queue_drops += packets_in(frame);
+		struct pieces payload;
+		struct frame lost = queued_view(frame, &payload);
+
+		drop(port, &lost, full_cause(port, &link->egress));
 		release(frame);
 		return;
 	}
@@ -292,12 +327,12 @@ bool link_send(struct switch_port *from, const struct frame *frame)
 		return false;
 	if (from->uplink &&
 	    transmitter_depth(transmitter) + frame_link_bytes(frame) > link->buffer) {
-		link_count_discards(from, frame_packets(frame));
+		discard(from, frame, full_cause(from, transmitter));
 		return true;
 	}
 	queued = hold(from, queued_new(&link->sent, frame));
 	if (!queued)
-		link_count_discards(from, frame_packets(frame));
+		discard(from, frame, memory_cause(from));
 	else if (frame->urgent)
 		carry(&link->upward, queued);
 	else
@@ -315,7 +350,7 @@ bool link_enqueue(struct switch_port *to, const struct frame *frame)
 	if (queued)
 		enter_queue(to, queued);
 	else
-		to->link.counters.queue_drops += frame_packets(frame);
+		drop(to, frame, memory_cause(frame->origin));
 	return true;
 }
 
@@ -359,6 +394,14 @@ static uint64_t time_to_drain(const struct transmitter *transmitter)
 	return time_of_bytes(transmitter->rate, transmitter_depth(transmitter));
 }
 
+uint64_t link_queue_time(struct switch_port *from, const uint8_t *address)
+{
+	const struct switch_port *to = switch_port_of(from, address);
+	const struct transmitter *near = transmitter_for(from, to);
+
+	return (near ? time_to_drain(near) : 0) + (to ? time_to_drain(&to->link.egress) : 0);
+}
+
 bool link_admits_handover(struct switch_port *from, struct switch_port *to,
 			  struct link_waiter *waiter)
 {
@@ -388,8 +431,15 @@ void link_charge(struct switch_port *from, struct switch_port *to, uint32_t byte
 
 void link_return_payloads(struct switch_port *port)
 {
-	if (!LIST_EMPTY(&port->link.sent.borrowing))
-		link_count_discards(port, queued_return_payloads(&port->link.sent));
+	struct queued_frame *queued;
+
+	while ((queued = LIST_FIRST(&port->link.sent.borrowing))) {
+		struct pieces payload;
+		struct frame frame = queued_view(queued, &payload);
+
+		if (!queued_return_payload(queued))
+			discard(port, &frame, memory_cause(port));
+	}
 }
 
 static void cable_flush(struct cable *cable, struct frame_queue *lost)
@@ -398,15 +448,20 @@ static void cable_flush(struct cable *cable, struct frame_queue *lost)
 	link_timer_cancel(clock_of(cable->port), &cable->timer);
 }
 
-/* Returns how many packets they were. */
-static uint64_t release_all(struct frame_queue *frames)
+/* Returns how many packets they were. They are no news, unless a sender fails for them. */
+static uint64_t lose_all(struct switch_port *port, struct frame_queue *frames)
 {
 	struct queued_frame *frame;
 	uint64_t packets = 0;
 
 	while ((frame = STAILQ_FIRST(frames))) {
-		STAILQ_REMOVE_HEAD(frames, link);
+		struct pieces payload;
+		struct frame lost = queued_view(frame, &payload);
+
+		if (!frame->hollow)
+			loss_note_frame(&lost, switch_down_cause(port));
 		packets += packets_in(frame);
+		STAILQ_REMOVE_HEAD(frames, link);
 		release(frame);
 	}
 	return packets;
@@ -421,11 +476,11 @@ void link_lose_frames(struct switch_port *port)
 	for (unsigned int i = 0; i < port->owner->port_count; i++)
 		transmitter_flush(&link->lanes[i], &lost);
 	cable_flush(&link->upward, &lost);
-	link_count_discards(port, release_all(&lost));
+	link_count_discards(port, lose_all(port, &lost));
 
 	transmitter_flush(&link->egress, &lost);
 	cable_flush(&link->downward, &lost);
-	link->counters.queue_drops += release_all(&lost);
+	link->counters.queue_drops += lose_all(port, &lost);
 	resume_senders(port);
 }
 

@@ -82,6 +82,8 @@ void link_count_discards(struct switch_port *port, uint64_t packets);
 bool link_send(struct switch_port *from, const struct frame *frame);
 bool link_enqueue(struct switch_port *to, const struct frame *frame);
 
+/* How long a frame that is sent there now would wait in the queues, if none were paused. */
+uint64_t link_queue_time(struct switch_port *from, const uint8_t *address);
 struct link_path link_path_to(struct switch_port *from, const uint8_t *address);
 /* Whether it may send a frame there now. If not, the waiter's task is run once it may. */
 bool link_admits(struct switch_port *from, const uint8_t *address, struct link_waiter *waiter);

@@ -114,8 +114,7 @@ bool link_change_parse(struct link_change *change, struct words *words)
 		    !read_setting(words->errmsg, key, names, &change->given, &setting) ||
 		    !link_setting_read(&change->settings, setting, value, words->errmsg))
 			return false;
-	return change->given ||
-	       errmsg_set(words->errmsg, "give a port and settings, as in: link set 1 rate=1gbit");
+	return true;
 }
 
 struct link_settings link_change_apply(const struct link_change *change, struct link_settings old)

@@ -104,26 +104,20 @@ bool queued_mark(struct queued_frame *queued)
 	       headers_mark_congestion((uint8_t *)queued->frame.head, queued->frame.head_length);
 }
 
-uint64_t queued_return_payloads(struct queued_frames *all)
+bool queued_return_payload(struct queued_frame *queued)
 {
-	struct queued_frame *queued;
 	struct pieces payload;
-	uint64_t lost = 0;
 
-	while ((queued = LIST_FIRST(&all->borrowing))) {
-		LIST_REMOVE(queued, borrowing);
-		queued->frame.lends_payload = false;
-		queued_view(queued, &payload);
-		queued->copy = allocate(all, payload.length);
-		if (!queued->copy) {
-			queued->hollow = true;
-			lost += frame_packets(&queued->frame);
-			continue;
-		}
-		pieces_gather(queued->copy, &payload);
-		queued->memory += payload.length;
-		queued->piece[0] = (struct piece){ queued->copy, payload.length };
-		queued->piece_count = 1;
-	}
-	return lost;
+	LIST_REMOVE(queued, borrowing);
+	queued->frame.lends_payload = false;
+	queued_view(queued, &payload);
+	queued->copy = allocate(queued->all, payload.length);
+	queued->hollow = !queued->copy;
+	if (queued->hollow)
+		return false;
+	pieces_gather(queued->copy, &payload);
+	queued->memory += payload.length;
+	queued->piece[0] = (struct piece){ queued->copy, payload.length };
+	queued->piece_count = 1;
+	return true;
 }

@@ -54,7 +54,7 @@ struct frame queued_view(const struct queued_frame *queued, struct pieces *paylo
 /* Sets CE in its IP header. False unless that allows it, and has no mark yet. */
 bool queued_mark(struct queued_frame *queued);
 
-/* Copies every payload that is borrowed. Returns how many packets were lost for want of memory. */
-uint64_t queued_return_payloads(struct queued_frames *all);
+/* Copies a payload that is borrowed. Without the memory for that, the frame becomes hollow. */
+bool queued_return_payload(struct queued_frame *queued);
 
 #endif

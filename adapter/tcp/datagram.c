@@ -97,7 +97,8 @@ static enum datagram_verdict parse(uint8_t *bytes, size_t length, const struct h
 
 	if (!headers_are_well_formed(headers) || !headers_lead_to(headers, IPPROTO_TCP))
 		return DATAGRAM_NOT_TCP;
-	*datagram = (struct datagram){ .vlan = headers->vlan_tag & VLAN_ID_MASK };
+	*datagram = (struct datagram){ .vlan = headers->vlan_tag & VLAN_ID_MASK,
+				       .tos = ip_ecn(bytes + headers->ip, headers->ipv4) };
 	headers_addresses(headers, datagram->source.addr, datagram->destination.addr);
 	/* In an IPv6 header, a mapped address would pass for an IPv4 connection's. */
 	if (!headers->ipv4 &&

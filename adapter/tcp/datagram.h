@@ -18,7 +18,7 @@ struct datagram {
 	struct qprnic_endpoint source;
 	struct qprnic_endpoint destination;
 	uint16_t vlan; /* zero: untagged */
-	uint8_t tos;   /* to send with; parsing leaves it zero */
+	uint8_t tos;   /* parsing keeps only the ECN bits */
 	uint8_t *segment;
 	size_t length;
 };

@@ -57,9 +57,9 @@ static void pass_outward(struct flow *flow, struct datagram *datagram)
 	datagram->source = flow->route.local;
 	datagram->destination = flow->route.remote;
 	datagram->vlan = flow->route.vlan;
-	/* The low bits would claim ECN, which this TCP does not use. */
+	/* The low bits are TCP's own, for ECN. */
 	if (flow->host->nic->caps & QPRNIC_CAP_TOS)
-		datagram->tos = IPTOS_DSCP(flow->route.tos);
+		datagram->tos |= IPTOS_DSCP(flow->route.tos);
 	frame = datagram_frame(datagram, port->address, flow->route.next_hop);
 	if (memcmp(flow->route.next_hop, port->address, ETH_ALEN) == 0)
 		switch_loop_back(port, &frame);
@@ -139,6 +139,7 @@ static void drop(struct nic *nic, const struct frame *frame, bool sound)
 
 bool gateway_receive(struct tcp_host *host, const struct frame *frame)
 {
+	union qprnic_counter_set *counters = &host->nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET];
 	uint8_t bytes[MAX_FRAME];
 	enum datagram_verdict verdict;
 	struct datagram datagram;
@@ -168,6 +169,8 @@ bool gateway_receive(struct tcp_host *host, const struct frame *frame)
 		flow = flow_new(host, &route);
 	if (!sound || !flow || !pass_inward(flow, &datagram))
 		drop(host->nic, frame, sound);
+	else if (datagram.tos == IPTOS_ECN_CE)
+		count(&counters->rx_ecn_marked_tcp_packets, 1);
 	return true;
 }
 

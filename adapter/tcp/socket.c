@@ -11,6 +11,10 @@
 #include "base/util.h"
 #include "tcp/stack.h"
 
+enum {
+	BUFFER_BYTES = 256 << 10
+};
+
 static size_t send_some(struct flow *flow, const void *bytes, size_t length)
 {
 	ssize_t sent = send(flow->fd, bytes, length, MSG_EOR | MSG_NOSIGNAL);
@@ -120,10 +124,22 @@ static void socket_ready(struct watch *watch)
 		go_on_closing(flow);
 }
 
+/* A path that holds more than these buffers could fill is left to Linux, which tunes its own. */
+static bool limit_buffers(const struct flow *flow, int fd)
+{
+	struct link_path path = link_path_to(&flow->host->nic->port, flow->route.next_hop);
+	int bytes = BUFFER_BYTES;
+
+	return bytes_in_time(path.rate, path.round_trip) > BUFFER_BYTES / 2 ||
+	       (!setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &bytes, sizeof(bytes)) &&
+		!setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &bytes, sizeof(bytes)));
+}
+
 bool tcp_attach(struct flow *flow, int fd)
 {
 	flow->watch.ready = socket_ready;
-	if (fd >= 0 && loop_watch(fd, EPOLLIN | EPOLLOUT | EPOLLET, &flow->watch)) {
+	if (fd >= 0 && limit_buffers(flow, fd) &&
+	    loop_watch(fd, EPOLLIN | EPOLLOUT | EPOLLET, &flow->watch)) {
 		flow->fd = fd;
 		flow_set_state(flow, FLOW_OPEN);
 		return true;

@@ -21,7 +21,6 @@
 enum {
 	/* A tun device drops what does not fit, and every connection's window lands in this one. */
 	QUEUE_PACKETS = INT16_MAX,
-	BUFFER_BYTES = 256 << 10,
 	/* TCP's timers run on while qprnicd is stopped, and a connection must outlive a minute. */
 	SILENCE_SECONDS = 120,
 	PROBE_SECONDS = 5,
@@ -49,7 +48,9 @@ static bool configure(struct nlmsghdr *request, uint16_t type, size_t length)
 
 	if (fd < 0)
 		return false;
-	*request = (struct nlmsghdr){ length, type, NLM_F_REQUEST | NLM_F_ACK, 0, 0 };
+	request->nlmsg_len = length;
+	request->nlmsg_type = type;
+	request->nlmsg_flags |= NLM_F_REQUEST | NLM_F_ACK;
 	if (send(fd, request, length, 0) < 0 || recv(fd, &answer, sizeof(answer), MSG_DONTWAIT) < 0)
 		error = errno;
 	else
@@ -104,6 +105,32 @@ static bool raise_interface(int index)
 	       configure(&add.header, RTM_NEWADDR, sizeof(add));
 }
 
+/* By a route to the aliases, since /proc/sys may not be ours to write. */
+static bool ask_for_ecn(int index)
+{
+	struct {
+		struct nlmsghdr header;
+		struct rtmsg route;
+		struct number_attribute destination, interface;
+		struct rtattr metrics;
+		struct number_attribute features;
+	} request = {
+		.header.nlmsg_flags = NLM_F_CREATE,
+		.route = { .rtm_family = AF_INET,
+			   .rtm_dst_len = ALIAS_PREFIX_LENGTH,
+			   .rtm_table = RT_TABLE_MAIN,
+			   .rtm_protocol = RTPROT_STATIC,
+			   .rtm_scope = RT_SCOPE_LINK,
+			   .rtm_type = RTN_UNICAST },
+		.destination = attribute(RTA_DST, htonl(FIRST_ALIAS)),
+		.interface = attribute(RTA_OIF, index),
+		.metrics = { RTA_LENGTH(sizeof(request.features)), RTA_METRICS },
+		.features = attribute(RTAX_FEATURES, RTAX_FEATURE_ECN),
+	};
+
+	return configure(&request.header, RTM_NEWROUTE, sizeof(request));
+}
+
 static int discard(int fd)
 {
 	int error = errno;
@@ -119,8 +146,6 @@ static int new_socket(void)
 	static const struct {
 		int level, name, value;
 	} options[] = {
-		{ SOL_SOCKET, SO_SNDBUF, BUFFER_BYTES },
-		{ SOL_SOCKET, SO_RCVBUF, BUFFER_BYTES },
 		{ SOL_SOCKET, SO_KEEPALIVE, 1 },
 		{ SOL_TCP, TCP_NODELAY, 1 },
 		{ SOL_TCP, TCP_KEEPIDLE, SILENCE_SECONDS / 2 },
@@ -164,7 +189,7 @@ bool stack_create(struct stack *stack)
 		return fail(stack, "open " TUN_DEVICE,
 			    "; this user must be able to read and write it");
 	if (ioctl(stack->device, TUNSETIFF, &request) ||
-	    !raise_interface(if_nametoindex(INTERFACE)))
+	    !raise_interface(if_nametoindex(INTERFACE)) || !ask_for_ecn(if_nametoindex(INTERFACE)))
 		return fail(stack, "set up a tun device", "");
 	stack->listener = new_socket();
 	if (stack->listener < 0 || bind(stack->listener, &address, sizeof(address)) ||

@@ -26,6 +26,7 @@ def test_the_answer_has_the_limits_and_then_zeros(pair: Pair) -> None:
     assert answer.caps.flags == (
         hw.CAP_ZERO_BASED_MR
         | hw.CAP_CQ_OUTLIVES_OVERRUN
+        | hw.CAP_LINK_MODE
         | hw.CAP_REASONS
         | (hw.CAP_DROP_TOO_LONG if driver.roce else hw.CAP_TOS)
     )

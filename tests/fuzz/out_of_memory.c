@@ -239,6 +239,30 @@ static bool capture_and_delay(struct scene *scene)
 	return all && !side->guest.counters->recoverable_errors;
 }
 
+/* A frame that cannot be queued, or whose payload cannot be taken back, is lost and sent again. */
+static bool cross_a_link(struct scene *scene)
+{
+	struct qprnic_send_wqe wqe = { .opcode = QPRNIC_WQE_WRITE,
+				       .flags = QPRNIC_WQE_SIGNALED,
+				       .sge_count = 1,
+				       .rdma.key = DATA_KEY };
+	struct side *side = &scene->sides[0];
+	struct switch_port *port = &side->guest.function.nic.port;
+	struct qprnic_cqe cqe;
+
+	link_configure(port, (struct link_settings){ .delay = MILLISECONDS });
+	side_send(side, &side->qps[SCENE_RC], &wqe, &(struct qprnic_sge){ 0, PAGE, DATA_KEY });
+	rig_run(2);
+	link_return_payloads(port);
+	while (!side_poll(&side->qps[SCENE_RC], &cqe))
+		assert(rig_turn() || rig_sleep());
+	assert(cqe.reason == (cqe.status ? QPRNIC_REASON_OUT_OF_MEMORY : 0));
+	link_configure(port, (struct link_settings){});
+	while (rig_turn() || rig_sleep())
+		;
+	return !side->guest.counters->recoverable_errors;
+}
+
 static const struct scenario {
 	const char *name;
 	bool roce;
@@ -255,14 +279,19 @@ static const struct scenario {
 	{ "tcp-arrive", false, arrive_over_tcp },
 	{ "move-onto-tcp", false, move_onto_tcp },
 	{ "control", true, capture_and_delay },
+	{ "link", true, cross_a_link },
 };
 
 /* Says whether the scenario came as far as the shortage. */
 static bool play(const struct scenario *scenario, unsigned int granted, unsigned int refused)
 {
-	struct scene *scene = scene_open(small_scene(scenario->roce));
+	struct scene_options options = small_scene(scenario->roce);
+	struct scene *scene;
 	bool succeeded, met;
 
+	/* One packet for a page, whose payload is long enough to be lent. */
+	options.attr.mtu = PAGE;
+	scene = scene_open(options);
 	heap_run_short(granted, refused);
 	succeeded = scenario->run(scene);
 	met = heap_recover();

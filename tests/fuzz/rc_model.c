@@ -251,7 +251,8 @@ static void check_at_rest(struct flow *flow)
 	assert(sender->recoverable_errors == sender->packet_seq_err + sender->implied_nak_seq_err +
 						     sender->local_ack_timeout_err +
 						     sender->rnr_nak_retry_err);
-	assert(flow->link.faults || sender->tx_bytes == receiver->rx_bytes);
+	assert(flow->link.faults || flow->to->guest.function.nic.port.link.counters.queue_drops ||
+	       sender->tx_bytes == receiver->rx_bytes);
 	assert(!flow->link.network.loss || sender->recoverable_errors > sender->rnr_nak_retry_err);
 	guest_check_sums(&flow->from->guest);
 }
@@ -280,6 +281,20 @@ static void start_flow(struct flow *flow, struct scene *scene, int index, struct
 	bad_link_attach(&flow->link, &flow->from->guest.function.nic.port, network);
 }
 
+/* The first is the faster, so the second's queue marks, and drops or pauses. */
+static void set_links(struct flow *flows)
+{
+	struct link_settings slow = { .rate = 200 * MBIT,
+				      .delay = 50 * MICROSECONDS,
+				      .jitter = 20 * MICROSECONDS,
+				      .buffer = 32 << 10,
+				      .ecn = below(2),
+				      .pfc = below(2) };
+
+	link_configure(flows[0].link.port, (struct link_settings){ .rate = 100000 * MBIT });
+	link_configure(flows[1].link.port, slow);
+}
+
 /* Packets form trains only while neither link has a filter. */
 static void toggle_faults(struct flow *flows)
 {
@@ -302,6 +317,8 @@ static void run(long seed)
 	scene = scene_open(random_options());
 	for (int index = 0; index < SIDES; index++)
 		start_flow(&flows[index], scene, index, network);
+	if (seed & 32)
+		set_links(flows);
 	for (int turn = 0; flows[0].completed + flows[1].completed < 2 * REQUESTS; turn++) {
 		assert(turn < MAX_TURNS);
 		if ((seed & 16) && !network.latency && below(TURNS_PER_TOGGLE) == 0)

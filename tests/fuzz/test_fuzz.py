@@ -37,7 +37,7 @@ def test_rc_does_each_request_once_and_in_order(programs: Path, seeds: int) -> N
 
 
 def test_every_allocation_may_fail(programs: Path) -> None:
-    assert output_of(programs / "out_of_memory").count("survived ") == 11
+    assert output_of(programs / "out_of_memory").count("survived ") == 12
 
 
 def test_the_last_word_of_a_message_lands_whole_and_last(programs: Path) -> None:

@@ -130,6 +130,6 @@ def test_iwarp_packets_carry_the_type_of_service_that_each_end_has_set(
     guest, pcap = lab.guests[0], tmp_path / "tos.pcap"
     with Control(lab.control).capture(guest.adapter, pcap):
         port = guest.output("connect-with-tos 72 104").strip()
-    frames = tshark.decode(pcap, "tcp.srcport", "tcp.dstport", "ip.dsfield")
+    frames = tshark.decode(pcap, "tcp.srcport", "tcp.dstport", "ip.dsfield.dscp")
     for end, tos in (("tcp.srcport", 72), ("tcp.dstport", 104)):
-        assert {int(frame["ip.dsfield"], 0) for frame in frames if frame[end] == port} == {tos}
+        assert {4 * int(f["ip.dsfield.dscp"]) for f in frames if f[end] == port} == {tos}

@@ -70,6 +70,9 @@ class Control:
         """Adds a fault, and returns its row."""
         return next(iter(self.rows("fault", "add", port, *words.split())), None)
 
+    def link(self, port: object, words: str) -> None:
+        self.rows("link", "set", port, *words.split())
+
     def hits(self, port: object) -> list[int]:
         return [fault["hits"] for fault in self.rows("fault", "list", port)]
 

@@ -1,7 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """Traffic between two model QPs that proves its own data."""
 
+from .control import FLAGS, Control
 from .model.checks import pattern
+from .model.driver import join
+from .model.fixtures import Launcher
 from .model.interface import hw
 from .model.queues import Qp
 
@@ -40,3 +43,37 @@ def exercise(client: Qp, server: Qp, length: int, messages: int = 16) -> None:
         client.submit()
         assert client.send_cq.statuses(messages) == [hw.WC_SUCCESS] * messages
         assert list(memoryview(found.read() + total.read()).cast("Q")) == [*range(messages + 1)]
+
+
+class Incast:
+    """Three adapters that each have a connection to a fourth, whose link has these settings."""
+
+    PORT = 4
+
+    def __init__(self, qprnicd: Launcher, protocol: str, settings: str) -> None:
+        daemon = qprnicd(*[protocol] * self.PORT, flags=FLAGS)
+        self.control = Control(daemon)
+        *self.senders, self.receiver = (daemon.driver(index) for index in range(self.PORT))
+        self.control.link(self.PORT, settings)
+        qps = [sender.qp() for sender in self.senders]
+        self.pairs = [join(qp, self.receiver.qp(), **resending(qp, timeout=15)) for qp in qps]
+
+    def write(self, length: int) -> None:
+        """All three at once. The data must arrive whole."""
+        data = pattern(length)
+        targets = [self.receiver.mr(length) for _ in self.pairs]
+        for (qp, _), target in zip(self.pairs, targets, strict=True):
+            qp.add(hw.WQE_WRITE, [qp.function.mr(data).sge()], rdma=target.at())
+        for qp, _ in self.pairs:
+            qp.submit()
+        assert [qp.send_cq.statuses() for qp, _ in self.pairs] == [[hw.WC_SUCCESS]] * len(targets)
+        assert all(target.read() == data for target in targets)
+
+    def queue(self) -> dict[str, int]:
+        return self.control.stats(self.PORT)["congestion"]
+
+    def sent(self, counter: str) -> int:
+        return sum(sender.counters()[counter] for sender in self.senders)
+
+    def received(self, counter: str) -> int:
+        return self.receiver.counters()[counter]

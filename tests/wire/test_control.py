@@ -51,6 +51,11 @@ def test_stats_say_the_same_as_text_and_as_json(roce_rig: Rig) -> None:
         **{"qps": 1, "cqs": 2, "srqs": 0, "keys": 0},
         **{"eth_rx_dropped": 0, "rx_drops": 0, "rx_icrc_encapsulated": 0},
     }
+    congestion = [
+        *("buffer_bytes", "queue_bytes", "queue_peak_bytes", "queue_drops", "ecn_marks"),
+        *("pauses_sent", "pauses_received", "paused_us", "np_ecn_marked_roce_packets"),
+        *("np_cnp_sent", "rp_cnp_handled", "rp_cnp_ignored"),
+    ]
     roce_rig.first.counter_set().cq_overruns = 3
     stats = roce_rig.control.stats(1)
     lines = [
@@ -63,12 +68,14 @@ def test_stats_say_the_same_as_text_and_as_json(roce_rig: Rig) -> None:
         "rx_opcodes": {"0x11": {"packets": 1, "bytes": ack, "name": "RC acknowledge"}},
         "tx_opcodes": {"0x0a": {"packets": 1, "bytes": write, "name": "RC write only"}},
         "errors": {"cq_overruns": 3},
+        **{"link_downs": 0, "tx_discards": 0, "congestion": dict.fromkeys(congestion, 0)},
     }
     assert lines == [
         *("port 1", "name -", *(f"{name} {value}" for name, value in values.items())),
         f"rx_opcodes 0x11 packets 1 bytes {ack} name RC acknowledge",
         f"tx_opcodes 0x0a packets 1 bytes {write} name RC write only",
         "errors cq_overruns 3",
+        *("link_downs 0", "tx_discards 0", *(f"congestion {name} 0" for name in congestion)),
     ]
 
 
@@ -77,7 +84,8 @@ def test_stats_have_every_error_counter_summed_over_the_sets(roce_rig: Rig) -> N
     for value, name in enumerate(COUNTER_NAMES, 1):
         setattr(roce_rig.first.counter_set(), name, value)
         setattr(roce_rig.first.counter_set(hw.COUNTER_SETS - 1), name, 100)
-        if not name.endswith((*ORDINARY_TRAFFIC, "doorbells")):
+        of_link = any(part in name for part in ("_ecn_", "_cnp_", "_phy", "_pause_"))
+        if not of_link and not name.endswith((*ORDINARY_TRAFFIC, "doorbells")):
             wanted[name] = value + 100
     assert roce_rig.control.stats(1)["errors"] == wanted
 

@@ -43,9 +43,9 @@ class Wire:
         self.accepts(self.good)
         return errors(self.adapter)
 
-    def accepts(self, frame: bytes) -> None:
+    def accepts(self, frame: bytes, *first: Packet) -> None:
         self.peer.ethernet.send(frame)
-        assert self.peer.take() == [roce_peer.answer(0, msn=1)]
+        assert self.peer.take() == [*first, roce_peer.answer(0, msn=1)]
         assert self.target.read() == b"hello"
 
 
@@ -72,8 +72,8 @@ def test_every_bit_that_the_icrc_covers_is_noticed(wire: Wire) -> None:
 def test_what_routers_and_links_change_does_no_harm(wire: Wire) -> None:
     congested, hops, udp_checksum = (IP + 1, b"\x03"), (IP + 8, b"\x01"), (UDP + 6, b"\x12\x34")
     frame = wire.changed(congested, hops, udp_checksum, (BTH + 4, b"\xc0"))
-    wire.accepts(with_ip_checksum(frame) + b"padding")
-    assert errors(wire.adapter) == {}
+    wire.accepts(with_ip_checksum(frame) + b"padding", Packet(roce_peer.CNP, 2, bytes(16)))
+    assert errors(wire.adapter) == {"np_ecn_marked_roce_packets": 1, "np_cnp_sent": 1}
 
 
 def test_a_frame_cut_anywhere_is_dropped(wire: Wire) -> None:

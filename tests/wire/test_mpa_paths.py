@@ -199,7 +199,9 @@ def test_each_end_sends_with_its_own_type_of_service(
         if not handed_over_first:
             connect()
         transfer(active, passive, (100,))
+    # TCP adds ECT(0) to its data, and has no ECN bits on the rest.
     seen = {
-        (frame["eth.src"], int(frame[field], 0)) for frame in tshark.decode(pcap, "eth.src", field)
+        (frame["eth.src"], int(frame[field], 0) - 2 * (frame["tcp.len"] != "0"))
+        for frame in tshark.decode(pcap, "eth.src", "tcp.len", field)
     }
     assert seen == {(client.mac.hex(":"), 0x68), (server.mac.hex(":"), 0x48)}

@@ -70,7 +70,7 @@ static void create_keys(struct side *side, uint32_t length)
 	create_key(side, FAST_REG_KEY, empty);
 }
 
-static void create_qp(struct side *side, enum scene_qp_kind kind)
+static void create_qp(struct side *side, enum scene_qp_kind kind, bool all_rc)
 {
 	static const uint8_t types[SCENE_QPS] = {
 		[SCENE_UC] = QPRNIC_QP_UC, [SCENE_UD] = QPRNIC_QP_UD
@@ -93,7 +93,7 @@ static void create_qp(struct side *side, enum scene_qp_kind kind)
 		.recv_cq = number,
 		.srq = SRQ_NUMBER,
 		.doorbell_page = qp->page,
-		.type = types[kind],
+		.type = all_rc ? QPRNIC_QP_RC : types[kind],
 	};
 	cmd.create_qp.sq =
 		guest_ring_open(guest, &qp->sq, qprnic_sq_shape(SCENE_DEPTH, WQE_SGES, 0));
@@ -153,7 +153,7 @@ static void open_side(struct scene *scene, unsigned int index)
 	guest_command(&side->guest, srq);
 	for (int kind = 0; kind < SCENE_QPS; kind++)
 		if (scene_has(scene, kind))
-			create_qp(side, kind);
+			create_qp(side, kind, options->incast);
 }
 
 static void modify(struct side *side, enum scene_qp_kind kind, enum qprnic_qp_state state,
@@ -166,14 +166,14 @@ static void modify(struct side *side, enum scene_qp_kind kind, enum qprnic_qp_st
 							 .qp_attr = attr });
 }
 
-static void connect_roce(struct scene *scene, unsigned int index, enum scene_qp_kind kind)
+static void connect_roce(const struct scene *scene, struct side *side, const struct side *peer,
+			 enum scene_qp_kind kind)
 {
 	struct qprnic_qp_attr attr = scene->options.attr;
-	struct side *side = &scene->sides[index];
 
 	attr.mask = CONNECTION_ATTRS;
 	attr.access = QPRNIC_ACCESS_REMOTE;
-	attr.address = scene->sides[!index].address;
+	attr.address = peer->address;
 	attr.peer_qpn = side->qps[kind].number;
 	modify(side, kind, QPRNIC_QP_INIT, (struct qprnic_qp_attr){});
 	modify(side, kind, QPRNIC_QP_RTR, attr);
@@ -203,14 +203,21 @@ static void connect_iwarp(struct scene *scene, enum scene_qp_kind kind)
 
 void scene_connect(struct scene *scene, enum scene_qp_kind kind)
 {
+	struct side *ends[SIDES] = { scene_client(scene, kind), &scene->sides[1] };
+
 	for (int index = 0; index < SIDES; index++)
-		modify(&scene->sides[index], kind, QPRNIC_QP_ERROR, (struct qprnic_qp_attr){});
+		modify(ends[index], kind, QPRNIC_QP_ERROR, (struct qprnic_qp_attr){});
 	for (int index = 0; index < SIDES; index++)
-		modify(&scene->sides[index], kind, QPRNIC_QP_RESET, (struct qprnic_qp_attr){});
+		modify(ends[index], kind, QPRNIC_QP_RESET, (struct qprnic_qp_attr){});
 	if (!scene->options.roce)
 		connect_iwarp(scene, kind);
 	for (int index = 0; scene->options.roce && index < SIDES; index++)
-		connect_roce(scene, index, kind);
+		connect_roce(scene, ends[index], ends[!index], kind);
+}
+
+static int sides_of(const struct scene *scene)
+{
+	return scene->options.incast ? INCAST_SENDERS + 1 : SIDES;
 }
 
 struct scene *scene_open(struct scene_options options)
@@ -220,7 +227,7 @@ struct scene *scene_open(struct scene_options options)
 	rig_advance(0);
 	scene.options = options;
 	switch_init(&scene.ethernet);
-	for (int index = 0; index < SIDES; index++)
+	for (int index = 0; index < sides_of(&scene); index++)
 		open_side(&scene, index);
 	for (int kind = 0; kind < SCENE_QPS; kind++)
 		if (scene_has(&scene, kind))
@@ -230,7 +237,7 @@ struct scene *scene_open(struct scene_options options)
 
 void scene_close(struct scene *scene)
 {
-	for (int index = 0; index < SIDES; index++)
+	for (int index = 0; index < sides_of(scene); index++)
 		guest_stop(&scene->sides[index].guest);
 	assert(!rig_turn() && !rig_sleep());
 }

@@ -19,6 +19,7 @@ enum scene_qp_kind {
 
 enum {
 	SIDES = 2,
+	INCAST_SENDERS = 3,
 	SCENE_DEPTH = 64,
 	SCENE_PD = 1,
 	NEIGHBOUR_PD = 2,
@@ -51,6 +52,8 @@ struct side {
 struct scene_options {
 	bool roce;
 	bool ipv6;
+	/* RoCE: two more guests, and the first three QPs of the second are RC, one for each other. */
+	bool incast;
 	uint32_t data_length;	    /* whole pages, and the same in every run of a program */
 	struct qprnic_qp_attr attr; /* of every RoCE connection, without the mask */
 };
@@ -58,7 +61,7 @@ struct scene_options {
 struct scene {
 	struct scene_options options;
 	struct ethernet_switch ethernet;
-	struct side sides[SIDES];
+	struct side sides[INCAST_SENDERS + 1];
 };
 
 /* What the fuzzers use: little memory, short packets and limited retries. */
@@ -77,6 +80,12 @@ void scene_check_neighbours(struct scene *scene);
 static inline bool scene_has(const struct scene *scene, enum scene_qp_kind kind)
 {
 	return scene->options.roce || (kind != SCENE_UC && kind != SCENE_UD);
+}
+
+/* The side that the second is connected to by its QP of this kind. */
+static inline struct side *scene_client(struct scene *scene, enum scene_qp_kind kind)
+{
+	return &scene->sides[scene->options.incast && kind && kind < INCAST_SENDERS ? kind + 1 : 0];
 }
 
 static inline void side_submit(struct side *side, struct scene_qp *qp)

@@ -19,6 +19,8 @@ static const char *const words[] = {
 	" count=", " nth=", " time=", " status=", " qp=", " opcode=", " direction=", " vector=",
 	" snaplen=", " 50%", " 5ms", " nth=2", " qp=2", " opcode=send", " direction=rx", "0.5",
 	"1ms", "send", "read", "ack", "create-qp", "retry-exc-err", "18446744073709551615",
+	" peer=1", " peer=second", " after=1ms", " rate=", " rate=1mbit", " rate=10gbit", "Gb/s",
+	" delay=", " delay=1ms", " jitter=1ms", " buffer=", " buffer=32k", " ecn=on", " pfc=on", "off",
 	" after=",
 };
 /* clang-format on */
@@ -26,8 +28,9 @@ static const char *const words[] = {
 static size_t make_line(char *line, struct input *input)
 {
 	static const char *const starts[] = {
-		"",	 "fault",     "fault add 1", "fault add 1", "fault add 2",
-		"stats", "capture 1", "why",	     "qps"
+		"",	   "fault",	"fault add 1", "fault add 1", "fault add 2",
+		"stats",   "capture 1", "link",	       "link set 1",  "link set 2",
+		"metrics", "why",	"qps"
 	};
 	char *at = stpcpy(line, starts[input_byte(input) % ARRAY_SIZE(starts)]);
 

@@ -19,7 +19,7 @@ SEND_FIRST, SEND_MIDDLE, SEND_LAST, SEND_ONLY = 0x00, 0x01, 0x02, 0x04
 WRITE_FIRST, WRITE_MIDDLE, WRITE_LAST, WRITE_ONLY = 0x06, 0x07, 0x08, 0x0A
 READ, READ_FIRST, READ_MIDDLE, READ_LAST, READ_ONLY = 0x0C, 0x0D, 0x0E, 0x0F, 0x10
 ACKNOWLEDGE, ATOMIC_ACKNOWLEDGE, COMPARE_SWAP, FETCH_ADD = 0x11, 0x12, 0x13, 0x14
-UC = 0x20
+UC, CNP = 0x20, 0x81
 ACK, RNR, NAK_SEQUENCE, NAK_INVALID, NAK_ACCESS, NAK_OPERATION = 0x1F, 0x20, 0x60, 0x61, 0x62, 0x63
 
 MTU = 256
@@ -28,6 +28,7 @@ PSNS = 1 << 24
 FIRST_PSN = PSNS - 2
 
 _QPN = 0x123456
+_BECN = 1 << 30
 _ETHERNET, _IP, _UDP, _BTH, _ICRC = 14, 20, 8, 12, 4
 
 
@@ -77,13 +78,13 @@ class Peer:
         self.qp.modify(state=hw.QP_RESET)
         make_ready(self.qp, self._station.address(), _QPN, **self._attributes)
 
-    def encode(self, packet: Packet) -> bytes:
+    def encode(self, packet: Packet, tos: int = 0) -> bytes:
         padding = -len(packet.body) % 4
         psn = packet.ack_request << 31 | (FIRST_PSN + packet.psn) % PSNS
         bth = struct.pack(">BBHII", packet.opcode, padding << 4, 0xFFFF, self.qp.number, psn)
         length = _UDP + _BTH + len(packet.body) + padding + _ICRC
         ends = socket.inet_aton(self._station.addr) + socket.inet_aton(self.adapter.addr)
-        ip = struct.pack(">BBHHHBB", 0x45, 0, _IP + length, 0, 0x4000, 64, socket.IPPROTO_UDP)
+        ip = struct.pack(">BBHHHBB", 0x45, tos, _IP + length, 0, 0x4000, 64, socket.IPPROTO_UDP)
         ip += struct.pack(">H", -int.from_bytes(ip + ends) % 0xFFFF) + ends
         ip += struct.pack(">4H", 0xC000, 4791, length, 0) + bth + packet.body + bytes(padding)
         return self.adapter.mac + self._station.mac + b"\x08\x00" + ip + _icrc(ip)
@@ -92,7 +93,7 @@ class Peer:
         ip = frame[_ETHERNET:-_ICRC]
         assert frame[-_ICRC:] == _icrc(ip)
         opcode, flags, pkey, qpn, psn = struct.unpack_from(">BBHII", ip, _IP + _UDP)
-        assert (pkey, qpn) == (0xFFFF, _QPN)
+        assert (pkey, qpn) == (0xFFFF, _QPN | _BECN * (opcode == CNP))
         body = ip[_IP + _UDP + _BTH : len(ip) - (flags >> 4 & 3)]
         return Packet(opcode, (psn - FIRST_PSN) % PSNS, body, bool(psn >> 31))
 

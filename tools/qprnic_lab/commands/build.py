@@ -51,7 +51,7 @@ def _for_testing() -> None:
     _for_running()
     _for_linting()
     packages.install(packages.APPLICATIONS, packages.WIRE, packages.BOOTSTRAP, packages.OPENPGP)
-    packages.install(packages.ARCHIVES)
+    packages.install(packages.ARCHIVES, packages.PROMTOOL)
     peers.siw(kernels.get("lts"))
     kernels.get("debug")
 

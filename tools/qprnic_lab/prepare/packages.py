@@ -77,6 +77,7 @@ BOOTSTRAP = Group("the tools that make a Debian root", "mmdebstrap fakechroot")
 ARCHIVES = Group("the tools that unpack images", f"libarchive-tools skopeo umoci/{BACKPORTS}")
 WIRE = Group("the tools that inspect and disturb a wire", "tshark nftables")
 OPENPGP = Group("an OpenPGP tool", "sq")
+PROMTOOL = Group("the checker of metrics and alert rules", "promtool")
 SPARSE = Group("sparse", "sparse")
 TESTING = Group(
     "pytest and the linters",

@@ -1,0 +1,276 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "control/metrics.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/util.h"
+#include "control/opcodes.h"
+
+static const char *const directions[] = { [QPRNIC_RX] = "rx", [QPRNIC_TX] = "tx" };
+
+/* All the series of one name must stand together, so each name goes through all ports. */
+struct page {
+	FILE *out;
+	struct ports ports;
+	const char *name;
+	const char *suffix;
+	const struct port *port;
+};
+
+#define for_each_port(page) ports_for_each((page)->ports, (page)->port)
+#define for_each_adapter(page) for_each_port(page) if ((page)->port->function)
+
+static void begin(struct page *page, const char *name, bool counter, const char *help)
+{
+	page->name = name;
+	page->suffix = counter ? "_total" : "";
+	fprintf(page->out, "# HELP qprnic_%s%s %s\n# TYPE qprnic_%s%s %s\n", name, page->suffix,
+		help, name, page->suffix, counter ? "counter" : "gauge");
+}
+
+/* No value needs an escape: a port's name is checked as it is given, and the rest are ours. */
+static void put_series(struct page *page, const char *labels)
+{
+	const struct port *port = page->port;
+
+	fprintf(page->out, "qprnic_%s%s{port=\"%u\",name=\"%s\",kind=\"%s\"%s} ", page->name,
+		page->suffix, port->number, port->name ?: "", port_kind(port), labels);
+}
+
+static void put(struct page *page, const char *labels, uint64_t value)
+{
+	put_series(page, labels);
+	fprintf(page->out, "%" PRIu64 "\n", value);
+}
+
+static void put_labelled(struct page *page, const char *label, const char *text, uint64_t value)
+{
+	char labels[128];
+
+	snprintf(labels, sizeof(labels), ",%s=\"%s\"", label, text);
+	put(page, labels, value);
+}
+
+static void put_seconds(struct page *page, uint64_t nanoseconds)
+{
+	put_series(page, "");
+	fprintf(page->out, "%" PRIu64 ".%09" PRIu64 "\n", nanoseconds / SECONDS,
+		nanoseconds % SECONDS);
+}
+
+static const struct link *link_of(const struct page *page)
+{
+	return &port_on_switch(page->port)->link;
+}
+
+static const struct nic *nic_of(const struct page *page)
+{
+	return &page->port->function->nic;
+}
+
+static void put_state(struct page *page)
+{
+	begin(page, "link_up", false, "Whether the link is up.");
+	for_each_port(page) put(page, "", port_on_switch(page->port)->up);
+	begin(page, "adapter_running", false, "Whether a driver runs the adapter.");
+	for_each_adapter(page) put(page, "", page->port->function->running);
+	begin(page, "adapter_failed", false, "Whether the adapter has failed or vanished.");
+	for_each_adapter(page)
+		put(page, "",
+		    page->port->function->vanished || function_has_failed(page->port->function));
+	begin(page, "objects", false, "The objects that exist in the adapter.");
+	for_each_adapter(page)
+	{
+		put_labelled(page, "type", "qp", nic_of(page)->qps.used);
+		put_labelled(page, "type", "cq", nic_of(page)->cqs.used);
+		put_labelled(page, "type", "srq", nic_of(page)->srqs.used);
+		put_labelled(page, "type", "key", nic_of(page)->mrs.used);
+	}
+}
+
+static void put_links(struct page *page)
+{
+	begin(page, "link_rate_bytes_per_second", false,
+	      "The link's rate each way; 0 if it has none.");
+	for_each_port(page) put(page, "", link_of(page)->settings.rate / 8);
+	begin(page, "link_delay_seconds", false, "The link's delay each way.");
+	for_each_port(page) put_seconds(page, link_of(page)->settings.delay);
+	begin(page, "buffer_bytes", false,
+	      "The room in the port's egress queue; 0 if it has none.");
+	for_each_port(page) put(page, "", link_of(page)->is_set ? link_of(page)->buffer : 0);
+	begin(page, "queue_bytes", false, "What waits in the port's egress queue.");
+	for_each_port(page) put(page, "", transmitter_depth(&link_of(page)->egress));
+	begin(page, "paused_seconds", true, "The time for which the port was paused.");
+	for_each_port(page) put_seconds(page, link_paused_time(port_on_switch(page->port)));
+}
+
+static void put_link_counters(struct page *page)
+{
+#define LINK_COUNTER(name, field, help) { name, offsetof(struct link_counters, field), help }
+	static const struct {
+		const char *name;
+		size_t offset;
+		const char *help;
+	} counters[] = {
+		LINK_COUNTER("link_downed", downs, "Times that the link went down."),
+		LINK_COUNTER("tx_discards", tx_discards,
+			     "Packets sent that did not reach the switch."),
+		LINK_COUNTER("queue_drops", queue_drops,
+			     "Packets lost in the port's egress queue."),
+		LINK_COUNTER("ecn_marks", ecn_marks, "Packets marked in the port's egress queue."),
+		LINK_COUNTER("pauses_sent", pauses_sent,
+			     "Times that the port's queue paused a sender."),
+		LINK_COUNTER("pauses_received", pauses_received,
+			     "Times that a queue paused the port."),
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(counters); i++) {
+		begin(page, counters[i].name, true, counters[i].help);
+		for_each_port(page) put(page, "",
+					*(const uint64_t *)((const char *)&link_of(page)->counters +
+							    counters[i].offset));
+	}
+}
+
+static void put_frames(struct page *page, bool bytes)
+{
+	begin(page, bytes ? "frame_bytes" : "frames", true,
+	      bytes ? "The bytes of Ethernet frames, RDMA's included." :
+		      "Ethernet frames, RDMA's included.");
+	for_each_port(page)
+	{
+		for (int way = 0; way < QPRNIC_DIRECTIONS; way++) {
+			const struct port_traffic *traffic = port_traffic(page->port, way);
+
+			put_labelled(page, "direction", directions[way],
+				     bytes ? traffic->bytes : traffic->frames);
+		}
+	}
+}
+
+static void put_opcode(struct page *page, int way, int opcode, bool bytes)
+{
+	const struct qprnic_opcode_count *total = &nic_of(page)->totals.opcodes.count[way][opcode];
+	char labels[128];
+
+	if (!total->packets)
+		return;
+	snprintf(labels, sizeof(labels), ",direction=\"%s\",opcode=\"0x%02x\",operation=\"%s\"",
+		 directions[way], opcode, opcode_name(nic_is_roce(nic_of(page)), opcode).text);
+	put(page, labels, bytes ? total->bytes : total->packets);
+}
+
+static void put_opcodes(struct page *page, bool bytes)
+{
+	begin(page, bytes ? "opcode_bytes" : "opcode_packets", true,
+	      bytes ? "The bytes of RDMA packets, by opcode." : "RDMA packets, by opcode.");
+	for_each_adapter(page)
+	{
+		for (int way = 0; way < QPRNIC_DIRECTIONS; way++)
+			for (int opcode = 0; opcode < QPRNIC_OPCODES; opcode++)
+				put_opcode(page, way, opcode, bytes);
+	}
+}
+
+/* Those that only ethtool shows are the link's, which has counters of its own above. */
+static void put_counter(struct page *page, const char *name, size_t slot, unsigned int flags)
+{
+	if (!(flags & COUNTER_HW_STATS) || (flags & (COUNTER_ERROR | COUNTER_OPTIONAL)))
+		return;
+	begin(page, name, true,
+	      "The adapter's counter of that name, over all its counter sets and drivers.");
+	for_each_adapter(page)
+	{
+		if (nic_has_counter(nic_of(page), flags))
+			put(page, "", nic_of(page)->totals.counters.slot[slot]);
+	}
+}
+
+static void put_counters(struct page *page)
+{
+#define ADAPTER_COUNTER(name, flags) put_counter(page, #name, QPRNIC_SLOT(name), flags)
+#include "qprnic_counter_list.h"
+}
+
+static void put_error(struct page *page, const char *name, size_t slot, unsigned int flags)
+{
+	if ((flags & COUNTER_ERROR) && nic_has_counter(nic_of(page), flags))
+		put_labelled(page, "error", name, nic_of(page)->totals.counters.slot[slot]);
+}
+
+static void put_adapter_errors(struct page *page)
+{
+#define ADAPTER_COUNTER(name, flags) put_error(page, #name, QPRNIC_SLOT(name), flags)
+#include "qprnic_counter_list.h"
+}
+
+static void put_errors(struct page *page)
+{
+	begin(page, "errors", true, "The port's error counters. Some include others.");
+	for_each_port(page)
+	{
+		const struct tap *tap = page->port->tap;
+
+		if (tap) {
+			put_labelled(page, "error", "rx_bad_length", tap->bad_lengths);
+			put_labelled(page, "error", "tx_refused", tap->refused);
+		} else {
+			put_adapter_errors(page);
+		}
+	}
+}
+
+static void put_reasons(struct page *page)
+{
+	begin(page, "reasons", true,
+	      "Failures and drops, by the reason that 'qprnicctl why' gives.");
+	for_each_port(page)
+	{
+		const struct journal *journal = &port_on_switch(page->port)->journal;
+
+		for (int reason = 0; reason < QPRNIC_REASON_LIMIT; reason++)
+			if (journal->counts[reason] && qprnic_reason_name(reason))
+				put_labelled(page, "reason", qprnic_reason_name(reason),
+					     journal->counts[reason]);
+	}
+}
+
+static void put_all(struct page *page)
+{
+	for_each_adapter(page)
+	{
+		if (page->port->function->running)
+			totals_collect(&page->port->function->nic);
+	}
+	put_state(page);
+	put_links(page);
+	put_link_counters(page);
+	put_frames(page, false);
+	put_frames(page, true);
+	put_counters(page);
+	put_opcodes(page, false);
+	put_opcodes(page, true);
+	put_errors(page);
+	put_reasons(page);
+}
+
+json_object *report_metrics(struct ports ports)
+{
+	struct errmsg errmsg = { "qprnicd is out of memory" };
+	struct page page = { .ports = ports };
+	json_object *answer = NULL;
+	char *text = NULL;
+	size_t length;
+
+	page.out = open_memstream(&text, &length);
+	if (page.out)
+		put_all(&page);
+	if (page.out && !fclose(page.out)) {
+		answer = json_object_new_object();
+		json_object_object_add(answer, "metrics", json_object_new_string(text));
+	}
+	free(text);
+	return answer ?: report_refusal(&errmsg, false);
+}

@@ -1,0 +1,161 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""qprnicctl metrics: its text, its counters that never fall, its server and its alert rules."""
+
+import ctypes
+import http.client
+import json
+import re
+import socket
+import subprocess
+
+import pytest
+
+from harness.control import FLAGS, Control, Rig
+from harness.metrics import RULES, Metrics, serving
+from harness.model.driver import join
+from harness.model.fixtures import Launcher
+from harness.model.interface import hw
+from harness.model.waiting import SECONDS
+from harness.programs import output
+from harness.traffic import Incast, exercise
+from qprnic_lab.prepare import packages
+
+USAGE = 2
+
+
+def scrape(control: Control, *words: object) -> Metrics:
+    done = control.run("metrics", *words)
+    assert done.returncode == 0, done.stderr
+    return Metrics(done.stdout)
+
+
+def request(port: int, method: str = "GET", path: str = "/metrics") -> tuple[int, str]:
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=SECONDS)
+    connection.request(method, path)
+    response = connection.getresponse()
+    return response.status, response.read().decode()
+
+
+def test_promtool_accepts_the_metrics_and_the_rules_name_only_those(qprnicd: Launcher) -> None:
+    packages.install(packages.PROMTOOL)
+    daemon = qprnicd("roce", "roce", "iwarp", flags=[*FLAGS, "--adapter", "socket=x,name=a.b-c"])
+    exercise(*join(daemon.driver(0).qp(), daemon.driver(1).qp()), 5000)
+    text = Control(daemon).run("metrics").stdout
+    checked = subprocess.run(
+        ["promtool", "check", "metrics"],
+        input=text,
+        capture_output=True,
+        text=True,
+        timeout=SECONDS,
+        check=False,
+    )
+    assert (checked.returncode, checked.stdout + checked.stderr) == (0, "")
+    assert "SUCCESS" in output("promtool", "check", "rules", RULES)
+    rules = RULES.read_text()
+    assert set(re.findall(r"qprnic_\w+", rules)) <= set(re.findall(r"^\w+", text, re.MULTILINE))
+    named = "|".join(re.findall(r'error=~?"(.*?)"', rules)).split("|")
+    assert [name for name in named if f'error="{name}"' not in text] == []
+
+
+def test_they_are_the_counters_of_the_card(rig: Rig) -> None:
+    sender, receiver = rig.qps()
+    exercise(sender, receiver, 5000)
+    sender.run(hw.WQE_WRITE, b"x", rdma={"addr": 0, "key": 0x7700})
+    metrics, counters = scrape(rig.control), rig.first.counters()
+    for name in ("tx_pkts", "rx_bytes", "tx_send_requests"):
+        assert metrics.value(f"{name}_total", port=1) == counters[name] > 0
+    assert metrics.value("errors_total", port=1, error="req_remote_access_errors") == 1
+    assert metrics.value("reasons_total", port=1, reason="bad-rkey") == 1
+    assert metrics.value("objects", port=2, type="qp") == 1
+    for opcode, counts in rig.second.opcodes(hw.RX).items():
+        labels = {"port": 2, "direction": "rx", "opcode": f"{opcode:#04x}"}
+        units = ("packets", "bytes")
+        assert tuple(metrics.value(f"opcode_{unit}_total", **labels) for unit in units) == counts
+    assert {labels["port"] for _, labels, _ in scrape(rig.control, 2).series} == {"2"}
+
+
+def test_congestion_adds_up_in_the_metrics_and_shows_in_top(qprnicd: Launcher) -> None:
+    incast = Incast(qprnicd, "roce", "rate=100mbit delay=1ms buffer=64kib ecn=on pfc=on")
+    incast.write(300_000)
+    metrics = scrape(incast.control)
+    for made, seen in [
+        ("ecn_marks", "np_ecn_marked_roce_packets"),
+        ("np_cnp_sent", "rp_cnp_handled"),
+        ("pauses_sent", "pauses_received"),
+    ]:
+        assert metrics.value(f"{made}_total") == metrics.value(f"{seen}_total") > 0
+    paused = incast.sent("rx_global_pause_duration") / 1e6
+    assert metrics.value("paused_seconds_total") == pytest.approx(paused, abs=3e-6)
+    assert metrics.value("link_rate_bytes_per_second") == 12_500_000
+    assert metrics.value("link_delay_seconds") == 0.001
+    top = incast.control.run("top", "--json", "--interval", 0.01, "--count", 1)
+    assert [row["buffer"] for row in json.loads(top.stdout)["congestion"]] == [0, 0, 0, 64 << 10]
+
+
+def test_no_counter_falls_when_a_set_is_released_or_the_driver_begins_again(roce_rig: Rig) -> None:
+    """Nothing scrapes in between, so what was cleared must have been collected in time."""
+    driver = roce_rig.first
+    for leave in ("unbind", "destroy", "unbind"):
+        qp, _ = roce_rig.qps()
+        qp.modify(counter_set=5)
+        assert qp.run(hw.WQE_WRITE) == hw.WC_SUCCESS
+        if leave == "unbind":
+            qp.modify(counter_set=hw.DEFAULT_COUNTER_SET)
+        else:
+            driver.command(hw.CMD_DESTROY_QP, qp.number)
+        ctypes.memset(ctypes.byref(driver.counter_set(5)), 0, ctypes.sizeof(hw.counter_set))
+    assert qp.run(hw.WQE_WRITE) == hw.WC_SUCCESS
+    driver.write(hw.REG_CONTROL, 0)
+    driver.start()
+    assert roce_rig.qps()[0].run(hw.WQE_WRITE) == hw.WC_SUCCESS
+    for _ in ("running", "stopped"):
+        metrics = scrape(roce_rig.control, 1)
+        assert metrics.value("tx_write_requests_total") == 5
+        assert metrics.value("opcode_packets_total", direction="tx") == 5
+        driver.write(hw.REG_CONTROL, 0)
+        driver.read(hw.REG_STATUS)
+
+
+def test_totals_that_a_driver_hands_back_are_not_counted_twice(roce_rig: Rig) -> None:
+    driver = roce_rig.first
+    assert roce_rig.qps()[0].run(hw.WQE_WRITE) == hw.WC_SUCCESS
+    driver.write(hw.REG_CONTROL, 0)
+    driver.prepare()
+    driver.counter_set().tx_pkts = 1
+    assert driver.enable() == hw.FAULT_NONE
+    assert scrape(roce_rig.control, 1).value("tx_pkts_total") == 1
+
+
+def test_it_serves_on_loopback_past_a_silent_client_and_a_lost_qprnicd(qprnicd: Launcher) -> None:
+    daemon = qprnicd("roce", flags=FLAGS)
+    control = Control(daemon)
+    with serving(control) as port, socket.create_connection(("127.0.0.1", port)):
+        assert request(port) == (200, control.run("metrics").stdout)
+        assert request(port, "HEAD", "/metrics?x=1") == (200, "")
+        assert request(port, path="/")[0] == 404
+        assert request(port, "POST")[0] == 405
+        assert request(port, path="/" + "x" * 10_000)[0] == 400
+        taken = control.run("metrics", "--listen", port)
+        assert (taken.returncode, "Address already in use" in taken.stderr) == (1, True)
+        control.path.rename(daemon.folder / "away")
+        assert request(port)[0] == 503
+        (daemon.folder / "away").rename(control.path)
+        assert request(port)[0] == 200
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("--listen :9477", "':9477' is ambiguous"),
+        ("--listen 70000", "is not like 9477"),
+        ("--listen ::1", "is not like 9477"),
+        ("--listen 127.0.0.1", "is not like 9477"),
+        ("--listen=0 --listen=0", "given twice"),
+        ("--port 9477", "only --listen"),
+        ("1 2", "unexpected word"),
+        ("--json", "for JSON, use stats"),
+    ],
+)
+def test_a_wrong_command_is_refused(qprnicd: Launcher, words: str, cause: str) -> None:
+    done = Control(qprnicd("roce", flags=FLAGS)).run("metrics", *words.split())
+    assert (done.returncode, cause in done.stderr) == (USAGE, True), done.stderr
