@@ -16,10 +16,51 @@ static int get_link_ksettings(struct net_device *netdev, struct ethtool_link_kse
 {
 	bool link = netif_carrier_ok(netdev);
 
-	settings->base.speed = link ? QPRNIC_NOMINAL_MBPS : SPEED_UNKNOWN;
+	settings->base.speed = link ? qprnic_link_mbps(qprnic_netdev_owner(netdev)) : SPEED_UNKNOWN;
 	settings->base.duplex = link ? DUPLEX_FULL : DUPLEX_UNKNOWN;
 	settings->base.port = PORT_OTHER;
 	return 0;
+}
+
+static void get_link_ext_stats(struct net_device *netdev, struct ethtool_link_ext_stats *stats)
+{
+	stats->link_down_events = qprnic_port_counter(&qprnic_netdev_owner(netdev)->counters,
+						      QPRNIC_SLOT(link_down_events_phy));
+}
+
+static void get_pauseparam(struct net_device *netdev, struct ethtool_pauseparam *pause)
+{
+	u32 directions = READ_ONCE(qprnic_netdev_owner(netdev)->link_pause);
+
+	pause->rx_pause = !!(directions & QPRNIC_PAUSE_RX);
+	pause->tx_pause = !!(directions & QPRNIC_PAUSE_TX);
+}
+
+static void get_pause_stats(struct net_device *netdev, struct ethtool_pause_stats *stats)
+{
+	const struct qprnic_counters *counters = &qprnic_netdev_owner(netdev)->counters;
+
+	stats->rx_pause_frames = qprnic_port_counter(counters, QPRNIC_SLOT(rx_pause_ctrl_phy));
+	stats->tx_pause_frames = qprnic_port_counter(counters, QPRNIC_SLOT(tx_pause_ctrl_phy));
+}
+
+static void get_ringparam(struct net_device *netdev, struct ethtool_ringparam *rings,
+			  struct kernel_ethtool_ringparam *kernel_rings,
+			  struct netlink_ext_ack *extack)
+{
+	rings->rx_max_pending = QPRNIC_ETH_ENTRIES;
+	rings->rx_pending = QPRNIC_ETH_ENTRIES;
+	rings->tx_max_pending = QPRNIC_ETH_ENTRIES;
+	rings->tx_pending = QPRNIC_ETH_ENTRIES;
+}
+
+/* Ethernet has one vector. The others are the NQs'. */
+static void get_channels(struct net_device *netdev, struct ethtool_channels *channels)
+{
+	channels->max_combined = 1;
+	channels->combined_count = 1;
+	channels->max_other = qprnic_netdev_owner(netdev)->hw.nq_count;
+	channels->other_count = channels->max_other;
 }
 
 static int get_sset_count(struct net_device *netdev, int sset)
@@ -64,6 +105,11 @@ const struct ethtool_ops qprnic_ethtool_ops = {
 	.get_drvinfo = get_drvinfo,
 	.get_link = ethtool_op_get_link,
 	.get_link_ksettings = get_link_ksettings,
+	.get_link_ext_stats = get_link_ext_stats,
+	.get_pauseparam = get_pauseparam,
+	.get_pause_stats = get_pause_stats,
+	.get_ringparam = get_ringparam,
+	.get_channels = get_channels,
 	.get_ts_info = ethtool_op_get_ts_info,
 	.get_sset_count = get_sset_count,
 	.get_strings = get_strings,

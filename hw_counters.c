@@ -55,6 +55,11 @@ static u64 read_slot(const struct qprnic_counters *counters, unsigned int set, u
 	return le64_to_cpu(READ_ONCE(counters->sets[set].slot[slot]));
 }
 
+u64 qprnic_port_counter(const struct qprnic_counters *counters, unsigned int slot)
+{
+	return read_slot(counters, QPRNIC_DEFAULT_COUNTER_SET, slot);
+}
+
 static u64 read_shown(const struct qprnic_counters *counters, unsigned int set, unsigned int slot)
 {
 	return read_slot(counters, set, slot) +

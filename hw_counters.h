@@ -66,6 +66,8 @@ void qprnic_counters_init(struct qprnic_counters *counters, union qprnic_counter
 /* The default set and the driver's counters; or, for a bound set, that set and zeros. */
 void qprnic_counters_read(struct qprnic_counters *counters, enum qprnic_view_kind kind,
 			  unsigned int set, u64 *values);
+/* One that belongs to no QP, by QPRNIC_SLOT(). */
+u64 qprnic_port_counter(const struct qprnic_counters *counters, unsigned int slot);
 /* Every set and the history, by QPRNIC_SLOT(). */
 void qprnic_counters_total(struct qprnic_counters *counters, u64 slots[QPRNIC_COUNTER_SLOTS]);
 /* A new registration starts with no history in the core, so the default set takes ours on. */

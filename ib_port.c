@@ -13,6 +13,36 @@ enum ib_mtu qprnic_active_mtu(const struct qprnic_dev *dev)
 	return qplib_is_roce(&dev->hw) ? iboe_get_mtu(mtu) : ib_mtu_int_to_enum(mtu);
 }
 
+/*
+ * ib_get_eth_speed() would take RTNL, and round up to one of a few rates. Of two ways to say a
+ * rate this picks the earlier, which is how Ethernet cards do.
+ */
+static void set_nearest_rate(struct ib_port_attr *attr, u32 mbps)
+{
+	static const u8 widths[] = { IB_WIDTH_1X, IB_WIDTH_2X, IB_WIDTH_4X, IB_WIDTH_8X };
+	static const struct {
+		u16 speed;
+		u32 mbps;
+	} lanes[] = {
+		{ IB_SPEED_EDR, 25000 }, { IB_SPEED_QDR, 10000 }, { IB_SPEED_HDR, 50000 },
+		{ IB_SPEED_FDR, 14000 }, { IB_SPEED_DDR, 5000 }, { IB_SPEED_SDR, 2500 },
+	};
+	u32 least = U32_MAX;
+	size_t lane, width;
+
+	for (lane = 0; lane < ARRAY_SIZE(lanes); lane++) {
+		for (width = 0; width < ARRAY_SIZE(widths); width++) {
+			u32 rate = lanes[lane].mbps * ib_width_enum_to_int(widths[width]);
+
+			if (abs_diff(rate, mbps) >= least)
+				continue;
+			least = abs_diff(rate, mbps);
+			attr->active_speed = lanes[lane].speed;
+			attr->active_width = widths[width];
+		}
+	}
+}
+
 int qprnic_query_port(struct ib_device *ibdev, u32 port, struct ib_port_attr *attr)
 {
 	const struct qprnic_dev *dev = to_qprnic(ibdev);
@@ -29,9 +59,7 @@ int qprnic_query_port(struct ib_device *ibdev, u32 port, struct ib_port_attr *at
 	attr->pkey_tbl_len = roce;
 	attr->ip_gids = roce;
 	attr->max_vl_num = 1;
-	/* Four lanes of 25 Gb/s make QPRNIC_NOMINAL_MBPS. */
-	attr->active_width = IB_WIDTH_4X;
-	attr->active_speed = IB_SPEED_EDR;
+	set_nearest_rate(attr, qprnic_link_mbps(dev));
 	return 0;
 }
 

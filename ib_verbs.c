@@ -4,6 +4,7 @@
 
 #include "cm.h"
 #include "ib_verbs.h"
+#include "netdev.h"
 
 #define UVERBS_MODULE_NAME qprnic
 #include <rdma/uverbs_named_ioctl.h>
@@ -78,6 +79,38 @@ static void qprnic_get_dev_fw_str(struct ib_device *ibdev, char *text)
 {
 	qplib_format_version(&to_qprnic(ibdev)->hw, text, IB_FW_VERSION_NAME_MAX);
 }
+
+static const struct qplib *hw_of(struct device *device)
+{
+	return &rdma_device_to_drv_device(device, struct qprnic_ibdev, ibdev)->dev->hw;
+}
+
+static ssize_t board_id_show(struct device *device, struct device_attribute *attr, char *text)
+{
+	return sysfs_emit(text, "QPRNIC_%s\n", qplib_is_roce(hw_of(device)) ? "ROCE" : "IWARP");
+}
+static DEVICE_ATTR_RO(board_id);
+
+static ssize_t hca_type_show(struct device *device, struct device_attribute *attr, char *text)
+{
+	return sysfs_emit(text, "QPRNIC%d\n", hw_of(device)->pdev->device);
+}
+static DEVICE_ATTR_RO(hca_type);
+
+static ssize_t hw_rev_show(struct device *device, struct device_attribute *attr, char *text)
+{
+	return sysfs_emit(text, "%x\n", hw_of(device)->pdev->revision);
+}
+static DEVICE_ATTR_RO(hw_rev);
+
+static struct attribute *qprnic_attributes[] = {
+	&dev_attr_board_id.attr,
+	&dev_attr_hca_type.attr,
+	&dev_attr_hw_rev.attr,
+	NULL
+};
+
+static const struct attribute_group qprnic_attribute_group = { .attrs = qprnic_attributes };
 
 static struct qprnic_ucontext *to_qprnic_ucontext(struct ib_ucontext *ibcontext)
 {
@@ -245,6 +278,7 @@ static const struct ib_device_ops qprnic_device_ops = {
 	.destroy_cq = qprnic_destroy_cq,
 	.destroy_qp = qprnic_destroy_qp,
 	.destroy_srq = qprnic_destroy_srq,
+	.device_group = &qprnic_attribute_group,
 	.disassociate_ucontext = qprnic_disassociate_ucontext,
 	.fill_res_cq_entry = qprnic_fill_res_cq_entry,
 	.fill_res_qp_entry = qprnic_fill_res_qp_entry,
@@ -356,6 +390,16 @@ static int register_as_before(struct qprnic_dev *dev, struct ib_device *ibdev)
 	return ib_register_device(ibdev, "qprnic%d", dev->hw.dev);
 }
 
+static int negotiate(struct qprnic_dev *dev)
+{
+	int err = qplib_negotiate_caps(&dev->hw);
+
+	/* Only now does the adapter tell the link's rate. */
+	if (!err)
+		qprnic_netdev_update_link(dev);
+	return err;
+}
+
 int qprnic_ib_register(struct qprnic_dev *dev)
 {
 	struct qprnic_ibdev *rdma =
@@ -367,7 +411,7 @@ int qprnic_ib_register(struct qprnic_dev *dev)
 	rdma->dev = dev;
 	init_device(&rdma->ibdev, dev);
 	rcu_assign_pointer(dev->ibdev, &rdma->ibdev);
-	err = qplib_negotiate_caps(&dev->hw) ?:
+	err = negotiate(dev) ?:
 	      ib_device_set_netdev(&rdma->ibdev, dev->netdev, QPRNIC_PORT) ?:
 	      register_as_before(dev, &rdma->ibdev);
 	if (err) {

@@ -13,6 +13,11 @@ static __be32 saturated(u64 value)
 	return cpu_to_be32(min_t(u64, value, U32_MAX));
 }
 
+static __be16 saturated16(u64 value)
+{
+	return cpu_to_be16(min_t(u64, value, U16_MAX));
+}
+
 /* Under load, the multicast count may have been read later than the total. */
 static __be64 unicast(u64 all, u64 multicast)
 {
@@ -24,7 +29,7 @@ static void get_class_port_info(void *data)
 	struct ib_class_port_info info = {
 		.base_version = IB_MGMT_BASE_VERSION,
 		.class_version = 1,
-		.capability_mask = IB_PMA_CLASS_CAP_EXT_WIDTH,
+		.capability_mask = IB_PMA_CLASS_CAP_EXT_WIDTH | IB_PMA_CLASS_CAP_XMIT_WAIT,
 	};
 
 	memcpy(data, &info, sizeof(info));
@@ -36,6 +41,11 @@ static void get_port_counters(const u64 *total, struct ib_pma_portcounters *pma)
 	pma->port_rcv_data = saturated(total[QPRNIC_SLOT(rx_bytes)] / PMA_WORD);
 	pma->port_xmit_packets = saturated(total[QPRNIC_SLOT(tx_pkts)]);
 	pma->port_rcv_packets = saturated(total[QPRNIC_SLOT(rx_pkts)]);
+	pma->link_downed_counter = min_t(u64, total[QPRNIC_SLOT(link_down_events_phy)], U8_MAX);
+	pma->port_rcv_errors = saturated16(total[QPRNIC_SLOT(rx_icrc_encapsulated)] +
+					   total[QPRNIC_SLOT(mpa_crc_errors)]);
+	pma->port_xmit_discards = saturated16(total[QPRNIC_SLOT(tx_discards_phy)]);
+	pma->port_xmit_wait = saturated(total[QPRNIC_SLOT(rx_global_pause_duration)]);
 }
 
 static void get_port_counters_ext(const u64 *total, struct ib_pma_portcounters_ext *pma)

@@ -8,8 +8,7 @@
 #include "compat.h"
 #include "netdev.h"
 
-#define ETH_RING_ENTRIES	256
-#define TX_WAKE_THRESHOLD	(ETH_RING_ENTRIES / 4)
+#define TX_WAKE_THRESHOLD	(QPRNIC_ETH_ENTRIES / 4)
 #define REFILL_RETRY		(HZ / 10)
 
 struct eth_slot {
@@ -24,7 +23,7 @@ struct eth_ring {
 	struct qplib_ring_mem mem;
 	enum dma_data_direction direction;
 	u32 done;
-	struct eth_slot slots[ETH_RING_ENTRIES];
+	struct eth_slot slots[QPRNIC_ETH_ENTRIES];
 };
 
 struct qprnic_eth {
@@ -46,13 +45,13 @@ struct qprnic_dev *qprnic_netdev_owner(const struct net_device *netdev)
 
 static u32 ring_room(const struct eth_ring *ring)
 {
-	return ETH_RING_ENTRIES - (READ_ONCE(ring->ring.index) - READ_ONCE(ring->done));
+	return QPRNIC_ETH_ENTRIES - (READ_ONCE(ring->ring.index) - READ_ONCE(ring->done));
 }
 
 static u32 ring_finished(const struct eth_ring *ring)
 {
 	return min(qprnic_ring_adapter_index(&ring->ring) - ring->done,
-		   ETH_RING_ENTRIES - ring_room(ring));
+		   QPRNIC_ETH_ENTRIES - ring_room(ring));
 }
 
 static bool ring_add(struct device *dma, struct eth_ring *ring, struct sk_buff *skb, u32 length)
@@ -62,7 +61,7 @@ static bool ring_add(struct device *dma, struct eth_ring *ring, struct sk_buff *
 
 	if (dma_mapping_error(dma, bus))
 		return false;
-	ring->slots[ring->ring.index % ETH_RING_ENTRIES] = (struct eth_slot){ skb, bus, length };
+	ring->slots[ring->ring.index % QPRNIC_ETH_ENTRIES] = (struct eth_slot){ skb, bus, length };
 	*desc = (struct qprnic_eth_desc){ .addr = cpu_to_le64(bus), .length = cpu_to_le32(length) };
 	WRITE_ONCE(ring->ring.index, ring->ring.index + 1);
 	return true;
@@ -70,7 +69,7 @@ static bool ring_add(struct device *dma, struct eth_ring *ring, struct sk_buff *
 
 static struct sk_buff *ring_take(struct device *dma, struct eth_ring *ring)
 {
-	struct eth_slot slot = ring->slots[ring->done % ETH_RING_ENTRIES];
+	struct eth_slot slot = ring->slots[ring->done % QPRNIC_ETH_ENTRIES];
 
 	dma_unmap_single(dma, slot.bus, slot.length, ring->direction);
 	/* The slot is read before the transmitter may fill it again. */
@@ -206,6 +205,10 @@ void qprnic_netdev_update_link(struct qprnic_dev *dev)
 	bool link;
 
 	spin_lock_bh(&eth->port_lock);
+	if (!qplib_stopped(&dev->hw)) {
+		WRITE_ONCE(dev->link_speed, qplib_read(&dev->hw, QPRNIC_REG_LINK_SPEED));
+		WRITE_ONCE(dev->link_pause, qplib_read(&dev->hw, QPRNIC_REG_LINK_PAUSE));
+	}
 	link = eth->up && !qplib_stopped(&dev->hw) &&
 	       (qplib_read(&dev->hw, QPRNIC_REG_STATUS) & QPRNIC_STATUS_LINK_UP);
 	if (link != netif_carrier_ok(netdev)) {
@@ -334,11 +337,10 @@ static int qprnic_change_mtu(struct net_device *netdev, int mtu)
 static void qprnic_get_stats64(struct net_device *netdev, struct rtnl_link_stats64 *stats)
 {
 	const struct qprnic_counters *counters = &qprnic_netdev_owner(netdev)->counters;
-	const union qprnic_counter_set *port = &counters->sets[QPRNIC_DEFAULT_COUNTER_SET];
 
 	stats->rx_packets = atomic64_read(&counters->driver.eth_rx_packets);
 	stats->rx_bytes = atomic64_read(&counters->driver.eth_rx_bytes);
-	stats->rx_missed_errors = le64_to_cpu(READ_ONCE(port->eth_rx_dropped));
+	stats->rx_missed_errors = qprnic_port_counter(counters, QPRNIC_SLOT(eth_rx_dropped));
 	stats->tx_packets = atomic64_read(&counters->driver.eth_tx_packets);
 	stats->tx_bytes = atomic64_read(&counters->driver.eth_tx_bytes);
 	stats->tx_dropped = atomic64_read(&counters->driver.eth_tx_dropped);
@@ -404,7 +406,7 @@ static void free_eth(struct qprnic_dev *dev)
 /* It cannot be opened until qprnic_netdev_attach(). */
 int qprnic_netdev_register(struct qprnic_dev *dev)
 {
-	struct qprnic_ring_shape shape = qprnic_shape(ETH_RING_ENTRIES, QPRNIC_ETH_DESC_SHIFT);
+	struct qprnic_ring_shape shape = qprnic_shape(QPRNIC_ETH_ENTRIES, QPRNIC_ETH_DESC_SHIFT);
 	struct qprnic_eth *eth;
 	int err;
 

@@ -5,6 +5,8 @@
 
 #include "qprnic.h"
 
+#define QPRNIC_ETH_ENTRIES	256
+
 int qprnic_netdev_register(struct qprnic_dev *dev);
 void qprnic_netdev_unregister(struct qprnic_dev *dev);
 int qprnic_netdev_attach(struct qprnic_dev *dev);

@@ -4,7 +4,8 @@
 
 #include "qplib_res.h"
 
-#define KNOWN_CAPS	(QPRNIC_CAP_ZERO_BASED_MR | QPRNIC_CAP_DROP_TOO_LONG | QPRNIC_CAP_TOS)
+#define KNOWN_CAPS	(QPRNIC_CAP_ZERO_BASED_MR | QPRNIC_CAP_DROP_TOO_LONG | QPRNIC_CAP_TOS | \
+			 QPRNIC_CAP_LINK_MODE)
 
 static u32 lower_limit(__le32 answer, u32 ours)
 {

@@ -10,7 +10,7 @@
 #include "hw_counters.h"
 
 #define QPRNIC_PORT		1
-/* The link has no rate of its own. Tools need one, so this is what they are told. */
+/* Tools need a rate, so this is what they are told of a link that has none. */
 #define QPRNIC_NOMINAL_MBPS	100000
 
 /* iWARP listeners and connections. */
@@ -39,6 +39,9 @@ struct qprnic_dev {
 	struct qprnic_counters counters;
 	struct qprnic_cm cm;
 	struct net_device *netdev;
+	/* The adapter's registers as of its last link event, so that reading them never waits. */
+	u32 link_speed;
+	u32 link_pause;
 	struct dentry *debugfs;
 	struct ida pds;
 	struct ida doorbell_pages;
@@ -63,6 +66,11 @@ struct qprnic_dev {
 	char ib_name[IB_DEVICE_NAME_MAX];
 	struct net *ib_net;
 };
+
+static inline u32 qprnic_link_mbps(const struct qprnic_dev *dev)
+{
+	return READ_ONCE(dev->link_speed) ?: QPRNIC_NOMINAL_MBPS;
+}
 
 /* Tells the RDMA device's consumers, if it is registered. Does not sleep. */
 static inline void qprnic_dispatch_event(struct qprnic_dev *dev, enum ib_event_type type, u32 port)
