@@ -43,6 +43,8 @@ from qprnic_lab.paths import BUILD
         ("--env NOT_SET_ANYWHERE", "that variable is not set here"),
         ("--forward guest2:80", "the guest of --forward must be from 1 to 1"),
         ("--forward 70000", "must be from 1 to 65535"),
+        ("--link guest2:rate=1gbit", "the guest of --link must be from 1 to 1"),
+        ("--link host:rate=1gbit", "--link takes [guestN:]SETTINGS"),
         ("--kernel /tmp", "is neither Linux's source nor"),
         ("--kconfig /etc/hosts", "--kconfig needs a kernel that the lab builds"),
         ("--rdma-core /tmp", "in a --root"),

@@ -34,6 +34,11 @@ class Forward(NamedTuple):
     port: int
 
 
+class Link(NamedTuple):
+    guest: int | None  # None for every guest
+    settings: str  # as for "qprnicctl link set", which checks them
+
+
 @dataclass(frozen=True)
 class Config:
     """Each field is the option of qprnic-lab that has its name, and takes the same text."""
@@ -52,6 +57,7 @@ class Config:
     disks: tuple[int | Path, ...] = ()  # MiB of zeros, or an image
     env: tuple[str, ...] = ()  # NAME=VALUE
     forwards: tuple[Forward, ...] = ()
+    links: tuple[Link, ...] = ()
     udev: bool = False
     kconfig: Path | None = None
     append: str = ""
@@ -122,6 +128,9 @@ class Config:
             raise LabError(f"--append takes one line of at most {MAX_APPEND} bytes")
         for forward in self.forwards:
             _check_range("the guest of --forward", forward.guest, self.guests)
+        for link in self.links:
+            if link.guest is not None:
+                _check_range("the guest of --link", link.guest, self.guests)
 
 
 def _check_range(what: str, value: int, most: int) -> None:
@@ -209,7 +218,17 @@ def _forward(given: str | int | Sequence[int]) -> Forward:
     return forward
 
 
-LISTS = ("shares", "packages", "disks", "env", "forwards")
+def _link(given: str | Sequence[Any]) -> Link:
+    if not isinstance(given, str):
+        return Link(*given)
+    found = re.fullmatch(r"\s*(?:guest(\d+):)?([^:]*[^:\s])\s*", given, re.IGNORECASE)
+    if not found:
+        raise LabError(f"takes [guestN:]SETTINGS, as in guest2:rate=1gbit,delay=1ms, not {given!r}")
+    # A comma within a number is left, to be refused by name.
+    return Link(int(found[1]) if found[1] else None, re.sub(r",(?!\d)", " ", found[2]))
+
+
+LISTS = ("shares", "packages", "disks", "env", "forwards", "links")
 _READERS: dict[str, Callable[[Any], object]] = {
     "memory": lambda given: given if isinstance(given, int) else units.mebibytes(given),
     "kernel": _kernel,
@@ -222,6 +241,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "disks": _disk,
     "env": variable,
     "forwards": _forward,
+    "links": _link,
     "kconfig": _existing,
     "root": _existing,
     "rdma_core": _existing,

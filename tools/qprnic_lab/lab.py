@@ -135,6 +135,7 @@ class Lab(RunningLab):
         if self._parts.module and self._parts.qprnicd:
             self.module = self._parts.module
             self._start_adapters(self._parts.qprnicd, _emulated(every_card))
+        self._set_links(every_card)
         self._serve_guests()
 
         if untested := versions.untested():
@@ -163,6 +164,15 @@ class Lab(RunningLab):
             serving = adapter.serving(program, host, own, self._runtime, self._outside)
             process = self._cleanup.enter_context(serving)
             self.qprnicd = self.qprnicd or process
+
+    def _set_links(self, cards: list[Card]) -> None:
+        for link in self.config.links:
+            try:
+                for card in cards:
+                    if link.guest in (None, card.guest_number):
+                        self.qprnicctl("link", "set", card.adapter, link.settings)
+            except LabError as error:
+                raise LabError(f"--link: {str(error).removeprefix('qprnicctl: ')}") from None
 
     def _serve_guests(self) -> None:
         listener = self._cleanup.enter_context(socket.socket(socket.AF_UNIX))

@@ -57,6 +57,11 @@ LAB_OPTIONS = {
         "[HOST_PORT:][guestN:]PORT",
         "offer a guest's TCP port on this host's loopback; may be repeated",
     ),
+    "links": (
+        "--link",
+        "[guestN:]SETTINGS",
+        "slow the links down, as in rate=1gbit,delay=1ms; may be repeated",
+    ),
     "udev": ("--udev", _SWITCH, "run udev in the guests"),
 }
 

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from .cards import Card
-from .guest import Guest
+from .guest import Counters, Guest
 from .report import LabError
 
 Row = dict[str, Any]
 _Self = TypeVar("_Self", bound="RunningLab")
+_LINK_KEYS = ("rate", "delay", "jitter", "buffer", "ecn", "pfc")
 
 
 class Fault:
@@ -106,6 +107,20 @@ class RunningLab(ABC):
             yield active
         finally:
             active.clear()
+
+    @contextmanager
+    def link(self, where: Guest | Card, settings: str) -> Iterator[None]:
+        """Change a link, in the words of "qprnicctl link set", until the block ends."""
+        (before,) = self.qprnicctl("link", "show", where.adapter)
+        self.qprnicctl("link", "set", where.adapter, settings)
+        try:
+            yield
+        finally:
+            self.qprnicctl("link", "set", where.adapter, *(f"{k}={before[k]}" for k in _LINK_KEYS))
+
+    def congestion(self, where: Guest | Card) -> Counters:
+        """Its queue, drops, marks and pauses, as "qprnicctl stats" gives them."""
+        return Counters(self.qprnicctl("stats", where.adapter)[0]["congestion"])
 
     def working_folder(self, here: Path) -> Path:
         """This folder of the host's where the guests can write to it, else root's home."""
