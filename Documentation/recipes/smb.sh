@@ -6,9 +6,9 @@ mkdir -p /mnt/demo
 if [ "$QPRNIC_GUEST" = 1 ]; then
 	modprobe ksmbd
 	mount -t tmpfs tmpfs /mnt/demo
-	: >/mnt/demo/data
+	install --owner=daemon /dev/null /mnt/demo/data
 	printf '%s\n' '[demo]' 'path = /mnt/demo' 'read only = no' >/etc/ksmbd/ksmbd.conf
-	ksmbd.adduser --add --password demo root >&2
+	ksmbd.adduser --add --password demo daemon >&2
 	ksmbd.mountd >&2
 	timeout 60 sh -c 'until rdma resource show cm_id | grep -q LISTEN; do sleep 0.1; done'
 	qprnic-barrier # the server is up
@@ -16,7 +16,7 @@ if [ "$QPRNIC_GUEST" = 1 ]; then
 	cksum </mnt/demo/data
 else
 	qprnic-barrier
-	mount -t cifs -o rdma,vers=3.1.1,user=root,pass=demo "//$QPRNIC_PEER/demo" /mnt/demo
+	mount -t cifs -o rdma,vers=3.1.1,user=daemon,pass=demo "//$QPRNIC_PEER/demo" /mnt/demo
 	"${0%/*}/check-disk.sh" /mnt/demo/data
 	umount /mnt/demo
 	qprnic-barrier

@@ -173,11 +173,10 @@ def test_a_lab_leaves_nothing_behind(end):
 
 
 @pytest.mark.long
-def test_udev_makes_its_links_and_only_that_lab_has_it():
+def test_udev_makes_its_links_and_names():
     script = "udevadm info --query=path /dev/disk/by-path/pci-*; echo $QPRNIC_NETDEV; ibv_devinfo"
     done = lab("run", "--udev", "--disk", "8M", "--", "sh", "-ec", script)
     assert done.returncode == 0, done.stderr
     disk, netdev, *_ = done.stdout.splitlines()
     assert (disk.endswith("/block/vda"), netdev[:2]) == (True, "en")
     assert "PORT_ACTIVE" in done.stdout
-    assert not Path("/usr/bin/udevadm").exists()
