@@ -17,7 +17,6 @@ static void cq_event(struct qplib *hw, u32 number, enum ib_event_type type)
 		ibcq->event_handler(&event, ibcq->cq_context);
 }
 
-/* The kernel's consumers share their CQs and wait on them without end, so all must start anew. */
 static void cq_overrun(struct qplib *hw, u32 number, enum ib_event_type type)
 {
 	struct qplib_cq *cq = xa_load(&hw->cqs.objects, number);
@@ -25,8 +24,9 @@ static void cq_overrun(struct qplib *hw, u32 number, enum ib_event_type type)
 	cq_event(hw, number, type);
 	if (!cq || !qplib_cq_in_kernel(cq))
 		return;
-	dev_err(hw->dev, "the kernel's CQ %u has overrun\n", number);
-	qplib_reset(hw);
+	dev_err_ratelimited(hw->dev, "the kernel's CQ %u has overrun\n", number);
+	if (!qplib_cq_recover(cq))
+		qplib_reset(hw);
 }
 
 static void srq_event(struct qplib *hw, u32 number, enum ib_event_type type)

@@ -20,13 +20,21 @@ static void notify(struct qplib_nq *nq, u32 cqn)
 	xa_unlock(&nq->cqs);
 }
 
-/* The first queue with requests that the dead adapter never completed. */
+/* The adapter will complete nothing more of it, and has finished with its buffers. */
+static bool wq_abandoned(const struct qplib *hw, const struct qplib_wq *wq)
+{
+	return qplib_dead(hw) || qprnic_load_acquire(&wq->queue.ring.control->closed);
+}
+
+/* The first queue with requests that the driver must flush. */
 static struct qplib_wq *find_unflushed(struct qplib_cq *cq, u32 *index)
 {
 	struct qplib_wq *wq;
 
+	if (likely(!cq->has_overrun && !qplib_dead(cq->hw)))
+		return NULL;
 	list_for_each_entry(wq, &cq->queues, cq_link)
-		if (qprnic_wq_first_unfinished(&wq->queue, index))
+		if (wq_abandoned(cq->hw, wq) && qprnic_wq_first_unfinished(&wq->queue, index))
 			return wq;
 	return NULL;
 }
@@ -35,7 +43,7 @@ static bool has_completions(struct qplib_cq *cq)
 {
 	u32 index;
 
-	return qprnic_ring_ready(&cq->ring) || (qplib_dead(cq->hw) && find_unflushed(cq, &index));
+	return find_unflushed(cq, &index) || qprnic_ring_ready(&cq->ring);
 }
 
 /* As the adapter would: once for each arming, and only if a poll will find something. */
@@ -244,13 +252,8 @@ static enum qprnic_wc_status flush_status(const struct qplib_wq *wq)
 	return is_mad ? QPRNIC_WC_GENERAL : QPRNIC_WC_FLUSHED;
 }
 
-static bool flush_one(struct qplib_cq *cq, struct qplib_completion *completion)
+static bool flush_one(struct qplib_wq *wq, u32 index, struct qplib_completion *completion)
 {
-	u32 index;
-	struct qplib_wq *wq = find_unflushed(cq, &index);
-
-	if (!wq)
-		return false;
 	completion->qp = wq->qp;
 	completion->cqe = (struct qprnic_cqe){
 		.qpn = cpu_to_le32(wq->qp->number),
@@ -258,20 +261,27 @@ static bool flush_one(struct qplib_cq *cq, struct qplib_completion *completion)
 		.kind = wq == &wq->qp->sq ? QPRNIC_CQE_SEND : QPRNIC_CQE_RECV,
 		.status = flush_status(wq),
 	};
-	return retire(cq, completion);
+	return retire(wq->cq, completion);
 }
 
-bool qplib_cq_poll(struct qplib_cq *cq, struct qplib_completion *completion)
+/*
+ * SRP polls its send CQ only when it runs short of buffers, and takes them all back unpolled
+ * when a reconnect fails. A late success would free one twice, so it is reported as mlx5 does.
+ */
+static bool is_stale_send(const struct qplib_cq *cq, const struct qprnic_cqe *cqe)
 {
-	/* Read first, so that the adapter's last completions come before ours. */
-	bool dead = qplib_dead(cq->hw);
+	return !cq->was_armed && qplib_dead(cq->hw) && cqe->kind == QPRNIC_CQE_SEND &&
+	       cqe->status == QPRNIC_WC_SUCCESS;
+}
 
-	lockdep_assert_held(&cq->lock);
-
+static bool poll_ring(struct qplib_cq *cq, struct qplib_completion *completion)
+{
 	while (qprnic_ring_ready(&cq->ring)) {
 		memcpy(&completion->cqe, qprnic_ring_entry(&cq->ring, cq->ring.index++),
 		       sizeof(completion->cqe));
 		qprnic_ring_publish(&cq->ring);
+		if (unlikely(is_stale_send(cq, &completion->cqe)))
+			completion->cqe.status = QPRNIC_WC_FLUSHED;
 		/* A QP's completions are purged, under our lock, before it leaves the table. */
 		completion->qp = xa_load(&cq->hw->qps.objects, le32_to_cpu(completion->cqe.qpn));
 		if (likely(retire(cq, completion)))
@@ -279,7 +289,21 @@ bool qplib_cq_poll(struct qplib_cq *cq, struct qplib_completion *completion)
 		dev_err_ratelimited(cq->hw->dev, "CQ %u has a completion for a foreign QP\n",
 				    cq->number);
 	}
-	return unlikely(dead) && flush_one(cq, completion);
+	return false;
+}
+
+bool qplib_cq_poll(struct qplib_cq *cq, struct qplib_completion *completion)
+{
+	struct qplib_wq *wq;
+	u32 index;
+
+	lockdep_assert_held(&cq->lock);
+
+	if (poll_ring(cq, completion))
+		return true;
+	wq = find_unflushed(cq, &index);
+	/* The queue may have been abandoned just now, and its last completions come before ours. */
+	return unlikely(wq) && (poll_ring(cq, completion) || flush_one(wq, index, completion));
 }
 
 bool qplib_cq_arm(struct qplib_cq *cq, bool solicited_only)
@@ -318,10 +342,27 @@ void qplib_wq_submit(struct qplib *hw, struct qplib_wq *wq)
 		qprnic_ring_publish(&wq->queue.ring);
 		return;
 	}
-	/* Its fence also means that we see the death, or qplib_flush_all() sees this request. */
+	/* Its fence also means that we see the queue abandoned, or the flush sees this request. */
 	qplib_ring_kick(hw, &wq->queue.ring, QPRNIC_DOORBELL_QP, wq->qp->number);
-	if (unlikely(qplib_dead(hw)))
+	if (unlikely(wq_abandoned(hw, wq)))
 		nq_want_flush(wq->cq->nq);
+}
+
+bool qplib_cq_recover(struct qplib_cq *cq)
+{
+	bool recovers = cq->hw->caps.flags & QPRNIC_CAP_CQ_OUTLIVES_OVERRUN;
+	struct qplib_wq *wq;
+
+	local_bh_disable();
+	spin_lock_irq(&cq->lock);
+	cq->has_overrun = true;
+	/* The core never replaces QP 1, without which nobody can connect. */
+	list_for_each_entry(wq, &cq->queues, cq_link)
+		recovers = recovers && wq->qp->number != QPRNIC_GSI_QPN;
+	spin_unlock_irq(&cq->lock);
+	nq_want_flush(cq->nq);
+	local_bh_enable();
+	return recovers;
 }
 
 void qplib_flush_all(struct qplib *hw)

@@ -43,6 +43,7 @@ struct qplib_cq {
 	spinlock_t lock;
 	struct qprnic_ring ring;
 	struct list_head queues;
+	bool has_overrun;	/* so some of @queues may be closed */
 	bool was_armed;
 	bool armed;	/* the driver owes a notification if it flushes a request */
 };
@@ -114,6 +115,9 @@ bool qplib_cq_arm(struct qplib_cq *cq, bool solicited_only);
 /* The caller holds the queue's lock for both. */
 int qplib_wq_check_room(const struct qplib *hw, const struct qplib_wq *wq);
 void qplib_wq_submit(struct qplib *hw, struct qplib_wq *wq);
+
+/* Flushes the queues that an overrun has closed. False if only a reset can mend the damage. */
+bool qplib_cq_recover(struct qplib_cq *cq);
 
 /* The adapter is dead: wakes the kernel's consumers, whose polls then flush their queues. */
 void qplib_flush_all(struct qplib *hw);

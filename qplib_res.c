@@ -5,7 +5,7 @@
 #include "qplib_res.h"
 
 #define KNOWN_CAPS	(QPRNIC_CAP_ZERO_BASED_MR | QPRNIC_CAP_DROP_TOO_LONG | QPRNIC_CAP_TOS | \
-			 QPRNIC_CAP_LINK_MODE)
+			 QPRNIC_CAP_LINK_MODE | QPRNIC_CAP_CQ_OUTLIVES_OVERRUN)
 
 static u32 lower_limit(__le32 answer, u32 ours)
 {
@@ -87,6 +87,9 @@ int qplib_cq_create(struct qplib *hw, struct qplib_cq *cq, u32 nq_number, u32 fl
 	cmd = qplib_cmd_init(QPRNIC_CMD_CREATE_CQ, cq->number);
 	cmd.create_cq.ring = qplib_ring_desc(&cq->mem);
 	cmd.create_cq.nq = cpu_to_le32(cq->nq->number);
+	/* The kernel's consumers share their CQs, and the core never replaces one. */
+	if (qplib_cq_in_kernel(cq) && (hw->caps.flags & QPRNIC_CAP_CQ_OUTLIVES_OVERRUN))
+		flags |= QPRNIC_CQ_OUTLIVES_OVERRUN;
 	cmd.create_cq.flags = cpu_to_le32(flags);
 	err = qplib_cmd(hw, &cmd);
 	if (err)

@@ -115,6 +115,36 @@ static void destroying_a_qp_removes_only_its_completions(struct kunit *test)
 	KUNIT_EXPECT_PTR_EQ(test, wc[0].qp, kept);
 }
 
+static void an_overrun_flushes_its_qp_and_spares_the_rest(struct kunit *test)
+{
+	struct card *card = card_get(test);
+	struct ib_cq *cq = make_cq(test, card, 2, 0);
+	struct ib_qp *qp = make_failed_qp(test, card, cq);
+	struct qplib_cq *hw_cq = &to_qprnic_cq(cq)->hw;
+	struct ib_recv_wr wr = {};
+	struct ib_wc wc;
+	u64 id;
+
+	for (wr.wr_id = 0; wr.wr_id < 5; wr.wr_id++)
+		KUNIT_ASSERT_EQ(test, ib_post_recv(qp, &wr, NULL), 0);
+	ASSERT_EVENTUALLY(test, READ_ONCE(hw_cq->has_overrun));
+	for (id = 0; id < 5; id++) {
+		KUNIT_ASSERT_EQ(test, ib_poll_cq(cq, 1, &wc), 1);
+		KUNIT_EXPECT_EQ(test, wc.wr_id, id);
+	}
+	KUNIT_EXPECT_EQ(test, ib_poll_cq(cq, 1, &wc), 0);
+
+	/* As a drain would. */
+	ib_req_notify_cq(cq, IB_CQ_NEXT_COMP);
+	KUNIT_ASSERT_EQ(test, ib_post_recv(qp, &wr, NULL), 0);
+	ASSERT_EVENTUALLY(test, notifications(cq) == 1);
+	KUNIT_EXPECT_EQ(test, ib_poll_cq(cq, 1, &wc), 1);
+
+	complete_one(test, make_failed_qp(test, card, cq));
+	KUNIT_EXPECT_EQ(test, ib_poll_cq(cq, 1, &wc), 1);
+	KUNIT_EXPECT_FALSE(test, qplib_dead(hw_cq->hw));
+}
+
 static void pass_batch(struct kunit *test, struct ib_qp *qp, struct ib_recv_wr *wrs,
 		       struct ib_wc *wcs, u32 first)
 {
@@ -158,6 +188,7 @@ static struct kunit_case cq_cases[] = {
 	KUNIT_CASE(arming_reports_missed_events),
 	KUNIT_CASE(cqs_are_dealt_in_turn_whatever_vector_they_name),
 	KUNIT_CASE(destroying_a_qp_removes_only_its_completions),
+	KUNIT_CASE(an_overrun_flushes_its_qp_and_spares_the_rest),
 	KUNIT_CASE_SLOW(every_entry_of_a_million_is_used),
 	{}
 };
