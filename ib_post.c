@@ -170,7 +170,18 @@ static int add_send(struct qplib_qp *qp, const struct ib_send_wr *wr)
 }
 
 /*
- * A dead adapter takes only what must complete, and the driver flushes that. One kind
+ * A dead adapter refuses posts, since an NVMe host that is disconnecting ignores flushes.
+ * But a target's are taken and flushed: iSER's frees a command only when it completes.
+ */
+static bool refuses_posts(struct ib_qp *ibqp)
+{
+	const struct qprnic_qp *qp = to_qprnic_qp(ibqp);
+
+	return unlikely(qplib_dead(qp->hw.hw)) && !qp->is_target;
+}
+
+/*
+ * Even then it takes what must complete, and the driver flushes that. One kind
  * is the empty request of a drain. The other is a MAD: ib_cm reports a failed send to
  * its consumer, but not a refused one. Newer kernels ignore the failure and repeat the
  * MAD for a minute, unless a repeat is refused. Each of ib_cm's has an AH of its own.
@@ -190,7 +201,7 @@ int qprnic_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 	int err = 0;
 
 	/* Decided once, since RDS needs the whole list refused or none of it. */
-	if (unlikely(qplib_dead(qp->hw)) && wr && (wr->next || !dead_adapter_takes(qp, wr))) {
+	if (refuses_posts(ibqp) && wr && (wr->next || !dead_adapter_takes(qp, wr))) {
 		*bad_wr = wr;
 		return -EIO;
 	}
@@ -221,11 +232,6 @@ static int post_receives(struct qplib *hw, struct qplib_wq *rq, const struct ib_
 	unsigned long flags;
 	int err = 0;
 
-	/* As with sends, all but a drain. */
-	if (unlikely(qplib_dead(hw)) && wr && (wr->next || wr->num_sge)) {
-		*bad_wr = wr;
-		return -EIO;
-	}
 	spin_lock_irqsave(&rq->lock, flags);
 	for (; wr; wr = wr->next) {
 		err = qplib_wq_check_room(hw, rq) ?: add_receive(&rq->queue, wr);
@@ -248,6 +254,11 @@ int qprnic_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
 	if (qp->srq) {
 		*bad_wr = wr;
 		return -EINVAL;
+	}
+	/* As with sends, all but a drain. */
+	if (refuses_posts(ibqp) && wr && (wr->next || wr->num_sge)) {
+		*bad_wr = wr;
+		return -EIO;
 	}
 	return post_receives(qp->hw, &qp->rq, wr, bad_wr);
 }

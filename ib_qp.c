@@ -116,6 +116,7 @@ int qprnic_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib
 	if (err)
 		return err;
 	qp->hw.type = type;
+	qp->is_target = init->cap.max_rdma_ctxs;
 	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
 	qp->hw.sq.cq = &to_qprnic_cq(init->send_cq)->hw;
 	qp->hw.rq.cq = &to_qprnic_cq(init->recv_cq)->hw;

@@ -59,6 +59,7 @@ struct qprnic_qp {
 	struct ib_umem *sq_umem;
 	struct ib_umem *rq_umem;
 	bool signal_all;
+	bool is_target;	/* of a storage server in the kernel, as only they ask for RDMA contexts */
 };
 
 struct qprnic_mr {
