@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """rdma-core's own tests, against the outcomes that are checked in."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -13,12 +14,22 @@ _SECONDS = 800
 _LEAST_PASSES = {"roce": 110, "iwarp": 31}
 # The first GID is link-local, and the second has the IPv4 address. iWARP has one.
 _GID = {"roce": 1, "iwarp": 0}
+# What a test must have said, for each reason of an error in the files.
+_ERRORS = {
+    "connects by hand": r"Failed to modify QP state to RTR\. Errno: 22,",
+    "expects an ACK timeout": r"[Aa]ck timeout",
+}
 
 
 def outcomes(text: str) -> dict[str, str]:
     """From lines of "NAME OUTCOME[: why]"."""
-    rows = (line.split() for line in text.splitlines() if line and not line.startswith("#"))
-    return {row[0]: row[1].rstrip(":") for row in rows}
+    rows = (line.split(" ", 1) for line in text.splitlines() if line and not line.startswith("#"))
+    return {name: explained(outcome) for name, outcome in rows}
+
+
+def explained(outcome: str) -> str:
+    known = (why for why, said in _ERRORS.items() if re.match(f"error: .*{said}", outcome))
+    return f"error: {why}" if (why := next(known, None)) else outcome
 
 
 @pytest.mark.lab(ROCE, slow(IWARP))
@@ -32,4 +43,5 @@ def test_every_outcome_is_the_expected_one(lab: Lab) -> None:
     found = outcomes(result.stdout)
     assert found == outcomes((_FOLDER / f"{protocol}.txt").read_text()), result.stderr
     assert list(found.values()).count("pass") >= _LEAST_PASSES[protocol]
-    assert protocol == "iwarp" or set(found.values()) == {"pass", "skip"}
+    kinds = {outcome.partition(":")[0] for outcome in found.values()}
+    assert protocol == "iwarp" or kinds == {"pass", "skip"}

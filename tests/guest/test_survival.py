@@ -22,8 +22,8 @@ _BLOWS = {
     "timeout": (["stall-command count=1"], "exec rdma resource show qp"),
     "reset": ([], f"echo 1 >{_DEVICE}/reset"),
     "vanish": (["vanish 6s"], None),
-    "overrun": (["cq-overrun opcode=reg-mr count=1"], None),
-    # NVMe recovers from the failed request: its first move disconnects, and the second drains.
+    # NVMe's first move disconnects, and the second drains: as it is told to, and as it recovers.
+    "disconnect": (["fail-command opcode=modify-qp nth=2"], "exec nvme disconnect --nqn demo"),
     "undrained": (
         ["fail-command opcode=modify-qp nth=2", "fail-wr opcode=reg-mr nth=1 status=loc-prot-err"],
         None,
@@ -54,9 +54,10 @@ def test_every_waiter_is_released_and_the_card_returns(lab: Lab, blow: str) -> N
         striking = guest.start(command or "true")
         # The time runs from the blow, and a program is slow to start on this kernel.
         wait_for(lambda: all(control.hits(guest.adapter)), "the fault")
-        load.expect_removal(Deadline())
+        deadline = Deadline()
+        load.expect_removal(deadline)
+        striking.wait(deadline.left)
         load.expect_the_other_to_notice()
-        striking.wait()
     await_return(lab, guest)
     control.rows("fault", "clear")
 

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """Running a server and its client, when the server listens on TCP or through the RDMA CM."""
 
+import re
 import time
 
 from .guest import Guest
@@ -8,6 +9,10 @@ from .report import LabError
 from .vm.channel import DEFAULT_SECONDS, Process, Result
 
 _PERFTEST_ATTEMPTS = 5
+# From the connection for the data, not the first: "invalid service ID", or ECONNREFUSED on iWARP.
+_NOBODY_LISTENED = re.compile(r"Event: RDMA_CM_EVENT_REJECTED; error: (8|-111)\.")
+# An iWARP listener's refusals look the same to its caller, but are counted.
+_REFUSALS = "cat /sys/class/infiniband/*/ports/1/hw_counters/cm_{rejects,backlog_drops}"
 
 
 def _listeners(guest: Guest) -> set[str]:
@@ -41,8 +46,12 @@ def run_pair(
 ) -> tuple[Result, Result]:
     """The results of the server and of the client, which must both succeed."""
     serving = start_server(server, server_command, timeout)
+    return _finish_pair(serving, client.start(client_command), timeout)
+
+
+def _finish_pair(serving: Process, calling: Process, timeout: float) -> tuple[Result, Result]:
     try:
-        client_result = client.run(client_command, timeout).check()
+        client_result = calling.wait(timeout).check()
     except LabError as error:
         serving.kill()
         serving.wait(timeout)
@@ -62,12 +71,17 @@ def run_perftest(
 
     perftest's server tells its client to connect just before it listens, and the client does not
     survive a refusal. An emulated server sometimes loses that race, before any data has moved.
+    Only then is it tried again: nobody listened, and no listener has refused anyone.
     """
-    pair = (server, f"{command} {server_options}", client, f"{command} {address}", timeout)
-    for _ in range(_PERFTEST_ATTEMPTS - 1):
+    attempts_left = _PERFTEST_ATTEMPTS
+    while True:
+        attempts_left -= 1
+        refusals = server.run(_REFUSALS).stdout
+        serving = start_server(server, f"{command} {server_options}", timeout)
+        calling = client.start(f"{command} {address}")
         try:
-            return run_pair(*pair)[1]
-        except LabError as error:
-            if "RDMA_CM_EVENT_REJECTED" not in str(error):
+            return _finish_pair(serving, calling, timeout)[1]
+        except LabError:
+            too_early = _NOBODY_LISTENED.search(calling.stdout + calling.stderr)
+            if not attempts_left or not too_early or server.run(_REFUSALS).stdout != refusals:
                 raise
-    return run_pair(*pair)[1]

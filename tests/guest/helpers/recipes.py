@@ -11,6 +11,8 @@ from . import views
 
 RECIPES = CHECKOUT / "Documentation/recipes"
 _SECONDS = 300
+# Less than any of NVMe's own timeouts, which a lost completion would make it wait out.
+_DISCONNECT_SECONDS = 10
 
 
 def run_recipe(guests: Sequence[Guest], name: str) -> list[tuple[str, dict[str, int]]]:
@@ -37,8 +39,7 @@ def attach_nvme_disk(target: Guest, host: Guest, options: str) -> str:
 @contextmanager
 def nvme_disk(target: Guest, host: Guest, options: str = "") -> Iterator[str]:
     yield attach_nvme_disk(target, host, options)
-    # After a fault, Linux may sit out its timeouts for I/O (30 s) and for the shutdown (60 s).
-    host.output("nvme disconnect --nqn demo", 180)
+    host.output("nvme disconnect --nqn demo", _DISCONNECT_SECONDS)
     host.wait_until("! test -e /dev/nvme0")
     # lockdep takes nvmet's listener and its connections for one lock, and so finds a false
     # deadlock once a port has been removed.
