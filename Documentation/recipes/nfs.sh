@@ -9,8 +9,7 @@ if [ "$QPRNIC_GUEST" = 1 ]; then
 	mount -t nfsd nfsd /proc/fs/nfsd
 	exportfs -o rw,fsid=0,no_root_squash,insecure "$QPRNIC_PEER:/mnt/demo"
 	rpc.mountd --no-nfs-version 3 --foreground &
-	rpc.nfsd --no-nfs-version 3 --rdma=20049
-	echo Y >/proc/fs/nfsd/v4_end_grace
+	rpc.nfsd --no-nfs-version 3 --grace-time 10 --rdma=20049
 	qprnic-barrier # the server is up
 	qprnic-barrier # the client is done
 	cksum </mnt/demo/data
