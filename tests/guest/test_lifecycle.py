@@ -1,10 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """Processes, the module and the card going away, and coming back."""
 
+import re
+
 import pytest
 
 from guest.helpers import leftovers, views
+from guest.helpers.load import returns
 from guest.helpers.peers import Connection, check_traffic, connected
+from harness.control import Control
+from harness.model.waiting import wait_for
 from harness.setups import IWARP, IWARP_DEBUG, ROCE, slow
 from qprnic_lab.lab import Lab
 
@@ -76,6 +81,73 @@ def test_a_function_level_reset_keeps_the_totals(lab: Lab) -> None:
     assert (after.pma, after.rx_opcodes) == (before.pma, before.rx_opcodes)
     check_traffic(guest, other)
     leftovers.check_nothing_is_left(guest, other)
+
+
+def fail_card(lab: Lab) -> None:
+    guest, earlier = lab.guests[0], returns(lab.guests[0])
+    Control(lab.control).fault(guest.adapter, "fatal")
+    wait_for(lambda: returns(guest) > earlier, "the card's return")
+    Control(lab.control).rows("fault", "clear")
+
+
+@pytest.mark.lab(ROCE, slow(IWARP_DEBUG))
+def test_an_administrators_settings_outlive_a_failure(lab: Lab) -> None:
+    guest = lab.guests[0]
+    lifespan = "/sys/class/infiniband/mine/ports/1/hw_counters/lifespan"
+    guest.output(
+        f"set -e; rdma dev set {guest.dev} name mine; echo 0 >{lifespan};"
+        "rdma statistic set link mine/1 optional-counters doorbells"
+    )
+    fail_card(lab)
+    guest.bring_up()
+    assert guest.dev == "mine"
+    assert guest.output(f"cat {lifespan}") == "0\n"
+    check_traffic(guest, guest.peer)
+    assert re.search(r" doorbells [1-9]", guest.output("rdma statistic show link mine/1"))
+    guest.output("rmmod qprnic")
+    guest.bring_up()
+
+
+@pytest.mark.lab(slow({"protocol": "both", "guests": 1}))
+def test_two_cards_whose_outages_overlap_keep_their_names(lab: Lab) -> None:
+    (guest,), control = lab.guests, Control(lab.control)
+    first, second = guest.cards
+    control.fault(first.adapter, "vanish")
+    guest.wait_until(f"! test -e /sys/class/infiniband/{first.dev}")
+    control.fault(second.adapter, "fatal")
+    wait_for(lambda: returns(guest) == 1, "the second card's return")
+    control.rows("fault", "clear")
+    wait_for(lambda: returns(guest) == 2, "the first card's return")
+    for card in guest.cards:
+        assert guest.output(f"ls /sys/bus/pci/devices/{card.pci}/infiniband") == f"{card.dev}\n"
+
+
+@pytest.mark.lab(ROCE, slow(IWARP_DEBUG))
+def test_a_containers_device_returns_in_its_container(lab: Lab) -> None:
+    guest = lab.guests[0]
+    guest.output(
+        "set -e; rdma system set netns exclusive; ip netns add box;"
+        f"rdma dev set {guest.dev} netns box"
+    )
+    fail_card(lab)
+    assert guest.output("rdma dev") == ""
+    assert guest.dev in guest.output("ip netns exec box rdma dev")
+    # The driver must not keep the namespace alive.
+    guest.output("ip netns delete box")
+    guest.wait_until(f"rdma dev show {guest.dev} && rdma system set netns shared")
+    check_traffic(*lab.guests)
+
+
+@pytest.mark.lab(IWARP_DEBUG)
+def test_a_suspend_that_is_aborted_costs_no_connection(lab: Lab) -> None:
+    guest, other = lab.guests
+    earlier = returns(guest)
+    with connected(guest, other) as connection:
+        # virtiofs refuses, but only after the card has been asked.
+        guest.run("echo devices >/sys/power/pm_test; echo freeze >/sys/power/state")
+        assert "PM: suspend exit" in guest.new_kernel_log()
+        connection.exercise(10, 40_000)
+    assert returns(guest) == earlier
 
 
 @pytest.mark.lab(slow(IWARP_DEBUG))

@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """A guest or qprnicd stops, dies or reboots under traffic."""
 
+import re
 import signal
+import time
 from collections.abc import Iterator
 
 import pytest
@@ -10,7 +12,7 @@ from guest.helpers import leftovers
 from guest.helpers.load import Deadline, start_fragile_load
 from guest.helpers.peers import Connection, check_traffic
 from harness.control import Control
-from harness.setups import IWARP, ROCE
+from harness.setups import IWARP, ROCE, slow
 from qprnic_lab import product
 from qprnic_lab.config import Config
 from qprnic_lab.lab import Lab
@@ -39,6 +41,51 @@ def test_a_stopped_qemu_does_not_stall_the_other_guest(lab: Lab) -> None:
         lab.emulators[0].send_signal(signal.SIGCONT)
     into_the_stopped.client.process.kill()
     check_traffic(stopped, running)
+
+
+def pause_qprnicd(lab: Lab, seconds: int) -> None:
+    """Under a flood, an idle connection and a stream of commands, on each of a guest's cards."""
+    guest, other = lab.guests
+    addresses = [card.addr for card in guest.cards]
+    idle = [Connection(guest, other, address) for address in addresses]
+    busy = [Connection(guest, other, address).flood() for address in addresses]
+    commanding = guest.start("set -e; while :; do rdma resource show qp >/dev/null; done")
+    lab.qprnicd.send_signal(signal.SIGSTOP)
+    try:
+        time.sleep(seconds)
+    finally:
+        lab.qprnicd.send_signal(signal.SIGCONT)
+    for connection in idle:
+        connection.exercise(10, 40_000)
+    # The flood would say so if it had failed, and its peer's QP would have left RTS.
+    assert "state ERR" not in guest.output("rdma resource show qp")
+    assert not any("done" in connection.client.process.stdout for connection in busy)
+    assert commanding.running
+    for each in lab.guests:
+        each.kill_commands()
+
+
+@pytest.mark.lab(ROCE, slow(IWARP))
+def test_connections_outlive_a_pause_that_is_longer_than_every_timeout(lab: Lab) -> None:
+    pause_qprnicd(lab, 7)
+    assert not any("qprnic 0000" in guest.new_kernel_log() for guest in lab.guests)
+
+
+@pytest.mark.long
+def test_connections_outlive_a_pause_of_a_minute() -> None:
+    product.guest_programs()
+    with Lab(Config(guests=2, protocol="both")) as lab:
+        # This moves iWARP onto the host's TCP, whose timers do not stop with qprnicd.
+        Control(lab.control).fault(lab.guests[0].cards[1].adapter, "delay 1us 1%")
+        pause_qprnicd(lab, 60)
+        for guest in lab.guests:
+            log = guest.new_kernel_log()
+            print(log)
+            assert "qprnic 0000" not in log
+            # The guest's CPUs stood still in a read of the card, and its kernel may say so.
+            reports = re.findall(r"(?:BUG|WARNING):.*", log)
+            assert all("soft lockup" in report for report in reports)
+        assert not lab.lost_cards()
 
 
 @pytest.mark.long
