@@ -1,97 +1,137 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""Twenty minutes of random faults under traffic, half of them on each personality.
+"""A thousand random faults on each personality, under every consumer.
 
-QPRNIC_SOAK_SEED repeats the faults of an earlier run, and QPRNIC_SOAK_SECONDS sets each half.
+QPRNIC_SOAK_SEED repeats the faults of an earlier run, and QPRNIC_SOAK_FAULTS sets their number.
+A fault counts once, however often it hits, and not at all if it never does.
 """
 
 import os
 import random
 import time
+from collections import Counter
 
 import pytest
 
-from guest.helpers import leftovers, views
-from guest.helpers.load import FAIL_FAST, await_return
+from guest.helpers import views
+from guest.helpers.consumers import Consumers
+from guest.helpers.load import await_return, returns
 from guest.helpers.peers import check_traffic
-from guest.helpers.recipes import nvme_disk
 from harness.control import Control
-from harness.setups import IWARP_DEBUG, ROCE_DEBUG
+from harness.model.waiting import wait_for
+from harness.setups import IWARP_CONSUMERS, ROCE_CONSUMERS
 from qprnic_lab.lab import Lab
-from qprnic_lab.workloads import start_server
+from qprnic_lab.vm.channel import Process
 
-_SECONDS = int(os.environ.get("QPRNIC_SOAK_SECONDS", "600"))
-_FAULTS = (
-    *(f"{kind} {{percent}}% seed={{seed}}" for kind in ("drop", "reorder", "duplicate", "corrupt")),
-    "delay {percent}ms",
-    "link-down 1s",
-    "fail-wr nth={nth} status=rem-access-err",
-    "rnr count={percent}",
-    "qp-error nth={nth}",
-    "cq-overrun nth={nth}",
-    "refuse-connection count=1",
-    "stall-connection 1s count=1",
-    "fail-command count=1",
-    "stall-command count=1",
-    "lose-interrupt count={percent}",
-    "fatal nth={nth}",
-    "vanish 2s",
+_FAULTS = int(os.environ.get("QPRNIC_SOAK_FAULTS", "1000"))
+# A connection rides these out, so many fit between two checks.
+_MILD = (
+    *(f"{kind} nth={{nth}} count={{few}}" for kind in ("drop", "reorder", "duplicate", "corrupt")),
+    "delay {few}ms nth={nth} count={few}",
+    "lose-interrupt count=1",
+    "stall-command {few}0ms count=1",
 )
-# I/O may fail, but what is read without an error must be what was written without one.
-_STORE_AND_LOAD = """
-    for ((round = 0; ; round++)); do
-        seq $round 99999 | head -c 256k >/tmp/stored
-        dd if=/tmp/stored of={disk} bs=64k oflag=direct conv=nocreat status=none || exit
-        dd if={disk} of=/tmp/loaded bs=64k count=4 iflag=direct status=none || exit
-        cmp /tmp/stored /tmp/loaded || echo data mismatch
-    done
-"""
+# These cost connections, or the card. Each lasts so many seconds, if it lasts at all.
+_SEVERE = {
+    "link-down": 1,
+    "fail-wr nth={nth} status=rem-access-err": 0,
+    "rnr count={few}": 0,
+    "qp-error nth={nth}": 0,
+    "cq-overrun nth={nth}": 0,
+    "refuse-connection count=1": 0,
+    "stall-connection 1s count=1": 0,
+    "fail-command count=1": 0,
+    "stall-command count=1": 6,
+    "fatal nth={nth}": 0,
+    "vanish": 2,
+}
+_MILD_BURSTS, _MILD_AT_ONCE, _SEVERE_AT_ONCE = 5, 14, 3
+_BURST_SECONDS = 1
 
 
-def run_round(lab: Lab, dice: random.Random) -> None:
-    target, host = lab.guests
-    control = Control(lab.control)
-    rping = f"rping -V -S 20000 -a {target.addr}"
-    with nvme_disk(target, host, FAIL_FAST) as disk:
-        programs = [
-            start_server(target, f"{rping} -s -P"),
-            host.start(f"while sleep 0.5; do timeout 3 {rping} -c; done"),
-            host.start(_STORE_AND_LOAD.format(disk=disk)),
-        ]
-        for template in dice.sample(_FAULTS, dice.randint(1, 3)):
-            victim = dice.choice(lab.guests)
-            fault = template.format(
-                percent=dice.randint(1, 10), seed=dice.randrange(1000), nth=dice.randint(1, 50)
-            )
+class Soak:
+    def __init__(self, lab: Lab, seed: int) -> None:
+        self.lab, self.dice = lab, random.Random(seed)
+        self.control = Control(lab.control)
+        self.consumers = Consumers.of(lab)
+        self.struck: Counter[str] = Counter()
+        self.severe = self.pings = 0
+        self.counters = [guest.counters() for guest in lab.guests]
+        self.programs = self.start_programs()
+
+    def burst(self, templates: list[str], hold_seconds: float = 0) -> int:
+        """Waits until each has hit or has had its time, and says how many did hit."""
+        for template in templates:
+            victim = self.dice.choice(self.lab.guests)
+            fault = template.format(nth=self.dice.randint(1, 60), few=self.dice.randint(1, 5))
             print(f"{victim}: {fault}")
-            control.fault(victim.adapter, fault)
-            time.sleep(dice.uniform(0.5, 3))
-        control.rows("fault", "clear")
-        for guest in lab.guests:
-            guest.kill_commands()
-            await_return(lab, guest)
-        for program in programs:
-            assert "data mismatch" not in program.stdout + program.stderr
+            self.control.fault(victim.adapter, fault)
+        end = time.monotonic() + _BURST_SECONDS
+        while time.monotonic() < end and not all(
+            fault["hits"] for fault in self.control.rows("fault", "list")
+        ):
+            time.sleep(0.1)
+        time.sleep(hold_seconds)
+        struck = [row["fault"] for row in self.control.rows("fault", "clear") if row["hits"]]
+        self.struck.update(struck)
+        return len(struck)
+
+    def start_programs(self) -> list[Process]:
+        """Each rping makes a connection and checks its data. It may wait for ever after a fault."""
+        server, client = self.lab.guests
+        rping = f"rping -V -S 20000 -a {server.addr}"
+        return [
+            server.start(f"{rping} -s -P"),
+            client.start(f"while :; do timeout 5 {rping} -c -C 20 && echo passed; done"),
+        ]
+
+    def stop_programs(self) -> None:
+        for program in self.programs:
+            program.kill()
+            assert "data mismatch" not in program.wait().stdout + program.stderr
+            self.pings += program.stdout.count("passed")
+
+    def run_round(self) -> None:
+        for _ in range(_MILD_BURSTS):
+            self.burst(self.dice.choices(_MILD, k=_MILD_AT_ONCE))
+        severe = self.dice.sample(list(_SEVERE), _SEVERE_AT_ONCE)
+        self.severe += self.burst(severe, max(map(_SEVERE.get, severe)))
+        self.stop_programs()
+        for guest in self.lab.guests:
+            await_return(self.lab, guest)
+        self.consumers.serve()
+        self.consumers.attach()
+        self.programs = self.start_programs()
+        self.consumers.expect_progress()
+        wait_for(lambda: "passed" in self.programs[1].stdout, "a whole rping")
+        before, self.counters = self.counters, [guest.counters() for guest in self.lab.guests]
+        for old, new in zip(before, self.counters, strict=True):
+            views.check_only_gauges_fell(old, new)
+        self.lab.check()
 
 
-@pytest.mark.lab(ROCE_DEBUG, IWARP_DEBUG)
+@pytest.mark.lab(ROCE_CONSUMERS, IWARP_CONSUMERS)
 @pytest.mark.long
-@pytest.mark.timeout(_SECONDS + 600)
-def test_after_any_faults_the_card_works_and_its_totals_have_not_fallen(
+@pytest.mark.timeout(600 + 2 * _FAULTS)
+def test_after_any_faults_all_goes_on_and_no_count_is_lost(
     lab: Lab, capsys: pytest.CaptureFixture[str]
 ) -> None:
     seed = int(os.environ.get("QPRNIC_SOAK_SEED", random.randrange(1 << 32)))
     with capsys.disabled():
         print(f"\nQPRNIC_SOAK_SEED={seed}", flush=True)
-    dice, end = random.Random(seed), time.monotonic() + _SECONDS
-    before = views.snapshots(*lab.guests)
-    while time.monotonic() < end:
-        run_round(lab, dice)
-        check_traffic(*lab.guests)
-        after = views.snapshots(*lab.guests)
-        for old, new in zip(before, after, strict=True):
-            views.check_no_total_fell(old, new)
-        before = after
-        lab.check()
-    for guest in lab.guests:
-        leftovers.check_unloads_without_a_leak(guest)
-        guest.bring_up()
+    soak = Soak(lab, seed)
+    consumers, began = soak.consumers, soak.consumers.progress()
+    earlier = sum(map(returns, lab.guests))
+    consumers.start_loads()
+    consumers.expect_progress()
+    while soak.struck.total() < _FAULTS:
+        soak.run_round()
+        print(f"{soak.struck.total()} faults so far")
+    soak.stop_programs()
+    consumers.stop_loads()
+    check_traffic(*lab.guests)
+    resets = sum(map(returns, lab.guests)) - earlier
+    with capsys.disabled():
+        print(f"{soak.struck.total()} faults struck: {dict(soak.struck.most_common())}")
+        print(f"{soak.severe} of them were severe, and a card returned {resets} times")
+        print(f"checked meanwhile: {views.moved(began, consumers.progress())}, {soak.pings} rpings")
+    consumers.check_sums_and_leaks()

@@ -33,7 +33,7 @@ class Deadline:
 
 
 class Programs:
-    """What one guest's processes have going with another: writes, a listener and a sleeper."""
+    """What one guest's processes have going with another: a writer, a listener, a sleeper."""
 
     def __init__(self, guest: Guest, other: Guest) -> None:
         self.serving = Connection(guest, other)
@@ -42,7 +42,7 @@ class Programs:
         self.serving.client.do("receive 1 1")
         self.serving.server.tell("sleep")
         self.serving.server.expect("sleeping")
-        self.writing = Connection(other, guest).flood()
+        self.writing = Connection(other, guest)
 
     def expect_failure(self, deadline: Deadline) -> None:
         self.writing.client.expect("done", deadline.left)
@@ -72,10 +72,11 @@ class Load(Programs):
     """Those programs, and one that reads the other guest's disk."""
 
     def __init__(self, guest: Guest, other: Guest, disk: str) -> None:
+        super().__init__(guest, other)
         read = f"dd if={disk} of=/dev/null bs=64k count=64 iflag=direct status=none"
         self.reading = Dialogue(guest, f"set -e; while :; do {read}; echo read; done")
         self.reading.expect("read")
-        super().__init__(guest, other)
+        self.writing.flood()
 
     def expect_failure(self, deadline: Deadline) -> None:
         super().expect_failure(deadline)
@@ -104,5 +105,7 @@ def await_return(lab: Lab, guest: Guest) -> None:
     """Until the card runs and is registered again, with the address that it had."""
     control = Control(lab.control)
     wait_for(lambda: control.rows("list", guest.adapter)[0]["state"] == "running", "the adapter")
-    guest.wait_until(f"ibv_devinfo -d {guest.dev} | grep PORT_ACTIVE")
+    # The old device stays for a while, and may show an active port, but it makes no CQ.
+    state = f"/sys/class/infiniband/{guest.dev}/ports/1/state"
+    guest.wait_until(f"hold-cqs <<<'1 0' && [[ $(<{state}) == *ACTIVE ]]")
     assert f"{guest.addr}/24" in guest.output(f"ip address show {guest.netdev}")

@@ -76,7 +76,11 @@ def nq_irq_name(guest: Guest, number: int) -> str:
     return f"qprnic-nq{number}@pci:{guest.pci}"
 
 
+def check_only_gauges_fell(before: Mapping[_Key, int], after: Mapping[_Key, int]) -> None:
+    fallen = {name: by for name, by in moved(before, after).items() if by < 0}
+    assert all(str(name).startswith("active_") for name in fallen), fallen
+
+
 def check_no_total_fell(before: Snapshot, after: Snapshot) -> None:
     for view in ("hw", "pma", "contexts"):
-        changes = moved(getattr(before, view), getattr(after, view))
-        assert all(str(name).startswith("active_") for name, by in changes.items() if by < 0)
+        check_only_gauges_fell(getattr(before, view), getattr(after, view))
