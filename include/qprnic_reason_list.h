@@ -2,128 +2,195 @@
 /*
  * Every reason for which something can fail: its number, which is a completion's vendor_err, its
  * name, and the likely cure. Neither a number nor a name ever changes. Documentation/reasons.rst
- * says what each means. Define REASON as an enumerator or an initialiser, and include this.
+ * says what each means.
  */
-#ifndef REASON
-#define REASON(...)
+#ifndef QPRNIC_REASON_LIST_H
+#define QPRNIC_REASON_LIST_H
+
+enum qprnic_reason {
+	QPRNIC_NO_REASON			= 0,
+	/* Keys and memory. */
+	QPRNIC_REASON_BAD_LKEY			= 1,
+	QPRNIC_REASON_BAD_RKEY			= 2,
+	QPRNIC_REASON_OUT_OF_BOUNDS		= 3,
+	QPRNIC_REASON_MR_ACCESS			= 4,
+	QPRNIC_REASON_QP_ACCESS			= 5,
+	QPRNIC_REASON_DEREGISTERED		= 6,
+	QPRNIC_REASON_INVALIDATED		= 7,
+	QPRNIC_REASON_WRONG_PD			= 8,
+	QPRNIC_REASON_BAD_INVALIDATE		= 9,
+	QPRNIC_REASON_BAD_BIND			= 10,
+	QPRNIC_REASON_BAD_FAST_REG		= 11,
+	QPRNIC_REASON_BAD_DMA			= 12,
+	/* Requests. */
+	QPRNIC_REASON_BAD_WQE			= 20,
+	QPRNIC_REASON_TOO_LONG			= 21,
+	QPRNIC_REASON_BAD_ATOMIC		= 22,
+	QPRNIC_REASON_READ_DEPTH		= 23,
+	QPRNIC_REASON_NO_RECEIVE		= 24,
+	QPRNIC_REASON_RECEIVE_TOO_SHORT		= 25,
+	QPRNIC_REASON_BAD_GID_INDEX		= 26,
+	/* Packets. */
+	QPRNIC_REASON_NO_SUCH_QP		= 30,
+	QPRNIC_REASON_QP_STATE			= 31,
+	QPRNIC_REASON_QP_TYPE			= 32,
+	QPRNIC_REASON_QKEY_MISMATCH		= 33,
+	QPRNIC_REASON_ADDRESS_MISMATCH		= 34,
+	QPRNIC_REASON_PEER_MISMATCH		= 35,
+	QPRNIC_REASON_PSN_MISMATCH		= 36,
+	QPRNIC_REASON_MTU_MISMATCH		= 37,
+	QPRNIC_REASON_LINK_MTU			= 38,
+	QPRNIC_REASON_UNREACHABLE		= 39,
+	QPRNIC_REASON_LINK_DOWN			= 40,
+	QPRNIC_REASON_BAD_PACKET		= 41,
+	QPRNIC_REASON_BAD_CRC			= 42,
+	QPRNIC_REASON_PACKET_LOST		= 43,
+	QPRNIC_REASON_TIMEOUT			= 44,
+	QPRNIC_REASON_UNKNOWN_PEER		= 45,
+	QPRNIC_REASON_ETHERNET_DROP		= 46,
+	QPRNIC_REASON_BUFFER_FULL		= 47,
+	QPRNIC_REASON_SLOW_LINK			= 48,
+	/* Connections. */
+	QPRNIC_REASON_NO_LISTENER		= 50,
+	QPRNIC_REASON_REJECTED			= 51,
+	QPRNIC_REASON_NOT_ACCEPTED		= 52,
+	QPRNIC_REASON_PEER_ABORTED		= 53,
+	QPRNIC_REASON_PEER_FAILED		= 54,
+	QPRNIC_REASON_DISCONNECTED		= 55,
+	QPRNIC_REASON_MPA_REFUSED		= 56,
+	/* Queues and the card. */
+	QPRNIC_REASON_FLUSHED			= 60,
+	QPRNIC_REASON_MOVED_TO_ERROR		= 61,
+	QPRNIC_REASON_CQ_OVERRUN		= 62,
+	QPRNIC_REASON_BAD_RING			= 63,
+	QPRNIC_REASON_BAD_DOORBELL		= 64,
+	QPRNIC_REASON_COMMAND_REFUSED		= 65,
+	QPRNIC_REASON_CARD_FAILED		= 66,
+	QPRNIC_REASON_OUT_OF_MEMORY		= 67,
+	QPRNIC_REASON_INJECTED			= 68,
+	/* The numbers have gaps. */
+	QPRNIC_REASON_LIMIT
+};
+
+struct qprnic_reason_row {
+	const char *name;
+	const char *cure;
+};
+
+static inline const struct qprnic_reason_row *qprnic_reason_row(enum qprnic_reason reason)
+{
+	static const struct qprnic_reason_row rows[QPRNIC_REASON_LIMIT] = {
+		[QPRNIC_REASON_BAD_LKEY] = { "bad-lkey",
+		  "take the lkey from the MR that holds the buffer" },
+		[QPRNIC_REASON_BAD_RKEY] = { "bad-rkey",
+		  "check how the rkey reaches the requester, and its byte order" },
+		[QPRNIC_REASON_OUT_OF_BOUNDS] = { "out-of-bounds",
+		  "check the address and the length against what was registered" },
+		[QPRNIC_REASON_MR_ACCESS] = { "mr-access",
+		  "register the MR, or bind the window, with that flag" },
+		[QPRNIC_REASON_QP_ACCESS] = { "qp-access",
+		  "add that flag to qp_access_flags of the QP that takes the request" },
+		[QPRNIC_REASON_DEREGISTERED] = { "deregistered",
+		  "keep an MR until every request that names it has completed" },
+		[QPRNIC_REASON_INVALIDATED] = { "invalidated",
+		  "register or bind a key before its first use, and invalidate it after its last" },
+		[QPRNIC_REASON_WRONG_PD] = { "wrong-pd",
+		  "use a key only in its own PD, and a type 2 window with the QP that bound it" },
+		[QPRNIC_REASON_BAD_INVALIDATE] = { "bad-invalidate",
+		  "invalidate only fast registrations and type 2 windows" },
+		[QPRNIC_REASON_BAD_BIND] = { "bad-bind",
+		  "see ibv_bind_mw(3) for what each type of window allows" },
+		[QPRNIC_REASON_BAD_FAST_REG] = { "bad-fast-reg",
+		  "invalidate the MR first, and map no more pages than it was allocated for" },
+		[QPRNIC_REASON_BAD_DMA] = { "bad-dma",
+		  "give the card only addresses that the DMA API has mapped" },
+		[QPRNIC_REASON_BAD_WQE] = { "bad-wqe",
+		  "look for a stray write into the queue's memory" },
+		[QPRNIC_REASON_TOO_LONG] = { "too-long",
+		  "send it as several messages" },
+		[QPRNIC_REASON_BAD_ATOMIC] = { "bad-atomic",
+		  "an atomic takes 8 bytes, at an address that is a multiple of 8" },
+		[QPRNIC_REASON_READ_DEPTH] = { "read-depth",
+		  "keep max_rd_atomic from 1 to the peer's max_dest_rd_atomic" },
+		[QPRNIC_REASON_NO_RECEIVE] = { "no-receive",
+		  "post receives before the peer may send, and again as they complete" },
+		[QPRNIC_REASON_RECEIVE_TOO_SHORT] = { "receive-too-short",
+		  "post receives that hold the longest message" },
+		[QPRNIC_REASON_BAD_GID_INDEX] = { "bad-gid-index",
+		  "take a source GID of the destination's IP version; ibv_devinfo -v lists them" },
+		[QPRNIC_REASON_NO_SUCH_QP] = { "no-such-qp",
+		  "check the destination's QP number, and that the peer keeps its QP to the end" },
+		[QPRNIC_REASON_QP_STATE] = { "qp-state",
+		  "send only once the peer's QP is in RTR, and until it stops" },
+		[QPRNIC_REASON_QP_TYPE] = { "qp-type",
+		  "give both QPs the same type" },
+		[QPRNIC_REASON_QKEY_MISMATCH] = { "qkey-mismatch",
+		  "send with the Q_Key of the QP that receives" },
+		[QPRNIC_REASON_ADDRESS_MISMATCH] = { "address-mismatch",
+		  "each end's dgid must be the GID at the other's sgid_index" },
+		[QPRNIC_REASON_PEER_MISMATCH] = { "peer-mismatch",
+		  "each end's dest_qp_num must be the other's number" },
+		[QPRNIC_REASON_PSN_MISMATCH] = { "psn-mismatch",
+		  "each end's rq_psn must be the other's sq_psn" },
+		[QPRNIC_REASON_MTU_MISMATCH] = { "mtu-mismatch",
+		  "give both QPs the same path_mtu" },
+		[QPRNIC_REASON_LINK_MTU] = { "link-mtu",
+		  "raise the interface's MTU, or lower path_mtu" },
+		[QPRNIC_REASON_UNREACHABLE] = { "unreachable",
+		  "check the destination's address with ping" },
+		[QPRNIC_REASON_LINK_DOWN] = { "link-down",
+		  "load the driver, and set the interface up" },
+		[QPRNIC_REASON_BAD_PACKET] = { "bad-packet",
+		  "look at what the peer sends, with qprnicctl capture" },
+		[QPRNIC_REASON_BAD_CRC] = { "bad-crc",
+		  "look for something on the path that rewrites packets" },
+		[QPRNIC_REASON_PACKET_LOST] = { "packet-lost",
+		  "use RC if every message must arrive" },
+		[QPRNIC_REASON_TIMEOUT] = { "timeout",
+		  "raise the timeout, and look at the path with qprnicctl capture" },
+		[QPRNIC_REASON_UNKNOWN_PEER] = { "unknown-peer",
+		  "look for the cause on the peer's host" },
+		[QPRNIC_REASON_ETHERNET_DROP] = { "ethernet-drop",
+		  "give both interfaces the same MTU, and the guest time to take its frames" },
+		[QPRNIC_REASON_BUFFER_FULL] = { "buffer-full",
+		  "give that link ecn=on, pfc=on or a larger buffer, or send less" },
+		[QPRNIC_REASON_SLOW_LINK] = { "slow-link",
+		  "raise the QP's timeout above the round trip, with the time in the queues" },
+		[QPRNIC_REASON_NO_LISTENER] = { "no-listener",
+		  "start the server first, and check the address and the port" },
+		[QPRNIC_REASON_REJECTED] = { "rejected",
+		  "look at why the server rejects it, and at its backlog" },
+		[QPRNIC_REASON_NOT_ACCEPTED] = { "not-accepted",
+		  "the server must take each connect request, and accept or reject it" },
+		[QPRNIC_REASON_PEER_ABORTED] = { "peer-aborted",
+		  "look at why the peer stopped; an orderly end is a disconnect" },
+		[QPRNIC_REASON_PEER_FAILED] = { "peer-failed",
+		  "cure the peer's error" },
+		[QPRNIC_REASON_DISCONNECTED] = { "disconnected",
+		  "post nothing after a disconnect" },
+		[QPRNIC_REASON_MPA_REFUSED] = { "mpa-refused",
+		  "change that setting of the peer" },
+		[QPRNIC_REASON_FLUSHED] = { "flushed",
+		  "cure the first error" },
+		[QPRNIC_REASON_MOVED_TO_ERROR] = { "moved-to-error",
+		  "nothing, if the program meant to stop the QP" },
+		[QPRNIC_REASON_CQ_OVERRUN] = { "cq-overrun",
+		  "make the CQ as deep as all its work queues together, or poll it sooner" },
+		[QPRNIC_REASON_BAD_RING] = { "bad-ring",
+		  "look for a stray write into the queue's memory, or for two unlocked posters" },
+		[QPRNIC_REASON_BAD_DOORBELL] = { "bad-doorbell",
+		  "post to a QP only through the context that created it" },
+		[QPRNIC_REASON_COMMAND_REFUSED] = { "command-refused",
+		  "check the verb's arguments against the object's state and the card's limits" },
+		[QPRNIC_REASON_CARD_FAILED] = { "card-failed",
+		  "see the guest's kernel log and qprnicd's messages" },
+		[QPRNIC_REASON_OUT_OF_MEMORY] = { "out-of-memory",
+		  "give qprnicd more memory" },
+		[QPRNIC_REASON_INJECTED] = { "injected",
+		  "qprnicctl fault list shows the faults, and fault clear ends them" },
+	};
+
+	return &rows[reason];
+}
+
 #endif
-
-/* Keys and memory. */
-REASON(1, BAD_LKEY, "bad-lkey",
-       "take the lkey from the MR that holds the buffer")
-REASON(2, BAD_RKEY, "bad-rkey",
-       "check how the rkey reaches the requester, and its byte order")
-REASON(3, OUT_OF_BOUNDS, "out-of-bounds",
-       "check the address and the length against what was registered")
-REASON(4, MR_ACCESS, "mr-access",
-       "register the MR, or bind the window, with that flag")
-REASON(5, QP_ACCESS, "qp-access",
-       "add that flag to qp_access_flags of the QP that takes the request")
-REASON(6, DEREGISTERED, "deregistered",
-       "keep an MR until every request that names it has completed")
-REASON(7, INVALIDATED, "invalidated",
-       "register or bind a key before its first use, and invalidate it after its last")
-REASON(8, WRONG_PD, "wrong-pd",
-       "use a key only with QPs of its own PD, and a type 2 window with the QP that bound it")
-REASON(9, BAD_INVALIDATE, "bad-invalidate",
-       "invalidate only fast registrations and type 2 windows")
-REASON(10, BAD_BIND, "bad-bind",
-       "see ibv_bind_mw(3) for what each type of window allows")
-REASON(11, BAD_FAST_REG, "bad-fast-reg",
-       "invalidate the MR first, and map no more pages than it was allocated for")
-REASON(12, BAD_DMA, "bad-dma",
-       "give the card only addresses that the DMA API has mapped")
-
-/* Requests. */
-REASON(20, BAD_WQE, "bad-wqe",
-       "look for a stray write into the queue's memory")
-REASON(21, TOO_LONG, "too-long",
-       "send it as several messages")
-REASON(22, BAD_ATOMIC, "bad-atomic",
-       "an atomic takes 8 bytes, at an address that is a multiple of 8")
-REASON(23, READ_DEPTH, "read-depth",
-       "keep max_rd_atomic from 1 to the peer's max_dest_rd_atomic")
-REASON(24, NO_RECEIVE, "no-receive",
-       "post receives before the peer may send, and again as they complete")
-REASON(25, RECEIVE_TOO_SHORT, "receive-too-short",
-       "post receives that hold the longest message")
-REASON(26, BAD_GID_INDEX, "bad-gid-index",
-       "take a source GID of the destination's IP version; ibv_devinfo -v lists them")
-
-/* Packets. */
-REASON(30, NO_SUCH_QP, "no-such-qp",
-       "check the destination's QP number, and that the peer keeps its QP to the end")
-REASON(31, QP_STATE, "qp-state",
-       "send only once the peer's QP is in RTR, and until it stops")
-REASON(32, QP_TYPE, "qp-type",
-       "give both QPs the same type")
-REASON(33, QKEY_MISMATCH, "qkey-mismatch",
-       "send with the Q_Key of the QP that receives")
-REASON(34, ADDRESS_MISMATCH, "address-mismatch",
-       "each end's dgid must be the GID at the other's sgid_index")
-REASON(35, PEER_MISMATCH, "peer-mismatch",
-       "each end's dest_qp_num must be the other's number")
-REASON(36, PSN_MISMATCH, "psn-mismatch",
-       "each end's rq_psn must be the other's sq_psn")
-REASON(37, MTU_MISMATCH, "mtu-mismatch",
-       "give both QPs the same path_mtu")
-REASON(38, LINK_MTU, "link-mtu",
-       "raise the interface's MTU, or lower path_mtu")
-REASON(39, UNREACHABLE, "unreachable",
-       "check the destination's address with ping")
-REASON(40, LINK_DOWN, "link-down",
-       "load the driver, and set the interface up")
-REASON(41, BAD_PACKET, "bad-packet",
-       "look at what the peer sends, with qprnicctl capture")
-REASON(42, BAD_CRC, "bad-crc",
-       "look for something on the path that rewrites packets")
-REASON(43, PACKET_LOST, "packet-lost",
-       "use RC if every message must arrive")
-REASON(44, TIMEOUT, "timeout",
-       "raise the timeout, and look at the path with qprnicctl capture")
-REASON(45, UNKNOWN_PEER, "unknown-peer",
-       "look for the cause on the peer's host")
-REASON(46, ETHERNET_DROP, "ethernet-drop",
-       "give both interfaces the same MTU, and the guest time to take its frames")
-REASON(47, BUFFER_FULL, "buffer-full",
-       "give that link ecn=on, pfc=on or a larger buffer, or send less")
-REASON(48, SLOW_LINK, "slow-link",
-       "raise the QP's timeout above the round trip, with the time in the queues")
-
-/* Connections. */
-REASON(50, NO_LISTENER, "no-listener",
-       "start the server first, and check the address and the port")
-REASON(51, REJECTED, "rejected",
-       "look at why the server rejects it, and at its backlog")
-REASON(52, NOT_ACCEPTED, "not-accepted",
-       "the server must take each connect request, and accept or reject it")
-REASON(53, PEER_ABORTED, "peer-aborted",
-       "look at why the peer stopped; an orderly end is rdma_disconnect()")
-REASON(54, PEER_FAILED, "peer-failed",
-       "cure the peer's error")
-REASON(55, DISCONNECTED, "disconnected",
-       "post nothing after a disconnect")
-REASON(56, MPA_REFUSED, "mpa-refused",
-       "change that setting of the peer")
-
-/* Queues and the card. */
-REASON(60, FLUSHED, "flushed",
-       "cure the first error")
-REASON(61, MOVED_TO_ERROR, "moved-to-error",
-       "nothing, if the program meant to stop the QP")
-REASON(62, CQ_OVERRUN, "cq-overrun",
-       "make the CQ as deep as all its work queues together, or poll it sooner")
-REASON(63, BAD_RING, "bad-ring",
-       "look for a stray write into the queue's memory, or for two unlocked posters")
-REASON(64, BAD_DOORBELL, "bad-doorbell",
-       "post to a QP only through the context that created it")
-REASON(65, COMMAND_REFUSED, "command-refused",
-       "check the verb's arguments against the object's state and the card's limits")
-REASON(66, CARD_FAILED, "card-failed",
-       "see the guest's kernel log and qprnicd's messages")
-REASON(67, OUT_OF_MEMORY, "out-of-memory",
-       "give qprnicd more memory")
-REASON(68, INJECTED, "injected",
-       "qprnicctl fault list shows the faults, and fault clear ends them")
-
-#undef REASON

@@ -4,34 +4,17 @@
 #define QPRNIC_REASONS_H
 
 #include "qprnic_hw.h"
-
-enum qprnic_reason {
-	QPRNIC_NO_REASON		= 0,
-#define REASON(number, id, ...) QPRNIC_REASON_##id = number,
 #include "qprnic_reason_list.h"
-	/* The numbers have gaps. */
-	QPRNIC_REASON_LIMIT
-};
 
 /* NULL for a number that is no reason's. */
 static inline const char *qprnic_reason_name(enum qprnic_reason reason)
 {
-	static const char *const names[QPRNIC_REASON_LIMIT] = {
-#define REASON(number, id, name, cure) [number] = name,
-#include "qprnic_reason_list.h"
-	};
-
-	return names[reason];
+	return qprnic_reason_row(reason)->name;
 }
 
 static inline const char *qprnic_reason_cure(enum qprnic_reason reason)
 {
-	static const char *const cures[QPRNIC_REASON_LIMIT] = {
-#define REASON(number, id, name, cure) [number] = cure,
-#include "qprnic_reason_list.h"
-	};
-
-	return cures[reason];
+	return qprnic_reason_row(reason)->cure;
 }
 
 static inline const char *qprnic_state_name(__u32 state)

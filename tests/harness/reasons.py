@@ -18,7 +18,8 @@ from .model.queues import Cq, Qp
 from .model.waiting import wait_for
 
 _LIST = (CHECKOUT / "include/qprnic_reason_list.h").read_text()
-NUMBERS = {name: int(n) for n, name in re.findall(r'^REASON\((\d+), \w+, "(.+?)"', _LIST, re.M)}
+_VALUES = dict(re.findall(r"^\t(QPRNIC_REASON_\w+)\t+= (\d+),", _LIST, re.M))
+NUMBERS = {name: int(_VALUES[key]) for key, name in re.findall(r'\[(\w+)\] = \{ "(.+?)"', _LIST)}
 
 CLIENT, SERVER = hw.owner(412, name=b"client"), hw.owner(388, name=b"server")
 
