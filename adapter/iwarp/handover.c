@@ -70,10 +70,9 @@ static enum stream_readiness peer_ready(struct rdmap *rdmap, const struct segmen
 static bool link_has_room(struct rdmap *rdmap)
 {
 	struct connection *connection = connection_of(rdmap);
-	struct switch_port *port = &connection->nic->port;
 
-	return !link_in_use(port) ||
-	       link_admits_handover(port, &connection->peer->nic->port, &rdmap->qp->waiter);
+	return link_admits_handover(&connection->nic->port, &connection->peer->nic->port,
+				    &rdmap->qp->waiter);
 }
 
 /* As much as its frames would take, with MPA, TCP, IP and Ethernet around each segment. */

@@ -26,7 +26,7 @@ enum stream_readiness {
 };
 
 struct stream_ops {
-	/* Optional. If it has none, the QP gets a turn once it has. */
+	/* Optional, and asked while links are in use. With none, the QP gets a turn later. */
 	bool (*link_has_room)(struct rdmap *rdmap);
 	enum stream_readiness (*ready)(struct rdmap *rdmap, const struct segment *segment);
 	/* False if the peer refused the segment; its Terminate will follow. */

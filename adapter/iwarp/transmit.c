@@ -281,8 +281,8 @@ static bool step(struct rdmap *rdmap)
 	}
 	if (rdmap->refused || (rdmap->activity == SENDING_NOTHING && !start_message(rdmap)))
 		return false;
-	if (rdmap->activity != SENDING_NOTHING && rdmap->stream->link_has_room &&
-	    !rdmap->stream->link_has_room(rdmap))
+	if (rdmap->activity != SENDING_NOTHING && link_in_use(&rdmap->qp->nic->port) &&
+	    rdmap->stream->link_has_room && !rdmap->stream->link_has_room(rdmap))
 		return false;
 
 	if (rdmap->activity == SENDING_RESPONSE)

@@ -194,9 +194,30 @@ static void leave(struct switch_port *port, enum port_direction dir, const struc
 	filter_or_pass(port, dir, frame);
 }
 
+/* NULL unless the frame goes from an adapter to one port, past no link, capture or fault. */
+static struct switch_port *direct_destination(struct switch_port *from, const struct frame *frame)
+{
+	const struct ether_header *header = (const void *)frame->head;
+	struct switch_port *to;
+
+	if (!from->up || from->uplink || link_in_use(from) || switch_port_needs_frames(from) ||
+	    mac_is_group(header->ether_shost))
+		return NULL;
+	learn(from, header->ether_shost);
+	to = learnt_port(from->owner, header->ether_dhost);
+	return to && to != from && !switch_port_needs_frames(to) ? to : NULL;
+}
+
 void switch_forward(struct switch_port *from, const struct frame *frame)
 {
-	leave(from, PORT_EGRESS, frame);
+	struct switch_port *to = direct_destination(from, frame);
+
+	if (!to) {
+		leave(from, PORT_EGRESS, frame);
+		return;
+	}
+	tally(from, QPRNIC_TX, frame);
+	arrive(to, frame);
 }
 
 void switch_loop_back(struct switch_port *port, const struct frame *frame)
