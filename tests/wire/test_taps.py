@@ -3,6 +3,7 @@
 
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 
 import pytest
@@ -78,3 +79,21 @@ def test_a_tap_that_cannot_be_had_is_explained(
     assert done.returncode == 1
     assert f"cannot use the tap {name}" in done.stderr
     assert cause in done.stderr
+
+
+def test_a_taps_link_holds_frames_back_and_drops_what_no_pause_can_stop(
+    daemon: Daemon, host: network.Namespace
+) -> None:
+    control, ethernet, received = Control(daemon), Ethernet(daemon.driver(0)), []
+    host.ip("link set one up")
+    control.link("one", "rate=1mbit buffer=32kib pfc=on")
+    started = time.monotonic()
+    host.run(sys.executable, "-c", SEND_BROADCASTS, "one", *["1226"] * 200)
+
+    def all_accounted_for() -> bool:
+        received.extend(ethernet.poll())
+        return len(received) + control.stats("one")["tx_discards"] == 200
+
+    wait_for(all_accounted_for, "the frames")
+    assert 26 <= len(received) < 200
+    assert time.monotonic() - started > len(received) / 100

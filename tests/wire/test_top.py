@@ -84,6 +84,21 @@ def test_a_pipe_gets_plain_tables_with_what_moves_first() -> None:
     ]
 
 
+def test_a_congested_port_shows_its_queue_marks_and_pauses() -> None:
+    def link(times: int) -> dict[str, int]:
+        counts = {"queue_drops": 2, "ecn_marks": 600, "rp_cnp_handled": 40, "pauses_sent": 8}
+        counts |= {"pauses_received": 6, "paused_us": 500_000}
+        return {"queue_bytes": 9000, "buffer_bytes": 65536} | {
+            name: times * count for name, count in counts.items()
+        }
+
+    lines = top_of([adapter(0, 0, congestion=link(1)), adapter(2, 0, congestion=link(2))])
+    assert lines.splitlines()[5:7] == [
+        "PORT  QUEUE  BUFFER  DROPS/S  MARKS/S  RX_CNP/S  TX_PAUSE/S  RX_PAUSE/S  PAUSED%",
+        "card  9000   65536   1.00     300      20.0      4.00        3.00        25.0",
+    ]
+
+
 def test_a_rate_has_three_digits_at_every_size() -> None:
     shown = {9: "9.00", 99: "99.0", 999: "999", 9_996: "10.0k", 999_600: "1.00M", 10**15: "1.00P"}
     for packets, text in shown.items():
