@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""The manual's chart: a panel of bars for each of the main measures, drawn by gnuplot."""
+"""The manual's charts, drawn by gnuplot: bars for the main measures, and congestion over time."""
 
 import subprocess
 from pathlib import Path
 
 from ..prepare import packages
-from . import speed
+from . import links, speed
 from .results import IWARP, MEMCPY, ROCE, Measure, Results, show
 
 _PANELS = (
@@ -33,6 +33,22 @@ unset key
 """
 
 
+_INCAST_PREAMBLE = """
+set terminal svg size 980,520 dynamic font "sans-serif,12" background "white" noenhanced
+set encoding utf8
+set multiplot layout 2,3 columnsfirst
+set border 3
+set tics nomirror out scale 0.5
+set grid ytics linecolor "#dddddd" dashtype solid
+set lmargin 10
+set key horizontal maxrows 1 top right samplen 1 width -1
+set linetype 1 linecolor "#1f5fa8"
+set linetype 2 linecolor "#d9730d"
+set linetype 3 linecolor "#2e8b57"
+set linetype 4 linecolor "#444444"
+"""
+
+
 def _panel(results: Results, measure: Measure) -> str:
     medians = {subject: results.median(measure, subject) for subject in results.samples[measure]}
     rows = "\n".join(
@@ -51,8 +67,35 @@ plot [0:{max(medians.values()) * _MARGIN}] [{len(medians) - 0.5}:-0.5] \\
 """
 
 
-def draw(results: Results, path: Path) -> None:
+def _plot(script: str, path: Path) -> None:
     packages.install(packages.Group("gnuplot", "gnuplot-nox"))
-    script = _PREAMBLE + "".join(_panel(results, measure) for measure in _PANELS)
     with path.open("wb") as picture:
         subprocess.run(["gnuplot"], input=script.encode(), stdout=picture, timeout=60, check=True)
+
+
+def draw(results: Results, path: Path) -> None:
+    _plot(_PREAMBLE + "".join(_panel(results, measure) for measure in _PANELS), path)
+
+
+def _incast_column(title: str, series: list[list[float]]) -> str:
+    rows = "\n".join(" ".join(f"{number:.5g}" for number in row) for row in series)
+    return f"""
+$run << END
+{rows}
+END
+set title "{title}"
+unset xlabel
+set ylabel "Mbit/s"
+plot [0:{series[-1][0]}] [0:{links.INCAST_MBIT * 1.4}] \\
+    $run using 1:($3 + $4 + $5) with lines linetype 4 title "all", \\
+    for [n = 1:3] $run using 1:(column(n + 2)) with lines linetype n title "".n
+unset title
+set xlabel "seconds"
+set ylabel "queue, % of the buffer"
+plot [0:{series[-1][0]}] [0:105] $run using 1:2 with lines linetype 4 notitle
+"""
+
+
+def draw_incasts(series: dict[str, list[list[float]]], path: Path) -> None:
+    """A row is the time, the queue's share of its buffer, and each sender's rate."""
+    _plot(_INCAST_PREAMBLE + "".join(_incast_column(*each) for each in series.items()), path)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..bench import chart, scale, speed
+from ..bench import chart, links, scale, speed
 from ..bench.results import Results
 from ..config import Config
 from ..paths import BUILD
@@ -18,6 +18,7 @@ from ..vm import accelerator
 
 PARTS = {
     "speed": speed.measure,
+    "links": links.measure,
     "qps": scale.busy_qps,
     "connections": scale.idle_connections,
     "interrupts": scale.interrupts,
@@ -49,10 +50,12 @@ def main(parts: Iterable[str], rounds: int) -> int:
             PARTS[part](results, rounds)
         finally:
             # A failure loses none of the samples before it.
-            report = {"machine": _machine(), "results": results.as_json()}
+            report = {"machine": _machine(), "results": results.as_json(), "series": results.series}
             (_FOLDER / "results.json").write_text(json.dumps(report, indent=1) + "\n")
         if part == "speed":
             chart.draw(results, _FOLDER / "performance.svg")
+        if part == "links":
+            chart.draw_incasts(results.series, _FOLDER / "congestion.svg")
     print(*(f"{name}: {value}" for name, value in _machine().items()), sep="\n")
     print(results.table())
     say(f"the samples, and any chart, are in {_FOLDER}")
