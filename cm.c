@@ -5,6 +5,7 @@
  * either has succeeded. A connection's state says which of those is next.
  */
 #include "cm.h"
+#include "ib_explain.h"
 #include "ib_verbs.h"
 #include "trace.h"
 
@@ -260,8 +261,12 @@ void qprnic_cm_close_all(struct qprnic_cm *cm)
 static int fill_conn_param(struct qprnic_conn_param *conn_param,
 			   const struct iw_cm_conn_param *param)
 {
-	if (param->ord > QPRNIC_MAX_READS || param->ird > QPRNIC_MAX_READS ||
-	    param->private_data_len > QPRNIC_MAX_PRIVATE_DATA)
+	const char *what = "connect or accept";
+
+	if (qprnic_check_limit(what, "initiator_depth", param->ord, 0, QPRNIC_MAX_READS) ||
+	    qprnic_check_limit(what, "responder_resources", param->ird, 0, QPRNIC_MAX_READS) ||
+	    qprnic_check_limit(what, "private_data_len", param->private_data_len, 0,
+			       QPRNIC_MAX_PRIVATE_DATA))
 		return -EINVAL;
 	conn_param->ord = param->ord;
 	conn_param->ird = param->ird;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Creating, resizing and destroying CQs. */
+#include "ib_explain.h"
 #include "ib_verbs.h"
 
 static void cq_handler(struct qplib_cq *hw_cq)
@@ -47,8 +48,10 @@ int qprnic_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 	int err;
 
 	if (attr->flags & ~(udata ? IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION : 0))
-		return -EOPNOTSUPP;
-	if (!attr->cqe || attr->cqe > dev->hw.caps.max_cqes || nq_number > dev->hw.nq_count)
+		return qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "create_cq",
+				     "the card has no CQ with the flags %#x", attr->flags);
+	if (qprnic_check_limit("create_cq", "cqe", attr->cqe, 1, dev->hw.caps.max_cqes) ||
+	    qprnic_check_limit("create_cq", "comp_vector", nq_number, 0, dev->hw.nq_count))
 		return -EINVAL;
 	err = alloc_ring(cq, attr->cqe, udata);
 	if (err)

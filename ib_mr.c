@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Memory regions and windows. */
+#include "ib_explain.h"
 #include "ib_verbs.h"
 
 static void free_mr(struct qprnic_dev *dev, struct qprnic_mr *mr)
@@ -18,6 +19,7 @@ static struct ib_mr *create_mr(struct ib_pd *ibpd, struct qprnic_mr *mr,
 	int err;
 
 	request->pd = cpu_to_le32(to_qprnic_pd(ibpd)->number);
+	request->owner = qprnic_owner_in(ibpd);
 	err = qplib_mr_create(&dev->hw, request, &mr->key);
 	if (err) {
 		free_mr(dev, mr);
@@ -119,6 +121,7 @@ struct ib_mr *qprnic_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64
 			return ERR_CAST(umem);
 	}
 	request = build_paged_mr(ibpd, umem ? &pages : &mr->pages, iova, length, access);
+	request.owner = qprnic_owner_in(ibpd);
 	err = qplib_mr_modify(hw, &request, mr->key);
 	if (!err)
 		mr->access = access;
@@ -141,8 +144,9 @@ struct ib_mr *qprnic_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type, u32 max_
 	struct qprnic_mr *mr;
 
 	if (type != IB_MR_TYPE_MEM_REG)
-		return ERR_PTR(-EOPNOTSUPP);
-	if (!max_pages || max_pages > QPRNIC_MAX_FAST_REG_PAGES)
+		return ERR_PTR(qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "alloc_mr",
+					     "the card has only IB_MR_TYPE_MEM_REG"));
+	if (qprnic_check_limit("alloc_mr", "max_num_sg", max_pages, 1, QPRNIC_MAX_FAST_REG_PAGES))
 		return ERR_PTR(-EINVAL);
 	mr = kzalloc_obj(*mr);
 	if (!mr || qplib_buffer_alloc(to_qprnic(ibpd->device)->hw.dev, &mr->lists, 2 * list_size)) {
@@ -190,6 +194,7 @@ int qprnic_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
 	struct qprnic_cmd_create_mr request = {
 		.type = ibmw->type == IB_MW_TYPE_1 ? QPRNIC_MR_WINDOW_1 : QPRNIC_MR_WINDOW_2,
 		.pd = cpu_to_le32(to_qprnic_pd(ibmw->pd)->number),
+		.owner = qprnic_owner_in(ibmw->pd),
 	};
 	struct qprnic_dev *dev = to_qprnic(ibmw->device);
 	int err = ib_no_udata_io(udata) ?: qplib_mr_create(&dev->hw, &request, &ibmw->rkey);

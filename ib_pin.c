@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Pinning the memory of processes, and listing its pages for the adapter. */
+#include "ib_explain.h"
 #include "ib_verbs.h"
 
 static int build_page_list(struct ib_umem *umem, unsigned long page_size, struct qplib_pages *pages)
@@ -18,6 +19,18 @@ static int build_page_list(struct ib_umem *umem, unsigned long page_size, struct
 	return 0;
 }
 
+static int refuse_pin(int err, u64 start, u64 length, int access)
+{
+	if (err == -EFAULT)
+		return qprnic_refuse(err, QPRNIC_REASON_PIN_FAILED, "pinning",
+				     "the %llu bytes at %#llx are not all mapped%s", length, start,
+				     ib_access_writable(access) ? " and writable" : "");
+	return qprnic_refuse(err, QPRNIC_REASON_PIN_FAILED, "pinning",
+			     "it asks for %llu bytes, %lld are pinned, and RLIMIT_MEMLOCK is %lu",
+			     length, atomic64_read(&current->mm->pinned_vm) << PAGE_SHIFT,
+			     rlimit(RLIMIT_MEMLOCK));
+}
+
 struct ib_umem *qprnic_pin(struct ib_device *ibdev, u64 start, u64 length, u64 iova, int access,
 			   struct qplib_pages *pages)
 {
@@ -25,11 +38,12 @@ struct ib_umem *qprnic_pin(struct ib_device *ibdev, u64 start, u64 length, u64 i
 	struct ib_umem *umem;
 	int err;
 
-	if (length > qprnic_caps_of(ibdev)->max_mr_size)
+	if (qprnic_check_limit("reg_mr", "the length", length, 0,
+			       qprnic_caps_of(ibdev)->max_mr_size))
 		return ERR_PTR(-EINVAL);
 	umem = ib_umem_get_va(ibdev, start, length, access);
 	if (IS_ERR(umem))
-		return umem;
+		return ERR_PTR(refuse_pin(PTR_ERR(umem), start, length, access));
 	page_size = ib_umem_find_best_pgsz(umem, QPRNIC_PAGE_SIZES, iova);
 	err = page_size ? build_page_list(umem, page_size, pages) : -EINVAL;
 	if (err) {

@@ -56,6 +56,7 @@ static void fill_wc(struct ib_wc *wc, const struct qplib_completion *completion)
 		.wr_id = completion->request.wr_id,
 		.status = (enum ib_wc_status)completion->cqe.status,
 		.opcode = completion->request.wc_opcode,
+		.vendor_err = completion->cqe.reason,
 		.byte_len = completion->request.length,
 		.qp = &container_of(completion->qp, struct qprnic_qp, hw)->ibqp,
 		.port_num = QPRNIC_PORT,

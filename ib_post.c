@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Turns the kernel's work requests into WQEs. */
+#include "ib_explain.h"
 #include "ib_verbs.h"
 #include "trace.h"
 
@@ -40,11 +41,12 @@ static int set_payload(struct qprnic_send_wqe *wqe, struct qprnic_ring_shape sha
 	int i;
 
 	if (wr->num_sge < 0 || wr->num_sge > qprnic_sq_max_sges(shape))
-		return -EINVAL;
+		return qprnic_refuse_value("post_send", "num_sge", wr->num_sge,
+					   qprnic_sq_max_sges(shape));
 	for (i = 0; i < wr->num_sge; i++)
 		length += wr->sg_list[i].length;
 	if (length > QPRNIC_MAX_MESSAGE)
-		return -EINVAL;
+		return qprnic_refuse_value("post_send", "the length", length, QPRNIC_MAX_MESSAGE);
 
 	if (!(wr->send_flags & IB_SEND_INLINE) ||
 	    qprnic_opcode_in(wqe->opcode, QPRNIC_WQES_FETCHING)) {
@@ -53,7 +55,8 @@ static int set_payload(struct qprnic_send_wqe *wqe, struct qprnic_ring_shape sha
 		return length;
 	}
 	if (length > qprnic_sq_max_inline(shape))
-		return -EINVAL;
+		return qprnic_refuse_value("post_send", "the inline length", length,
+					   qprnic_sq_max_inline(shape));
 	wqe->flags |= QPRNIC_WQE_INLINE;
 	wqe->inline_length = cpu_to_le16(length);
 	for (i = 0; i < wr->num_sge; payload += wr->sg_list[i++].length)
@@ -144,6 +147,32 @@ static bool is_drain(const struct qplib_qp *qp, const struct ib_send_wr *wr)
 	       (qprnic_wq_state(&qp->sq.queue) == QPRNIC_QP_ERROR || qplib_dead(qp->hw));
 }
 
+static int refuse_post(int err, const struct qplib_wq *wq)
+{
+	const struct qprnic_wq *queue = &wq->queue;
+	bool is_sq = wq->qp && wq == &wq->qp->sq;
+	const char *what = is_sq ? "post_send" : "post_recv";
+
+	if (err == -EIO)
+		return qprnic_refuse(err, QPRNIC_REASON_CARD_FAILED, what, "the card has stopped");
+	if (err == -EINVAL)
+		return qprnic_refuse(err, QPRNIC_REASON_WRONG_STATE, what, "the QP is in %s",
+				     qprnic_state_name(qprnic_wq_state(queue)));
+	if (is_sq)
+		return qprnic_refuse(err, QPRNIC_REASON_SEND_QUEUE_FULL, what, QPRNIC_SQ_FULL_FACTS,
+				     wq->qp->number, qprnic_wq_outstanding(queue),
+				     qprnic_wq_unfinished(queue));
+	return qprnic_refuse(err, QPRNIC_REASON_RECEIVE_QUEUE_FULL, what, QPRNIC_RQ_FULL_FACTS,
+			     qprnic_wq_outstanding(queue), qprnic_wq_unfinished(queue));
+}
+
+static int check_room(const struct qplib *hw, const struct qplib_wq *wq)
+{
+	int err = qplib_wq_check_room(hw, wq);
+
+	return err ? refuse_post(err, wq) : 0;
+}
+
 static int add_send(struct qplib_qp *qp, const struct ib_send_wr *wr)
 {
 	struct qprnic_wq *sq = &qp->sq.queue;
@@ -151,7 +180,9 @@ static int add_send(struct qplib_qp *qp, const struct ib_send_wr *wr)
 	int length = 0;
 
 	if ((!may_post(qp, wr->opcode) && !is_drain(qp, wr)) || (wr->send_flags & ~SEND_FLAGS))
-		return -EINVAL;
+		return qprnic_refuse(-EINVAL, QPRNIC_REASON_NOT_SUPPORTED, "post_send",
+				     "QP %u has no opcode %d with the flags %#x", qp->number,
+				     wr->opcode, wr->send_flags);
 	wqe = qprnic_sq_prepare(sq);
 	wqe->opcode = opcodes[wr->opcode].wqe;
 	wqe->flags = (wr->send_flags & IB_SEND_SIGNALED ? QPRNIC_WQE_SIGNALED : 0) |
@@ -203,11 +234,11 @@ int qprnic_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 	/* Decided once, since RDS needs the whole list refused or none of it. */
 	if (refuses_posts(ibqp) && wr && (wr->next || !dead_adapter_takes(qp, wr))) {
 		*bad_wr = wr;
-		return -EIO;
+		return refuse_post(-EIO, &qp->sq);
 	}
 	spin_lock_irqsave(&qp->sq.lock, flags);
 	for (; wr; wr = wr->next) {
-		err = qplib_wq_check_room(qp->hw, &qp->sq) ?: add_send(qp, wr);
+		err = check_room(qp->hw, &qp->sq) ?: add_send(qp, wr);
 		if (err) {
 			*bad_wr = wr;
 			break;
@@ -221,7 +252,8 @@ int qprnic_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 static int add_receive(struct qprnic_wq *rq, const struct ib_recv_wr *wr)
 {
 	if (wr->num_sge < 0 || wr->num_sge > qprnic_rq_max_sges(rq->ring.shape))
-		return -EINVAL;
+		return qprnic_refuse_value("post_recv", "num_sge", wr->num_sge,
+					   qprnic_rq_max_sges(rq->ring.shape));
 	set_sges(qprnic_rq_add(rq, wr->wr_id, wr->num_sge), wr->sg_list, wr->num_sge);
 	return 0;
 }
@@ -234,7 +266,7 @@ static int post_receives(struct qplib *hw, struct qplib_wq *rq, const struct ib_
 
 	spin_lock_irqsave(&rq->lock, flags);
 	for (; wr; wr = wr->next) {
-		err = qplib_wq_check_room(hw, rq) ?: add_receive(&rq->queue, wr);
+		err = check_room(hw, rq) ?: add_receive(&rq->queue, wr);
 		if (err) {
 			*bad_wr = wr;
 			break;
@@ -253,12 +285,13 @@ int qprnic_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
 
 	if (qp->srq) {
 		*bad_wr = wr;
-		return -EINVAL;
+		return qprnic_refuse(-EINVAL, QPRNIC_REASON_BAD_REQUEST, "post_recv",
+				     "QP %u takes its receives from an SRQ", qp->number);
 	}
 	/* As with sends, all but a drain. */
 	if (refuses_posts(ibqp) && wr && (wr->next || wr->num_sge)) {
 		*bad_wr = wr;
-		return -EIO;
+		return refuse_post(-EIO, &qp->rq);
 	}
 	return post_receives(qp->hw, &qp->rq, wr, bad_wr);
 }

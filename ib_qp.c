@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Creating and destroying QPs. */
+#include "ib_explain.h"
 #include "ib_verbs.h"
 
 static int adapter_type(const struct qplib *hw, enum ib_qp_type type)
@@ -13,20 +14,26 @@ static int adapter_type(const struct qplib *hw, enum ib_qp_type type)
 	return type == IB_QPT_UD || type == IB_QPT_GSI ? QPRNIC_QP_UD : -EOPNOTSUPP;
 }
 
-static int check_init_attr(const struct ib_qp_init_attr *init, u32 max_wrs)
+static int check_init_attr(const struct ib_qp_init_attr *init, int type, u32 max_wrs)
 {
 	const struct ib_qp_cap *cap = &init->cap;
+	const char *what = "create_qp";
 
-	if (init->create_flags)
-		return -EOPNOTSUPP;
+	if (type < 0 || init->create_flags)
+		return qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, what,
+				     "the card has no QP of type %d with the create_flags %#x",
+				     init->qp_type, init->create_flags);
 	if (!init->send_cq || !init->recv_cq)
+		return qprnic_refuse(-EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, what,
+				     "a QP needs a send_cq and a recv_cq");
+	if (qprnic_check_limit(what, "max_send_wr", cap->max_send_wr, 0, max_wrs) ||
+	    qprnic_check_limit(what, "max_send_sge", cap->max_send_sge, 0, QPRNIC_MAX_SGES) ||
+	    qprnic_check_limit(what, "max_inline_data", cap->max_inline_data, 0, QPRNIC_MAX_INLINE))
 		return -EINVAL;
-	if (cap->max_send_wr > max_wrs || cap->max_send_sge > QPRNIC_MAX_SGES ||
-	    cap->max_inline_data > QPRNIC_MAX_INLINE)
-		return -EINVAL;
-	if (!init->srq && (cap->max_recv_wr > max_wrs || cap->max_recv_sge > QPRNIC_MAX_SGES))
-		return -EINVAL;
-	return 0;
+	if (init->srq)
+		return 0;
+	return qprnic_check_limit(what, "max_recv_wr", cap->max_recv_wr, 0, max_wrs) ?:
+	       qprnic_check_limit(what, "max_recv_sge", cap->max_recv_sge, 0, QPRNIC_MAX_SGES);
 }
 
 static int read_request(const struct qprnic_qp *qp, struct ib_udata *udata,
@@ -112,7 +119,7 @@ int qprnic_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib
 	struct qplib_qp_params params;
 	int err;
 
-	err = type < 0 ? type : check_init_attr(init, dev->hw.caps.max_wrs);
+	err = check_init_attr(init, type, dev->hw.caps.max_wrs);
 	if (err)
 		return err;
 	qp->hw.type = type;
@@ -127,6 +134,7 @@ int qprnic_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib
 					   QPRNIC_DRIVER_DOORBELL_PAGE,
 		.signal_all = qp->signal_all,
 		.gsi = init->qp_type == IB_QPT_GSI,
+		.owner = qprnic_owner_in(ibqp->pd),
 	};
 	err = alloc_rings(qp, &init->cap, udata) ?: create_in_adapter(&dev->hw, &qp->hw, &params);
 	if (err) {

@@ -2,6 +2,7 @@
 /* A QP's attributes and states. */
 #include <kunit/visibility.h>
 
+#include "ib_explain.h"
 #include "ib_verbs.h"
 
 #define MASK_24_BITS	GENMASK(23, 0)
@@ -107,18 +108,27 @@ EXPORT_SYMBOL_IF_KUNIT(qprnic_translate_qp_attr);
 
 static int check_values(struct ib_qp *ibqp, const struct ib_qp_attr *attr, int mask, bool roce)
 {
-	if (mask & (~IB_QP_ATTR_STANDARD_BITS | IB_QP_CAP | IB_QP_ALT_PATH))
-		return -EOPNOTSUPP;
+	int unknown = mask & (~IB_QP_ATTR_STANDARD_BITS | IB_QP_CAP | IB_QP_ALT_PATH);
+	enum ib_mtu active_mtu = qprnic_active_mtu(to_qprnic(ibqp->device));
+
+	if (unknown)
+		return qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "modify_qp",
+				     "the card cannot change the attributes %#x", unknown);
 	/* With no alternate path, a QP is always in this state. */
 	if ((mask & IB_QP_PATH_MIG_STATE) && attr->path_mig_state != IB_MIG_MIGRATED)
-		return -EOPNOTSUPP;
-	if ((mask & IB_QP_STATE) && attr->qp_state > IB_QPS_ERR)
+		return qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "modify_qp",
+				     "the card has no path migration");
+	if ((mask & IB_QP_STATE) &&
+	    qprnic_check_limit("modify_qp", "qp_state", attr->qp_state, 0, IB_QPS_ERR))
 		return -EINVAL;
 	if ((mask & IB_QP_PKEY_INDEX) && attr->pkey_index)
-		return -EINVAL;
-	if (roce && (mask & IB_QP_PATH_MTU) &&
-	    attr->path_mtu > qprnic_active_mtu(to_qprnic(ibqp->device)))
-		return -EINVAL;
+		return qprnic_refuse(-EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, "modify_qp",
+				     "pkey_index is %u, and the card has only 0", attr->pkey_index);
+	if (roce && (mask & IB_QP_PATH_MTU) && attr->path_mtu > active_mtu)
+		return qprnic_refuse(-EINVAL, QPRNIC_REASON_LINK_MTU, "modify_qp",
+				     "path_mtu is %d bytes, and the port's active MTU %d",
+				     ib_mtu_enum_to_int(attr->path_mtu),
+				     ib_mtu_enum_to_int(active_mtu));
 	return 0;
 }
 
@@ -137,8 +147,13 @@ static int check_move(struct ib_qp *ibqp, const struct ib_qp_attr *attr, int mas
 	from = min_t(u8, now.state, IB_QPS_ERR);
 	to = mask & IB_QP_STATE ? attr->qp_state : from;
 	if ((mask & IB_QP_CUR_STATE) && attr->cur_qp_state != from)
-		return -EINVAL;
-	return !roce || ib_modify_qp_is_ok(from, to, ibqp->qp_type, mask) ? 0 : -EINVAL;
+		return qprnic_refuse(-EINVAL, QPRNIC_REASON_BAD_TRANSITION, "modify_qp",
+				     "cur_qp_state is %s, and QP %u is in %s",
+				     qprnic_state_name(attr->cur_qp_state), ibqp->qp_num,
+				     qprnic_state_name(from));
+	if (roce && !ib_modify_qp_is_ok(from, to, ibqp->qp_type, mask))
+		return qprnic_refuse_move(ibqp, from, to, mask);
+	return 0;
 }
 
 int qprnic_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct ib_udata *udata)

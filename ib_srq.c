@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "ib_explain.h"
 #include "ib_verbs.h"
 
 static int alloc_ring(struct qprnic_srq *srq, struct qprnic_ring_shape shape,
@@ -33,8 +34,10 @@ int qprnic_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struc
 	int err;
 
 	if (init->srq_type != IB_SRQT_BASIC)
-		return -EOPNOTSUPP;
-	if (!attr->max_wr || attr->max_wr > dev->hw.caps.max_wrs || attr->max_sge > QPRNIC_MAX_SGES)
+		return qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "create_srq",
+				     "the card has only basic SRQs");
+	if (qprnic_check_limit("create_srq", "max_wr", attr->max_wr, 1, dev->hw.caps.max_wrs) ||
+	    qprnic_check_limit("create_srq", "max_sge", attr->max_sge, 0, QPRNIC_MAX_SGES))
 		return -EINVAL;
 	err = alloc_ring(srq, qprnic_rq_shape(attr->max_wr, attr->max_sge), udata);
 	if (err)
@@ -71,7 +74,8 @@ int qprnic_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr, enum ib_sr
 	if (err)
 		return err;
 	if (mask & ~IB_SRQ_LIMIT)
-		return -EOPNOTSUPP;
+		return qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "modify_srq",
+				     "the card cannot resize an SRQ");
 	if (!mask)
 		return 0;
 	return qplib_srq_arm(&to_qprnic(ibsrq->device)->hw, &to_qprnic_srq(ibsrq)->hw,

@@ -164,10 +164,11 @@ static void qprnic_dealloc_ucontext(struct ib_ucontext *ibcontext)
 static struct qprnic_context_resp describe_context(struct ib_ucontext *ibcontext)
 {
 	const struct qplib *hw = &to_qprnic(ibcontext->device)->hw;
+	u64 caps = hw->caps.flags;
 
 	return (struct qprnic_context_resp){
-		.features = hw->caps.flags & QPRNIC_CAP_ZERO_BASED_MR ?
-			    QPRNIC_CONTEXT_ZERO_BASED_MR : 0,
+		.features = (caps & QPRNIC_CAP_ZERO_BASED_MR ? QPRNIC_CONTEXT_ZERO_BASED_MR : 0) |
+			    (caps & QPRNIC_CAP_REASONS ? QPRNIC_CONTEXT_WR_IDS : 0),
 		.max_qps = hw->qps.limit.max + 1,
 		.max_cqes = hw->caps.max_cqes,
 		.max_wrs = hw->caps.max_wrs,

@@ -2,6 +2,7 @@
 #include <kunit/visibility.h>
 #include <linux/slab.h>
 
+#include "include/qprnic_reasons.h"
 #include "qplib_fp.h"
 #include "trace.h"
 
@@ -260,6 +261,8 @@ static bool flush_one(struct qplib_wq *wq, u32 index, struct qplib_completion *c
 		.tag = cpu_to_le16(index),
 		.kind = wq == &wq->qp->sq ? QPRNIC_CQE_SEND : QPRNIC_CQE_RECV,
 		.status = flush_status(wq),
+		.reason = qplib_dead(wq->cq->hw) ? QPRNIC_REASON_CARD_FAILED :
+						   QPRNIC_REASON_CQ_OVERRUN,
 	};
 	return retire(wq->cq, completion);
 }
@@ -280,8 +283,10 @@ static bool poll_ring(struct qplib_cq *cq, struct qplib_completion *completion)
 		memcpy(&completion->cqe, qprnic_ring_entry(&cq->ring, cq->ring.index++),
 		       sizeof(completion->cqe));
 		qprnic_ring_publish(&cq->ring);
-		if (unlikely(is_stale_send(cq, &completion->cqe)))
+		if (unlikely(is_stale_send(cq, &completion->cqe))) {
 			completion->cqe.status = QPRNIC_WC_FLUSHED;
+			completion->cqe.reason = QPRNIC_REASON_CARD_FAILED;
+		}
 		/* A QP's completions are purged, under our lock, before it leaves the table. */
 		completion->qp = xa_load(&cq->hw->qps.objects, le32_to_cpu(completion->cqe.qpn));
 		if (likely(retire(cq, completion)))

@@ -5,7 +5,8 @@
 #include "qplib_res.h"
 
 #define KNOWN_CAPS	(QPRNIC_CAP_ZERO_BASED_MR | QPRNIC_CAP_DROP_TOO_LONG | QPRNIC_CAP_TOS | \
-			 QPRNIC_CAP_LINK_MODE | QPRNIC_CAP_CQ_OUTLIVES_OVERRUN)
+			 QPRNIC_CAP_LINK_MODE | QPRNIC_CAP_CQ_OUTLIVES_OVERRUN | \
+			 QPRNIC_CAP_REASONS)
 
 static u32 lower_limit(__le32 answer, u32 ours)
 {
@@ -212,6 +213,8 @@ static int send_create_qp(struct qplib_qp *qp, const struct qplib_qp_params *par
 			 (params->signal_all ? QPRNIC_QP_SIGNAL_ALL : 0) |
 			 (qp->srq ? QPRNIC_QP_HAS_SRQ : 0),
 	};
+	if (qp->hw->caps.flags & QPRNIC_CAP_REASONS)
+		cmd.create_qp.owner = params->owner;
 	return qplib_cmd(qp->hw, &cmd);
 }
 
@@ -321,9 +324,19 @@ int qplib_detach_mcast(struct qplib_qp *qp, const u8 *gid)
 	return mcast_cmd(qp, QPRNIC_CMD_LEAVE_GROUP, gid);
 }
 
+static int mr_cmd(struct qplib *hw, enum qprnic_cmd_opcode opcode,
+		  const struct qprnic_cmd_create_mr *mr, u32 key)
+{
+	struct qprnic_cmd cmd = qplib_cmd_init(opcode, key);
+
+	cmd.create_mr = *mr;
+	if (!(hw->caps.flags & QPRNIC_CAP_REASONS))
+		cmd.create_mr.owner = (struct qprnic_owner){};
+	return qplib_cmd(hw, &cmd);
+}
+
 int qplib_mr_create(struct qplib *hw, const struct qprnic_cmd_create_mr *mr, u32 *key)
 {
-	struct qprnic_cmd cmd;
 	u32 index;
 	int err;
 
@@ -331,9 +344,7 @@ int qplib_mr_create(struct qplib *hw, const struct qprnic_cmd_create_mr *mr, u32
 	if (err)
 		return err;
 	*key = index << QPRNIC_KEY_INDEX_SHIFT | get_random_u8();
-	cmd = qplib_cmd_init(QPRNIC_CMD_CREATE_MR, *key);
-	cmd.create_mr = *mr;
-	err = qplib_cmd(hw, &cmd);
+	err = mr_cmd(hw, QPRNIC_CMD_CREATE_MR, mr, *key);
 	if (err)
 		xa_erase_irq(&hw->keys.objects, index);
 	return err;
@@ -341,10 +352,7 @@ int qplib_mr_create(struct qplib *hw, const struct qprnic_cmd_create_mr *mr, u32
 
 int qplib_mr_modify(struct qplib *hw, const struct qprnic_cmd_create_mr *mr, u32 key)
 {
-	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_MODIFY_MR, key);
-
-	cmd.create_mr = *mr;
-	return qplib_cmd(hw, &cmd);
+	return mr_cmd(hw, QPRNIC_CMD_MODIFY_MR, mr, key);
 }
 
 void qplib_mr_destroy(struct qplib *hw, u32 key)

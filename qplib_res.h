@@ -30,6 +30,7 @@ struct qplib_qp_params {
 	u16 doorbell_page;
 	bool signal_all;
 	bool gsi;
+	struct qprnic_owner owner;
 };
 
 /* The caller has set the type, both queues' CQs, and the SRQ if there is one. */

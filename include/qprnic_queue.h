@@ -20,6 +20,7 @@ struct qprnic_request {
  * @retired: counts the requests whose completion was polled, or implied by a later one
  * @first_free: SRQ: heads the list of unused @requests, since they complete in any order
  * @shared: it is an SRQ
+ * @wr_ids: its WQEs carry them, for the adapter's messages
  *
  * In an SQ or RQ the poller alone writes @retired, under the CQ's lock.
  * In an SRQ it needs the poster's lock.
@@ -30,6 +31,7 @@ struct qprnic_wq {
 	__le32 retired;
 	__u16 first_free;
 	bool shared;
+	bool wr_ids;
 };
 
 static inline void qprnic_wq_init(struct qprnic_wq *wq, struct qprnic_request *requests,
@@ -41,6 +43,7 @@ static inline void qprnic_wq_init(struct qprnic_wq *wq, struct qprnic_request *r
 	wq->retired = 0;
 	wq->first_free = 0;
 	wq->shared = shared;
+	wq->wr_ids = false;
 	for (slot = 0; shared && slot < qprnic_ring_depth(wq->ring.shape); slot++)
 		requests[slot].next_free = slot + 1;
 }
@@ -48,6 +51,12 @@ static inline void qprnic_wq_init(struct qprnic_wq *wq, struct qprnic_request *r
 static inline __u32 qprnic_wq_outstanding(const struct qprnic_wq *wq)
 {
 	return wq->ring.index - qprnic_load_acquire(&wq->retired);
+}
+
+/* Those of them that the adapter has not finished with. */
+static inline __u32 qprnic_wq_unfinished(const struct qprnic_wq *wq)
+{
+	return wq->ring.index - qprnic_ring_adapter_index(&wq->ring);
 }
 
 static inline bool qprnic_wq_full(const struct qprnic_wq *wq)
@@ -111,7 +120,11 @@ static inline struct qprnic_sge *qprnic_rq_add(struct qprnic_wq *rq, __u64 wr_id
 	if (rq->shared)
 		rq->first_free = request->next_free;
 	request->wr_id = wr_id;
-	*wqe = (struct qprnic_recv_wqe){ .tag = __cpu_to_le16(tag), .sge_count = sge_count };
+	*wqe = (struct qprnic_recv_wqe){
+		.tag = __cpu_to_le16(tag),
+		.sge_count = sge_count,
+		.wr_id = __cpu_to_le64(rq->wr_ids ? wr_id : 0),
+	};
 	rq->ring.index++;
 	return (struct qprnic_sge *)(wqe + 1);
 }

@@ -17,6 +17,12 @@ static inline const char *qprnic_reason_cure(enum qprnic_reason reason)
 	return qprnic_reason_row(reason)->cure;
 }
 
+/* The driver and the provider say the same. The last number is of unfinished requests. */
+#define QPRNIC_SQ_FULL_FACTS \
+	"QP %u holds %u sends: %u are unfinished, and the rest await the poll of a signalled one"
+#define QPRNIC_RQ_FULL_FACTS \
+	"the queue holds %u receives: %u await a message, and the rest a poll"
+
 static inline const char *qprnic_state_name(__u32 state)
 {
 	static const char *const names[] = { "RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR" };

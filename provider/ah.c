@@ -20,7 +20,7 @@ static struct ibv_ah *create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 	if (!error)
 		return &ah->verbs;
 	free(ah);
-	return fail_with(error);
+	return fail_with(qprnic_explain_address(error, "create_ah", pd->context, attr));
 }
 
 static int destroy_ah(struct ibv_ah *ah)

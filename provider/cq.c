@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Creating, resizing and destroying CQs. */
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "provider.h"
@@ -14,13 +15,19 @@ static int check_init_attr(struct ibv_context *context, const struct ibv_cq_init
 {
 	if (!check_comp_mask(attr->wc_flags,
 			     IBV_WC_STANDARD_FLAGS | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP))
-		return EOPNOTSUPP;
+		return qprnic_refuse(EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "create_cq",
+				     "wc_flags %#" PRIx64
+				     " asks for more than the standard fields and a timestamp",
+				     attr->wc_flags);
 	if ((attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS) &&
 	    !check_comp_mask(attr->flags, IBV_CREATE_CQ_ATTR_SINGLE_THREADED))
-		return EOPNOTSUPP;
+		return qprnic_refuse(EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "create_cq",
+				     "flags is %#x, and the card has only SINGLE_THREADED",
+				     attr->flags);
 	if ((attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD) && !attr->parent_domain)
-		return EINVAL;
-	return attr->cqe < 1 || attr->cqe > caps_of(context)->max_cqes ? EINVAL : 0;
+		return qprnic_refuse(EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, "create_cq",
+				     "comp_mask names a parent_domain, and there is none");
+	return qprnic_check_limit("create_cq", "cqe", attr->cqe, 1, caps_of(context)->max_cqes);
 }
 
 static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
@@ -48,8 +55,9 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq
 	error = qprnic_ring_map(&cq->ring, &cq->memory, qprnic_shape(attr->cqe, QPRNIC_CQE_SHIFT),
 				&cmd.driver.ring);
 	if (!error)
-		error = cmd_create_cq_ex(context, attr, &cq->verbs, &cmd.verbs, sizeof(cmd), &resp,
-					 sizeof(resp), 0);
+		error = qprnic_kernel_said(cmd_create_cq_ex(context, attr, &cq->verbs, &cmd.verbs,
+							    sizeof(cmd), &resp, sizeof(resp), 0),
+					   "create_cq");
 	if (error) {
 		free_cq(cq);
 		return fail_with(error);
@@ -102,7 +110,8 @@ static int resize_cq(struct ibv_cq *verbs, int entries)
 	struct qprnic_ring ring;
 	int error;
 
-	if (entries < 1 || (uint32_t)entries > caps_of(verbs->context)->max_cqes)
+	if (qprnic_check_limit("resize_cq", "cqe", (uint32_t)entries, 1,
+			       caps_of(verbs->context)->max_cqes))
 		return set_errno(EINVAL);
 	error = qprnic_ring_map(&ring, &spare, qprnic_shape(entries, QPRNIC_CQE_SHIFT),
 				&description);
@@ -121,12 +130,13 @@ static int resize_cq(struct ibv_cq *verbs, int entries)
 	}
 	pthread_spin_unlock(&cq->lock);
 	qprnic_ring_unmap(&spare);
-	return set_errno(error);
+	return set_errno(qprnic_kernel_said(error, "resize_cq"));
 }
 
 static int destroy_cq(struct ibv_cq *cq)
 {
-	int error = ibv_cmd_destroy_cq(cq);
+	int error = qprnic_explain_destroy(ibv_cmd_destroy_cq(cq), "destroy_cq",
+					   "a QP still completes into it");
 
 	if (!error)
 		free_cq(to_cq(cq));

@@ -11,6 +11,19 @@ static bool supports_access(struct ibv_context *context, int access)
 	       (caps_of(context)->features & QPRNIC_CONTEXT_ZERO_BASED_MR);
 }
 
+/* The RDMA core checks the flags before the driver sees them. */
+static int explain_registration(int error, const char *what, int access)
+{
+	if (error == EINVAL && (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) &&
+	    !(access & IBV_ACCESS_LOCAL_WRITE))
+		return qprnic_refuse(error, QPRNIC_REASON_MR_ACCESS, what,
+				     "REMOTE_WRITE and REMOTE_ATOMIC each need LOCAL_WRITE");
+	if (error && (access & IBV_ACCESS_ON_DEMAND))
+		return qprnic_refuse(error, QPRNIC_REASON_NOT_SUPPORTED, what,
+				     "the card has no on-demand paging");
+	return qprnic_kernel_said(error, what);
+}
+
 static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 			     int access)
 {
@@ -29,7 +42,7 @@ static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint6
 	if (!error)
 		return &mr->ibv_mr;
 	free(mr);
-	return fail_with(error);
+	return fail_with(explain_registration(error, "reg_mr", access));
 }
 
 static int rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length,
@@ -40,13 +53,15 @@ static int rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *add
 
 	if ((flags & IBV_REREG_MR_CHANGE_ACCESS) && !supports_access(mr->ibv_mr.context, access))
 		return set_errno(EOPNOTSUPP);
-	return ibv_cmd_rereg_mr(mr, flags, addr, length, (uintptr_t)addr, access, pd, &cmd,
-				sizeof(cmd), &resp, sizeof(resp));
+	return explain_registration(ibv_cmd_rereg_mr(mr, flags, addr, length, (uintptr_t)addr,
+						     access, pd, &cmd, sizeof(cmd), &resp,
+						     sizeof(resp)),
+				    "rereg_mr", flags & IBV_REREG_MR_CHANGE_ACCESS ? access : 0);
 }
 
 static int dereg_mr(struct verbs_mr *mr)
 {
-	int error = ibv_cmd_dereg_mr(mr);
+	int error = qprnic_kernel_said(ibv_cmd_dereg_mr(mr), "dereg_mr");
 
 	if (!error)
 		free(mr);
@@ -85,7 +100,7 @@ static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 	if (!error)
 		return mw;
 	free(mw);
-	return fail_with(error);
+	return fail_with(qprnic_kernel_said(error, "alloc_mw"));
 }
 
 static int dealloc_mw(struct ibv_mw *mw)

@@ -17,7 +17,7 @@ static struct ibv_pd *alloc_pd(struct ibv_context *context)
 	if (!error)
 		return &pd->verbs;
 	free(pd);
-	return fail_with(error);
+	return fail_with(qprnic_kernel_said(error, "alloc_pd"));
 }
 
 static struct ibv_pd *alloc_parent_domain(struct ibv_context *context,
@@ -54,11 +54,13 @@ static int dealloc_pd(struct ibv_pd *verbs)
 	int error = 0;
 
 	if (pd->users)
-		return set_errno(EBUSY);
+		return set_errno(qprnic_explain_destroy(EBUSY, "dealloc_pd",
+							"it still has a queue or a parent domain"));
 	if (pd->protection_domain)
 		pd->protection_domain->users--;
 	else
-		error = ibv_cmd_dealloc_pd(verbs);
+		error = qprnic_explain_destroy(ibv_cmd_dealloc_pd(verbs), "dealloc_pd",
+					       "it still has an MR, a window or an AH");
 	if (!error)
 		free(pd);
 	return error;

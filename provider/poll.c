@@ -50,6 +50,7 @@ static void cqe_to_wc(struct qprnic_qp *qp, const struct qprnic_cqe *cqe, struct
 		.wr_id = request.wr_id,
 		.status = cqe->status,
 		.opcode = request.wc_opcode,
+		.vendor_err = cqe->reason,
 		.byte_len = request.length,
 		.qp_num = qp->verbs.qp.qp_num,
 	};
@@ -66,6 +67,7 @@ static bool flush_one(struct qprnic_cq *cq, struct ibv_wc *wc)
 		struct qprnic_cqe cqe = {
 			.kind = wq == &wq->qp->sq ? QPRNIC_CQE_SEND : QPRNIC_CQE_RECV,
 			.status = QPRNIC_WC_FLUSHED,
+			.reason = QPRNIC_REASON_CARD_FAILED,
 		};
 		uint32_t oldest;
 

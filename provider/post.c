@@ -124,16 +124,24 @@ static int bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *
 	return set_errno(error);
 }
 
+static int refuse_receive(const struct qprnic_wq *rq, const struct ibv_recv_wr *wr)
+{
+	if (qprnic_wq_in_reset(rq))
+		return qprnic_refuse(EINVAL, QPRNIC_REASON_WRONG_STATE, "post_recv",
+				     "the QP is in RESET");
+	return qprnic_check_limit("post_recv", "num_sge", (uint32_t)wr->num_sge, 0, qprnic_rq_max_sges(rq->ring.shape)) ?:
+		       qprnic_refuse(ENOMEM, QPRNIC_REASON_RECEIVE_QUEUE_FULL, "post_recv",
+				     QPRNIC_RQ_FULL_FACTS, qprnic_wq_outstanding(rq),
+				     qprnic_wq_unfinished(rq));
+}
+
 static int add_receives(struct qprnic_wq *rq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	for (; wr; wr = wr->next) {
-		int error = wq_check_room(rq);
-
-		if (!error && (uint32_t)wr->num_sge > qprnic_rq_max_sges(rq->ring.shape))
-			error = EINVAL;
-		if (error) {
+		if (!wq_has_room(rq) ||
+		    (uint32_t)wr->num_sge > qprnic_rq_max_sges(rq->ring.shape)) {
 			*bad_wr = wr;
-			return error;
+			return refuse_receive(rq, wr);
 		}
 		copy_sges(qprnic_rq_add(rq, wr->wr_id, wr->num_sge), wr->sg_list, wr->num_sge);
 	}
@@ -147,7 +155,9 @@ static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_re
 
 	if (qp->srq) {
 		*bad_wr = wr;
-		return set_errno(EINVAL);
+		return set_errno(qprnic_refuse(EINVAL, QPRNIC_REASON_BAD_REQUEST, "post_recv",
+					       "QP %u takes its receives from an SRQ",
+					       verbs->qp_num));
 	}
 	pthread_spin_lock(&qp->rq.lock);
 	error = add_receives(&qp->rq.queue, wr, bad_wr);

@@ -110,7 +110,10 @@ static void wr_flush(struct ibv_qp_ex *verbs, uint32_t key, uint64_t addr, size_
 	wqe->rdma.flush_level = level;
 	if (length > UINT32_MAX || (type & ~(IBV_FLUSH_GLOBAL | IBV_FLUSH_PERSISTENT)) ||
 	    level > IBV_FLUSH_MR)
-		batch_fail(from_ex(verbs), EINVAL);
+		qprnic_batch_refuse(
+			from_ex(verbs), EINVAL, QPRNIC_REASON_BAD_REQUEST,
+			"a flush has the length %zu (32 bits), the type %u and the level %u",
+			length, type, level);
 }
 
 static void wr_bind_mw(struct ibv_qp_ex *verbs, struct ibv_mw *mw, uint32_t key,

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 
 #include "compat.h"
+#include "explain.h"
 #include "qprnic_queue.h"
 #include "uapi/qprnic-abi.h"
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "provider.h"
@@ -16,15 +17,19 @@ static int init_queues(struct qprnic_qp *qp, const struct ibv_qp_cap *cap,
 {
 	int error;
 
-	if (cap->max_send_wr > limits->max_wrs || cap->max_send_sge > limits->max_sges ||
-	    cap->max_inline_data > limits->max_inline)
+	if (qprnic_check_limit("create_qp", "max_send_wr", cap->max_send_wr, 0, limits->max_wrs) ||
+	    qprnic_check_limit("create_qp", "max_send_sge", cap->max_send_sge, 0,
+			       limits->max_sges) ||
+	    qprnic_check_limit("create_qp", "max_inline_data", cap->max_inline_data, 0,
+			       limits->max_inline))
 		return EINVAL;
 	error = qprnic_work_queue_init(
 		&qp->sq, qprnic_sq_shape(cap->max_send_wr, cap->max_send_sge, cap->max_inline_data),
 		false, &request->sq);
 	if (error || qp->srq)
 		return error;
-	if (cap->max_recv_wr > limits->max_wrs || cap->max_recv_sge > limits->max_sges)
+	if (qprnic_check_limit("create_qp", "max_recv_wr", cap->max_recv_wr, 0, limits->max_wrs) ||
+	    qprnic_check_limit("create_qp", "max_recv_sge", cap->max_recv_sge, 0, limits->max_sges))
 		return EINVAL;
 	return qprnic_work_queue_init(&qp->rq, qprnic_rq_shape(cap->max_recv_wr, cap->max_recv_sge),
 				      false, &request->rq);
@@ -50,11 +55,20 @@ static int check_init_attr(const struct ibv_qp_init_attr_ex *init, uint32_t opco
 
 	if (!opcodes || !check_comp_mask(mask, IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS |
 						       IBV_QP_INIT_ATTR_SEND_OPS_FLAGS))
-		return EOPNOTSUPP;
+		return qprnic_refuse(
+			EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "create_qp",
+			"qp_type is %d and comp_mask %#x; the card has RC, on RoCE also UC and UD, and takes a PD and send_ops_flags",
+			init->qp_type, mask);
 	if ((mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) &&
 	    !qprnic_has_send_ops(opcodes, init->send_ops_flags))
-		return EOPNOTSUPP;
-	return (mask & IBV_QP_INIT_ATTR_PD) && init->send_cq && init->recv_cq ? 0 : EINVAL;
+		return qprnic_refuse(EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "create_qp",
+				     "send_ops_flags %#" PRIx64
+				     " has an operation that such a QP lacks",
+				     init->send_ops_flags);
+	if (!(mask & IBV_QP_INIT_ATTR_PD) || !init->send_cq || !init->recv_cq)
+		return qprnic_refuse(EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, "create_qp",
+				     "a QP needs a PD, a send_cq and a recv_cq");
+	return 0;
 }
 
 static void link_queue(struct qprnic_qp *qp, struct qprnic_work_queue *wq, struct qprnic_cq *cq)
@@ -138,8 +152,9 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_in
 	qp->rq.memory.domain = to_pd(init->pd);
 	error = init_queues(qp, &init->cap, caps_of(context), &cmd.driver);
 	if (!error)
-		error = cmd_create_qp_ex2(context, &qp->verbs, init, &cmd.verbs, sizeof(cmd), &resp,
-					  sizeof(resp));
+		error = qprnic_kernel_said(cmd_create_qp_ex2(context, &qp->verbs, init, &cmd.verbs,
+							     sizeof(cmd), &resp, sizeof(resp)),
+					   "create_qp");
 	if (error) {
 		free_qp(qp);
 		return fail_with(error);
@@ -176,7 +191,8 @@ static int destroy_qp(struct ibv_qp *verbs)
 	struct qprnic_context *context = to_context(verbs->context);
 	struct qprnic_qp **entry = &context->qps[verbs->qp_num];
 	struct qprnic_qp *qp = to_qp(verbs);
-	int error = ibv_cmd_destroy_qp(verbs);
+	int error = qprnic_explain_destroy(ibv_cmd_destroy_qp(verbs), "destroy_qp",
+					   "it is still in a multicast group");
 
 	if (error)
 		return error;
@@ -195,7 +211,10 @@ static int modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 
 	if (!error && (mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_RESET)
 		purge(to_qp(qp), false);
-	return set_errno(error);
+	if ((mask & IBV_QP_AV) && is_roce(qp->context))
+		return set_errno(
+			qprnic_explain_address(error, "modify_qp", qp->context, &attr->ah_attr));
+	return set_errno(qprnic_kernel_said(error, "modify_qp"));
 }
 
 static int query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,

@@ -21,7 +21,8 @@ static struct ibv_srq *create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *i
 	struct qprnic_srq *srq;
 	int error;
 
-	if (attr->max_wr > limits->max_wrs || attr->max_sge > limits->max_sges)
+	if (qprnic_check_limit("create_srq", "max_wr", attr->max_wr, 1, limits->max_wrs) ||
+	    qprnic_check_limit("create_srq", "max_sge", attr->max_sge, 0, limits->max_sges))
 		return fail_with(EINVAL);
 	srq = calloc(1, sizeof(*srq));
 	if (!srq)
@@ -30,8 +31,9 @@ static struct ibv_srq *create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *i
 	error = qprnic_work_queue_init(&srq->wq, qprnic_rq_shape(attr->max_wr, attr->max_sge), true,
 				       &cmd.driver.ring);
 	if (!error)
-		error = ibv_cmd_create_srq(pd, &srq->verbs, init, &cmd.verbs, sizeof(cmd), &resp,
-					   sizeof(resp));
+		error = qprnic_kernel_said(ibv_cmd_create_srq(pd, &srq->verbs, init, &cmd.verbs,
+							      sizeof(cmd), &resp, sizeof(resp)),
+					   "create_srq");
 	if (!error)
 		return &srq->verbs;
 	free_srq(srq);
@@ -45,7 +47,8 @@ static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq
 
 	if (!check_comp_mask(init->comp_mask, IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD) ||
 	    ((init->comp_mask & IBV_SRQ_INIT_ATTR_TYPE) && init->srq_type != IBV_SRQT_BASIC))
-		return fail_with(EOPNOTSUPP);
+		return fail_with(qprnic_refuse(EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED,
+					       "create_srq", "the card has only basic SRQs"));
 	if (!(init->comp_mask & IBV_SRQ_INIT_ATTR_PD))
 		return fail_with(EINVAL);
 	srq = ibv_create_srq(init->pd, &basic);
@@ -55,7 +58,8 @@ static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq
 
 static int destroy_srq(struct ibv_srq *srq)
 {
-	int error = ibv_cmd_destroy_srq(srq);
+	int error = qprnic_explain_destroy(ibv_cmd_destroy_srq(srq), "destroy_srq",
+					   "a QP still takes its receives");
 
 	if (!error)
 		free_srq(to_srq(srq));
@@ -66,7 +70,8 @@ static int modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask)
 {
 	struct ibv_modify_srq cmd;
 
-	return ibv_cmd_modify_srq(srq, attr, mask, &cmd, sizeof(cmd));
+	return qprnic_kernel_said(ibv_cmd_modify_srq(srq, attr, mask, &cmd, sizeof(cmd)),
+				  "modify_srq");
 }
 
 static int query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr)

@@ -1,13 +1,63 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "wqe.h"
 
-/* Fails the batch unless there is a WQE to change, and @acceptable. */
-static bool check_last_wqe(struct qprnic_qp *qp, bool acceptable)
+#include <inttypes.h>
+
+void qprnic_batch_refuse(struct qprnic_qp *qp, int error, enum qprnic_reason reason,
+			 const char *format, ...)
 {
-	if (acceptable && qp->batch.wqe != &qp->batch.dummy_wqe)
-		return true;
-	batch_fail(qp, EINVAL);
-	return false;
+	va_list arguments;
+
+	qp->batch.wqe = &qp->batch.dummy_wqe;
+	if (qp->batch.error)
+		return;
+	va_start(arguments, format);
+	qp->batch.error = qprnic_refuse_from(error, reason, "post_send", format, arguments);
+	va_end(arguments);
+}
+
+void qprnic_batch_refuse_wqe(struct qprnic_qp *qp, enum qprnic_wqe_opcode opcode,
+			     unsigned int flags)
+{
+	const struct qprnic_wq *sq = &qp->sq.queue;
+	uint32_t qpn = qp->verbs.qp.qp_num;
+
+	if (!qprnic_opcode_in(opcode, qp->opcodes))
+		qprnic_batch_refuse(qp, EINVAL, QPRNIC_REASON_NOT_SUPPORTED,
+				    "QP %u, of its type and on %s, has no such opcode", qpn,
+				    is_roce(qp->verbs.qp.context) ? "RoCE" : "iWARP");
+	else if (flags & ~KNOWN_SEND_FLAGS)
+		qprnic_batch_refuse(qp, EINVAL, QPRNIC_REASON_NOT_SUPPORTED,
+				    "the card has no send flag %#x", flags & ~KNOWN_SEND_FLAGS);
+	else if (qprnic_wq_in_reset(sq))
+		qprnic_batch_refuse(qp, EINVAL, QPRNIC_REASON_WRONG_STATE, "QP %u is in %s", qpn,
+				    qprnic_state_name(qprnic_wq_state(sq)));
+	else
+		qprnic_batch_refuse(qp, ENOMEM, QPRNIC_REASON_SEND_QUEUE_FULL, QPRNIC_SQ_FULL_FACTS,
+				    qpn, qprnic_wq_outstanding(sq), qprnic_wq_unfinished(sq));
+}
+
+/* Each of these fails the batch if it says false. */
+static bool holds(struct qprnic_qp *qp, bool condition, const char *otherwise)
+{
+	if (!condition)
+		qprnic_batch_refuse(qp, EINVAL, QPRNIC_REASON_BAD_REQUEST, "%s", otherwise);
+	return condition;
+}
+
+static bool has_wqe(struct qprnic_qp *qp)
+{
+	return holds(qp, qp->batch.wqe != &qp->batch.dummy_wqe,
+		     "data or an address was set before any request");
+}
+
+static bool is_within(struct qprnic_qp *qp, const char *name, uint64_t value, uint64_t most)
+{
+	if (value > most)
+		qprnic_batch_refuse(qp, EINVAL, QPRNIC_REASON_OVER_LIMIT,
+				    "%s is %" PRIu64 ", and QP %u allows %" PRIu64, name, value,
+				    qp->verbs.qp.qp_num, most);
+	return value <= most;
 }
 
 static void set_request_length(struct qprnic_qp *qp, uint32_t length)
@@ -19,11 +69,12 @@ void qprnic_wqe_set_sges(struct qprnic_qp *qp, const struct ibv_sge *list, size_
 {
 	uint64_t length = 0;
 
-	if (!check_last_wqe(qp, count <= qprnic_sq_max_sges(qp->sq.queue.ring.shape)))
+	if (!has_wqe(qp) ||
+	    !is_within(qp, "num_sge", count, qprnic_sq_max_sges(qp->sq.queue.ring.shape)))
 		return;
 	for (size_t i = 0; i < count; i++)
 		length += list[i].length;
-	if (!check_last_wqe(qp, length <= QPRNIC_MAX_MESSAGE))
+	if (!is_within(qp, "the length", length, QPRNIC_MAX_MESSAGE))
 		return;
 	qp->batch.wqe->sge_count = count;
 	copy_sges(qprnic_send_wqe_payload(qp->batch.wqe), list, count);
@@ -35,8 +86,11 @@ void qprnic_wqe_append_inline(struct qprnic_qp *qp, const void *data, size_t len
 	struct qprnic_send_wqe *wqe = qp->batch.wqe;
 	uint32_t used = le16toh(wqe->inline_length);
 
-	if (!check_last_wqe(qp, length <= qprnic_sq_max_inline(qp->sq.queue.ring.shape) - used &&
-					!qprnic_opcode_in(wqe->opcode, QPRNIC_WQES_FETCHING)))
+	if (!has_wqe(qp) ||
+	    !is_within(qp, "the inline length", length > UINT32_MAX ? length : used + length,
+		       qprnic_sq_max_inline(qp->sq.queue.ring.shape)) ||
+	    !holds(qp, !qprnic_opcode_in(wqe->opcode, QPRNIC_WQES_FETCHING),
+		   "a read or an atomic cannot be inline"))
 		return;
 	wqe->flags |= QPRNIC_WQE_INLINE;
 	wqe->inline_length = htole16(used + length);
@@ -48,7 +102,9 @@ void qprnic_wqe_append_inline(struct qprnic_qp *qp, const void *data, size_t len
 void qprnic_wqe_set_destination(struct qprnic_qp *qp, struct ibv_ah *ah, uint32_t qpn,
 				uint32_t qkey)
 {
-	if (!check_last_wqe(qp, ah && qp->verbs.qp.qp_type == IBV_QPT_UD))
+	if (!has_wqe(qp) ||
+	    !holds(qp, qp->verbs.qp.qp_type == IBV_QPT_UD, "only a datagram has an address") ||
+	    !holds(qp, ah, "the datagram has no address handle"))
 		return;
 	qp->batch.wqe->datagram = (struct qprnic_wqe_datagram){
 		.address = to_ah(ah)->address,
@@ -63,7 +119,9 @@ void qprnic_wqe_set_bind(struct qprnic_qp *qp, const struct ibv_mw *mw, enum ibv
 	uint32_t variant_mask = (1U << QPRNIC_KEY_INDEX_SHIFT) - 1;
 	struct qprnic_send_wqe *wqe = qp->batch.wqe;
 
-	if (!check_last_wqe(qp, mw && mw->type == type))
+	if (!has_wqe(qp) ||
+	    !holds(qp, mw && mw->type == type,
+		   "ibv_bind_mw() binds a window of type 1, and a request one of type 2"))
 		return;
 	wqe->key = htole32((mw->rkey & ~variant_mask) | (key & variant_mask));
 	wqe->bind = (struct qprnic_wqe_bind){

@@ -9,11 +9,9 @@ enum {
 	KNOWN_SEND_FLAGS = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE
 };
 
-static inline int wq_check_room(const struct qprnic_wq *queue)
+static inline bool wq_has_room(const struct qprnic_wq *queue)
 {
-	if (qprnic_wq_in_reset(queue))
-		return EINVAL;
-	return qprnic_wq_full(queue) ? ENOMEM : 0;
+	return !qprnic_wq_in_reset(queue) && !qprnic_wq_full(queue);
 }
 
 static inline void wq_kick(struct qprnic_qp *qp, struct qprnic_wq *queue)
@@ -44,12 +42,11 @@ static inline void batch_rollback(struct qprnic_qp *qp)
 	qp->sq.queue.ring.index = qp->batch.start;
 }
 
-/* Keeps the first error. What follows goes to a WQE that the adapter never sees. */
-static inline void batch_fail(struct qprnic_qp *qp, int error)
-{
-	qp->batch.error = qp->batch.error ?: error;
-	qp->batch.wqe = &qp->batch.dummy_wqe;
-}
+/* Each keeps the first error. What follows goes to a WQE that the adapter never sees. */
+void qprnic_batch_refuse(struct qprnic_qp *qp, int error, enum qprnic_reason reason,
+			 const char *format, ...) __attribute__((cold, format(printf, 4, 5)));
+void qprnic_batch_refuse_wqe(struct qprnic_qp *qp, enum qprnic_wqe_opcode opcode,
+			     unsigned int flags) __attribute__((cold));
 
 static inline struct qprnic_send_wqe *wqe_add(struct qprnic_qp *qp, enum qprnic_wqe_opcode opcode,
 					      uint64_t wr_id, unsigned int flags)
@@ -70,15 +67,15 @@ static inline struct qprnic_send_wqe *wqe_add(struct qprnic_qp *qp, enum qprnic_
 	};
 	struct qprnic_wq *sq = &qp->sq.queue;
 	bool known = qprnic_opcode_in(opcode, qp->opcodes) && !(flags & ~KNOWN_SEND_FLAGS);
-	int error = known ? wq_check_room(sq) : EINVAL;
 	struct qprnic_send_wqe *wqe;
 
-	if (error || qp->batch.error) {
-		batch_fail(qp, error);
+	if (!known || !wq_has_room(sq) || qp->batch.error) {
+		qprnic_batch_refuse_wqe(qp, opcode, flags);
 		return qp->batch.wqe;
 	}
 	wqe = qprnic_sq_prepare(sq);
 	wqe->opcode = opcode;
+	wqe->wr_id = htole64(sq->wr_ids ? wr_id : 0);
 	wqe->flags = (flags & IBV_SEND_SIGNALED ? QPRNIC_WQE_SIGNALED : 0) |
 		     (flags & IBV_SEND_FENCE ? QPRNIC_WQE_FENCE : 0) |
 		     (flags & IBV_SEND_SOLICITED ? QPRNIC_WQE_SOLICITED : 0);

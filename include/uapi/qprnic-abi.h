@@ -19,6 +19,7 @@
 
 enum qprnic_context_features {
 	QPRNIC_CONTEXT_ZERO_BASED_MR	= 1 << 0,
+	QPRNIC_CONTEXT_WR_IDS		= 1 << 1,	/* WQEs may carry them */
 };
 
 /* The first release's driver writes none of this, and does not check requests for unknown bytes. */

@@ -22,7 +22,7 @@ def test_an_expected_warning_can_be_taken(lab):
     assert "BUG: expected" in lab.guests[0].new_kernel_log()
 
 def test_warns(lab):
-    lab.guests[0].output("echo 'BUG: staged' >/dev/kmsg")
+    lab.guests[0].output("rping -c -C 1 -a $QPRNIC_PEER; echo 'BUG: staged' >/dev/kmsg")
 """
 
 
@@ -45,6 +45,7 @@ def test_the_manuals_example_and_a_warning(tmp_path):
     printed = run_pytest(tmp_path, MORE).stdout
     assert " 1 failed, 3 passed in " in printed, printed
     assert "FAILED test_more.py::test_warns[lab]" in printed
+    assert "  no-listener: 10.71.0.2 answers that nothing listens" in printed
     assert printed.count("booting 2 guests") <= 1
     assert address.names() == before
 

@@ -44,8 +44,8 @@ def _config(options: argparse.Namespace) -> Config:
 
 def _session(options: argparse.Namespace, config: Config, lab: Lab | RemoteLab) -> int:
     if options.action == "run":
-        return run.main(lab, options.command, options.timeout, options.guest, config.env)
-    return shell.main(lab, options.timeout, options.guest, config.env)
+        return run.main(lab, options.command, options.timeout, options.guest, config)
+    return shell.main(lab, options.timeout, options.guest, config)
 
 
 def _act_in_root(options: argparse.Namespace, config: Config) -> int:

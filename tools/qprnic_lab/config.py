@@ -26,6 +26,7 @@ MAX_DISKS = 4
 MAX_DISK_MIB = 1 << 20
 # What is left of the kernel's 2048 bytes after the lab's own options.
 MAX_APPEND = 1500
+EXPLAIN_CHOICES = ("always", "failure", "never")
 
 
 class Forward(NamedTuple):
@@ -64,6 +65,7 @@ class Config:
     gdb: bool = False
     root: Path | None = None
     rdma_core: Path | None = None  # the source of the root's libibverbs
+    explain: str = "failure"
 
     def __post_init__(self) -> None:
         for name, read in _READERS.items():
@@ -237,6 +239,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "shares": _share,
     "packages": _package,
     "accel": _one_of(accelerator.CHOICES),
+    "explain": _one_of(EXPLAIN_CHOICES),
     "cpu_model": _cpu_model,
     "disks": _disk,
     "env": variable,

@@ -63,6 +63,11 @@ LAB_OPTIONS = {
         "slow the links down, as in rate=1gbit,delay=1ms; may be repeated",
     ),
     "udev": ("--udev", _SWITCH, "run udev in the guests"),
+    "explain": (
+        "--explain",
+        "|".join(config.EXPLAIN_CHOICES),
+        f"when to say why requests and verbs have failed (default: {Config.explain})",
+    ),
 }
 
 
@@ -182,7 +187,7 @@ def parser() -> _Parser:
 def config_of(options: argparse.Namespace) -> Config:
     given = {field: getattr(options, field) for field in LAB_OPTIONS if field in options}
     if options.action in ("run", "shell") and options.name is not None:
-        if fixed := [LAB_OPTIONS[field][0] for field in given if field != "env"]:
+        if fixed := [LAB_OPTIONS[field][0] for field in given if field not in ("env", "explain")]:
             raise LabError(f"{fixed[0]} cannot change a lab that is up; give it to qprnic-lab up")
         return Config(**given)
     if protocol := cards.PEERS.get(units.name(given.get("peer", ""))):

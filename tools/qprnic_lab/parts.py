@@ -83,6 +83,8 @@ class Parts:
                 "QPRNIC_MODULE": str(self.module),
                 "QPRNIC_PROVIDER": str(self.provider),
             }
+        if self.module and self.config.explain != "never":
+            guest.variables["QPRNIC_EXPLAIN"] = "/dev/kmsg"
         if self.siw:
             # Guests see the checkout at its own path, but not the cache.
             guest.variables["QPRNIC_SIW_MODULE"] = str(shutil.copy(self.siw, logs))

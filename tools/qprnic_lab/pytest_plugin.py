@@ -16,11 +16,12 @@ from typing import Any
 import pytest
 
 from .config import LISTS, Config
+from .explain import Explainer
 from .lab import Lab
 from .prepare import root
 from .remote import address, holder
 from .remote.client import RemoteLab
-from .report import LabError, last_lines
+from .report import LabError, last_lines, printable
 from .running import RunningLab
 
 _GUESTS = 2
@@ -161,10 +162,14 @@ def lab(request: pytest.FixtureRequest, qprnic_config: Config) -> Iterator[Runni
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
     """A test fails if a kernel warned during it. After a failure, the next gets a new lab."""
+    config = config_of(item)
+    explainer = Explainer(_shared.lab) if config and _shared.lab else None
     outcome = yield
-    if not (current := _shared.lab if config_of(item) else None):
+    if not (config and explainer and (current := _shared.lab)):
         return
     item.stash[_failed] = True
+    if outcome.excinfo is not None:
+        explainer.note_hang()
     problems = []
     try:
         for guest in current.guests if outcome.excinfo is None else ():
@@ -175,6 +180,8 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, None]:
     for guest in current.guests:
         tail = last_lines(guest.console.text(), _CONSOLE_LINES)
         item.add_report_section("call", str(guest.console.path), tail)
+    if why := explainer.text(config.explain, bool(problems or outcome.excinfo)):
+        item.add_report_section("call", "qprnic: why", printable(why))
     if problems:
         failure = pytest.fail.Exception("\n".join(problems), pytrace=False)
         failure.__context__ = outcome.excinfo and outcome.excinfo[1]

@@ -2,9 +2,11 @@
 """qprnic-lab run: one command in every guest, and a verdict."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from ..config import Config
+from ..explain import Explainer
 from ..guest import Guest
 from ..report import say
 from ..running import RunningLab
@@ -31,19 +33,24 @@ def examine(lab: RunningLab, earlier_dumps: set[Path]) -> list[str]:
     return lab.problems() or lab.lost_cards()
 
 
+def explain(explainer: Explainer, choice: str, failed: bool) -> None:
+    if text := explainer.text(choice, failed):
+        say(f"why:\n{text}")
+
+
 def main(
     lab: RunningLab,
     command: Sequence[str],
     timeout: float,
     only: int | None,
-    variables: Sequence[str],
+    config: Config,
 ) -> int:
     outputs = Outputs()
     relays: list[LineRelay] = []
     processes: dict[Guest, Process] = {}
     with lab:
-        settle(lab, variables)
-        dumps = lab.core_dumps()
+        settle(lab, config.env)
+        dumps, explainer = lab.core_dumps(), Explainer(lab)
         guests = lab.guests if only is None else [lab.guest(only)]
         for guest in guests:
             sinks = outputs.stdout.write, outputs.stderr.write
@@ -52,11 +59,12 @@ def main(
                 relays += [out, err]
                 sinks = out.write, err.write
             processes[guest] = guest.start(command, sinks=sinks)
-        failures = _await(processes, timeout)
+        failures = _await(processes, timeout, explainer.note_hang)
         for relay in relays:
             relay.finish()
         outputs.finish()
         problems = examine(lab, dumps)
+        explain(explainer, config.explain, bool(failures or problems))
     return verdict(failures, problems + outputs.finish())
 
 
@@ -72,7 +80,9 @@ def verdict(failures: list[tuple[int, str]], problems: list[str]) -> int:
     return failures[0][0]
 
 
-def _await(processes: dict[Guest, Process], timeout: float) -> list[tuple[int, str]]:
+def _await(
+    processes: dict[Guest, Process], timeout: float, before_killing: Callable[[], None]
+) -> list[tuple[int, str]]:
     """The exit status and the reason of each failure, the earliest first."""
     deadline = time.monotonic() + timeout
     running = dict(processes)
@@ -89,6 +99,8 @@ def _await(processes: dict[Guest, Process], timeout: float) -> list[tuple[int, s
                 failures.append((status, reason))
                 deadline = min(deadline, time.monotonic() + _GRACE_SECONDS)
     cause = "after that" if failures else f"at the timeout of {timeout:g} s (see --timeout)"
+    if running:
+        before_killing()
     for guest, process in running.items():
         process.kill()
         failures.append((TIMED_OUT, f"the command still ran in {guest} {cause}"))

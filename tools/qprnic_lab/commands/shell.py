@@ -7,28 +7,30 @@ import shutil
 import termios
 import time
 import tty
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 
+from ..config import Config
+from ..explain import Explainer
 from ..guest import Guest
 from ..lab import Lab
 from ..report import say
 from ..running import RunningLab
 from ..vm.channel import GuestStoppedError, Process
 from .relay import Outputs
-from .run import LAB_FAILED, TIMED_OUT, examine, settle, verdict
+from .run import LAB_FAILED, TIMED_OUT, examine, explain, settle, verdict
 
 _NEXT_GUEST_KEY = b"\x1d"  # Ctrl-]
 _STDIN = 0
 
 
-def main(lab: RunningLab, timeout: float, first: int | None, variables: Sequence[str]) -> int:
+def main(lab: RunningLab, timeout: float, first: int | None, config: Config) -> int:
     interactive = os.isatty(_STDIN)
     outputs = Outputs()
     with lab:
-        settle(lab, variables)
-        dumps = lab.core_dumps()
+        settle(lab, config.env)
+        dumps, explainer = lab.core_dumps(), Explainer(lab)
         start_shell = partial(_start_shell, interactive, outputs)
         current = lab.guest(1 if first is None else first)
         may_switch = interactive and len(lab.guests) > 1
@@ -38,7 +40,10 @@ def main(lab: RunningLab, timeout: float, first: int | None, variables: Sequence
         with _raw_terminal() if interactive else nullcontext():
             ended = _converse(current, may_switch, start_shell, outputs, timeout)
         failures = _failures(ended, timeout)
+        if not ended:
+            explainer.note_hang()
         problems = examine(lab, dumps)
+        explain(explainer, config.explain, bool(failures or problems))
     return verdict(failures, problems + outputs.finish())
 
 

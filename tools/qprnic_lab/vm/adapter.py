@@ -52,13 +52,15 @@ def serving(
 def ask(qprnicctl: Path, control: Path, words: Sequence[str]) -> list[dict[str, Any]]:
     """The rows of qprnicctl's answer."""
     command = [str(qprnicctl), "--socket", str(control), "--json", *words]
-    done = subprocess.run(
-        command, capture_output=True, text=True, timeout=_READY_SECONDS, check=False
-    )
+    try:
+        done = subprocess.run(
+            command, capture_output=True, text=True, timeout=_READY_SECONDS, check=False
+        )
+    except subprocess.TimeoutExpired:
+        raise LabError(f"qprnicd did not answer within {_READY_SECONDS} s") from None
     if done.returncode != 0:
         raise LabError(done.stderr.strip())
-    (rows,) = json.loads(done.stdout).values()
-    return list(rows)
+    return list(next(iter(json.loads(done.stdout).values())))
 
 
 def _favour(pid: int) -> None:

@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include <linux/module.h>
+#include <linux/ratelimit.h>
+#include <linux/seq_buf.h>
+
+#include "ib_explain.h"
+
+static bool explain;
+module_param(explain, bool, 0644);
+MODULE_PARM_DESC(explain, "Log why a verb is refused (default: N)");
+
+int qprnic_refuse(int err, enum qprnic_reason reason, const char *what, const char *fmt, ...)
+{
+	static DEFINE_RATELIMIT_STATE(limit, 5 * HZ, 50);
+	char name[TASK_COMM_LEN] = "interrupt";
+	struct va_format facts = { .fmt = fmt };
+	va_list args;
+
+	if (!READ_ONCE(explain) || !__ratelimit(&limit))
+		return err;
+	if (in_task())
+		strscpy(name, current->comm);
+
+	va_start(args, fmt);
+	facts.va = &args;
+	pr_info(KBUILD_MODNAME ": (%*pEhp, pid %d): %s failed: %pe; %s: %pV; cure: %s\n",
+		(int)strlen(name), name, in_task() ? task_tgid_nr(current) : 0, what, ERR_PTR(err),
+		qprnic_reason_name(reason), &facts, qprnic_reason_cure(reason));
+	va_end(args);
+	return err;
+}
+
+int qprnic_check_limit(const char *what, const char *name, u64 value, u64 least, u64 most)
+{
+	if (value >= least && value <= most)
+		return 0;
+	return qprnic_refuse(-EINVAL, QPRNIC_REASON_OVER_LIMIT, what,
+			     "%s is %llu, and must be from %llu to %llu", name, value, least, most);
+}
+
+/* In the order of enum ib_qp_attr_mask. */
+static const char *const attr_names[] = {
+	"STATE", "CUR_STATE", "EN_SQD_ASYNC_NOTIFY", "ACCESS_FLAGS", "PKEY_INDEX", "PORT", "QKEY",
+	"AV", "PATH_MTU", "TIMEOUT", "RETRY_CNT", "RNR_RETRY", "RQ_PSN", "MAX_QP_RD_ATOMIC",
+	"ALT_PATH", "MIN_RNR_TIMER", "SQ_PSN", "MAX_DEST_RD_ATOMIC", "PATH_MIG_STATE", "CAP",
+	"DEST_QPN",
+};
+
+static_assert(BIT(ARRAY_SIZE(attr_names) - 1) == IB_QP_DEST_QPN);
+
+/* The core keeps its table to itself, and only says whether a whole mask will do. */
+static int required_attrs(enum ib_qp_type type, enum ib_qp_state from, enum ib_qp_state to)
+{
+	bool connected = type == IB_QPT_RC || type == IB_QPT_UC;
+	bool reliable = type == IB_QPT_RC;
+
+	if (from == IB_QPS_RESET && to == IB_QPS_INIT)
+		return IB_QP_PKEY_INDEX | (type == IB_QPT_GSI ? 0 : IB_QP_PORT) |
+		       (connected ? IB_QP_ACCESS_FLAGS : IB_QP_QKEY);
+	if (from == IB_QPS_INIT && to == IB_QPS_RTR && connected)
+		return IB_QP_AV | IB_QP_PATH_MTU | IB_QP_DEST_QPN | IB_QP_RQ_PSN |
+		       (reliable ? IB_QP_MAX_DEST_RD_ATOMIC | IB_QP_MIN_RNR_TIMER : 0);
+	if (from == IB_QPS_RTR && to == IB_QPS_RTS)
+		return IB_QP_SQ_PSN | (reliable ? IB_QP_TIMEOUT | IB_QP_RETRY_CNT |
+				       IB_QP_RNR_RETRY | IB_QP_MAX_QP_RD_ATOMIC : 0);
+	return 0;
+}
+
+int qprnic_refuse_move(const struct ib_qp *ibqp, enum ib_qp_state from, enum ib_qp_state to,
+		       int mask)
+{
+	int required = required_attrs(ibqp->qp_type, from, to);
+	int missing = required & ~mask;
+	DECLARE_SEQ_BUF(names, 256);
+	size_t bit;
+
+	if (!ib_modify_qp_is_ok(from, to, ibqp->qp_type, required))
+		return qprnic_refuse(-EINVAL, QPRNIC_REASON_BAD_TRANSITION, "modify_qp",
+				     "QP %u is in %s, and cannot go to %s", ibqp->qp_num,
+				     qprnic_state_name(from), qprnic_state_name(to));
+
+	for (bit = 0; bit < ARRAY_SIZE(attr_names); bit++)
+		if (missing ? missing & BIT(bit) :
+		    !ib_modify_qp_is_ok(from, to, ibqp->qp_type, required | (mask & BIT(bit))))
+			seq_buf_printf(&names, " IBV_QP_%s", attr_names[bit]);
+	return qprnic_refuse(-EINVAL, missing ? QPRNIC_REASON_MISSING_ATTRIBUTE :
+			     QPRNIC_REASON_EXTRA_ATTRIBUTE, "modify_qp",
+			     "the move of QP %u from %s to %s %s%s", ibqp->qp_num,
+			     qprnic_state_name(from), qprnic_state_name(to),
+			     missing ? "also needs" : "does not take", seq_buf_str(&names));
+}
+
+struct qprnic_owner qprnic_owner_in(const struct ib_pd *ibpd)
+{
+	struct qprnic_owner owner = {};
+
+	if (rdma_is_kernel_res(&ibpd->res)) {
+		strscpy((char *)owner.name, ibpd->res.kern_name ?: "ib_core", sizeof(owner.name));
+		return owner;
+	}
+	owner.pid = cpu_to_le32(task_tgid_nr(current));
+	/* An exec can replace the leader. */
+	guard(rcu)();
+	strscpy((char *)owner.name, current->group_leader->comm, TASK_COMM_LEN);
+	return owner;
+}

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/*
+ * Says in the kernel's log why a verb was refused, if the module parameter "explain" asks for
+ * that. These never reach the adapter, so its journal cannot have them.
+ */
+#ifndef QPRNIC_IB_EXPLAIN_H
+#define QPRNIC_IB_EXPLAIN_H
+
+#include <rdma/ib_verbs.h>
+
+#include "include/qprnic_cmd.h"
+#include "include/qprnic_reasons.h"
+
+/* Returns @err. @what is the verb, and the format gives the facts. It works in any context. */
+__printf(4, 5) __cold
+int qprnic_refuse(int err, enum qprnic_reason reason, const char *what, const char *fmt, ...);
+
+int qprnic_check_limit(const char *what, const char *name, u64 value, u64 least, u64 most);
+
+/* For one that is known to be past its limit. Returns -EINVAL. */
+static inline int qprnic_refuse_value(const char *what, const char *name, u64 value, u64 most)
+{
+	qprnic_check_limit(what, name, value, 0, most);
+	return -EINVAL;
+}
+
+/* For a move that ib_modify_qp_is_ok() has refused. Returns -EINVAL. */
+int qprnic_refuse_move(const struct ib_qp *ibqp, enum ib_qp_state from, enum ib_qp_state to,
+		       int mask);
+
+/* Whom the adapter is to name for a new object of this PD: the calling process, or a module. */
+struct qprnic_owner qprnic_owner_in(const struct ib_pd *ibpd);
+
+#endif

@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "explain.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+enum {
+	MAX_FACTS = 256,
+	NAME_SIZE = 16,
+	/* After this many, a reason is told only at its hundredth time, its thousandth and so on. */
+	ALWAYS_TOLD = 10,
+};
+
+/* NULL if nobody has asked. A path names a file, and any other word stderr. */
+static const char *destination(void)
+{
+	const char *asked = secure_getenv("QPRNIC_EXPLAIN");
+
+	return asked && *asked && strcmp(asked, "0") != 0 ? asked : NULL;
+}
+
+/* A program may take a full queue for a matter of course, and meet it millions of times. */
+static bool is_news(uint64_t times)
+{
+	uint64_t rest = times;
+
+	while (rest % 10 == 0)
+		rest /= 10;
+	return times <= ALWAYS_TOLD || rest == 1;
+}
+
+static void tell(const char *path, int error, enum qprnic_reason reason, const char *what,
+		 const char *facts, uint64_t times)
+{
+	int fd = *path == '/' ? open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600) : -1;
+	char name[NAME_SIZE] = {}, repeats[sizeof(" (18446744073709551615 times)")] = "";
+	char line[4 * MAX_FACTS];
+	int length;
+
+	prctl(PR_GET_NAME, name);
+	for (char *letter = name; *letter; letter++)
+		*letter = isascii(*letter) && isprint(*letter) ? *letter : '?';
+	if (times > ALWAYS_TOLD)
+		snprintf(repeats, sizeof(repeats), " (%" PRIu64 " times)", times);
+	length = snprintf(line, sizeof(line),
+			  "qprnic: (%s, pid %d): %s failed: %s%s; %s: %s; cure: %s\n", name,
+			  getpid(), what, strerrorname_np(error) ?: "an unknown error", repeats,
+			  qprnic_reason_name(reason), facts, qprnic_reason_cure(reason));
+	/* One write, so that threads and /dev/kmsg keep the line whole. */
+	if (fd < 0 || write(fd, line, length) < 0)
+		fputs(line, stderr);
+	if (fd >= 0)
+		close(fd);
+}
+
+int qprnic_refuse_from(int error, enum qprnic_reason reason, const char *what, const char *format,
+		       va_list arguments)
+{
+	static _Atomic uint64_t counts[QPRNIC_REASON_LIMIT];
+	uint64_t times = ++counts[reason];
+	const char *path = is_news(times) ? destination() : NULL;
+	int saved_errno = errno;
+	char facts[MAX_FACTS];
+
+	if (!path)
+		return error;
+	vsnprintf(facts, sizeof(facts), format, arguments);
+	tell(path, error, reason, what, facts, times);
+	errno = saved_errno;
+	return error;
+}
+
+int qprnic_refuse(int error, enum qprnic_reason reason, const char *what, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	qprnic_refuse_from(error, reason, what, format, arguments);
+	va_end(arguments);
+	return error;
+}
+
+int qprnic_kernel_said(int error, const char *what)
+{
+	if (!error)
+		return 0;
+	if (error == EIO)
+		return qprnic_refuse(error, QPRNIC_REASON_CARD_FAILED, what,
+				     "the card has stopped, or was taken from this process");
+	return qprnic_refuse(error, QPRNIC_REASON_KERNEL_REFUSED, what,
+			     "the RDMA core, the driver or the card refused it");
+}
+
+static bool has_gid(struct ibv_context *context, const struct ibv_ah_attr *attr)
+{
+	struct ibv_gid_entry entry;
+	int saved_errno = errno;
+	int error = ibv_query_gid_ex(context, 1, attr->grh.sgid_index, &entry, 0);
+
+	errno = saved_errno;
+	return error != ENODATA && error != EINVAL;
+}
+
+int qprnic_explain_address(int error, const char *what, struct ibv_context *context,
+			   const struct ibv_ah_attr *attr)
+{
+	char gid[INET6_ADDRSTRLEN];
+
+	if (!error || error == EIO || !destination())
+		return qprnic_kernel_said(error, what);
+	if (attr->port_num != 1)
+		return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, what,
+				     "ah_attr.port_num is %u, and the card has only port 1",
+				     attr->port_num);
+	if (!attr->is_global)
+		return qprnic_refuse(error, QPRNIC_REASON_NO_GRH, what,
+				     "is_global is 0, and RoCE has no LIDs to address by");
+	if (!has_gid(context, attr))
+		return qprnic_refuse(error, QPRNIC_REASON_BAD_GID_INDEX, what,
+				     "there is no GID at sgid_index %u", attr->grh.sgid_index);
+	inet_ntop(AF_INET6, &attr->grh.dgid, gid, sizeof(gid));
+	if (error == ETIMEDOUT || error == ENETUNREACH || error == EHOSTUNREACH)
+		return qprnic_refuse(error, QPRNIC_REASON_UNREACHABLE, what,
+				     "the kernel found no %s for the dgid %s from sgid_index %u",
+				     error == ETIMEDOUT ? "neighbour" : "route", gid,
+				     attr->grh.sgid_index);
+	return qprnic_kernel_said(error, what);
+}
+
+int qprnic_explain_destroy(int error, const char *what, const char *users)
+{
+	if (error == EBUSY)
+		return qprnic_refuse(error, QPRNIC_REASON_IN_USE, what, "%s", users);
+	return qprnic_kernel_said(error, what);
+}
+
+int qprnic_check_limit(const char *what, const char *name, uint64_t value, uint64_t least,
+		       uint64_t most)
+{
+	if (value >= least && value <= most)
+		return 0;
+	return qprnic_refuse(EINVAL, QPRNIC_REASON_OVER_LIMIT, what,
+			     "%s is %" PRIu64 ", and must be from %" PRIu64 " to %" PRIu64, name,
+			     value, least, most);
+}

@@ -1,0 +1,99 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""Why things failed in a lab: the journal of its qprnicd, and the verbs that its guests refused."""
+
+import re
+from collections import Counter
+from contextlib import suppress
+
+from .report import LabError
+from .running import Row, RunningLab
+
+# The provider and the driver both write such a line to the kernel's log.
+_REFUSAL = re.compile(
+    r"qprnic: (?P<who>\(.{0,64}?, pid (?P<pid>\d+)\)): (?P<what>.*?); (?P<reason>[a-z-]+): "
+    r"(?P<facts>.*); cure: (?P<cure>.*)"
+)
+_JOURNAL_ENTRIES = 256
+_MOST_QPS = 20
+
+
+def _lines(*lines: str) -> str:
+    """A process chooses its own name, and must not start a line with it."""
+    return "\n".join(line.replace("\n", "\\n") for line in lines)
+
+
+def describe(row: Row) -> str:
+    times = f" ({row['count']} times)" if row["count"] > 1 else ""
+    return _lines(
+        f"{row['who']}: {row['what']}{times}",
+        f"  {row['reason']}: {row['facts']}",
+        f"  cure: {row['cure']}",
+    )
+
+
+def _describe_qp(row: Row) -> str:
+    owner = f"pid {row['pid']}" if row["pid"] else "kernel"
+    head = f"{row['name']} QP {row['qp']} ({row['process']}, {owner}) is in {row['state']}"
+    peer = f", connected to {row['peer']}" if row["peer"] else ""
+    counts = ", ".join(f"{key} {row[key]}" for key in ("sends", "receives", "unpolled"))
+    oldest = f"; the oldest is {row['oldest']}" if row["oldest"] else ""
+    lines = [head + peer, f"  outstanding: {counts}{oldest}"]
+    if row["waits_for"]:
+        lines += [f"  it waits for {row['waits_for']}"]
+    if row["reason"]:
+        lines += [f"  {row['reason']}: {row['facts']}"]
+    return _lines(*lines)
+
+
+class Explainer:
+    """Tells of what has happened since it was made."""
+
+    def __init__(self, lab: RunningLab) -> None:
+        self._lab = lab
+        self._counts = Counter({row["id"]: row["count"] for row in self._ask("why")})
+        self._logged = {guest.console: len(guest.console.text()) for guest in lab.guests}
+        self._at_hang: tuple[list[Row], list[Row]] | None = None
+
+    def _ask(self, command: str) -> list[Row]:
+        """A lab whose qprnicd has gone says so itself."""
+        with suppress(LabError):
+            return self._lab.qprnicctl(command)
+        return []
+
+    def _journal(self) -> list[Row]:
+        rows = [row | {"count": row["count"] - self._counts[row["id"]]} for row in self._ask("why")]
+        return [row for row in rows if row["count"]]
+
+    def _refusals(self) -> list[Row]:
+        rows: list[Row] = []
+        for guest in self._lab.guests:
+            log, told = guest.console.text(), None
+            for found in _REFUSAL.finditer(log, self._logged.get(guest.console, 0)):
+                # The provider knows no more than that, and the driver has just said why.
+                if found["reason"] != "kernel-refused" or found["pid"] != told:
+                    rows.append(found.groupdict() | {"who": f"guest{guest.number} {found['who']}"})
+                told = None if found["reason"] == "kernel-refused" else found["pid"]
+        repeats = Counter(tuple(row.items()) for row in rows)
+        return [dict(items, count=count) for items, count in repeats.items()]
+
+    def note_hang(self) -> None:
+        """Call before commands are killed: their QPs go with them, and their peers then fail."""
+        qps = [row for row in self._ask("qps") if row["pid"] or row["sends"]]
+        self._at_hang = self._journal(), qps
+
+    def reasons(self) -> list[Row]:
+        """Call it after the lab's problems(), which waits for the consoles."""
+        return (self._at_hang[0] if self._at_hang else self._journal()) + self._refusals()
+
+    def text(self, choice: str, failed: bool) -> str:
+        """Empty if there is nothing to say, or if --explain does not want it said."""
+        if choice != "always" and not (choice == "failure" and failed):
+            return ""
+        reasons, qps = self.reasons(), self._at_hang[1] if self._at_hang else []
+        parts = list(map(describe, reasons))
+        if _JOURNAL_ENTRIES in Counter(row["port"] for row in reasons if "port" in row).values():
+            parts.append(f"(a port keeps only its latest {_JOURNAL_ENTRIES} entries)")
+        parts += map(_describe_qp, qps[:_MOST_QPS])
+        if len(qps) > _MOST_QPS:
+            parts.append(f"(and {len(qps) - _MOST_QPS} more QPs)")
+        return "\n".join(parts)
