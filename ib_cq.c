@@ -58,12 +58,13 @@ int qprnic_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 		return err;
 	cq->hw.handler = cq_handler;
 	mutex_init(&cq->resize_lock);
-	err = qplib_cq_create(&dev->hw, &cq->hw, nq_number, attr->flags ? QPRNIC_CQ_TIMESTAMPS : 0);
+	err = qplib_cq_create(&dev->hw, &cq->hw, nq_number, attr->flags ? QPRNIC_CQ_TIMESTAMPS : 0,
+			      attr->cqe);
 	if (err) {
 		free_ring(cq);
 		return err;
 	}
-	ibcq->cqe = qprnic_ring_depth(cq->hw.mem.shape);
+	ibcq->cqe = qplib_granted(&dev->hw, attr->cqe, qprnic_ring_depth(cq->hw.mem.shape));
 	WRITE_ONCE(cq->created, true);
 	atomic64_inc(&dev->counters.driver.active_cqs);
 	return 0;
@@ -86,11 +87,11 @@ int qprnic_resize_user_cq(struct ib_cq *ibcq, QPRNIC_CQE_COUNT entries, struct i
 
 	guard(mutex)(&cq->resize_lock);
 
-	err = qplib_cq_resize(&cq->hw, &mem);
+	err = qplib_cq_resize(&cq->hw, &mem, entries);
 	if (!err) {
 		swap(cq->hw.mem, mem);
 		swap(cq->umem, umem);
-		ibcq->cqe = qprnic_ring_depth(cq->hw.mem.shape);
+		ibcq->cqe = qplib_granted(cq->hw.hw, entries, qprnic_ring_depth(cq->hw.mem.shape));
 	}
 	qplib_ring_free(cq->hw.hw->dev, &mem);
 	ib_umem_release(umem);

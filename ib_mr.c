@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Memory regions and windows. */
 #include "ib_explain.h"
+#include "ib_unmap.h"
 #include "ib_verbs.h"
 
 static void free_mr(struct qprnic_dev *dev, struct qprnic_mr *mr)
 {
+	qprnic_unmap_watch_free(&dev->hw, mr->watch);
 	qplib_buffer_free(dev->hw.dev, &mr->lists);
 	qplib_pages_free(dev->hw.dev, &mr->pages);
 	ib_umem_release(mr->umem);
@@ -26,7 +28,7 @@ static struct ib_mr *create_mr(struct ib_pd *ibpd, struct qprnic_mr *mr,
 		return ERR_PTR(err);
 	}
 	mr->ibmr.lkey = mr->key;
-	mr->ibmr.rkey = mr->key;
+	mr->ibmr.rkey = mr->key | (request->flags & QPRNIC_MR_OWN_RKEY ? QPRNIC_RKEY_BIT : 0);
 	atomic64_inc(&dev->counters.driver.active_mrs);
 	return &mr->ibmr;
 }
@@ -46,8 +48,12 @@ static struct qprnic_cmd_create_mr build_paged_mr(struct ib_pd *ibpd,
 						  const struct qplib_pages *pages, u64 iova,
 						  u64 length, int access)
 {
+	u8 flags = QPRNIC_MR_OWN_RKEY |
+		   (access & IB_ACCESS_RELAXED_ORDERING ? QPRNIC_MR_RELAXED : 0);
+
 	return (struct qprnic_cmd_create_mr){
 		.type = QPRNIC_MR_PAGED,
+		.flags = qplib_is_strict(&to_qprnic(ibpd->device)->hw) ? flags : 0,
 		.pages = pages->desc,
 		.iova = cpu_to_le64(iova),
 		.length = cpu_to_le64(length),
@@ -66,7 +72,9 @@ static int check_request(struct ib_device *ibdev, int access, struct ib_udata *u
 struct ib_mr *qprnic_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 iova, int access,
 				 QPRNIC_DMAH_PARAM struct ib_udata *udata)
 {
+	struct qprnic_dev *dev = to_qprnic(ibpd->device);
 	struct qprnic_cmd_create_mr request;
+	struct qprnic_unmap_watch *watch;
 	struct qprnic_mr *mr;
 	struct ib_umem *umem;
 	int err;
@@ -84,7 +92,14 @@ struct ib_mr *qprnic_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 
 	}
 	mr->umem = umem;
 	mr->access = access;
+	watch = qprnic_watch_unmaps(&dev->hw, umem);
+	if (IS_ERR(watch)) {
+		free_mr(dev, mr);
+		return ERR_CAST(watch);
+	}
+	mr->watch = watch;
 	request = build_paged_mr(ibpd, &mr->pages, iova, length, access);
+	request.unmapped = qprnic_unmap_watch_bus(watch);
 	return create_mr(ibpd, mr, &request);
 }
 
@@ -95,6 +110,7 @@ struct ib_mr *qprnic_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64
 	struct qplib *hw = &to_qprnic(ibmr->device)->hw;
 	struct qprnic_mr *mr = to_qprnic_mr(ibmr);
 	struct qprnic_cmd_create_mr request;
+	struct qprnic_unmap_watch *watch = NULL;
 	struct qplib_pages pages = {};
 	struct ib_umem *umem = NULL;
 	bool repin;
@@ -119,16 +135,24 @@ struct ib_mr *qprnic_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64
 		umem = qprnic_pin(ibmr->device, start, length, iova, access, &pages);
 		if (IS_ERR(umem))
 			return ERR_CAST(umem);
+		watch = qprnic_watch_unmaps(hw, umem);
+		err = PTR_ERR_OR_ZERO(watch);
+		if (err)
+			goto unpin;
 	}
 	request = build_paged_mr(ibpd, umem ? &pages : &mr->pages, iova, length, access);
 	request.owner = qprnic_owner_in(ibpd);
+	request.unmapped = qprnic_unmap_watch_bus(umem ? watch : mr->watch);
 	err = qplib_mr_modify(hw, &request, mr->key);
 	if (!err)
 		mr->access = access;
 	if (!err && umem) {
 		swap(mr->pages, pages);
 		swap(mr->umem, umem);
+		swap(mr->watch, watch);
 	}
+	qprnic_unmap_watch_free(hw, watch);
+unpin:
 	qplib_pages_free(hw->dev, &pages);
 	ib_umem_release(umem);
 	return err ? ERR_PTR(err) : NULL;

@@ -50,6 +50,17 @@ static void describe_receive(struct ib_wc *wc, const struct qprnic_cqe *cqe)
 		describe_datagram(wc, cqe);
 }
 
+static void poison(struct ib_wc *wc)
+{
+	struct ib_wc defined = *wc;
+
+	memset(wc, QPRNIC_POISON, sizeof(*wc));
+	wc->wr_id = defined.wr_id;
+	wc->status = defined.status;
+	wc->vendor_err = defined.vendor_err;
+	wc->qp = defined.qp;
+}
+
 static void fill_wc(struct ib_wc *wc, const struct qplib_completion *completion)
 {
 	*wc = (struct ib_wc){
@@ -63,6 +74,8 @@ static void fill_wc(struct ib_wc *wc, const struct qplib_completion *completion)
 	};
 	if (completion->cqe.kind == QPRNIC_CQE_RECV)
 		describe_receive(wc, &completion->cqe);
+	if (unlikely(wc->status) && qplib_is_strict(completion->qp->hw))
+		poison(wc);
 }
 
 int qprnic_poll_cq(struct ib_cq *ibcq, int entries, struct ib_wc *wc)

@@ -33,16 +33,15 @@ static void set_sges(struct qprnic_sge *sges, const struct ib_sge *list, int cou
 }
 
 /* Returns the message's length. */
-static int set_payload(struct qprnic_send_wqe *wqe, struct qprnic_ring_shape shape,
+static int set_payload(struct qprnic_send_wqe *wqe, const struct qprnic_wq *sq,
 		       const struct ib_send_wr *wr)
 {
 	u8 *payload = qprnic_send_wqe_payload(wqe);
 	u64 length = 0;
 	int i;
 
-	if (wr->num_sge < 0 || wr->num_sge > qprnic_sq_max_sges(shape))
-		return qprnic_refuse_value("post_send", "num_sge", wr->num_sge,
-					   qprnic_sq_max_sges(shape));
+	if (wr->num_sge < 0 || wr->num_sge > sq->max_sges)
+		return qprnic_refuse_value("post_send", "num_sge", wr->num_sge, sq->max_sges);
 	for (i = 0; i < wr->num_sge; i++)
 		length += wr->sg_list[i].length;
 	if (length > QPRNIC_MAX_MESSAGE)
@@ -54,9 +53,9 @@ static int set_payload(struct qprnic_send_wqe *wqe, struct qprnic_ring_shape sha
 		set_sges((struct qprnic_sge *)payload, wr->sg_list, wr->num_sge);
 		return length;
 	}
-	if (length > qprnic_sq_max_inline(shape))
+	if (length > sq->max_inline)
 		return qprnic_refuse_value("post_send", "the inline length", length,
-					   qprnic_sq_max_inline(shape));
+					   sq->max_inline);
 	wqe->flags |= QPRNIC_WQE_INLINE;
 	wqe->inline_length = cpu_to_le16(length);
 	for (i = 0; i < wr->num_sge; payload += wr->sg_list[i++].length)
@@ -192,7 +191,7 @@ static int add_send(struct qplib_qp *qp, const struct ib_send_wr *wr)
 	if (qp->type == QPRNIC_QP_UD && qprnic_opcode_in(wqe->opcode, QPRNIC_WQES_UD))
 		set_datagram(wqe, ud_wr(wr));
 	if (!qprnic_opcode_in(wqe->opcode, QPRNIC_WQES_NO_PAYLOAD))
-		length = set_payload(wqe, sq->ring.shape, wr);
+		length = set_payload(wqe, sq, wr);
 	if (length < 0)
 		return length;
 	trace_qprnic_post_send(qp, wr->wr_id, wqe->opcode, length);
@@ -251,9 +250,8 @@ int qprnic_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 
 static int add_receive(struct qprnic_wq *rq, const struct ib_recv_wr *wr)
 {
-	if (wr->num_sge < 0 || wr->num_sge > qprnic_rq_max_sges(rq->ring.shape))
-		return qprnic_refuse_value("post_recv", "num_sge", wr->num_sge,
-					   qprnic_rq_max_sges(rq->ring.shape));
+	if (wr->num_sge < 0 || wr->num_sge > rq->max_sges)
+		return qprnic_refuse_value("post_recv", "num_sge", wr->num_sge, rq->max_sges);
 	set_sges(qprnic_rq_add(rq, wr->wr_id, wr->num_sge), wr->sg_list, wr->num_sge);
 	return 0;
 }

@@ -82,13 +82,29 @@ static void free_rings(struct qprnic_qp *qp)
 	ib_umem_release(qp->sq_umem);
 }
 
+static void set_sizes(struct qplib_qp *qp, const struct ib_qp_cap *asked)
+{
+	struct qprnic_ring_shape sends = qp->sq.mem.shape, receives = qp->rq.mem.shape;
+	struct qprnic_wq *sq = &qp->sq.queue, *rq = &qp->rq.queue;
+
+	sq->size = qplib_granted(qp->hw, asked->max_send_wr, qprnic_ring_depth(sends));
+	sq->max_sges = qplib_granted(qp->hw, asked->max_send_sge, qprnic_sq_max_sges(sends));
+	sq->max_inline = qplib_granted(qp->hw, asked->max_inline_data, qprnic_sq_max_inline(sends));
+	if (qplib_is_strict(qp->hw))
+		sq->least_state = QPRNIC_QP_RTS;
+	if (qp->srq)
+		return;
+	rq->size = qplib_granted(qp->hw, asked->max_recv_wr, qprnic_ring_depth(receives));
+	rq->max_sges = qplib_granted(qp->hw, asked->max_recv_sge, qprnic_rq_max_sges(receives));
+}
+
 void qprnic_get_qp_cap(const struct qplib_qp *qp, struct ib_qp_cap *cap)
 {
-	cap->max_send_wr = qprnic_ring_depth(qp->sq.mem.shape);
-	cap->max_send_sge = qprnic_sq_max_sges(qp->sq.mem.shape);
-	cap->max_inline_data = qprnic_sq_max_inline(qp->sq.mem.shape);
-	cap->max_recv_wr = qp->srq ? 0 : qprnic_ring_depth(qp->rq.mem.shape);
-	cap->max_recv_sge = qp->srq ? 0 : qprnic_rq_max_sges(qp->rq.mem.shape);
+	cap->max_send_wr = qp->sq.queue.size;
+	cap->max_send_sge = qp->sq.queue.max_sges;
+	cap->max_inline_data = qp->sq.queue.max_inline;
+	cap->max_recv_wr = qp->rq.queue.size;
+	cap->max_recv_sge = qp->rq.queue.max_sges;
 }
 
 /* An iWARP QP is born idle, and takes receives before it has a connection. */
@@ -142,6 +158,7 @@ int qprnic_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib
 		return err;
 	}
 	ibqp->qp_num = qp->hw.number;
+	set_sizes(&qp->hw, &init->cap);
 	qprnic_get_qp_cap(&qp->hw, &init->cap);
 	atomic64_inc(&dev->counters.driver.active_qps);
 	return 0;

@@ -20,10 +20,16 @@ static void free_ring(struct qprnic_srq *srq)
 	ib_umem_release(srq->umem);
 }
 
+static void set_srq_size(struct qplib *hw, struct qplib_wq *wq, const struct ib_srq_attr *asked)
+{
+	wq->queue.size = qplib_granted(hw, asked->max_wr, qprnic_ring_depth(wq->mem.shape));
+	wq->queue.max_sges = qplib_granted(hw, asked->max_sge, qprnic_rq_max_sges(wq->mem.shape));
+}
+
 static void get_srq_size(const struct qprnic_srq *srq, struct ib_srq_attr *attr)
 {
-	attr->max_wr = qprnic_ring_depth(srq->hw.wq.mem.shape);
-	attr->max_sge = qprnic_rq_max_sges(srq->hw.wq.mem.shape);
+	attr->max_wr = srq->hw.wq.queue.size;
+	attr->max_sge = srq->hw.wq.queue.max_sges;
 }
 
 int qprnic_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struct ib_udata *udata)
@@ -47,6 +53,7 @@ int qprnic_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struc
 		free_ring(srq);
 		return err;
 	}
+	set_srq_size(&dev->hw, &srq->hw.wq, attr);
 	get_srq_size(srq, attr);
 	atomic64_inc(&dev->counters.driver.active_srqs);
 	return 0;

@@ -168,7 +168,8 @@ static struct qprnic_context_resp describe_context(struct ib_ucontext *ibcontext
 
 	return (struct qprnic_context_resp){
 		.features = (caps & QPRNIC_CAP_ZERO_BASED_MR ? QPRNIC_CONTEXT_ZERO_BASED_MR : 0) |
-			    (caps & QPRNIC_CAP_REASONS ? QPRNIC_CONTEXT_WR_IDS : 0),
+			    (caps & QPRNIC_CAP_REASONS ? QPRNIC_CONTEXT_WR_IDS : 0) |
+			    (caps & QPRNIC_CAP_STRICT ? QPRNIC_CONTEXT_STRICT : 0),
 		.max_qps = hw->qps.limit.max + 1,
 		.max_cqes = hw->caps.max_cqes,
 		.max_wrs = hw->caps.max_wrs,

@@ -68,6 +68,7 @@ struct qprnic_mr {
 	int access;
 	struct ib_umem *umem;
 	struct qplib_pages pages;
+	struct qprnic_unmap_watch *watch;
 	/* Fast registration: the list that we stage, then room for the adapter's copy. */
 	struct qplib_buffer lists;
 	u32 max_pages;

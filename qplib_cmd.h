@@ -115,6 +115,17 @@ static inline bool qplib_answers(const struct qplib *hw)
 	return qplib_read(hw, QPRNIC_REG_MAGIC) == QPRNIC_MAGIC;
 }
 
+static inline bool qplib_is_strict(const struct qplib *hw)
+{
+	return hw->caps.flags & QPRNIC_CAP_STRICT;
+}
+
+/* What a queue is said to hold. */
+static inline u32 qplib_granted(const struct qplib *hw, u32 asked, u32 room)
+{
+	return qplib_is_strict(hw) ? asked : room;
+}
+
 static inline bool qplib_is_roce(const struct qplib *hw)
 {
 	return hw->features & QPRNIC_FEATURE_ROCE;

@@ -334,7 +334,7 @@ static void nq_want_flush(struct qplib_nq *nq)
 int qplib_wq_check_room(const struct qplib *hw, const struct qplib_wq *wq)
 {
 	/* A dead adapter can no longer leave RESET, but a drain must still work. */
-	if (qprnic_wq_in_reset(&wq->queue) && !qplib_dead(hw))
+	if (qprnic_wq_too_early(&wq->queue) && !qplib_dead(hw))
 		return -EINVAL;
 	return qprnic_wq_full(&wq->queue) ? -ENOMEM : 0;
 }

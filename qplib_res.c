@@ -6,7 +6,7 @@
 
 #define KNOWN_CAPS	(QPRNIC_CAP_ZERO_BASED_MR | QPRNIC_CAP_DROP_TOO_LONG | QPRNIC_CAP_TOS | \
 			 QPRNIC_CAP_LINK_MODE | QPRNIC_CAP_CQ_OUTLIVES_OVERRUN | \
-			 QPRNIC_CAP_REASONS)
+			 QPRNIC_CAP_REASONS | QPRNIC_CAP_STRICT)
 
 static u32 lower_limit(__le32 answer, u32 ours)
 {
@@ -70,7 +70,8 @@ void qplib_wq_free(struct qplib *hw, struct qplib_wq *wq)
 	kvfree(wq->queue.requests);
 }
 
-int qplib_cq_create(struct qplib *hw, struct qplib_cq *cq, u32 nq_number, u32 flags)
+int qplib_cq_create(struct qplib *hw, struct qplib_cq *cq, u32 nq_number, u32 flags,
+		    u32 entries)
 {
 	struct qprnic_cmd cmd;
 	int err;
@@ -92,6 +93,7 @@ int qplib_cq_create(struct qplib *hw, struct qplib_cq *cq, u32 nq_number, u32 fl
 	if (qplib_cq_in_kernel(cq) && (hw->caps.flags & QPRNIC_CAP_CQ_OUTLIVES_OVERRUN))
 		flags |= QPRNIC_CQ_OUTLIVES_OVERRUN;
 	cmd.create_cq.flags = cpu_to_le32(flags);
+	cmd.create_cq.entries = cpu_to_le32(qplib_is_strict(hw) ? entries : 0);
 	err = qplib_cmd(hw, &cmd);
 	if (err)
 		goto detach;
@@ -104,11 +106,12 @@ retire_number:
 	return err;
 }
 
-int qplib_cq_resize(struct qplib_cq *cq, const struct qplib_ring_mem *mem)
+int qplib_cq_resize(struct qplib_cq *cq, const struct qplib_ring_mem *mem, u32 entries)
 {
 	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_RESIZE_CQ, cq->number);
 
 	cmd.create_cq.ring = qplib_ring_desc(mem);
+	cmd.create_cq.entries = cpu_to_le32(qplib_is_strict(cq->hw) ? entries : 0);
 	return qplib_cmd(cq->hw, &cmd);
 }
 

@@ -15,9 +15,10 @@ int qplib_wq_alloc(struct qplib *hw, struct qplib_wq *wq, struct qprnic_ring_sha
 		   bool shared);
 void qplib_wq_free(struct qplib *hw, struct qplib_wq *wq);
 
-int qplib_cq_create(struct qplib *hw, struct qplib_cq *cq, u32 nq_number, u32 flags);
+int qplib_cq_create(struct qplib *hw, struct qplib_cq *cq, u32 nq_number, u32 flags,
+		    u32 entries);
 /* The adapter goes on in @mem, at the same index. The caller moves the entries. */
-int qplib_cq_resize(struct qplib_cq *cq, const struct qplib_ring_mem *mem);
+int qplib_cq_resize(struct qplib_cq *cq, const struct qplib_ring_mem *mem, u32 entries);
 void qplib_cq_destroy(struct qplib_cq *cq);
 
 int qplib_srq_create(struct qplib *hw, struct qplib_srq *srq, u32 pd);

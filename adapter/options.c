@@ -26,6 +26,8 @@ enum adapter_setting {
 	ADAPTER_PROTOCOL = 1 << 1,
 	ADAPTER_MAC = 1 << 2,
 	ADAPTER_NAME = 1 << 3,
+	ADAPTER_STRICT = 1 << 4,
+	ADAPTER_SEED = 1 << 5,
 };
 
 static const struct personality *const personalities[] = { &roce_personality, &iwarp_personality };
@@ -39,6 +41,8 @@ static const char usage[] =
 	"                        protocol=NAME   roce or iwarp (default: roce)\n"
 	"                        mac=ADDRESS     such as 02:00:00:00:00:01 (default: random)\n"
 	"                        name=NAME       for qprnicctl, beside the adapter's number\n"
+	"                        strict=on       do all that a real card may, and report bugs\n"
+	"                        seed=N          for a strict card's delays (default: 0)\n"
 	"                        rate=400mbit, delay=2ms, jitter=100us, buffer=1mib, ecn=on, pfc=on\n"
 	"                                        its link, as for 'qprnicctl link set'\n"
 	"  -c, --control PATH  listen there for qprnicctl\n"
@@ -115,11 +119,22 @@ static const char *parse_name(const struct options *options, const char *name)
 	return name;
 }
 
+static bool read_behaviour(struct function_config *adapter, uint32_t setting, const char *value,
+			   struct errmsg *errmsg)
+{
+	if (setting == ADAPTER_STRICT)
+		return read_switch(errmsg, "strict", value, &adapter->strict);
+	if (setting == ADAPTER_SEED)
+		return read_number(errmsg, "seed", value, 0, UINT32_MAX, &adapter->seed);
+	return link_setting_read(&adapter->link, setting, value, errmsg);
+}
+
 static void parse_setting(struct options *options, char *value, uint32_t *given)
 {
 	static const struct named settings[] = {
 		{ "socket", ADAPTER_SOCKET }, { "protocol", ADAPTER_PROTOCOL },
 		{ "mac", ADAPTER_MAC },	      { "name", ADAPTER_NAME },
+		{ "strict", ADAPTER_STRICT }, { "seed", ADAPTER_SEED },
 		LINK_SETTING_NAMES,	      {},
 	};
 	struct function_config *adapter = &options->adapters[options->adapter_count];
@@ -139,7 +154,7 @@ static void parse_setting(struct options *options, char *value, uint32_t *given)
 		parse_mac(value, adapter->mac);
 	else if (setting == ADAPTER_NAME)
 		options->adapter_names[options->adapter_count] = parse_name(options, value);
-	else if (!link_setting_read(&adapter->link, setting, value, &errmsg))
+	else if (!read_behaviour(adapter, setting, value, &errmsg))
 		refuse("--adapter: %s", errmsg.text);
 }
 

@@ -69,6 +69,7 @@ enum {
 	QPRNIC_CAP_TOS			= 1 << 3,	/* iWARP */
 	QPRNIC_CAP_LINK_MODE		= 1 << 4,
 	QPRNIC_CAP_REASONS		= 1 << 8,
+	QPRNIC_CAP_STRICT		= 1 << 9,	/* offered only by a strict card */
 };
 
 /* It grows at its end, where an older adapter answers zero. ENABLE_CAPS uses only the flags. */
@@ -114,11 +115,13 @@ enum {
 	QPRNIC_CQ_OUTLIVES_OVERRUN	= 1 << 1,	/* needs QPRNIC_CAP_CQ_OUTLIVES_OVERRUN */
 };
 
-/* RESIZE_CQ uses only the ring. */
+/* RESIZE_CQ uses only the ring and the entries. */
 struct qprnic_cmd_create_cq {
 	struct qprnic_ring_desc ring;
 	__le32 nq;
 	__le32 flags;
+	__le32 entries;		/* zero: as many as the ring has; needs QPRNIC_CAP_STRICT */
+	__le32 reserved;
 };
 
 struct qprnic_cmd_create_srq {
@@ -213,6 +216,12 @@ enum qprnic_mr_type {
 	QPRNIC_MR_WINDOW_2		= 4,
 };
 
+/* These need QPRNIC_CAP_STRICT, and are only for QPRNIC_MR_PAGED. */
+enum {
+	QPRNIC_MR_OWN_RKEY		= 1 << 0,
+	QPRNIC_MR_RELAXED		= 1 << 1,	/* a write's bytes may land in any order */
+};
+
 struct qprnic_cmd_create_mr {
 	struct qprnic_page_list pages;
 	__le64 iova;
@@ -221,11 +230,13 @@ struct qprnic_cmd_create_mr {
 	__le32 access;
 	__le32 max_pages;	/* QPRNIC_MR_FAST_REG: the room at pages.addr */
 	__u8 type;
-	__u8 reserved[3];
+	__u8 flags;
+	__u8 reserved[2];
 	struct qprnic_owner owner;
+	__le64 unmapped;	/* likewise: a bit for each 4 KiB page that its process has lost */
 };
 
-static_assert(sizeof(struct qprnic_cmd_create_mr) == 72);
+static_assert(sizeof(struct qprnic_cmd_create_mr) == 80);
 
 #define QPRNIC_NO_VLAN			0xffff
 

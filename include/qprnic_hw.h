@@ -130,6 +130,7 @@ enum qprnic_doorbell_kind {
 	QPRNIC_DOORBELL_EQ		= 2,
 	QPRNIC_DOORBELL_NQ		= 3,
 	QPRNIC_DOORBELL_ETH_TX		= 4,
+	QPRNIC_DOORBELL_POLL		= 5,	/* needs QPRNIC_CAP_STRICT */
 };
 
 #define QPRNIC_DOORBELL_KIND_SHIFT	24
@@ -226,6 +227,8 @@ enum {
 
 /* A key is an index in its upper 24 bits and a variant, of the owner's choice, in the rest. */
 #define QPRNIC_KEY_INDEX_SHIFT		8
+/* No index reaches this bit. It is set in the rkey of an MR that has QPRNIC_MR_OWN_RKEY. */
+#define QPRNIC_RKEY_BIT			0x80000000
 
 struct qprnic_sge {
 	__le64 addr;

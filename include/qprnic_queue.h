@@ -5,6 +5,9 @@
 
 #include "qprnic_ring.h"
 
+/* What a strict card puts in each byte that a failed completion leaves undefined. */
+#define QPRNIC_POISON	0xa5
+
 /* What a completion must report but the adapter need not know. */
 struct qprnic_request {
 	__u64 wr_id;
@@ -18,6 +21,10 @@ struct qprnic_request {
  * @ring: the WQEs; its index counts the requests posted
  * @requests: one for each entry of the ring
  * @retired: counts the requests whose completion was polled, or implied by a later one
+ * @size: how many requests it takes, which is at most the ring's depth
+ * @max_sges: of one request
+ * @max_inline: SQ: likewise, in bytes
+ * @least_state: the QP takes no request before it has come this far
  * @first_free: SRQ: heads the list of unused @requests, since they complete in any order
  * @shared: it is an SRQ
  * @wr_ids: its WQEs carry them, for the adapter's messages
@@ -29,6 +36,10 @@ struct qprnic_wq {
 	struct qprnic_ring ring;
 	struct qprnic_request *requests;
 	__le32 retired;
+	__u32 size;
+	__u32 max_sges;
+	__u32 max_inline;
+	enum qprnic_qp_state least_state;
 	__u16 first_free;
 	bool shared;
 	bool wr_ids;
@@ -41,6 +52,8 @@ static inline void qprnic_wq_init(struct qprnic_wq *wq, struct qprnic_request *r
 
 	wq->requests = requests;
 	wq->retired = 0;
+	wq->size = qprnic_ring_depth(wq->ring.shape);
+	wq->least_state = shared ? QPRNIC_QP_RESET : QPRNIC_QP_INIT;
 	wq->first_free = 0;
 	wq->shared = shared;
 	wq->wr_ids = false;
@@ -61,7 +74,7 @@ static inline __u32 qprnic_wq_unfinished(const struct qprnic_wq *wq)
 
 static inline bool qprnic_wq_full(const struct qprnic_wq *wq)
 {
-	return qprnic_wq_outstanding(wq) >= qprnic_ring_depth(wq->ring.shape);
+	return qprnic_wq_outstanding(wq) >= wq->size;
 }
 
 static inline enum qprnic_qp_state qprnic_wq_state(const struct qprnic_wq *wq)
@@ -69,9 +82,9 @@ static inline enum qprnic_qp_state qprnic_wq_state(const struct qprnic_wq *wq)
 	return qprnic_load_acquire(&wq->ring.control->qp_state);
 }
 
-static inline bool qprnic_wq_in_reset(const struct qprnic_wq *wq)
+static inline bool qprnic_wq_too_early(const struct qprnic_wq *wq)
 {
-	return !wq->shared && qprnic_wq_state(wq) == QPRNIC_QP_RESET;
+	return qprnic_wq_state(wq) < wq->least_state;
 }
 
 static inline struct qprnic_request *qprnic_wq_request(const struct qprnic_wq *wq, __u32 tag)

@@ -83,6 +83,11 @@ enum qprnic_reason {
 	QPRNIC_REASON_PIN_FAILED		= 91,
 	QPRNIC_REASON_IN_USE			= 92,
 	QPRNIC_REASON_KERNEL_REFUSED		= 93,
+	/* What only a strict card finds. */
+	QPRNIC_REASON_BUFFER_CHANGED		= 100,
+	QPRNIC_REASON_LKEY_AS_RKEY		= 101,
+	QPRNIC_REASON_RKEY_AS_LKEY		= 102,
+	QPRNIC_REASON_STALE_REGISTRATION	= 103,
 	/* The numbers have gaps. */
 	QPRNIC_REASON_LIMIT
 };
@@ -231,6 +236,14 @@ static inline const struct qprnic_reason_row *qprnic_reason_row(enum qprnic_reas
 		  "destroy objects in the reverse order of their creation" },
 		[QPRNIC_REASON_KERNEL_REFUSED] = { "kernel-refused",
 		  "see qprnicctl why, and the kernel's log with the module parameter explain=1" },
+		[QPRNIC_REASON_BUFFER_CHANGED] = { "buffer-changed",
+		  "leave a buffer alone until its request has completed, or send it inline" },
+		[QPRNIC_REASON_LKEY_AS_RKEY] = { "lkey-as-rkey",
+		  "give the peer mr->rkey; the two are equal only on some cards" },
+		[QPRNIC_REASON_RKEY_AS_LKEY] = { "rkey-as-lkey",
+		  "put mr->lkey in an SGE; the two are equal only on some cards" },
+		[QPRNIC_REASON_STALE_REGISTRATION] = { "stale-registration",
+		  "deregister memory before it is freed, and drop it from any cache of MRs" },
 	};
 
 	return &rows[reason];

@@ -36,14 +36,11 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 
 static int query_rt_values(struct ibv_context *context, struct ibv_values_ex *values)
 {
-	const uint8_t *page = to_context(context)->doorbell;
-
 	values->comp_mask &= IBV_VALUES_MASK_RAW_CLOCK;
 	/* Ticks, all in the one field, as programs expect from other adapters. */
 	if (values->comp_mask)
 		values->raw_clock = (struct timespec){
-			.tv_nsec = (long)le64toh(
-				*(const volatile uint64_t *)(page + QPRNIC_DOORBELL_CLOCK)),
+			.tv_nsec = (long)read_clock(to_context(context)),
 		};
 	return 0;
 }

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Taking completions, through both the plain and the extended interface. */
+#include <string.h>
+
 #include "provider.h"
 
 /* On RoCE, programs such as UCX read a datagram's service level as its network type. */
@@ -42,6 +44,25 @@ static void fill_recv_wc(struct ibv_wc *wc, const struct qprnic_cqe *cqe)
 	}
 }
 
+static void poison(struct ibv_wc *wc)
+{
+	struct ibv_wc defined = *wc;
+
+	memset(wc, QPRNIC_POISON, sizeof(*wc));
+	wc->wr_id = defined.wr_id;
+	wc->status = defined.status;
+	wc->vendor_err = defined.vendor_err;
+	wc->qp_num = defined.qp_num;
+}
+
+static void release_held_posts(struct qprnic_cq *cq)
+{
+	struct qprnic_context *context = to_context(cq->verbs.cq.context);
+
+	if (context->has_held_posts && atomic_exchange(&context->has_held_posts, false))
+		ring_doorbell(context, QPRNIC_DOORBELL_POLL, 0);
+}
+
 static void cqe_to_wc(struct qprnic_qp *qp, const struct qprnic_cqe *cqe, struct ibv_wc *wc)
 {
 	struct qprnic_request request = retire(qp, cqe);
@@ -56,6 +77,8 @@ static void cqe_to_wc(struct qprnic_qp *qp, const struct qprnic_cqe *cqe, struct
 	};
 	if (cqe->kind == QPRNIC_CQE_RECV)
 		fill_recv_wc(wc, cqe);
+	if (cqe->status && is_strict(qp->verbs.qp.context))
+		poison(wc);
 }
 
 /* The device is gone, so we fail what it never completed. */
@@ -110,6 +133,7 @@ static int poll_cq(struct ibv_cq *verbs, int entries, struct ibv_wc *wc)
 	uint64_t timestamp;
 	int polled = 0;
 
+	release_held_posts(cq);
 	pthread_spin_lock(&cq->lock);
 	while (polled < entries && poll_one(cq, &wc[polled], &timestamp))
 		polled++;
@@ -121,6 +145,7 @@ static int req_notify_cq(struct ibv_cq *verbs, int solicited_only)
 {
 	struct qprnic_cq *cq = to_cq(verbs);
 
+	release_held_posts(cq);
 	pthread_spin_lock(&cq->lock);
 	qprnic_ring_arm(&cq->ring, solicited_only);
 	pthread_spin_unlock(&cq->lock);
@@ -142,6 +167,7 @@ static int next_poll(struct ibv_cq_ex *verbs)
 	struct qprnic_cq *cq = from_ex(verbs);
 	bool found;
 
+	release_held_posts(cq);
 	pthread_spin_lock(&cq->lock);
 	found = poll_one(cq, &cq->current, &cq->timestamp);
 	pthread_spin_unlock(&cq->lock);

@@ -61,7 +61,7 @@ static void set_payload(struct qprnic_qp *qp, const struct ibv_send_wr *wr)
 	/* Too many SGEs go this way even if inline, so that the request is refused. */
 	if (!(wr->send_flags & IBV_SEND_INLINE) ||
 	    qprnic_opcode_in(qp->batch.wqe->opcode, QPRNIC_WQES_FETCHING) ||
-	    (uint32_t)wr->num_sge > qprnic_sq_max_sges(qp->sq.queue.ring.shape)) {
+	    (uint32_t)wr->num_sge > qp->sq.queue.max_sges) {
 		qprnic_wqe_set_sges(qp, wr->sg_list, wr->num_sge);
 		return;
 	}
@@ -126,10 +126,10 @@ static int bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *
 
 static int refuse_receive(const struct qprnic_wq *rq, const struct ibv_recv_wr *wr)
 {
-	if (qprnic_wq_in_reset(rq))
+	if (qprnic_wq_too_early(rq))
 		return qprnic_refuse(EINVAL, QPRNIC_REASON_WRONG_STATE, "post_recv",
 				     "the QP is in RESET");
-	return qprnic_check_limit("post_recv", "num_sge", (uint32_t)wr->num_sge, 0, qprnic_rq_max_sges(rq->ring.shape)) ?:
+	return qprnic_check_limit("post_recv", "num_sge", (uint32_t)wr->num_sge, 0, rq->max_sges) ?:
 		       qprnic_refuse(ENOMEM, QPRNIC_REASON_RECEIVE_QUEUE_FULL, "post_recv",
 				     QPRNIC_RQ_FULL_FACTS, qprnic_wq_outstanding(rq),
 				     qprnic_wq_unfinished(rq));
@@ -138,8 +138,7 @@ static int refuse_receive(const struct qprnic_wq *rq, const struct ibv_recv_wr *
 static int add_receives(struct qprnic_wq *rq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
 {
 	for (; wr; wr = wr->next) {
-		if (!wq_has_room(rq) ||
-		    (uint32_t)wr->num_sge > qprnic_rq_max_sges(rq->ring.shape)) {
+		if (!wq_has_room(rq) || (uint32_t)wr->num_sge > rq->max_sges) {
 			*bad_wr = wr;
 			return refuse_receive(rq, wr);
 		}

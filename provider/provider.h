@@ -15,6 +15,8 @@ struct qprnic_context {
 	struct verbs_context verbs;
 	struct qprnic_context_resp caps;
 	void *doorbell;
+	/* A strict card holds what was posted until the program waits for a completion. */
+	atomic_bool has_held_posts;
 	/* By number. A QP leaves only after its completions have, so polling needs no lock. */
 	struct qprnic_qp **qps;
 	/* Serialises changes to @qps. Taken before a CQ's lock. */
@@ -103,6 +105,25 @@ static inline struct qprnic_context *to_context(struct ibv_context *context)
 static inline const struct qprnic_context_resp *caps_of(struct ibv_context *context)
 {
 	return &to_context(context)->caps;
+}
+
+static inline bool is_strict(struct ibv_context *context)
+{
+	return caps_of(context)->features & QPRNIC_CONTEXT_STRICT;
+}
+
+static inline void ring_doorbell(struct qprnic_context *context, enum qprnic_doorbell_kind kind,
+				 uint32_t number)
+{
+	*(volatile uint32_t *)context->doorbell = htole32(qprnic_doorbell(kind, number));
+}
+
+/* As any read from the card, it waits for the doorbells before it. */
+static inline uint64_t read_clock(const struct qprnic_context *context)
+{
+	const uint8_t *page = context->doorbell;
+
+	return le64toh(*(const volatile uint64_t *)(page + QPRNIC_DOORBELL_CLOCK));
 }
 
 static inline bool is_roce(const struct ibv_context *context)

@@ -71,6 +71,18 @@ static int check_init_attr(const struct ibv_qp_init_attr_ex *init, uint32_t opco
 	return 0;
 }
 
+/* The driver has answered with what the rings hold, or on a strict card with what was asked for. */
+static void set_sizes(struct qprnic_qp *qp, const struct ibv_qp_cap *cap)
+{
+	qp->sq.queue.size = cap->max_send_wr;
+	qp->sq.queue.max_sges = cap->max_send_sge;
+	qp->sq.queue.max_inline = cap->max_inline_data;
+	qp->rq.queue.size = cap->max_recv_wr;
+	qp->rq.queue.max_sges = cap->max_recv_sge;
+	if (is_strict(qp->verbs.qp.context))
+		qp->sq.queue.least_state = QPRNIC_QP_RTS;
+}
+
 static void link_queue(struct qprnic_qp *qp, struct qprnic_work_queue *wq, struct qprnic_cq *cq)
 {
 	wq->qp = qp;
@@ -163,6 +175,7 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_in
 		qp->verbs.comp_mask |= VERBS_QP_EX;
 		qprnic_set_send_ops(&qp->verbs.qp_ex);
 	}
+	set_sizes(qp, &init->cap);
 	add_to_table(qp);
 	return &qp->verbs.qp;
 }

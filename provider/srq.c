@@ -34,10 +34,13 @@ static struct ibv_srq *create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *i
 		error = qprnic_kernel_said(ibv_cmd_create_srq(pd, &srq->verbs, init, &cmd.verbs,
 							      sizeof(cmd), &resp, sizeof(resp)),
 					   "create_srq");
-	if (!error)
-		return &srq->verbs;
-	free_srq(srq);
-	return fail_with(error);
+	if (error) {
+		free_srq(srq);
+		return fail_with(error);
+	}
+	srq->wq.queue.size = attr->max_wr;
+	srq->wq.queue.max_sges = attr->max_sge;
+	return &srq->verbs;
 }
 
 static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq_init_attr_ex *init)

@@ -29,7 +29,7 @@ void qprnic_batch_refuse_wqe(struct qprnic_qp *qp, enum qprnic_wqe_opcode opcode
 	else if (flags & ~KNOWN_SEND_FLAGS)
 		qprnic_batch_refuse(qp, EINVAL, QPRNIC_REASON_NOT_SUPPORTED,
 				    "the card has no send flag %#x", flags & ~KNOWN_SEND_FLAGS);
-	else if (qprnic_wq_in_reset(sq))
+	else if (qprnic_wq_too_early(sq))
 		qprnic_batch_refuse(qp, EINVAL, QPRNIC_REASON_WRONG_STATE, "QP %u is in %s", qpn,
 				    qprnic_state_name(qprnic_wq_state(sq)));
 	else
@@ -69,8 +69,7 @@ void qprnic_wqe_set_sges(struct qprnic_qp *qp, const struct ibv_sge *list, size_
 {
 	uint64_t length = 0;
 
-	if (!has_wqe(qp) ||
-	    !is_within(qp, "num_sge", count, qprnic_sq_max_sges(qp->sq.queue.ring.shape)))
+	if (!has_wqe(qp) || !is_within(qp, "num_sge", count, qp->sq.queue.max_sges))
 		return;
 	for (size_t i = 0; i < count; i++)
 		length += list[i].length;
@@ -88,7 +87,7 @@ void qprnic_wqe_append_inline(struct qprnic_qp *qp, const void *data, size_t len
 
 	if (!has_wqe(qp) ||
 	    !is_within(qp, "the inline length", length > UINT32_MAX ? length : used + length,
-		       qprnic_sq_max_inline(qp->sq.queue.ring.shape)) ||
+		       qp->sq.queue.max_inline) ||
 	    !holds(qp, !qprnic_opcode_in(wqe->opcode, QPRNIC_WQES_FETCHING),
 		   "a read or an atomic cannot be inline"))
 		return;

@@ -11,16 +11,22 @@ enum {
 
 static inline bool wq_has_room(const struct qprnic_wq *queue)
 {
-	return !qprnic_wq_in_reset(queue) && !qprnic_wq_full(queue);
+	return !qprnic_wq_too_early(queue) && !qprnic_wq_full(queue);
 }
 
 static inline void wq_kick(struct qprnic_qp *qp, struct qprnic_wq *queue)
 {
-	volatile uint32_t *doorbell = to_context(qp->verbs.qp.context)->doorbell;
+	struct qprnic_context *context = to_context(qp->verbs.qp.context);
 
 	qprnic_ring_publish(&queue->ring);
-	if (qprnic_ring_needs_doorbell(&queue->ring))
-		*doorbell = htole32(qprnic_doorbell(QPRNIC_DOORBELL_QP, qp->verbs.qp.qp_num));
+	if (!qprnic_ring_needs_doorbell(&queue->ring))
+		return;
+	ring_doorbell(context, QPRNIC_DOORBELL_QP, qp->verbs.qp.qp_num);
+	if (is_strict(qp->verbs.qp.context)) {
+		/* The card must have seen the buffers before the program can change them. */
+		read_clock(context);
+		context->has_held_posts = true;
+	}
 }
 
 static inline void copy_sges(struct qprnic_sge *sges, const struct ibv_sge *list, size_t count)

@@ -26,13 +26,13 @@ struct cause {
 };
 
 struct cause cause_new(enum qprnic_reason reason, const char *format, ...)
-	__attribute__((format(printf, 2, 3)));
+	__attribute__((cold, format(printf, 2, 3)));
 /* The same reason, with these words before its facts. */
 struct cause cause_within(struct cause cause, const char *format, ...)
-	__attribute__((format(printf, 2, 3)));
+	__attribute__((cold, format(printf, 2, 3)));
 /* Another reason, whose facts are these words, and then the name and the facts of @earlier. */
 struct cause cause_after(struct cause earlier, enum qprnic_reason reason, const char *format, ...)
-	__attribute__((format(printf, 3, 4)));
+	__attribute__((cold, format(printf, 3, 4)));
 
 const char *cause_facts(struct cause cause);
 

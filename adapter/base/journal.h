@@ -32,6 +32,7 @@ struct journal_entry {
 	struct timespec first;
 	struct timespec last;
 	enum qprnic_reason reason;
+	bool finding; /* of a strict card */
 	struct journal_subject subject;
 	const char *format;
 	/* Of the first time. */
@@ -42,6 +43,7 @@ struct journal_entry {
 struct journal {
 	char port_name[IFNAMSIZ];
 	uint64_t counts[QPRNIC_REASON_LIMIT]; /* with repeats; they never fall */
+	uint64_t findings;		      /* likewise */
 	uint64_t added;
 	struct journal_entry entries[JOURNAL_ENTRIES];
 };
@@ -49,10 +51,16 @@ struct journal {
 /* The format says what happened, as in "dropped a packet". */
 struct journal_entry *journal_add(struct journal *journal, struct journal_subject subject,
 				  struct cause cause, const char *format, ...)
-	__attribute__((format(printf, 4, 5)));
+	__attribute__((cold, format(printf, 4, 5)));
 struct journal_entry *journal_add_from(struct journal *journal, struct journal_subject subject,
 				       struct cause cause, const char *format, va_list arguments)
-	__attribute__((format(printf, 4, 0)));
+	__attribute__((cold, format(printf, 4, 0)));
+
+static inline void journal_mark_finding(struct journal *journal, struct journal_entry *entry)
+{
+	entry->finding = true;
+	journal->findings++;
+}
 
 /* Entries that newer ones have replaced. That is also the index of the oldest that is left. */
 static inline uint64_t journal_lost(const struct journal *journal)

@@ -12,9 +12,9 @@ struct phrase {
 };
 
 /* Each cuts what does not fit. */
-struct phrase phrase_of(const char *format, ...) __attribute__((format(printf, 1, 2)));
+struct phrase phrase_of(const char *format, ...) __attribute__((cold, format(printf, 1, 2)));
 struct phrase phrase_from(const char *format, va_list arguments)
-	__attribute__((format(printf, 1, 0)));
+	__attribute__((cold, format(printf, 1, 0)));
 
 struct phrase phrase_duration(uint64_t nanoseconds);
 /* The time that has passed since that reading of clock_now(). */

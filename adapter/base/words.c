@@ -97,3 +97,14 @@ bool read_number(struct errmsg *errmsg, const char *what, const char *text, uint
 			  "%s must be a whole number from %" PRIu64 " to %" PRIu64 ", not '%.40s'",
 			  what, least, most, text);
 }
+
+bool read_switch(struct errmsg *errmsg, const char *what, const char *text, bool *on)
+{
+	static const struct named states[] = { { "on", true }, { "off", false }, {} };
+	uint32_t state;
+
+	if (!read_name(errmsg, what, text, states, &state))
+		return errmsg_set(errmsg, "%s must be on or off, not '%s'", what, text);
+	*on = state;
+	return true;
+}

@@ -43,6 +43,7 @@ bool read_name(struct errmsg *errmsg, const char *what, const char *text, const 
 bool read_number(struct errmsg *errmsg, const char *what, const char *text, uint64_t least,
 		 uint64_t most, uint64_t *value);
 
+bool read_switch(struct errmsg *errmsg, const char *what, const char *text, bool *on);
 /* As read_name(), for a table of bits. It refuses one that is in @given, and adds it there. */
 bool read_setting(struct errmsg *errmsg, const char *key, const struct named *table,
 		  uint32_t *given, uint32_t *setting);

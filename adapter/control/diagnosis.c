@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "core/qp_journal.h"
+#include "core/strict.h"
 
 /* The data thread builds an answer in one turn, so each has a limit. */
 enum {
@@ -39,6 +40,7 @@ static void describe_entry(json_object *row, const struct journal *journal,
 	put_number(row, "number", entry->reason);
 	put_text(row, "facts", entry->facts);
 	put_text(row, "cure", qprnic_reason_cure(entry->reason));
+	put(row, "finding", json_object_new_boolean(entry->finding));
 	put_number(row, "count", entry->count);
 	put_time(row, "first_us", entry->first);
 	put_time(row, "last_us", entry->last);
@@ -102,6 +104,8 @@ static struct qp_view view_of(const struct qp *qp)
 		return view;
 	else if (outstanding(&qp->sq) && qp->state != QPRNIC_QP_RTS)
 		view.waits_for = phrase_of("a move to RTS");
+	else if (outstanding(&qp->sq) && strict_holds(qp, qp->sq.index))
+		view.waits_for = phrase_of("the end of the strict card's delay");
 	else if (outstanding(&qp->sq))
 		view.waits_for = phrase_of(qp->task.awake ? "its turn" : "a doorbell");
 	else if (qp->receive.held && qp->type == QPRNIC_QP_RC)

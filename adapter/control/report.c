@@ -195,6 +195,8 @@ static void count_traffic(json_object *row, const struct port *port)
 	put_condition(row, port);
 	put_number(row, "clock_us", clock_now() / MICROSECONDS);
 	put_number(row, "log_lost", log_lost());
+	if (!port->tap && port->function->nic.strict)
+		put_number(row, "findings", port_on_switch(port)->journal.findings);
 	put_number(row, "rx_frames", rx->frames);
 	put_number(row, "rx_frame_bytes", rx->bytes);
 	put_number(row, "tx_frames", tx->frames);

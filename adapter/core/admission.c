@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "core/admission.h"
 
+#include "core/strict.h"
 #include "core/window.h"
 
 static bool must_wait(const struct qp *qp, struct sq_position at,
@@ -78,10 +79,15 @@ enum admission sq_readmit(struct qp *qp, struct sq_position at, struct send_requ
 enum admission sq_admit(struct qp *qp, struct sq_position at, struct send_request *request,
 			enum qprnic_wc_status *status)
 {
-	enum admission admission = sq_readmit(qp, at, request, status);
+	enum admission admission =
+		strict_holds(qp, at.index) ? ADMIT_LATER : sq_readmit(qp, at, request, status);
 
 	if (admission == ADMIT_LATER || admission == ADMIT_FAILED)
 		return admission;
 	*status = start(qp, request);
-	return *status ? fail_in_turn(qp, at) : admission;
+	if (*status)
+		return fail_in_turn(qp, at);
+	if (qp->strict)
+		strict_check_buffer(qp, at.index, request);
+	return admission;
 }

@@ -8,7 +8,7 @@
 enum admission {
 	ADMIT_SEND,
 	ADMIT_DONE,   /* it was a local request, and has been carried out */
-	ADMIT_LATER,  /* ask again once an earlier request has completed */
+	ADMIT_LATER,  /* ask again once an earlier request has completed, or the QP is woken */
 	ADMIT_FAILED, /* it is the oldest, and the engine must complete it with @status */
 };
 

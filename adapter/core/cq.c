@@ -16,6 +16,18 @@ static bool write_nqe(struct notification *notification, void *entry)
 	return false;
 }
 
+static uint32_t size_for(const struct nic *nic, const struct ring *ring, uint32_t entries)
+{
+	uint32_t depth = qprnic_ring_depth(ring->shape);
+
+	return entries && (nic->caps & QPRNIC_CAP_STRICT) ? MIN(entries, depth) : depth;
+}
+
+static bool is_full(const struct cq *cq)
+{
+	return ring_untaken(&cq->ring) >= cq->size;
+}
+
 enum qprnic_cmd_status cq_create(struct nic *nic, struct qprnic_cmd *cmd)
 {
 	enum qprnic_cmd_status status = check_number_free(&nic->cqs, cmd->id, QPRNIC_MAX_CQS);
@@ -37,6 +49,7 @@ enum qprnic_cmd_status cq_create(struct nic *nic, struct qprnic_cmd *cmd)
 	status = ring_open(&cq.ring, &nic->dma, &cmd->create_cq.ring, limits);
 	if (status)
 		return status;
+	cq.size = size_for(nic, &cq.ring, cmd->create_cq.entries);
 	event_source_init(&cq.events, &nic->eq, cq.number);
 	if (!nic_store(&nic->cqs, cq.number, &cq, sizeof(cq)))
 		return QPRNIC_CMD_NO_RESOURCES;
@@ -48,21 +61,24 @@ enum qprnic_cmd_status cq_resize(struct nic *nic, struct qprnic_cmd *cmd)
 	struct cq *cq = table_get(&nic->cqs, cmd->id);
 	enum qprnic_cmd_status status;
 	struct ring ring;
+	uint32_t size;
 
 	if (!cq)
 		return QPRNIC_CMD_NOT_FOUND;
 	status = ring_open(&ring, &nic->dma, &cmd->create_cq.ring, limits);
 	if (status)
 		return status;
-	if (ring_untaken(&cq->ring) > qprnic_ring_depth(ring.shape))
+	size = size_for(nic, &ring, cmd->create_cq.entries);
+	if (ring_untaken(&cq->ring) > size)
 		return nic_refuse(
 			nic, QPRNIC_CMD_BAD_PARAMETER,
 			cause_new(QPRNIC_REASON_COMMAND_REFUSED,
 				  "the CQ holds %u completions, and would have room for %u",
-				  ring_untaken(&cq->ring), qprnic_ring_depth(ring.shape)));
+				  ring_untaken(&cq->ring), size));
 	ring.index = cq->ring.index;
 	ring.arm = cq->ring.arm;
 	cq->ring = ring;
+	cq->size = size;
 	ring_publish(&cq->ring);
 	return QPRNIC_CMD_OK;
 }
@@ -118,7 +134,7 @@ bool cq_push(struct cq *cq, struct qprnic_cqe *cqe, union qprnic_counter_set *co
 
 	if (cq->failed)
 		return false;
-	entry = ring_full(ring) ? NULL : ring_entry(ring, ring->index);
+	entry = is_full(cq) ? NULL : ring_entry(ring, ring->index);
 	if (!entry) {
 		cq_overrun(cq, counters);
 		return false;
@@ -138,7 +154,7 @@ bool cq_push(struct cq *cq, struct qprnic_cqe *cqe, union qprnic_counter_set *co
 
 struct cause cq_overrun_cause(const struct cq *cq)
 {
-	if (ring_full(&cq->ring))
+	if (is_full(cq))
 		return cause_new(QPRNIC_REASON_CQ_OVERRUN,
 				 "CQ %u holds %u completions, and none of them was polled",
 				 cq->number, ring_untaken(&cq->ring));

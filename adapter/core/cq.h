@@ -11,6 +11,7 @@ struct cq {
 	struct notification notification;
 	struct event_source events;
 	uint32_t number;
+	uint32_t size;		/* at most the ring's depth */
 	uint32_t arm_solicited; /* as ring.arm */
 	uint32_t users;
 	bool timestamps;

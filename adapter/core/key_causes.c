@@ -49,8 +49,8 @@ static const char *occasion(struct key_user user)
 
 static struct phrase phrase_key(struct key_user user, const struct mr *mr)
 {
-	return phrase_of("%s %#x%s of %s", mr_is_window(mr) ? "window" : "key", mr->key,
-			 phrase_owner(&mr->owner).text, nic_label(user.nic));
+	return phrase_of("%s %#x%s of %s", mr_is_window(mr) ? "window" : "key",
+			 mr_key_for(mr, user), phrase_owner(&mr->owner).text, nic_label(user.nic));
 }
 
 /* Or a program could find the keys of others by trying numbers, and reading vendor_err. */
@@ -63,7 +63,7 @@ static struct cause hide_other_pd(struct cause cause, struct key_user user, uint
 
 static struct cause no_such_key(struct key_user user, uint32_t key, const struct mr *mr)
 {
-	const struct tombstone *gone = tombstone_find(&user.nic->dead_keys, key);
+	const struct tombstone *gone = tombstone_find(&user.nic->dead_keys, key & ~QPRNIC_RKEY_BIT);
 	const char *label = nic_label(user.nic);
 
 	if (gone)
@@ -76,6 +76,15 @@ static struct cause no_such_key(struct key_user user, uint32_t key, const struct
 		return cause_new(bad_key(user), "%s has no key %#x, but one with its index, %#x%s",
 				 label, key, mr->key, phrase_owner(&mr->owner).text);
 	return cause_new(bad_key(user), "%s has no key %#x", label, key);
+}
+
+static struct cause swapped(struct key_user user, const struct mr *mr)
+{
+	return cause_new(is_remote(user) ? QPRNIC_REASON_LKEY_AS_RKEY : QPRNIC_REASON_RKEY_AS_LKEY,
+			 "an MR%s of %s has the lkey %#x and the rkey %#x, and %s",
+			 phrase_owner(&mr->owner).text, nic_label(user.nic), mr->key,
+			 mr->key | mr->rkey_bit,
+			 is_remote(user) ? "the peer named its lkey" : "an SGE names its rkey");
 }
 
 static struct cause not_valid(struct key_user user, const struct mr *mr)
@@ -125,11 +134,13 @@ static struct cause out_of_bounds(struct key_user user, const struct mr *mr, uin
 
 struct cause key_map_cause(struct key_user user, uint32_t key, uint64_t addr, uint64_t length)
 {
-	const struct mr *mr = table_get(&user.nic->mrs, key_index(key));
+	const struct mr *mr = key_lookup(user.nic, key);
 	enum key_verdict verdict;
 
-	if (!mr || mr->key != key)
+	if (!mr || mr->key != (key & ~QPRNIC_RKEY_BIT))
 		return no_such_key(user, key, mr);
+	if (mr_key_for(mr, user) != key)
+		return hide_other_pd(swapped(user, mr), user, mr->pd);
 	if (!mr->valid)
 		return hide_other_pd(not_valid(user, mr), user, mr->pd);
 	verdict = mr_check_use(mr, user, addr, length);
@@ -150,7 +161,7 @@ struct cause key_map_cause(struct key_user user, uint32_t key, uint64_t addr, ui
 
 struct cause key_invalidate_cause(struct key_user user, uint32_t key)
 {
-	const struct mr *mr = table_get(&user.nic->mrs, key_index(key));
+	const struct mr *mr = key_lookup(user.nic, key);
 	enum key_verdict verdict = key_may_invalidate(user, key);
 	struct cause cause;
 

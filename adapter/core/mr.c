@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/timer.h"
+#include "core/strict.h"
 
 static bool range_valid(uint64_t iova, uint64_t length)
 {
@@ -25,9 +26,16 @@ static void set_start(struct mr *mr, uint64_t iova)
 	mr->iova = mr->access & QPRNIC_ACCESS_ZERO_BASED ? 0 : iova;
 }
 
+static bool strictness_valid(const struct nic *nic, const struct qprnic_cmd_create_mr *request)
+{
+	if ((nic->caps & QPRNIC_CAP_STRICT) && request->type == QPRNIC_MR_PAGED)
+		return !(request->flags & ~(QPRNIC_MR_OWN_RKEY | QPRNIC_MR_RELAXED));
+	return !request->flags && !request->unmapped;
+}
+
 static bool mr_request_valid(const struct nic *nic, const struct qprnic_cmd_create_mr *request)
 {
-	if (!access_valid(nic, request->access))
+	if (!access_valid(nic, request->access) || !strictness_valid(nic, request))
 		return false;
 	switch (request->type) {
 	case QPRNIC_MR_PAGED:
@@ -52,7 +60,12 @@ static struct mr describe_mr(struct nic *nic, const struct qprnic_cmd *cmd)
 		.max_pages = request->max_pages,
 		.type = request->type,
 		.valid = request->type == QPRNIC_MR_PAGED || request->type == QPRNIC_MR_DMA,
+		.ordinary =
+			request->type == QPRNIC_MR_PAGED && !request->flags && !request->unmapped,
 		.registration = ++nic->registrations,
+		.rkey_bit = request->flags & QPRNIC_MR_OWN_RKEY ? QPRNIC_RKEY_BIT : 0,
+		.relaxed = request->flags & QPRNIC_MR_RELAXED,
+		.unmapped = request->unmapped,
 		.owner = nic_owner(nic, &request->owner),
 	};
 
@@ -112,17 +125,22 @@ enum qprnic_cmd_status mr_destroy(struct nic *nic, struct qprnic_cmd *cmd)
 	return QPRNIC_CMD_OK;
 }
 
-enum key_verdict mr_check_use(const struct mr *mr, struct key_user user, uint64_t addr,
-			      uint64_t length)
+static bool mr_covers(const struct mr *mr, uint64_t addr, uint64_t length)
 {
 	uint64_t offset = addr - mr->iova;
 
+	return addr >= mr->iova && offset <= mr->length && length <= mr->length - offset;
+}
+
+enum key_verdict mr_check_use(const struct mr *mr, struct key_user user, uint64_t addr,
+			      uint64_t length)
+{
 	if (mr->pd != user.pd || (mr->type == QPRNIC_MR_WINDOW_2 && mr->qpn != user.qpn))
 		return KEY_OTHER_PD;
 	if ((user.access & ~mr->access) ||
 	    (mr_is_window(mr) && !(user.access & QPRNIC_ACCESS_REMOTE)))
 		return KEY_NO_RIGHT;
-	if (addr < mr->iova || offset > mr->length || length > mr->length - offset)
+	if (!mr_covers(mr, addr, length))
 		return KEY_OUT_OF_BOUNDS;
 	return KEY_OK;
 }
@@ -134,16 +152,26 @@ const struct mr *window_parent(const struct nic *nic, const struct mr *window)
 	return mr && mr->valid && mr->registration == window->registration ? mr : NULL;
 }
 
-enum key_verdict key_map(struct key_user user, uint32_t key, uint64_t addr, uint64_t length,
-			 struct pieces *pieces)
+static enum key_verdict map_range(struct key_user user, const struct mr *mr, uint64_t addr,
+				  uint64_t length, struct pieces *pieces)
 {
-	const struct mr *mr = table_get(&user.nic->mrs, key_index(key));
+	uint64_t offset = addr - mr->iova + mr->page_offset;
+
+	if (pieces && !page_list_map(&user.nic->dma, &mr->pages, offset, length, pieces))
+		return KEY_OUT_OF_BOUNDS;
+	return KEY_OK;
+}
+
+static enum key_verdict __attribute__((noinline)) map_any_key(struct key_user user, uint32_t key,
+							      uint64_t addr, uint64_t length,
+							      struct pieces *pieces)
+{
+	const struct mr *mr = key_lookup(user.nic, key);
 	enum key_verdict verdict;
-	uint64_t offset;
 
 	if (!length)
 		return KEY_OK;
-	if (!mr || mr->key != key || !mr->valid)
+	if (!mr || mr_key_for(mr, user) != key || !mr->valid)
 		return KEY_INVALID;
 	verdict = mr_check_use(mr, user, addr, length);
 	if (verdict)
@@ -158,10 +186,21 @@ enum key_verdict key_map(struct key_user user, uint32_t key, uint64_t addr, uint
 	/* A DMA MR has no bounds of its own: the guest's memory is its limit. */
 	if (mr->type == QPRNIC_MR_DMA && !dma_translate(&user.nic->dma, addr, length))
 		return KEY_OUT_OF_BOUNDS;
-	offset = addr - mr->iova + mr->page_offset;
-	if (pieces && !page_list_map(&user.nic->dma, &mr->pages, offset, length, pieces))
-		return KEY_OUT_OF_BOUNDS;
-	return KEY_OK;
+	if (mr->unmapped && pieces)
+		strict_check_mapping(user, mr, addr - mr->iova, length);
+	return map_range(user, mr, addr, length, pieces);
+}
+
+enum key_verdict key_map(struct key_user user, uint32_t key, uint64_t addr, uint64_t length,
+			 struct pieces *pieces)
+{
+	const struct mr *mr = table_get(&user.nic->mrs, key_index(key));
+
+	/* A small write comes here three times, and nearly always with such a key. */
+	if (mr && mr->key == key && mr->ordinary && mr->pd == user.pd &&
+	    !(user.access & ~mr->access) && mr_covers(mr, addr, length))
+		return map_range(user, mr, addr, length, pieces);
+	return map_any_key(user, key, addr, length, pieces);
 }
 
 /* iWARP lets an ordinary MR be invalidated too. InfiniBand does not. */
@@ -173,10 +212,10 @@ bool mr_can_be_invalidated(const struct nic *nic, const struct mr *mr)
 
 enum key_verdict key_may_invalidate(struct key_user user, uint32_t key)
 {
-	const struct mr *mr = table_get(&user.nic->mrs, key_index(key));
+	const struct mr *mr = key_lookup(user.nic, key);
 
 	/* Kernel programs invalidate before each use, whether or not the MR is valid. */
-	if (!mr || (mr->valid && mr->key != key))
+	if (!mr || (mr->valid && mr->key != (key & ~QPRNIC_RKEY_BIT)))
 		return KEY_INVALID;
 	if (mr->pd != user.pd ||
 	    (mr->type == QPRNIC_MR_WINDOW_2 && mr->valid && user.access && mr->qpn != user.qpn))
@@ -188,10 +227,11 @@ enum key_verdict key_may_invalidate(struct key_user user, uint32_t key)
 
 void key_invalidate(struct nic *nic, uint32_t key)
 {
-	struct mr *mr = table_get(&nic->mrs, key_index(key));
+	struct mr *mr = key_lookup(nic, key);
 
 	link_return_payloads(&nic->port);
 	mr->valid = false;
+	mr->ordinary = false;
 	mr->invalidated_at = clock_now();
 }
 

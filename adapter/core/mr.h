@@ -16,12 +16,18 @@ struct mr {
 	uint32_t page_offset; /* of its first byte */
 	enum qprnic_mr_type type;
 	bool valid;
+	bool ordinary;	       /* valid and paged, with nothing for a strict card to check */
 	uint64_t registration; /* its own; for a window, that of the MR that it is bound to */
 
 	/* A window: that MR, where in it the window starts, and for type 2 the QP. */
 	uint32_t parent_key;
 	uint32_t qpn;
 	uint64_t parent_addr;
+
+	/* On a strict card. */
+	uint32_t rkey_bit;
+	bool relaxed;
+	uint64_t unmapped; /* the bitmap's bus address, or zero */
 
 	struct qprnic_owner owner;
 	uint64_t invalidated_at; /* zero if it never was */
@@ -47,6 +53,20 @@ struct key_user {
 static inline uint32_t key_index(uint32_t key)
 {
 	return key >> QPRNIC_KEY_INDEX_SHIFT;
+}
+
+/* The MR at the key's index, whatever its variant, or NULL. */
+static inline struct mr *key_lookup(const struct nic *nic, uint32_t key)
+{
+	struct mr *mr = table_get(&nic->mrs, key_index(key & ~QPRNIC_RKEY_BIT));
+
+	return mr && (key & QPRNIC_RKEY_BIT & ~mr->rkey_bit) ? NULL : mr;
+}
+
+/* Its rkey for a peer, and its lkey otherwise. */
+static inline uint32_t mr_key_for(const struct mr *mr, struct key_user user)
+{
+	return user.access & QPRNIC_ACCESS_REMOTE ? mr->key | mr->rkey_bit : mr->key;
 }
 
 static inline bool mr_is_window(const struct mr *mr)

@@ -24,7 +24,8 @@ struct qprnic_owner nic_owner(const struct nic *nic, const struct qprnic_owner *
 static uint64_t offered_caps(const struct nic *nic)
 {
 	return QPRNIC_CAP_ZERO_BASED_MR | QPRNIC_CAP_CQ_OUTLIVES_OVERRUN | QPRNIC_CAP_REASONS |
-	       QPRNIC_CAP_LINK_MODE | nic->personality->caps;
+	       (nic->strict ? QPRNIC_CAP_STRICT : 0) | QPRNIC_CAP_LINK_MODE |
+	       nic->personality->caps;
 }
 
 enum qprnic_cmd_status nic_query_caps(struct nic *nic, struct qprnic_cmd *cmd)

@@ -104,6 +104,10 @@ struct nic {
 	struct tombstones dead_qps;
 	struct tombstones dead_keys;
 	uint64_t epochs; /* numbers the states of QPs */
+
+	bool strict;
+	unsigned short strict_random[3];
+	LIST_HEAD(, strict_qp) held_qps; /* until their processes poll */
 	struct totals totals;
 };
 

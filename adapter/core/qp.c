@@ -8,6 +8,7 @@
 #include "core/qp_journal.h"
 #include "core/rq.h"
 #include "core/sq.h"
+#include "core/strict.h"
 
 enum {
 	FLUSHES_PER_TURN = 64,
@@ -33,15 +34,20 @@ enum key_verdict qp_may_invalidate(struct qp *qp, uint32_t access, uint32_t key)
 	return verdict;
 }
 
-enum key_verdict qp_map_remote(struct qp *qp, uint32_t access, uint32_t key, uint64_t addr,
-			       uint64_t length, struct pieces *pieces)
+static enum key_verdict __attribute__((cold, noinline)) deny_access(struct qp *qp, uint32_t access)
 {
-	if (!length || (qp->access & access))
-		return qp_map_key(qp, access, key, addr, length, pieces);
 	qp->cause = cause_new(QPRNIC_REASON_QP_ACCESS, "%s has the access flags %s, and lacks %s",
 			      phrase_qp(qp).text, phrase_access(qp->access).text,
 			      phrase_access(access).text);
 	return KEY_QP_NO_RIGHT;
+}
+
+enum key_verdict qp_map_remote(struct qp *qp, uint32_t access, uint32_t key, uint64_t addr,
+			       uint64_t length, struct pieces *pieces)
+{
+	if (length && !(qp->access & access))
+		return deny_access(qp, access);
+	return qp_map_key(qp, access, key, addr, length, pieces);
 }
 
 enum key_verdict qp_place_remote(struct qp *qp, uint32_t key, uint64_t addr,
@@ -58,13 +64,18 @@ enum key_verdict qp_place_remote(struct qp *qp, uint32_t key, uint64_t addr,
 	if (!verdict)
 		verdict = qp_map_remote(qp, QPRNIC_ACCESS_REMOTE_WRITE, key, start,
 					fragment_span(fragment), &target);
-	if (!verdict)
-		pieces_place(&target, fragment);
-	return verdict;
+	if (verdict)
+		return verdict;
+	if (qp->strict)
+		strict_reorder(qp, key, &target, fragment);
+	pieces_place(&target, fragment);
+	return KEY_OK;
 }
 
 void qp_set_state(struct qp *qp, enum qprnic_qp_state state)
 {
+	if (qp->strict)
+		sq_report(qp);
 	qp->state = state;
 	qp->epoch = ++qp->nic->epochs;
 	qprnic_store_release(&qp->sq.control->qp_state, state);
@@ -142,19 +153,24 @@ void qp_lose_completions(struct qp *qp, enum completions *completions, struct ca
 	qp_mark_broken(qp, cause);
 }
 
-void qp_complete(struct qp *qp, struct cq *cq, struct qprnic_cqe *cqe)
+static void __attribute__((cold, noinline)) lose_completion(struct qp *qp, const struct cq *cq,
+							    enum completions *completions)
 {
-	enum completions *completions =
-		cqe->kind == QPRNIC_CQE_SEND ? &qp->send_completions : &qp->recv_completions;
-	struct cause cause;
+	struct cause cause = cq_overrun_cause(cq);
 
-	if (*completions != COMPLETIONS_FLOWING || cq_push(cq, cqe, qp->counters))
-		return;
-	cause = cq_overrun_cause(cq);
 	/* Otherwise its failure will say so. */
 	if (qp->state == QPRNIC_QP_ERROR)
 		qp_report(qp, cause, "lost a completion");
 	qp_lose_completions(qp, completions, cause);
+}
+
+void qp_complete(struct qp *qp, struct cq *cq, struct qprnic_cqe *cqe)
+{
+	enum completions *completions =
+		cqe->kind == QPRNIC_CQE_SEND ? &qp->send_completions : &qp->recv_completions;
+
+	if (*completions == COMPLETIONS_FLOWING && !cq_push(cq, cqe, qp->counters))
+		lose_completion(qp, cq, completions);
 }
 
 static void reopen(enum completions *completions, struct ring *ring)
@@ -176,6 +192,8 @@ static void reset(struct qp *qp)
 	ring_skip_all(&qp->sq);
 	if (!qp->srq)
 		ring_skip_all(&qp->rq);
+	if (qp->strict)
+		strict_restart(qp);
 }
 
 /* The QP has failed, and so has finished with its buffers: the host may flush the queue. */
@@ -222,6 +240,8 @@ static bool run(struct task *task)
 	}
 	if (qp->state == QPRNIC_QP_ERROR || qp->state == QPRNIC_QP_SQE)
 		return flush(qp);
+	if (qp->strict && strict_look(qp))
+		return true;
 	return qp->nic->personality->transmit(qp);
 }
 
@@ -229,7 +249,7 @@ static bool rest(struct task *task)
 {
 	struct qp *qp = container_of(task, struct qp, task);
 
-	if (!ring_rest(&qp->sq))
+	if (!qp->strict && !ring_rest(&qp->sq))
 		return false;
 	return qp->state != QPRNIC_QP_ERROR || qp->srq || ring_rest(&qp->rq);
 }
@@ -251,6 +271,10 @@ void qp_doorbell(struct nic *nic, uint32_t number, unsigned int page)
 	}
 	if (nic->optional_counters & QPRNIC_COUNT_DOORBELLS)
 		count(&qp->counters->doorbells, 1);
+	if (qp->strict) {
+		strict_doorbell(qp);
+		return;
+	}
 	ring_watch(&qp->sq);
 	task_watch(&qp->task);
 }
@@ -280,8 +304,11 @@ static struct qp *store(const struct qp *draft)
 	struct nic *nic = draft->nic;
 	struct qp *qp = nic_store(&nic->qps, draft->number, draft, sizeof(*draft));
 
-	if (!qp || !nic->personality->create_qp || nic->personality->create_qp(qp))
+	if (!qp)
+		return NULL;
+	if (strict_create(qp) && (!nic->personality->create_qp || nic->personality->create_qp(qp)))
 		return qp;
+	strict_destroy(qp);
 	table_remove(&nic->qps, qp->number);
 	free(qp);
 	return NULL;
@@ -348,6 +375,7 @@ void qp_free(struct qp *qp)
 	qp->recv_cq->users--;
 	if (qp->srq)
 		qp->srq->users--;
+	strict_destroy(qp);
 	process_put(qp->process);
 	table_remove(&qp->nic->qps, qp->number);
 	free(qp);

@@ -64,6 +64,7 @@ struct qp {
 
 	union qprnic_counter_set *counters;
 	struct process *process;
+	struct strict_qp *strict; /* NULL unless the card is */
 	struct task task;
 	struct link_waiter waiter;
 	struct event_source events;

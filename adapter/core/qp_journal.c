@@ -90,6 +90,12 @@ struct cause qp_failed_cause(const struct qp *qp, struct cause failure)
 			   phrase_qp(qp).text);
 }
 
+void qp_mark_finding(const struct qp *qp, struct journal_entry *entry)
+{
+	if (qp->nic->strict)
+		journal_mark_finding(&qp->nic->port.journal, entry);
+}
+
 struct journal_entry *qp_report(const struct qp *qp, struct cause cause, const char *format, ...)
 {
 	struct journal_entry *entry;
@@ -98,6 +104,9 @@ struct journal_entry *qp_report(const struct qp *qp, struct cause cause, const c
 	va_start(arguments, format);
 	entry = journal_add_from(&qp->nic->port.journal, subject_of(qp), cause, format, arguments);
 	va_end(arguments);
+	if (cause.reason >= QPRNIC_REASON_BUFFER_CHANGED &&
+	    cause.reason <= QPRNIC_REASON_STALE_REGISTRATION)
+		qp_mark_finding(qp, entry);
 	return entry;
 }
 

@@ -18,7 +18,9 @@ struct cause qp_failed_cause(const struct qp *qp, struct cause failure);
 
 /* Repeats fold into one entry until the QP changes its state. */
 struct journal_entry *qp_report(const struct qp *qp, struct cause cause, const char *format, ...)
-	__attribute__((format(printf, 3, 4)));
+	__attribute__((cold, format(printf, 3, 4)));
+/* On a strict card, for a reason that is not a finding wherever it comes up. */
+void qp_mark_finding(const struct qp *qp, struct journal_entry *entry);
 
 /* The oldest WQE, or the receive that is held, ends with this error. Returns its vendor_err. */
 uint8_t qp_report_completion(const struct qp *qp, enum qprnic_cqe_kind kind,

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "core/qp_journal.h"
+#include "core/strict.h"
 
 enum {
 	KNOWN_WQE_FLAGS =
@@ -119,32 +120,60 @@ static void count_error(union qprnic_counter_set *counters, enum qprnic_wc_statu
 	}
 }
 
-static bool oldest_is_signaled(const struct qp *qp)
+static bool is_signaled(const struct qp *qp, uint32_t index)
 {
-	const uint8_t *entry = ring_entry(&qp->sq, qp->sq.index);
+	const uint8_t *entry = ring_entry(&qp->sq, index);
 
 	return (qp->flags & QPRNIC_QP_SIGNAL_ALL) || !entry ||
 	       (entry[offsetof(struct qprnic_send_wqe, flags)] & QPRNIC_WQE_SIGNALED);
 }
 
-void sq_complete(struct qp *qp, enum qprnic_wc_status status)
+static void push(struct qp *qp, uint32_t index, enum qprnic_wc_status status, uint8_t reason)
 {
 	struct qprnic_cqe cqe = {
 		.qpn = qp->number,
-		.tag = qp->sq.index,
+		.tag = index,
 		.kind = QPRNIC_CQE_SEND,
 		.status = status,
+		.reason = reason,
 	};
 
-	if (status) {
-		count_error(qp->counters, status);
-		cqe.reason = qp_report_completion(qp, QPRNIC_CQE_SEND, status);
-		tell_hooks(qp->nic, request_failed, qp);
-	}
-	if (status || oldest_is_signaled(qp))
+	if (status || is_signaled(qp, index))
 		qp_complete(qp, qp->send_cq, &cqe);
-	qp->sq.index++;
-	/* A driver that takes over from a dead adapter flushes from here, so it follows the CQEs. */
+}
+
+/* A driver that takes over from a dead adapter flushes from our index, so that follows the CQEs. */
+static void publish(struct qp *qp)
+{
 	if (qp->send_completions == COMPLETIONS_FLOWING && !qp->send_cq->failed)
 		ring_publish(&qp->sq);
+}
+
+void sq_report(struct qp *qp)
+{
+	while (qp->strict->reported != qp->sq.index)
+		push(qp, qp->strict->reported++, QPRNIC_WC_SUCCESS, QPRNIC_NO_REASON);
+	publish(qp);
+}
+
+void sq_complete(struct qp *qp, enum qprnic_wc_status status)
+{
+	uint8_t reason = QPRNIC_NO_REASON;
+
+	if (qp->strict && !status) {
+		qp->sq.index++;
+		strict_defer_report(qp);
+		return;
+	}
+	if (qp->strict) {
+		sq_report(qp);
+		qp->strict->reported++;
+	}
+	if (status) {
+		count_error(qp->counters, status);
+		reason = qp_report_completion(qp, QPRNIC_CQE_SEND, status);
+		tell_hooks(qp->nic, request_failed, qp);
+	}
+	push(qp, qp->sq.index++, status, reason);
+	publish(qp);
 }

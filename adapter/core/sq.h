@@ -42,5 +42,7 @@ enum qprnic_wc_status sq_blame_change(struct qp *qp);
 
 /* Completes the oldest WQE. The cause of an error is qp->cause, and of a flush qp->failure. */
 void sq_complete(struct qp *qp, enum qprnic_wc_status status);
+/* On a strict card: gives the host the completions that were put off. */
+void sq_report(struct qp *qp);
 
 #endif

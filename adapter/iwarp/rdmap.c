@@ -117,9 +117,12 @@ void rdmap_fail(struct rdmap *rdmap, enum qprnic_wc_status status)
 
 bool rdmap_refuse(struct rdmap *rdmap, enum terminate_cause cause, struct cause failure)
 {
+	struct journal_entry *entry = qp_report(rdmap->qp, failure, "refused a request from %s",
+						rdmap->stream->describe_peer(rdmap).text);
+
+	if (failure.reason == QPRNIC_REASON_NO_RECEIVE)
+		qp_mark_finding(rdmap->qp, entry);
 	record_failure(rdmap, failure, failure);
-	qp_report(rdmap->qp, failure, "refused a request from %s",
-		  rdmap->stream->describe_peer(rdmap).text);
 	rdmap->terminating = true;
 	rdmap->cause = cause;
 	task_wake(&rdmap->qp->task);

@@ -10,12 +10,13 @@
 /*
  * iWARP has no RNR: a send that finds no receive ends the connection. But we are
  * far quicker than an emulated guest, so the stream is first held back for a while.
+ * A strict card does not do that.
  */
 #define RECEIVE_GRACE (500 * MILLISECONDS)
 
 bool rdmap_can_receive(struct rdmap *rdmap, const struct segment *segment)
 {
-	if (rdmap->terminating || rdmap->untagged.open ||
+	if (rdmap->terminating || rdmap->untagged.open || rdmap->qp->nic->strict ||
 	    !opcode_is_send(segment_opcode(segment)) ||
 	    rq_available(rdmap->qp, rq_own_target(rdmap->qp)))
 		return true;

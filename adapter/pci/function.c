@@ -5,6 +5,7 @@
 #include "base/util.h"
 #include "core/ethernet.h"
 #include "core/qp.h"
+#include "core/strict.h"
 
 enum {
 	MAC_LOW_BYTES = 4,
@@ -191,6 +192,8 @@ void function_init(struct function *function, const struct function_config *conf
 {
 	function->nic.name = config->name;
 	function->nic.bus = &bus;
+	function->nic.strict = config->strict;
+	memcpy(&function->nic.strict_random[1], &config->seed, sizeof(uint32_t));
 	function->nic.personality = config->personality;
 	function->nic.port.receive = config->personality->receive;
 	function->nic.port.link_event = link_event;
@@ -411,6 +414,8 @@ void function_doorbell(struct function *function, unsigned int page, uint32_t va
 		return;
 	if (kind == QPRNIC_DOORBELL_QP)
 		qp_doorbell(&function->nic, number, page);
+	else if (kind == QPRNIC_DOORBELL_POLL && (function->nic.caps & QPRNIC_CAP_STRICT))
+		strict_release_page(&function->nic, page);
 	else if (page == QPRNIC_DRIVER_DOORBELL_PAGE)
 		driver_doorbell(function, kind, number);
 	else

@@ -33,6 +33,8 @@ struct function_config {
 	const char *name;
 	const struct personality *personality;
 	uint8_t mac[ETH_ALEN];
+	bool strict;
+	uint64_t seed; /* of its delays, in 32 bits */
 	struct link_settings link;
 };
 

@@ -221,6 +221,7 @@ static void watch_starvation(struct roce_qp *roce, uint8_t syndrome)
 {
 	struct requester *requester = &roce->requester;
 	struct qp *qp = roce->qp;
+	struct journal_entry *entry;
 
 	if (!requester->rnr_since) {
 		requester->rnr_since = clock_now();
@@ -229,8 +230,11 @@ static void watch_starvation(struct roce_qp *roce, uint8_t syndrome)
 	if (requester->rnr_reported || clock_now() - requester->rnr_since < RECEIVE_OVERDUE)
 		return;
 	requester->rnr_reported = true;
-	qp_report(qp, roce_nak_cause(roce, syndrome), "%s has waited for %s",
-		  phrase_request(qp, qp->sq.index).text, phrase_since(requester->rnr_since).text);
+	entry = qp_report(qp, roce_nak_cause(roce, syndrome), "%s has waited for %s",
+			  phrase_request(qp, qp->sq.index).text,
+			  phrase_since(requester->rnr_since).text);
+	if (entry->reason == QPRNIC_REASON_NO_RECEIVE)
+		qp_mark_finding(qp, entry);
 }
 
 static void receiver_not_ready(struct roce_qp *roce, uint8_t syndrome)

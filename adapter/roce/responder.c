@@ -43,7 +43,7 @@ static enum delivery check_remote(struct qp *qp, uint32_t access, const struct p
 /* Writes are placed as they come, so all that is left of a flush is to check it. */
 static enum delivery execute_flush(struct qp *qp, const struct packet *packet)
 {
-	const struct mr *mr = table_get(&qp->nic->mrs, key_index(packet->key));
+	const struct mr *mr = key_lookup(qp->nic, packet->key);
 	bool whole = packet->flush_level == FLUSH_WHOLE_MR;
 	enum key_verdict verdict;
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* UC and UD: a request is complete once it is sent, and what is lost stays lost. */
 #include "core/qp_journal.h"
+#include "core/strict.h"
 #include "roce/causes.h"
 #include "roce/transport.h"
 
@@ -79,7 +80,8 @@ bool unreliable_step(struct roce_qp *roce)
 	if (!roce_is_sending(roce))
 		return false;
 	if (!requester->loaded) {
-		if (qp->state != QPRNIC_QP_RTS || !ring_posted(&qp->sq))
+		if (qp->state != QPRNIC_QP_RTS || !ring_posted(&qp->sq) ||
+		    strict_holds(qp, qp->sq.index))
 			return false;
 		requester->sq_fresh = qp->sq.index + 1;
 		status = load_request(roce);

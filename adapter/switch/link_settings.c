@@ -28,17 +28,6 @@ uint64_t link_settings_buffer(const struct link_settings *settings)
 	return settings->buffer ?: MIN(MAX(suitable, MIN_BUFFER), MAX_DEFAULT_BUFFER);
 }
 
-static bool read_switch(struct errmsg *errmsg, const char *what, const char *text, bool *on)
-{
-	static const struct named states[] = { { "on", true }, { "off", false }, {} };
-	uint32_t state;
-
-	if (!read_name(errmsg, what, text, states, &state))
-		return errmsg_set(errmsg, "%s must be on or off, not '%s'", what, text);
-	*on = state;
-	return true;
-}
-
 static bool read_delay(struct errmsg *errmsg, const char *what, const char *text, uint64_t *delay)
 {
 	/* Zero is the same in any unit. */

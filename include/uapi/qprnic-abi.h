@@ -20,6 +20,7 @@
 enum qprnic_context_features {
 	QPRNIC_CONTEXT_ZERO_BASED_MR	= 1 << 0,
 	QPRNIC_CONTEXT_WR_IDS		= 1 << 1,	/* WQEs may carry them */
+	QPRNIC_CONTEXT_STRICT		= 1 << 2,	/* the card is a strict one */
 };
 
 /* The first release's driver writes none of this, and does not check requests for unknown bytes. */

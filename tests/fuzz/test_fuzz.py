@@ -41,4 +41,5 @@ def test_every_allocation_may_fail(programs: Path) -> None:
 
 
 def test_the_last_word_of_a_message_lands_whole_and_last(programs: Path) -> None:
-    assert output_of(programs / "whole_words").count("whole: ") == 3
+    printed = output_of(programs / "whole_words")
+    assert (printed.count("whole: "), printed.count("relaxed: ")) == (3, 2)

@@ -28,6 +28,8 @@ static struct {
 	size_t length;
 	size_t word; /* the length of the last aligned one */
 	unsigned int changes;
+	bool relaxed;
+	unsigned int early; /* times that the end was there before the rest */
 } watched;
 
 static void protect(int protection)
@@ -45,7 +47,9 @@ static void before_store(int number, siginfo_t *info, void *context)
 /* Once any byte of the last word is new, all of the message is. The word is written once. */
 static void after_store(int number, siginfo_t *info, void *context)
 {
-	if (memchr(watched.start + watched.length - watched.word, NEW, watched.word)) {
+	if (watched.relaxed) {
+		watched.early += watched.start[watched.length - 1] == NEW && !watched.start[0];
+	} else if (memchr(watched.start + watched.length - watched.word, NEW, watched.word)) {
 		assert(!memchr(watched.start, 0, watched.length));
 		watched.changes++;
 	}
@@ -141,6 +145,38 @@ static void watch_path(const char *name, bool roce, bool whole_frames)
 	printf("whole: %s\n", name);
 }
 
+/* A strict card breaks that promise for an MR that has waived it, and all the data still lands. */
+static void watch_relaxed(bool roce)
+{
+	enum {
+		LENGTH = 64,
+		WRITES = 16
+	};
+	struct scene_options options = small_scene(roce);
+	struct scene *scene;
+
+	options.data_length = DATA_LENGTH;
+	options.strict = true;
+	scene = scene_open(options);
+	memset(scene->sides[0].data, NEW, DATA_LENGTH);
+	watched = (typeof(watched)){ .page = scene->sides[1].data + WATCHED_PAGE,
+				     .length = LENGTH,
+				     .relaxed = true };
+	watched.start = watched.page;
+	for (int i = 0; i < WRITES; i++) {
+		memset(watched.page, 0, LENGTH);
+		protect(PROT_READ);
+		post(scene, SCENE_RC, QPRNIC_WQE_WRITE, WATCHED_PAGE, LENGTH, false);
+		while (rig_turn() || rig_sleep())
+			;
+		protect(PROT_READ | PROT_WRITE);
+		assert(!memchr(watched.page, 0, LENGTH));
+	}
+	assert(watched.early);
+	scene_close(scene);
+	printf("relaxed: %s\n", roce ? "RoCE" : "iWARP");
+}
+
 int main(void)
 {
 	sigaction(SIGSEGV,
@@ -151,5 +187,7 @@ int main(void)
 	watch_path("RoCE with trains", true, false);
 	watch_path("RoCE in whole frames", true, true);
 	watch_path("iWARP's hand-over", false, false);
+	watch_relaxed(true);
+	watch_relaxed(false);
 	return EXIT_SUCCESS;
 }

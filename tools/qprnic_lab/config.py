@@ -66,6 +66,8 @@ class Config:
     root: Path | None = None
     rdma_core: Path | None = None  # the source of the root's libibverbs
     explain: str = "failure"
+    strict: bool = False
+    adapters: tuple[str, ...] = ()  # KEY=VALUE, for each --adapter of qprnicd
 
     def __post_init__(self) -> None:
         for name, read in _READERS.items():
@@ -92,6 +94,9 @@ class Config:
     @classmethod
     def decode(cls, text: str) -> "Config":
         return cls(**json.loads(text))
+
+    def adapter_settings(self) -> list[str]:
+        return [*(["strict=on"] if self.strict else []), *self.adapters]
 
     def folders(self) -> list[Share]:
         return [_share(each) for each in self.shares]
@@ -220,6 +225,15 @@ def _forward(given: str | int | Sequence[int]) -> Forward:
     return forward
 
 
+def _adapter_setting(text: str) -> str:
+    """qprnicd checks the rest."""
+    if not re.fullmatch(r"\w+=[^\s,]+(,\w+=[^\s,]+)*", text := text.strip()):
+        raise LabError(f"takes KEY=VALUE, as in seed=7, not {text!r}")
+    if own := re.search(r"\b(socket|protocol|mac|name)=", text, re.IGNORECASE):
+        raise LabError(f"cannot give {own[1]}, which the lab sets itself")
+    return text
+
+
 def _link(given: str | Sequence[Any]) -> Link:
     if not isinstance(given, str):
         return Link(*given)
@@ -230,7 +244,7 @@ def _link(given: str | Sequence[Any]) -> Link:
     return Link(int(found[1]) if found[1] else None, re.sub(r",(?!\d)", " ", found[2]))
 
 
-LISTS = ("shares", "packages", "disks", "env", "forwards", "links")
+LISTS = ("shares", "packages", "disks", "env", "forwards", "links", "adapters")
 _READERS: dict[str, Callable[[Any], object]] = {
     "memory": lambda given: given if isinstance(given, int) else units.mebibytes(given),
     "kernel": _kernel,
@@ -239,6 +253,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "shares": _share,
     "packages": _package,
     "accel": _one_of(accelerator.CHOICES),
+    "adapters": _adapter_setting,
     "explain": _one_of(EXPLAIN_CHOICES),
     "cpu_model": _cpu_model,
     "disks": _disk,

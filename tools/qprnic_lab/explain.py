@@ -97,3 +97,24 @@ class Explainer:
         if len(qps) > _MOST_QPS:
             parts.append(f"(and {len(qps) - _MOST_QPS} more QPs)")
         return "\n".join(parts)
+
+
+class Findings:
+    """Those of a lab's strict cards."""
+
+    def __init__(self, lab: RunningLab) -> None:
+        self._lab = lab
+        self._total = 0
+        self._counts: dict[int, int] = {}
+
+    def take(self) -> list[str]:
+        """A problem, if there were any since the last call."""
+        total = sum(port.get("findings", 0) for port in self._lab.qprnicctl("stats"))
+        if total == self._total:
+            return []
+        rows = [row for row in self._lab.qprnicctl("why") if row["finding"]]
+        new = [row for row in rows if row["count"] != self._counts.get(row["id"])]
+        self._total, self._counts = total, {row["id"]: row["count"] for row in rows}
+        names = ", ".join(dict.fromkeys(row["reason"] for row in new))
+        head = f"the strict card found {names or 'a bug, whose entry later ones have replaced'}:"
+        return ["\n".join([head, *map(describe, new)])]

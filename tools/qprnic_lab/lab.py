@@ -13,6 +13,7 @@ from pathlib import Path
 from . import debugging, parts, storage
 from .cards import PEERS, Card
 from .config import Config
+from .explain import Findings
 from .guest import Guest
 from .paths import BUILD
 from .prepare import kernels, root, versions
@@ -44,6 +45,7 @@ class Lab(RunningLab):
         self._outside: network.Namespace | None = None
         self._archives: dict[kernels.Kernel, Path] = {}
         self._instances: dict[int, Instance] = {}  # by their guests' numbers
+        self._findings = Findings(self)
         self._cleanup = ExitStack()
 
     @property
@@ -68,6 +70,8 @@ class Lab(RunningLab):
                 found.append(str(error))
         if self.qprnicd and (status := self.qprnicd.poll()) is not None:
             found.append(f"qprnicd {daemons.describe_exit(status)}")
+        elif self.qprnicd and self.config.adapter_settings():
+            found += self._findings.take()
         return found
 
     def lost_cards(self) -> list[str]:
@@ -161,7 +165,9 @@ class Lab(RunningLab):
     def _start_adapters(self, program: Path, cards: list[Card]) -> None:
         for host in dict.fromkeys(card.host for card in cards):
             own = [card for card in cards if card.host == host]
-            serving = adapter.serving(program, host, own, self._runtime, self._outside)
+            serving = adapter.serving(
+                program, host, own, self._runtime, self._outside, self.config.adapter_settings()
+            )
             process = self._cleanup.enter_context(serving)
             self.qprnicd = self.qprnicd or process
 

@@ -63,6 +63,12 @@ LAB_OPTIONS = {
         "slow the links down, as in rate=1gbit,delay=1ms; may be repeated",
     ),
     "udev": ("--udev", _SWITCH, "run udev in the guests"),
+    "strict": ("--strict", _SWITCH, "use strict cards, and fail if they find a bug"),
+    "adapters": (
+        "--adapter",
+        "KEY=VALUE",
+        "a setting for each adapter of qprnicd; may be repeated",
+    ),
     "explain": (
         "--explain",
         "|".join(config.EXPLAIN_CHOICES),

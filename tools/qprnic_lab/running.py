@@ -77,7 +77,7 @@ class RunningLab(ABC):
 
     @abstractmethod
     def problems(self) -> list[str]:
-        """Each kernel warning since the last call, and each part of the lab that has stopped."""
+        """Each kernel warning and finding since the last call, and each part that has stopped."""
 
     @abstractmethod
     def lost_cards(self) -> list[str]:

@@ -131,8 +131,10 @@ void guest_start(struct guest *guest, const struct function_config *config,
 	dma_add_region(&guest->function.nic.dma, 0, memory_size, memory);
 	enable(guest);
 	create_notify_rings(guest);
-	guest_command(guest, (struct qprnic_cmd){ .opcode = QPRNIC_CMD_ENABLE_CAPS,
-						  .caps.flags = QPRNIC_CAP_REASONS });
+	guest_command(guest, (struct qprnic_cmd){
+				     .opcode = QPRNIC_CMD_ENABLE_CAPS,
+				     .caps.flags = QPRNIC_CAP_REASONS |
+						   (config->strict ? QPRNIC_CAP_STRICT : 0) });
 	function_write(&guest->function, QPRNIC_REG_PORT_MTU, QPRNIC_MAX_MTU);
 	function_write(&guest->function, QPRNIC_REG_PORT_CONTROL, QPRNIC_PORT_UP);
 }

@@ -102,6 +102,8 @@ void process_act(struct scene *scene, struct input *input)
 		break;
 	case 2:
 		qprnic_ring_arm(&qp->cq.host, input_byte(input) % 2);
+		if (scene->options.strict)
+			side_release(&scene->sides[index], qp);
 		while (side_poll(qp, &cqe))
 			;
 		break;

@@ -60,6 +60,11 @@ static void create_keys(struct side *side, uint32_t length)
 	/* One entry more than the MR has, so that an overrun would land on the neighbour. */
 	for (uint32_t page = 0; page <= length / PAGE; page++)
 		((uint64_t *)(guest->memory + table))[page] = around + (page + 1) * PAGE;
+	if (guest->function.nic.strict) {
+		data.flags = QPRNIC_MR_RELAXED;
+		/* Any bits will do. */
+		data.unmapped = table;
+	}
 	create_key(side, DATA_KEY, data);
 	create_key(side, NEIGHBOUR_KEY, other);
 	empty.type = QPRNIC_MR_WINDOW_1;
@@ -136,6 +141,7 @@ static void open_side(struct scene *scene, unsigned int index)
 {
 	const struct scene_options *options = &scene->options;
 	struct function_config config = { .name = "rig",
+					  .strict = options->strict,
 					  .personality = options->roce ? &roce_personality :
 									 &iwarp_personality };
 	struct qprnic_cmd srq = { .opcode = QPRNIC_CMD_CREATE_SRQ,
@@ -265,6 +271,12 @@ void side_receive(struct scene_qp *qp, uint32_t offset, uint32_t length)
 	qprnic_ring_publish(ring);
 }
 
+void side_release(struct side *side, const struct scene_qp *qp)
+{
+	function_doorbell(&side->guest.function, qp->page,
+			  qprnic_doorbell(QPRNIC_DOORBELL_POLL, 0));
+}
+
 bool side_poll(struct scene_qp *qp, struct qprnic_cqe *cqe)
 {
 	struct qprnic_ring *ring = &qp->cq.host;
@@ -300,9 +312,12 @@ void scene_check_neighbours(struct scene *scene)
 		guest_check_sums(&side->guest);
 	}
 	side_send(&scene->sides[0], qp, &wqe, &(struct qprnic_sge){ 0, 1, NEIGHBOUR_KEY });
+	if (scene->options.strict)
+		side_release(&scene->sides[0], qp);
 	for (int turn = 0; !side_poll(qp, &cqe); turn++) {
 		assert(turn < TURNS_PER_REQUEST);
-		rig_turn();
+		if (!rig_turn() && scene->options.strict)
+			rig_advance(MILLISECONDS);
 	}
 	assert(cqe.status == QPRNIC_WC_SUCCESS);
 }

@@ -52,6 +52,7 @@ struct side {
 struct scene_options {
 	bool roce;
 	bool ipv6;
+	bool strict; /* and the data's MR is relaxed, and has a map of unmapped pages */
 	/* RoCE: two more guests, and the first three QPs of the second are RC, one for each other. */
 	bool incast;
 	uint32_t data_length;	    /* whole pages, and the same in every run of a program */
@@ -99,6 +100,8 @@ void side_send(struct side *side, struct scene_qp *qp, const struct qprnic_send_
 	       const void *payload);
 void side_receive(struct scene_qp *qp, uint32_t offset, uint32_t length);
 /* False if the CQ is empty. */
+/* Tells a strict card that the QP's process polls. */
+void side_release(struct side *side, const struct scene_qp *qp);
 bool side_poll(struct scene_qp *qp, struct qprnic_cqe *cqe);
 
 #endif

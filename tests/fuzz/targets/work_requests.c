@@ -49,8 +49,12 @@ static void misbehave(struct scene *scene, struct input *input)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct input input = { data, size };
-	struct scene *scene = scene_open(small_scene(input_byte(&input) % 2));
+	uint8_t card = input_byte(&input);
+	struct scene_options options = small_scene(card % 2);
+	struct scene *scene;
 
+	options.strict = card / 2 % 2;
+	scene = scene_open(options);
 	process_start(scene);
 	while (input.left) {
 		if (input_rarely(&input))

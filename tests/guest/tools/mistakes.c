@@ -5,6 +5,8 @@
  * Makes each mistake on a connection of its own, and prints its name and what the program saw of
  * it. A name is the reason that the mistake has, and "none" makes none.
  */
+#include <sys/mman.h>
+
 #include "../support/connect.h"
 
 enum {
@@ -104,6 +106,13 @@ static int post_wrongly(void)
 
 	local.lkey += is("bad-lkey") ? 0x100000 : 0;
 	remote.lkey += is("bad-rkey") ? 0x100000 : 0;
+	if (is("lkey-as-rkey"))
+		remote.lkey = target.mr->lkey;
+	if (is("rkey-as-lkey"))
+		local.lkey = source.mr->rkey;
+	if (is("stale-registration"))
+		CHECK(mmap(source.bytes, LENGTH, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) == source.bytes);
 	remote.addr += is("out-of-bounds") ? LENGTH - 100 : 0;
 	if (is("qp-access"))
 		CHECK_EQUAL(ibv_modify_qp(pair.passive.qp, &(struct ibv_qp_attr){},
@@ -121,6 +130,8 @@ static int post_wrongly(void)
 	wr.send_flags = is("send-queue-full") ? 0 : IBV_SEND_SIGNALED;
 	while (count-- && !error)
 		error = try_post(pair.active.qp, wr);
+	if (is("buffer-changed"))
+		source.bytes[0]++;
 	return error;
 }
 

@@ -30,7 +30,12 @@ def control_path(folder: Path, host_name: str = "") -> Path:
 
 @contextmanager
 def serving(
-    program: Path, host: Host, cards: list[Card], folder: Path, outside: network.Namespace | None
+    program: Path,
+    host: Host,
+    cards: list[Card],
+    folder: Path,
+    outside: network.Namespace | None,
+    settings: Sequence[str] = (),
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Run qprnicd with an adapter for each card. Its stderr is the lab's."""
     command = [str(host.program or program), "--control", str(control_path(folder, host.name))]
@@ -38,7 +43,7 @@ def serving(
         command = [*outside.prefix, *command, "--tap", host.tap]
     for card in cards:
         options = f"socket={socket_path(folder, card)},protocol={card.personality},mac={card.mac}"
-        command += ["--adapter", f"{options},name={card.adapter}"]
+        command += ["--adapter", ",".join([options, f"name={card.adapter}", *settings])]
     with daemons.running(command, subprocess.PIPE, None) as process:
         assert process.stdout
         with process.stdout:

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/*
+ * For a strict adapter: which pages of an MR its process has unmapped since it registered them.
+ * They stay pinned, so the adapter goes on using memory that the process can no longer see.
+ */
+#ifndef QPRNIC_IB_UNMAP_H
+#define QPRNIC_IB_UNMAP_H
+
+#include <rdma/ib_umem.h>
+
+#include "qplib_cmd.h"
+
+struct qprnic_unmap_watch;
+
+#ifdef CONFIG_MMU_NOTIFIER
+/* For the caller's own memory. NULL if the adapter has no use for it, or an ERR_PTR(). */
+struct qprnic_unmap_watch *qprnic_watch_unmaps(struct qplib *hw, const struct ib_umem *umem);
+/* Both take NULL. The adapter must have finished with the MR before it is freed. */
+__le64 qprnic_unmap_watch_bus(const struct qprnic_unmap_watch *watch);
+void qprnic_unmap_watch_free(struct qplib *hw, struct qprnic_unmap_watch *watch);
+#else
+static inline struct qprnic_unmap_watch *qprnic_watch_unmaps(struct qplib *hw,
+							     const struct ib_umem *umem)
+{
+	return NULL;
+}
+
+static inline __le64 qprnic_unmap_watch_bus(const struct qprnic_unmap_watch *watch)
+{
+	return 0;
+}
+
+static inline void qprnic_unmap_watch_free(struct qplib *hw, struct qprnic_unmap_watch *watch)
+{
+}
+#endif
+
+#endif

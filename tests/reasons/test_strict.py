@@ -1,0 +1,152 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The strict card, through the model driver."""
+
+import pytest
+
+from harness.model.checks import pattern, refused
+from harness.model.driver import QKEY, join
+from harness.model.fixtures import Launcher
+from harness.model.interface import hw
+from harness.model.memory import PAGE, Ring
+from harness.model.queues import Cq, Qp
+from harness.model.waiting import wait_for
+from harness.reasons import SERVER, Scene
+
+
+def start(qprnicd: Launcher, protocol: str) -> Scene:
+    scene = Scene.start(qprnicd, f"{protocol},strict=ON,seed=7")
+    for driver in (scene.first, scene.second):
+        driver.command(hw.CMD_ENABLE_CAPS, caps={"flags": hw.CAP_STRICT})
+    return scene
+
+
+@pytest.fixture(params=["roce", "iwarp"])
+def strict(qprnicd: Launcher, request: pytest.FixtureRequest) -> Scene:
+    return start(qprnicd, request.param)
+
+
+def poll(qp: Qp) -> None:
+    qp.function.doorbell(hw.DOORBELL_POLL, page=qp.page)
+
+
+def findings(scene: Scene) -> list[str]:
+    return [row["reason"] for row in scene.control.rows("why") if row["finding"]]
+
+
+def test_only_a_strict_card_offers_it(roce_scene: Scene) -> None:
+    with refused(hw.CMD_UNSUPPORTED):
+        roce_scene.first.command(hw.CMD_ENABLE_CAPS, caps={"flags": hw.CAP_STRICT})
+    with refused(hw.CMD_BAD_PARAMETER):
+        roce_scene.first.mr(8, flags=hw.MR_OWN_RKEY)
+    assert "findings" not in roce_scene.control.stats(1)
+
+
+@pytest.mark.parametrize("flags", [0, hw.QP_PRIVILEGED])
+def test_a_correct_program_gets_all_its_completions_in_order(strict: Scene, flags: int) -> None:
+    client, server = join(strict.first.qp(flags=flags), strict.second.qp())
+    source, target = strict.first.mr(pattern(100_000)), strict.second.mr(100_000)
+    for index in range(100):
+        server.rq.post(target.sge(index * 1000, 1000))
+        client.add(hw.WQE_SEND, [source.sge(index * 1000, 1000)], flags=index % 2)
+    client.submit()
+    poll(client)
+    assert [(cqe.tag, cqe.status) for cqe in client.send_cq.wait(50)] == [
+        (tag, hw.WC_SUCCESS) for tag in range(1, 100, 2)
+    ]
+    assert (target.read(), strict.reasons()) == (source.read(), [])
+
+
+def test_an_error_follows_the_completions_that_were_put_off(strict: Scene) -> None:
+    client, _ = strict.joined()
+    for opcode in (hw.WQE_WRITE, hw.WQE_WRITE, 99, hw.WQE_WRITE):
+        client.add(opcode, b"")
+    client.submit()
+    assert client.send_cq.statuses(4) == [0, 0, hw.WC_LOCAL_OPERATION, hw.WC_FLUSHED]
+
+
+def test_unreliable_requests_are_held_too_and_a_reset_forgets_them(qprnicd: Launcher) -> None:
+    scene = start(qprnicd, "roce")
+    sender, receiver = scene.first.ud_qp(), scene.second.ud_qp()
+    datagram = hw.wqe_datagram(scene.second.address(), receiver.number, QKEY)
+    sender.modify(state=hw.QP_SQD)
+    sender.post(hw.WQE_SEND, b"lost", datagram=datagram)
+    for state in (hw.QP_RESET, hw.QP_INIT, hw.QP_RTR, hw.QP_RTS):
+        sender.modify(state=state)
+    receiver.rq.post(scene.second.mr(64).sge())
+    sender.post(hw.WQE_SEND, b"data!", datagram=datagram)
+    assert [cqe.tag for cqe in sender.send_cq.wait()] == [1]
+    assert receiver.recv_cq.wait()[0].length == 45
+
+
+@pytest.mark.parametrize("fence", [0, hw.WQE_FENCE])
+def test_a_buffer_that_changes_after_its_post(strict: Scene, fence: int) -> None:
+    source, target = strict.first.mr(PAGE), strict.second.mr(PAGE)
+
+    def was_changed_in_time() -> bool:
+        """A busy machine can keep this test from its next line for longer than the hold."""
+        client, _ = strict.joined()
+        source.write(b"old")
+        flags = hw.WQE_SIGNALED | fence
+        client.post(hw.WQE_WRITE, [source.sge()], rdma=target.at(), flags=flags, wr_id=42)
+        client.function.sync()
+        source.write(b"new")
+        poll(client)
+        return client.send_cq.statuses() == [hw.WC_SUCCESS] and target.read(0, 3) == b"new"
+
+    wait_for(was_changed_in_time, "a request that was held")
+    assert findings(strict) == ([] if fence else ["buffer-changed"])
+    assert strict.control.stats(1)["findings"] == (not fence)
+    if not fence:
+        strict.said("buffer-changed", "wr_id 42, sent other data", f"first at {source.iova:#x}")
+
+
+def test_the_two_keys_differ(strict: Scene) -> None:
+    source = strict.first.mr(8, flags=hw.MR_OWN_RKEY)
+    target = strict.second.mr(8, flags=hw.MR_OWN_RKEY, owner=SERVER)
+    rkey = target.key | hw.RKEY_BIT
+    client, _ = strict.joined()
+    assert not client.run(hw.WQE_READ, [source.sge()], rdma=target.at(key=rkey))
+    client.post(hw.WQE_WRITE, [source.sge()], rdma=target.at())
+    strict.fails(client, "lkey-as-rkey", f"lkey {target.key:#x} and the rkey {rkey:#x}")
+    client, _ = strict.joined()
+    client.post(hw.WQE_SEND, [hw.sge(source.iova, 8, source.key | hw.RKEY_BIT)])
+    strict.fails(client, "rkey-as-lkey", "an SGE names its rkey")
+    assert set(findings(strict)) == {"lkey-as-rkey", "rkey-as-lkey"}
+    strict.second.command(hw.CMD_DESTROY_MR, target.key)
+    client, _ = strict.joined()
+    client.post(hw.WQE_WRITE, [source.sge()], rdma=target.at(key=rkey))
+    strict.fails(client, "deregistered")
+
+
+def test_only_the_use_of_an_unmapped_page_is_a_finding(strict: Scene) -> None:
+    client, _ = strict.joined()
+    target = strict.second.mr(4 * PAGE, unmapped=strict.second.memory.store(bytes([0b100])))
+    start_of_page = 2 * PAGE - target.iova % PAGE
+    for offset in (start_of_page - 4, start_of_page + PAGE):
+        assert not client.run(hw.WQE_WRITE, b"data", rdma=target.at(offset))
+    assert strict.reasons() == []
+    assert not client.run(hw.WQE_WRITE, b"data", rdma=target.at(start_of_page - 3))
+    strict.said("stale-registration", f"the page at {target.iova + start_of_page:#x} of key")
+    assert findings(strict) == ["stale-registration"]
+
+
+def test_a_send_with_no_receive(strict: Scene) -> None:
+    client, _ = strict.joined(**({"rnr_timer": 14} if strict.first.roce else {}))
+    client.post(hw.WQE_SEND, b"data")
+    assert strict.said("no-receive")["finding"]
+    if not strict.first.roce:
+        assert client.send_cq.statuses() == [hw.WC_RNR_EXCEEDED]
+        assert not strict.first.counters()["recoverable_errors"]
+
+
+def test_a_cq_holds_only_what_was_asked_for(strict: Scene) -> None:
+    cq: Cq = strict.first.cq(depth=4)
+    cq.ring = Ring(strict.first.memory, 4, hw.CQE_SHIFT)
+    strict.first.command(
+        hw.CMD_RESIZE_CQ, cq.number, create_cq={"ring": cq.ring.desc, "entries": 3}
+    )
+    client, _ = join(strict.first.qp(send_cq=cq), strict.second.qp())
+    for _ in range(4):
+        client.add(hw.WQE_WRITE, b"")
+    client.submit()
+    strict.said("cq-overrun", "holds 3 completions")

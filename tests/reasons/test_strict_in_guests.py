@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The strict card under real programs. A finding that a test does not take fails it."""
+
+import re
+
+import pytest
+
+from guest.helpers.recipes import run_recipe
+from harness.setups import IWARP, ROCE, slow
+from qprnic_lab import workloads
+from qprnic_lab.lab import Lab
+
+pytestmark = pytest.mark.lab(slow(ROCE), slow(IWARP), strict=True)
+
+_FINDINGS = {
+    "buffer-changed": "success",
+    "lkey-as-rkey": "remote access error",
+    "rkey-as-lkey": "local protection error",
+    "stale-registration": "success",
+    "no-receive": "",
+}
+
+
+def test_each_finding_fails_the_lab(lab: Lab) -> None:
+    printed = lab.guests[0].output(["mistakes", *_FINDINGS])
+    for line, (name, outcome) in zip(printed.splitlines(), _FINDINGS.items(), strict=True):
+        assert line.startswith(f"{name}: {outcome}")
+    (problem,) = lab.problems()
+    print(problem)
+    assert set(re.findall(r"^  (?!cure)([a-z-]+): ", problem, re.MULTILINE)) == set(_FINDINGS)
+
+
+def test_what_a_real_card_may_do(lab: Lab) -> None:
+    assert lab.guests[0].output("probe-strictness").splitlines() == [
+        "asked for 5 sends, 5 receives, 3 SGEs, 10 inline bytes and 5 completions",
+        "was given 5 sends, 5 receives, 3 SGEs, 10 inline bytes and 5 completions",
+        "posted 5 sends and 5 receives",
+        "an early send is refused",
+        "a failed completion has the byte_len 0xa5a5a5a5",
+        "unmapped memory that is never used does no harm",
+    ]
+
+
+@pytest.mark.parametrize("command", ["ib_write_bw", "ib_read_bw", "ib_send_lat", "ib_write_lat"])
+def test_perftest_raises_no_alarm(lab: Lab, command: str) -> None:
+    server, client = lab.guests
+    result = workloads.run_perftest(server, client, f"{command} -R -F -n 500", server.addr)
+    assert re.search(r"^ \d+ +500 ", result.stdout, re.MULTILINE)
+
+
+@pytest.mark.parametrize("recipe", ["nvme", "nfs"])
+def test_storage_raises_no_alarm(lab: Lab, recipe: str) -> None:
+    (stored, _), (written, _) = run_recipe(lab.guests, recipe)
+    assert stored == written
+
+
+def test_libfabric_raises_no_alarm(lab: Lab) -> None:
+    for printed, _ in run_recipe(lab.guests, "libfabric"):
+        assert len(re.findall(r"^64k +50 +=50 ", printed, re.MULTILINE)) == 2
+
+
+@pytest.mark.lab(slow(ROCE), strict=True)
+def test_mpi_raises_no_alarm(lab: Lab) -> None:
+    (printed, _), _ = run_recipe(lab.guests, "mpi")
+    assert printed.count("got what its peer sent") == 2
