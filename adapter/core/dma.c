@@ -168,13 +168,13 @@ static bool map_pages(const struct dma *dma, const struct qprnic_page_list *list
 	return !length;
 }
 
-bool page_list_map(const struct dma *dma, const struct qprnic_page_list *list, uint64_t offset,
-		   uint64_t length, struct pieces *pieces)
+static bool __attribute__((noinline)) map_leaves(const struct dma *dma,
+						 const struct qprnic_page_list *list,
+						 uint64_t offset, uint64_t length,
+						 struct pieces *pieces)
 {
 	uint64_t leaf_bytes = LEAF_PAGES << list->page_shift;
 
-	if (list->levels == 0)
-		return !length || map_run(dma, list->addr + offset, length, pieces);
 	while (length) {
 		uint64_t run = MIN(length, leaf_bytes - (offset & (leaf_bytes - 1)));
 
@@ -184,4 +184,17 @@ bool page_list_map(const struct dma *dma, const struct qprnic_page_list *list, u
 		length -= run;
 	}
 	return true;
+}
+
+bool page_list_map(const struct dma *dma, const struct qprnic_page_list *list, uint64_t offset,
+		   uint64_t length, struct pieces *pieces)
+{
+	uint64_t addr;
+
+	if (!length)
+		return true;
+	/* Most small messages lie within one page, and need none of the loops. */
+	if (list->levels && (offset ^ (offset + length - 1)) >> list->page_shift)
+		return map_leaves(dma, list, offset, length, pieces);
+	return bus_address(dma, list, offset, &addr) && map_run(dma, addr, length, pieces);
 }
