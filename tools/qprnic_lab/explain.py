@@ -69,10 +69,11 @@ class Explainer:
         for guest in self._lab.guests:
             log, told = guest.console.text(), None
             for found in _REFUSAL.finditer(log, self._logged.get(guest.console, 0)):
-                # The provider knows no more than that, and the driver has just said why.
-                if found["reason"] != "kernel-refused" or found["pid"] != told:
+                error = found["what"].rpartition(" ")[2]
+                # The provider adds nothing if the driver, whose errors are negative, said why.
+                if found["reason"] != "kernel-refused" or told != (found["pid"], f"-{error}"):
                     rows.append(found.groupdict() | {"who": f"guest{guest.number} {found['who']}"})
-                told = None if found["reason"] == "kernel-refused" else found["pid"]
+                told = found["pid"], error
         repeats = Counter(tuple(row.items()) for row in rows)
         return [dict(items, count=count) for items, count in repeats.items()]
 

@@ -54,6 +54,8 @@ static int reconnect_wrongly(void)
 		mask &= ~IBV_QP_MIN_RNR_TIMER;
 	else if (is("extra-attribute"))
 		mask |= IBV_QP_SQ_PSN;
+	else if (is("no-receive") && on_roce())
+		attr.rnr_retry = 7;
 	else if (!is("bad-transition"))
 		return 0;
 
@@ -168,7 +170,8 @@ int main(int argc, char **argv)
 			printf("%s: %s\n", name, strerrorname_np(error));
 		else
 			show_outcome();
-		CHECK_EQUAL(rdma_disconnect(pair.active.id), 0);
+		/* It fails for a QP that is in RESET, or whose connection has ended. */
+		CHECK(rdma_disconnect(pair.active.id) == 0 || !is("none"));
 		pair_free(&pair);
 	}
 	return 0;
