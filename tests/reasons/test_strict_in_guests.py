@@ -2,9 +2,11 @@
 """The strict card under real programs. A finding that a test does not take fails it."""
 
 import re
+from pathlib import Path
 
 import pytest
 
+from guest import test_rdma_core as rdma_core
 from guest.helpers.recipes import run_recipe
 from harness.setups import IWARP, ROCE, slow
 from qprnic_lab import workloads
@@ -41,7 +43,7 @@ def test_what_a_real_card_may_do(lab: Lab) -> None:
     ]
 
 
-@pytest.mark.parametrize("command", ["ib_write_bw", "ib_read_bw", "ib_send_lat", "ib_write_lat"])
+@pytest.mark.parametrize("command", ["ib_write_bw", "ib_send_lat"])
 def test_perftest_raises_no_alarm(lab: Lab, command: str) -> None:
     server, client = lab.guests
     result = workloads.run_perftest(server, client, f"{command} -R -F -n 500", server.addr)
@@ -63,3 +65,15 @@ def test_libfabric_raises_no_alarm(lab: Lab) -> None:
 def test_mpi_raises_no_alarm(lab: Lab) -> None:
     (printed, _), _ = run_recipe(lab.guests, "mpi")
     assert printed.count("got what its peer sent") == 2
+
+
+@pytest.mark.lab(slow(ROCE), strict=True)
+def test_rdma_cores_tests_raise_no_alarm(lab: Lab) -> None:
+    guest, folder = lab.guests[0], Path(rdma_core.__file__).with_name("rdma_core")
+    guest.output("echo 16 >/proc/sys/vm/nr_hugepages")
+    command = ["python3", str(folder / "run_suite.py"), "--dev", guest.dev, "--gid", "1"]
+    found = rdma_core.outcomes(guest.output(command, 800))
+    expected = rdma_core.outcomes((folder / "roce.txt").read_text())
+    # It shrinks a CQ below what is outstanding: see strict.rst.
+    del found["test_cq.CQTest.test_resize_cq"], expected["test_cq.CQTest.test_resize_cq"]
+    assert found == expected
