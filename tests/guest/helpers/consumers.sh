@@ -114,6 +114,8 @@ serve_srp() {
 	mkdir -p "$group/lun/lun_0" "$acl/lun_0"
 	ln -s $CONFIG/target/core/fileio_0/srp "$group/lun/lun_0/disk"
 	ln -s "$group/lun/lun_0" "$acl/lun_0/disk"
+	# On iWARP a session has an MR for each entry, and 4,096 take seconds under the checkers.
+	echo 256 >"$group/attrib/srp_sq_size"
 	echo $SRP_PORT >$CONFIG/target/srpt/discovery_auth/rdma_cm_port
 	echo 1 >"$group/enable"
 	: >"/run/srpt-$registration"
