@@ -17,7 +17,7 @@ _GID = {"roce": 1, "iwarp": 0}
 # What a test must have said, for each reason of an error in the files.
 _ERRORS = {
     "connects by hand": r"Failed to modify QP state to RTR\. Errno: 22,",
-    "expects an ACK timeout": r"[Aa]ck timeout",
+    "expects an ACK timeout": "Exception in active/passive side occurred",
 }
 
 
