@@ -44,7 +44,7 @@ _SEVERE = {
     "fatal nth={nth}": 0,
     "vanish": 2,
 }
-_MILD_BURSTS, _MILD_AT_ONCE, _SEVERE_AT_ONCE = 5, 14, 3
+_MILD_BURSTS, _MILD_AT_ONCE, _SEVERE_AT_ONCE = 6, 14, 3
 _BURST_SECONDS = 1
 
 
@@ -76,12 +76,14 @@ class Soak:
         return len(struck)
 
     def start_programs(self) -> list[Process]:
-        """Each rping makes a connection and checks its data. It may wait for ever after a fault."""
+        """Each rping makes a connection and checks its data. A fault may end it, or hang it."""
         server, client = self.lab.guests
         rping = f"rping -V -S 20000 -a {server.addr}"
         return [
-            server.start(f"{rping} -s -P"),
-            client.start(f"while :; do timeout 5 {rping} -c -C 20 && echo passed; done"),
+            server.start(f"while :; do {rping} -s -P; done"),
+            client.start(
+                f"while :; do timeout --foreground 10 {rping} -c -C 20 && echo passed; done"
+            ),
         ]
 
     def stop_programs(self) -> None:
@@ -102,7 +104,7 @@ class Soak:
         self.consumers.attach()
         self.programs = self.start_programs()
         self.consumers.expect_progress()
-        wait_for(lambda: "passed" in self.programs[1].stdout, "a whole rping")
+        wait_for(lambda: "passed" in self.programs[1].stdout, "a whole rping", 60)
         before, self.counters = self.counters, [guest.counters() for guest in self.lab.guests]
         for old, new in zip(before, self.counters, strict=True):
             views.check_only_gauges_fell(old, new)
