@@ -16,7 +16,8 @@ if [ "$QPRNIC_GUEST" = 1 ]; then
 	cksum </mnt/demo/data
 else
 	qprnic-barrier
-	mount -t cifs -o rdma,vers=3.1.1,user=daemon,pass=demo "//$QPRNIC_PEER/demo" /mnt/demo
+	mount -t cifs -o rdma,vers=3.1.1,username=daemon,password=demo \
+		"//$QPRNIC_PEER/demo" /mnt/demo
 	"${0%/*}/check-disk.sh" /mnt/demo/data
 	umount /mnt/demo
 	qprnic-barrier

@@ -127,9 +127,7 @@ def test_a_change_to_a_tree_shows_and_its_breakpoints_are_hit(tree, tmp_path, ca
         )
         busy.kill()
         assert re.search(r"breakpoint 1, .* at \S*fs/sync.c:\d+", printed), printed
-        assert re.search(r"breakpoint 2, qprnic_query_port .* at \S*ib_port.c:\d+", printed), (
-            printed
-        )
+        assert re.search(r"breakpoint 2, qprnic_query_port .*port=1.* at \S+:\d+", printed), printed
         assert lab.problems() == lab.lost_cards() == []
     assert not (tree / ".config").exists()
 
