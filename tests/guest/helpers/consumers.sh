@@ -184,11 +184,16 @@ detach_iser() {
 # RDS makes an rdma_cm ID when a caller is new to it, within the listener's handler. lockdep takes
 # that for a deadlock and turns itself off. So no caller is let in before we have called it.
 serve_rds() {
-	[[ ! -d /sys/module/rds_rdma ]] || return 0
-	qprnicctl fault add "$QPRNIC_ADAPTER" refuse-connection >/dev/null
-	modprobe rds_rdma
-	load ping "$QPRNIC_ADDR" "$QPRNIC_PEER"
-	qprnicctl fault clear "$QPRNIC_ADAPTER" >/dev/null
+	if [[ ! -d /sys/module/rds_rdma ]]; then
+		qprnicctl fault add "$QPRNIC_ADAPTER" refuse-connection >/dev/null
+		modprobe rds_rdma
+		load ping "$QPRNIC_ADDR" "$QPRNIC_PEER"
+		qprnicctl fault clear "$QPRNIC_ADAPTER" >/dev/null
+	fi
+	# Both ends call, and reject each other unless an attempt is shorter than their backoff of at
+	# most a second. An attempt maps a header for each entry, which is slow under the checkers.
+	echo 64 >/proc/sys/net/rds/ib/max_send_wr
+	echo 128 >/proc/sys/net/rds/ib/max_recv_wr
 }
 
 attach_rds() {
