@@ -22,14 +22,17 @@ enum qprnic_cmd_opcode {
 	QPRNIC_CMD_CREATE_CQ		= 0x10,	/* CQ number */
 	QPRNIC_CMD_DESTROY_CQ		= 0x11,
 	QPRNIC_CMD_RESIZE_CQ		= 0x12,
+	QPRNIC_CMD_MODERATE_CQ		= 0x13,
 	QPRNIC_CMD_CREATE_SRQ		= 0x18,	/* SRQ number */
 	QPRNIC_CMD_DESTROY_SRQ		= 0x19,
 	QPRNIC_CMD_ARM_SRQ		= 0x1a,
 	QPRNIC_CMD_QUERY_SRQ		= 0x1b,
+	QPRNIC_CMD_RESIZE_SRQ		= 0x1c,
 	QPRNIC_CMD_CREATE_QP		= 0x20,	/* QP number */
 	QPRNIC_CMD_DESTROY_QP		= 0x21,
 	QPRNIC_CMD_MODIFY_QP		= 0x22,
 	QPRNIC_CMD_QUERY_QP		= 0x23,
+	QPRNIC_CMD_RESUME_QP		= 0x24,
 	QPRNIC_CMD_CREATE_MR		= 0x30,	/* key */
 	QPRNIC_CMD_DESTROY_MR		= 0x31,
 	QPRNIC_CMD_MODIFY_MR		= 0x32,
@@ -70,6 +73,11 @@ enum {
 	QPRNIC_CAP_LINK_MODE		= 1 << 4,
 	QPRNIC_CAP_REASONS		= 1 << 8,
 	QPRNIC_CAP_STRICT		= 1 << 9,	/* offered only by a strict card */
+	QPRNIC_CAP_ON_DEMAND		= 1 << 10,	/* RoCE */
+	QPRNIC_CAP_XRC			= 1 << 11,	/* RoCE */
+	QPRNIC_CAP_DEVICE_MEMORY	= 1 << 12,
+	QPRNIC_CAP_RESIZE_SRQ		= 1 << 13,
+	QPRNIC_CAP_MODERATE_CQ		= 1 << 14,
 };
 
 /* It grows at its end, where an older adapter answers zero. ENABLE_CAPS uses only the flags. */
@@ -124,10 +132,24 @@ struct qprnic_cmd_create_cq {
 	__le32 reserved;
 };
 
+/* A notification waits for so many completions, but only for so many microseconds. */
+struct qprnic_cmd_moderate_cq {
+	__le16 count;		/* zero: for any number */
+	__le16 period;
+};
+
+enum {
+	QPRNIC_SRQ_XRC			= 1 << 0,	/* needs QPRNIC_CAP_XRC */
+};
+
+/* RESIZE_SRQ uses only the ring. */
 struct qprnic_cmd_create_srq {
 	struct qprnic_ring_desc ring;
 	__le32 pd;
-	__le32 reserved;
+	__le32 flags;
+	/* With QPRNIC_SRQ_XRC. */
+	__le32 xrcd;
+	__le32 cq;
 };
 
 struct qprnic_srq_attr {
@@ -152,9 +174,24 @@ struct qprnic_cmd_create_qp {
 	__u8 flags;
 	__le32 reserved;
 	struct qprnic_owner owner;
+	/* QPRNIC_QP_XRC_RECV: its domain, and the NQ whose opcode block counts its packets. */
+	__le32 xrcd;
+	__le32 nq;
 };
 
-static_assert(sizeof(struct qprnic_cmd_create_qp) == 96);
+static_assert(sizeof(struct qprnic_cmd_create_qp) == 104);
+
+enum qprnic_page_fault_result {
+	QPRNIC_PAGE_FAULT_SERVED	= 0,	/* the adapter is to look again */
+	QPRNIC_PAGE_FAULT_UNMAPPED	= 1,	/* the process has no such page, or not that right */
+	QPRNIC_PAGE_FAULT_NO_MEMORY	= 2,
+	QPRNIC_PAGE_FAULT_NO_PROCESS	= 3,
+};
+
+struct qprnic_cmd_resume_qp {
+	__le32 token;		/* the event's */
+	__le32 result;
+};
 
 enum {
 	QPRNIC_QP_ATTR_STATE		= 1 << 0,
@@ -214,9 +251,11 @@ enum qprnic_mr_type {
 	QPRNIC_MR_FAST_REG		= 2,	/* invalid until a WQE registers it */
 	QPRNIC_MR_WINDOW_1		= 3,	/* invalid until a WQE binds it */
 	QPRNIC_MR_WINDOW_2		= 4,
+	QPRNIC_MR_ON_DEMAND		= 5,	/* needs QPRNIC_CAP_ON_DEMAND */
+	QPRNIC_MR_DEVICE		= 6,	/* at pages.addr in QPRNIC_BAR_MEMORY */
 };
 
-/* These need QPRNIC_CAP_STRICT, and are only for QPRNIC_MR_PAGED. */
+/* These need QPRNIC_CAP_STRICT, and an MR of the type PAGED, ON_DEMAND or DEVICE. */
 enum {
 	QPRNIC_MR_OWN_RKEY		= 1 << 0,
 	QPRNIC_MR_RELAXED		= 1 << 1,	/* a write's bytes may land in any order */
@@ -233,7 +272,7 @@ struct qprnic_cmd_create_mr {
 	__u8 flags;
 	__u8 reserved[2];
 	struct qprnic_owner owner;
-	__le64 unmapped;	/* likewise: a bit for each 4 KiB page that its process has lost */
+	__le64 unmapped;	/* PAGED: a bit for each 4 KiB page that its process has lost */
 };
 
 static_assert(sizeof(struct qprnic_cmd_create_mr) == 80);
@@ -298,10 +337,12 @@ struct qprnic_cmd {
 		struct qprnic_cmd_create_nq create_nq;
 		struct qprnic_cmd_start_eth start_eth;
 		struct qprnic_cmd_create_cq create_cq;
+		struct qprnic_cmd_moderate_cq moderate_cq;
 		struct qprnic_cmd_create_srq create_srq;
 		struct qprnic_srq_attr srq_attr;
 		struct qprnic_cmd_create_qp create_qp;
 		struct qprnic_qp_attr qp_attr;
+		struct qprnic_cmd_resume_qp resume_qp;
 		struct qprnic_cmd_create_mr create_mr;
 		struct qprnic_cmd_create_listener create_listener;
 		struct qprnic_cmd_connect connect;
@@ -323,6 +364,7 @@ enum qprnic_event_type {
 	QPRNIC_EVENT_QP_BAD_REQUEST	= 9,
 	QPRNIC_EVENT_QP_ACCESS		= 10,
 	QPRNIC_EVENT_QP_LAST_WQE	= 11,
+	QPRNIC_EVENT_PAGE_FAULT		= 12,
 	QPRNIC_EVENT_CONNECT_REQUEST	= 16,	/* connection number */
 	QPRNIC_EVENT_ESTABLISHED	= 17,
 	QPRNIC_EVENT_CLOSED		= 18,
@@ -345,12 +387,27 @@ struct qprnic_connection_event {
 
 static_assert(sizeof(struct qprnic_connection_event) == 308);
 
+enum {
+	QPRNIC_PAGE_FAULT_WRITE		= 1 << 0,
+};
+
+/* The QP waits for the first page of the range, and will want the others. */
+struct qprnic_page_fault {
+	__le64 offset;		/* from the start of the MR's first page */
+	__le64 length;
+	__le32 key;
+	__le32 flags;
+	__le32 token;
+	__le32 reserved;
+};
+
 struct qprnic_event {
 	__le16 type;
 	__le16 reserved;
 	__le32 id;
 	union {
 		struct qprnic_connection_event connection;
+		struct qprnic_page_fault page_fault;
 		__u8 operands[504];
 	};
 };

@@ -22,6 +22,7 @@ enum {
 	QPRNIC_MAX_SRQS			= 1 << 14,
 	QPRNIC_MAX_KEYS			= 1 << 18,
 	QPRNIC_MAX_PDS			= 1 << 16,
+	QPRNIC_MAX_XRCDS		= 1 << 16,
 	QPRNIC_MAX_LISTENERS		= 1 << 14,
 	QPRNIC_MAX_CONNECTIONS		= 1 << 16,
 	QPRNIC_MAX_CQES			= 1 << 20,
@@ -52,6 +53,7 @@ enum {
 enum {
 	QPRNIC_BAR_REGISTERS		= 0,
 	QPRNIC_BAR_DOORBELLS		= 2,
+	QPRNIC_BAR_MEMORY		= 4,	/* needs QPRNIC_CAP_DEVICE_MEMORY */
 	QPRNIC_REGISTERS_SIZE		= 0x4000,
 	QPRNIC_MSIX_TABLE		= 0x1000,
 	QPRNIC_MSIX_PBA			= 0x2000,
@@ -86,6 +88,8 @@ enum qprnic_register {
 	/* These two read as zero without QPRNIC_CAP_LINK_MODE. */
 	QPRNIC_REG_LINK_SPEED		= 0x4c,	/* Mbit/s; zero if the link has no rate */
 	QPRNIC_REG_LINK_PAUSE		= 0x50,
+	/* Reads as zero, once the adapter has finished with the pages that it has looked up. */
+	QPRNIC_REG_INVALIDATE		= 0x54,
 };
 
 /* An adapter offers exactly one of the two protocols. */
@@ -157,6 +161,16 @@ struct qprnic_page_list {
 
 static_assert(sizeof(struct qprnic_page_list) == 16);
 
+/*
+ * The page list of an on-demand MR has up to this many levels, each of tables as long as a leaf.
+ * Their entries have these flags below the address.
+ */
+enum {
+	QPRNIC_MAX_TABLE_LEVELS		= 5,
+	QPRNIC_PAGE_PRESENT		= 1 << 0,
+	QPRNIC_PAGE_WRITABLE		= 1 << 1,	/* only in a leaf */
+};
+
 struct qprnic_ring_desc {
 	struct qprnic_page_list pages;
 	__u8 depth_shift;
@@ -197,6 +211,9 @@ enum qprnic_qp_type {
 	QPRNIC_QP_RC			= 0,
 	QPRNIC_QP_UC			= 1,
 	QPRNIC_QP_UD			= 2,	/* with the number QPRNIC_GSI_QPN, the GSI */
+	/* These two need QPRNIC_CAP_XRC. */
+	QPRNIC_QP_XRC_SEND		= 3,	/* has no RQ */
+	QPRNIC_QP_XRC_RECV		= 4,	/* has no ring, no CQ and no PD */
 };
 
 enum qprnic_qp_state {
@@ -271,6 +288,8 @@ enum {
 	QPRNIC_WQES_UC		= QPRNIC_WQES_UD | QPRNIC_WQES_LOCAL | 1 << QPRNIC_WQE_WRITE |
 				  1 << QPRNIC_WQE_WRITE_IMM,
 	QPRNIC_WQES_RC		= ((1 << QPRNIC_WQE_OPCODES) - 1) & ~(1 << QPRNIC_WQE_READ_INV),
+	QPRNIC_WQES_XRC		= QPRNIC_WQES_RC & ~(1 << QPRNIC_WQE_ATOMIC_WRITE) &
+				  ~(1 << QPRNIC_WQE_FLUSH),
 	QPRNIC_WQES_IWARP	= QPRNIC_WQES_LOCAL | QPRNIC_WQES_READ | 1 << QPRNIC_WQE_SEND |
 				  1 << QPRNIC_WQE_SEND_INV | 1 << QPRNIC_WQE_WRITE,
 };
@@ -280,13 +299,15 @@ static inline bool qprnic_opcode_in(__u32 opcode, __u32 set)
 	return opcode < QPRNIC_WQE_OPCODES && (set >> opcode & 1);
 }
 
-/* What such a QP can do: nothing, if the protocol has no such QP. */
+/* What such a QP can post: nothing, if the protocol has no such QP. */
 static inline __u32 qprnic_qp_opcodes(bool roce, __u32 type)
 {
 	if (type == QPRNIC_QP_RC)
 		return roce ? QPRNIC_WQES_RC : QPRNIC_WQES_IWARP;
 	if (roce && type == QPRNIC_QP_UC)
 		return QPRNIC_WQES_UC;
+	if (roce && type == QPRNIC_QP_XRC_SEND)
+		return QPRNIC_WQES_XRC;
 	return roce && type == QPRNIC_QP_UD ? QPRNIC_WQES_UD : 0;
 }
 
@@ -357,7 +378,7 @@ struct qprnic_send_wqe {
 		__le32 key;	/* to invalidate, to register or to bind */
 		__be32 immediate;
 	};
-	__le32 reserved2;
+	__le32 srq;		/* XRC: the peer's */
 	union {
 		struct qprnic_wqe_rdma rdma;
 		struct qprnic_wqe_fast_reg fast_reg;
@@ -422,6 +443,7 @@ enum {
 	QPRNIC_CQE_DATAGRAM		= 1 << 4,	/* the data starts with 40 bytes for IP */
 	QPRNIC_CQE_IPV4			= 1 << 5,
 	QPRNIC_CQE_VLAN			= 1 << 6,
+	QPRNIC_CQE_XRC			= 1 << 7,	/* the QP may be any process's */
 };
 
 struct qprnic_cqe {
@@ -437,7 +459,10 @@ struct qprnic_cqe {
 	__u8 status;
 	__u8 flags;
 	__u8 reason;		/* of an error; needs QPRNIC_CAP_REASONS */
-	__le32 source_qpn;
+	union {
+		__le32 source_qpn;
+		__le32 srq;	/* with QPRNIC_CQE_XRC */
+	};
 	__le64 timestamp;	/* if the CQ was created to have them */
 };
 

@@ -177,11 +177,23 @@ static inline void qprnic_wq_discard(struct qprnic_wq *wq)
 	qprnic_store_release(&wq->retired, wq->ring.index);
 }
 
+/* A completion belongs to its QP, by number, but an XRC receive's to its SRQ. */
+static inline __u32 qprnic_xrc_owner(__u32 srq)
+{
+	return QPRNIC_MAX_QPS + srq;
+}
+
+static inline __u32 qprnic_cqe_owner(const struct qprnic_cqe *cqe)
+{
+	return cqe->flags & QPRNIC_CQE_XRC ? qprnic_xrc_owner(__le32_to_cpu(cqe->srq)) :
+					     __le32_to_cpu(cqe->qpn);
+}
+
 /*
- * Removes the completions of a QP that was reset or destroyed, and keeps the
+ * Removes the completions of an owner that was reset or destroyed, and keeps the
  * order of the rest. Those of its @srq, if it has one, free their requests.
  */
-static inline void qprnic_cq_purge(struct qprnic_ring *cq, __u32 qpn, struct qprnic_wq *srq)
+static inline void qprnic_cq_purge(struct qprnic_ring *cq, __u32 owner, struct qprnic_wq *srq)
 {
 	__u32 index = cq->index + qprnic_ring_ready(cq);
 	__u32 removed = 0;
@@ -189,7 +201,7 @@ static inline void qprnic_cq_purge(struct qprnic_ring *cq, __u32 qpn, struct qpr
 	while (index != cq->index) {
 		const struct qprnic_cqe *cqe = qprnic_ring_entry(cq, --index);
 
-		if (__le32_to_cpu(cqe->qpn) == qpn) {
+		if (qprnic_cqe_owner(cqe) == owner) {
 			if (srq && cqe->kind == QPRNIC_CQE_RECV)
 				qprnic_wq_retire(srq, __le16_to_cpu(cqe->tag));
 			removed++;

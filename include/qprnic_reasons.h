@@ -32,7 +32,7 @@ static inline const char *qprnic_state_name(__u32 state)
 
 static inline const char *qprnic_type_name(enum qprnic_qp_type type)
 {
-	static const char *const names[] = { "RC", "UC", "UD" };
+	static const char *const names[] = { "RC", "UC", "UD", "XRC_SEND", "XRC_RECV" };
 
 	return names[type];
 }

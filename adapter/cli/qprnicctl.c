@@ -41,6 +41,7 @@ static const char usage[] =
 	"Faults:   drop delay reorder duplicate corrupt link-down link-up\n"
 	"          fail-wr rnr qp-error cq-overrun refuse-connection stall-connection\n"
 	"          fail-command stall-command lose-interrupt fatal vanish\n"
+	"          delay-page-fault fail-page-fault\n"
 	"Settings: probability=1% seed=N count=N nth=N time=5ms after=5s status=NAME\n"
 	"          qp=N peer=PORT opcode=NAME direction=rx|tx vector=N\n"
 	"Links:    rate=10gbit delay=2ms jitter=100us buffer=1mib ecn=on|off pfc=on|off\n"

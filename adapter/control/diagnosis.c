@@ -92,6 +92,12 @@ static uint32_t outstanding(const struct ring *ring)
 	return MIN(ring_read_host_index(ring) - ring->index, qprnic_ring_depth(ring->shape));
 }
 
+static uint32_t unpolled(const struct qp *qp)
+{
+	return (qp->send_cq ? ring_untaken(&qp->send_cq->ring) : 0) +
+	       (qp->recv_cq == qp->send_cq ? 0 : ring_untaken(&qp->recv_cq->ring));
+}
+
 static struct qp_view view_of(const struct qp *qp)
 {
 	struct qp_view view = {};
@@ -108,7 +114,7 @@ static struct qp_view view_of(const struct qp *qp)
 		view.waits_for = phrase_of("the end of the strict card's delay");
 	else if (outstanding(&qp->sq))
 		view.waits_for = phrase_of(qp->task.awake ? "its turn" : "a doorbell");
-	else if (qp->receive.held && qp->type == QPRNIC_QP_RC)
+	else if (qp->receive.held && qp_is_reliable(qp))
 		view.waits_for = phrase_of("the rest of a message");
 	else if (outstanding(qp->srq ? &qp->srq->ring : &qp->rq))
 		view.waits_for = phrase_of("a message");
@@ -134,9 +140,7 @@ static void describe_qp(json_object *row, const struct qp *qp)
 	put_phrase(row, "peer", view.peer);
 	put_number(row, "sends", outstanding(&qp->sq));
 	put_number(row, "receives", outstanding(qp->srq ? &qp->srq->ring : &qp->rq));
-	put_number(row, "unpolled",
-		   ring_untaken(&qp->send_cq->ring) +
-			   (qp->recv_cq == qp->send_cq ? 0 : ring_untaken(&qp->recv_cq->ring)));
+	put_number(row, "unpolled", unpolled(qp));
 	put_phrase(row, "oldest", oldest);
 	put_phrase(row, "waits_for", view.waits_for);
 	put_text(row, "reason", qprnic_reason_name(view.obstacle.reason));

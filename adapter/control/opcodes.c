@@ -11,6 +11,7 @@ static const char *const services[SERVICE_MASK + 1] = {
 	[SERVICE_RC] = "RC ",
 	[SERVICE_UC] = "UC ",
 	[SERVICE_UD] = "UD ",
+	[SERVICE_XRC] = "XRC ",
 };
 
 static const char *const operations[OPERATIONS] = {

@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 
-#include "base/timer.h"
 #include "base/util.h"
 
 static const struct ring_limits limits = { QPRNIC_MAX_CQES, QPRNIC_CQE_SHIFT, QPRNIC_CQE_SHIFT };
@@ -14,6 +13,33 @@ static bool write_nqe(struct notification *notification, void *entry)
 
 	memcpy(entry, &nqe, sizeof(nqe));
 	return false;
+}
+
+static void notify(struct cq *cq)
+{
+	struct notify_ring *nq = &cq->context->nq;
+
+	timer_cancel(&cq->moderation.timer);
+	/* The driver takes an NQ entry before it runs the handler, so one is enough. */
+	if (!notify_ring_holds(nq, &cq->notification))
+		notify_ring_post(nq, &cq->notification);
+}
+
+static void period_ended(struct timer *timer)
+{
+	notify(container_of(timer, struct cq, moderation.timer));
+}
+
+/* A completion has come, and a notification is owed for it or for an earlier one. */
+static void moderate(struct cq *cq, bool failed)
+{
+	struct moderation *moderation = &cq->moderation;
+
+	moderation->gathered = moderation->timer.pending ? moderation->gathered + 1 : 1;
+	if (!moderation->period || failed || moderation->gathered == moderation->count)
+		notify(cq);
+	else if (!moderation->timer.pending)
+		timer_start(&moderation->timer, moderation->period);
 }
 
 static uint32_t size_for(const struct nic *nic, const struct ring *ring, uint32_t entries)
@@ -34,6 +60,7 @@ enum qprnic_cmd_status cq_create(struct nic *nic, struct qprnic_cmd *cmd)
 	struct cq cq = {
 		.context = nic_context(nic, cmd->create_cq.nq),
 		.notification.write = write_nqe,
+		.moderation.timer.expired = period_ended,
 		.number = cmd->id,
 		.timestamps = cmd->create_cq.flags & QPRNIC_CQ_TIMESTAMPS,
 		.outlives_overrun = cmd->create_cq.flags & QPRNIC_CQ_OUTLIVES_OVERRUN,
@@ -83,8 +110,24 @@ enum qprnic_cmd_status cq_resize(struct nic *nic, struct qprnic_cmd *cmd)
 	return QPRNIC_CMD_OK;
 }
 
+enum qprnic_cmd_status cq_moderate(struct nic *nic, struct qprnic_cmd *cmd)
+{
+	struct cq *cq = table_get(&nic->cqs, cmd->id);
+
+	if (!(nic->caps & QPRNIC_CAP_MODERATE_CQ))
+		return QPRNIC_CMD_UNSUPPORTED;
+	if (!cq)
+		return QPRNIC_CMD_NOT_FOUND;
+	cq->moderation.count = cmd->moderate_cq.count;
+	cq->moderation.period = cmd->moderate_cq.period * MICROSECONDS;
+	if (cq->moderation.timer.pending)
+		notify(cq);
+	return QPRNIC_CMD_OK;
+}
+
 void cq_free(struct nic *nic, struct cq *cq)
 {
+	timer_cancel(&cq->moderation.timer);
 	notify_ring_withdraw(&cq->context->nq, &cq->notification);
 	event_source_cancel(&cq->events);
 	table_remove(&nic->cqs, cq->number);
@@ -128,7 +171,6 @@ void cq_overrun(struct cq *cq, union qprnic_counter_set *counters)
 
 bool cq_push(struct cq *cq, struct qprnic_cqe *cqe, union qprnic_counter_set *counters)
 {
-	struct notify_ring *nq = &cq->context->nq;
 	struct ring *ring = &cq->ring;
 	void *entry;
 
@@ -145,10 +187,9 @@ bool cq_push(struct cq *cq, struct qprnic_cqe *cqe, union qprnic_counter_set *co
 	ring->index++;
 	ring_publish(ring);
 
-	/* The driver takes an NQ entry before it runs the handler, so one is enough. */
-	if (take_arm(cq, cqe->status || (cqe->flags & QPRNIC_CQE_SOLICITED)) &&
-	    !notify_ring_holds(nq, &cq->notification))
-		notify_ring_post(nq, &cq->notification);
+	if (take_arm(cq, cqe->status || (cqe->flags & QPRNIC_CQE_SOLICITED)) ||
+	    cq->moderation.timer.pending)
+		moderate(cq, cqe->status);
 	return true;
 }
 

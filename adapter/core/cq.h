@@ -3,12 +3,22 @@
 #ifndef QPRNIC_CORE_CQ_H
 #define QPRNIC_CORE_CQ_H
 
+#include "base/timer.h"
 #include "core/nic.h"
+
+/* While @timer is pending, a notification is held back. */
+struct moderation {
+	struct timer timer;
+	uint32_t period; /* nanoseconds, or zero for none */
+	uint16_t count;
+	uint32_t gathered;
+};
 
 struct cq {
 	struct ring ring;
 	struct context *context;
 	struct notification notification;
+	struct moderation moderation;
 	struct event_source events;
 	uint32_t number;
 	uint32_t size;		/* at most the ring's depth */
@@ -23,6 +33,7 @@ enum qprnic_cmd_status cq_create(struct nic *nic, struct qprnic_cmd *cmd);
 enum qprnic_cmd_status cq_destroy(struct nic *nic, struct qprnic_cmd *cmd);
 /* The guest moves the entries that it has yet to take: they keep their indices. */
 enum qprnic_cmd_status cq_resize(struct nic *nic, struct qprnic_cmd *cmd);
+enum qprnic_cmd_status cq_moderate(struct nic *nic, struct qprnic_cmd *cmd);
 void cq_free(struct nic *nic, struct cq *cq);
 
 /* @counters take the blame. It is final, unless the CQ outlives overruns. */

@@ -4,6 +4,7 @@
 #include "base/util.h"
 
 #define LEAF_PAGES (UINT64_C(1) << QPRNIC_LEAF_SHIFT)
+#define ENTRY_FLAGS ((uint64_t)(QPRNIC_PAGE_PRESENT | QPRNIC_PAGE_WRITABLE))
 
 bool dma_add_region(struct dma *dma, uint64_t start, uint64_t size, void *data)
 {
@@ -197,4 +198,64 @@ bool page_list_map(const struct dma *dma, const struct qprnic_page_list *list, u
 	if (list->levels && (offset ^ (offset + length - 1)) >> list->page_shift)
 		return map_leaves(dma, list, offset, length, pieces);
 	return bus_address(dma, list, offset, &addr) && map_run(dma, addr, length, pieces);
+}
+
+bool page_table_valid(const struct qprnic_page_list *table)
+{
+	return table->levels >= 1 && table->levels <= QPRNIC_MAX_TABLE_LEVELS &&
+	       table->page_shift >= QPRNIC_MIN_PAGE_SHIFT &&
+	       table->page_shift <= QPRNIC_MAX_PAGE_SHIFT;
+}
+
+static enum table_walk find_leaf(const struct dma *dma, const struct qprnic_page_list *table,
+				 uint64_t page, uint64_t *leaf)
+{
+	if (page >> (table->levels * QPRNIC_LEAF_SHIFT))
+		return WALK_ABSENT;
+	*leaf = table->addr;
+	for (unsigned int level = table->levels - 1; level; level--) {
+		const uint64_t *entry = table_entries(
+			dma, *leaf, (page >> (level * QPRNIC_LEAF_SHIFT)) % LEAF_PAGES, 1);
+
+		if (!entry)
+			return WALK_ASTRAY;
+		*leaf = __atomic_load_n(entry, __ATOMIC_ACQUIRE);
+		if (!(*leaf & QPRNIC_PAGE_PRESENT))
+			return WALK_ABSENT;
+		*leaf &= ~ENTRY_FLAGS;
+	}
+	return WALK_DONE;
+}
+
+enum table_walk page_table_map(const struct dma *dma, const struct qprnic_page_list *table,
+			       uint64_t offset, uint64_t length, uint64_t flags,
+			       struct pieces *pieces)
+{
+	uint64_t page_size = UINT64_C(1) << table->page_shift;
+	uint64_t page = offset >> table->page_shift;
+	uint64_t skip = offset & (page_size - 1);
+	const uint64_t *entries = NULL;
+
+	for (; length; page++, skip = 0) {
+		uint64_t run = MIN(length, page_size - skip);
+		uint64_t addr;
+
+		if (!entries || page % LEAF_PAGES == 0) {
+			enum table_walk walk = find_leaf(dma, table, page, &addr);
+
+			if (walk)
+				return walk;
+			entries = table_entries(dma, addr, 0, LEAF_PAGES);
+		}
+		if (!entries)
+			return WALK_ASTRAY;
+		addr = read_entry(&entries[page % LEAF_PAGES]);
+		if (flags & ~addr)
+			return WALK_ABSENT;
+		addr &= ~ENTRY_FLAGS;
+		if ((addr & (page_size - 1)) || !map_run(dma, addr + skip, run, pieces))
+			return WALK_ASTRAY;
+		length -= run;
+	}
+	return WALK_DONE;
 }

@@ -41,4 +41,16 @@ void *page_list_pin(struct dma *dma, const struct qprnic_page_list *list, uint64
 bool page_list_map(const struct dma *dma, const struct qprnic_page_list *list, uint64_t offset,
 		   uint64_t length, struct pieces *pieces);
 
+enum table_walk {
+	WALK_DONE,
+	WALK_ABSENT,
+	WALK_ASTRAY, /* an entry leads out of the guest's memory */
+};
+
+/* For an on-demand MR. Each page must have the @flags; @pieces end before one that has not. */
+bool page_table_valid(const struct qprnic_page_list *table);
+enum table_walk page_table_map(const struct dma *dma, const struct qprnic_page_list *table,
+			       uint64_t offset, uint64_t length, uint64_t flags,
+			       struct pieces *pieces);
+
 #endif

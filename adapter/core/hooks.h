@@ -24,6 +24,9 @@ struct nic_hooks {
 	uint64_t (*stall_connection)(struct nic *nic, const uint8_t *peer_mac);
 	enum qprnic_cmd_status (*fail_command)(struct nic *nic, const struct qprnic_cmd *cmd);
 	bool (*stall_command)(struct nic *nic, const struct qprnic_cmd *cmd);
+	bool (*fail_page_fault)(struct qp *qp);
+	/* For how many nanoseconds. */
+	uint64_t (*delay_page_fault)(struct qp *qp);
 	bool (*lose_interrupt)(struct nic *nic, unsigned int vector);
 };
 

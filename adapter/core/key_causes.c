@@ -132,11 +132,14 @@ static struct cause out_of_bounds(struct key_user user, const struct mr *mr, uin
 			 early ? "before that" : "past that");
 }
 
-struct cause key_map_cause(struct key_user user, uint32_t key, uint64_t addr, uint64_t length)
+struct cause key_map_cause(enum key_verdict verdict, struct key_user user, uint32_t key,
+			   uint64_t addr, uint64_t length)
 {
 	const struct mr *mr = key_lookup(user.nic, key);
-	enum key_verdict verdict;
 
+	/* That is no failure yet, and needs no facts. See paging_defers(). */
+	if (verdict == KEY_ABSENT)
+		return (struct cause){ .reason = QPRNIC_REASON_PAGE_FAULT };
 	if (!mr || mr->key != (key & ~QPRNIC_RKEY_BIT))
 		return no_such_key(user, key, mr);
 	if (mr_key_for(mr, user) != key)

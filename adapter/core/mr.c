@@ -26,11 +26,30 @@ static void set_start(struct mr *mr, uint64_t iova)
 	mr->iova = mr->access & QPRNIC_ACCESS_ZERO_BASED ? 0 : iova;
 }
 
+/* It gets its range as it is created. */
+static bool has_range(enum qprnic_mr_type type)
+{
+	return type == QPRNIC_MR_PAGED || type == QPRNIC_MR_ON_DEMAND || type == QPRNIC_MR_DEVICE;
+}
+
 static bool strictness_valid(const struct nic *nic, const struct qprnic_cmd_create_mr *request)
 {
-	if ((nic->caps & QPRNIC_CAP_STRICT) && request->type == QPRNIC_MR_PAGED)
-		return !(request->flags & ~(QPRNIC_MR_OWN_RKEY | QPRNIC_MR_RELAXED));
-	return !request->flags && !request->unmapped;
+	if (!(nic->caps & QPRNIC_CAP_STRICT) || !has_range(request->type))
+		return !request->flags && !request->unmapped;
+	return !(request->flags & ~(QPRNIC_MR_OWN_RKEY | QPRNIC_MR_RELAXED)) &&
+	       (!request->unmapped || request->type == QPRNIC_MR_PAGED);
+}
+
+static bool is_implicit(const struct qprnic_cmd_create_mr *request)
+{
+	return !request->iova && request->length == UINT64_MAX;
+}
+
+static bool is_on_the_card(const struct nic *nic, const struct qprnic_cmd_create_mr *request)
+{
+	return !request->iova && !request->pages.levels && !request->pages.page_shift &&
+	       request->pages.addr <= nic->memory.size &&
+	       request->length <= nic->memory.size - request->pages.addr;
 }
 
 static bool mr_request_valid(const struct nic *nic, const struct qprnic_cmd_create_mr *request)
@@ -43,6 +62,11 @@ static bool mr_request_valid(const struct nic *nic, const struct qprnic_cmd_crea
 		       range_valid(request->iova, request->length);
 	case QPRNIC_MR_FAST_REG:
 		return request->max_pages && request->max_pages <= QPRNIC_MAX_FAST_REG_PAGES;
+	case QPRNIC_MR_ON_DEMAND:
+		return (nic->caps & QPRNIC_CAP_ON_DEMAND) && page_table_valid(&request->pages) &&
+		       (is_implicit(request) || range_valid(request->iova, request->length));
+	case QPRNIC_MR_DEVICE:
+		return (nic->caps & QPRNIC_CAP_DEVICE_MEMORY) && is_on_the_card(nic, request);
 	default:
 		return request->type <= QPRNIC_MR_WINDOW_2;
 	}
@@ -59,7 +83,7 @@ static struct mr describe_mr(struct nic *nic, const struct qprnic_cmd *cmd)
 		.access = request->access,
 		.max_pages = request->max_pages,
 		.type = request->type,
-		.valid = request->type == QPRNIC_MR_PAGED || request->type == QPRNIC_MR_DMA,
+		.valid = has_range(request->type) || request->type == QPRNIC_MR_DMA,
 		.ordinary =
 			request->type == QPRNIC_MR_PAGED && !request->flags && !request->unmapped,
 		.registration = ++nic->registrations,
@@ -69,7 +93,7 @@ static struct mr describe_mr(struct nic *nic, const struct qprnic_cmd *cmd)
 		.owner = nic_owner(nic, &request->owner),
 	};
 
-	if (mr.type == QPRNIC_MR_PAGED)
+	if (has_range(mr.type))
 		set_start(&mr, request->iova);
 	if (mr.type == QPRNIC_MR_DMA) {
 		mr.pages = (struct qprnic_page_list){ .page_shift = QPRNIC_MIN_PAGE_SHIFT };
@@ -162,6 +186,36 @@ static enum key_verdict map_range(struct key_user user, const struct mr *mr, uin
 	return KEY_OK;
 }
 
+static enum key_verdict map_on_demand(struct key_user user, const struct mr *mr, uint64_t addr,
+				      uint64_t length, struct pieces *pieces)
+{
+	bool writes = user.access & (QPRNIC_ACCESS_LOCAL_WRITE | QPRNIC_ACCESS_REMOTE_WRITE |
+				     QPRNIC_ACCESS_REMOTE_ATOMIC);
+	uint64_t offset = addr - mr->iova + mr->page_offset;
+	size_t before = pieces->length;
+	enum table_walk walk =
+		page_table_map(&user.nic->dma, &mr->pages, offset, length,
+			       QPRNIC_PAGE_PRESENT | (writes ? QPRNIC_PAGE_WRITABLE : 0), pieces);
+
+	if (walk != WALK_ABSENT)
+		return walk ? KEY_OUT_OF_BOUNDS : KEY_OK;
+	user.nic->miss = (struct qprnic_page_fault){
+		.offset = offset + (pieces->length - before),
+		.length = length - (pieces->length - before),
+		.key = mr->key,
+		.flags = writes ? QPRNIC_PAGE_FAULT_WRITE : 0,
+	};
+	return KEY_ABSENT;
+}
+
+static enum key_verdict map_on_the_card(const struct nic *nic, const struct mr *mr, uint64_t addr,
+					uint64_t length, struct pieces *pieces)
+{
+	return pieces_add(pieces, nic->memory.data + mr->pages.addr + addr, length) ?
+		       KEY_OK :
+		       KEY_OUT_OF_BOUNDS;
+}
+
 static enum key_verdict __attribute__((noinline)) map_any_key(struct key_user user, uint32_t key,
 							      uint64_t addr, uint64_t length,
 							      struct pieces *pieces)
@@ -186,7 +240,13 @@ static enum key_verdict __attribute__((noinline)) map_any_key(struct key_user us
 	/* A DMA MR has no bounds of its own: the guest's memory is its limit. */
 	if (mr->type == QPRNIC_MR_DMA && !dma_translate(&user.nic->dma, addr, length))
 		return KEY_OUT_OF_BOUNDS;
-	if (mr->unmapped && pieces)
+	if (!pieces)
+		return KEY_OK;
+	if (mr->type == QPRNIC_MR_ON_DEMAND)
+		return map_on_demand(user, mr, addr, length, pieces);
+	if (mr->type == QPRNIC_MR_DEVICE)
+		return map_on_the_card(user.nic, mr, addr, length, pieces);
+	if (mr->unmapped)
 		strict_check_mapping(user, mr, addr - mr->iova, length);
 	return map_range(user, mr, addr, length, pieces);
 }
@@ -207,7 +267,7 @@ enum key_verdict key_map(struct key_user user, uint32_t key, uint64_t addr, uint
 bool mr_can_be_invalidated(const struct nic *nic, const struct mr *mr)
 {
 	return mr->type == QPRNIC_MR_FAST_REG || mr->type == QPRNIC_MR_WINDOW_2 ||
-	       (mr->type == QPRNIC_MR_PAGED && !nic_is_roce(nic));
+	       (has_range(mr->type) && !nic_is_roce(nic));
 }
 
 enum key_verdict key_may_invalidate(struct key_user user, uint32_t key)

@@ -40,6 +40,7 @@ enum key_verdict {
 	KEY_NO_RIGHT,
 	KEY_OUT_OF_BOUNDS,
 	KEY_QP_NO_RIGHT, /* whatever the key allows, the QP takes no such request */
+	KEY_ABSENT,	 /* not yet: an on-demand MR lacks the page that nic->miss names */
 };
 
 /* Who uses a key, and for what. Reading locally needs no access flag. */

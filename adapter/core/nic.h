@@ -71,6 +71,12 @@ struct ethernet {
 	struct link_waiter waiter;
 };
 
+/* Memory on the card. */
+struct device_memory {
+	uint8_t *data;
+	uint64_t size;
+};
+
 struct nic {
 	const char *name;
 	const struct nic_bus *bus;
@@ -81,6 +87,7 @@ struct nic {
 	struct cause
 		refusal; /* of the command under way, if there is more to say than its status */
 	struct dma dma;
+	struct device_memory memory;
 	uint64_t caps; /* those that the driver has enabled */
 
 	struct switch_port port;
@@ -98,7 +105,9 @@ struct nic {
 	struct table cqs;
 	struct table srqs;
 	struct table mrs;
-	uint64_t registrations; /* numbers the contents of MRs, which windows rely on */
+	uint64_t registrations;	       /* numbers the contents of MRs, which windows rely on */
+	struct qprnic_page_fault miss; /* what the last translation that said KEY_ABSENT lacked */
+	uint32_t page_fault_tokens;
 
 	struct processes processes;
 	struct tombstones dead_qps;

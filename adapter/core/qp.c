@@ -5,6 +5,7 @@
 
 #include "base/util.h"
 #include "core/key_causes.h"
+#include "core/paging.h"
 #include "core/qp_journal.h"
 #include "core/rq.h"
 #include "core/sq.h"
@@ -21,7 +22,7 @@ enum key_verdict qp_map_key(struct qp *qp, uint32_t access, uint32_t key, uint64
 	enum key_verdict verdict = key_map(qp_key_user(qp, access), key, addr, length, pieces);
 
 	if (verdict)
-		qp->cause = key_map_cause(qp_key_user(qp, access), key, addr, length);
+		qp->cause = key_map_cause(verdict, qp_key_user(qp, access), key, addr, length);
 	return verdict;
 }
 
@@ -91,6 +92,7 @@ static void stop_sending(struct qp *qp)
 {
 	link_waiter_cancel(&qp->waiter);
 	link_return_payloads(&qp->nic->port);
+	paging_forget(qp);
 	qp->nic->personality->abandon_qp(qp);
 }
 
@@ -199,7 +201,7 @@ static void reset(struct qp *qp)
 /* The QP has failed, and so has finished with its buffers: the host may flush the queue. */
 static void close_if_lost(enum completions *completions, struct ring *ring, struct cq *cq)
 {
-	if (*completions != COMPLETIONS_LOST || !cq->outlives_overrun)
+	if (*completions != COMPLETIONS_LOST || !cq || !cq->outlives_overrun)
 		return;
 	*completions = COMPLETIONS_CLOSED;
 	if (ring)
@@ -279,6 +281,16 @@ void qp_doorbell(struct nic *nic, uint32_t number, unsigned int page)
 	task_watch(&qp->task);
 }
 
+static enum qprnic_cmd_status open_xrc_target(struct qp *qp,
+					      const struct qprnic_cmd_create_qp *request)
+{
+	ring_open_absent(&qp->sq);
+	ring_open_absent(&qp->rq);
+	qp->xrcd = request->xrcd;
+	qp->context = nic_context(qp->nic, request->nq);
+	return qp->context ? QPRNIC_CMD_OK : QPRNIC_CMD_NOT_FOUND;
+}
+
 static enum qprnic_cmd_status open_queues(struct qp *qp, const struct qprnic_cmd_create_qp *request)
 {
 	struct ring_limits sq_limits = { QPRNIC_MAX_WRS, QPRNIC_MIN_SQ_STRIDE_SHIFT,
@@ -292,10 +304,30 @@ static enum qprnic_cmd_status open_queues(struct qp *qp, const struct qprnic_cmd
 	qp->recv_cq = table_get(&nic->cqs, request->recv_cq);
 	if (!qp->send_cq || !qp->recv_cq)
 		return QPRNIC_CMD_NOT_FOUND;
+	qp->context = qp->recv_cq->context;
+	if (qp->type == QPRNIC_QP_XRC_SEND) {
+		ring_open_absent(&qp->rq);
+		return QPRNIC_CMD_OK;
+	}
 	if (!(request->flags & QPRNIC_QP_HAS_SRQ))
 		return ring_open(&qp->rq, &nic->dma, &request->rq, receive_ring_limits);
 	qp->srq = table_get(&nic->srqs, request->srq);
-	return qp->srq ? QPRNIC_CMD_OK : QPRNIC_CMD_NOT_FOUND;
+	return qp->srq && !qp->srq->cq ? QPRNIC_CMD_OK : QPRNIC_CMD_NOT_FOUND;
+}
+
+static bool is_xrc(const struct qp *qp)
+{
+	return qp->type == QPRNIC_QP_XRC_SEND || qp->type == QPRNIC_QP_XRC_RECV;
+}
+
+static void count_use(struct qp *qp, int change)
+{
+	if (qp->send_cq) {
+		qp->send_cq->users += change;
+		qp->recv_cq->users += change;
+	}
+	if (qp->srq)
+		qp->srq->users += change;
 }
 
 /* NULL for want of memory. */
@@ -334,12 +366,14 @@ enum qprnic_cmd_status qp_create(struct nic *nic, struct qprnic_cmd *cmd)
 
 	if (status)
 		return status;
-	if (!draft.opcodes)
+	if (is_xrc(&draft) ? !(nic->caps & QPRNIC_CAP_XRC) : !draft.opcodes)
 		return QPRNIC_CMD_UNSUPPORTED;
 	if (cmd->id < (draft.type == QPRNIC_QP_UD ? QPRNIC_GSI_QPN : QPRNIC_FIRST_QPN) ||
+	    (is_xrc(&draft) && (request->flags & QPRNIC_QP_HAS_SRQ)) ||
 	    (request->flags & ~KNOWN_FLAGS) || request->doorbell_page >= QPRNIC_DOORBELL_PAGES)
 		return QPRNIC_CMD_BAD_PARAMETER;
-	status = open_queues(&draft, request);
+	status = draft.type == QPRNIC_QP_XRC_RECV ? open_xrc_target(&draft, request) :
+						    open_queues(&draft, request);
 	if (status)
 		return status;
 	draft.process = process_get(&nic->processes, &owner);
@@ -353,10 +387,7 @@ enum qprnic_cmd_status qp_create(struct nic *nic, struct qprnic_cmd *cmd)
 
 	qp->waiter.task = &qp->task;
 	event_source_init(&qp->events, &nic->eq, qp->number);
-	qp->send_cq->users++;
-	qp->recv_cq->users++;
-	if (qp->srq)
-		qp->srq->users++;
+	count_use(qp, 1);
 	qp_set_state(qp, QPRNIC_QP_RESET);
 	return QPRNIC_CMD_OK;
 }
@@ -371,10 +402,7 @@ void qp_free(struct qp *qp)
 	totals_collect_set(qp->nic, qp->counters);
 	task_cancel(&qp->task);
 	event_source_cancel(&qp->events);
-	qp->send_cq->users--;
-	qp->recv_cq->users--;
-	if (qp->srq)
-		qp->srq->users--;
+	count_use(qp, -1);
 	strict_destroy(qp);
 	process_put(qp->process);
 	table_remove(&qp->nic->qps, qp->number);

@@ -3,6 +3,7 @@
 #ifndef QPRNIC_CORE_QP_H
 #define QPRNIC_CORE_QP_H
 
+#include "base/timer.h"
 #include "core/cq.h"
 #include "core/sgl.h"
 #include "core/srq.h"
@@ -38,11 +39,24 @@ enum completions {
 	COMPLETIONS_CLOSED, /* and the host has been told */
 };
 
+/* See paging.h. */
+struct paging {
+	bool waits; /* for @fault */
+	struct qprnic_page_fault fault;
+	uint64_t since;
+	struct timer delay;
+	struct event_source events;
+	/* The last one that the host could not serve, until a request has met it. */
+	struct qprnic_page_fault failed;
+	struct cause failure;
+};
+
 struct qp {
 	struct nic *nic;
 	void *transport; /* the personality's */
 	uint32_t number;
-	uint32_t pd;
+	uint32_t pd; /* in XRC_RECV, that of the SRQ which the request at hand names */
+	uint32_t xrcd;
 	uint32_t access;
 	uint32_t opcodes; /* the set that it may post */
 	enum qprnic_qp_type type;
@@ -56,13 +70,15 @@ struct qp {
 	struct ring sq; /* its index is the oldest WQE that is not complete */
 	struct ring rq;
 	struct srq *srq;
-	struct cq *send_cq;
+	struct cq *send_cq; /* XRC_RECV has neither */
 	struct cq *recv_cq;
 	enum completions send_completions;
 	enum completions recv_completions;
 	struct receive receive;
 
 	union qprnic_counter_set *counters;
+	const struct context *context;
+	struct paging *paging; /* NULL until it has had a page fault */
 	struct process *process;
 	struct strict_qp *strict; /* NULL unless the card is */
 	struct task task;
@@ -77,6 +93,16 @@ struct qp {
 	uint64_t epoch; /* changes with its state */
 };
 
+static inline bool type_is_reliable(enum qprnic_qp_type type)
+{
+	return type != QPRNIC_QP_UC && type != QPRNIC_QP_UD;
+}
+
+static inline bool qp_is_reliable(const struct qp *qp)
+{
+	return type_is_reliable(qp->type);
+}
+
 static inline struct key_user qp_key_user(const struct qp *qp, uint32_t access)
 {
 	return (struct key_user){ qp->nic, qp->pd, access, qp->number };
@@ -86,8 +112,7 @@ static inline struct key_user qp_key_user(const struct qp *qp, uint32_t access)
 static inline void qp_count_packets(struct qp *qp, enum qprnic_direction direction, uint8_t opcode,
 				    uint32_t packets, size_t bytes)
 {
-	struct qprnic_opcode_count *by_opcode =
-		&qp->recv_cq->context->opcodes->count[direction][opcode];
+	struct qprnic_opcode_count *by_opcode = &qp->context->opcodes->count[direction][opcode];
 
 	count(&by_opcode->packets, packets);
 	count(&by_opcode->bytes, bytes);

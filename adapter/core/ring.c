@@ -31,6 +31,14 @@ enum qprnic_cmd_status ring_open(struct ring *ring, struct dma *dma,
 	return QPRNIC_CMD_OK;
 }
 
+void ring_open_absent(struct ring *ring)
+{
+	/* Nobody posts here, and nobody reads what we publish. */
+	static struct qprnic_ring_control nowhere;
+
+	*ring = (struct ring){ .control = &nowhere };
+}
+
 void *ring_entry(const struct ring *ring, uint32_t index)
 {
 	return page_list_translate(ring->dma, &ring->pages, qprnic_ring_offset(ring->shape, index),

@@ -28,6 +28,9 @@ struct ring_limits {
 enum qprnic_cmd_status ring_open(struct ring *ring, struct dma *dma,
 				 const struct qprnic_ring_desc *desc, struct ring_limits limits);
 
+/* For a queue that its QP does not have. It stays empty. */
+void ring_open_absent(struct ring *ring);
+
 /* NULL if the guest's page list leads nowhere. */
 void *ring_entry(const struct ring *ring, uint32_t index);
 

@@ -77,12 +77,13 @@ enum qprnic_wc_status rq_place(struct qp *qp, const struct fragment *fragment)
 	if (end > receive->sgl.length || end > QPRNIC_MAX_MESSAGE)
 		return qp_blame(qp, QPRNIC_WC_LOCAL_LENGTH,
 				too_short(qp, end, fragment->last || fragment->remaining));
-	if (!sgl_place(&receive->sgl, user, receive->placed, fragment, &qp->cause))
-		return qp_blame(
-			qp, QPRNIC_WC_LOCAL_PROTECTION,
-			cause_within(qp->cause, "in the receive of %s", phrase_qp(qp).text));
-	receive->placed += fragment->data->length;
-	return QPRNIC_WC_SUCCESS;
+	if (sgl_place(&receive->sgl, user, receive->placed, fragment, &qp->cause)) {
+		receive->placed += fragment->data->length;
+		return QPRNIC_WC_SUCCESS;
+	}
+	if (qp->cause.reason != QPRNIC_REASON_PAGE_FAULT)
+		qp->cause = cause_within(qp->cause, "in the receive of %s", phrase_qp(qp).text);
+	return QPRNIC_WC_LOCAL_PROTECTION;
 }
 
 void rq_complete(struct qp *qp, struct qprnic_cqe *cqe)
@@ -92,6 +93,10 @@ void rq_complete(struct qp *qp, struct qprnic_cqe *cqe)
 	cqe->qpn = qp->number;
 	cqe->tag = qp->receive.tag;
 	cqe->kind = QPRNIC_CQE_RECV;
+	if (qp->type == QPRNIC_QP_XRC_RECV) {
+		cqe->flags |= QPRNIC_CQE_XRC;
+		cqe->srq = target.srq->number;
+	}
 	if (cqe->status) {
 		count(&qp->counters->resp_cqe_error, 1);
 		cqe->reason = qp_report_completion(qp, QPRNIC_CQE_RECV, cqe->status);

@@ -18,6 +18,7 @@ bool sgl_map(const struct sgl *sgl, struct key_user user, uint64_t offset, uint6
 {
 	for (uint32_t i = 0; length && i < sgl->count; i++) {
 		const struct qprnic_sge *sge = &sgl->sge[i];
+		enum key_verdict verdict;
 		uint64_t run;
 
 		if (offset >= sge->length) {
@@ -25,8 +26,11 @@ bool sgl_map(const struct sgl *sgl, struct key_user user, uint64_t offset, uint6
 			continue;
 		}
 		run = MIN(length, sge->length - offset);
-		if (key_map(user, sge->key, sge->addr + offset, run, pieces)) {
-			*cause = key_map_cause(user, sge->key, sge->addr + offset, run);
+		verdict = key_map(user, sge->key, sge->addr + offset, run, pieces);
+		if (verdict == KEY_ABSENT)
+			user.nic->miss.length += sge->length - offset - run;
+		if (verdict) {
+			*cause = key_map_cause(verdict, user, sge->key, sge->addr + offset, run);
 			return false;
 		}
 		length -= run;

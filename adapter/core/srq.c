@@ -3,14 +3,31 @@
 
 #include <stdlib.h>
 
+#include "core/qp.h"
+
 const struct ring_limits receive_ring_limits = { QPRNIC_MAX_WRS, QPRNIC_MIN_RQ_STRIDE_SHIFT,
 						 QPRNIC_MAX_WQE_STRIDE_SHIFT };
+
+static enum qprnic_cmd_status join_domain(struct nic *nic, struct srq *srq,
+					  const struct qprnic_cmd_create_srq *request)
+{
+	/* To a driver that knows no XRC, these are reserved fields. */
+	if (!(nic->caps & QPRNIC_CAP_XRC) || !request->flags)
+		return QPRNIC_CMD_OK;
+	if (request->flags != QPRNIC_SRQ_XRC)
+		return QPRNIC_CMD_BAD_PARAMETER;
+	srq->xrcd = request->xrcd;
+	srq->cq = table_get(&nic->cqs, request->cq);
+	return srq->cq ? QPRNIC_CMD_OK : QPRNIC_CMD_NOT_FOUND;
+}
 
 enum qprnic_cmd_status srq_create(struct nic *nic, struct qprnic_cmd *cmd)
 {
 	enum qprnic_cmd_status status = check_number_free(&nic->srqs, cmd->id, QPRNIC_MAX_SRQS);
 	struct srq srq = { .number = cmd->id, .pd = cmd->create_srq.pd };
 
+	if (!status)
+		status = join_domain(nic, &srq, &cmd->create_srq);
 	if (!status)
 		status =
 			ring_open(&srq.ring, &nic->dma, &cmd->create_srq.ring, receive_ring_limits);
@@ -19,14 +36,55 @@ enum qprnic_cmd_status srq_create(struct nic *nic, struct qprnic_cmd *cmd)
 	event_source_init(&srq.events, &nic->eq, srq.number);
 	if (!nic_store(&nic->srqs, srq.number, &srq, sizeof(srq)))
 		return QPRNIC_CMD_NO_RESOURCES;
+	if (srq.cq)
+		srq.cq->users++;
+	return QPRNIC_CMD_OK;
+}
+
+enum qprnic_cmd_status srq_resize(struct nic *nic, struct qprnic_cmd *cmd)
+{
+	struct srq *srq = table_get(&nic->srqs, cmd->id);
+	enum qprnic_cmd_status status;
+	struct ring ring;
+
+	if (!(nic->caps & QPRNIC_CAP_RESIZE_SRQ))
+		return QPRNIC_CMD_UNSUPPORTED;
+	if (!srq)
+		return QPRNIC_CMD_NOT_FOUND;
+	status = ring_open(&ring, &nic->dma, &cmd->create_srq.ring, receive_ring_limits);
+	if (status)
+		return status;
+	if (ring.shape.depth_shift < srq->ring.shape.depth_shift)
+		return QPRNIC_CMD_BAD_PARAMETER;
+	ring.index = srq->ring.index;
+	ring.host_index = srq->ring.host_index;
+	srq->ring = ring;
+	ring_publish(&srq->ring);
 	return QPRNIC_CMD_OK;
 }
 
 void srq_free(struct nic *nic, struct srq *srq)
 {
+	if (srq->cq)
+		srq->cq->users--;
 	event_source_cancel(&srq->events);
 	table_remove(&nic->srqs, srq->number);
 	free(srq);
+}
+
+/* Any QP of its domain may be half way through a message for it. */
+static void fail_takers(struct nic *nic, const struct srq *srq)
+{
+	struct qp *qp;
+
+	table_for_each(&nic->qps, qp) {
+		if (!qp->receive.held || qp->receive.target.srq != srq)
+			continue;
+		event_raise(&qp->events, QPRNIC_EVENT_QP_FATAL);
+		qp_fail(qp, cause_new(QPRNIC_REASON_BAD_XRC_SRQ,
+				      "%s destroyed SRQ %u while a message for it arrived",
+				      nic_label(nic), srq->number));
+	}
 }
 
 enum qprnic_cmd_status srq_destroy(struct nic *nic, struct qprnic_cmd *cmd)
@@ -37,6 +95,8 @@ enum qprnic_cmd_status srq_destroy(struct nic *nic, struct qprnic_cmd *cmd)
 		return QPRNIC_CMD_NOT_FOUND;
 	if (srq->users)
 		return QPRNIC_CMD_IN_USE;
+	if (srq->cq)
+		fail_takers(nic, srq);
 	srq_free(nic, srq);
 	return QPRNIC_CMD_OK;
 }

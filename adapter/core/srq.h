@@ -3,7 +3,7 @@
 #ifndef QPRNIC_CORE_SRQ_H
 #define QPRNIC_CORE_SRQ_H
 
-#include "core/nic.h"
+#include "core/cq.h"
 
 struct srq {
 	struct ring ring;
@@ -12,6 +12,9 @@ struct srq {
 	uint32_t pd;
 	uint32_t limit;
 	uint32_t users;
+	/* XRC: the CQ is NULL in any other. */
+	struct cq *cq;
+	uint32_t xrcd;
 };
 
 /* For an RQ as well. */
@@ -19,6 +22,8 @@ extern const struct ring_limits receive_ring_limits;
 
 enum qprnic_cmd_status srq_create(struct nic *nic, struct qprnic_cmd *cmd);
 enum qprnic_cmd_status srq_destroy(struct nic *nic, struct qprnic_cmd *cmd);
+/* The guest has copied the receives that we have yet to take: they keep their indices. */
+enum qprnic_cmd_status srq_resize(struct nic *nic, struct qprnic_cmd *cmd);
 enum qprnic_cmd_status srq_arm(struct nic *nic, struct qprnic_cmd *cmd);
 enum qprnic_cmd_status srq_query(struct nic *nic, struct qprnic_cmd *cmd);
 void srq_free(struct nic *nic, struct srq *srq);

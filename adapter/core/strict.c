@@ -53,8 +53,8 @@ bool strict_create(struct qp *qp)
 {
 	size_t depth = qprnic_ring_depth(qp->sq.shape);
 
-	/* The kernel's connection manager is no program under test. */
-	if (!qp->nic->strict || qp->number == QPRNIC_GSI_QPN)
+	/* The kernel's connection manager is no program under test, and XRC_RECV posts nothing. */
+	if (!qp->nic->strict || qp->number == QPRNIC_GSI_QPN || qp->type == QPRNIC_QP_XRC_RECV)
 		return true;
 	qp->strict = calloc(1, sizeof(*qp->strict) + depth * sizeof(qp->strict->checksums[0]));
 	if (!qp->strict)

@@ -7,10 +7,12 @@ static struct cause check_parent(struct key_user user, const struct qprnic_wqe_b
 {
 	/* A peer may change only memory that its owner could. */
 	bool changes = bind->access & (QPRNIC_ACCESS_REMOTE_WRITE | QPRNIC_ACCESS_REMOTE_ATOMIC);
+	enum key_verdict verdict;
 
 	user.access = QPRNIC_ACCESS_BIND | (changes ? QPRNIC_ACCESS_LOCAL_WRITE : 0);
-	if (key_map(user, bind->mr_key, bind->addr, bind->length, NULL))
-		return key_map_cause(user, bind->mr_key, bind->addr, bind->length);
+	verdict = key_map(user, bind->mr_key, bind->addr, bind->length, NULL);
+	if (verdict)
+		return key_map_cause(verdict, user, bind->mr_key, bind->addr, bind->length);
 	return (struct cause){};
 }
 

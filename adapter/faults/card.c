@@ -122,7 +122,7 @@ static void inject_at_work_request(struct fault *fault, struct qp *qp, struct in
 		break;
 	case FAULT_QP_ERROR:
 		/* A failed request ends an RC QP, but only the send queue of any other. */
-		if (qp->type == QPRNIC_QP_RC)
+		if (qp_is_reliable(qp))
 			error->fatal = true;
 		else
 			qp_mark_broken(qp, fault_cause(fault));
@@ -235,6 +235,19 @@ static bool stall_command(struct nic *nic, const struct qprnic_cmd *cmd)
 	return fault;
 }
 
+static bool fail_page_fault(struct qp *qp)
+{
+	return first_to_fire(qp->nic, FAULT_FAIL_PAGE_FAULT, subject_of_qp(qp, 0));
+}
+
+static uint64_t delay_page_fault(struct qp *qp)
+{
+	const struct fault *fault =
+		first_to_fire(qp->nic, FAULT_DELAY_PAGE_FAULT, subject_of_qp(qp, 0));
+
+	return fault ? fault->spec.time : 0;
+}
+
 static bool lose_interrupt(struct nic *nic, unsigned int vector)
 {
 	return first_to_fire(nic, FAULT_LOSE_INTERRUPT, (struct subject){ .vector = vector });
@@ -249,6 +262,8 @@ const struct nic_hooks card_hooks = {
 	.stall_connection = stall_connection,
 	.fail_command = fail_command,
 	.stall_command = stall_command,
+	.fail_page_fault = fail_page_fault,
+	.delay_page_fault = delay_page_fault,
 	.lose_interrupt = lose_interrupt,
 };
 
@@ -258,6 +273,7 @@ static bool inject_into_qps(struct fault *fault, struct errmsg *errmsg)
 
 	table_for_each(&fault->set->function->nic.qps, qp) {
 		if (qp->state == QPRNIC_QP_RESET || qp->state == QPRNIC_QP_ERROR ||
+		    (fault->spec.kind == FAULT_CQ_OVERRUN && !qp->send_cq) ||
 		    !picks(fault, subject_of_qp(qp, 0)))
 			continue;
 		if (fault->spec.kind == FAULT_CQ_OVERRUN)

@@ -91,6 +91,8 @@ static bool can_take(struct faults *faults, const struct fault_spec *spec, struc
 	    !nic_is_roce(&faults->function->nic))
 		return errmsg_set(errmsg, "iWARP's frames are pieces of a TCP stream and have no "
 					  "opcode; pick them by qp or direction");
+	if (spec->trigger == ON_PAGE_FAULT && !nic_is_roce(&faults->function->nic))
+		return errmsg_set(errmsg, "an iWARP card has no on-demand paging");
 	if (faults->count == MAX_FAULTS)
 		clear_some(faults, fault_is_over, 1);
 	return faults->count < MAX_FAULTS ||

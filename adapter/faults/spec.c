@@ -44,6 +44,9 @@ static const struct {
 	[FAULT_LOSE_INTERRUPT] = { "lose-interrupt", ON_INTERRUPT, WHEN | SET_VECTOR, 0 },
 	[FAULT_FATAL] = { "fatal", ON_WORK_REQUEST, WORK, 0 },
 	[FAULT_VANISH] = { "vanish", ON_WORK_REQUEST, WORK | SET_TIME, 0 },
+	[FAULT_DELAY_PAGE_FAULT] = { "delay-page-fault", ON_PAGE_FAULT,
+				     WHEN | SET_QP | SET_PEER | SET_TIME, SET_TIME },
+	[FAULT_FAIL_PAGE_FAULT] = { "fail-page-fault", ON_PAGE_FAULT, WHEN | SET_QP | SET_PEER, 0 },
 };
 
 static const struct named settings[] = {

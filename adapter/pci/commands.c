@@ -3,6 +3,7 @@
 
 #include "base/util.h"
 #include "core/ethernet.h"
+#include "core/paging.h"
 #include "core/qp_journal.h"
 
 typedef enum qprnic_cmd_status command_handler(struct nic *nic, struct qprnic_cmd *cmd);
@@ -18,6 +19,8 @@ static command_handler *const handlers[] = {
 	[QPRNIC_CMD_QUERY_QP] = qp_query,	  [QPRNIC_CMD_CREATE_MR] = mr_create,
 	[QPRNIC_CMD_DESTROY_MR] = mr_destroy,	  [QPRNIC_CMD_MODIFY_MR] = mr_modify,
 	[QPRNIC_CMD_QUERY_CAPS] = nic_query_caps, [QPRNIC_CMD_ENABLE_CAPS] = nic_enable_caps,
+	[QPRNIC_CMD_MODERATE_CQ] = cq_moderate,	  [QPRNIC_CMD_RESIZE_SRQ] = srq_resize,
+	[QPRNIC_CMD_RESUME_QP] = paging_resume,
 };
 
 const struct named command_names[] = {
@@ -30,14 +33,17 @@ const struct named command_names[] = {
 	{ "create-cq", QPRNIC_CMD_CREATE_CQ },
 	{ "destroy-cq", QPRNIC_CMD_DESTROY_CQ },
 	{ "resize-cq", QPRNIC_CMD_RESIZE_CQ },
+	{ "moderate-cq", QPRNIC_CMD_MODERATE_CQ },
 	{ "create-srq", QPRNIC_CMD_CREATE_SRQ },
 	{ "destroy-srq", QPRNIC_CMD_DESTROY_SRQ },
 	{ "arm-srq", QPRNIC_CMD_ARM_SRQ },
 	{ "query-srq", QPRNIC_CMD_QUERY_SRQ },
+	{ "resize-srq", QPRNIC_CMD_RESIZE_SRQ },
 	{ "create-qp", QPRNIC_CMD_CREATE_QP },
 	{ "destroy-qp", QPRNIC_CMD_DESTROY_QP },
 	{ "modify-qp", QPRNIC_CMD_MODIFY_QP },
 	{ "query-qp", QPRNIC_CMD_QUERY_QP },
+	{ "resume-qp", QPRNIC_CMD_RESUME_QP },
 	{ "create-mr", QPRNIC_CMD_CREATE_MR },
 	{ "destroy-mr", QPRNIC_CMD_DESTROY_MR },
 	{ "modify-mr", QPRNIC_CMD_MODIFY_MR },
@@ -69,7 +75,7 @@ static const char *const refusals[] = {
 
 uint32_t command_qpn(const struct qprnic_cmd *cmd)
 {
-	if ((cmd->opcode >= QPRNIC_CMD_CREATE_QP && cmd->opcode <= QPRNIC_CMD_QUERY_QP) ||
+	if ((cmd->opcode >= QPRNIC_CMD_CREATE_QP && cmd->opcode <= QPRNIC_CMD_RESUME_QP) ||
 	    cmd->opcode == QPRNIC_CMD_JOIN_GROUP || cmd->opcode == QPRNIC_CMD_LEAVE_GROUP)
 		return cmd->id;
 	if (cmd->opcode == QPRNIC_CMD_CONNECT || cmd->opcode == QPRNIC_CMD_ACCEPT)

@@ -315,6 +315,10 @@ uint32_t function_read(struct function *function, uint32_t offset)
 	case QPRNIC_REG_LINK_SPEED:
 	case QPRNIC_REG_LINK_PAUSE:
 		return read_link_mode(nic, offset);
+	case QPRNIC_REG_INVALIDATE:
+		/* This runs between turns, when only frames on a link still point at the guest. */
+		link_return_payloads(&function->nic.port);
+		return 0;
 	default:
 		return 0;
 	}

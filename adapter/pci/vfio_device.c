@@ -2,7 +2,9 @@
 #include "pci/vfio_device.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "base/util.h"
@@ -11,11 +13,13 @@ enum {
 	PCI_CLASS_NETWORK = 0x02,
 	PCI_SUBCLASS_ETHERNET = 0x00,
 	VECTORS = QPRNIC_MAX_NQS + 1,
+	MEMORY_SIZE = 1 << 20,
+	BAR_FLAGS = VFU_REGION_FLAG_RW | VFU_REGION_FLAG_MEM | VFU_REGION_FLAG_64_BITS,
 	/* QEMU also reports ROMs and other devices' BARs. */
 	REPORTED_REGIONS = 16 * MAX_DMA_REGIONS,
 };
 
-static const int bars[] = { QPRNIC_BAR_REGISTERS, QPRNIC_BAR_DOORBELLS };
+static const int bars[] = { QPRNIC_BAR_REGISTERS, QPRNIC_BAR_DOORBELLS, QPRNIC_BAR_MEMORY };
 
 static struct vfio_device *device_of(vfu_ctx_t *context)
 {
@@ -70,6 +74,19 @@ static ssize_t access_doorbells(vfu_ctx_t *context, char *data, size_t count, lo
 	return (ssize_t)count;
 }
 
+/* For a client that does not map it. The library has checked the range. */
+static ssize_t access_memory(vfu_ctx_t *context, char *data, size_t count, loff_t offset,
+			     bool is_write)
+{
+	uint8_t *memory = function_of(context)->nic.memory.data + offset;
+
+	if (is_write)
+		memcpy(memory, data, count);
+	else
+		memcpy(data, memory, count);
+	return (ssize_t)count;
+}
+
 static bool is_shared_ram(const vfu_dma_info_t *info)
 {
 	return info->vaddr && (info->prot & PROT_READ) && (info->prot & PROT_WRITE);
@@ -95,6 +112,8 @@ static void memory_removed(vfu_ctx_t *context, vfu_dma_info_t *info)
 static int reset(vfu_ctx_t *context, vfu_reset_type_t type)
 {
 	function_reset(function_of(context));
+	/* The next client may be another guest. */
+	madvise(function_of(context)->nic.memory.data, MEMORY_SIZE, MADV_REMOVE);
 	vfu_pci_get_config_space(context)->hdr.cmd.bme = 0;
 	return 0;
 }
@@ -126,10 +145,38 @@ static bool add_capabilities(vfu_ctx_t *context)
 
 static bool add_bar(vfu_ctx_t *context, int bar, size_t size, vfu_region_access_cb_t *access)
 {
-	int flags = VFU_REGION_FLAG_RW | VFU_REGION_FLAG_MEM | VFU_REGION_FLAG_64_BITS;
-
-	return vfu_setup_region(context, VFU_PCI_DEV_BAR0_REGION_IDX + bar, size, access, flags,
+	return vfu_setup_region(context, VFU_PCI_DEV_BAR0_REGION_IDX + bar, size, access, BAR_FLAGS,
 				NULL, 0, -1, 0) == 0;
+}
+
+/* Sealed, since the client gets the file and could shrink it under us. */
+static bool add_memory(struct vfio_device *device)
+{
+	struct iovec whole = { .iov_len = MEMORY_SIZE };
+	void *data;
+
+	device->memory_file = memfd_create("qprnic-memory", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	if (device->memory_file < 0 || ftruncate(device->memory_file, MEMORY_SIZE) ||
+	    fcntl(device->memory_file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
+		return false;
+	data = mmap(NULL, MEMORY_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, device->memory_file, 0);
+	if (data == MAP_FAILED)
+		return false;
+	device->function.nic.memory = (struct device_memory){ data, MEMORY_SIZE };
+	return vfu_setup_region(device->context, VFU_PCI_DEV_BAR0_REGION_IDX + QPRNIC_BAR_MEMORY,
+				MEMORY_SIZE, access_memory, BAR_FLAGS, &whole, 1,
+				device->memory_file, 0) == 0;
+}
+
+static void destroy_context(struct vfio_device *device)
+{
+	struct device_memory *memory = &device->function.nic.memory;
+
+	vfu_destroy_ctx(device->context);
+	if (memory->data)
+		munmap(memory->data, memory->size);
+	if (device->memory_file >= 0)
+		close(device->memory_file);
 }
 
 static int setup_dma(vfu_ctx_t *context)
@@ -154,23 +201,23 @@ static bool describe(vfu_ctx_t *context)
 	       add_bar(context, QPRNIC_BAR_DOORBELLS,
 		       (size_t)QPRNIC_DOORBELL_PAGES * QPRNIC_DOORBELL_PAGE_SIZE,
 		       access_doorbells) &&
-	       add_capabilities(context) &&
+	       add_memory(device_of(context)) && add_capabilities(context) &&
 	       !vfu_setup_device_nr_irqs(context, VFU_DEV_MSIX_IRQ, VECTORS) &&
 	       !setup_dma(context) && !vfu_setup_device_reset_cb(context, reset) &&
 	       !vfu_realize_ctx(context);
 }
 
-/* The library marks every other register as an I/O BAR, even the upper halves. */
-static void clear_other_bars(vfu_ctx_t *context)
+/* The library marks them as I/O BARs. */
+static void clear_upper_halves(vfu_ctx_t *context)
 {
-	for (int bar = 0; bar < PCI_BARS_NR; bar++)
-		if (bar != QPRNIC_BAR_REGISTERS && bar != QPRNIC_BAR_DOORBELLS)
-			vfu_pci_get_config_space(context)->hdr.bars[bar].raw = 0;
+	for (size_t i = 0; i < ARRAY_SIZE(bars); i++)
+		vfu_pci_get_config_space(context)->hdr.bars[bars[i] + 1].raw = 0;
 }
 
 bool vfio_device_create(struct vfio_device *device, const char *socket_path)
 {
 	device->function.interrupt = interrupt;
+	device->memory_file = -1;
 	device->context = vfu_create_ctx(VFU_TRANS_SOCK, socket_path, LIBVFIO_USER_FLAG_ATTACH_NB,
 					 device, VFU_DEV_TYPE_PCI);
 	if (!device->context)
@@ -178,11 +225,11 @@ bool vfio_device_create(struct vfio_device *device, const char *socket_path)
 	if (!describe(device->context)) {
 		int cause = errno;
 
-		vfu_destroy_ctx(device->context);
+		destroy_context(device);
 		errno = cause;
 		return false;
 	}
-	clear_other_bars(device->context);
+	clear_upper_halves(device->context);
 	guest_ram_open(&device->ram, &device->function);
 	return true;
 }
@@ -190,7 +237,7 @@ bool vfio_device_create(struct vfio_device *device, const char *socket_path)
 void vfio_device_destroy(struct vfio_device *device)
 {
 	function_reset(&device->function);
-	vfu_destroy_ctx(device->context);
+	destroy_context(device);
 	guest_ram_close(&device->ram);
 }
 

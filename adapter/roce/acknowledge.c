@@ -110,13 +110,18 @@ static void rewind_cursor(struct roce_qp *roce)
 	requester->awaited = 0;
 }
 
-static void go_back(struct roce_qp *roce)
+static void start_over(struct roce_qp *roce)
 {
 	roce->requester.went_back = true;
 	roce->requester.overdue = false;
 	roce->requester.progress_at = roce_now(roce);
-	count(&roce->qp->counters->recoverable_errors, 1);
 	rewind_cursor(roce);
+}
+
+static void go_back(struct roce_qp *roce)
+{
+	count(&roce->qp->counters->recoverable_errors, 1);
+	start_over(roce);
 }
 
 static void give_up(struct roce_qp *roce, enum qprnic_wc_status status, struct cause cause)
@@ -351,6 +356,12 @@ static void receive_response(struct roce_qp *roce, const struct packet *packet)
 {
 	enum qprnic_wc_status status = place_response(roce, packet);
 
+	if (status == QPRNIC_WC_LOCAL_PROTECTION && paging_defers(roce->qp, 0)) {
+		count(&roce->qp->counters->rx_page_fault_drops, 1);
+		roce->requester.page_wait = true;
+		start_over(roce);
+		return;
+	}
 	if (status) {
 		requester_fail(roce, status);
 		return;

@@ -140,8 +140,8 @@ void roce_query_qp(const struct qp *qp, struct qprnic_qp_attr *attr)
 	if (qp->state >= QPRNIC_QP_RTR)
 		own.recv_psn = roce->responder.expected_psn;
 	if (qp->state >= QPRNIC_QP_RTS)
-		own.send_psn = qp->type == QPRNIC_QP_RC ? roce->requester.fresh_psn :
-							  roce->requester.next_psn;
+		own.send_psn =
+			qp_is_reliable(qp) ? roce->requester.fresh_psn : roce->requester.next_psn;
 	*attr = merge(*attr, &own);
 	attr->draining = qp->state == QPRNIC_QP_SQD && roce_is_busy(roce);
 }

@@ -111,7 +111,8 @@ static struct cause stray_cause(const struct qp *qp, const struct arrival *arriv
 	if (qp->state < QPRNIC_QP_RTR || qp->state == QPRNIC_QP_ERROR)
 		return wrong_state(qp);
 	if (packet_qp_type(packet) != qp->type)
-		return cause_new(QPRNIC_REASON_QP_TYPE, "the packet is %s, and %s is %s",
+		return cause_new(QPRNIC_REASON_QP_TYPE, "the packet is %s%s, and %s is %s",
+				 packet_qp_type(packet) > QPRNIC_QP_UD ? "for " : "",
 				 qprnic_type_name(packet_qp_type(packet)), phrase_qp(qp).text,
 				 qprnic_type_name(qp->type));
 	if (qp->type == QPRNIC_QP_UD && packet->qkey != roce->attr.qkey)
@@ -131,7 +132,7 @@ static struct cause stray_cause(const struct qp *qp, const struct arrival *arriv
 static bool is_a_race(const struct nic *nic, const struct qp *qp, const struct packet *packet,
 		      struct cause cause)
 {
-	if (packet_qp_type(packet) != QPRNIC_QP_RC)
+	if (!type_is_reliable(packet_qp_type(packet)))
 		return false;
 	return qp ? cause.reason == QPRNIC_REASON_QP_STATE :
 		    tombstone_find(&nic->dead_qps, packet->qpn) != NULL;
@@ -283,13 +284,20 @@ void roce_view_qp(const struct qp *qp, struct qp_view *view)
 
 	if (qp->type != QPRNIC_QP_UD && (roce->attr.mask & QPRNIC_QP_ATTR_ADDRESS))
 		view->peer = phrase_peer(roce);
-	if (qp->type != QPRNIC_QP_RC || !roce_is_sending(roce) ||
+	if (paging_waits(qp)) {
+		view->waits_for = phrase_of("a page, for %s", phrase_since(qp->paging->since).text);
+		view->obstacle = paging_cause(qp);
+		return;
+	}
+	if (!qp_is_reliable(qp) || !roce_is_sending(roce) ||
 	    requester->unacked_psn == requester->fresh_psn)
 		return;
 	if (requester->rnr_since) {
-		view->waits_for = phrase_of("a receive at the peer, for %s",
-					    phrase_since(requester->rnr_since).text);
 		view->obstacle = roce_nak_cause(roce, SYNDROME_RNR);
+		view->waits_for = phrase_of(
+			"a %s at the peer, for %s",
+			view->obstacle.reason == QPRNIC_REASON_PAGE_FAULT ? "page" : "receive",
+			phrase_since(requester->rnr_since).text);
 		return;
 	}
 	view->waits_for = phrase_of("the answer to PSN %u, for %s", requester->unacked_psn,

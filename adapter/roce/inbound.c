@@ -6,15 +6,39 @@
 #include "core/rq.h"
 #include "roce/transport.h"
 
-/* UC and UD may still hold the receive of a message that they dropped. */
-static bool hold_receive(struct qp *qp)
+static struct receive_target target_of(const struct roce_qp *roce)
 {
+	struct srq *srq;
+
+	if (roce->qp->type != QPRNIC_QP_XRC_RECV)
+		return rq_own_target(roce->qp);
+	srq = table_get(&roce->qp->nic->srqs, roce->responder.srq);
+	return (struct receive_target){ srq, srq->cq };
+}
+
+/* It may still hold the receive of a message that it dropped. */
+static bool hold_receive(const struct roce_qp *roce)
+{
+	struct qp *qp = roce->qp;
+
 	qp->receive.placed = 0;
-	if (qp->receive.held || rq_take(qp, rq_own_target(qp)))
+	if (qp->receive.held || rq_take(qp, target_of(roce)))
 		return true;
 	count(&qp->counters->out_of_buffer, 1);
-	qp->cause = rq_missing_cause(qp, rq_own_target(qp));
+	qp->cause = rq_missing_cause(qp, target_of(roce));
 	return false;
+}
+
+bool defer_for_page(struct roce_qp *roce, uint64_t ahead)
+{
+	struct qp *qp = roce->qp;
+
+	if (!paging_defers(qp, ahead))
+		return false;
+	count(&qp->counters->rx_page_fault_drops, 1);
+	qp->cause = paging_cause(qp);
+	roce->responder.counted = qp_is_reliable(qp);
+	return true;
 }
 
 static void complete_receive(struct qp *qp, const struct packet *packet, struct qprnic_cqe *cqe)
@@ -31,11 +55,15 @@ static void complete_receive(struct qp *qp, const struct packet *packet, struct 
 /* As InfiniBand has it. A receive of an SRQ cannot be kept, since other QPs would go without. */
 static bool drops_too_long(const struct qp *qp)
 {
-	return qp->type != QPRNIC_QP_RC && !qp->srq && (qp->nic->caps & QPRNIC_CAP_DROP_TOO_LONG);
+	return !qp_is_reliable(qp) && !qp->srq && (qp->nic->caps & QPRNIC_CAP_DROP_TOO_LONG);
 }
 
-static enum delivery fail_receive(struct qp *qp, enum qprnic_wc_status status)
+static enum delivery fail_receive(struct roce_qp *roce, enum qprnic_wc_status status)
 {
+	struct qp *qp = roce->qp;
+
+	if (defer_for_page(roce, 0))
+		return NO_PAGE;
 	if (status == QPRNIC_WC_LOCAL_LENGTH && drops_too_long(qp)) {
 		count(&qp->counters->rx_too_long_drops, 1);
 		return RECEIVE_TOO_SHORT;
@@ -66,7 +94,7 @@ static enum delivery place_send(struct roce_qp *roce, const struct packet *packe
 	}
 	status = rq_place(qp, &fragment);
 	if (status)
-		return fail_receive(qp, status);
+		return fail_receive(roce, status);
 	if (traits & HAS_IETH) {
 		key_invalidate(qp->nic, packet->key);
 		cqe.flags = QPRNIC_CQE_INVALIDATED;
@@ -106,7 +134,7 @@ static enum delivery place_write(struct roce_qp *roce, const struct packet *pack
 	verdict = qp_place_remote(qp, responder->write_key,
 				  responder->write_addr + responder->written, &fragment);
 	if (verdict)
-		return deny_key(qp, verdict);
+		return defer_for_page(roce, left - length) ? NO_PAGE : deny_key(qp, verdict);
 
 	responder->written += length;
 	if (traits & HAS_IMMEDIATE) {
@@ -148,13 +176,15 @@ enum delivery deliver_message(struct roce_qp *roce, const struct packet *packet)
 
 	if (!continues_properly(roce, packet, traits))
 		return invalid_request(roce->qp, improper_cause(roce, packet, traits));
-	if (takes_receive && !hold_receive(roce->qp))
+	if (takes_receive && !hold_receive(roce))
 		return NO_RECEIVE;
 	if (traits & IS_FIRST)
 		roce->responder.carry.length = 0;
-	count_request(roce->qp, QPRNIC_RX, packet);
+	count_arrival(roce, packet);
 	delivery = traits & IS_SEND ? place_send(roce, packet, traits) :
 				      place_write(roce, packet, traits);
+	if (delivery == NO_PAGE)
+		return delivery;
 	roce->responder.message =
 		delivery || (traits & IS_LAST) ? 0 : traits & (IS_SEND | IS_WRITE);
 	return delivery;
@@ -175,7 +205,7 @@ enum delivery deliver_datagram(struct roce_qp *roce, const struct arrival *arriv
 	struct carry carry = {};
 	struct pieces header;
 
-	if (!hold_receive(roce->qp))
+	if (!hold_receive(roce))
 		return NO_RECEIVE;
 	count_request(roce->qp, QPRNIC_RX, packet);
 	arrival_grh(arrival, grh);
@@ -186,7 +216,7 @@ enum delivery deliver_datagram(struct roce_qp *roce, const struct arrival *arriv
 	if (!status)
 		status = rq_place(roce->qp, &(struct fragment){ packet->payload, &carry, 0, true });
 	if (status)
-		return fail_receive(roce->qp, status);
+		return fail_receive(roce, status);
 	complete_receive(roce->qp, packet, &cqe);
 	return DELIVERED;
 }

@@ -254,7 +254,7 @@ struct cause frame_cause(const struct nic *nic, const struct frame *frame)
 	return cause_new(
 		QPRNIC_REASON_BAD_PACKET,
 		"its BTH has the opcode %#x, version %u and P_Key %#x, with %zu bytes of "
-		"payload; the card takes the opcodes of RC, UC and UD, version 0 and P_Key 0xffff",
+		"payload; the card takes the opcodes of RC, UC, UD and XRC, version 0 and P_Key 0xffff",
 		bth[0], bth[1] & 0xf, get16(bth + 2), frame->payload->length);
 }
 

@@ -25,8 +25,7 @@ void roce_send(struct roce_qp *roce, const struct packet *packet)
 	if (roce->congestion.dcqcn.limited)
 		dcqcn_sent(&roce->congestion.dcqcn, frame_link_bytes(&frame), roce_now(roce));
 	/* RC's buffers are ours until the peer has answered. Inline data is in no buffer. */
-	frame.lends_payload =
-		qp->type == QPRNIC_QP_RC && packet->payload->length > QPRNIC_MAX_INLINE;
+	frame.lends_payload = qp_is_reliable(qp) && packet->payload->length > QPRNIC_MAX_INLINE;
 	path_send(qp->nic, &roce->path, &frame);
 }
 
@@ -98,7 +97,6 @@ static void address_datagram(const struct roce_qp *roce, struct packet *packet)
 {
 	const struct qprnic_wqe_datagram *datagram = &roce->requester.request.wqe.datagram;
 
-	packet->opcode |= SERVICE_UD;
 	packet->qpn = datagram->qpn;
 	packet->qkey = datagram->qkey & QKEY_OF_THE_QP ? roce->attr.qkey : datagram->qkey;
 	packet->source_qpn = roce->qp->number;
@@ -121,22 +119,23 @@ bool request_packet(struct roce_qp *roce, uint32_t most_extra, struct packet *pa
 		.addr = wqe->rdma.addr,
 		.dma_length = request->length,
 		.immediate = wqe->immediate,
+		.srq = wqe->srq,
 		.payload = payload,
 	};
 	if (needs_own_response(wqe->opcode)) {
 		describe_answered_request(requester, packet, payload);
+		packet->opcode |= service_of(roce->qp->type);
 		return true;
 	}
 
-	packet->opcode = operation_for(wqe->opcode, requester->sent == 0, last);
+	packet->opcode =
+		service_of(roce->qp->type) | operation_for(wqe->opcode, requester->sent == 0, last);
 	if (requester->sent && most_extra)
 		packet->extra_packets =
 			train_extra_packets(roce, request->length - requester->sent, most_extra);
 	packet->solicited =
 		last && wqe->opcode != QPRNIC_WQE_WRITE && (wqe->flags & QPRNIC_WQE_SOLICITED);
-	if (roce->qp->type == QPRNIC_QP_UC)
-		packet->opcode |= SERVICE_UC;
-	else if (roce->qp->type == QPRNIC_QP_UD)
+	if (roce->qp->type == QPRNIC_QP_UD)
 		address_datagram(roce, packet);
 	return sq_map(roce->qp, request, requester->sent, length * packet_count(packet), payload);
 }

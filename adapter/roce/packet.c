@@ -65,6 +65,10 @@ unsigned int packet_traits(const struct packet *packet)
 		return operation == OP_SEND_ONLY || operation == OP_SEND_ONLY_IMM ?
 			       traits | HAS_DETH :
 			       0;
+	case SERVICE_XRC:
+		if (!traits || operation > OP_SEND_ONLY_INV)
+			return 0;
+		return traits & IS_RESPONSE ? traits : traits | HAS_XRCETH;
 	default:
 		return packet->opcode == OPCODE_CNP ? IS_CNP : 0;
 	}
@@ -91,6 +95,8 @@ size_t packet_encode(const struct packet *packet, uint8_t *headers)
 			   packet_padding(packet) << BTH_PAD_SHIFT | DEFAULT_PKEY);
 	put32(&at, (traits & IS_CNP ? BTH_BECN : 0) | (packet->qpn & QPN_MASK));
 	put32(&at, (packet->ack_request ? BTH_ACK_REQUEST : 0) | packet->psn);
+	if (traits & HAS_XRCETH)
+		put32(&at, packet->srq & QPN_MASK);
 	if (traits & HAS_DETH) {
 		put32(&at, packet->qkey);
 		put32(&at, packet->source_qpn);
@@ -158,6 +164,8 @@ static void decode_extensions(struct packet *packet, unsigned int traits, struct
 {
 	uint32_t word;
 
+	if (traits & HAS_XRCETH)
+		packet->srq = get32(reader) & QPN_MASK;
 	if (traits & HAS_DETH) {
 		packet->qkey = get32(reader);
 		packet->source_qpn = get32(reader) & QPN_MASK;

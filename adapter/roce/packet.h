@@ -7,7 +7,7 @@
 #include "switch/losses.h"
 
 enum {
-	MAX_TRANSPORT_HEADERS = 40,
+	MAX_TRANSPORT_HEADERS = 44,
 	PSN_MASK = 0xffffff,
 	QPN_MASK = 0xffffff,
 	MULTICAST_QPN = 0xffffff,
@@ -18,6 +18,7 @@ enum service {
 	SERVICE_RC = 0x00,
 	SERVICE_UC = 0x20,
 	SERVICE_UD = 0x60,
+	SERVICE_XRC = 0xa0,
 	SERVICE_MASK = 0xe0
 };
 
@@ -74,6 +75,7 @@ enum trait {
 	HAS_IETH = 1 << 14,
 	HAS_PAYLOAD = 1 << 15,
 	IS_CNP = 1 << 16,
+	HAS_XRCETH = 1 << 17,
 };
 
 /* The AETH's syndrome is a kind and five bits of detail. */
@@ -106,6 +108,7 @@ struct packet {
 	uint32_t msn;
 	uint32_t qkey;
 	uint32_t source_qpn;
+	uint32_t srq;
 	uint32_t key; /* of the RETH, the AtomicETH or the IETH */
 	uint32_t dma_length;
 	uint64_t addr;
@@ -128,13 +131,27 @@ static inline enum operation packet_operation(const struct packet *packet)
 	return packet->opcode & ~SERVICE_MASK;
 }
 
-/* For a packet that has traits. */
+/* Zero if there is no such opcode. */
+unsigned int packet_traits(const struct packet *packet);
+
+static inline enum service service_of(enum qprnic_qp_type type)
+{
+	static const uint8_t services[] = { SERVICE_RC, SERVICE_UC, SERVICE_UD, SERVICE_XRC,
+					    SERVICE_XRC };
+
+	return services[type];
+}
+
+/* The type of QP that takes a packet, which must have traits. */
 static inline enum qprnic_qp_type packet_qp_type(const struct packet *packet)
 {
 	enum service service = packet->opcode & SERVICE_MASK;
 
 	if (service == SERVICE_RC)
 		return QPRNIC_QP_RC;
+	if (service == SERVICE_XRC)
+		return packet_traits(packet) & IS_RESPONSE ? QPRNIC_QP_XRC_SEND :
+							     QPRNIC_QP_XRC_RECV;
 	return service == SERVICE_UC ? QPRNIC_QP_UC : QPRNIC_QP_UD;
 }
 
@@ -158,9 +175,6 @@ static inline bool psn_before(uint32_t psn, uint32_t other)
 {
 	return psn_distance(other, psn) > PSN_MASK / 2;
 }
-
-/* Zero if there is no such opcode. */
-unsigned int packet_traits(const struct packet *packet);
 
 /* Returns the length of the headers, which is at most MAX_TRANSPORT_HEADERS. */
 size_t packet_encode(const struct packet *packet, uint8_t *headers);

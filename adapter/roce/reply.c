@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* RC: sends read responses, atomic results and acknowledgements, in the order of their PSNs. */
 #include "base/util.h"
+#include "roce/causes.h"
 #include "roce/transport.h"
 
 static enum operation read_response(bool first, bool last)
@@ -37,7 +38,48 @@ static void finish_part(struct roce_qp *roce, struct reply *reply, uint32_t last
 	roce->responder.reply_sent = 0;
 }
 
-static void send_reply(struct roce_qp *roce)
+static void acknowledge(struct roce_qp *roce, uint8_t syndrome, uint32_t psn)
+{
+	static const struct pieces nothing;
+	struct packet packet = {
+		.opcode = service_of(roce->qp->type) | OP_ACKNOWLEDGE,
+		.qpn = roce->attr.peer_qpn,
+		.psn = psn,
+		.syndrome = syndrome,
+		.msn = roce->responder.msn,
+		.payload = &nothing,
+	};
+
+	roce_send(roce, &packet);
+}
+
+/* The reply stays due. A requester that has lost patience is told to wait, and spends no retry. */
+static bool stall(struct roce_qp *roce, uint32_t psn)
+{
+	struct responder *responder = &roce->responder;
+
+	responder->reply_stalled = true;
+	if (!responder->stall_nak_due)
+		return false;
+	responder->stall_nak_due = false;
+	roce->qp->cause = paging_cause(roce->qp);
+	roce_note_refusal(roce, psn);
+	acknowledge(roce, responder_page_nak(responder), psn);
+	return true;
+}
+
+static enum key_verdict map_reply(struct roce_qp *roce, const struct reply *reply, uint32_t offset,
+				  uint32_t length, struct pieces *payload)
+{
+	pieces_clear(payload);
+	if (length && roce->qp->type == QPRNIC_QP_XRC_RECV &&
+	    !responder_enter_srq(roce, reply->srq))
+		return KEY_QP_NO_RIGHT;
+	return qp_map_remote(roce->qp, QPRNIC_ACCESS_REMOTE_READ, reply->key, reply->value + offset,
+			     length, payload);
+}
+
+static bool send_reply(struct roce_qp *roce)
 {
 	struct responder *responder = &roce->responder;
 	struct reply *reply = &responder->replies[responder->reply_next % QPRNIC_MAX_READS];
@@ -47,8 +89,9 @@ static void send_reply(struct roce_qp *roce)
 	bool last = offset + length == reply->part_end;
 	struct pieces payload;
 	struct packet packet = {
-		.opcode = reply->atomic ? OP_ATOMIC_ACKNOWLEDGE :
-					  read_response(!responder->reply_sent, last),
+		.opcode = service_of(roce->qp->type) |
+			  (reply->atomic ? OP_ATOMIC_ACKNOWLEDGE :
+					   read_response(!responder->reply_sent, last)),
 		.qpn = roce->attr.peer_qpn,
 		.psn = psn,
 		.syndrome = ACK_WITHOUT_CREDITS,
@@ -62,20 +105,25 @@ static void send_reply(struct roce_qp *roce)
 	if (responder->reply_sent && offset >= reply->fresh_offset)
 		packet.extra_packets =
 			train_extra_packets(roce, reply->part_end - offset, UINT32_MAX);
-	pieces_clear(&payload);
-	verdict = qp_map_remote(roce->qp, QPRNIC_ACCESS_REMOTE_READ, reply->key,
-				reply->value + offset, length * packet_count(&packet), &payload);
+	length *= packet_count(&packet);
+	verdict = map_reply(roce, reply, offset, length, &payload);
+	if (verdict && paging_defers(roce->qp, reply->part_end - offset - length))
+		return stall(roce, psn);
+	if (responder->reply_stalled)
+		responder->page_naks = 0;
+	responder->reply_stalled = false;
+	responder->stall_nak_due = false;
 	/* The request may be a stray copy of one that is complete, and whose key is rightly gone. */
 	if (verdict && was_answered(responder)) {
 		finish_reply(responder);
-		return;
+		return true;
 	}
 	if (verdict) {
 		count(&roce->qp->counters->resp_remote_access_errors, 1);
 		responder->reply_next = responder->reply_end;
 		responder_refuse(
 			roce, verdict == KEY_QP_NO_RIGHT ? NAK_INVALID_REQUEST : NAK_ACCESS, psn);
-		return;
+		return true;
 	}
 	reply->fresh_offset = MAX(reply->fresh_offset, offset + payload.length);
 	if (last)
@@ -83,6 +131,7 @@ static void send_reply(struct roce_qp *roce)
 	else
 		responder->reply_sent += packet_count(&packet);
 	roce_send(roce, &packet);
+	return true;
 }
 
 static enum qprnic_event_type event_for(enum syndrome syndrome)
@@ -95,23 +144,15 @@ static enum qprnic_event_type event_for(enum syndrome syndrome)
 
 static void send_acknowledgement(struct roce_qp *roce)
 {
-	static const struct pieces nothing;
 	struct responder *responder = &roce->responder;
 	bool positive = (responder->syndrome & SYNDROME_KIND) == SYNDROME_ACK;
-	struct packet packet = {
-		.opcode = OP_ACKNOWLEDGE,
-		.qpn = roce->attr.peer_qpn,
-		.psn = positive ? psn_add(responder->expected_psn, PSN_MASK) : responder->nak_psn,
-		.syndrome = responder->syndrome,
-		.msn = responder->msn,
-		.payload = &nothing,
-	};
 
 	responder->ack_due = false;
 	responder->discard_unreported = false;
-	roce_send(roce, &packet);
+	acknowledge(roce, responder->syndrome,
+		    positive ? psn_add(responder->expected_psn, PSN_MASK) : responder->nak_psn);
 	if (responder->failing) {
-		event_raise(&roce->qp->events, event_for(packet.syndrome));
+		event_raise(&roce->qp->events, event_for(responder->syndrome));
 		qp_fail(roce->qp, responder->refusal);
 	}
 }
@@ -122,14 +163,10 @@ bool responder_step(struct roce_qp *roce)
 
 	if (roce->qp->state == QPRNIC_QP_ERROR)
 		return false;
-	if (responder->reply_next != responder->reply_end) {
-		if (!roce_may_send(roce))
-			return false;
-		send_reply(roce);
-	} else if (responder->ack_due) {
-		send_acknowledgement(roce);
-	} else {
+	if (responder->reply_next != responder->reply_end)
+		return roce_may_send(roce) && send_reply(roce);
+	if (!responder->ack_due)
 		return false;
-	}
+	send_acknowledgement(roce);
 	return true;
 }

@@ -152,7 +152,8 @@ static bool send_packet(struct roce_qp *roce, struct pace pace)
 
 	/* What is sent again goes singly, since the responder may have any part of it. */
 	if (!request_packet(roce, fresh ? room - 1 : 0, &packet, &payload))
-		return fail_in_turn(roce, QPRNIC_WC_LOCAL_PROTECTION);
+		return !paging_defers(roce->qp, 0) &&
+		       fail_in_turn(roce, QPRNIC_WC_LOCAL_PROTECTION);
 	/* A train asks for an ACK if any of its packets would have. */
 	packet.ack_request = (packet_traits(&packet) & IS_LAST) ||
 			     ((packet.psn + packet.extra_packets) & (pace.ack_interval - 1)) <=
@@ -174,7 +175,10 @@ bool requester_step(struct roce_qp *roce)
 	struct requester *requester = &roce->requester;
 	struct pace pace = pace_of(roce);
 
+	if (requester->page_wait)
+		requester->page_wait = paging_waits(roce->qp);
 	if (!roce_is_sending(roce) || roce->responder.failing || requester->rnr_wait ||
+	    requester->page_wait ||
 	    psn_distance(requester->unacked_psn, requester->next_psn) >= pace.window)
 		return false;
 	if (!requester->loaded && !load_request(roce))

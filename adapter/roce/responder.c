@@ -8,6 +8,12 @@
 #include "roce/causes.h"
 #include "roce/transport.h"
 
+enum {
+	/* RNR timer codes: 0.64 ms, then twice as long each time, up to 82 ms. */
+	FIRST_PAGE_TIMER = 12,
+	PAGE_TIMER_DOUBLINGS = 7,
+};
+
 static void schedule_ack(struct roce_qp *roce, uint8_t syndrome)
 {
 	roce->responder.ack_due = true;
@@ -31,13 +37,44 @@ void responder_refuse(struct roce_qp *roce, enum syndrome syndrome, uint32_t psn
 	schedule_nak(roce, syndrome, psn);
 }
 
+bool responder_enter_srq(struct roce_qp *roce, uint32_t number)
+{
+	struct qp *qp = roce->qp;
+	const struct srq *srq = table_get(&qp->nic->srqs, number);
+
+	if (srq && srq->cq && srq->xrcd == qp->xrcd) {
+		qp->pd = srq->pd;
+		return true;
+	}
+	if (srq && srq->cq)
+		qp->cause = cause_new(QPRNIC_REASON_BAD_XRC_SRQ,
+				      "SRQ %u is in the XRC domain %u, and %s in %u", number,
+				      srq->xrcd, phrase_qp(qp).text, qp->xrcd);
+	else
+		qp->cause = cause_new(QPRNIC_REASON_BAD_XRC_SRQ, "%s has no XRC SRQ %u",
+				      nic_label(qp->nic), number);
+	return false;
+}
+
+/* min_rnr_timer is for a program that is late with a receive, and often far too long for this. */
+uint8_t responder_page_nak(struct responder *responder)
+{
+	uint8_t code = FIRST_PAGE_TIMER + 2 * responder->page_naks;
+
+	if (responder->page_naks < PAGE_TIMER_DOUBLINGS)
+		responder->page_naks++;
+	return SYNDROME_RNR | code;
+}
+
 static enum delivery check_remote(struct qp *qp, uint32_t access, const struct packet *packet,
 				  uint64_t length, struct pieces *pieces)
 {
 	enum key_verdict verdict =
 		qp_map_remote(qp, access, packet->key, packet->addr, length, pieces);
 
-	return verdict ? deny_key(qp, verdict) : DELIVERED;
+	if (!verdict)
+		return DELIVERED;
+	return defer_for_page(qp->transport, 0) ? NO_PAGE : deny_key(qp, verdict);
 }
 
 /* Writes are placed as they come, so all that is left of a flush is to check it. */
@@ -148,11 +185,13 @@ static enum delivery make_room_for_reply(struct roce_qp *roce)
 static enum delivery execute_with_reply(struct roce_qp *roce, const struct packet *packet)
 {
 	struct responder *responder = &roce->responder;
-	struct reply reply = { .first_psn = packet->psn, .resume_psn = packet->psn };
+	struct reply reply = { .first_psn = packet->psn,
+			       .resume_psn = packet->psn,
+			       .srq = packet->srq };
 	struct qp *qp = roce->qp;
 	enum delivery delivery;
 
-	count_request(qp, QPRNIC_RX, packet);
+	count_arrival(roce, packet);
 	delivery = make_room_for_reply(roce);
 	if (delivery)
 		return delivery;
@@ -191,7 +230,6 @@ static enum delivery execute_message(struct roce_qp *roce, const struct packet *
 
 	if (delivery)
 		return delivery;
-	responder->starved_since = 0;
 	responder->expected_psn = psn_add(packet->psn, packet_count(packet));
 	if (packet_traits(packet) & IS_LAST)
 		responder->msn++;
@@ -211,18 +249,42 @@ static void nak_the_discarded(struct roce_qp *roce)
 		schedule_nak(roce, NAK_SEQUENCE, responder->expected_psn);
 }
 
-static void refuse_for_now(struct roce_qp *roce, uint32_t psn)
+static void refuse_for_now(struct roce_qp *roce, uint8_t syndrome, uint32_t psn)
 {
 	struct responder *responder = &roce->responder;
 
 	roce_note_refusal(roce, psn);
-	schedule_nak(roce, SYNDROME_RNR | roce->attr.rnr_timer, psn);
+	schedule_nak(roce, syndrome, psn);
 	if (!responder->starved_since)
 		responder->starved_since = clock_now();
 	/* A requester of ours says so itself. */
 	if (clock_now() - responder->starved_since >= RECEIVE_OVERDUE && roce_peer_is_outside(roce))
-		qp_report(roce->qp, roce->qp->cause, "keeps a send from %s waiting",
+		qp_report(roce->qp, roce->qp->cause, "keeps a request from %s waiting",
 			  phrase_peer(roce).text);
+}
+
+static bool enter_srq_of(struct roce_qp *roce, const struct packet *packet)
+{
+	struct responder *responder = &roce->responder;
+
+	if ((responder->message || roce->qp->receive.held) && packet->srq != responder->srq) {
+		roce->qp->cause = cause_new(QPRNIC_REASON_BAD_XRC_SRQ,
+					    "a message began for SRQ %u, and goes on for SRQ %u",
+					    responder->srq, packet->srq);
+		return false;
+	}
+	responder->srq = packet->srq;
+	return responder_enter_srq(roce, packet->srq);
+}
+
+static enum delivery carry_out(struct roce_qp *roce, const struct packet *packet)
+{
+	unsigned int traits = packet_traits(packet);
+
+	if ((traits & HAS_XRCETH) && !enter_srq_of(roce, packet))
+		return INVALID_REQUEST;
+	return traits & (IS_SEND | IS_WRITE) ? execute_message(roce, packet) :
+					       execute_with_reply(roce, packet);
 }
 
 static void execute(struct roce_qp *roce, const struct packet *packet)
@@ -234,18 +296,24 @@ static void execute(struct roce_qp *roce, const struct packet *packet)
 		[RECEIVE_UNUSABLE] = NAK_OPERATION,
 		[NO_MEMORY] = NAK_OPERATION,
 	};
+	struct responder *responder = &roce->responder;
 	enum delivery delivery;
 
-	roce->responder.discarding = false;
-	roce->responder.executed = true;
-	delivery = packet_traits(packet) & (IS_SEND | IS_WRITE) ? execute_message(roce, packet) :
-								  execute_with_reply(roce, packet);
-	if (delivery == NO_RECEIVE)
-		refuse_for_now(roce, packet->psn);
-	else if (delivery)
+	responder->discarding = false;
+	responder->executed = true;
+	delivery = carry_out(roce, packet);
+	if (delivery == NO_RECEIVE) {
+		refuse_for_now(roce, SYNDROME_RNR | roce->attr.rnr_timer, packet->psn);
+	} else if (delivery == NO_PAGE) {
+		refuse_for_now(roce, responder_page_nak(responder), packet->psn);
+	} else if (delivery) {
 		responder_refuse(roce, refusals[delivery], packet->psn);
-	else if (roce->responder.discard_unreported)
-		nak_the_discarded(roce);
+	} else {
+		responder->starved_since = 0;
+		responder->page_naks = 0;
+		if (responder->discard_unreported)
+			nak_the_discarded(roce);
+	}
 }
 
 /*
@@ -315,6 +383,10 @@ static void receive_duplicate(struct roce_qp *roce, const struct packet *packet)
 			cause_new(QPRNIC_REASON_PSN_MISMATCH,
 				  "the rq_psn of %s is %u, so it takes PSN %u for a duplicate",
 				  phrase_qp(roce->qp).text, roce->attr.recv_psn, packet->psn));
+	if (roce->responder.reply_stalled) {
+		roce->responder.stall_nak_due = true;
+		task_wake(&roce->qp->task);
+	}
 	if (packet_traits(packet) & (IS_READ | IS_ATOMIC))
 		reply_again(roce, packet);
 	else if (packet->ack_request && !roce->responder.ack_due)

@@ -96,7 +96,7 @@ static bool transmit(struct qp *qp)
 
 	if (roce->congestion.cnp_due)
 		congestion_send_cnp(roce);
-	if (qp->type == QPRNIC_QP_RC) {
+	if (qp_is_reliable(qp)) {
 		worked = repeat(responder_step, roce);
 		worked |= repeat(requester_step, roce);
 		worked |= roce_is_sending(roce) && requester_check_timeout(roce);
@@ -113,7 +113,7 @@ static bool transmit(struct qp *qp)
 const struct personality roce_personality = {
 	.name = "roce",
 	.feature = QPRNIC_FEATURE_ROCE,
-	.caps = QPRNIC_CAP_DROP_TOO_LONG,
+	.caps = QPRNIC_CAP_DROP_TOO_LONG | QPRNIC_CAP_ON_DEMAND | QPRNIC_CAP_XRC,
 	.start = start,
 	.stop = stop,
 	.command = command,

@@ -18,6 +18,11 @@
  * NAK, until the expected one comes. A refusal starts failing: nothing more is executed, and the
  * QP enters the error state as the NAK leaves.
  *
+ * A page fault pauses whatever met it. The requester stops at that packet, or drops the response and
+ * asks again afterwards. The responder answers a request with an RNR NAK, and holds a reply back.
+ *
+ * XRC is RC with the two halves in QPs of their own, and an SRQ named in each request.
+ *
  * Receiving never sends. It records what is owed, and the QP's own turn sends the replies in PSN
  * order, then the one ACK or NAK, and then new requests. So no call chain runs through two QPs'
  * transmit code, and an ACK cannot overtake a reply.
@@ -27,6 +32,7 @@
 
 #include "base/timer.h"
 #include "core/admission.h"
+#include "core/paging.h"
 #include "roce/cm_watch.h"
 #include "roce/dcqcn.h"
 #include "roce/network.h"
@@ -65,6 +71,7 @@ struct requester {
 	struct timer timer;
 	uint64_t progress_at; /* by roce_now() */
 	bool rnr_wait;
+	bool page_wait; /* it has dropped a response, and sends nothing while the QP waits */
 	bool went_back; /* and has made no progress since */
 	bool overdue;
 	uint64_t grace_ticket; /* zero until the first turn after that */
@@ -93,6 +100,7 @@ struct reply {
 	uint32_t part_end;   /* as an offset */
 	uint32_t asked_end;  /* that of the last part */
 	uint32_t msn;
+	uint32_t srq; /* XRC */
 	bool atomic;
 };
 
@@ -102,6 +110,11 @@ struct responder {
 	bool heard;    /* a packet has come */
 	bool executed; /* and one had the expected PSN */
 	uint64_t starved_since;
+	bool counted;	    /* the expected packet came before, and had to wait for a page */
+	uint8_t page_naks;  /* in a row */
+	bool reply_stalled; /* the one that is due waits for a page */
+	bool stall_nak_due; /* and the requester has asked again */
+	uint32_t srq;	    /* XRC: of the request that was executed last */
 
 	/* The message that is coming in. */
 	unsigned int message; /* IS_SEND, IS_WRITE, or zero between messages */
@@ -214,6 +227,13 @@ static inline void count_request(struct qp *qp, enum qprnic_direction direction,
 		count(rx ? &set->rx_atomic_requests : &set->tx_atomic_requests, 1);
 }
 
+static inline void count_arrival(struct roce_qp *roce, const struct packet *packet)
+{
+	if (!roce->responder.counted)
+		count_request(roce->qp, QPRNIC_RX, packet);
+	roce->responder.counted = false;
+}
+
 /* congestion.c */
 bool congestion_admits(struct roce_qp *roce);
 void congestion_marked(struct roce_qp *roce, uint32_t packets);
@@ -230,7 +250,8 @@ static inline bool roce_may_send(struct roce_qp *roce)
 
 static inline bool roce_is_held_back(const struct roce_qp *roce)
 {
-	return roce->qp->waiter.waits_at || roce->congestion.timer.pending;
+	return roce->qp->waiter.waits_at || roce->congestion.timer.pending ||
+	       paging_waits(roce->qp);
 }
 
 /* outbound.c: packets that go out. */
@@ -248,7 +269,8 @@ bool request_packet(struct roce_qp *roce, uint32_t most_extra, struct packet *pa
 /* All but the first set qp->cause. */
 enum delivery {
 	DELIVERED,
-	NO_RECEIVE, /* nothing has changed, so the packet may come again */
+	NO_RECEIVE, /* nothing has changed for these two, so the packet may come again */
+	NO_PAGE,
 	INVALID_REQUEST,
 	ACCESS_DENIED,
 	RECEIVE_TOO_SHORT, /* on RC, the receive has completed with an error for these two */
@@ -262,6 +284,8 @@ static inline enum delivery invalid_request(struct qp *qp, struct cause cause)
 	return INVALID_REQUEST;
 }
 
+/* Call when a translation has failed, for a request that needs @ahead more bytes there. */
+bool defer_for_page(struct roce_qp *roce, uint64_t ahead);
 /* Counts a request whose key was refused. */
 enum delivery deny_key(struct qp *qp, enum key_verdict verdict);
 enum delivery deliver_message(struct roce_qp *roce, const struct packet *packet);
@@ -295,6 +319,10 @@ static inline uint32_t reply_offset(const struct roce_qp *roce, const struct rep
 	return psn_distance(reply->first_psn, psn) * roce->attr.mtu;
 }
 
+/* XRC: takes on the PD of the SRQ that a request names. False, with qp->cause, if there is none. */
+bool responder_enter_srq(struct roce_qp *roce, uint32_t number);
+/* The syndrome of an RNR NAK for a page fault. */
+uint8_t responder_page_nak(struct responder *responder);
 void responder_receive(struct roce_qp *roce, const struct packet *packet);
 /* For qp->cause. */
 void responder_refuse(struct roce_qp *roce, enum syndrome syndrome, uint32_t psn);

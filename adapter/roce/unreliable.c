@@ -55,20 +55,21 @@ static enum qprnic_wc_status load_request(struct roce_qp *roce)
 	return status;
 }
 
-static enum qprnic_wc_status send_packet(struct roce_qp *roce)
+/* False if its memory is out of reach. */
+static bool send_packet(struct roce_qp *roce)
 {
 	struct requester *requester = &roce->requester;
 	struct pieces payload;
 	struct packet packet;
 
 	if (!request_packet(roce, 0, &packet, &payload))
-		return QPRNIC_WC_LOCAL_PROTECTION;
+		return false;
 	requester->next_psn = psn_add(requester->next_psn, 1);
 	requester->sent += payload.length;
 	requester->loaded = !(packet_traits(&packet) & IS_LAST);
 	count_request(roce->qp, QPRNIC_TX, &packet);
 	roce_send(roce, &packet);
-	return QPRNIC_WC_SUCCESS;
+	return true;
 }
 
 bool unreliable_step(struct roce_qp *roce)
@@ -88,8 +89,11 @@ bool unreliable_step(struct roce_qp *roce)
 	}
 	if (requester->loaded && !roce_may_send(roce))
 		return false;
-	if (requester->loaded)
-		status = send_packet(roce);
+	if (requester->loaded && !send_packet(roce)) {
+		if (paging_defers(qp, 0))
+			return false;
+		status = QPRNIC_WC_LOCAL_PROTECTION;
+	}
 	/* An error stops only the send queue. Receiving goes on. */
 	if (status) {
 		requester->loaded = false;

@@ -35,11 +35,15 @@ static void cut_pieces(struct pieces *part, const struct pieces *whole, size_t s
 struct frame frame_of_train(const struct frame *train, uint32_t index, struct packet_parts *parts)
 {
 	size_t each = payload_of_each(train->payload, train->extra_packets);
-	uint8_t *last =
-		(uint8_t *)mempcpy(parts->head, train->head, train->head_length) - sizeof(uint32_t);
 	uint32_t psn_mask = (1U << BTH_PSN_BITS) - 1, word;
 	struct frame frame = *train;
+	struct headers headers;
+	uint8_t *last;
 
+	memcpy(parts->head, train->head, train->head_length);
+	headers_parse(&headers, train->head, train->head_length);
+	/* The BTH's last word. */
+	last = parts->head + headers.transport + sizeof(struct udphdr) + BTH_LENGTH - sizeof(word);
 	memcpy(&word, last, sizeof(word));
 	word = ntohl(word);
 	word = htonl((index == train->extra_packets ? word & ~psn_mask : 0) |

@@ -12,6 +12,7 @@
 enum {
 	MAX_FRAME = QPRNIC_MAX_MTU + QPRNIC_FRAME_OVERHEAD,
 	BTH_LENGTH = 12,
+	XRCETH_LENGTH = 4,
 	ICRC_LENGTH = 4,
 	SWITCH_PORTS = 72,
 };
@@ -75,7 +76,7 @@ struct frame frame_of(const uint8_t *bytes, size_t length);
 
 /* One packet of a train, which lives in @parts. */
 struct packet_parts {
-	uint8_t head[MAX_HEADERS + sizeof(struct udphdr) + BTH_LENGTH];
+	uint8_t head[MAX_HEADERS + sizeof(struct udphdr) + BTH_LENGTH + XRCETH_LENGTH];
 	struct pieces payload;
 };
 

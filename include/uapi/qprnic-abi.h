@@ -21,6 +21,10 @@ enum qprnic_context_features {
 	QPRNIC_CONTEXT_ZERO_BASED_MR	= 1 << 0,
 	QPRNIC_CONTEXT_WR_IDS		= 1 << 1,	/* WQEs may carry them */
 	QPRNIC_CONTEXT_STRICT		= 1 << 2,	/* the card is a strict one */
+	QPRNIC_CONTEXT_XRC		= 1 << 3,
+	QPRNIC_CONTEXT_DEVICE_MEMORY	= 1 << 4,
+	QPRNIC_CONTEXT_RESIZE_SRQ	= 1 << 5,
+	QPRNIC_CONTEXT_ON_DEMAND	= 1 << 6,
 };
 
 /* The first release's driver writes none of this, and does not check requests for unknown bytes. */
@@ -39,6 +43,21 @@ enum qprnic_query_context_attrs {
 	QPRNIC_ATTR_QUERY_CONTEXT_RESP	= 1 << 12,	/* the first id that is a driver's own */
 };
 
+/* Of UVERBS_OBJECT_DM. It tells where to map device memory, to its owner or to an importer. */
+enum qprnic_dm_methods {
+	QPRNIC_METHOD_QUERY_DM		= 1 << 12,
+};
+
+enum qprnic_query_dm_attrs {
+	QPRNIC_ATTR_QUERY_DM_HANDLE	= 1 << 12,
+	QPRNIC_ATTR_QUERY_DM_RESP,
+};
+
+struct qprnic_query_dm_resp {
+	__aligned_u64 mmap_offset;
+	__aligned_u64 length;
+};
+
 /* A ring in the process's memory: page-aligned, and zeroed. */
 struct qprnic_user_ring {
 	__aligned_u64 addr;
@@ -52,13 +71,15 @@ struct qprnic_create_cq_req {
 	struct qprnic_user_ring ring;
 };
 
+/* Also for a change of max_wr that needs a deeper ring. */
 struct qprnic_create_srq_req {
 	struct qprnic_user_ring ring;
 };
 
+/* An XRC QP that receives has no request. */
 struct qprnic_create_qp_req {
 	struct qprnic_user_ring sq;
-	struct qprnic_user_ring rq;	/* zero with an SRQ */
+	struct qprnic_user_ring rq;	/* zero with an SRQ, and in XRC */
 };
 
 struct qprnic_create_ah_resp {
