@@ -3,7 +3,10 @@
 #ifndef QPRNIC_COMPAT_H
 #define QPRNIC_COMPAT_H
 
+#include <linux/hmm.h>
+#include <linux/pci-p2pdma.h>
 #include <rdma/ib_umem.h>
+#include <rdma/ib_umem_odp.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/rdma_counter.h>
 #include <rdma/uverbs_ioctl.h>
@@ -129,6 +132,44 @@ static inline struct ib_device *qprnic_alloc_device_in(size_t size, struct net *
 
 #define ib_alloc_device_with_net(type, member, net) \
 	container_of(qprnic_alloc_device_in(sizeof(struct type), net), struct type, member)
+#endif
+
+#ifndef ODP_WRITE_ALLOWED_BIT
+static inline u64 qprnic_odp_access(bool write)
+{
+	return write ? HMM_PFN_WRITE : 0;
+}
+
+/* Call with the lock of ib_umem_odp_map_dma_and_lock(). -ENOENT if it has found no such page. */
+static inline int qprnic_odp_page(struct ib_umem_odp *umem, size_t index, dma_addr_t *bus,
+				  bool *writable)
+{
+	struct device *dev = umem->umem.ibdev->dma_device;
+	unsigned long pfn = umem->map.pfn_list[index];
+	struct pci_p2pdma_map_state p2p = {};
+
+	if (!(pfn & HMM_PFN_VALID))
+		return -ENOENT;
+	*bus = hmm_dma_map_pfn(dev, &umem->map, index, &p2p);
+	if (dma_mapping_error(dev, *bus))
+		return -ENOMEM;
+	umem->npages += !(pfn & HMM_PFN_DMA_MAPPED);
+	*writable = pfn & HMM_PFN_WRITE;
+	return 0;
+}
+#else
+static inline u64 qprnic_odp_access(bool write)
+{
+	return ODP_READ_ALLOWED_BIT | (write ? ODP_WRITE_ALLOWED_BIT : 0);
+}
+
+static inline int qprnic_odp_page(struct ib_umem_odp *umem, size_t index, dma_addr_t *bus,
+				  bool *writable)
+{
+	*bus = umem->dma_list[index] & ODP_DMA_ADDR_MASK;
+	*writable = umem->dma_list[index] & ODP_WRITE_ALLOWED_BIT;
+	return umem->dma_list[index] ? 0 : -ENOENT;
+}
 #endif
 
 /* Newer cores follow the netdev's carrier themselves. */

@@ -98,6 +98,12 @@ int qprnic_resize_user_cq(struct ib_cq *ibcq, QPRNIC_CQE_COUNT entries, struct i
 	return err;
 }
 
+int qprnic_modify_cq(struct ib_cq *ibcq, u16 count, u16 period)
+{
+	return qprnic_require(ibcq->device, QPRNIC_CAP_MODERATE_CQ, "modify_cq", "moderation") ?:
+	       qplib_cq_moderate(&to_qprnic_cq(ibcq)->hw, count, period);
+}
+
 /* Tells the provider that no more completions will come, so that it flushes what is left. */
 static void mark_closed(struct qprnic_cq *cq)
 {

@@ -4,6 +4,7 @@
 #include <linux/seq_buf.h>
 
 #include "ib_explain.h"
+#include "ib_verbs.h"
 
 static bool explain;
 module_param(explain, bool, 0644);
@@ -38,6 +39,14 @@ int qprnic_check_limit(const char *what, const char *name, u64 value, u64 least,
 			     "%s is %llu, and must be from %llu to %llu", name, value, least, most);
 }
 
+int qprnic_require(struct ib_device *ibdev, u64 cap, const char *what, const char *things)
+{
+	if (qprnic_caps_of(ibdev)->flags & cap)
+		return 0;
+	return qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, what, "the card has no %s",
+			     things);
+}
+
 /* In the order of enum ib_qp_attr_mask. */
 static const char *const attr_names[] = {
 	"STATE", "CUR_STATE", "EN_SQD_ASYNC_NOTIFY", "ACCESS_FLAGS", "PKEY_INDEX", "PORT", "QKEY",
@@ -51,18 +60,19 @@ static_assert(BIT(ARRAY_SIZE(attr_names) - 1) == IB_QP_DEST_QPN);
 /* The core keeps its table to itself, and only says whether a whole mask will do. */
 static int required_attrs(enum ib_qp_type type, enum ib_qp_state from, enum ib_qp_state to)
 {
-	bool connected = type == IB_QPT_RC || type == IB_QPT_UC;
-	bool reliable = type == IB_QPT_RC;
+	bool requests = type == IB_QPT_RC || type == IB_QPT_XRC_INI;
+	bool responds = type == IB_QPT_RC || type == IB_QPT_XRC_TGT;
+	bool connected = requests || responds || type == IB_QPT_UC;
 
 	if (from == IB_QPS_RESET && to == IB_QPS_INIT)
 		return IB_QP_PKEY_INDEX | (type == IB_QPT_GSI ? 0 : IB_QP_PORT) |
 		       (connected ? IB_QP_ACCESS_FLAGS : IB_QP_QKEY);
 	if (from == IB_QPS_INIT && to == IB_QPS_RTR && connected)
 		return IB_QP_AV | IB_QP_PATH_MTU | IB_QP_DEST_QPN | IB_QP_RQ_PSN |
-		       (reliable ? IB_QP_MAX_DEST_RD_ATOMIC | IB_QP_MIN_RNR_TIMER : 0);
+		       (responds ? IB_QP_MAX_DEST_RD_ATOMIC | IB_QP_MIN_RNR_TIMER : 0);
 	if (from == IB_QPS_RTR && to == IB_QPS_RTS)
-		return IB_QP_SQ_PSN | (reliable ? IB_QP_TIMEOUT | IB_QP_RETRY_CNT |
-				       IB_QP_RNR_RETRY | IB_QP_MAX_QP_RD_ATOMIC : 0);
+		return IB_QP_SQ_PSN | (requests || responds ? IB_QP_TIMEOUT : 0) |
+		       (requests ? IB_QP_RETRY_CNT | IB_QP_RNR_RETRY | IB_QP_MAX_QP_RD_ATOMIC : 0);
 	return 0;
 }
 
@@ -94,7 +104,8 @@ struct qprnic_owner qprnic_owner_in(const struct ib_pd *ibpd)
 {
 	struct qprnic_owner owner = {};
 
-	if (rdma_is_kernel_res(&ibpd->res)) {
+	/* Only processes make XRC's QPs, of which one kind has no PD. */
+	if (ibpd && rdma_is_kernel_res(&ibpd->res)) {
 		strscpy((char *)owner.name, ibpd->res.kern_name ?: "ib_core", sizeof(owner.name));
 		return owner;
 	}

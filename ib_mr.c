@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Memory regions and windows. */
 #include "ib_explain.h"
+#include "ib_odp.h"
 #include "ib_unmap.h"
-#include "ib_verbs.h"
 
 static void free_mr(struct qprnic_dev *dev, struct qprnic_mr *mr)
 {
+	qprnic_odp_free(mr);
 	qprnic_unmap_watch_free(&dev->hw, mr->watch);
 	qplib_buffer_free(dev->hw.dev, &mr->lists);
 	qplib_pages_free(dev->hw.dev, &mr->pages);
@@ -23,14 +24,21 @@ static struct ib_mr *create_mr(struct ib_pd *ibpd, struct qprnic_mr *mr,
 	request->pd = cpu_to_le32(to_qprnic_pd(ibpd)->number);
 	request->owner = qprnic_owner_in(ibpd);
 	err = qplib_mr_create(&dev->hw, request, &mr->key);
-	if (err) {
-		free_mr(dev, mr);
-		return ERR_PTR(err);
-	}
+	if (err)
+		goto free;
+	err = qprnic_odp_publish(mr);
+	if (err)
+		goto destroy;
 	mr->ibmr.lkey = mr->key;
 	mr->ibmr.rkey = mr->key | (request->flags & QPRNIC_MR_OWN_RKEY ? QPRNIC_RKEY_BIT : 0);
 	atomic64_inc(&dev->counters.driver.active_mrs);
 	return &mr->ibmr;
+
+destroy:
+	qplib_mr_destroy(&dev->hw, mr->key);
+free:
+	free_mr(dev, mr);
+	return ERR_PTR(err);
 }
 
 struct ib_mr *qprnic_get_dma_mr(struct ib_pd *ibpd, int access)
@@ -44,17 +52,17 @@ struct ib_mr *qprnic_get_dma_mr(struct ib_pd *ibpd, int access)
 	return mr ? create_mr(ibpd, mr, &request) : ERR_PTR(-ENOMEM);
 }
 
-static struct qprnic_cmd_create_mr build_paged_mr(struct ib_pd *ibpd,
-						  const struct qplib_pages *pages, u64 iova,
-						  u64 length, int access)
+static struct qprnic_cmd_create_mr build_request(struct ib_pd *ibpd, enum qprnic_mr_type type,
+						 struct qprnic_page_list pages, u64 iova,
+						 u64 length, int access)
 {
 	u8 flags = QPRNIC_MR_OWN_RKEY |
 		   (access & IB_ACCESS_RELAXED_ORDERING ? QPRNIC_MR_RELAXED : 0);
 
 	return (struct qprnic_cmd_create_mr){
-		.type = QPRNIC_MR_PAGED,
+		.type = type,
 		.flags = qplib_is_strict(&to_qprnic(ibpd->device)->hw) ? flags : 0,
-		.pages = pages->desc,
+		.pages = pages,
 		.iova = cpu_to_le64(iova),
 		.length = cpu_to_le64(length),
 		.pd = cpu_to_le32(to_qprnic_pd(ibpd)->number),
@@ -69,41 +77,104 @@ static int check_request(struct ib_device *ibdev, int access, struct ib_udata *u
 	return ib_no_udata_io(udata);
 }
 
+static int pin_memory(struct qprnic_dev *dev, struct ib_pd *ibpd, struct qprnic_mr *mr)
+{
+	struct qprnic_unmap_watch *watch;
+	struct ib_umem *umem;
+
+	umem = qprnic_pin(ibpd->device, mr->start, mr->ibmr.length, mr->ibmr.iova, mr->access,
+			  &mr->pages);
+	if (IS_ERR(umem))
+		return PTR_ERR(umem);
+	mr->umem = umem;
+	mr->mm = umem->owning_mm;
+	watch = qprnic_watch_unmaps(&dev->hw, umem);
+	if (IS_ERR(watch))
+		return PTR_ERR(watch);
+	mr->watch = watch;
+	return 0;
+}
+
+static struct ib_mr *register_memory(struct ib_pd *ibpd, u64 start, u64 length, u64 iova,
+				     int access)
+{
+	struct qprnic_dev *dev = to_qprnic(ibpd->device);
+	bool on_demand = access & IB_ACCESS_ON_DEMAND;
+	struct qprnic_mr *mr = kzalloc_obj(*mr);
+	struct qprnic_cmd_create_mr request;
+	int err;
+
+	if (!mr)
+		return ERR_PTR(-ENOMEM);
+	mr->start = start;
+	mr->ibmr.length = length;
+	mr->ibmr.iova = iova;
+	mr->access = access;
+	err = on_demand ? qprnic_odp_create(ibpd, mr, &mr->pages.desc) : pin_memory(dev, ibpd, mr);
+	if (err) {
+		free_mr(dev, mr);
+		return ERR_PTR(err);
+	}
+	request = build_request(ibpd, on_demand ? QPRNIC_MR_ON_DEMAND : QPRNIC_MR_PAGED,
+				mr->pages.desc, iova, length, access);
+	request.unmapped = qprnic_unmap_watch_bus(mr->watch);
+	return create_mr(ibpd, mr, &request);
+}
+
 struct ib_mr *qprnic_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 iova, int access,
 				 QPRNIC_DMAH_PARAM struct ib_udata *udata)
 {
-	struct qprnic_dev *dev = to_qprnic(ibpd->device);
+	int err = QPRNIC_DMAH ? -EOPNOTSUPP : check_request(ibpd->device, access, udata);
+
+	return err ? ERR_PTR(err) : register_memory(ibpd, start, length, iova, access);
+}
+
+struct ib_mr *qprnic_reg_user_mr_dmabuf(struct ib_pd *ibpd, u64 offset, u64 length, u64 iova,
+					int fd, int access,
+					QPRNIC_DMAH_PARAM struct uverbs_attr_bundle *attrs)
+{
 	struct qprnic_cmd_create_mr request;
-	struct qprnic_unmap_watch *watch;
 	struct qprnic_mr *mr;
 	struct ib_umem *umem;
 	int err;
 
-	err = QPRNIC_DMAH ? -EOPNOTSUPP : check_request(ibpd->device, access, udata);
+	err = QPRNIC_DMAH ? -EOPNOTSUPP : check_request(ibpd->device, access, &attrs->driver_udata);
 	if (err)
 		return ERR_PTR(err);
 	mr = kzalloc_obj(*mr);
 	if (!mr)
 		return ERR_PTR(-ENOMEM);
-	umem = qprnic_pin(ibpd->device, start, length, iova, access, &mr->pages);
+	umem = qprnic_pin_dmabuf(ibpd->device, fd, offset, length, iova, access, &mr->pages);
 	if (IS_ERR(umem)) {
 		kfree(mr);
 		return ERR_CAST(umem);
 	}
 	mr->umem = umem;
-	mr->access = access;
-	watch = qprnic_watch_unmaps(&dev->hw, umem);
-	if (IS_ERR(watch)) {
-		free_mr(dev, mr);
-		return ERR_CAST(watch);
-	}
-	mr->watch = watch;
-	request = build_paged_mr(ibpd, &mr->pages, iova, length, access);
-	request.unmapped = qprnic_unmap_watch_bus(watch);
+	mr->ibmr.length = length;
+	mr->ibmr.iova = iova;
+	request = build_request(ibpd, QPRNIC_MR_PAGED, mr->pages.desc, iova, length, access);
 	return create_mr(ibpd, mr, &request);
 }
 
-/* The MR keeps its keys, and stays as it was if this fails. */
+struct ib_mr *qprnic_reg_dm_mr(struct ib_pd *ibpd, struct ib_dm *ibdm, struct ib_dm_mr_attr *attr,
+			       struct uverbs_attr_bundle *attrs)
+{
+	struct qprnic_page_list place = { cpu_to_le64(qprnic_dm_offset(ibdm) + attr->offset) };
+	struct qprnic_cmd_create_mr request =
+		build_request(ibpd, QPRNIC_MR_DEVICE, place, 0, attr->length, attr->access_flags);
+	struct qprnic_mr *mr;
+
+	if (attr->access_flags & IB_ACCESS_ON_DEMAND)
+		return ERR_PTR(qprnic_refuse(-EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, "reg_dm_mr",
+					     "device memory cannot be ON_DEMAND"));
+	mr = kzalloc_obj(*mr);
+	if (!mr)
+		return ERR_PTR(-ENOMEM);
+	mr->ibmr.length = attr->length;
+	return create_mr(ibpd, mr, &request);
+}
+
+/* The MR stays as it was if this fails. It keeps its keys, unless it is or becomes on-demand. */
 struct ib_mr *qprnic_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64 length, u64 iova,
 				   int access, struct ib_pd *ibpd, struct ib_udata *udata)
 {
@@ -113,24 +184,30 @@ struct ib_mr *qprnic_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64
 	struct qprnic_unmap_watch *watch = NULL;
 	struct qplib_pages pages = {};
 	struct ib_umem *umem = NULL;
-	bool repin;
+	bool replace, repin;
 	int err;
 
+	if (!mr->mm)
+		return ERR_PTR(qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "rereg_mr",
+					     "the MR of a dma-buf cannot be changed"));
 	if (!(flags & IB_MR_REREG_ACCESS))
 		access = mr->access;
 	err = check_request(ibmr->device, access, udata);
 	if (err)
 		return ERR_PTR(err);
+	replace = (access | mr->access) & IB_ACCESS_ON_DEMAND;
 	/* Pages that were pinned for reading may be shared with other processes. */
-	repin = ib_access_writable(access) && !mr->umem->writable;
+	repin = replace || (ib_access_writable(access) && !mr->umem->writable);
 	if (!(flags & IB_MR_REREG_TRANS)) {
 		/* In any other process, the same addresses are other memory. */
-		if (repin && mr->umem->owning_mm != current->mm)
+		if (repin && mr->mm != current->mm)
 			return ERR_PTR(-EPERM);
-		start = mr->umem->address;
+		start = mr->start;
 		length = ibmr->length;
 		iova = ibmr->iova;
 	}
+	if (replace)
+		return register_memory(ibpd, start, length, iova, access);
 	if ((flags & IB_MR_REREG_TRANS) || repin) {
 		umem = qprnic_pin(ibmr->device, start, length, iova, access, &pages);
 		if (IS_ERR(umem))
@@ -140,7 +217,8 @@ struct ib_mr *qprnic_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64
 		if (err)
 			goto unpin;
 	}
-	request = build_paged_mr(ibpd, umem ? &pages : &mr->pages, iova, length, access);
+	request = build_request(ibpd, QPRNIC_MR_PAGED, umem ? pages.desc : mr->pages.desc, iova,
+				length, access);
 	request.owner = qprnic_owner_in(ibpd);
 	request.unmapped = qprnic_unmap_watch_bus(umem ? watch : mr->watch);
 	err = qplib_mr_modify(hw, &request, mr->key);
@@ -150,6 +228,8 @@ struct ib_mr *qprnic_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64
 		swap(mr->pages, pages);
 		swap(mr->umem, umem);
 		swap(mr->watch, watch);
+		mr->mm = mr->umem->owning_mm;
+		mr->start = start;
 	}
 	qprnic_unmap_watch_free(hw, watch);
 unpin:
@@ -207,6 +287,7 @@ int qprnic_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 
 	if (err)
 		return err;
+	qprnic_odp_withdraw(mr);
 	qplib_mr_destroy(&dev->hw, mr->key);
 	free_mr(dev, mr);
 	atomic64_dec(&dev->counters.driver.active_mrs);

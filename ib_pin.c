@@ -31,12 +31,22 @@ static int refuse_pin(int err, u64 start, u64 length, int access)
 			     rlimit(RLIMIT_MEMLOCK));
 }
 
+/* Releases the umem if it fails. */
+static struct ib_umem *list_pages(struct ib_umem *umem, u64 iova, struct qplib_pages *pages)
+{
+	unsigned long page_size = ib_umem_find_best_pgsz(umem, QPRNIC_PAGE_SIZES, iova);
+	int err = page_size ? build_page_list(umem, page_size, pages) : -EINVAL;
+
+	if (!err)
+		return umem;
+	ib_umem_release(umem);
+	return ERR_PTR(err);
+}
+
 struct ib_umem *qprnic_pin(struct ib_device *ibdev, u64 start, u64 length, u64 iova, int access,
 			   struct qplib_pages *pages)
 {
-	unsigned long page_size;
 	struct ib_umem *umem;
-	int err;
 
 	if (qprnic_check_limit("reg_mr", "the length", length, 0,
 			       qprnic_caps_of(ibdev)->max_mr_size))
@@ -44,13 +54,23 @@ struct ib_umem *qprnic_pin(struct ib_device *ibdev, u64 start, u64 length, u64 i
 	umem = ib_umem_get_va(ibdev, start, length, access);
 	if (IS_ERR(umem))
 		return ERR_PTR(refuse_pin(PTR_ERR(umem), start, length, access));
-	page_size = ib_umem_find_best_pgsz(umem, QPRNIC_PAGE_SIZES, iova);
-	err = page_size ? build_page_list(umem, page_size, pages) : -EINVAL;
-	if (err) {
-		ib_umem_release(umem);
-		return ERR_PTR(err);
-	}
-	return umem;
+	return list_pages(umem, iova, pages);
+}
+
+struct ib_umem *qprnic_pin_dmabuf(struct ib_device *ibdev, int fd, u64 offset, u64 length,
+				  u64 iova, int access, struct qplib_pages *pages)
+{
+	struct ib_umem_dmabuf *dmabuf;
+
+	if (qprnic_check_limit("reg_dmabuf_mr", "the length", length, 1,
+			       qprnic_caps_of(ibdev)->max_mr_size))
+		return ERR_PTR(-EINVAL);
+	dmabuf = ib_umem_dmabuf_get_pinned(ibdev, offset, length, fd, access);
+	if (!IS_ERR(dmabuf))
+		return list_pages(&dmabuf->umem, iova, pages);
+	return ERR_PTR(qprnic_refuse(PTR_ERR(dmabuf), QPRNIC_REASON_PIN_FAILED, "reg_dmabuf_mr",
+				     "fd %d is no dma-buf that has %llu bytes at %#llx to pin", fd,
+				     length, offset));
 }
 
 int qprnic_pin_ring(struct ib_device *ibdev, const struct qprnic_user_ring *ring,

@@ -3,12 +3,17 @@
 #include "ib_explain.h"
 #include "ib_verbs.h"
 
-static int adapter_type(const struct qplib *hw, enum ib_qp_type type)
+/* The core makes an XRC target in the name of the kernel, since processes share it. */
+static int adapter_type(const struct qplib *hw, enum ib_qp_type type, bool for_process)
 {
 	if (type == IB_QPT_RC)
 		return QPRNIC_QP_RC;
 	if (!qplib_is_roce(hw))
 		return -EOPNOTSUPP;
+	if (type == IB_QPT_XRC_INI && for_process && (hw->caps.flags & QPRNIC_CAP_XRC))
+		return QPRNIC_QP_XRC_SEND;
+	if (type == IB_QPT_XRC_TGT && (hw->caps.flags & QPRNIC_CAP_XRC))
+		return QPRNIC_QP_XRC_RECV;
 	if (type == IB_QPT_UC)
 		return QPRNIC_QP_UC;
 	return type == IB_QPT_UD || type == IB_QPT_GSI ? QPRNIC_QP_UD : -EOPNOTSUPP;
@@ -23,17 +28,24 @@ static int check_init_attr(const struct ib_qp_init_attr *init, int type, u32 max
 		return qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, what,
 				     "the card has no QP of type %d with the create_flags %#x",
 				     init->qp_type, init->create_flags);
-	if (!init->send_cq || !init->recv_cq)
+	if (type == QPRNIC_QP_XRC_RECV)
+		return 0;
+	if (!init->send_cq || (!init->recv_cq && type != QPRNIC_QP_XRC_SEND))
 		return qprnic_refuse(-EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, what,
 				     "a QP needs a send_cq and a recv_cq");
 	if (qprnic_check_limit(what, "max_send_wr", cap->max_send_wr, 0, max_wrs) ||
 	    qprnic_check_limit(what, "max_send_sge", cap->max_send_sge, 0, QPRNIC_MAX_SGES) ||
 	    qprnic_check_limit(what, "max_inline_data", cap->max_inline_data, 0, QPRNIC_MAX_INLINE))
 		return -EINVAL;
-	if (init->srq)
+	if (init->srq || type == QPRNIC_QP_XRC_SEND)
 		return 0;
 	return qprnic_check_limit(what, "max_recv_wr", cap->max_recv_wr, 0, max_wrs) ?:
 	       qprnic_check_limit(what, "max_recv_sge", cap->max_recv_sge, 0, QPRNIC_MAX_SGES);
+}
+
+static bool has_own_rq(const struct qplib_qp *qp)
+{
+	return !qp->srq && qp->type != QPRNIC_QP_XRC_SEND;
 }
 
 static int read_request(const struct qprnic_qp *qp, struct ib_udata *udata,
@@ -43,7 +55,7 @@ static int read_request(const struct qprnic_qp *qp, struct ib_udata *udata,
 
 	if (err)
 		return err;
-	if (qp->hw.srq && memchr_inv(&req->rq, 0, sizeof(req->rq)))
+	if (!has_own_rq(&qp->hw) && memchr_inv(&req->rq, 0, sizeof(req->rq)))
 		return -EINVAL;
 	return ib_respond_empty_udata(udata);
 }
@@ -63,7 +75,7 @@ static int alloc_rings(struct qprnic_qp *qp, const struct ib_qp_cap *cap, struct
 		      qprnic_pin_ring(ibdev, &req.sq, sq, &qp->hw.sq.mem, &qp->sq_umem);
 	else
 		err = qplib_wq_alloc(hw, &qp->hw.sq, sq, false);
-	if (err || qp->hw.srq)
+	if (err || !has_own_rq(&qp->hw))
 		return err;
 
 	rq = qprnic_rq_shape(cap->max_recv_wr, cap->max_recv_sge);
@@ -92,7 +104,7 @@ static void set_sizes(struct qplib_qp *qp, const struct ib_qp_cap *asked)
 	sq->max_inline = qplib_granted(qp->hw, asked->max_inline_data, qprnic_sq_max_inline(sends));
 	if (qplib_is_strict(qp->hw))
 		sq->least_state = QPRNIC_QP_RTS;
-	if (qp->srq)
+	if (!has_own_rq(qp))
 		return;
 	rq->size = qplib_granted(qp->hw, asked->max_recv_wr, qprnic_ring_depth(receives));
 	rq->max_sges = qplib_granted(qp->hw, asked->max_recv_sge, qprnic_rq_max_sges(receives));
@@ -125,13 +137,28 @@ static int create_in_adapter(struct qplib *hw, struct qplib_qp *qp,
 	return err;
 }
 
+static int open_queues(struct qprnic_qp *qp, struct ib_qp_init_attr *init, struct ib_udata *udata)
+{
+	bool only_sends = qp->hw.type == QPRNIC_QP_XRC_SEND;
+	int err;
+
+	qp->hw.hw = &to_qprnic(qp->ibqp.device)->hw;
+	qp->hw.sq.cq = &to_qprnic_cq(init->send_cq)->hw;
+	qp->hw.rq.cq = &to_qprnic_cq(only_sends ? init->send_cq : init->recv_cq)->hw;
+	qp->hw.srq = init->srq && !only_sends ? &to_qprnic_srq(init->srq)->hw : NULL;
+	err = alloc_rings(qp, &init->cap, udata);
+	if (!err)
+		set_sizes(&qp->hw, &init->cap);
+	return err;
+}
+
 int qprnic_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata)
 {
 	struct qprnic_ucontext *context =
 		rdma_udata_to_drv_context(udata, struct qprnic_ucontext, ibcontext);
 	struct qprnic_dev *dev = to_qprnic(ibqp->device);
 	struct qprnic_qp *qp = to_qprnic_qp(ibqp);
-	int type = adapter_type(&dev->hw, init->qp_type);
+	int type = adapter_type(&dev->hw, init->qp_type, udata);
 	struct qplib_qp_params params;
 	int err;
 
@@ -141,24 +168,25 @@ int qprnic_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib
 	qp->hw.type = type;
 	qp->is_target = init->cap.max_rdma_ctxs;
 	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
-	qp->hw.sq.cq = &to_qprnic_cq(init->send_cq)->hw;
-	qp->hw.rq.cq = &to_qprnic_cq(init->recv_cq)->hw;
-	qp->hw.srq = init->srq ? &to_qprnic_srq(init->srq)->hw : NULL;
 	params = (struct qplib_qp_params){
-		.pd = to_qprnic_pd(ibqp->pd)->number,
 		.doorbell_page = context ? qprnic_doorbell_page(context) :
 					   QPRNIC_DRIVER_DOORBELL_PAGE,
 		.signal_all = qp->signal_all,
 		.gsi = init->qp_type == IB_QPT_GSI,
 		.owner = qprnic_owner_in(ibqp->pd),
 	};
-	err = alloc_rings(qp, &init->cap, udata) ?: create_in_adapter(&dev->hw, &qp->hw, &params);
+	if (type == QPRNIC_QP_XRC_RECV) {
+		params.xrcd = to_qprnic_xrcd(init->xrcd)->number;
+	} else {
+		params.pd = to_qprnic_pd(ibqp->pd)->number;
+		err = open_queues(qp, init, udata);
+	}
+	err = err ?: create_in_adapter(&dev->hw, &qp->hw, &params);
 	if (err) {
 		free_rings(qp);
 		return err;
 	}
 	ibqp->qp_num = qp->hw.number;
-	set_sizes(&qp->hw, &init->cap);
 	qprnic_get_qp_cap(&qp->hw, &init->cap);
 	atomic64_inc(&dev->counters.driver.active_qps);
 	return 0;

@@ -39,7 +39,7 @@ static int fill_qp_entry(struct sk_buff *msg, const struct qplib_qp *qp,
 			 const struct qprnic_qp_attr *attr)
 {
 	const struct res_attr attrs[] = {
-		{ "context", qp->rq.cq->nq->number },
+		{ "context", qp->context->number },
 		{ "counter_set", le16_to_cpu(attr->counter_set) },
 		{ "sq_posted", le32_to_cpu(attr->sq_posted) },
 		{ "sq_completed", le32_to_cpu(attr->sq_completed) },

@@ -2,16 +2,23 @@
 #include "ib_explain.h"
 #include "ib_verbs.h"
 
+static int pin_user_ring(struct ib_device *ibdev, struct qprnic_ring_shape shape,
+			 struct ib_udata *udata, struct qplib_ring_mem *mem, struct ib_umem **umem)
+{
+	struct qprnic_create_srq_req req;
+
+	return ib_copy_validate_udata_in(udata, req, ring) ?: ib_respond_empty_udata(udata) ?:
+	       qprnic_pin_ring(ibdev, &req.ring, shape, mem, umem);
+}
+
 static int alloc_ring(struct qprnic_srq *srq, struct qprnic_ring_shape shape,
 		      struct ib_udata *udata)
 {
 	struct ib_device *ibdev = srq->ibsrq.device;
-	struct qprnic_create_srq_req req;
 
 	if (!udata)
 		return qplib_wq_alloc(&to_qprnic(ibdev)->hw, &srq->hw.wq, shape, true);
-	return ib_copy_validate_udata_in(udata, req, ring) ?: ib_respond_empty_udata(udata) ?:
-	       qprnic_pin_ring(ibdev, &req.ring, shape, &srq->hw.wq.mem, &srq->umem);
+	return pin_user_ring(ibdev, shape, udata, &srq->hw.wq.mem, &srq->umem);
 }
 
 static void free_ring(struct qprnic_srq *srq)
@@ -37,24 +44,29 @@ int qprnic_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struc
 	struct qprnic_dev *dev = to_qprnic(ibsrq->device);
 	struct qprnic_srq *srq = to_qprnic_srq(ibsrq);
 	struct ib_srq_attr *attr = &init->attr;
+	bool xrc = init->srq_type == IB_SRQT_XRC && udata && (dev->hw.caps.flags & QPRNIC_CAP_XRC);
 	int err;
 
-	if (init->srq_type != IB_SRQT_BASIC)
+	if (init->srq_type != IB_SRQT_BASIC && !xrc)
 		return qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "create_srq",
-				     "the card has only basic SRQs");
+				     "the card has no SRQ of type %d", init->srq_type);
 	if (qprnic_check_limit("create_srq", "max_wr", attr->max_wr, 1, dev->hw.caps.max_wrs) ||
 	    qprnic_check_limit("create_srq", "max_sge", attr->max_sge, 0, QPRNIC_MAX_SGES))
 		return -EINVAL;
 	err = alloc_ring(srq, qprnic_rq_shape(attr->max_wr, attr->max_sge), udata);
 	if (err)
 		return err;
-	err = qplib_srq_create(&dev->hw, &srq->hw, to_qprnic_pd(ibsrq->pd)->number);
+	mutex_init(&srq->resize_lock);
+	srq->hw.wq.cq = xrc ? &to_qprnic_cq(init->ext.cq)->hw : NULL;
+	err = qplib_srq_create(&dev->hw, &srq->hw, to_qprnic_pd(ibsrq->pd)->number,
+			       xrc ? to_qprnic_xrcd(init->ext.xrc.xrcd)->number : 0);
 	if (err) {
 		free_ring(srq);
 		return err;
 	}
 	set_srq_size(&dev->hw, &srq->hw.wq, attr);
 	get_srq_size(srq, attr);
+	ibsrq->ext.xrc.srq_num = srq->hw.number;
 	atomic64_inc(&dev->counters.driver.active_srqs);
 	return 0;
 }
@@ -73,20 +85,64 @@ int qprnic_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 	return 0;
 }
 
+static int deepen(struct qprnic_srq *srq, struct qprnic_ring_shape shape, struct ib_udata *udata)
+{
+	struct qplib *hw = &to_qprnic(srq->ibsrq.device)->hw;
+	struct qplib_ring_mem mem = {};
+	struct ib_umem *umem;
+	int err;
+
+	err = pin_user_ring(srq->ibsrq.device, shape, udata, &mem, &umem);
+	if (err)
+		return err;
+	err = qplib_srq_resize(hw, &srq->hw, &mem);
+	if (!err) {
+		swap(srq->hw.wq.mem, mem);
+		swap(srq->umem, umem);
+	}
+	qplib_ring_free(hw->dev, &mem);
+	ib_umem_release(umem);
+	return err;
+}
+
+/* A ring never shrinks, since the receives that are under way have their tags from its depth. */
+static int resize(struct qprnic_srq *srq, u32 max_wr, struct ib_udata *udata)
+{
+	struct qplib *hw = &to_qprnic(srq->ibsrq.device)->hw;
+	struct qplib_wq *wq = &srq->hw.wq;
+	struct qprnic_ring_shape shape;
+	int err;
+
+	if (!udata || !(hw->caps.flags & QPRNIC_CAP_RESIZE_SRQ))
+		return qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "modify_srq",
+				     "the card cannot resize this SRQ");
+	if (qprnic_check_limit("modify_srq", "max_wr", max_wr, 1, hw->caps.max_wrs))
+		return -EINVAL;
+
+	guard(mutex)(&srq->resize_lock);
+
+	shape = wq->mem.shape;
+	shape.depth_shift = qprnic_shift_for(max_wr, shape.depth_shift);
+	err = shape.depth_shift == wq->mem.shape.depth_shift ? ib_no_udata_io(udata) :
+							       deepen(srq, shape, udata);
+	if (!err)
+		wq->queue.size = qplib_granted(hw, max_wr, qprnic_ring_depth(shape));
+	return err;
+}
+
 int qprnic_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr, enum ib_srq_attr_mask mask,
 		      struct ib_udata *udata)
 {
-	int err = ib_no_udata_io(udata);
+	struct qprnic_srq *srq = to_qprnic_srq(ibsrq);
+	int err;
 
-	if (err)
-		return err;
-	if (mask & ~IB_SRQ_LIMIT)
+	if (mask & ~(IB_SRQ_MAX_WR | IB_SRQ_LIMIT))
 		return qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "modify_srq",
-				     "the card cannot resize an SRQ");
-	if (!mask)
-		return 0;
-	return qplib_srq_arm(&to_qprnic(ibsrq->device)->hw, &to_qprnic_srq(ibsrq)->hw,
-			     attr->srq_limit);
+				     "the card cannot change the attributes %#x", mask);
+	err = mask & IB_SRQ_MAX_WR ? resize(srq, attr->max_wr, udata) : ib_no_udata_io(udata);
+	if (err || !(mask & IB_SRQ_LIMIT))
+		return err;
+	return qplib_srq_arm(&to_qprnic(ibsrq->device)->hw, &srq->hw, attr->srq_limit);
 }
 
 int qprnic_query_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr)

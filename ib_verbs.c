@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* The RDMA device, user contexts and PDs. */
+/* The RDMA device, user contexts, PDs and XRC domains. */
 #include <net/addrconf.h>
 
 #include "cm.h"
-#include "ib_verbs.h"
+#include "ib_explain.h"
+#include "ib_odp.h"
 #include "netdev.h"
 
 #define UVERBS_MODULE_NAME qprnic
@@ -29,6 +30,37 @@ static void add_roce_limits(struct ib_device_attr *attr)
 	attr->max_mcast_qp_attach = QPRNIC_MAX_MEMBERSHIPS;
 	attr->max_total_mcast_qp_attach = QPRNIC_MAX_MEMBERSHIPS;
 	attr->local_ca_ack_delay = ACK_DELAY;
+}
+
+static void add_paging(struct ib_device_attr *attr)
+{
+	u32 initiates = IB_ODP_SUPPORT_SEND | IB_ODP_SUPPORT_WRITE | IB_ODP_SUPPORT_READ |
+			IB_ODP_SUPPORT_ATOMIC;
+
+	attr->kernel_cap_flags |= IBK_ON_DEMAND_PAGING;
+	attr->odp_caps.general_caps = IB_ODP_SUPPORT | IB_ODP_SUPPORT_IMPLICIT;
+	attr->odp_caps.per_transport_caps.rc_odp_caps =
+		initiates | IB_ODP_SUPPORT_RECV | IB_ODP_SUPPORT_SRQ_RECV;
+	if (attr->device_cap_flags & IB_DEVICE_XRC)
+		attr->odp_caps.per_transport_caps.xrc_odp_caps = initiates | IB_ODP_SUPPORT_SRQ_RECV;
+	/* Nobody sends again what these two drop while they wait for a page. */
+	attr->odp_caps.per_transport_caps.uc_odp_caps = IB_ODP_SUPPORT_SEND;
+	attr->odp_caps.per_transport_caps.ud_odp_caps = IB_ODP_SUPPORT_SEND;
+}
+
+static void add_negotiated(struct ib_device_attr *attr, const struct qplib *hw)
+{
+	u64 caps = hw->caps.flags;
+
+	attr->max_dm_size = qprnic_max_dm_size(hw);
+	if (caps & QPRNIC_CAP_XRC)
+		attr->device_cap_flags |= IB_DEVICE_XRC;
+	if (caps & QPRNIC_CAP_RESIZE_SRQ)
+		attr->device_cap_flags |= IB_DEVICE_SRQ_RESIZE;
+	if (caps & QPRNIC_CAP_MODERATE_CQ)
+		attr->cq_caps = (struct ib_cq_caps){ U16_MAX, U16_MAX };
+	if (caps & QPRNIC_CAP_ON_DEMAND)
+		add_paging(attr);
 }
 
 static int qprnic_query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
@@ -72,6 +104,7 @@ static int qprnic_query_device(struct ib_device *ibdev, struct ib_device_attr *a
 	};
 	if (qplib_is_roce(hw))
 		add_roce_limits(attr);
+	add_negotiated(attr, hw);
 	return 0;
 }
 
@@ -117,20 +150,22 @@ static struct qprnic_ucontext *to_qprnic_ucontext(struct ib_ucontext *ibcontext)
 	return container_of(ibcontext, struct qprnic_ucontext, ibcontext);
 }
 
-/* The page is given back only when its last mapping has gone. */
 static void qprnic_mmap_free(struct rdma_user_mmap_entry *entry)
 {
-	struct qprnic_doorbell_mapping *doorbell =
-		container_of(entry, struct qprnic_doorbell_mapping, entry);
+	struct qprnic_mapping *mapping = container_of(entry, struct qprnic_mapping, entry);
+	struct qprnic_dev *dev = to_qprnic(entry->ucontext->device);
 
-	ida_free(&to_qprnic(entry->ucontext->device)->doorbell_pages, doorbell->host_page);
-	kfree(doorbell);
+	if (mapping->bar == QPRNIC_BAR_MEMORY)
+		qprnic_dm_free_pages(dev, mapping->host_page, entry->npages);
+	else
+		ida_free(&dev->doorbell_pages, mapping->host_page);
+	kfree(mapping);
 }
 
 static int alloc_doorbell(struct qprnic_ucontext *context)
 {
 	struct ida *pages = &to_qprnic(context->ibcontext.device)->doorbell_pages;
-	struct qprnic_doorbell_mapping *doorbell = kzalloc_obj(*doorbell);
+	struct qprnic_mapping *doorbell = kzalloc_obj(*doorbell);
 	int page, err;
 
 	if (!doorbell)
@@ -141,6 +176,7 @@ static int alloc_doorbell(struct qprnic_ucontext *context)
 		err = -ENOMEM;
 		goto free_mapping;
 	}
+	doorbell->bar = QPRNIC_BAR_DOORBELLS;
 	doorbell->host_page = page;
 	err = rdma_user_mmap_entry_insert_exact(&context->ibcontext, &doorbell->entry, PAGE_SIZE,
 						QPRNIC_DOORBELL_MMAP_OFFSET);
@@ -169,7 +205,11 @@ static struct qprnic_context_resp describe_context(struct ib_ucontext *ibcontext
 	return (struct qprnic_context_resp){
 		.features = (caps & QPRNIC_CAP_ZERO_BASED_MR ? QPRNIC_CONTEXT_ZERO_BASED_MR : 0) |
 			    (caps & QPRNIC_CAP_REASONS ? QPRNIC_CONTEXT_WR_IDS : 0) |
-			    (caps & QPRNIC_CAP_STRICT ? QPRNIC_CONTEXT_STRICT : 0),
+			    (caps & QPRNIC_CAP_STRICT ? QPRNIC_CONTEXT_STRICT : 0) |
+			    (caps & QPRNIC_CAP_XRC ? QPRNIC_CONTEXT_XRC : 0) |
+			    (caps & QPRNIC_CAP_DEVICE_MEMORY ? QPRNIC_CONTEXT_DEVICE_MEMORY : 0) |
+			    (caps & QPRNIC_CAP_RESIZE_SRQ ? QPRNIC_CONTEXT_RESIZE_SRQ : 0) |
+			    (caps & QPRNIC_CAP_ON_DEMAND ? QPRNIC_CONTEXT_ON_DEMAND : 0),
 		.max_qps = hw->qps.limit.max + 1,
 		.max_cqes = hw->caps.max_cqes,
 		.max_wrs = hw->caps.max_wrs,
@@ -205,6 +245,7 @@ ADD_UVERBS_ATTRIBUTES_SIMPLE(qprnic_query_context_attrs, UVERBS_OBJECT_DEVICE,
 
 static const struct uapi_definition qprnic_uapi[] = {
 	UAPI_DEF_CHAIN_OBJ_TREE(UVERBS_OBJECT_DEVICE, &qprnic_query_context_attrs),
+	UAPI_DEF_CHAIN(qprnic_dm_uapi),
 	{}
 };
 
@@ -212,22 +253,23 @@ static int qprnic_mmap(struct ib_ucontext *ibcontext, struct vm_area_struct *vma
 {
 	struct pci_dev *pdev = to_qprnic(ibcontext->device)->hw.pdev;
 	struct rdma_user_mmap_entry *entry = rdma_user_mmap_entry_get(ibcontext, vma);
+	const struct qprnic_mapping *mapping;
 	unsigned long pfn;
 	int err;
 
 	if (!entry)
 		return -EINVAL;
-	pfn = PHYS_PFN(pci_resource_start(pdev, QPRNIC_BAR_DOORBELLS)) +
-	      to_qprnic_ucontext(ibcontext)->doorbell->host_page;
-	err = rdma_user_mmap_io(ibcontext, vma, pfn, PAGE_SIZE, pgprot_noncached(vma->vm_page_prot),
-				entry);
+	mapping = container_of(entry, struct qprnic_mapping, entry);
+	pfn = PHYS_PFN(pci_resource_start(pdev, mapping->bar)) + mapping->host_page;
+	err = rdma_user_mmap_io(ibcontext, vma, pfn, entry->npages * PAGE_SIZE,
+				pgprot_noncached(vma->vm_page_prot), entry);
 	rdma_user_mmap_entry_put(entry);
 	return err;
 }
 
 static void qprnic_disassociate_ucontext(struct ib_ucontext *ibcontext)
 {
-	/* The core revokes the doorbell. Having this operation lets removal outrun processes. */
+	/* The core revokes the mappings. Having this operation lets removal outrun processes. */
 }
 
 static int qprnic_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
@@ -254,17 +296,46 @@ static int qprnic_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 	return 0;
 }
 
+static int qprnic_alloc_xrcd(struct ib_xrcd *ibxrcd, struct ib_udata *udata)
+{
+	struct qprnic_dev *dev = to_qprnic(ibxrcd->device);
+	int number, err;
+
+	err = qprnic_require(ibxrcd->device, QPRNIC_CAP_XRC, "open_xrcd", "XRC") ?:
+	      ib_no_udata_io(udata);
+	if (err)
+		return err;
+	number = ida_alloc_max(&dev->xrcds, QPRNIC_MAX_XRCDS - 1, GFP_KERNEL);
+	if (number < 0)
+		return -ENOMEM;
+	to_qprnic_xrcd(ibxrcd)->number = number;
+	return 0;
+}
+
+static int qprnic_dealloc_xrcd(struct ib_xrcd *ibxrcd, struct ib_udata *udata)
+{
+	int err = ib_no_udata_io(udata);
+
+	if (err)
+		return err;
+	ida_free(&to_qprnic(ibxrcd->device)->xrcds, to_qprnic_xrcd(ibxrcd)->number);
+	return 0;
+}
+
 static const struct ib_device_ops qprnic_device_ops = {
 	.owner = THIS_MODULE,
 	.driver_id = RDMA_DRIVER_UNKNOWN,
 	.uverbs_abi_ver = QPRNIC_ABI_VERSION,
 	QPRNIC_ROBUST_UDATA
 
+	.advise_mr = qprnic_advise_mr,
+	.alloc_dm = qprnic_alloc_dm,
 	.alloc_hw_port_stats = qprnic_alloc_hw_port_stats,
 	.alloc_mr = qprnic_alloc_mr,
 	.alloc_mw = qprnic_alloc_mw,
 	.alloc_pd = qprnic_alloc_pd,
 	.alloc_ucontext = qprnic_alloc_ucontext,
+	.alloc_xrcd = qprnic_alloc_xrcd,
 	.counter_alloc_stats = qprnic_counter_alloc_stats,
 	.counter_bind_qp = qprnic_counter_bind_qp,
 	.counter_dealloc = qprnic_counter_dealloc,
@@ -273,9 +344,11 @@ static const struct ib_device_ops qprnic_device_ops = {
 	.create_cq = qprnic_create_cq,
 	.create_qp = qprnic_create_qp,
 	.create_srq = qprnic_create_srq,
+	.dealloc_dm = qprnic_dealloc_dm,
 	.dealloc_mw = qprnic_dealloc_mw,
 	.dealloc_pd = qprnic_dealloc_pd,
 	.dealloc_ucontext = qprnic_dealloc_ucontext,
+	.dealloc_xrcd = qprnic_dealloc_xrcd,
 	.dereg_mr = qprnic_dereg_mr,
 	.destroy_cq = qprnic_destroy_cq,
 	.destroy_qp = qprnic_destroy_qp,
@@ -284,12 +357,14 @@ static const struct ib_device_ops qprnic_device_ops = {
 	.disassociate_ucontext = qprnic_disassociate_ucontext,
 	.fill_res_cq_entry = qprnic_fill_res_cq_entry,
 	.fill_res_qp_entry = qprnic_fill_res_qp_entry,
+	.fill_stat_mr_entry = qprnic_fill_stat_mr_entry,
 	.get_dev_fw_str = qprnic_get_dev_fw_str,
 	.get_dma_mr = qprnic_get_dma_mr,
 	.get_hw_stats = qprnic_get_hw_stats,
 	.map_mr_sg = qprnic_map_mr_sg,
 	.mmap = qprnic_mmap,
 	.mmap_free = qprnic_mmap_free,
+	.modify_cq = qprnic_modify_cq,
 	.modify_hw_stat = qprnic_modify_hw_stat,
 	.modify_qp = qprnic_modify_qp,
 	.modify_srq = qprnic_modify_srq,
@@ -303,7 +378,9 @@ static const struct ib_device_ops qprnic_device_ops = {
 	.query_qp = qprnic_query_qp,
 	.query_srq = qprnic_query_srq,
 	.query_ucontext = qprnic_query_ucontext,
+	.reg_dm_mr = qprnic_reg_dm_mr,
 	.reg_user_mr = qprnic_reg_user_mr,
+	.reg_user_mr_dmabuf = qprnic_reg_user_mr_dmabuf,
 	.req_notify_cq = qprnic_req_notify_cq,
 	.rereg_user_mr = qprnic_rereg_user_mr,
 	.resize_user_cq = qprnic_resize_user_cq,
@@ -314,6 +391,7 @@ static const struct ib_device_ops qprnic_device_ops = {
 	INIT_RDMA_OBJ_SIZE(ib_qp, qprnic_qp, ibqp),
 	INIT_RDMA_OBJ_SIZE(ib_srq, qprnic_srq, ibsrq),
 	INIT_RDMA_OBJ_SIZE(ib_ucontext, qprnic_ucontext, ibcontext),
+	INIT_RDMA_OBJ_SIZE(ib_xrcd, qprnic_xrcd, ibxrcd),
 	.size_ib_mw = sizeof(struct ib_mw),
 	QPRNIC_COUNTER_INIT_OPS
 	QPRNIC_PRE_DESTROY_CQ_OP(qprnic_pre_destroy_cq)
@@ -368,6 +446,7 @@ static void init_device(struct ib_device *ibdev, const struct qprnic_dev *dev)
 	ibdev->num_comp_vectors = dev->hw.nq_count + 1;
 	ibdev->dev.parent = dev->hw.dev;
 	ibdev->driver_def = qprnic_uapi;
+	ibdev->use_cq_dim = dev->ib_use_cq_dim;
 	addrconf_addr_eui48((u8 *)&ibdev->node_guid, dev->netdev->perm_addr);
 
 	ib_set_device_ops(ibdev, &qprnic_device_ops);
@@ -436,6 +515,7 @@ void qprnic_ib_unregister(struct qprnic_dev *dev)
 	rcu_read_unlock();
 	ib_unregister_device(ibdev);
 	strscpy(dev->ib_name, ibdev->name);
+	dev->ib_use_cq_dim = ibdev->use_cq_dim;
 	/* The core frees it only after a grace period. */
 	RCU_INIT_POINTER(dev->ibdev, NULL);
 	ib_dealloc_device(ibdev);

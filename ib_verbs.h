@@ -17,18 +17,25 @@ struct qprnic_ibdev {
 	struct qprnic_dev *dev;
 };
 
-struct qprnic_doorbell_mapping {
+/* Pages of a BAR that a process may map. They are given back only when its last mapping has gone. */
+struct qprnic_mapping {
 	struct rdma_user_mmap_entry entry;
+	int bar;
 	u32 host_page;
 };
 
 struct qprnic_ucontext {
 	struct ib_ucontext ibcontext;
-	struct qprnic_doorbell_mapping *doorbell;
+	struct qprnic_mapping *doorbell;
 };
 
 struct qprnic_pd {
 	struct ib_pd ibpd;
+	u32 number;
+};
+
+struct qprnic_xrcd {
+	struct ib_xrcd ibxrcd;
 	u32 number;
 };
 
@@ -50,6 +57,8 @@ struct qprnic_ah {
 struct qprnic_srq {
 	struct ib_srq ibsrq;
 	struct qplib_srq hw;
+	/* Protects @umem and hw.wq.mem, which a resize replaces. */
+	struct mutex resize_lock;
 	struct ib_umem *umem;
 };
 
@@ -66,6 +75,10 @@ struct qprnic_mr {
 	struct ib_mr ibmr;
 	u32 key;
 	int access;
+	/* Where it is, if in the memory of a process. */
+	struct mm_struct *mm;
+	u64 start;
+	struct qprnic_odp *odp;
 	struct ib_umem *umem;
 	struct qplib_pages pages;
 	struct qprnic_unmap_watch *watch;
@@ -88,6 +101,11 @@ static inline const struct qplib_caps *qprnic_caps_of(struct ib_device *ibdev)
 static inline struct qprnic_pd *to_qprnic_pd(struct ib_pd *ibpd)
 {
 	return container_of(ibpd, struct qprnic_pd, ibpd);
+}
+
+static inline struct qprnic_xrcd *to_qprnic_xrcd(struct ib_xrcd *ibxrcd)
+{
+	return container_of(ibxrcd, struct qprnic_xrcd, ibxrcd);
 }
 
 static inline struct qprnic_cq *to_qprnic_cq(struct ib_cq *ibcq)
@@ -174,6 +192,7 @@ void qprnic_close_user_cqs(struct qplib *hw);
 int qprnic_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 		     struct uverbs_attr_bundle *attrs);
 int qprnic_resize_user_cq(struct ib_cq *ibcq, QPRNIC_CQE_COUNT entries, struct ib_udata *udata);
+int qprnic_modify_cq(struct ib_cq *ibcq, u16 count, u16 period);
 int qprnic_pre_destroy_cq(struct ib_cq *ibcq);
 int qprnic_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata);
 
@@ -200,6 +219,11 @@ int qprnic_query_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr);
 struct ib_mr *qprnic_get_dma_mr(struct ib_pd *ibpd, int access);
 struct ib_mr *qprnic_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 iova, int access,
 				 QPRNIC_DMAH_PARAM struct ib_udata *udata);
+struct ib_mr *qprnic_reg_user_mr_dmabuf(struct ib_pd *ibpd, u64 offset, u64 length, u64 iova,
+					int fd, int access,
+					QPRNIC_DMAH_PARAM struct uverbs_attr_bundle *attrs);
+struct ib_mr *qprnic_reg_dm_mr(struct ib_pd *ibpd, struct ib_dm *ibdm, struct ib_dm_mr_attr *attr,
+			       struct uverbs_attr_bundle *attrs);
 struct ib_mr *qprnic_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64 length, u64 iova,
 				   int access, struct ib_pd *ibpd, struct ib_udata *udata);
 struct ib_mr *qprnic_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type, u32 max_pages);
@@ -207,6 +231,15 @@ int qprnic_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int entries, un
 int qprnic_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata);
 int qprnic_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata);
 int qprnic_dealloc_mw(struct ib_mw *ibmw);
+
+/* ib_dm.c */
+extern const struct uapi_definition qprnic_dm_uapi[];
+u64 qprnic_max_dm_size(const struct qplib *hw);
+struct ib_dm *qprnic_alloc_dm(struct ib_device *ibdev, struct ib_ucontext *context,
+			      struct ib_dm_alloc_attr *attr, struct uverbs_attr_bundle *attrs);
+int qprnic_dealloc_dm(struct ib_dm *ibdm, struct uverbs_attr_bundle *attrs);
+u64 qprnic_dm_offset(struct ib_dm *ibdm);
+void qprnic_dm_free_pages(struct qprnic_dev *dev, u32 first, u32 count);
 
 /* ib_post.c */
 int qprnic_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
@@ -237,6 +270,8 @@ int qprnic_fill_res_qp_entry(struct sk_buff *msg, struct ib_qp *ibqp);
 /* ib_pin.c: the caller frees the page list, and then releases the umem. */
 struct ib_umem *qprnic_pin(struct ib_device *ibdev, u64 start, u64 length, u64 iova, int access,
 			   struct qplib_pages *pages);
+struct ib_umem *qprnic_pin_dmabuf(struct ib_device *ibdev, int fd, u64 offset, u64 length,
+				  u64 iova, int access, struct qplib_pages *pages);
 int qprnic_pin_ring(struct ib_device *ibdev, const struct qprnic_user_ring *ring,
 		    struct qprnic_ring_shape shape, struct qplib_ring_mem *mem,
 		    struct ib_umem **umem);

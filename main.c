@@ -25,7 +25,7 @@
 
 #include "cm.h"
 #include "debugfs.h"
-#include "ib_verbs.h"
+#include "ib_odp.h"
 #include "netdev.h"
 
 /* Also the pause between attempts, so that an adapter that keeps failing costs little. */
@@ -247,6 +247,9 @@ static void adapter_event(struct qplib *hw, const struct qprnic_event *event)
 	case QPRNIC_EVENT_CLOSED:
 		qprnic_cm_event(&dev->cm, event);
 		break;
+	case QPRNIC_EVENT_PAGE_FAULT:
+		qprnic_odp_event(dev, event);
+		break;
 	default:
 		qprnic_ib_event(dev, event);
 	}
@@ -309,7 +312,8 @@ static int claim_function(struct pci_dev *pdev)
 
 	err = pcim_enable_device(pdev) ?:
 	      pcim_request_region(pdev, QPRNIC_BAR_REGISTERS, KBUILD_MODNAME) ?:
-	      pcim_request_region(pdev, QPRNIC_BAR_DOORBELLS, KBUILD_MODNAME);
+	      pcim_request_region(pdev, QPRNIC_BAR_DOORBELLS, KBUILD_MODNAME) ?:
+	      pcim_request_region(pdev, QPRNIC_BAR_MEMORY, KBUILD_MODNAME);
 	if (err)
 		return dev_err_probe(&pdev->dev, err, "cannot claim the PCI function\n");
 	/* A 64-bit mask cannot be refused. */
@@ -374,16 +378,24 @@ static int qprnic_probe(struct pci_dev *pdev, const struct pci_device_id *id)
 		return err;
 	pci_set_drvdata(pdev, dev);
 	ida_init(&dev->pds);
+	ida_init(&dev->xrcds);
 	ida_init(&dev->doorbell_pages);
+	mutex_init(&dev->dm_lock);
+	xa_init(&dev->odp_mrs);
 	qprnic_counters_init(&dev->counters, dev->hw.counter_sets.cpu, dev->hw.features);
 	qprnic_cm_init(&dev->cm, &dev->hw, &dev->counters);
 
 	err = init_recovery(dev);
 	if (err)
 		goto cleanup_qplib;
+	dev->paging_wq = alloc_workqueue("qprnic_paging", WQ_UNBOUND, 0);
+	if (!dev->paging_wq) {
+		err = -ENOMEM;
+		goto destroy_recovery_wq;
+	}
 	err = alloc_vectors(&dev->hw);
 	if (err)
-		goto destroy_workqueue;
+		goto destroy_paging_wq;
 	err = qprnic_netdev_register(dev);
 	if (err)
 		goto free_vectors;
@@ -400,7 +412,9 @@ unregister_netdev:
 	qprnic_netdev_unregister(dev);
 free_vectors:
 	free_vectors(&dev->hw);
-destroy_workqueue:
+destroy_paging_wq:
+	destroy_workqueue(dev->paging_wq);
+destroy_recovery_wq:
 	destroy_workqueue(dev->recovery_wq);
 cleanup_qplib:
 	qplib_cleanup(&dev->hw);
@@ -415,6 +429,7 @@ static void qprnic_remove(struct pci_dev *pdev)
 	stop(dev);
 	qprnic_netdev_unregister(dev);
 	free_vectors(&dev->hw);
+	destroy_workqueue(dev->paging_wq);
 	destroy_workqueue(dev->recovery_wq);
 	qplib_cleanup(&dev->hw);
 }

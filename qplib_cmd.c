@@ -79,6 +79,15 @@ static void reset_failed_adapter(struct qplib *hw)
 	qplib_reset(hw);
 }
 
+void qplib_invalidate(struct qplib *hw)
+{
+	/* The adapter must see the cleared entries before it answers. */
+	mb();
+	/* One that does not answer may be only held up, in the middle of a copy. */
+	if (!qplib_dead(hw) && qplib_read(hw, QPRNIC_REG_INVALIDATE))
+		reset_failed_adapter(hw);
+}
+
 static void watchdog(struct work_struct *work)
 {
 	struct qplib *hw = container_of(work, struct qplib, watchdog.work);
@@ -400,6 +409,7 @@ static int map_bars(struct qplib *hw)
 		return dev_err_probe(hw->dev, -ENODEV, "these are not a qprnic adapter's BARs\n");
 	hw->registers = pcim_iomap(pdev, QPRNIC_BAR_REGISTERS, 0);
 	hw->doorbell = pcim_iomap(pdev, QPRNIC_BAR_DOORBELLS, QPRNIC_DOORBELL_PAGE_SIZE);
+	hw->memory = pcim_iomap(pdev, QPRNIC_BAR_MEMORY, 0);
 	return hw->registers && hw->doorbell ? 0 : -ENOMEM;
 }
 

@@ -39,6 +39,7 @@ struct qplib_numbers {
 struct qplib_caps {
 	u64 flags;
 	u64 max_mr_size;
+	u64 memory_size;
 	u32 max_pds;
 	u32 max_cqes;
 	u32 max_wrs;
@@ -50,6 +51,7 @@ struct qplib {
 	const struct qplib_ops *ops;
 	void __iomem *registers;
 	void __iomem *doorbell;
+	void __iomem *memory;	/* NULL if the card has none */
 	u32 version;
 	u32 features;
 	struct qplib_caps caps;
@@ -171,6 +173,11 @@ int qplib_enable_rdma(struct qplib *hw);
 /* Stops the adapter and its DMA, at once and until the next qplib_start(). May sleep. */
 void qplib_reset(struct qplib *hw);
 void qplib_stop(struct qplib *hw);
+/*
+ * Afterwards the adapter uses no page whose entry was cleared before. It may sleep, but neither
+ * allocates nor waits for a command, so reclaim can call it.
+ */
+void qplib_invalidate(struct qplib *hw);
 void qplib_control_interrupt(struct qplib *hw);
 
 /* The answer replaces @cmd. -EIO means that the adapter is dead. */

@@ -69,6 +69,7 @@ struct qplib_qp {
 	struct qplib_wq sq;
 	struct qplib_wq rq;
 	struct qplib_srq *srq;
+	struct qplib_nq *context;	/* where its packets are counted */
 	u32 number;
 	enum qprnic_qp_type type;
 	bool given_up;	/* its consumer has moved it to ERROR since the adapter died */

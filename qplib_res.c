@@ -6,7 +6,14 @@
 
 #define KNOWN_CAPS	(QPRNIC_CAP_ZERO_BASED_MR | QPRNIC_CAP_DROP_TOO_LONG | QPRNIC_CAP_TOS | \
 			 QPRNIC_CAP_LINK_MODE | QPRNIC_CAP_CQ_OUTLIVES_OVERRUN | \
-			 QPRNIC_CAP_REASONS | QPRNIC_CAP_STRICT)
+			 QPRNIC_CAP_REASONS | QPRNIC_CAP_STRICT | QPRNIC_CAP_XRC | \
+			 QPRNIC_CAP_RESIZE_SRQ | QPRNIC_CAP_MODERATE_CQ)
+
+static u64 usable_caps(const struct qplib *hw)
+{
+	return KNOWN_CAPS | (hw->memory ? QPRNIC_CAP_DEVICE_MEMORY : 0) |
+	       (IS_ENABLED(CONFIG_INFINIBAND_ON_DEMAND_PAGING) ? QPRNIC_CAP_ON_DEMAND : 0);
+}
 
 static u32 lower_limit(__le32 answer, u32 ours)
 {
@@ -16,12 +23,14 @@ static u32 lower_limit(__le32 answer, u32 ours)
 static void adopt_caps(struct qplib *hw, const struct qprnic_caps *caps)
 {
 	hw->caps = (struct qplib_caps){
-		.flags = le64_to_cpu(caps->flags) & KNOWN_CAPS,
+		.flags = le64_to_cpu(caps->flags) & usable_caps(hw),
 		.max_mr_size = min_not_zero(le64_to_cpu(caps->max_mr_size), QPRNIC_MAX_MR_SIZE),
 		.max_pds = lower_limit(caps->max_pds, QPRNIC_MAX_PDS),
 		.max_cqes = rounddown_pow_of_two(lower_limit(caps->max_cqes, QPRNIC_MAX_CQES)),
 		.max_wrs = rounddown_pow_of_two(lower_limit(caps->max_wrs, QPRNIC_MAX_WRS)),
 	};
+	if (hw->caps.flags & QPRNIC_CAP_DEVICE_MEMORY)
+		hw->caps.memory_size = pci_resource_len(hw->pdev, QPRNIC_BAR_MEMORY);
 	hw->qps.limit.max = lower_limit(caps->max_qps, QPRNIC_MAX_QPS) - 1;
 	hw->cqs.limit.max = lower_limit(caps->max_cqs, QPRNIC_MAX_CQS) - 1;
 	hw->srqs.limit.max = lower_limit(caps->max_srqs, QPRNIC_MAX_SRQS) - 1;
@@ -115,6 +124,15 @@ int qplib_cq_resize(struct qplib_cq *cq, const struct qplib_ring_mem *mem, u32 e
 	return qplib_cmd(cq->hw, &cmd);
 }
 
+int qplib_cq_moderate(struct qplib_cq *cq, u16 count, u16 period)
+{
+	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_MODERATE_CQ, cq->number);
+
+	cmd.moderate_cq.count = cpu_to_le16(count);
+	cmd.moderate_cq.period = cpu_to_le16(period);
+	return qplib_cmd(cq->hw, &cmd);
+}
+
 void qplib_cq_destroy(struct qplib_cq *cq)
 {
 	qplib_cmd_destroy(cq->hw, QPRNIC_CMD_DESTROY_CQ, cq->number);
@@ -122,7 +140,7 @@ void qplib_cq_destroy(struct qplib_cq *cq)
 	qplib_number_retire(cq->hw, &cq->hw->cqs, cq->number);
 }
 
-int qplib_srq_create(struct qplib *hw, struct qplib_srq *srq, u32 pd)
+int qplib_srq_create(struct qplib *hw, struct qplib_srq *srq, u32 pd, u32 xrcd)
 {
 	struct qprnic_cmd cmd;
 	int err;
@@ -133,10 +151,23 @@ int qplib_srq_create(struct qplib *hw, struct qplib_srq *srq, u32 pd)
 	cmd = qplib_cmd_init(QPRNIC_CMD_CREATE_SRQ, srq->number);
 	cmd.create_srq.ring = qplib_ring_desc(&srq->wq.mem);
 	cmd.create_srq.pd = cpu_to_le32(pd);
+	if (srq->wq.cq) {
+		cmd.create_srq.flags = cpu_to_le32(QPRNIC_SRQ_XRC);
+		cmd.create_srq.xrcd = cpu_to_le32(xrcd);
+		cmd.create_srq.cq = cpu_to_le32(srq->wq.cq->number);
+	}
 	err = qplib_cmd(hw, &cmd);
 	if (err)
 		qplib_number_retire(hw, &hw->srqs, srq->number);
 	return err;
+}
+
+int qplib_srq_resize(struct qplib *hw, struct qplib_srq *srq, const struct qplib_ring_mem *mem)
+{
+	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_RESIZE_SRQ, srq->number);
+
+	cmd.create_srq.ring = qplib_ring_desc(mem);
+	return qplib_cmd(hw, &cmd);
 }
 
 void qplib_srq_destroy(struct qplib *hw, struct qplib_srq *srq)
@@ -207,8 +238,6 @@ static int send_create_qp(struct qplib_qp *qp, const struct qplib_qp_params *par
 		.sq = qplib_ring_desc(&qp->sq.mem),
 		.rq = qplib_ring_desc(&qp->rq.mem),
 		.pd = cpu_to_le32(params->pd),
-		.send_cq = cpu_to_le32(qp->sq.cq->number),
-		.recv_cq = cpu_to_le32(qp->rq.cq->number),
 		.srq = cpu_to_le32(qp->srq ? qp->srq->number : 0),
 		.doorbell_page = cpu_to_le16(params->doorbell_page),
 		.type = qp->type,
@@ -216,6 +245,13 @@ static int send_create_qp(struct qplib_qp *qp, const struct qplib_qp_params *par
 			 (params->signal_all ? QPRNIC_QP_SIGNAL_ALL : 0) |
 			 (qp->srq ? QPRNIC_QP_HAS_SRQ : 0),
 	};
+	if (qp->type == QPRNIC_QP_XRC_RECV) {
+		cmd.create_qp.xrcd = cpu_to_le32(params->xrcd);
+		cmd.create_qp.nq = cpu_to_le32(qp->context->number);
+	} else {
+		cmd.create_qp.send_cq = cpu_to_le32(qp->sq.cq->number);
+		cmd.create_qp.recv_cq = cpu_to_le32(qp->rq.cq->number);
+	}
 	if (qp->hw->caps.flags & QPRNIC_CAP_REASONS)
 		cmd.create_qp.owner = params->owner;
 	return qplib_cmd(qp->hw, &cmd);
@@ -237,6 +273,8 @@ int qplib_qp_create(struct qplib *hw, struct qplib_qp *qp, const struct qplib_qp
 	}
 	if (err)
 		return err;
+	/* A QP with no CQ leaves their rotation alone. */
+	qp->context = qp->rq.cq ? qp->rq.cq->nq : &hw->nqs[qp->number % hw->nq_count];
 	err = send_create_qp(qp, params);
 	if (err) {
 		qp_unregister(qp);
@@ -307,6 +345,17 @@ int qplib_qp_query(struct qplib_qp *qp, struct qprnic_qp_attr *attr)
 		return err;
 	attr->state = QPRNIC_QP_ERROR;
 	return 0;
+}
+
+void qplib_qp_resume(struct qplib *hw, u32 number, __le32 token,
+		     enum qprnic_page_fault_result result)
+{
+	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_RESUME_QP, number);
+
+	cmd.resume_qp.token = token;
+	cmd.resume_qp.result = cpu_to_le32(result);
+	/* Or the QP would wait for ever. */
+	qplib_reset_if_refused(hw, QPRNIC_CMD_RESUME_QP, number, qplib_cmd(hw, &cmd));
 }
 
 static int mcast_cmd(struct qplib_qp *qp, enum qprnic_cmd_opcode opcode, const u8 *gid)

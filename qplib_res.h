@@ -19,27 +19,35 @@ int qplib_cq_create(struct qplib *hw, struct qplib_cq *cq, u32 nq_number, u32 fl
 		    u32 entries);
 /* The adapter goes on in @mem, at the same index. The caller moves the entries. */
 int qplib_cq_resize(struct qplib_cq *cq, const struct qplib_ring_mem *mem, u32 entries);
+int qplib_cq_moderate(struct qplib_cq *cq, u16 count, u16 period);
 void qplib_cq_destroy(struct qplib_cq *cq);
 
-int qplib_srq_create(struct qplib *hw, struct qplib_srq *srq, u32 pd);
+/* An XRC SRQ has a domain, and the caller has set its queue's CQ. */
+int qplib_srq_create(struct qplib *hw, struct qplib_srq *srq, u32 pd, u32 xrcd);
+/* The adapter goes on in @mem, at the same index. The caller has copied the entries. */
+int qplib_srq_resize(struct qplib *hw, struct qplib_srq *srq, const struct qplib_ring_mem *mem);
 void qplib_srq_destroy(struct qplib *hw, struct qplib_srq *srq);
 int qplib_srq_arm(struct qplib *hw, struct qplib_srq *srq, u32 limit);
 int qplib_srq_query(struct qplib *hw, struct qplib_srq *srq, u32 *limit);
 
 struct qplib_qp_params {
 	u32 pd;
+	u32 xrcd;
 	u16 doorbell_page;
 	bool signal_all;
 	bool gsi;
 	struct qprnic_owner owner;
 };
 
-/* The caller has set the type, both queues' CQs, and the SRQ if there is one. */
+/* The caller has set the type, and whichever of the queues' CQs and the SRQ there are. */
 int qplib_qp_create(struct qplib *hw, struct qplib_qp *qp, const struct qplib_qp_params *params);
 void qplib_qp_destroy(struct qplib_qp *qp);
 int qplib_qp_modify(struct qplib_qp *qp, const struct qprnic_qp_attr *attr);
 /* On a dead adapter it succeeds, with the error state and zero for the rest. */
 int qplib_qp_query(struct qplib_qp *qp, struct qprnic_qp_attr *attr);
+/* Answers a page fault, even if its QP has gone. */
+void qplib_qp_resume(struct qplib *hw, u32 number, __le32 token,
+		     enum qprnic_page_fault_result result);
 /* Multicast groups. */
 int qplib_attach_mcast(struct qplib_qp *qp, const u8 *gid);
 int qplib_detach_mcast(struct qplib_qp *qp, const u8 *gid);

@@ -12,6 +12,7 @@
 #define QPRNIC_PORT		1
 /* Tools need a rate, so this is what they are told of a link that has none. */
 #define QPRNIC_NOMINAL_MBPS	100000
+#define QPRNIC_MAX_DM_PAGES	4096
 
 /* iWARP listeners and connections. */
 struct qprnic_cm {
@@ -44,8 +45,15 @@ struct qprnic_dev {
 	u32 link_pause;
 	struct dentry *debugfs;
 	struct ida pds;
+	struct ida xrcds;
 	struct ida doorbell_pages;
 	char control_irq_name[40];
+
+	/* Protects @dm_pages, which are those of the card's memory that are in use. */
+	struct mutex dm_lock;
+	DECLARE_BITMAP(dm_pages, QPRNIC_MAX_DM_PAGES);
+	struct xarray odp_mrs;	/* by key */
+	struct workqueue_struct *paging_wq;
 
 	struct workqueue_struct *recovery_wq;
 
@@ -65,6 +73,7 @@ struct qprnic_dev {
 	/* What an administrator gave the last RDMA device, for the next one. */
 	char ib_name[IB_DEVICE_NAME_MAX];
 	struct net *ib_net;
+	bool ib_use_cq_dim;
 };
 
 static inline u32 qprnic_link_mbps(const struct qprnic_dev *dev)
