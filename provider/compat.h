@@ -30,6 +30,12 @@
 #endif
 
 /* Each of these commands gained an argument for which we have no use. */
+#if RDMA_CORE_RELEASE < 54
+#define cmd_reg_dmabuf_mr ibv_cmd_reg_dmabuf_mr
+#else
+#define cmd_reg_dmabuf_mr(...) ibv_cmd_reg_dmabuf_mr(__VA_ARGS__, NULL)
+#endif
+
 #if RDMA_CORE_RELEASE < 57
 #define cmd_get_context ibv_cmd_get_context
 #else

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* Creating, resizing and destroying CQs. */
+/* Creating, changing and destroying CQs. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -30,6 +30,12 @@ static int check_init_attr(struct ibv_context *context, const struct ibv_cq_init
 	return qprnic_check_limit("create_cq", "cqe", attr->cqe, 1, caps_of(context)->max_cqes);
 }
 
+static bool is_single_threaded(const struct ibv_cq_init_attr_ex *attr)
+{
+	return (attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS) &&
+	       (attr->flags & IBV_CREATE_CQ_ATTR_SINGLE_THREADED);
+}
+
 static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
 {
 	struct {
@@ -45,13 +51,12 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq
 	cq = calloc(1, sizeof(*cq));
 	if (!cq)
 		return NULL;
-	pthread_spin_init(&cq->lock, PTHREAD_PROCESS_PRIVATE);
-	pthread_spin_init(&cq->batch_lock, PTHREAD_PROCESS_PRIVATE);
-	cq->single_threaded = (attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS) &&
-			      (attr->flags & IBV_CREATE_CQ_ATTR_SINGLE_THREADED);
 	list_head_init(&cq->queues);
+	list_head_init(&cq->xrc_srqs);
 	if (attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD)
 		cq->memory.domain = to_pd(attr->parent_domain);
+	lock_init(&cq->lock, !is_single_threaded(attr) && needs_locks(cq->memory.domain));
+	lock_init(&cq->batch_lock, cq->lock.needed);
 	error = qprnic_ring_map(&cq->ring, &cq->memory, qprnic_shape(attr->cqe, QPRNIC_CQE_SHIFT),
 				&cmd.driver.ring);
 	if (!error)
@@ -118,7 +123,7 @@ static int resize_cq(struct ibv_cq *verbs, int entries)
 	if (error)
 		return set_errno(error);
 
-	pthread_spin_lock(&cq->lock);
+	lock_take(&cq->lock);
 	error = switch_ring(cq, &ring, entries, description);
 	if (!error) {
 		struct qprnic_ring_memory old = cq->memory;
@@ -128,15 +133,23 @@ static int resize_cq(struct ibv_cq *verbs, int entries)
 		cq->ring.chunks = &cq->memory.start;
 		spare = old;
 	}
-	pthread_spin_unlock(&cq->lock);
+	lock_release(&cq->lock);
 	qprnic_ring_unmap(&spare);
 	return set_errno(qprnic_kernel_said(error, "resize_cq"));
+}
+
+static int modify_cq(struct ibv_cq *cq, struct ibv_modify_cq_attr *attr)
+{
+	struct ibv_modify_cq cmd = {};
+
+	return set_errno(
+		qprnic_kernel_said(ibv_cmd_modify_cq(cq, attr, &cmd, sizeof(cmd)), "modify_cq"));
 }
 
 static int destroy_cq(struct ibv_cq *cq)
 {
 	int error = qprnic_explain_destroy(ibv_cmd_destroy_cq(cq), "destroy_cq",
-					   "a QP still completes into it");
+					   "a QP or an SRQ still completes into it");
 
 	if (!error)
 		free_cq(to_cq(cq));
@@ -147,5 +160,6 @@ const struct verbs_context_ops qprnic_cq_ops = {
 	.create_cq = create_cq,
 	.create_cq_ex = create_cq_ex,
 	.resize_cq = resize_cq,
+	.modify_cq = modify_cq,
 	.destroy_cq = destroy_cq,
 };

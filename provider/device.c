@@ -135,6 +135,7 @@ static struct verbs_context *open_context(struct ibv_device *device, int fd, boo
 	verbs_set_ops(&context->verbs, &device_ops);
 	verbs_set_ops(&context->verbs, &qprnic_pd_ops);
 	verbs_set_ops(&context->verbs, &qprnic_memory_ops);
+	verbs_set_ops(&context->verbs, &qprnic_dm_ops);
 	verbs_set_ops(&context->verbs, &qprnic_cq_ops);
 	verbs_set_ops(&context->verbs, &qprnic_srq_ops);
 	verbs_set_ops(&context->verbs, &qprnic_qp_ops);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* Protection domains, and the parent domains through which a program places our rings. */
+/* Protection, thread and XRC domains, and the parent domains through which a program places rings. */
 #include <stdlib.h>
 
 #include "provider.h"
@@ -30,8 +30,7 @@ static struct ibv_pd *alloc_parent_domain(struct ibv_context *context,
 
 	if (!check_comp_mask(attr->comp_mask, known))
 		return fail_with(EOPNOTSUPP);
-	/* There are no thread domains, so that one is not ours. */
-	if (!attr->pd || attr->td || (has_allocators && (!attr->alloc || !attr->free)))
+	if (!attr->pd || (has_allocators && (!attr->alloc || !attr->free)))
 		return fail_with(EINVAL);
 	parent = calloc(1, sizeof(*parent));
 	if (!parent)
@@ -39,6 +38,10 @@ static struct ibv_pd *alloc_parent_domain(struct ibv_context *context,
 	ibv_initialize_parent_domain(&parent->verbs, attr->pd);
 	parent->protection_domain = to_pd(attr->pd);
 	parent->protection_domain->users++;
+	if (attr->td) {
+		parent->thread_domain = container_of(attr->td, struct qprnic_td, verbs);
+		parent->thread_domain->users++;
+	}
 	if (has_allocators) {
 		parent->alloc = attr->alloc;
 		parent->free = attr->free;
@@ -56,6 +59,8 @@ static int dealloc_pd(struct ibv_pd *verbs)
 	if (pd->users)
 		return set_errno(qprnic_explain_destroy(EBUSY, "dealloc_pd",
 							"it still has a queue or a parent domain"));
+	if (pd->thread_domain)
+		pd->thread_domain->users--;
 	if (pd->protection_domain)
 		pd->protection_domain->users--;
 	else
@@ -81,10 +86,67 @@ static void unimport_pd(struct ibv_pd *pd)
 	free(to_pd(pd));
 }
 
+static struct ibv_td *alloc_td(struct ibv_context *context, struct ibv_td_init_attr *attr)
+{
+	struct qprnic_td *td;
+
+	if (attr->comp_mask)
+		return fail_with(qprnic_refuse(EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, "alloc_td",
+					       "comp_mask is %#x, and must be 0", attr->comp_mask));
+	td = calloc(1, sizeof(*td));
+	if (!td)
+		return NULL;
+	td->verbs.context = context;
+	return &td->verbs;
+}
+
+static int dealloc_td(struct ibv_td *verbs)
+{
+	struct qprnic_td *td = container_of(verbs, struct qprnic_td, verbs);
+
+	if (td->users)
+		return set_errno(qprnic_explain_destroy(EBUSY, "dealloc_td",
+							"a parent domain still has it"));
+	free(td);
+	return 0;
+}
+
+static struct ibv_xrcd *open_xrcd(struct ibv_context *context, struct ibv_xrcd_init_attr *attr)
+{
+	struct verbs_xrcd *xrcd = calloc(1, sizeof(*xrcd));
+	struct ib_uverbs_open_xrcd_resp resp;
+	struct ibv_open_xrcd cmd = {};
+	int error;
+
+	if (!xrcd)
+		return NULL;
+	error = ibv_cmd_open_xrcd(context, xrcd, sizeof(*xrcd), attr, &cmd, sizeof(cmd), &resp,
+				  sizeof(resp));
+	if (!error)
+		return &xrcd->xrcd;
+	free(xrcd);
+	return fail_with(qprnic_kernel_said(error, "open_xrcd"));
+}
+
+static int close_xrcd(struct ibv_xrcd *verbs)
+{
+	struct verbs_xrcd *xrcd = container_of(verbs, struct verbs_xrcd, xrcd);
+	int error = qprnic_explain_destroy(ibv_cmd_close_xrcd(xrcd), "close_xrcd",
+					   "it still has a QP or an SRQ");
+
+	if (!error)
+		free(xrcd);
+	return error;
+}
+
 const struct verbs_context_ops qprnic_pd_ops = {
 	.alloc_pd = alloc_pd,
 	.alloc_parent_domain = alloc_parent_domain,
 	.dealloc_pd = dealloc_pd,
 	.import_pd = import_pd,
 	.unimport_pd = unimport_pd,
+	.alloc_td = alloc_td,
+	.dealloc_td = dealloc_td,
+	.open_xrcd = open_xrcd,
+	.close_xrcd = close_xrcd,
 };

@@ -10,18 +10,42 @@ enum {
 	NETWORK_IPV4 = 2
 };
 
-static struct qprnic_request retire(struct qprnic_qp *qp, const struct qprnic_cqe *cqe)
+static struct qprnic_work_queue *xrc_queue_of(struct qprnic_cq *cq, uint32_t number)
 {
-	uint16_t tag = le16toh(cqe->tag);
+	struct qprnic_srq *srq;
+
+	list_for_each(&cq->xrc_srqs, srq, wq.cq_link)
+		if (srq->verbs.srq_num == number)
+			return &srq->wq;
+	return NULL;
+}
+
+/* NULL if its owner has gone. */
+static struct qprnic_work_queue *queue_of(struct qprnic_cq *cq, const struct qprnic_cqe *cqe)
+{
+	const struct qprnic_context *context = to_context(cq->verbs.cq.context);
+	uint32_t qpn = le32toh(cqe->qpn);
+	struct qprnic_qp *qp;
+
+	if (cqe->flags & QPRNIC_CQE_XRC)
+		return xrc_queue_of(cq, le32toh(cqe->srq));
+	qp = qpn < context->caps.max_qps ? context->qps[qpn] : NULL;
+	if (!qp)
+		return NULL;
+	if (cqe->kind == QPRNIC_CQE_SEND)
+		return &qp->sq;
+	return qp->srq ? &qp->srq->wq : &qp->rq;
+}
+
+static struct qprnic_request retire(struct qprnic_work_queue *wq, uint16_t tag)
+{
 	struct qprnic_request request;
 
-	if (cqe->kind == QPRNIC_CQE_SEND)
-		return qprnic_wq_retire(&qp->sq.queue, tag);
-	if (!qp->srq)
-		return qprnic_wq_retire(&qp->rq.queue, tag);
-	pthread_spin_lock(&qp->srq->wq.lock);
-	request = qprnic_wq_retire(&qp->srq->wq.queue, tag);
-	pthread_spin_unlock(&qp->srq->wq.lock);
+	if (!wq->queue.shared)
+		return qprnic_wq_retire(&wq->queue, tag);
+	lock_take(&wq->lock);
+	request = qprnic_wq_retire(&wq->queue, tag);
+	lock_release(&wq->lock);
 	return request;
 }
 
@@ -63,9 +87,10 @@ static void release_held_posts(struct qprnic_cq *cq)
 		ring_doorbell(context, QPRNIC_DOORBELL_POLL, 0);
 }
 
-static void cqe_to_wc(struct qprnic_qp *qp, const struct qprnic_cqe *cqe, struct ibv_wc *wc)
+static void cqe_to_wc(struct qprnic_cq *cq, struct qprnic_work_queue *wq,
+		      const struct qprnic_cqe *cqe, struct ibv_wc *wc)
 {
-	struct qprnic_request request = retire(qp, cqe);
+	struct qprnic_request request = retire(wq, le16toh(cqe->tag));
 
 	*wc = (struct ibv_wc){
 		.wr_id = request.wr_id,
@@ -73,11 +98,11 @@ static void cqe_to_wc(struct qprnic_qp *qp, const struct qprnic_cqe *cqe, struct
 		.opcode = request.wc_opcode,
 		.vendor_err = cqe->reason,
 		.byte_len = request.length,
-		.qp_num = qp->verbs.qp.qp_num,
+		.qp_num = le32toh(cqe->qpn),
 	};
 	if (cqe->kind == QPRNIC_CQE_RECV)
 		fill_recv_wc(wc, cqe);
-	if (cqe->status && is_strict(qp->verbs.qp.context))
+	if (cqe->status && is_strict(cq->verbs.cq.context))
 		poison(wc);
 }
 
@@ -88,6 +113,7 @@ static bool flush_one(struct qprnic_cq *cq, struct ibv_wc *wc)
 
 	list_for_each(&cq->queues, wq, cq_link) {
 		struct qprnic_cqe cqe = {
+			.qpn = htole32(wq->qp->verbs.qp.qp_num),
 			.kind = wq == &wq->qp->sq ? QPRNIC_CQE_SEND : QPRNIC_CQE_RECV,
 			.status = QPRNIC_WC_FLUSHED,
 			.reason = QPRNIC_REASON_CARD_FAILED,
@@ -97,7 +123,7 @@ static bool flush_one(struct qprnic_cq *cq, struct ibv_wc *wc)
 		if (!qprnic_wq_first_unfinished(&wq->queue, &oldest))
 			continue;
 		cqe.tag = htole16(oldest);
-		cqe_to_wc(wq->qp, &cqe, wc);
+		cqe_to_wc(cq, wq, &cqe, wc);
 		return true;
 	}
 	return false;
@@ -106,21 +132,19 @@ static bool flush_one(struct qprnic_cq *cq, struct ibv_wc *wc)
 /* The caller holds the CQ's lock. */
 static bool poll_one(struct qprnic_cq *cq, struct ibv_wc *wc, uint64_t *timestamp)
 {
-	const struct qprnic_context *context = to_context(cq->verbs.cq.context);
 	/* Read first, so that the adapter's last completions come before ours. */
 	bool closed = qprnic_load_acquire(&cq->ring.control->closed);
 
 	while (qprnic_ring_ready(&cq->ring)) {
 		struct qprnic_cqe cqe =
 			*(struct qprnic_cqe *)qprnic_ring_entry(&cq->ring, cq->ring.index++);
-		uint32_t qpn = le32toh(cqe.qpn);
-		struct qprnic_qp *qp = qpn < context->caps.max_qps ? context->qps[qpn] : NULL;
+		struct qprnic_work_queue *wq = queue_of(cq, &cqe);
 
 		/* Before retiring, or the next completion in that slot could find no room. */
 		qprnic_ring_publish(&cq->ring);
-		if (qp) {
+		if (wq) {
 			*timestamp = le64toh(cqe.timestamp);
-			cqe_to_wc(qp, &cqe, wc);
+			cqe_to_wc(cq, wq, &cqe, wc);
 			return true;
 		}
 	}
@@ -134,10 +158,10 @@ static int poll_cq(struct ibv_cq *verbs, int entries, struct ibv_wc *wc)
 	int polled = 0;
 
 	release_held_posts(cq);
-	pthread_spin_lock(&cq->lock);
+	lock_take(&cq->lock);
 	while (polled < entries && poll_one(cq, &wc[polled], &timestamp))
 		polled++;
-	pthread_spin_unlock(&cq->lock);
+	lock_release(&cq->lock);
 	return polled;
 }
 
@@ -146,9 +170,9 @@ static int req_notify_cq(struct ibv_cq *verbs, int solicited_only)
 	struct qprnic_cq *cq = to_cq(verbs);
 
 	release_held_posts(cq);
-	pthread_spin_lock(&cq->lock);
+	lock_take(&cq->lock);
 	qprnic_ring_arm(&cq->ring, solicited_only);
-	pthread_spin_unlock(&cq->lock);
+	lock_release(&cq->lock);
 	return 0;
 }
 
@@ -168,9 +192,9 @@ static int next_poll(struct ibv_cq_ex *verbs)
 	bool found;
 
 	release_held_posts(cq);
-	pthread_spin_lock(&cq->lock);
+	lock_take(&cq->lock);
 	found = poll_one(cq, &cq->current, &cq->timestamp);
-	pthread_spin_unlock(&cq->lock);
+	lock_release(&cq->lock);
 	if (!found)
 		return ENOENT;
 	verbs->wr_id = cq->current.wr_id;
@@ -180,8 +204,7 @@ static int next_poll(struct ibv_cq_ex *verbs)
 
 static void end_poll(struct ibv_cq_ex *verbs)
 {
-	if (!from_ex(verbs)->single_threaded)
-		pthread_spin_unlock(&from_ex(verbs)->batch_lock);
+	lock_release(&from_ex(verbs)->batch_lock);
 }
 
 static int start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
@@ -190,8 +213,7 @@ static int start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
 
 	if (attr && attr->comp_mask)
 		return set_errno(EINVAL);
-	if (!from_ex(verbs)->single_threaded)
-		pthread_spin_lock(&from_ex(verbs)->batch_lock);
+	lock_take(&from_ex(verbs)->batch_lock);
 	error = next_poll(verbs);
 	if (error)
 		end_poll(verbs);

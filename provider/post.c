@@ -80,9 +80,19 @@ static int add_send(struct qprnic_qp *qp, const struct ibv_send_wr *wr)
 	if (qp->verbs.qp.qp_type == IBV_QPT_UD)
 		qprnic_wqe_set_destination(qp, wr->wr.ud.ah, wr->wr.ud.remote_qpn,
 					   wr->wr.ud.remote_qkey);
+	if (qp->verbs.qp.qp_type == IBV_QPT_XRC_SEND &&
+	    !qprnic_opcode_in(opcode, QPRNIC_WQES_LOCAL))
+		qprnic_wqe_set_srq(qp, wr->qp_type.xrc.remote_srqn);
 	if (!qprnic_opcode_in(opcode, QPRNIC_WQES_NO_PAYLOAD))
 		set_payload(qp, wr);
 	return qp->batch.error;
+}
+
+static int refuse_xrc_target(const struct ibv_qp *qp, const char *what)
+{
+	return set_errno(qprnic_refuse(EINVAL, QPRNIC_REASON_BAD_REQUEST, what,
+				       "QP %u is of the type XRC_RECV, and has no send queue",
+				       qp->qp_num));
 }
 
 static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
@@ -90,7 +100,11 @@ static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_se
 	struct qprnic_qp *qp = to_qp(verbs);
 	int error = 0;
 
-	pthread_spin_lock(&qp->sq.lock);
+	if (verbs->qp_type == IBV_QPT_XRC_RECV) {
+		*bad_wr = wr;
+		return refuse_xrc_target(verbs, "post_send");
+	}
+	lock_take(&qp->sq.lock);
 	for (; wr; wr = wr->next) {
 		error = add_send(qp, wr);
 		if (error) {
@@ -100,7 +114,7 @@ static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_se
 		}
 	}
 	wq_kick(qp, &qp->sq.queue);
-	pthread_spin_unlock(&qp->sq.lock);
+	lock_release(&qp->sq.lock);
 	return set_errno(error);
 }
 
@@ -110,7 +124,9 @@ static int bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *
 	uint32_t key = ibv_inc_rkey(mw->rkey);
 	int error;
 
-	pthread_spin_lock(&qp->sq.lock);
+	if (verbs->qp_type == IBV_QPT_XRC_RECV)
+		return refuse_xrc_target(verbs, "bind_mw");
+	lock_take(&qp->sq.lock);
 	batch_begin(qp);
 	wqe_add(qp, QPRNIC_WQE_BIND, bind->wr_id, bind->send_flags);
 	qprnic_wqe_set_bind(qp, mw, IBV_MW_TYPE_1, key, &bind->bind_info);
@@ -120,7 +136,7 @@ static int bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *
 	else
 		mw->rkey = key;
 	wq_kick(qp, &qp->sq.queue);
-	pthread_spin_unlock(&qp->sq.lock);
+	lock_release(&qp->sq.lock);
 	return set_errno(error);
 }
 
@@ -152,16 +168,16 @@ static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_re
 	struct qprnic_qp *qp = to_qp(verbs);
 	int error;
 
-	if (qp->srq) {
+	if (!qp->rq.queue.requests) {
 		*bad_wr = wr;
 		return set_errno(qprnic_refuse(EINVAL, QPRNIC_REASON_BAD_REQUEST, "post_recv",
-					       "QP %u takes its receives from an SRQ",
+					       "QP %u has no receive queue; post to an SRQ",
 					       verbs->qp_num));
 	}
-	pthread_spin_lock(&qp->rq.lock);
+	lock_take(&qp->rq.lock);
 	error = add_receives(&qp->rq.queue, wr, bad_wr);
 	wq_kick(qp, &qp->rq.queue);
-	pthread_spin_unlock(&qp->rq.lock);
+	lock_release(&qp->rq.lock);
 	return set_errno(error);
 }
 
@@ -170,10 +186,10 @@ static int post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct i
 	struct qprnic_work_queue *srq = &to_srq(verbs)->wq;
 	int error;
 
-	pthread_spin_lock(&srq->lock);
+	lock_take(&srq->lock);
 	error = add_receives(&srq->queue, wr, bad_wr);
 	qprnic_ring_publish(&srq->queue.ring);
-	pthread_spin_unlock(&srq->lock);
+	lock_release(&srq->lock);
 	return set_errno(error);
 }
 

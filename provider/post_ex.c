@@ -9,14 +9,14 @@ static struct qprnic_qp *from_ex(struct ibv_qp_ex *verbs)
 
 static void wr_start(struct ibv_qp_ex *verbs)
 {
-	pthread_spin_lock(&from_ex(verbs)->sq.lock);
+	lock_take(&from_ex(verbs)->sq.lock);
 	batch_begin(from_ex(verbs));
 }
 
 static void wr_abort(struct ibv_qp_ex *verbs)
 {
 	batch_rollback(from_ex(verbs));
-	pthread_spin_unlock(&from_ex(verbs)->sq.lock);
+	lock_release(&from_ex(verbs)->sq.lock);
 }
 
 static int wr_complete(struct ibv_qp_ex *verbs)
@@ -28,7 +28,7 @@ static int wr_complete(struct ibv_qp_ex *verbs)
 		batch_rollback(qp);
 	else
 		wq_kick(qp, &qp->sq.queue);
-	pthread_spin_unlock(&qp->sq.lock);
+	lock_release(&qp->sq.lock);
 	return set_errno(error);
 }
 
@@ -128,6 +128,11 @@ static void wr_set_ud_addr(struct ibv_qp_ex *verbs, struct ibv_ah *ah, uint32_t 
 	qprnic_wqe_set_destination(from_ex(verbs), ah, qpn, qkey);
 }
 
+static void wr_set_xrc_srqn(struct ibv_qp_ex *verbs, uint32_t number)
+{
+	qprnic_wqe_set_srq(from_ex(verbs), number);
+}
+
 static void wr_set_sge_list(struct ibv_qp_ex *verbs, size_t count, const struct ibv_sge *list)
 {
 	qprnic_wqe_set_sges(from_ex(verbs), list, count);
@@ -191,6 +196,7 @@ void qprnic_set_send_ops(struct ibv_qp_ex *qp)
 	set_wr_flush(qp, wr_flush);
 	qp->wr_bind_mw = wr_bind_mw;
 	qp->wr_set_ud_addr = wr_set_ud_addr;
+	qp->wr_set_xrc_srqn = wr_set_xrc_srqn;
 	qp->wr_set_sge = wr_set_sge;
 	qp->wr_set_sge_list = wr_set_sge_list;
 	qp->wr_set_inline_data = wr_set_inline_data;

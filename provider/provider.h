@@ -8,6 +8,7 @@
 
 #include "compat.h"
 #include "explain.h"
+#include "lock.h"
 #include "qprnic_queue.h"
 #include "uapi/qprnic-abi.h"
 
@@ -23,10 +24,16 @@ struct qprnic_context {
 	pthread_mutex_t qps_lock;
 };
 
+struct qprnic_td {
+	struct ibv_td verbs;
+	atomic_uint users; /* parent domains */
+};
+
 /* A protection domain, or a parent domain, which contains one and may place rings. */
 struct qprnic_pd {
 	struct ibv_pd verbs;
 	struct qprnic_pd *protection_domain;
+	struct qprnic_td *thread_domain;
 	/* Rings and parent domains, which the kernel does not count for us. */
 	atomic_uint users;
 	typeof(((struct ibv_parent_domain_init_attr *)0)->alloc) alloc;
@@ -49,34 +56,33 @@ struct qprnic_ring_memory {
 
 struct qprnic_cq {
 	struct verbs_cq verbs;
-	/* Protects the ring and the list, and retiring from the queues that complete here. */
-	pthread_spinlock_t lock;
+	/* Protects the ring and the lists, and retiring from the queues that complete here. */
+	struct qprnic_lock lock;
 	struct qprnic_ring ring;
 	struct qprnic_ring_memory memory;
 	struct list_head queues;
+	struct list_head xrc_srqs;
 
 	/*
 	 * Protects the completion that the extended interface is reading, for a whole batch. No
 	 * other verb takes it, so all of them work within one. Taken before @lock.
 	 */
-	pthread_spinlock_t batch_lock;
-	bool single_threaded; /* so it needs no @batch_lock */
+	struct qprnic_lock batch_lock;
 	struct ibv_wc current;
 	uint64_t timestamp;
 };
 
 struct qprnic_work_queue {
 	/* Protects posting, and in an SRQ retiring too. Taken after the CQ's lock. */
-	pthread_spinlock_t lock;
+	struct qprnic_lock lock;
 	struct qprnic_wq queue;
 	struct qprnic_ring_memory memory;
-	/* An SRQ has neither. */
-	struct qprnic_qp *qp;
-	struct list_node cq_link;
+	struct qprnic_qp *qp;	  /* NULL in an SRQ */
+	struct list_node cq_link; /* of the SRQs, only XRC's have a CQ */
 };
 
 struct qprnic_srq {
-	struct ibv_srq verbs;
+	struct verbs_srq verbs;
 	struct qprnic_work_queue wq;
 };
 
@@ -107,9 +113,20 @@ static inline const struct qprnic_context_resp *caps_of(struct ibv_context *cont
 	return &to_context(context)->caps;
 }
 
+static inline bool has_feature(struct ibv_context *context, enum qprnic_context_features feature)
+{
+	return caps_of(context)->features & feature;
+}
+
 static inline bool is_strict(struct ibv_context *context)
 {
-	return caps_of(context)->features & QPRNIC_CONTEXT_STRICT;
+	return has_feature(context, QPRNIC_CONTEXT_STRICT);
+}
+
+/* @domain may be NULL. */
+static inline bool needs_locks(const struct qprnic_pd *domain)
+{
+	return !domain || !domain->thread_domain;
 }
 
 static inline void ring_doorbell(struct qprnic_context *context, enum qprnic_doorbell_kind kind,
@@ -148,7 +165,7 @@ static inline struct qprnic_cq *to_cq(struct ibv_cq *cq)
 
 static inline struct qprnic_srq *to_srq(struct ibv_srq *srq)
 {
-	return container_of(srq, struct qprnic_srq, verbs);
+	return container_of(srq, struct qprnic_srq, verbs.srq);
 }
 
 static inline struct qprnic_qp *to_qp(struct ibv_qp *qp)
@@ -188,6 +205,7 @@ void qprnic_set_send_ops(struct ibv_qp_ex *qp);
 
 extern const struct verbs_context_ops qprnic_ah_ops;
 extern const struct verbs_context_ops qprnic_cq_ops;
+extern const struct verbs_context_ops qprnic_dm_ops;
 extern const struct verbs_context_ops qprnic_memory_ops;
 extern const struct verbs_context_ops qprnic_pd_ops;
 extern const struct verbs_context_ops qprnic_poll_ops;

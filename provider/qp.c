@@ -11,10 +11,16 @@ static void free_qp(struct qprnic_qp *qp)
 	free(qp);
 }
 
-static int init_queues(struct qprnic_qp *qp, const struct ibv_qp_cap *cap,
+static bool has_own_rq(const struct qprnic_qp *qp, enum ibv_qp_type type)
+{
+	return !qp->srq && type != IBV_QPT_XRC_SEND;
+}
+
+static int init_queues(struct qprnic_qp *qp, const struct ibv_qp_init_attr_ex *init,
 		       const struct qprnic_context_resp *limits,
 		       struct qprnic_create_qp_req *request)
 {
+	const struct ibv_qp_cap *cap = &init->cap;
 	int error;
 
 	if (qprnic_check_limit("create_qp", "max_send_wr", cap->max_send_wr, 0, limits->max_wrs) ||
@@ -26,7 +32,7 @@ static int init_queues(struct qprnic_qp *qp, const struct ibv_qp_cap *cap,
 	error = qprnic_work_queue_init(
 		&qp->sq, qprnic_sq_shape(cap->max_send_wr, cap->max_send_sge, cap->max_inline_data),
 		false, &request->sq);
-	if (error || qp->srq)
+	if (error || !has_own_rq(qp, init->qp_type))
 		return error;
 	if (qprnic_check_limit("create_qp", "max_recv_wr", cap->max_recv_wr, 0, limits->max_wrs) ||
 	    qprnic_check_limit("create_qp", "max_recv_sge", cap->max_recv_sge, 0, limits->max_sges))
@@ -35,7 +41,7 @@ static int init_queues(struct qprnic_qp *qp, const struct ibv_qp_cap *cap,
 				      false, &request->rq);
 }
 
-static uint32_t supported_opcodes(const struct ibv_context *context, enum ibv_qp_type type)
+static uint32_t supported_opcodes(struct ibv_context *context, enum ibv_qp_type type)
 {
 	switch (type) {
 	case IBV_QPT_RC:
@@ -44,6 +50,8 @@ static uint32_t supported_opcodes(const struct ibv_context *context, enum ibv_qp
 		return qprnic_qp_opcodes(is_roce(context), QPRNIC_QP_UC);
 	case IBV_QPT_UD:
 		return qprnic_qp_opcodes(is_roce(context), QPRNIC_QP_UD);
+	case IBV_QPT_XRC_SEND:
+		return has_feature(context, QPRNIC_CONTEXT_XRC) ? QPRNIC_WQES_XRC : 0;
 	default:
 		return 0;
 	}
@@ -57,7 +65,7 @@ static int check_init_attr(const struct ibv_qp_init_attr_ex *init, uint32_t opco
 						       IBV_QP_INIT_ATTR_SEND_OPS_FLAGS))
 		return qprnic_refuse(
 			EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "create_qp",
-			"qp_type is %d and comp_mask %#x; the card has RC, on RoCE also UC and UD, and takes a PD and send_ops_flags",
+			"qp_type is %d and comp_mask %#x; the card has RC, on RoCE also UC, UD and XRC, and takes a PD and send_ops_flags",
 			init->qp_type, mask);
 	if ((mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) &&
 	    !qprnic_has_send_ops(opcodes, init->send_ops_flags))
@@ -65,7 +73,8 @@ static int check_init_attr(const struct ibv_qp_init_attr_ex *init, uint32_t opco
 				     "send_ops_flags %#" PRIx64
 				     " has an operation that such a QP lacks",
 				     init->send_ops_flags);
-	if (!(mask & IBV_QP_INIT_ATTR_PD) || !init->send_cq || !init->recv_cq)
+	if (!(mask & IBV_QP_INIT_ATTR_PD) || !init->send_cq ||
+	    (!init->recv_cq && init->qp_type != IBV_QPT_XRC_SEND))
 		return qprnic_refuse(EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, "create_qp",
 				     "a QP needs a PD, a send_cq and a recv_cq");
 	return 0;
@@ -86,9 +95,9 @@ static void set_sizes(struct qprnic_qp *qp, const struct ibv_qp_cap *cap)
 static void link_queue(struct qprnic_qp *qp, struct qprnic_work_queue *wq, struct qprnic_cq *cq)
 {
 	wq->qp = qp;
-	pthread_spin_lock(&cq->lock);
+	lock_take(&cq->lock);
 	list_add_tail(&cq->queues, &wq->cq_link);
-	pthread_spin_unlock(&cq->lock);
+	lock_release(&cq->lock);
 }
 
 /* Forgets a queue's requests and completions. */
@@ -97,22 +106,23 @@ static void purge_queue(struct qprnic_qp *qp, struct qprnic_work_queue *wq, stru
 {
 	struct qprnic_work_queue *srq = qp->srq ? &qp->srq->wq : NULL;
 
-	pthread_spin_lock(&cq->lock);
+	lock_take(&cq->lock);
 	if (srq)
-		pthread_spin_lock(&srq->lock);
+		lock_take(&srq->lock);
 	qprnic_cq_purge(&cq->ring, qp->verbs.qp.qp_num, srq ? &srq->queue : NULL);
 	if (srq)
-		pthread_spin_unlock(&srq->lock);
+		lock_release(&srq->lock);
 	qprnic_wq_discard(&wq->queue);
 	if (unlink && wq->qp)
 		list_del(&wq->cq_link);
-	pthread_spin_unlock(&cq->lock);
+	lock_release(&cq->lock);
 }
 
 static void purge(struct qprnic_qp *qp, bool unlink)
 {
 	purge_queue(qp, &qp->sq, to_cq(qp->verbs.qp.send_cq), unlink);
-	purge_queue(qp, &qp->rq, to_cq(qp->verbs.qp.recv_cq), unlink);
+	if (qp->verbs.qp.qp_type != IBV_QPT_XRC_SEND)
+		purge_queue(qp, &qp->rq, to_cq(qp->verbs.qp.recv_cq), unlink);
 }
 
 /* For a QP that the kernel has destroyed. The caller holds qps_lock. */
@@ -136,13 +146,54 @@ static void add_to_table(struct qprnic_qp *qp)
 	if (*entry)
 		remove_from_table(entry);
 	link_queue(qp, &qp->sq, to_cq(verbs->send_cq));
-	if (!qp->srq)
+	if (has_own_rq(qp, verbs->qp_type))
 		link_queue(qp, &qp->rq, to_cq(verbs->recv_cq));
 	__atomic_store_n(entry, qp, __ATOMIC_RELEASE);
 	pthread_mutex_unlock(&context->qps_lock);
 }
 
-static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *init)
+/* It has no queue. Its completions belong to the SRQs, so it is not in the table either. */
+static struct ibv_qp *create_xrc_target(struct ibv_context *context,
+					struct ibv_qp_init_attr_ex *init)
+{
+	struct ib_uverbs_ex_create_qp_resp resp = {};
+	struct ibv_create_qp_ex cmd = {};
+	struct qprnic_qp *qp;
+	int error;
+
+	if (!(init->comp_mask & IBV_QP_INIT_ATTR_XRCD))
+		return fail_with(qprnic_refuse(EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, "create_qp",
+					       "a QP of the type XRC_RECV needs an xrcd"));
+	qp = calloc(1, sizeof(*qp));
+	if (!qp)
+		return NULL;
+	error = cmd_create_qp_ex2(context, &qp->verbs, init, &cmd, sizeof(cmd), &resp,
+				  sizeof(resp));
+	if (!error)
+		return &qp->verbs.qp;
+	free(qp);
+	return fail_with(qprnic_kernel_said(error, "create_qp"));
+}
+
+static struct ibv_qp *open_qp(struct ibv_context *context, struct ibv_qp_open_attr *attr)
+{
+	struct qprnic_qp *qp = calloc(1, sizeof(*qp));
+	struct ib_uverbs_create_qp_resp resp;
+	struct ibv_open_qp cmd = {};
+	int error;
+
+	if (!qp)
+		return NULL;
+	error = ibv_cmd_open_qp(context, &qp->verbs, sizeof(qp->verbs), attr, &cmd, sizeof(cmd),
+				&resp, sizeof(resp));
+	if (!error)
+		return &qp->verbs.qp;
+	free(qp);
+	return fail_with(qprnic_kernel_said(error, "open_qp"));
+}
+
+static struct ibv_qp *create_with_queues(struct ibv_context *context,
+					 struct ibv_qp_init_attr_ex *init)
 {
 	struct {
 		struct ibv_create_qp_ex verbs;
@@ -159,10 +210,10 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_in
 	if (!qp)
 		return NULL;
 	qp->opcodes = opcodes;
-	qp->srq = init->srq ? to_srq(init->srq) : NULL;
+	qp->srq = init->srq && init->qp_type != IBV_QPT_XRC_SEND ? to_srq(init->srq) : NULL;
 	qp->sq.memory.domain = to_pd(init->pd);
 	qp->rq.memory.domain = to_pd(init->pd);
-	error = init_queues(qp, &init->cap, caps_of(context), &cmd.driver);
+	error = init_queues(qp, init, caps_of(context), &cmd.driver);
 	if (!error)
 		error = qprnic_kernel_said(cmd_create_qp_ex2(context, &qp->verbs, init, &cmd.verbs,
 							     sizeof(cmd), &resp, sizeof(resp)),
@@ -178,6 +229,13 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_in
 	set_sizes(qp, &init->cap);
 	add_to_table(qp);
 	return &qp->verbs.qp;
+}
+
+static struct ibv_qp *create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *init)
+{
+	if (init->qp_type == IBV_QPT_XRC_RECV && has_feature(context, QPRNIC_CONTEXT_XRC))
+		return create_xrc_target(context, init);
+	return create_with_queues(context, init);
 }
 
 static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
@@ -222,7 +280,8 @@ static int modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 	struct ibv_modify_qp cmd = {};
 	int error = ibv_cmd_modify_qp(qp, attr, mask, &cmd, sizeof(cmd));
 
-	if (!error && (mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_RESET)
+	if (!error && (mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_RESET &&
+	    qp->qp_type != IBV_QPT_XRC_RECV)
 		purge(to_qp(qp), false);
 	if ((mask & IBV_QP_AV) && is_roce(qp->context))
 		return set_errno(
@@ -241,6 +300,7 @@ static int query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 const struct verbs_context_ops qprnic_qp_ops = {
 	.create_qp = create_qp,
 	.create_qp_ex = create_qp_ex,
+	.open_qp = open_qp,
 	.destroy_qp = destroy_qp,
 	.modify_qp = modify_qp,
 	.query_qp = query_qp,

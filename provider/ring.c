@@ -86,10 +86,10 @@ int qprnic_work_queue_init(struct qprnic_work_queue *wq, struct qprnic_ring_shap
 	if (!requests)
 		return ENOMEM;
 	qprnic_wq_init(&wq->queue, requests, shared);
-	wq->queue.wr_ids =
-		caps_of(wq->memory.domain->verbs.context)->features & QPRNIC_CONTEXT_WR_IDS;
+	wq->queue.wr_ids = has_feature(wq->memory.domain->verbs.context, QPRNIC_CONTEXT_WR_IDS);
 	wq->queue.ring.control->wr_ids = htole32(wq->queue.wr_ids);
-	return pthread_spin_init(&wq->lock, PTHREAD_PROCESS_PRIVATE);
+	lock_init(&wq->lock, needs_locks(wq->memory.domain));
+	return 0;
 }
 
 void qprnic_work_queue_free(struct qprnic_work_queue *wq)

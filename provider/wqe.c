@@ -3,6 +3,11 @@
 
 #include <inttypes.h>
 
+enum {
+	/* What a packet can carry. */
+	MAX_SRQ_NUMBER = 0xffffff
+};
+
 void qprnic_batch_refuse(struct qprnic_qp *qp, int error, enum qprnic_reason reason,
 			 const char *format, ...)
 {
@@ -110,6 +115,14 @@ void qprnic_wqe_set_destination(struct qprnic_qp *qp, struct ibv_ah *ah, uint32_
 		.qpn = htole32(qpn),
 		.qkey = htole32(qkey),
 	};
+}
+
+void qprnic_wqe_set_srq(struct qprnic_qp *qp, uint32_t number)
+{
+	if (has_wqe(qp) &&
+	    holds(qp, qp->verbs.qp.qp_type == IBV_QPT_XRC_SEND, "only XRC names the peer's SRQ") &&
+	    is_within(qp, "remote_srqn", number, MAX_SRQ_NUMBER))
+		qp->batch.wqe->srq = htole32(number);
 }
 
 void qprnic_wqe_set_bind(struct qprnic_qp *qp, const struct ibv_mw *mw, enum ibv_mw_type type,

@@ -107,6 +107,7 @@ void qprnic_wqe_set_sges(struct qprnic_qp *qp, const struct ibv_sge *list, size_
 void qprnic_wqe_append_inline(struct qprnic_qp *qp, const void *data, size_t length);
 void qprnic_wqe_set_destination(struct qprnic_qp *qp, struct ibv_ah *ah, uint32_t qpn,
 				uint32_t qkey);
+void qprnic_wqe_set_srq(struct qprnic_qp *qp, uint32_t number);
 void qprnic_wqe_set_bind(struct qprnic_qp *qp, const struct ibv_mw *mw, enum ibv_mw_type type,
 			 uint32_t key, const struct ibv_mw_bind_info *info);
 

@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* Device memory. The program copies to and from it through our mapping of the card's BAR. */
+#include <infiniband/cmd_ioctl.h>
+#include <inttypes.h>
+#include <rdma/ib_user_ioctl_cmds.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "provider.h"
+
+struct qprnic_dm {
+	struct verbs_dm verbs;
+	volatile uint32_t *words;
+	size_t length;
+};
+
+static struct qprnic_dm *to_dm(struct ibv_dm *dm)
+{
+	return container_of(dm, struct qprnic_dm, verbs.dm);
+}
+
+/* Other cards take only whole words, so a program must not learn to do without that here. */
+static int check_copy(const struct qprnic_dm *dm, const char *what, uint64_t offset, size_t length)
+{
+	if (offset > dm->length || length > dm->length - offset)
+		return set_errno(qprnic_refuse(EFAULT, QPRNIC_REASON_OUT_OF_BOUNDS, what,
+					       "the memory has %zu bytes, and not %zu at %" PRIu64,
+					       dm->length, length, offset));
+	if ((offset | length) % sizeof(uint32_t))
+		return set_errno(qprnic_refuse(EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, what,
+					       "the offset %" PRIu64
+					       " and the length %zu must be multiples of 4",
+					       offset, length));
+	return 0;
+}
+
+static int memcpy_to_dm(struct ibv_dm *verbs, uint64_t offset, const void *from, size_t length)
+{
+	struct qprnic_dm *dm = to_dm(verbs);
+	int error = check_copy(dm, "memcpy_to_dm", offset, length);
+	uint32_t word;
+
+	for (size_t done = 0; !error && done < length; done += sizeof(word)) {
+		memcpy(&word, (const uint8_t *)from + done, sizeof(word));
+		dm->words[(offset + done) / sizeof(word)] = word;
+	}
+	return error;
+}
+
+static int memcpy_from_dm(void *to, struct ibv_dm *verbs, uint64_t offset, size_t length)
+{
+	struct qprnic_dm *dm = to_dm(verbs);
+	int error = check_copy(dm, "memcpy_from_dm", offset, length);
+	uint32_t word;
+
+	for (size_t done = 0; !error && done < length; done += sizeof(word)) {
+		word = dm->words[(offset + done) / sizeof(word)];
+		memcpy((uint8_t *)to + done, &word, sizeof(word));
+	}
+	return error;
+}
+
+static int map_dm(struct qprnic_dm *dm)
+{
+	DECLARE_COMMAND_BUFFER(attrs, UVERBS_OBJECT_DM, QPRNIC_METHOD_QUERY_DM, 2);
+	struct ibv_context *context = dm->verbs.dm.context;
+	struct qprnic_query_dm_resp resp;
+	void *words;
+	int error;
+
+	fill_attr_in_obj(attrs, QPRNIC_ATTR_QUERY_DM_HANDLE, dm->verbs.handle);
+	fill_attr_out_ptr(attrs, QPRNIC_ATTR_QUERY_DM_RESP, &resp);
+	error = execute_ioctl(context, attrs);
+	if (error)
+		return error;
+	words = mmap(NULL, resp.length, PROT_READ | PROT_WRITE, MAP_SHARED, context->cmd_fd,
+		     (off_t)resp.mmap_offset);
+	if (words == MAP_FAILED)
+		return errno;
+	dm->words = words;
+	dm->length = resp.length;
+	dm->verbs.dm.memcpy_to_dm = memcpy_to_dm;
+	dm->verbs.dm.memcpy_from_dm = memcpy_from_dm;
+	return 0;
+}
+
+static struct ibv_dm *alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_attr *attr)
+{
+	struct qprnic_dm *dm;
+	int error;
+
+	if (!has_feature(context, QPRNIC_CONTEXT_DEVICE_MEMORY))
+		return fail_with(qprnic_refuse(EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "alloc_dm",
+					       "the card has no memory"));
+	if (attr->comp_mask)
+		return fail_with(qprnic_refuse(EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, "alloc_dm",
+					       "comp_mask is %#x, and must be 0", attr->comp_mask));
+	dm = calloc(1, sizeof(*dm));
+	if (!dm)
+		return NULL;
+	error = ibv_cmd_alloc_dm(context, attr, &dm->verbs, NULL);
+	if (!error) {
+		error = map_dm(dm);
+		if (!error)
+			return &dm->verbs.dm;
+		ibv_cmd_free_dm(&dm->verbs);
+	}
+	free(dm);
+	return fail_with(qprnic_kernel_said(error, "alloc_dm"));
+}
+
+static struct ibv_dm *import_dm(struct ibv_context *context, uint32_t handle)
+{
+	struct qprnic_dm *dm = calloc(1, sizeof(*dm));
+	int error;
+
+	if (!dm)
+		return NULL;
+	dm->verbs.handle = handle;
+	dm->verbs.dm = (struct ibv_dm){ .context = context,
+					.comp_mask = IBV_DM_MASK_HANDLE,
+					.handle = handle };
+	error = map_dm(dm);
+	if (!error)
+		return &dm->verbs.dm;
+	free(dm);
+	return fail_with(qprnic_kernel_said(error, "import_dm"));
+}
+
+static void unimport_dm(struct ibv_dm *verbs)
+{
+	struct qprnic_dm *dm = to_dm(verbs);
+
+	munmap((void *)dm->words, dm->length);
+	free(dm);
+}
+
+static int free_dm(struct ibv_dm *verbs)
+{
+	int error = qprnic_explain_destroy(ibv_cmd_free_dm(&to_dm(verbs)->verbs), "free_dm",
+					   "it still has an MR");
+
+	if (!error)
+		unimport_dm(verbs);
+	return error;
+}
+
+static struct ibv_mr *reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset,
+				size_t length, unsigned int access)
+{
+	struct verbs_mr *mr;
+	int error;
+
+	if (!(access & IBV_ACCESS_ZERO_BASED))
+		return fail_with(qprnic_refuse(EINVAL, QPRNIC_REASON_MR_ACCESS, "reg_dm_mr",
+					       "an MR of device memory needs ZERO_BASED"));
+	mr = calloc(1, sizeof(*mr));
+	if (!mr)
+		return NULL;
+	error = ibv_cmd_reg_dm_mr(pd, &to_dm(dm)->verbs, offset, length, access, mr, NULL);
+	if (!error)
+		return &mr->ibv_mr;
+	free(mr);
+	return fail_with(qprnic_kernel_said(error, "reg_dm_mr"));
+}
+
+const struct verbs_context_ops qprnic_dm_ops = {
+	.alloc_dm = alloc_dm,
+	.import_dm = import_dm,
+	.unimport_dm = unimport_dm,
+	.free_dm = free_dm,
+	.reg_dm_mr = reg_dm_mr,
+};
