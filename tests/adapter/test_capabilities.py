@@ -6,7 +6,7 @@ import ctypes
 import pytest
 
 from harness.model.checks import errors, pattern, refused
-from harness.model.driver import QKEY, Driver, join
+from harness.model.driver import QKEY, join
 from harness.model.fixtures import Pair
 from harness.model.interface import hw
 from harness.model.memory import PAGE, Pages
@@ -14,10 +14,6 @@ from harness.model.queues import ALL_ACCESS, PD
 
 GRH = 40
 ZERO_BASED = ALL_ACCESS | hw.ACCESS_ZERO_BASED
-
-
-def enable(driver: Driver, flags: int) -> None:
-    driver.command(hw.CMD_ENABLE_CAPS, caps={"flags": flags})
 
 
 def test_the_answer_has_the_limits_and_then_zeros(pair: Pair) -> None:
@@ -28,7 +24,10 @@ def test_the_answer_has_the_limits_and_then_zeros(pair: Pair) -> None:
         | hw.CAP_CQ_OUTLIVES_OVERRUN
         | hw.CAP_LINK_MODE
         | hw.CAP_REASONS
-        | (hw.CAP_DROP_TOO_LONG if driver.roce else hw.CAP_TOS)
+        | hw.CAP_DEVICE_MEMORY
+        | hw.CAP_RESIZE_SRQ
+        | hw.CAP_MODERATE_CQ
+        | (hw.CAP_DROP_TOO_LONG | hw.CAP_ON_DEMAND | hw.CAP_XRC if driver.roce else hw.CAP_TOS)
     )
     limits = [name for name, _ in hw.caps._fields_ if name.startswith("max_")]
     assert [getattr(answer.caps, name) for name in limits] == [
@@ -41,10 +40,10 @@ def test_a_flag_is_on_from_its_enabling_until_a_reset(pair: Pair) -> None:
     driver = pair[0]
     for _ in range(2):
         with refused(hw.CMD_UNSUPPORTED):
-            enable(driver, hw.CAP_ZERO_BASED_MR | 1 << 63)
+            driver.enable_caps(hw.CAP_ZERO_BASED_MR | 1 << 63)
         with refused(hw.CMD_BAD_PARAMETER):
             driver.mr(1, access=ZERO_BASED)
-        enable(driver, hw.CAP_ZERO_BASED_MR)
+        driver.enable_caps(hw.CAP_ZERO_BASED_MR)
         driver.mr(1, access=ZERO_BASED)
         driver.write(hw.REG_CONTROL, 0)
         driver.start()
@@ -54,7 +53,7 @@ def test_a_zero_based_mr_starts_at_its_first_byte_within_the_page(pair: Pair) ->
     client, server = pair
     length = 3 * PAGE
     for driver in pair:
-        enable(driver, hw.CAP_ZERO_BASED_MR)
+        driver.enable_caps(hw.CAP_ZERO_BASED_MR)
     qp, _ = join(client.qp(), server.qp())
     source = client.mr(pattern(length), access=ZERO_BASED)
     target = server.mr(length + 5, access=ZERO_BASED)
@@ -66,7 +65,7 @@ def test_a_zero_based_mr_starts_at_its_first_byte_within_the_page(pair: Pair) ->
 
 def test_a_fast_registration_can_be_zero_based(pair: Pair) -> None:
     client, server = pair
-    enable(server, hw.CAP_ZERO_BASED_MR)
+    server.enable_caps(hw.CAP_ZERO_BASED_MR)
     qp, owner = join(client.qp(), server.qp(flags=hw.QP_PRIVILEGED))
     key, pages = server.new_key(), Pages(server.memory, 2 * PAGE)
     room = hw.page_list(server.memory.allocate(PAGE))
@@ -82,7 +81,7 @@ def test_a_fast_registration_can_be_zero_based(pair: Pair) -> None:
 @pytest.mark.parametrize("kind", ["ud", "uc"])
 def test_a_message_that_is_too_long_leaves_its_receive_to_the_next(roce: Pair, kind: str) -> None:
     client, server = roce
-    enable(server, hw.CAP_DROP_TOO_LONG)
+    server.enable_caps(hw.CAP_DROP_TOO_LONG)
     if kind == "ud":
         sender, receiver, header = client.ud_qp(), server.ud_qp(), GRH
         to = {"datagram": {"address": server.address(), "qpn": receiver.number, "qkey": QKEY}}
@@ -107,7 +106,7 @@ def test_a_message_that_is_too_long_leaves_its_receive_to_the_next(roce: Pair, k
 
 def test_a_receive_of_an_srq_still_fails(roce: Pair) -> None:
     client, server = roce
-    enable(server, hw.CAP_DROP_TOO_LONG)
+    server.enable_caps(hw.CAP_DROP_TOO_LONG)
     receiver = server.ud_qp(srq=server.srq())
     receiver.rq.post(server.mr(GRH).sge())
     to = {"address": server.address(), "qpn": receiver.number, "qkey": QKEY}

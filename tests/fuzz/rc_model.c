@@ -9,7 +9,7 @@
 #include "base/util.h"
 #include "rig/clock.h"
 #include "rig/network.h"
-#include "rig/scene.h"
+#include "rig/pager.h"
 
 enum {
 	REQUESTS = 300,
@@ -50,6 +50,7 @@ struct flow {
 	uint32_t heard; /* the requests before this one have been seen to arrive */
 	uint64_t word;
 	uint64_t sends, writes, reads, atomics;
+	uint64_t page_faults; /* that @from has answered */
 };
 
 static const uint32_t writes = 1 << QPRNIC_WQE_WRITE | 1 << QPRNIC_WQE_WRITE_IMM;
@@ -134,6 +135,7 @@ static void post(struct flow *flow)
 		plan_data(flow, request, index);
 	}
 	wqe.opcode = request->opcode;
+	wqe.srq = SRQ_NUMBER;
 	wqe.flags = below(16) ? 0 : QPRNIC_WQE_FENCE;
 	if (below(2) || index % 16 == 0 || index == REQUESTS - 1)
 		wqe.flags |= QPRNIC_WQE_SIGNALED;
@@ -228,6 +230,15 @@ static void act(struct flow *flow)
 			     SLOT_SIZE);
 }
 
+/* Pages go at any time, and some faults take longer than every retry together. */
+static void page(struct flow *flow)
+{
+	if (below(4) == 0)
+		pager_evict(flow->from, below(offset_of(AREAS, 0) / PAGE));
+	if (below(8) == 0)
+		flow->page_faults += pager_answer(flow->from, QPRNIC_PAGE_FAULT_SERVED);
+}
+
 static void check_at_rest(struct flow *flow)
 {
 	const union qprnic_counter_set *sender = flow->from->guest.counters;
@@ -254,13 +265,17 @@ static void check_at_rest(struct flow *flow)
 	assert(flow->link.faults || flow->to->guest.function.nic.port.link.counters.queue_drops ||
 	       sender->tx_bytes == receiver->rx_bytes);
 	assert(!flow->link.network.loss || sender->recoverable_errors > sender->rnr_nak_retry_err);
+	assert(sender->num_page_faults == flow->page_faults && !sender->page_fault_errors);
+	assert(!flow->from->leaf || flow->page_faults > REQUESTS / 10);
 	guest_check_sums(&flow->from->guest);
 }
 
-static struct scene_options random_options(void)
+static struct scene_options random_options(long seed)
 {
 	struct scene_options options = { .roce = true,
 					 .ipv6 = below(2),
+					 .on_demand = seed % 3 == 1,
+					 .xrc = seed % 5 == 2,
 					 .data_length = offset_of(AREAS, 0) };
 	struct qprnic_qp_attr *attr = &options.attr;
 
@@ -314,7 +329,7 @@ static void run(long seed)
 	struct scene *scene;
 
 	srand48(seed);
-	scene = scene_open(random_options());
+	scene = scene_open(random_options(seed));
 	for (int index = 0; index < SIDES; index++)
 		start_flow(&flows[index], scene, index, network);
 	if (seed & 32)
@@ -324,14 +339,19 @@ static void run(long seed)
 		if ((seed & 16) && !network.latency && below(TURNS_PER_TOGGLE) == 0)
 			toggle_faults(flows);
 		act(&flows[turn % SIDES]);
+		if (scene->options.on_demand)
+			page(&flows[turn % SIDES]);
 		if (!rig_turn())
 			rig_sleep();
 		poll(&flows[0], &flows[1]);
 		poll(&flows[1], &flows[0]);
 	}
 	/* The stragglers arrive, and must change nothing. */
-	while (rig_turn() || rig_sleep())
-		;
+	do {
+		for (int index = 0; index < SIDES; index++)
+			flows[index].page_faults +=
+				pager_answer(flows[index].from, QPRNIC_PAGE_FAULT_SERVED);
+	} while (rig_turn() || rig_sleep());
 	for (int index = 0; index < SIDES; index++) {
 		poll(&flows[index], &flows[!index]);
 		check_at_rest(&flows[index]);

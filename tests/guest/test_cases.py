@@ -14,7 +14,8 @@ CASES = {
     source.stem: re.findall(r"^CASE\((\w+)\)$", source.read_text(), re.MULTILINE)
     for source in sorted(Path(__file__).with_name("cases").glob("*.c"))
 }
-_COMMON = [program for program in CASES if program not in ("roce", "iwarp", "backlog")]
+_ROCE = ("roce", "paging", "xrc")
+_COMMON = [program for program in CASES if program not in (*_ROCE, "iwarp", "backlog")]
 
 
 def check_cases(lab: Lab, program: str, names: list[str] | None = None) -> None:
@@ -29,7 +30,7 @@ def every_case(*programs: str) -> list[tuple[str, str]]:
 
 
 @pytest.mark.lab(ROCE)
-@pytest.mark.parametrize(("program", "name"), every_case(*_COMMON, "roce"))
+@pytest.mark.parametrize(("program", "name"), every_case(*_COMMON, *_ROCE))
 def test_on_roce(lab: Lab, program: str, name: str) -> None:
     check_cases(lab, program, [name])
 

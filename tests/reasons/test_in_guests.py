@@ -31,7 +31,7 @@ _ON_BOTH = {
     "over-limit": ("EINVAL", "cqe is 1073741824, and must be from 1 to 1048576"),
     "not-supported": ("EINVAL", "has no such opcode"),
     "pin-failed": ("EFAULT", "the 4096 bytes at 0x1000 are not all mapped"),
-    "in-use": ("EBUSY", "a QP still completes into it"),
+    "in-use": ("EBUSY", "a QP or an SRQ still completes into it"),
     "kernel-refused": ("EINVAL", "refused it"),
 }
 _ON_ROCE = {

@@ -154,6 +154,20 @@ class TestRxe(Interoperation):
             for kind in ("FETCH_AND_ADD", "CMP_AND_SWAP"):
                 link.perftest(f"ib_atomic_bw --atomic_type {kind}", 8)
 
+    @pytest.mark.parametrize("setting", QUICK, ids=str)
+    @pytest.mark.parametrize("verb", ["send", "write", "read"])
+    def test_memory_on_demand(self, lab: Lab, setting: Setting, verb: str) -> None:
+        link = Link(lab, setting)
+        command = f"ib_{verb}_bw -x 1 --CPU-freq --iters 5 --size {MIB}"
+        server, client = (
+            f"{command} --odp" if end is link.card else command
+            for end in (link.server, link.client)
+        )
+        before = link.card.counters()
+        with link.requests(verb, at_least=5):
+            link.run(server, f"{client} {link.server.addr}")
+        assert (link.card.counters() - before)["num_page_faults"] >= 1
+
     def test_wireshark_counts_what_opcode_stats_does(self, lab: Lab, tmp_path: Path) -> None:
         link = Link(lab, QUICK[0])
         before = counters.read_at_rest(link.card)

@@ -117,24 +117,32 @@ static void create_notify_rings(struct guest *guest)
 	guest_command(guest, nq);
 }
 
+static uint64_t caps_for(const struct function_config *config)
+{
+	return QPRNIC_CAP_REASONS | QPRNIC_CAP_DEVICE_MEMORY | QPRNIC_CAP_RESIZE_SRQ |
+	       QPRNIC_CAP_MODERATE_CQ | (config->strict ? QPRNIC_CAP_STRICT : 0) |
+	       (config->personality->caps & (QPRNIC_CAP_ON_DEMAND | QPRNIC_CAP_XRC));
+}
+
 void guest_start(struct guest *guest, const struct function_config *config,
 		 struct ethernet_switch *ethernet, uint32_t memory_size)
 {
 	/* The memory is kept between runs, since a new block would cost more than a run. */
 	uint8_t *memory = guest->memory ? guest->memory : aligned_alloc(PAGE, memory_size);
+	uint8_t *card_memory = guest->card_memory ?: aligned_alloc(PAGE, PAGE);
 
-	assert(memory && (!guest->memory || guest->size == memory_size));
+	assert(memory && card_memory && (!guest->memory || guest->size == memory_size));
 	memset(memory, 0, memory_size);
 	*guest = (struct guest){ .memory = memory, .size = memory_size, .used = SPARE_MEMORY };
+	guest->card_memory = memset(card_memory, 0, PAGE);
+	guest->function.nic.memory = (struct device_memory){ card_memory, PAGE };
 	guest->function.interrupt = ignore_interrupt;
 	function_init(&guest->function, config, ethernet);
 	dma_add_region(&guest->function.nic.dma, 0, memory_size, memory);
 	enable(guest);
 	create_notify_rings(guest);
-	guest_command(guest, (struct qprnic_cmd){
-				     .opcode = QPRNIC_CMD_ENABLE_CAPS,
-				     .caps.flags = QPRNIC_CAP_REASONS |
-						   (config->strict ? QPRNIC_CAP_STRICT : 0) });
+	guest_command(guest, (struct qprnic_cmd){ .opcode = QPRNIC_CMD_ENABLE_CAPS,
+						  .caps.flags = caps_for(config) });
 	function_write(&guest->function, QPRNIC_REG_PORT_MTU, QPRNIC_MAX_MTU);
 	function_write(&guest->function, QPRNIC_REG_PORT_CONTROL, QPRNIC_PORT_UP);
 }

@@ -22,6 +22,7 @@ struct guest {
 	uint8_t *memory;
 	uint32_t size;
 	uint32_t used;
+	uint8_t *card_memory; /* a page */
 
 	struct guest_ring commands;
 	struct guest_ring eq;

@@ -3,6 +3,7 @@
 
 #include "core/mr.h"
 #include "rig/clock.h"
+#include "rig/pager.h"
 
 enum {
 	TURNS_PER_ACTION = 64
@@ -27,6 +28,7 @@ static struct qprnic_send_wqe sound_wqe(uint8_t opcode, uint32_t length)
 		.flags = QPRNIC_WQE_SIGNALED,
 		.sge_count = 1,
 		.key = WINDOW_2_KEY,
+		.srq = SRQ_NUMBER,
 		.rdma = { .key = DATA_KEY, .flush_type = 1 },
 	};
 
@@ -76,6 +78,25 @@ static void post_receive(const struct scene *scene, struct scene_qp *qp, struct 
 			   qprnic_ring_stride(ring->shape));
 }
 
+static void page(const struct scene *scene, struct side *side, struct input *input)
+{
+	uint8_t choice = input_byte(input);
+
+	if (choice % 4 == 0)
+		pager_evict(side, choice / 4 % (scene->options.data_length / PAGE));
+	else
+		pager_answer(side, input_rarely(input) ? choice / 4 % 5 : QPRNIC_PAGE_FAULT_SERVED);
+}
+
+struct scene_options process_scene(uint8_t choice)
+{
+	struct scene_options options = small_scene(choice % 2);
+
+	options.on_demand = options.roce && choice / 2 % 2;
+	options.xrc = options.roce && choice / 4 % 2;
+	return options;
+}
+
 void process_start(struct scene *scene)
 {
 	for (int index = 0; index < SIDES; index++)
@@ -93,6 +114,10 @@ void process_act(struct scene *scene, struct input *input)
 	struct scene_qp *qp = &scene->sides[index].qps[kind];
 	struct qprnic_cqe cqe;
 
+	if (scene->options.on_demand && choice / 16 % 4 == 0) {
+		page(scene, &scene->sides[index], input);
+		return;
+	}
 	switch (choice / SIDES % 8) {
 	default:
 		post_send(scene, index, kind, input);

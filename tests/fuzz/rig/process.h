@@ -7,6 +7,8 @@
 #include "rig/scene.h"
 
 /* Any kind but the neighbour's. */
+/* A small scene. The three low bits choose RoCE, and with it paging and XRC. */
+struct scene_options process_scene(uint8_t choice);
 enum scene_qp_kind process_pick(const struct scene *scene, struct input *input);
 
 /* Gives each QP a first receive. */

@@ -6,9 +6,8 @@
 #include "roce/roce.h"
 
 enum {
-	DRIVER_MEMORY = 72 * PAGE,
+	DRIVER_MEMORY = 76 * PAGE,
 	WQE_SGES = 4,
-	SRQ_NUMBER = 1,
 	NEIGHBOUR_BYTE = 0xa5,
 	TURNS_PER_REQUEST = 256,
 
@@ -33,14 +32,28 @@ struct scene_options small_scene(bool roce)
 static void create_key(struct side *side, uint32_t key, struct qprnic_cmd_create_mr request)
 {
 	request.access = QPRNIC_MR_ACCESS;
-	request.pages.page_shift = QPRNIC_MIN_PAGE_SHIFT;
+	request.pages.page_shift = request.type == QPRNIC_MR_DEVICE ? 0 : QPRNIC_MIN_PAGE_SHIFT;
 	guest_command(&side->guest, (struct qprnic_cmd){ .opcode = QPRNIC_CMD_CREATE_MR,
 							 .id = key,
 							 .create_mr = request });
 }
 
-static void create_keys(struct side *side, uint32_t length)
+static void make_on_demand(struct side *side, struct qprnic_cmd_create_mr *data)
 {
+	struct guest *guest = &side->guest;
+	uint32_t root = guest_allocate(guest, PAGE), leaf = guest_allocate(guest, PAGE);
+
+	assert(data->length / PAGE <= 1 << QPRNIC_LEAF_SHIFT);
+	*(uint64_t *)(guest->memory + root) = leaf | QPRNIC_PAGE_PRESENT;
+	side->leaf = (uint64_t *)(guest->memory + leaf);
+	data->type = QPRNIC_MR_ON_DEMAND;
+	data->pages = (struct qprnic_page_list){ .addr = root, .levels = 2 };
+	data->unmapped = 0;
+}
+
+static void create_keys(struct side *side, const struct scene_options *options)
+{
+	uint32_t length = options->data_length;
 	struct guest *guest = &side->guest;
 	uint32_t around = guest_allocate(guest, length + 2 * PAGE);
 	uint32_t table = guest_allocate(guest, length / PAGE * sizeof(uint64_t));
@@ -55,6 +68,7 @@ static void create_keys(struct side *side, uint32_t length)
 					      .max_pages = 4 };
 
 	side->data = guest->memory + around + PAGE;
+	side->leaf = NULL;
 	memset(side->data - PAGE, NEIGHBOUR_BYTE, PAGE);
 	memset(side->data + length, NEIGHBOUR_BYTE, PAGE);
 	/* One entry more than the MR has, so that an overrun would land on the neighbour. */
@@ -65,7 +79,12 @@ static void create_keys(struct side *side, uint32_t length)
 		/* Any bits will do. */
 		data.unmapped = table;
 	}
+	if (options->on_demand)
+		make_on_demand(side, &data);
 	create_key(side, DATA_KEY, data);
+	create_key(side, DEVICE_KEY,
+		   (struct qprnic_cmd_create_mr){
+			   .length = PAGE, .pd = SCENE_PD, .type = QPRNIC_MR_DEVICE });
 	create_key(side, NEIGHBOUR_KEY, other);
 	empty.type = QPRNIC_MR_WINDOW_1;
 	create_key(side, WINDOW_1_KEY, empty);
@@ -75,11 +94,30 @@ static void create_keys(struct side *side, uint32_t length)
 	create_key(side, FAST_REG_KEY, empty);
 }
 
-static void create_qp(struct side *side, enum scene_qp_kind kind, bool all_rc)
+static bool is_xrc(const struct scene_options *options, enum scene_qp_kind kind)
+{
+	return options->xrc && kind <= SCENE_RC_WITH_SRQ;
+}
+
+static enum qprnic_qp_type type_of(const struct scene_options *options, enum scene_qp_kind kind)
 {
 	static const uint8_t types[SCENE_QPS] = {
 		[SCENE_UC] = QPRNIC_QP_UC, [SCENE_UD] = QPRNIC_QP_UD
 	};
+
+	if (is_xrc(options, kind))
+		return kind == SCENE_RC ? QPRNIC_QP_XRC_SEND : QPRNIC_QP_XRC_RECV;
+	return options->incast ? QPRNIC_QP_RC : types[kind];
+}
+
+static enum scene_qp_kind peer_kind(const struct scene *scene, enum scene_qp_kind kind)
+{
+	return is_xrc(&scene->options, kind) ? SCENE_RC_WITH_SRQ - kind : kind;
+}
+
+static void create_qp(struct side *side, enum scene_qp_kind kind,
+		      const struct scene_options *options)
+{
 	uint32_t pd = kind == SCENE_NEIGHBOUR ? NEIGHBOUR_PD : SCENE_PD;
 	uint32_t number = QPRNIC_FIRST_QPN + kind;
 	struct qprnic_cmd cq = { .opcode = QPRNIC_CMD_CREATE_CQ,
@@ -98,11 +136,14 @@ static void create_qp(struct side *side, enum scene_qp_kind kind, bool all_rc)
 		.recv_cq = number,
 		.srq = SRQ_NUMBER,
 		.doorbell_page = qp->page,
-		.type = all_rc ? QPRNIC_QP_RC : types[kind],
+		.type = type_of(options, kind),
+		.nq = GUEST_NQ,
 	};
 	cmd.create_qp.sq =
 		guest_ring_open(guest, &qp->sq, qprnic_sq_shape(SCENE_DEPTH, WQE_SGES, 0));
-	if (kind == SCENE_RC_WITH_SRQ) {
+	if (is_xrc(options, kind)) {
+		qp->rq = &side->srq;
+	} else if (kind == SCENE_RC_WITH_SRQ) {
 		cmd.create_qp.flags = QPRNIC_QP_HAS_SRQ;
 		qp->rq = &side->srq;
 	} else {
@@ -153,13 +194,17 @@ static void open_side(struct scene *scene, unsigned int index)
 	memcpy(config.mac, side->address.mac, ETH_ALEN);
 	guest_start(&side->guest, &config, &scene->ethernet, DRIVER_MEMORY + options->data_length);
 	give_address(side, options->roce);
-	create_keys(side, options->data_length);
+	create_keys(side, options);
 	srq.create_srq.ring =
 		guest_ring_open(&side->guest, &side->srq, qprnic_rq_shape(SCENE_DEPTH, 3));
+	/* An XRC SRQ completes into the first QP's CQ. */
+	create_qp(side, SCENE_RC, options);
+	srq.create_srq.flags = options->xrc ? QPRNIC_SRQ_XRC : 0;
+	srq.create_srq.cq = side->qps[SCENE_RC].number;
 	guest_command(&side->guest, srq);
-	for (int kind = 0; kind < SCENE_QPS; kind++)
+	for (int kind = SCENE_RC + 1; kind < SCENE_QPS; kind++)
 		if (scene_has(scene, kind))
-			create_qp(side, kind, options->incast);
+			create_qp(side, kind, options);
 }
 
 static void modify(struct side *side, enum scene_qp_kind kind, enum qprnic_qp_state state,
@@ -180,7 +225,7 @@ static void connect_roce(const struct scene *scene, struct side *side, const str
 	attr.mask = CONNECTION_ATTRS;
 	attr.access = QPRNIC_ACCESS_REMOTE;
 	attr.address = peer->address;
-	attr.peer_qpn = side->qps[kind].number;
+	attr.peer_qpn = side->qps[peer_kind(scene, kind)].number;
 	modify(side, kind, QPRNIC_QP_INIT, (struct qprnic_qp_attr){});
 	modify(side, kind, QPRNIC_QP_RTR, attr);
 	modify(side, kind, QPRNIC_QP_RTS, (struct qprnic_qp_attr){});
@@ -210,15 +255,16 @@ static void connect_iwarp(struct scene *scene, enum scene_qp_kind kind)
 void scene_connect(struct scene *scene, enum scene_qp_kind kind)
 {
 	struct side *ends[SIDES] = { scene_client(scene, kind), &scene->sides[1] };
+	enum scene_qp_kind kinds[SIDES] = { kind, peer_kind(scene, kind) };
 
 	for (int index = 0; index < SIDES; index++)
-		modify(ends[index], kind, QPRNIC_QP_ERROR, (struct qprnic_qp_attr){});
+		modify(ends[index], kinds[index], QPRNIC_QP_ERROR, (struct qprnic_qp_attr){});
 	for (int index = 0; index < SIDES; index++)
-		modify(ends[index], kind, QPRNIC_QP_RESET, (struct qprnic_qp_attr){});
+		modify(ends[index], kinds[index], QPRNIC_QP_RESET, (struct qprnic_qp_attr){});
 	if (!scene->options.roce)
 		connect_iwarp(scene, kind);
 	for (int index = 0; scene->options.roce && index < SIDES; index++)
-		connect_roce(scene, ends[index], ends[!index], kind);
+		connect_roce(scene, ends[index], ends[!index], kinds[index]);
 }
 
 static int sides_of(const struct scene *scene)

@@ -29,7 +29,9 @@ enum {
 	WINDOW_1_KEY = 0x200,
 	WINDOW_2_KEY = 0x300,
 	FAST_REG_KEY = 0x400,
-	NEIGHBOUR_KEY = 0x500,
+	DEVICE_KEY = 0x500,
+	NEIGHBOUR_KEY = 0x600,
+	SRQ_NUMBER = 1,
 };
 
 struct scene_qp {
@@ -47,6 +49,7 @@ struct side {
 	struct guest_ring srq;
 	struct scene_qp qps[SCENE_QPS];
 	uint8_t *data;
+	uint64_t *leaf; /* of the data, if that is on demand */
 };
 
 struct scene_options {
@@ -55,6 +58,9 @@ struct scene_options {
 	bool strict; /* and the data's MR is relaxed, and has a map of unmapped pages */
 	/* RoCE: two more guests, and the first three QPs of the second are RC, one for each other. */
 	bool incast;
+	bool on_demand; /* RoCE: the data's MR is, and has no page at first. See rig/pager.h */
+	/* RoCE: each first QP is XRC_SEND, and its peer the other side's second, which is XRC_RECV. */
+	bool xrc;
 	uint32_t data_length;	    /* whole pages, and the same in every run of a program */
 	struct qprnic_qp_attr attr; /* of every RoCE connection, without the mask */
 };

@@ -12,12 +12,41 @@ static struct qprnic_ring_desc spare_ring(uint8_t stride_shift)
 					  .stride_shift = stride_shift };
 }
 
+static void make_unpinned(struct qprnic_cmd_create_mr *request, struct input *input)
+{
+	uint8_t choice = input_byte(input);
+
+	if (choice % 2) {
+		request->type = QPRNIC_MR_DEVICE;
+		request->pages = (struct qprnic_page_list){ .addr = choice };
+		request->length = PAGE - input_byte(input);
+	} else {
+		request->type = QPRNIC_MR_ON_DEMAND;
+		request->pages.levels = choice / 2 % (QPRNIC_MAX_TABLE_LEVELS + 2);
+		request->length = UINT64_MAX;
+	}
+}
+
 static void make_sound(struct qprnic_cmd *cmd, const struct side *peer, struct input *input)
 {
 	switch (cmd->opcode) {
 	case QPRNIC_CMD_CREATE_EQ:
-	case QPRNIC_CMD_CREATE_SRQ:
 		cmd->create_eq.ring = spare_ring(QPRNIC_EVENT_SHIFT);
+		break;
+	case QPRNIC_CMD_CREATE_SRQ:
+	case QPRNIC_CMD_RESIZE_SRQ:
+		cmd->create_srq.ring = spare_ring(QPRNIC_MIN_RQ_STRIDE_SHIFT);
+		cmd->create_srq.ring.depth_shift = input_byte(input) % 9;
+		cmd->create_srq.flags = input_byte(input) % 2;
+		cmd->create_srq.cq = QPRNIC_FIRST_QPN;
+		break;
+	case QPRNIC_CMD_MODERATE_CQ:
+		cmd->moderate_cq.count = input_byte(input) % 4;
+		cmd->moderate_cq.period = input_byte(input);
+		break;
+	case QPRNIC_CMD_RESUME_QP:
+		cmd->resume_qp.token = input_byte(input) % 4;
+		cmd->resume_qp.result = input_byte(input) % 5;
 		break;
 	case QPRNIC_CMD_CREATE_NQ:
 		cmd->create_nq.ring = spare_ring(QPRNIC_NQE_SHIFT);
@@ -34,6 +63,8 @@ static void make_sound(struct qprnic_cmd *cmd, const struct side *peer, struct i
 			.pd = SCENE_PD,
 			.send_cq = QPRNIC_FIRST_QPN,
 			.recv_cq = QPRNIC_FIRST_QPN,
+			.type = input_byte(input) % (QPRNIC_QP_XRC_RECV + 1),
+			.nq = GUEST_NQ,
 		};
 		break;
 	case QPRNIC_CMD_MODIFY_QP:
@@ -49,6 +80,8 @@ static void make_sound(struct qprnic_cmd *cmd, const struct side *peer, struct i
 			.pd = SCENE_PD,
 			.access = QPRNIC_MR_ACCESS,
 		};
+		if (input_rarely(input))
+			make_unpinned(&cmd->create_mr, input);
 		/* fallthrough */
 	case QPRNIC_CMD_DESTROY_MR:
 		cmd->id <<= QPRNIC_KEY_INDEX_SHIFT;
@@ -72,12 +105,12 @@ static void command(struct side *side, const struct side *peer, struct input *in
 
 	cmd.id = input_byte(input) % 8;
 	make_sound(&cmd, peer, input);
-	/* Only those of iWARP have more operands than MODIFY_QP. */
+	/* Only those of iWARP have more operands than CREATE_QP. */
 	if (input_byte(input) % 2)
 		input_patch(input, &cmd,
 			    cmd.opcode & 0x40 ?
 				    sizeof(cmd) :
-				    offsetof(struct qprnic_cmd, qp_attr) + sizeof(cmd.qp_attr));
+				    offsetof(struct qprnic_cmd, create_qp) + sizeof(cmd.create_qp));
 	if (input_rarely(input))
 		heap_run_short(input_byte(input) % 4, 1);
 	guest_try(&side->guest, &cmd);
@@ -146,7 +179,7 @@ static void meddle(struct guest *guest, struct input *input)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct input input = { data, size };
-	struct scene *scene = scene_open(small_scene(input_byte(&input) % 2));
+	struct scene *scene = scene_open(process_scene(input_byte(&input)));
 	struct side *side = &scene->sides[0];
 	struct side *peer = &scene->sides[1];
 	struct guest_ring tx[SIDES];

@@ -41,11 +41,11 @@ static void aim(const struct scene *scene, struct path *path, struct packet *pac
 
 static struct packet sound_packet(const struct qp *qp, struct input *input)
 {
-	static const uint8_t services[] = { SERVICE_RC, SERVICE_UC, SERVICE_UD };
 	const struct roce_qp *roce = qp->transport;
 	struct packet packet = {
-		.opcode = services[qp->type] | input_byte(input) % OPERATIONS,
+		.opcode = service_of(qp->type) | input_byte(input) % OPERATIONS,
 		.qpn = qp->number,
+		.srq = SRQ_NUMBER,
 		.ack_request = true,
 		.flush_type = FLUSH_GLOBAL,
 	};
@@ -114,8 +114,8 @@ static bool neighbour_was_addressed(const struct scene *scene)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct scene_options options = small_scene(true);
 	struct input input = { data, size };
+	struct scene_options options = process_scene(input_byte(&input) | 1);
 	struct scene *scene;
 
 	options.ipv6 = input_byte(&input) % 2;

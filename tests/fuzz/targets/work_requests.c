@@ -50,10 +50,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct input input = { data, size };
 	uint8_t card = input_byte(&input);
-	struct scene_options options = small_scene(card % 2);
+	struct scene_options options = process_scene(card);
 	struct scene *scene;
 
-	options.strict = card / 2 % 2;
+	options.strict = card / 8 % 2;
 	scene = scene_open(options);
 	process_start(scene);
 	while (input.left) {

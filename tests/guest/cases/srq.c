@@ -144,6 +144,45 @@ CASE(destroying_a_qp_frees_the_slots_of_its_unpolled_receives)
 	CHECK_EQUAL(ibv_destroy_srq(srq), 0);
 }
 
+static int resize(struct ibv_srq *srq, uint32_t max_wr)
+{
+	return ibv_modify_srq(srq, &(struct ibv_srq_attr){ .max_wr = max_wr }, IBV_SRQ_MAX_WR);
+}
+
+CASE(a_resize_keeps_the_receives_that_wait_and_those_that_await_a_poll)
+{
+	struct buffer source = buffer_random(4 * DEPTH), target = buffer_new(source.size);
+	struct ibv_srq *srq = srq_new();
+	struct pair pair = pair_into(srq);
+	struct ibv_srq_attr attr;
+	int posted = 0;
+
+	for (; posted < DEPTH; posted++)
+		CHECK_EQUAL(try_shared_receive(srq, posted, piece(&target, posted, 1)), 0);
+	for (int i = 0; i < 3; i++)
+		send_one(&pair, piece(&source, i, 1));
+	CHECK_EQUAL(resize(srq, DEPTH - 1), EINVAL);
+	CHECK_EQUAL(resize(srq, (1 << 15) + 1), EINVAL);
+	CHECK_EQUAL(resize(srq, 4 * DEPTH), 0);
+	CHECK_EQUAL(ibv_query_srq(srq, &attr), 0);
+	CHECK_EQUAL(attr.max_wr, 4 * DEPTH);
+
+	for (; posted < 4 * DEPTH; posted++)
+		CHECK_EQUAL(try_shared_receive(srq, posted, piece(&target, posted, 1)), 0);
+	CHECK_EQUAL(try_shared_receive(srq, posted, NOWHERE), ENOMEM);
+	for (int i = 0; i < 4 * DEPTH; i++) {
+		if (i >= 3)
+			send_one(&pair, piece(&source, i, 1));
+		expect_completion(pair.passive.recv_cq, i, IBV_WC_SUCCESS);
+	}
+	CHECK(memcmp(target.bytes, source.bytes, source.size) == 0);
+	CHECK_EQUAL(resize(srq, 1), 0);
+	pair_free(&pair);
+	CHECK_EQUAL(ibv_destroy_srq(srq), 0);
+	buffer_free(&source);
+	buffer_free(&target);
+}
+
 int main(int argc, char **argv)
 {
 	return run_cases(argc, argv);

@@ -82,10 +82,13 @@ class ReceiveQueue:
 
 
 class Srq(ReceiveQueue):
-    def __init__(self, function: Function, number: int, depth: int = 128, pd: int = PD) -> None:
+    def __init__(
+        self, function: Function, number: int, depth: int = 128, pd: int = PD, **more: int
+    ) -> None:
         super().__init__(function, depth)
         self.number = number
-        function.command(hw.CMD_CREATE_SRQ, number, create_srq={"ring": self.ring.desc, "pd": pd})
+        request = {"ring": self.ring.desc, "pd": pd, **more}
+        function.command(hw.CMD_CREATE_SRQ, number, create_srq=request)
 
 
 class Qp:

@@ -17,6 +17,7 @@ _KIB, _MIB = 1 << 10, 1 << 20
 
 WRITE, READ, SEND = (Measure(f"ib_{verb}_bw, 1 MiB", "MiB/s") for verb in ("write", "read", "send"))
 WRITE_64K = Measure("ib_write_bw, 64 KiB", "MiB/s")
+ON_DEMAND = Measure("ib_write_bw --odp, 1 MiB", "MiB/s")
 OVER_TAPS = Measure("ib_write_bw, 1 MiB, two qprnicd over taps", "MiB/s")
 RATE = Measure("ib_write_bw, 8 B", "messages/s")
 COUNTED_RATE = Measure("8-byte writes, against a qprnicd that counts nothing", "times")
@@ -29,6 +30,7 @@ NVME = Measure("NVMe-oF, 4 KiB random reads", "reads/s")
 _TARGETS = (
     *(Target(measure, "share of memcpy", memcpy, least=0.6) for measure in (WRITE, READ, SEND)),
     Target(WRITE_64K, "share of memcpy", memcpy, least=0.4),
+    Target(ON_DEMAND, "share of a pinned MR's", own(WRITE), least=0.9),
     Target(OVER_TAPS, "times the better peer", better_peer(WRITE), least=10),
     Target(RATE, "times the better peer", better_peer(), least=150),
     Target(COUNTED_RATE, "itself", one, least=0.97),
@@ -84,6 +86,7 @@ class _Round:
             for route, mebibytes in self._counts(10_000, 8):
                 count = mebibytes * _MIB // size
                 self.add(measure, _name(route), stock.bandwidth(route, verb, size, count))
+        self.add(ON_DEMAND, ROCE, stock.bandwidth(self.direct[0], "write", _MIB, 10_000, "--odp"))
         for route in self.apart:
             self.add(OVER_TAPS, _name(route), stock.bandwidth(route, "write", _MIB, 500))
 

@@ -74,9 +74,9 @@ def _perftest(route: Route, program: str, size: int, count: int) -> list[float]:
     raise LabError(f"`{command}` printed no result:\n{done.stdout}{done.stderr}")
 
 
-def bandwidth(route: Route, verb: str, size: int, count: int) -> float:
+def bandwidth(route: Route, verb: str, size: int, count: int, options: str = "") -> float:
     """In MiB/s."""
-    _peak, average, _messages = _perftest(route, f"ib_{verb}_bw --noPeak", size, count)
+    _peak, average, _messages = _perftest(route, f"ib_{verb}_bw --noPeak {options}", size, count)
     return average
 
 

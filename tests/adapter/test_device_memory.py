@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The card's own memory, as MRs reach it and as the host sees it in its BAR."""
+
+import pytest
+
+from harness.model import vfio_user
+from harness.model.checks import refused
+from harness.model.driver import Driver, join
+from harness.model.fixtures import Pair
+from harness.model.interface import hw
+from harness.model.queues import ALL_ACCESS, PD
+
+SIZE = 1 << 20
+
+
+def register(driver: Driver, offset: int, length: int) -> int:
+    key = driver.new_key()
+    request = hw.cmd_create_mr(hw.page_list(offset), 0, length, PD, ALL_ACCESS, type=hw.MR_DEVICE)
+    driver.command(hw.CMD_CREATE_MR, key, create_mr=request)
+    return key
+
+
+def test_requests_and_the_bar_see_the_same_bytes(pair: Pair) -> None:
+    client, server = pair
+    for driver in pair:
+        driver.enable_caps(hw.CAP_DEVICE_MEMORY)
+    qp, _ = join(client.qp(), server.qp())
+    source, target = hw.sge(8, 8, register(client, 4096, 16)), register(server, SIZE - 12, 12)
+    client.client.write(hw.BAR_MEMORY, 4104, 0x1122334455667788, 8)
+    assert qp.run(hw.WQE_WRITE, [source], rdma={"key": target, "addr": 4}) == hw.WC_SUCCESS
+    assert server.client.read(hw.BAR_MEMORY, SIZE - 8, 8) == 0x1122334455667788
+    assert qp.run(hw.WQE_WRITE, [source], rdma={"key": target, "addr": 5}) == hw.WC_REMOTE_ACCESS
+
+
+@pytest.mark.parametrize(
+    ("offset", "length"), [(SIZE, 1), (1, SIZE), (2**64 - 1, 2), (2, 2**64 - 1)]
+)
+def test_an_mr_needs_the_capability_and_must_fit(roce: Pair, offset: int, length: int) -> None:
+    driver = roce[0]
+    with refused(hw.CMD_BAD_PARAMETER):
+        register(driver, 0, SIZE)
+    driver.enable_caps(hw.CAP_DEVICE_MEMORY)
+    register(driver, 0, SIZE)
+    with refused(hw.CMD_BAD_PARAMETER):
+        register(driver, offset, length)
+
+
+def test_a_pci_reset_clears_it(roce: Pair) -> None:
+    client = roce[0].client
+    client.write(hw.BAR_MEMORY, 8, 42)
+    client.request(vfio_user.DEVICE_RESET)
+    assert client.read(hw.BAR_MEMORY, 8) == 0

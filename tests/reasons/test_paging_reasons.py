@@ -1,0 +1,101 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""Page faults that fail or take too long, injected ones, and XRC's SRQ numbers."""
+
+import pytest
+
+from harness.model.driver import QKEY
+from harness.model.interface import hw
+from harness.model.paging import OnDemandMr
+from harness.model.xrc import DOMAIN, xrc_pair, xrc_srq
+from harness.reasons import Scene
+
+
+@pytest.mark.parametrize(
+    ("opcode", "side", "status", "verb"),
+    [
+        (hw.WQE_WRITE, 0, hw.WC_LOCAL_PROTECTION, "read"),
+        (hw.WQE_READ, 0, hw.WC_LOCAL_PROTECTION, "write"),
+        (hw.WQE_WRITE, 1, hw.WC_REMOTE_ACCESS, "write"),
+        (hw.WQE_READ, 1, hw.WC_REMOTE_ACCESS, "read"),
+        (hw.WQE_FETCH_ADD, 1, hw.WC_REMOTE_ACCESS, "write"),
+        (hw.WQE_SEND, 1, hw.WC_REMOTE_OPERATION, "write"),
+    ],
+)
+def test_a_page_that_the_guest_cannot_give(
+    roce_scene: Scene, opcode: int, side: int, status: int, verb: str
+) -> None:
+    client, server = roce_scene.joined()
+    mrs = OnDemandMr(roce_scene.first, 8), OnDemandMr(roce_scene.second, 8)
+    absent = mrs[side]
+    mrs[1 - side].enter()
+    server.rq.post(mrs[1].sge())
+    client.post(opcode, [mrs[0].sge()], rdma=mrs[1].at())
+    absent.answer(absent.fault(), hw.PAGE_FAULT_UNMAPPED)
+    facts = f"cannot {verb} at {absent.iova:#x} of the on-demand key {absent.key:#x}"
+    assert roce_scene.fails(client, "page-unavailable", facts, "no mapping").status == status
+    counters = absent.driver.counters()
+    assert counters["num_page_faults"] == counters["page_fault_errors"] == 1
+
+
+def test_a_fault_that_is_served_is_no_news(roce_scene: Scene) -> None:
+    client, server = roce_scene.joined()
+    target = OnDemandMr(roce_scene.second, 8)
+    client.post(hw.WQE_WRITE, b"data", rdma=target.at())
+    event = target.fault()
+    waits = {row["process"]: row["waits_for"] for row in roce_scene.control.rows("qps")}
+    assert waits["server"].startswith("a page, for")
+    assert waits["client"].startswith("a page at the peer, for")
+    target.enter()
+    target.answer(event)
+    assert (client.send_cq.statuses(), server.state) == ([hw.WC_SUCCESS], hw.QP_RTS)
+    assert roce_scene.reasons() == []
+
+
+def test_too_few_rnr_retries_for_a_fault(roce_scene: Scene) -> None:
+    client, _ = roce_scene.joined(rnr_retries=2)
+    client.post(hw.WQE_WRITE, b"data", rdma=OnDemandMr(roce_scene.second, 8).at())
+    cqe = roce_scene.fails(
+        client, "page-fault", "pid 388) has waited", "for its guest, to write at"
+    )
+    assert cqe.status == hw.WC_RNR_EXCEEDED
+
+
+def test_a_datagram_that_meets_a_fault(roce_scene: Scene) -> None:
+    receiver = roce_scene.second.ud_qp()
+    receiver.rq.post(OnDemandMr(roce_scene.second, 100).sge())
+    to = {"address": roce_scene.second.address(), "qpn": receiver.number, "qkey": QKEY}
+    roce_scene.first.ud_qp().run(hw.WQE_SEND, b"lost", datagram=to)
+    roce_scene.said("page-fault", "dropped a datagram", "to write at")
+
+
+def test_an_injected_failure_never_reaches_the_guest(roce_scene: Scene) -> None:
+    client, _ = roce_scene.joined()
+    roce_scene.control.fault(2, "fail-page-fault")
+    client.post(hw.WQE_WRITE, b"data", rdma=OnDemandMr(roce_scene.second, 8).at())
+    assert roce_scene.fails(client, "injected", "fail-page-fault").status == hw.WC_REMOTE_ACCESS
+    assert hw.EVENT_PAGE_FAULT not in dict(roce_scene.second.events())
+
+
+def test_an_injected_delay_holds_the_event_back(roce_scene: Scene) -> None:
+    client, _ = roce_scene.joined()
+    driver = roce_scene.first
+    source = OnDemandMr(driver, 8)
+    roce_scene.control.fault(1, "delay-page-fault 200ms")
+    began = driver.client.read(hw.BAR_DOORBELLS, hw.DOORBELL_CLOCK, 8)
+    client.post(hw.WQE_WRITE, [source.sge()], rdma=roce_scene.second.mr(8).at())
+    source.serve()
+    assert driver.client.read(hw.BAR_DOORBELLS, hw.DOORBELL_CLOCK, 8) - began >= 200_000_000
+    assert client.send_cq.statuses() == [hw.WC_SUCCESS]
+
+
+@pytest.mark.parametrize("which", ["none", "basic", "foreign"])
+def test_an_srq_that_is_not_in_the_domain(roce_scene: Scene, which: str) -> None:
+    server = roce_scene.second
+    client, _ = xrc_pair(roce_scene.first, server)
+    number, facts = {
+        "none": (999, "port 2 has no XRC SRQ 999"),
+        "basic": (server.srq().number, "has no XRC SRQ"),
+        "foreign": (xrc_srq(server, xrcd=DOMAIN + 1).number, f"in the XRC domain {DOMAIN + 1}"),
+    }[which]
+    client.post(hw.WQE_WRITE, srq=number)
+    assert roce_scene.fails(client, "bad-xrc-srq", facts).status == hw.WC_REMOTE_INVALID
