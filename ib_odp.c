@@ -331,7 +331,7 @@ static void choose_pages(struct job *job, u64 offset, u64 length)
 	u64 addr = odp->base + min_t(u64, offset, odp->pages * PAGE_SIZE);
 	u64 end = round_up(addr + clamp_t(u64, length, 1, MAX_FAULT_PAGES * PAGE_SIZE), align);
 
-	job->page = PFN_DOWN(addr - odp->base);
+	job->page = PFN_DOWN(max_t(u64, round_down(addr, align), odp->base) - odp->base);
 	job->count = PFN_DOWN(end - odp->base) - job->page;
 }
 

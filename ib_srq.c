@@ -106,7 +106,7 @@ static int deepen(struct qprnic_srq *srq, struct qprnic_ring_shape shape, struct
 }
 
 /* A ring never shrinks, since the receives that are under way have their tags from its depth. */
-static int resize(struct qprnic_srq *srq, u32 max_wr, struct ib_udata *udata)
+static int set_max_wr(struct qprnic_srq *srq, u32 max_wr, struct ib_udata *udata)
 {
 	struct qplib *hw = &to_qprnic(srq->ibsrq.device)->hw;
 	struct qplib_wq *wq = &srq->hw.wq;
@@ -139,7 +139,7 @@ int qprnic_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr, enum ib_sr
 	if (mask & ~(IB_SRQ_MAX_WR | IB_SRQ_LIMIT))
 		return qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "modify_srq",
 				     "the card cannot change the attributes %#x", mask);
-	err = mask & IB_SRQ_MAX_WR ? resize(srq, attr->max_wr, udata) : ib_no_udata_io(udata);
+	err = mask & IB_SRQ_MAX_WR ? set_max_wr(srq, attr->max_wr, udata) : ib_no_udata_io(udata);
 	if (err || !(mask & IB_SRQ_LIMIT))
 		return err;
 	return qplib_srq_arm(&to_qprnic(ibsrq->device)->hw, &srq->hw, attr->srq_limit);

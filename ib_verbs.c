@@ -42,7 +42,8 @@ static void add_paging(struct ib_device_attr *attr)
 	attr->odp_caps.per_transport_caps.rc_odp_caps =
 		initiates | IB_ODP_SUPPORT_RECV | IB_ODP_SUPPORT_SRQ_RECV;
 	if (attr->device_cap_flags & IB_DEVICE_XRC)
-		attr->odp_caps.per_transport_caps.xrc_odp_caps = initiates | IB_ODP_SUPPORT_SRQ_RECV;
+		attr->odp_caps.per_transport_caps.xrc_odp_caps =
+			initiates | IB_ODP_SUPPORT_SRQ_RECV;
 	/* Nobody sends again what these two drop while they wait for a page. */
 	attr->odp_caps.per_transport_caps.uc_odp_caps = IB_ODP_SUPPORT_SEND;
 	attr->odp_caps.per_transport_caps.ud_odp_caps = IB_ODP_SUPPORT_SEND;

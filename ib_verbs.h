@@ -17,7 +17,7 @@ struct qprnic_ibdev {
 	struct qprnic_dev *dev;
 };
 
-/* Pages of a BAR that a process may map. They are given back only when its last mapping has gone. */
+/* Pages of a BAR that a process may map. They are given back when its last mapping has gone. */
 struct qprnic_mapping {
 	struct rdma_user_mmap_entry entry;
 	int bar;

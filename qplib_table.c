@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include <linux/slab.h>
 
-#include "compat.h"
 #include "qplib_table.h"
 
 struct table {
@@ -25,7 +24,7 @@ static void free_table(struct qplib_tables *tables, unsigned long where)
 
 static struct table *new_table(struct qplib_tables *tables, unsigned long where)
 {
-	struct table *table = kzalloc_obj(*table);
+	struct table *table = kzalloc(sizeof(*table), GFP_KERNEL);
 
 	if (!table || xa_insert(&tables->all, where, table, GFP_KERNEL)) {
 		kfree(table);

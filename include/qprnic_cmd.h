@@ -183,7 +183,7 @@ static_assert(sizeof(struct qprnic_cmd_create_qp) == 104);
 
 enum qprnic_page_fault_result {
 	QPRNIC_PAGE_FAULT_SERVED	= 0,	/* the adapter is to look again */
-	QPRNIC_PAGE_FAULT_UNMAPPED	= 1,	/* the process has no such page, or not that right */
+	QPRNIC_PAGE_FAULT_UNMAPPED	= 1,	/* the process lacks the page, or that right */
 	QPRNIC_PAGE_FAULT_NO_MEMORY	= 2,
 	QPRNIC_PAGE_FAULT_NO_PROCESS	= 3,
 };

@@ -10,6 +10,7 @@ import pytest
 
 from guest.helpers import variants, views
 from guest.helpers.peers import check_traffic
+from guest.test_cases import CASES
 from harness.setups import IWARP, ROCE, ROCE_LATEST, slow
 from qprnic_lab import product
 from qprnic_lab.config import Config
@@ -23,8 +24,9 @@ _ZERO_BASED = "check-flags a_zero_based_region_is_addressed_by_offset_at_both_en
 def check_data_moves(guest: Guest, other: Guest) -> None:
     check_traffic(guest, other)
     check_traffic(other, guest)
-    for program in ("srq", "windows"):
-        guest.output(f"check-{program}", _SECONDS)
+    guest.output("check-windows", _SECONDS)
+    # The first release cannot resize an SRQ.
+    guest.output(["check-srq", *(name for name in CASES["srq"] if "resize" not in name)], _SECONDS)
     views.snapshots(guest, other)
 
 

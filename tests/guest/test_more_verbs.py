@@ -51,10 +51,15 @@ def test_xsrq_pingpong(lab: Lab) -> None:
 
 
 def test_ucx_registers_on_demand(lab: Lab) -> None:
-    settings = "UCX_TLS=rc_v,ud_v UCX_MODULES=^mlx5 UCX_REG_NONBLOCK_MEM_TYPES=host"
-    moved = run(lab, f"{settings} ucx_perftest", "-t tag_bw -s 1048576 -n 20 -w 2")
-    assert all(counters["num_page_faults"] >= 1 for counters, _ in moved)
-    assert moved[0][0]["rx_bytes"] >= 20 << 20
+    before = [guest.counters() for guest in lab.guests]
+    lab.guests[0].output(
+        "mpirun --host guest1,guest2 -x UCX_TLS=rc_v,ud_v -x UCX_MODULES=^mlx5"
+        " -x UCX_REG_NONBLOCK_MEM_TYPES=host ucx_perftest -t tag_bw -s 1048576 -n 20 -w 2",
+        _SECONDS,
+    )
+    moved = [guest.counters() - old for guest, old in zip(lab.guests, before, strict=True)]
+    assert all(counters["num_page_faults"] >= 1 for counters in moved)
+    assert moved[0]["rx_bytes"] >= 20 << 20
 
 
 def test_moderation_shows_in_the_interrupts_of_the_nq(lab: Lab) -> None:

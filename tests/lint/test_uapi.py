@@ -21,6 +21,7 @@ _RELEASED = {
         "max_sges": 20,
         "max_inline": 24,
     },
+    "query_dm_resp": {"mmap_offset": 0, "length": 8},
     "user_ring": {"addr": 0, "depth_shift": 8, "stride_shift": 9},
     "create_cq_req": {"ring": 0},
     "create_srq_req": {"ring": 0},

@@ -75,7 +75,7 @@ CASE(access_flags_for_what_the_card_lacks_are_refused)
 	const struct {
 		int flag, error;
 	} rows[] = {
-		{ IBV_ACCESS_ON_DEMAND, EOPNOTSUPP },
+		{ IBV_ACCESS_ON_DEMAND, on_roce() ? 0 : EOPNOTSUPP },
 		{ IBV_ACCESS_FLUSH_PERSISTENT, EOPNOTSUPP },
 		{ IBV_ACCESS_FLUSH_GLOBAL, on_roce() ? 0 : EOPNOTSUPP },
 		{ UNKNOWN_FLAG, EINVAL },

@@ -142,7 +142,10 @@ CASE(the_context_tells_its_features_and_limits)
 	open_context();
 	memcpy(&told, driver_response, sizeof(told));
 	CHECK_EQUAL(ibv_query_device(device, &limits), 0);
-	CHECK_EQUAL(told.features, QPRNIC_CONTEXT_ZERO_BASED_MR | QPRNIC_CONTEXT_WR_IDS);
+	CHECK_EQUAL(told.features,
+		    QPRNIC_CONTEXT_ZERO_BASED_MR | QPRNIC_CONTEXT_WR_IDS |
+			    QPRNIC_CONTEXT_DEVICE_MEMORY | QPRNIC_CONTEXT_RESIZE_SRQ |
+			    (on_roce() ? QPRNIC_CONTEXT_XRC | QPRNIC_CONTEXT_ON_DEMAND : 0));
 	/* The numbers 0 and 1 are special. */
 	CHECK_EQUAL(told.max_qps, limits.max_qp + 2);
 	CHECK_EQUAL(told.max_cqes, limits.max_cqe);

@@ -182,7 +182,7 @@ CASE(a_target_serves_two_processes_and_outlives_the_one_that_made_it)
 	struct ibv_xrcd *xrcd = xrcd_open(device, file), *other = xrcd_open(device, -1);
 	struct ibv_cq *cq = cq_new(DEPTH, 0);
 	struct receiver own = receiver_new(xrcd, cq), outside = receiver_new(other, cq);
-	struct ibv_qp *shared, *sender;
+	struct ibv_qp *shared, *sender, *made;
 	pid_t child;
 
 	CHECK_EQUAL(pipe(numbers), 0);
@@ -203,9 +203,12 @@ CASE(a_target_serves_two_processes_and_outlives_the_one_that_made_it)
 	send_to(sender, own.number, piece(&source, 0, source.size), IBV_WC_SUCCESS);
 	expect_completion(cq, 1, IBV_WC_SUCCESS);
 	CHECK(memcmp(target.bytes, source.bytes, source.size) == 0);
+
+	/* The RDMA core gives a QP's events only to the process that made it. */
+	made = target_new(xrcd);
 	receive(&outside, 2, NOWHERE);
-	send_to(sender, outside.number, NOWHERE, IBV_WC_REM_INV_REQ_ERR);
-	expect_async_event(IBV_EVENT_QP_REQ_ERR, shared);
+	send_to(sender_to(made), outside.number, NOWHERE, IBV_WC_REM_INV_REQ_ERR);
+	expect_async_event(IBV_EVENT_QP_REQ_ERR, made);
 	expect_empty(cq);
 }
 
