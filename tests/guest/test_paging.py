@@ -24,7 +24,7 @@ _SWAP = "/dev/ram0"
 def swapping(guest: Guest) -> Iterator[None]:
     guest.output(f"set -e; modprobe brd rd_size=65536; mkswap {_SWAP}; swapon {_SWAP}")
     yield
-    guest.output(["swapoff", _SWAP])
+    guest.output(f"swapoff {_SWAP} && rmmod brd")
 
 
 def churner(guest: Guest, kind: str = "explicit") -> Dialogue:
@@ -40,14 +40,15 @@ def finish(dialogue: Dialogue) -> list[int]:
 
 
 def swapped_out(guest: Guest) -> int:
-    return int(guest.output("grep -w pswpout /proc/vmstat").split()[1])
+    """The pages of the swap disk that were ever written."""
+    return int(guest.output("cat /sys/kernel/debug/ramdisk_pages/ram0"))
 
 
 @pytest.mark.lab(ROCE_CONSUMERS, slow(ROCE))
 @pytest.mark.parametrize("kind", ["explicit", "implicit"])
 def test_data_stays_right_while_pages_go_and_packets_are_lost(lab: Lab, kind: str) -> None:
     guest, control = lab.guests[0], Control(lab.control)
-    before, swapped = guest.counters(), swapped_out(guest)
+    before = guest.counters()
     with swapping(guest):
         control.fault(guest.adapter, "drop 1% seed=1 direction=tx")
         dialogue = churner(guest, kind)
@@ -56,11 +57,12 @@ def test_data_stays_right_while_pages_go_and_packets_are_lost(lab: Lab, kind: st
             assert time.monotonic() < deadline
             time.sleep(1)
         rounds, churns = finish(dialogue)
+        swapped = swapped_out(guest)
     (lost,) = control.hits(guest.adapter)
     control.rows("fault", "clear", guest.adapter)
     moved = guest.counters() - before
     print(f"{rounds} rounds, {churns} churns, {moved['num_page_faults']} faults, {lost} lost")
-    assert min(churns, lost, swapped_out(guest) - swapped) >= 10
+    assert min(churns, lost, swapped) >= 10
     assert (moved["rx_atomic_requests"], moved["page_fault_errors"]) == (rounds, 0)
     views.snapshots(guest)
 
