@@ -11,13 +11,13 @@ from qprnic_lab.lab import Lab
 
 _FOLDER = Path(__file__).with_name("rdma_core")
 _SECONDS = 800
-_LEAST_PASSES = {"roce": 152, "iwarp": 31}
+_LEAST_PASSES = {"roce": 152, "iwarp": 46}
 # The first GID is link-local, and the second has the IPv4 address. iWARP has one.
 _GID = {"roce": 1, "iwarp": 0}
 # What a test must have said, for each reason of an error in the files.
 _ERRORS = {
-    "connects by hand": r"Failed to modify QP state to RTR\. Errno: 22,",
-    "expects an ACK timeout": "Exception in active/passive side occurred",
+    "connects by hand": r"Failed to modify QP state to RTS\. Errno: 22,",
+    "expects InfiniBand's CM": "Exception in active/passive side occurred",
 }
 
 

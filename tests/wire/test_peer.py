@@ -159,6 +159,8 @@ class TestRxe(Interoperation):
     def test_memory_on_demand(self, lab: Lab, setting: Setting, verb: str) -> None:
         link = Link(lab, setting)
         command = f"ib_{verb}_bw -x 1 --CPU-freq --iters 5 --size {MIB}"
+        # perftest would ask the card for as many reads at once as rxe takes.
+        command += " --outs 16" if verb == "read" else ""
         server, client = (
             f"{command} --odp" if end is link.card else command
             for end in (link.server, link.client)

@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "../../../include/qprnic_reason_list.h"
 #include "../support/roce.h"
 
 enum {
@@ -87,7 +88,10 @@ static bool completes(struct ibv_cq *cq)
 {
 	struct ibv_wc wc = next_completion(cq);
 
-	CHECK(wc.status == IBV_WC_SUCCESS || wc.status == IBV_WC_WR_FLUSH_ERR);
+	/* When the driver leaves, the RDMA core destroys the newest object first: the MR. */
+	if (wc.status != IBV_WC_SUCCESS && wc.status != IBV_WC_WR_FLUSH_ERR &&
+	    wc.vendor_err != QPRNIC_REASON_DEREGISTERED)
+		FAIL("%s, for reason %u", ibv_wc_status_str(wc.status), wc.vendor_err);
 	return wc.status == IBV_WC_SUCCESS;
 }
 
