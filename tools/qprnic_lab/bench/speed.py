@@ -17,10 +17,12 @@ _KIB, _MIB = 1 << 10, 1 << 20
 
 WRITE, READ, SEND = (Measure(f"ib_{verb}_bw, 1 MiB", "MiB/s") for verb in ("write", "read", "send"))
 WRITE_64K = Measure("ib_write_bw, 64 KiB", "MiB/s")
+WRITE_64M = Measure("ib_write_bw, 64 MiB", "MiB/s")
 ON_DEMAND = Measure("ib_write_bw --odp, 1 MiB", "MiB/s")
 OVER_TAPS = Measure("ib_write_bw, 1 MiB, two qprnicd over taps", "MiB/s")
 RATE = Measure("ib_write_bw, 8 B", "messages/s")
 COUNTED_RATE = Measure("8-byte writes, against a qprnicd that counts nothing", "times")
+IWARP_RATE = Measure("8-byte writes to a server that sleeps, against RoCE", "times")
 READ_LATENCY = Measure("ib_read_lat, median", "µs")
 READ_TAIL = Measure("ib_read_lat, 99th percentile", "µs")
 SEND_LATENCY = Measure("ib_send_lat, median", "µs")
@@ -30,10 +32,12 @@ NVME = Measure("NVMe-oF, 4 KiB random reads", "reads/s")
 _TARGETS = (
     *(Target(measure, "share of memcpy", memcpy, least=0.6) for measure in (WRITE, READ, SEND)),
     Target(WRITE_64K, "share of memcpy", memcpy, least=0.4),
+    Target(WRITE_64M, "share of memcpy", memcpy, least=1),
     Target(ON_DEMAND, "share of a pinned MR's", own(WRITE), least=0.9),
     Target(OVER_TAPS, "times the better peer", better_peer(WRITE), least=10),
     Target(RATE, "times the better peer", better_peer(), least=150),
     Target(COUNTED_RATE, "itself", one, least=0.97),
+    Target(IWARP_RATE, "itself", one, least=0.9),
     Target(READ_LATENCY, "times below the better peer", better_peer(), least=250, inverted=True),
     Target(READ_TAIL, "times the median", own(READ_LATENCY), most=5),
     Target(SEND_LATENCY, "times below the better peer", better_peer(), least=3, inverted=True),
@@ -86,14 +90,24 @@ class _Round:
             for route, mebibytes in self._counts(10_000, 8):
                 count = mebibytes * _MIB // size
                 self.add(measure, _name(route), stock.bandwidth(route, verb, size, count))
-        self.add(ON_DEMAND, ROCE, stock.bandwidth(self.direct[0], "write", _MIB, 10_000, "--odp"))
+            if measure is WRITE:
+                paged = stock.bandwidth(self.direct[0], verb, size, 10_000, "--odp")
+                self.add(ON_DEMAND, ROCE, paged)
+        self.add(WRITE_64M, MEMCPY, programs.memcpy_rate(64 * _MIB))
+        for route in self.direct:
+            self.add(WRITE_64M, _name(route), stock.bandwidth(route, "write", 64 * _MIB, 100))
         for route in self.apart:
             self.add(OVER_TAPS, _name(route), stock.bandwidth(route, "write", _MIB, 500))
 
     def rates(self) -> None:
-        counted = self.direct[0]
-        with programs.served(counted, 8), programs.served(self.uncounted, 8):
-            self.add(COUNTED_RATE, ROCE, programs.rate_ratio("write", counted, self.uncounted))
+        roce, iwarp = self.direct
+        with programs.served(roce, 8):
+            for measure, first, second, other in (
+                (COUNTED_RATE, roce, self.uncounted, self.uncounted),
+                (IWARP_RATE, iwarp, roce, iwarp),
+            ):
+                with programs.served(other, 8):
+                    self.add(measure, _name(first), programs.rate_ratio("write", first, second))
         for route, count in self._counts(1_000_000, 3_000):
             self.add(RATE, _name(route), stock.message_rate(route, 8, count))
 
