@@ -111,6 +111,28 @@ def change_one_line(tree: Path, text: str) -> None:
     (tree / "init/main.c").write_text(original.replace(_BANNER, f'{_BANNER} pr_notice("{text}");'))
 
 
+def check_breakpoints_are_hit(lab, said):
+    (guest,) = lab.guests
+    command = shlex.split(re.search("for guest 1: (.*)", said)[1])
+    steps = ("tbreak __x64_sys_sync", "continue", "tbreak qprnic_query_port", "continue")
+    busy = guest.start("while :; do sync; ibv_devinfo; done")
+    printed = subprocess.check_output(
+        [*command, "--batch", *(f"-ex={step}" for step in steps)], text=True, timeout=300
+    )
+    busy.kill()
+    assert re.search(r"breakpoint 1, .* at \S*fs/sync.c:\d+", printed), printed
+    assert re.search(r"breakpoint 2, qprnic_query_port .*port=1.* at \S+:\d+", printed), printed
+    assert lab.problems() == lab.lost_cards() == []
+
+
+@pytest.mark.long
+@pytest.mark.timeout(_BUILD_SECONDS)
+def test_breakpoints_are_hit_in_debians_kernel(capsys):
+    packages.install(packages.Group("gdb", "gdb"))
+    with Lab(Config(gdb=True)) as lab:
+        check_breakpoints_are_hit(lab, capsys.readouterr().err)
+
+
 @pytest.mark.long
 @pytest.mark.timeout(_BUILD_SECONDS)
 def test_a_change_to_a_tree_shows_and_its_breakpoints_are_hit(tree, tmp_path, capsys):
@@ -119,16 +141,7 @@ def test_a_change_to_a_tree_shows_and_its_breakpoints_are_hit(tree, tmp_path, ca
     with Lab(Config(kernel=str(tree), gdb=True, disks=("8M",))) as lab:
         (guest,) = lab.guests
         assert tmp_path.name + tmp_path.parent.name in guest.output("test -b /dev/vda && dmesg")
-        command = shlex.split(re.search("for guest 1: (.*)", capsys.readouterr().err)[1])
-        steps = ("tbreak __x64_sys_sync", "continue", "tbreak qprnic_query_port", "continue")
-        busy = guest.start("while :; do sync; ibv_devinfo; done")
-        printed = subprocess.check_output(
-            [*command, "--batch", *(f"-ex={step}" for step in steps)], text=True, timeout=300
-        )
-        busy.kill()
-        assert re.search(r"breakpoint 1, .* at \S*fs/sync.c:\d+", printed), printed
-        assert re.search(r"breakpoint 2, qprnic_query_port .*port=1.* at \S+:\d+", printed), printed
-        assert lab.problems() == lab.lost_cards() == []
+        check_breakpoints_are_hit(lab, capsys.readouterr().err)
     assert not (tree / ".config").exists()
 
     # The lab's own build is a build folder like any other.

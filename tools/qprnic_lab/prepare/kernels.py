@@ -31,8 +31,9 @@ class Kernel:
     @property
     def vmlinux(self) -> Path | None:
         """The image with its symbols. Debian's are there once they have been fetched."""
-        fetched = CACHE / f"symbols-{digest(self.release)}/vmlinux"
-        return next((path for path in (self.headers / "vmlinux", fetched) if path.exists()), None)
+        # The one among Debian's headers holds only BTF.
+        folder = CACHE / f"symbols-{digest(self.release)}" if self.name in SUITES else self.headers
+        return folder / "vmlinux" if (folder / "vmlinux").exists() else None
 
     def has(self, option: str) -> bool:
         return read_options(self.headers / ".config").get(option, "n") != "n"
