@@ -134,7 +134,7 @@ static inline enum operation packet_operation(const struct packet *packet)
 /* Zero if there is no such opcode. */
 unsigned int packet_traits(const struct packet *packet);
 
-static inline enum service service_of(enum qprnic_qp_type type)
+static inline uint8_t service_of(enum qprnic_qp_type type)
 {
 	static const uint8_t services[] = { SERVICE_RC, SERVICE_UC, SERVICE_UD, SERVICE_XRC,
 					    SERVICE_XRC };
