@@ -5,7 +5,7 @@
 
 #include "qprnic.h"
 
-#define QPRNIC_ETH_ENTRIES	256
+#define QPRNIC_ETH_ENTRIES	1024
 
 int qprnic_netdev_register(struct qprnic_dev *dev);
 void qprnic_netdev_unregister(struct qprnic_dev *dev);

@@ -71,6 +71,7 @@ enum {
 	QPRNIC_CAP_CQ_OUTLIVES_OVERRUN	= 1 << 2,
 	QPRNIC_CAP_TOS			= 1 << 3,	/* iWARP */
 	QPRNIC_CAP_LINK_MODE		= 1 << 4,
+	QPRNIC_CAP_ETH_OFFLOAD		= 1 << 5,
 	QPRNIC_CAP_REASONS		= 1 << 8,
 	QPRNIC_CAP_STRICT		= 1 << 9,	/* offered only by a strict card */
 	QPRNIC_CAP_ON_DEMAND		= 1 << 10,	/* RoCE */

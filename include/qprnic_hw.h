@@ -110,6 +110,7 @@ enum {
 enum {
 	QPRNIC_PORT_UP			= 1 << 0,
 	QPRNIC_PORT_PROMISCUOUS		= 1 << 1,
+	QPRNIC_PORT_RX_OFFLOAD		= 1 << 2,	/* needs QPRNIC_CAP_ETH_OFFLOAD */
 };
 
 enum {
@@ -474,10 +475,29 @@ struct qprnic_nqe {
 
 static_assert(sizeof(struct qprnic_nqe) == 1 << QPRNIC_NQE_SHIFT);
 
+/* These are for QPRNIC_CAP_ETH_OFFLOAD. */
+enum {
+	QPRNIC_MAX_ETH_DESCS		= 48,		/* of one frame */
+	QPRNIC_MAX_OFFLOAD_FRAME	= 65600,
+	QPRNIC_MAX_OFFLOAD_HEADERS	= 256,		/* up to the end of TCP's or UDP's */
+	QPRNIC_MAX_SEGMENTS		= 2048,
+};
+
+enum {
+	QPRNIC_ETH_MORE			= 1 << 0,	/* the next descriptor goes on with the frame */
+	/* The checksum is yet to be made. Its field holds the sum of the pseudo-header. */
+	QPRNIC_ETH_TCP_CHECKSUM		= 1 << 1,
+	QPRNIC_ETH_UDP_CHECKSUM		= 1 << 2,
+};
+
+/* @segment_size, @transport and @flags need QPRNIC_CAP_ETH_OFFLOAD. */
 struct qprnic_eth_desc {
 	__le64 addr;
-	__le32 length;
-	__le32 received;	/* RX: the frame's length, written by the adapter */
+	__le16 length;
+	__le16 segment_size;	/* of each segment's payload; zero if it is one frame */
+	__le16 received;	/* RX: the bytes in this buffer, written by the adapter */
+	__u8 transport;		/* where TCP's or UDP's header starts */
+	__u8 flags;
 };
 
 static_assert(sizeof(struct qprnic_eth_desc) == 1 << QPRNIC_ETH_DESC_SHIFT);

@@ -141,6 +141,23 @@ void pieces_place(const struct pieces *to, const struct fragment *fragment)
 	__atomic_store_n((uint64_t *)(target->data + body), word, __ATOMIC_RELEASE);
 }
 
+void pieces_cut(struct pieces *part, const struct pieces *whole, size_t skip, size_t length)
+{
+	pieces_clear(part);
+	for (const struct piece *piece = whole->piece; part->length < length; piece++) {
+		size_t start = MIN(skip, piece->length);
+
+		pieces_add(part, piece->data + start,
+			   MIN(piece->length - start, length - part->length));
+		skip -= start;
+	}
+}
+
+void pieces_copy(const struct pieces *to, const struct pieces *from)
+{
+	copy_body(to->piece, to->length, &(struct carry){}, from->piece);
+}
+
 void pieces_gather(void *to, const struct pieces *from)
 {
 	uint8_t *write = to;

@@ -81,6 +81,10 @@ static inline size_t fragment_span(const struct fragment *fragment)
  */
 void pieces_place(const struct pieces *to, const struct fragment *fragment);
 
+/* @whole must have that many bytes after the first @skip. */
+void pieces_cut(struct pieces *part, const struct pieces *whole, size_t skip, size_t length);
+/* They have the same length. */
+void pieces_copy(const struct pieces *to, const struct pieces *from);
 void pieces_gather(void *to, const struct pieces *from);
 
 #endif

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "core/ethernet.h"
 
+#include <netinet/tcp.h>
+
 #include "base/util.h"
 
 enum {
@@ -8,53 +10,119 @@ enum {
 	MAX_ETH_DEPTH = 1 << 12
 };
 
-enum outcome {
-	SENT,
-	HELD_BACK,
-	CORRUPT
+/* A frame as the transmit ring has it. */
+struct outgoing {
+	struct qprnic_eth_desc first;
+	uint32_t descs;
+	struct pieces data;
 };
 
-static enum outcome transmit_frame(struct nic *nic)
+static bool has_offloads(const struct nic *nic)
 {
-	struct ring *tx = &nic->ethernet.tx;
-	const void *entry = ring_entry(tx, tx->index);
-	uint8_t head[ETH_HLEN];
-	struct pieces payload;
-	struct frame frame = { .head = head, .head_length = sizeof(head), .payload = &payload };
-	struct qprnic_eth_desc desc;
-	uint8_t *data;
+	return nic->caps & QPRNIC_CAP_ETH_OFFLOAD;
+}
+
+static bool read_desc(const struct nic *nic, const struct ring *ring, uint32_t ahead,
+		      struct qprnic_eth_desc *desc)
+{
+	const void *entry =
+		ahead < ring_posted(ring) ? ring_entry(ring, ring->index + ahead) : NULL;
 
 	if (!entry)
-		return CORRUPT;
-	memcpy(&desc, entry, sizeof(desc));
-	if (desc.length < ETH_HLEN || desc.length > QPRNIC_MAX_MTU + QPRNIC_FRAME_OVERHEAD)
-		return CORRUPT;
-	data = dma_translate(&nic->dma, desc.addr, desc.length);
-	if (!data)
-		return CORRUPT;
+		return false;
+	memcpy(desc, entry, sizeof(*desc));
+	/* In version 1.0 the length has 32 bits, and nothing follows it. */
+	if (!has_offloads(nic))
+		*desc = (struct qprnic_eth_desc){ .addr = desc->addr,
+						  .length = desc->segment_size ? UINT16_MAX :
+										 desc->length };
+	return true;
+}
 
-	memcpy(head, data, sizeof(head));
+static bool gather(const struct nic *nic, struct outgoing *outgoing)
+{
+	struct qprnic_eth_desc desc;
+
+	outgoing->descs = 0;
+	pieces_clear(&outgoing->data);
+	do {
+		void *data;
+
+		if (outgoing->descs == QPRNIC_MAX_ETH_DESCS ||
+		    !read_desc(nic, &nic->ethernet.tx, outgoing->descs, &desc))
+			return false;
+		if (!outgoing->descs++)
+			outgoing->first = desc;
+		data = dma_translate(&nic->dma, desc.addr, desc.length);
+		if (!data || !pieces_add(&outgoing->data, data, desc.length))
+			return false;
+	} while (desc.flags & QPRNIC_ETH_MORE);
+	return outgoing->data.length >= ETH_HLEN &&
+	       outgoing->data.length <=
+		       (outgoing->first.segment_size ? QPRNIC_MAX_OFFLOAD_FRAME : MAX_FRAME);
+}
+
+/* Its headers are a program's, and not the driver's, so the adapter goes on. */
+static void discard(struct nic *nic, const struct frame *frame, const struct qprnic_eth_desc *desc)
+{
+	link_count_discards(&nic->port, 1);
+	journal_add(
+		&nic->port.journal, (struct journal_subject){},
+		cause_new(QPRNIC_REASON_BAD_PACKET,
+			  "its %zu bytes do not fit a TCP or UDP header at %u and segments of %u",
+			  frame_length(frame), desc->transport, desc->segment_size),
+		"could not send an Ethernet frame");
+}
+
+/* Returns how many frames of a wire it was: none if the link holds it back. */
+static uint32_t send_frame(struct nic *nic, const struct outgoing *outgoing)
+{
+	const struct qprnic_eth_desc *desc = &outgoing->first;
+	uint8_t head[QPRNIC_MAX_OFFLOAD_HEADERS];
+	size_t head_length = MIN(outgoing->data.length, sizeof(head));
+	struct pieces payload;
+	struct frame frame = { .head = head, .head_length = head_length, .payload = &payload };
+	struct offload offload = {
+		.transport = desc->transport,
+		.checksum_offset = desc->flags & QPRNIC_ETH_TCP_CHECKSUM ?
+					   offsetof(struct tcphdr, check) :
+					   offsetof(struct udphdr, check),
+		.segment_size = desc->segment_size,
+	};
+	bool unfinished = desc->flags & (QPRNIC_ETH_TCP_CHECKSUM | QPRNIC_ETH_UDP_CHECKSUM);
+
+	pieces_cut(&payload, &outgoing->data, 0, head_length);
+	pieces_gather(head, &payload);
 	if (link_in_use(&nic->port) && !link_admits(&nic->port, head, &nic->ethernet.waiter))
-		return HELD_BACK;
-	pieces_clear(&payload);
-	pieces_add(&payload, data + sizeof(head), desc.length - sizeof(head));
+		return 0;
+	pieces_cut(&payload, &outgoing->data, head_length, outgoing->data.length - head_length);
+	if (unfinished ? !offload_attach(&frame, &offload) : desc->segment_size) {
+		discard(nic, &frame, desc);
+		return 1;
+	}
 	switch_forward(&nic->port, &frame);
-	tx->index++;
-	return SENT;
+	return offload_segments(&frame);
 }
 
 static bool transmit(struct task *task)
 {
 	struct nic *nic = container_of(task, struct nic, ethernet.task);
 	struct ring *tx = &nic->ethernet.tx;
-	enum outcome outcome = ring_refresh(tx) ? SENT : CORRUPT;
+	bool sound = ring_refresh(tx);
+	struct outgoing outgoing;
 	uint32_t frames = 0;
 
-	while (outcome == SENT && ring_posted(tx) && frames < FRAMES_PER_TURN) {
-		outcome = transmit_frame(nic);
-		frames += outcome == SENT;
+	while (sound && ring_posted(tx) && frames < FRAMES_PER_TURN) {
+		uint32_t sent;
+
+		sound = gather(nic, &outgoing);
+		sent = sound ? send_frame(nic, &outgoing) : 0;
+		if (!sent)
+			break;
+		tx->index += outgoing.descs;
+		frames += sent;
 	}
-	if (outcome == CORRUPT)
+	if (!sound)
 		nic_fault(nic, QPRNIC_FAULT_RING);
 	else if (frames)
 		nic_publish(nic, tx, QPRNIC_CONTROL_VECTOR);
@@ -80,27 +148,72 @@ static bool addressed_to(const struct nic *nic, const struct frame *frame)
 	       memcmp(frame->head, nic->port.address, ETH_ALEN) == 0;
 }
 
+/* The buffers that a frame takes, and their descriptors as they will be given back. */
+struct buffers {
+	uint32_t count;
+	struct qprnic_eth_desc desc[QPRNIC_MAX_ETH_DESCS];
+	struct pieces data;
+};
+
+static bool find_buffers(const struct nic *nic, size_t length, struct buffers *buffers)
+{
+	uint32_t most = has_offloads(nic) ? QPRNIC_MAX_ETH_DESCS : 1;
+
+	pieces_clear(&buffers->data);
+	for (buffers->count = 0; length; buffers->count++) {
+		struct qprnic_eth_desc *desc = &buffers->desc[buffers->count];
+		void *data;
+
+		if (buffers->count == most ||
+		    !read_desc(nic, &nic->ethernet.rx, buffers->count, desc))
+			return false;
+		*desc = (struct qprnic_eth_desc){
+			.addr = desc->addr,
+			.length = desc->length,
+			.received = MIN(length, desc->length),
+			.flags = length > desc->length ? QPRNIC_ETH_MORE : 0,
+		};
+		data = dma_translate(&nic->dma, desc->addr, desc->received);
+		if (!data || !pieces_add(&buffers->data, data, desc->received))
+			return false;
+		length -= desc->received;
+	}
+	return true;
+}
+
+static void scatter(const struct pieces *to, const struct frame *frame)
+{
+	struct pieces part, head;
+
+	pieces_clear(&head);
+	pieces_add(&head, (void *)frame->head, frame->head_length);
+	pieces_cut(&part, to, 0, head.length);
+	pieces_copy(&part, &head);
+	pieces_cut(&part, to, head.length, frame->payload->length);
+	pieces_copy(&part, frame->payload);
+}
+
+/* Any RoCE packet is whole by now. */
 static bool place_frame(struct nic *nic, const struct frame *frame)
 {
 	struct ring *rx = &nic->ethernet.rx;
-	size_t length = frame_wire_length(frame);
-	struct qprnic_eth_desc desc;
-	uint8_t *entry;
-	uint8_t *buffer;
+	struct buffers buffers;
 
-	if (length > nic->mtu + QPRNIC_FRAME_OVERHEAD || !ring_refresh(rx) || !ring_posted(rx))
+	if (offload_longest_segment(frame) > nic->mtu + QPRNIC_FRAME_OVERHEAD ||
+	    !ring_refresh(rx) || !find_buffers(nic, frame_length(frame), &buffers))
 		return false;
-	entry = ring_entry(rx, rx->index);
-	if (!entry)
-		return false;
-	memcpy(&desc, entry, sizeof(desc));
-	buffer = dma_translate(&nic->dma, desc.addr, desc.length);
-	if (!buffer || length > desc.length)
-		return false;
+	scatter(&buffers.data, frame);
+	if (frame->offload) {
+		buffers.desc[0].flags |= QPRNIC_ETH_TCP_CHECKSUM;
+		buffers.desc[0].transport = frame->offload->transport;
+		buffers.desc[0].segment_size = frame->offload->segment_size;
+	}
+	for (uint32_t i = 0; i < buffers.count; i++) {
+		void *entry = ring_entry(rx, rx->index++);
 
-	desc.received = frame_assemble(frame, buffer);
-	memcpy(entry, &desc, sizeof(desc));
-	rx->index++;
+		if (entry)
+			memcpy(entry, &buffers.desc[i], sizeof(buffers.desc[i]));
+	}
 	nic_publish(nic, rx, QPRNIC_CONTROL_VECTOR);
 	return true;
 }
@@ -108,9 +221,22 @@ static bool place_frame(struct nic *nic, const struct frame *frame)
 void ethernet_receive(struct switch_port *port, const struct frame *frame)
 {
 	struct nic *nic = container_of(port, struct nic, port);
+	uint8_t bytes[MAX_FRAME];
+	struct frame whole;
 
-	if (!nic->ethernet.started || !addressed_to(nic, frame) || place_frame(nic, frame))
+	if (!nic->ethernet.started || !addressed_to(nic, frame))
 		return;
+	if (frame->offloaded) {
+		whole = frame_copy(frame, bytes);
+		frame = &whole;
+	}
+	if ((!frame->offload || nic->rx_offload) && place_frame(nic, frame))
+		return;
+	/* Some of its segments may still find room. */
+	if (frame->offload) {
+		offload_finish(frame, ethernet_receive, port);
+		return;
+	}
 	count(&nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET].eth_rx_dropped, 1);
 	journal_add(
 		&port->journal, (struct journal_subject){},

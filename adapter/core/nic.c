@@ -25,7 +25,7 @@ static uint64_t offered_caps(const struct nic *nic)
 {
 	return QPRNIC_CAP_ZERO_BASED_MR | QPRNIC_CAP_CQ_OUTLIVES_OVERRUN | QPRNIC_CAP_REASONS |
 	       (nic->strict ? QPRNIC_CAP_STRICT : 0) | QPRNIC_CAP_LINK_MODE |
-	       QPRNIC_CAP_RESIZE_SRQ | QPRNIC_CAP_MODERATE_CQ |
+	       QPRNIC_CAP_RESIZE_SRQ | QPRNIC_CAP_MODERATE_CQ | QPRNIC_CAP_ETH_OFFLOAD |
 	       (nic->memory.size ? QPRNIC_CAP_DEVICE_MEMORY : 0) | nic->personality->caps;
 }
 

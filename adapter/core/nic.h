@@ -93,6 +93,7 @@ struct nic {
 	struct switch_port port;
 	uint32_t mtu;
 	bool promiscuous;
+	bool rx_offload;
 	struct event_source link_events;
 	struct ethernet ethernet;
 

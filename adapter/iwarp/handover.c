@@ -111,7 +111,6 @@ static const struct stream_ops stream = {
 	.explain_silence = stream_explain_silence,
 	.describe_peer = stream_describe_peer,
 	.reports_refusals = true,
-	.carries_trains = true,
 };
 
 static void pass_conn_param(const struct connection *connection)

@@ -161,6 +161,32 @@ size_t mpa_build_fpdu(uint8_t *bytes, const struct segment *segment)
 	return covered + CRC_LENGTH;
 }
 
+size_t mpa_build_train(uint8_t *bytes, const struct segment *train, uint32_t max_segment)
+{
+	enum rdmap_opcode opcode = segment_opcode(train);
+	size_t room = max_segment - opcode_header_length(opcode), length = 0;
+	struct segment segment;
+
+	segment.extra_segments = 0;
+	for (uint32_t i = 0; i <= train->extra_segments; i++) {
+		bool last = i == train->extra_segments;
+		struct segment_header *header = &segment.header;
+		size_t skip = i * room;
+
+		*header = train->header;
+		if (!last)
+			header->ddp_control &= ~DDP_LAST;
+		if (opcode_is_tagged(opcode))
+			header->tagged.offset = htobe64(be64toh(header->tagged.offset) + skip);
+		else
+			header->untagged.offset = htobe32(be32toh(header->untagged.offset) + skip);
+		pieces_cut(&segment.payload, &train->payload, skip,
+			   last ? train->payload.length - skip : room);
+		length += mpa_build_fpdu(bytes + length, &segment);
+	}
+	return length;
+}
+
 uint32_t mpa_max_segment(uint32_t mss)
 {
 	int room = (int)(mss - mss % ALIGNMENT) - TCPOLEN_TSTAMP_APPA - MPA_OVERHEAD;

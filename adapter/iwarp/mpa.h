@@ -12,6 +12,8 @@ enum {
 	/* The length field and the CRC. */
 	MPA_OVERHEAD = 6,
 	MPA_MAX_FPDU = 65544,
+	/* Even the shortest segments are more payload than overhead. */
+	MPA_MAX_TRAIN = 2 * MAX_PAYLOAD,
 	/* As an IRD or ORD: the programs settle it between themselves. */
 	MPA_UNSTATED = 0x3fff,
 };
@@ -53,6 +55,7 @@ enum mpa_verdict mpa_parse_fpdu(const uint8_t *bytes, size_t length, struct segm
 /* Each returns the length that it wrote. */
 size_t mpa_build_startup(uint8_t *bytes, enum mpa_kind kind, const struct mpa_startup *startup);
 size_t mpa_build_fpdu(uint8_t *bytes, const struct segment *segment);
+size_t mpa_build_train(uint8_t *bytes, const struct segment *train, uint32_t max_segment);
 
 /* The longest DDP segment whose FPDU fits into one TCP segment with timestamps. */
 uint32_t mpa_max_segment(uint32_t mss);

@@ -43,7 +43,6 @@ struct stream_ops {
 	struct phrase (*describe_peer)(struct rdmap *rdmap);
 	/* Whether send() knows what the peer made of a segment, or only that it is on its way. */
 	bool reports_refusals;
-	bool carries_trains;
 };
 
 struct inbound_read {

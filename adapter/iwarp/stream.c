@@ -85,18 +85,18 @@ static bool is_open(struct rdmap *rdmap)
 }
 
 /* The CRC must be of a copy, since the guest can change its memory at any time. */
-static bool send_fpdu(struct rdmap *rdmap, const struct segment *segment)
+static bool send_fpdus(struct rdmap *rdmap, const struct segment *train)
 {
 	struct stream *stream = connection_of(rdmap)->stream;
-	uint8_t fpdu[MAX_FRAME];
+	uint8_t fpdus[MPA_MAX_TRAIN];
 
-	receipts_await(&stream->receipts, segment);
-	return tcp_write(stream->flow, fpdu, mpa_build_fpdu(fpdu, segment));
+	receipts_await(&stream->receipts, train);
+	return tcp_write(stream->flow, fpdus, mpa_build_train(fpdus, train, rdmap->max_segment));
 }
 
 const struct stream_ops mpa_stream = {
 	.ready = ready,
-	.send = send_fpdu,
+	.send = send_fpdus,
 	.is_open = is_open,
 	.close = connection_close_stream,
 	.far_end = stream_far_end,
@@ -294,9 +294,9 @@ static void flow_ready(struct tcp_user *user)
 	rdmap_resume(&stream->connection->rdmap);
 }
 
-static void retransmitted(struct tcp_user *user)
+static void retransmitted(struct tcp_user *user, uint32_t segments)
 {
-	count(&counters_of(container_of(user, struct stream, user))->recoverable_errors, 1);
+	count(&counters_of(container_of(user, struct stream, user))->recoverable_errors, segments);
 }
 
 bool stream_create(struct connection *connection, const struct stream_reader *reader)

@@ -20,7 +20,7 @@ static uint32_t cut_segment(const struct rdmap *rdmap, struct segment *segment, 
 	uint32_t left = size - rdmap->sent;
 	uint32_t length;
 
-	if (left > room && rdmap->stream->carries_trains)
+	if (left > room)
 		segment->extra_segments = MIN((left - 1) / room, MAX_PAYLOAD / room - 1);
 	length = MIN(left, (segment->extra_segments + 1) * room);
 	segment->remaining = left - length;

@@ -132,7 +132,7 @@ struct segment {
 	 * a hand-over can, and so a message that will not fit is refused whole.
 	 */
 	uint32_t remaining;
-	/* A hand-over's train: this many more segments follow, and @payload holds theirs too. */
+	/* A train: this many more segments follow, and @payload holds theirs too. */
 	uint32_t extra_segments;
 	struct pieces payload;
 };

@@ -31,6 +31,7 @@ static void update_link(struct function *function)
 		  !function->link_cut;
 
 	nic->promiscuous = function->port_control & QPRNIC_PORT_PROMISCUOUS;
+	nic->rx_offload = function->port_control & QPRNIC_PORT_RX_OFFLOAD;
 	if (up == nic->port.up)
 		return;
 	switch_set_link(&nic->port, up);
@@ -378,6 +379,8 @@ void function_write(struct function *function, uint32_t offset, uint32_t value)
 		break;
 	case QPRNIC_REG_PORT_CONTROL:
 		function->port_control = value & (QPRNIC_PORT_UP | QPRNIC_PORT_PROMISCUOUS);
+		if (nic->caps & QPRNIC_CAP_ETH_OFFLOAD)
+			function->port_control |= value & QPRNIC_PORT_RX_OFFLOAD;
 		update_link(function);
 		break;
 	default:

@@ -32,14 +32,16 @@ void roce_send(struct roce_qp *roce, const struct packet *packet)
 uint32_t train_extra_packets(const struct roce_qp *roce, uint32_t left, uint32_t most)
 {
 	uint32_t mtu = roce->attr.mtu;
+	const struct switch_port *to;
 	struct link_path path;
 
-	if (left <= 2 * mtu || !switch_route_train(&roce->qp->nic->port, roce->path.head))
+	to = left > 2 * mtu ? switch_route_train(&roce->qp->nic->port, roce->path.head) : NULL;
+	if (!to)
 		return 0;
 	path = roce_link_path(roce);
 	if (path.rate)
 		most = MIN(most, MAX(path.train_bytes / mtu, 1) - 1);
-	return MIN(MIN(left - 1, (uint32_t)MAX_PAYLOAD) / mtu - 1, most);
+	return MIN(MIN(left - 1, to->longest_train) / mtu - 1, most);
 }
 
 static enum operation operation_for(uint8_t wqe_opcode, bool first, bool last)

@@ -17,7 +17,7 @@ static bool start(struct nic *nic)
 	nic->personality_state = calloc(1, sizeof(struct roce));
 	if (!nic->personality_state)
 		return false;
-	nic->port.takes_trains = true;
+	nic->port.longest_train = MAX_PAYLOAD;
 	nic->port.has_secondary = has_gid_mac;
 	return true;
 }

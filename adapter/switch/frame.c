@@ -19,18 +19,6 @@ struct frame frame_of(const uint8_t *bytes, size_t length)
 	return (struct frame){ .head = bytes, .head_length = length, .payload = &nothing };
 }
 
-static void cut_pieces(struct pieces *part, const struct pieces *whole, size_t skip, size_t length)
-{
-	pieces_clear(part);
-	for (const struct piece *piece = whole->piece; part->length < length; piece++) {
-		size_t start = MIN(skip, piece->length);
-
-		pieces_add(part, piece->data + start,
-			   MIN(piece->length - start, length - part->length));
-		skip -= start;
-	}
-}
-
 /* The headers of a train end with the BTH's last word: the request for an ACK, and the PSN. */
 struct frame frame_of_train(const struct frame *train, uint32_t index, struct packet_parts *parts)
 {
@@ -49,7 +37,7 @@ struct frame frame_of_train(const struct frame *train, uint32_t index, struct pa
 	word = htonl((index == train->extra_packets ? word & ~psn_mask : 0) |
 		     ((word + index) & psn_mask));
 	memcpy(last, &word, sizeof(word));
-	cut_pieces(&parts->payload, train->payload, index * each, each);
+	pieces_cut(&parts->payload, train->payload, index * each, each);
 	frame.head = parts->head;
 	frame.payload = &parts->payload;
 	frame.extra_packets = 0;

@@ -17,6 +17,7 @@ enum {
 	SWITCH_PORTS = 72,
 };
 
+struct offload;
 struct switch_port;
 
 /* A bit for each port of the switch. */
@@ -38,6 +39,8 @@ struct frame {
 	bool lends_payload;
 	/* It has a priority of its own, so no queue and no pause holds it up. */
 	bool urgent;
+	/* Only for switch_forward(), switch_loop_back() and a port's receive(). See offload.h. */
+	const struct offload *offload;
 
 	/* For the switch and the filters. The first is known once the frame has left its port. */
 	struct switch_port *origin;
@@ -65,7 +68,7 @@ static inline size_t frame_length(const struct frame *frame)
 	return frame->head_length + payload_of_each(frame->payload, frame->extra_packets);
 }
 
-/* At most MAX_FRAME. */
+/* At most MAX_FRAME, unless it has an offload. */
 static inline size_t frame_wire_length(const struct frame *frame)
 {
 	return frame_length(frame) + frame->offloaded;

@@ -91,10 +91,42 @@ void headers_addresses(const struct headers *headers, void *source, void *destin
 	}
 }
 
+/* The checksum is adjusted and not made anew, so that a wrong one stays wrong. */
+static void replace_v4_word(uint8_t *ip, size_t offset, uint16_t value)
+{
+	uint8_t *check = ip + offsetof(struct iphdr, check);
+
+	put16(check,
+	      checksum_fold((uint16_t)~get16(check) + (uint16_t)~get16(ip + offset) + value));
+	put16(ip + offset, value);
+}
+
+void headers_set_length(uint8_t *ip, bool ipv4, size_t length)
+{
+	if (ipv4)
+		replace_v4_word(ip, offsetof(struct iphdr, tot_len), length);
+	else
+		put16(ip + offsetof(struct ip6_hdr, ip6_plen), length - sizeof(struct ip6_hdr));
+}
+
+void headers_advance_id(uint8_t *ip, uint16_t steps)
+{
+	replace_v4_word(ip, offsetof(struct iphdr, id),
+			get16(ip + offsetof(struct iphdr, id)) + steps);
+}
+
+uint16_t headers_pseudo_sum(const uint8_t *ip, bool ipv4, uint8_t protocol, size_t length)
+{
+	size_t source = ipv4 ? offsetof(struct iphdr, saddr) : offsetof(struct ip6_hdr, ip6_src);
+	size_t each = ipv4 ? sizeof(struct in_addr) : sizeof(struct in6_addr);
+
+	return ~checksum_fold(checksum_add(htons(protocol) + htons(length), ip + source, 2 * each));
+}
+
 bool headers_mark_congestion(uint8_t *bytes, size_t length)
 {
 	struct headers headers;
-	uint8_t *ip, *check, ecn;
+	uint8_t *ip, ecn;
 
 	if (!headers_parse(&headers, bytes, length))
 		return false;
@@ -102,11 +134,10 @@ bool headers_mark_congestion(uint8_t *bytes, size_t length)
 	ecn = ip_ecn(ip, headers.ipv4);
 	if (ecn == IPTOS_ECN_NOT_ECT || ecn == IPTOS_ECN_CE)
 		return false;
-	ip[1] |= headers.ipv4 ? IPTOS_ECN_CE : IPTOS_ECN_CE << 4;
-	/* The checksum is adjusted and not made anew, so that a wrong one stays wrong. */
-	check = ip + offsetof(struct iphdr, check);
 	if (headers.ipv4)
-		put16(check, checksum_fold((uint16_t)~get16(check) + IPTOS_ECN_CE - ecn));
+		replace_v4_word(ip, 0, get16(ip) | IPTOS_ECN_CE);
+	else
+		ip[1] |= IPTOS_ECN_CE << 4;
 	return true;
 }
 

@@ -56,6 +56,12 @@ size_t headers_packet_end(const struct headers *headers);
 /* Each gets 16 bytes. An IPv4 address is mapped. */
 void headers_addresses(const struct headers *headers, void *source, void *destination);
 
+/* Both keep IPv4's checksum right. @length counts from the start of the IP header. */
+void headers_set_length(uint8_t *ip, bool ipv4, size_t length);
+void headers_advance_id(uint8_t *ip, uint16_t steps);
+/* The sum of the pseudo-header, as a checksum's field holds it while the rest is to be added. */
+uint16_t headers_pseudo_sum(const uint8_t *ip, bool ipv4, uint8_t protocol, size_t length);
+
 /* The two ECN bits of an IP header, as IPTOS_ECN_CE and the like. */
 static inline uint8_t ip_ecn(const uint8_t *ip, bool ipv4)
 {

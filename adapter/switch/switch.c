@@ -65,6 +65,11 @@ static void tally(struct switch_port *port, enum qprnic_direction direction,
 {
 	uint64_t frames = frame_packets(frame);
 
+	if (frame->offload) {
+		port->traffic[direction].frames += frame->offload->segments;
+		port->traffic[direction].bytes += offload_wire_bytes(frame);
+		return;
+	}
 	port->traffic[direction].frames += frames;
 	port->traffic[direction].bytes += frames * frame_wire_length(frame);
 }
@@ -97,13 +102,18 @@ static void deliver_one(struct switch_port *to, const struct frame *frame)
 		enter(to, frame);
 }
 
+static bool takes_train(const struct switch_port *to, const uint8_t *address)
+{
+	return to->longest_train && !switch_port_needs_frames(to) &&
+	       (to->uplink || switch_port_owns(to, address));
+}
+
 /* A capture may have begun, or the address have moved, while a train was on a link. */
 void switch_deliver(struct switch_port *to, const struct frame *frame)
 {
 	struct packet_parts parts;
 
-	if (!frame->extra_packets || (to->takes_trains && !switch_port_needs_frames(to) &&
-				      switch_port_owns(to, frame->head))) {
+	if (!frame->extra_packets || takes_train(to, frame->head)) {
 		deliver_one(to, frame);
 		return;
 	}
@@ -194,35 +204,42 @@ static void leave(struct switch_port *port, enum port_direction dir, const struc
 	filter_or_pass(port, dir, frame);
 }
 
-/* NULL unless the frame goes from an adapter to one port, past no link, capture or fault. */
+/* NULL unless the frame goes to one port, past no link, capture or fault. */
 static struct switch_port *direct_destination(struct switch_port *from, const struct frame *frame)
 {
 	const struct ether_header *header = (const void *)frame->head;
 	struct switch_port *to;
 
-	if (!from->up || from->uplink || link_in_use(from) || switch_port_needs_frames(from) ||
+	if (!from->up || link_in_use(from) || switch_port_needs_frames(from) ||
 	    mac_is_group(header->ether_shost))
 		return NULL;
 	learn(from, header->ether_shost);
 	to = learnt_port(from->owner, header->ether_dhost);
-	return to && to != from && !switch_port_needs_frames(to) ? to : NULL;
+	if (!to || to == from || (to->uplink && from->uplink))
+		return NULL;
+	return switch_port_needs_frames(to) ? NULL : to;
 }
 
 void switch_forward(struct switch_port *from, const struct frame *frame)
 {
 	struct switch_port *to = direct_destination(from, frame);
 
-	if (!to) {
+	if (frame->offload && !(to && frame->offload->is_tcp)) {
+		offload_finish(frame, switch_forward, from);
+	} else if (to) {
+		tally(from, QPRNIC_TX, frame);
+		arrive(to, frame);
+	} else {
 		leave(from, PORT_EGRESS, frame);
-		return;
 	}
-	tally(from, QPRNIC_TX, frame);
-	arrive(to, frame);
 }
 
 void switch_loop_back(struct switch_port *port, const struct frame *frame)
 {
-	leave(port, PORT_LOOPBACK, frame);
+	if (frame->offload)
+		offload_finish(frame, switch_loop_back, port);
+	else
+		leave(port, PORT_LOOPBACK, frame);
 }
 
 void switch_hear_own(struct switch_port *port, const struct frame *frame)
@@ -241,9 +258,9 @@ struct switch_port *switch_route_train(struct switch_port *from, const uint8_t *
 	struct switch_port *to =
 		has_address(from, address) ? from : learnt_port(from->owner, address);
 
-	if (!from->up || !to || !to->takes_trains || !has_address(to, address))
+	if (!from->up || switch_port_needs_frames(from) || !to)
 		return NULL;
-	return switch_port_needs_frames(from) || switch_port_needs_frames(to) ? NULL : to;
+	return takes_train(to, address) ? to : NULL;
 }
 
 void switch_send_train(struct switch_port *from, struct switch_port *to, const struct frame *train)

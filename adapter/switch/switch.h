@@ -9,6 +9,7 @@
 #include "base/journal.h"
 #include "qprnic_counters.h"
 #include "switch/link.h"
+#include "switch/offload.h"
 
 enum {
 	SWITCH_STATIONS = 4096
@@ -48,7 +49,7 @@ struct switch_port {
 	void (*link_event)(struct switch_port *port, enum link_event event, uint64_t amount);
 	bool up;
 	bool uplink;
-	bool takes_trains;
+	uint32_t longest_train; /* the bytes of payload that suit it; zero if it takes none */
 
 	LIST_HEAD(, port_observer) observers;
 	struct port_filter *filter;
@@ -118,7 +119,7 @@ void switch_hear_own(struct switch_port *port, const struct frame *frame);
 /* Sends a frame on its way from just past the port's filter. */
 void switch_pass(struct switch_port *port, enum port_direction dir, const struct frame *frame);
 
-/* The port of that address, if it takes trains and nothing on the way needs single frames. */
+/* The port or the uplink of that address, if it takes trains and nothing on the way needs single frames. */
 struct switch_port *switch_route_train(struct switch_port *from, const uint8_t *address);
 void switch_send_train(struct switch_port *from, struct switch_port *to, const struct frame *train);
 

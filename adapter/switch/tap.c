@@ -7,6 +7,7 @@
 #include <linux/if_tun.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -15,17 +16,63 @@
 #define TUN_DEVICE "/dev/net/tun"
 
 enum {
-	FRAMES_PER_TURN = 32
+	FRAMES_PER_TURN = 32,
+	TCP_OFFLOADS = TUN_F_CSUM | TUN_F_TSO4 | TUN_F_TSO6,
+	/* Linux has these from 6.2. */
+	UDP_OFFLOADS = TUN_F_USO4 | TUN_F_USO6,
+	MAX_UDP_SEGMENTS = 64,
+	/* With their BTHs and ICRCs, that much fits into one datagram. */
+	LONGEST_TRAIN = 60 << 10,
 };
 
 /* As on any congested link, a frame that cannot go now is lost. */
+static void write_frame(struct tap *tap, const struct frame *frame)
+{
+	struct virtio_net_hdr header = {};
+	struct iovec parts[2 + MAX_PIECES] = {
+		{ &header, sizeof(header) },
+		{ (void *)frame->head, frame->head_length },
+	};
+	int count = 2;
+
+	if (frame->offload)
+		header = offload_to_virtio(frame->offload, 0);
+	for (unsigned int i = 0; i < frame->payload->count; i++)
+		parts[count++] = (struct iovec){ frame->payload->piece[i].data,
+						 frame->payload->piece[i].length };
+	if (writev(tap->fd, parts, count) < 0)
+		tap->refused += offload_segments(frame);
+}
+
+/* The packets of a train go as one UDP datagram, which Linux cuts up wherever it must. */
+static void write_train(struct tap *tap, const struct frame *train, uint32_t first, uint32_t count)
+{
+	uint8_t bytes[QPRNIC_MAX_OFFLOAD_FRAME];
+	struct offload offload;
+	struct frame datagram = offload_join_train(train, first, count, bytes, &offload);
+
+	write_frame(tap, &datagram);
+}
+
 static void send_to_host(struct switch_port *port, const struct frame *frame)
 {
 	struct tap *tap = container_of(port, struct tap, port);
 	uint8_t bytes[MAX_FRAME];
 
-	if (write(tap->fd, bytes, frame_assemble(frame, bytes)) < 0)
-		tap->refused++;
+	if (frame->extra_packets) {
+		uint32_t most =
+			MIN(LONGEST_TRAIN / payload_of_each(frame->payload, frame->extra_packets),
+			    MAX_UDP_SEGMENTS);
+
+		for (uint32_t done = 0; done < frame_packets(frame); done += most)
+			write_train(tap, frame, done, MIN(most, frame_packets(frame) - done));
+	} else if (frame->offloaded) {
+		struct frame whole = frame_copy(frame, bytes);
+
+		write_frame(tap, &whole);
+	} else {
+		write_frame(tap, frame);
+	}
 }
 
 static void lose_device(struct tap *tap)
@@ -37,26 +84,59 @@ static void lose_device(struct tap *tap)
 	close(tap->fd);
 }
 
+/* Returns how many frames of a wire it was. */
+static uint32_t take_frame(struct tap *tap, const struct virtio_net_hdr *header, uint8_t *bytes,
+			   size_t length)
+{
+	struct offload offload = offload_from_virtio(header);
+	bool unfinished = header->flags & VIRTIO_NET_HDR_F_NEEDS_CSUM;
+	struct frame frame = frame_of(bytes, length);
+
+	if (length < ETH_HLEN ||
+	    (unfinished ? !offload_attach(&frame, &offload) : length > MAX_FRAME)) {
+		tap->bad_lengths++;
+		return 1;
+	}
+	if (unfinished && !offload.is_tcp)
+		offload_finish_in_place(bytes, length, &offload, switch_forward, &tap->port);
+	else
+		switch_forward(&tap->port, &frame);
+	return offload_segments(&frame);
+}
+
 static void receive_from_host(struct watch *watch)
 {
 	struct tap *tap = container_of(watch, struct tap, watch);
-	/* A longer frame is cut to fit, and the spare byte shows that. */
-	uint8_t bytes[MAX_FRAME + 1];
+	struct {
+		struct virtio_net_hdr header;
+		/* A longer frame is cut to fit, and the spare byte shows that. */
+		uint8_t bytes[QPRNIC_MAX_OFFLOAD_FRAME + 1];
+	} packet;
 
-	for (int i = 0; i < FRAMES_PER_TURN; i++) {
-		ssize_t length = read(tap->fd, bytes, sizeof(bytes));
-		struct frame frame = frame_of(bytes, length);
+	for (uint32_t frames = 0; frames < FRAMES_PER_TURN;) {
+		ssize_t length = read(tap->fd, &packet, sizeof(packet));
 
 		if (length < 0) {
 			if (errno != EAGAIN && errno != EINTR)
 				lose_device(tap);
 			return;
 		}
-		if (length < ETH_HLEN || length > MAX_FRAME)
-			tap->bad_lengths++;
-		else
-			switch_forward(&tap->port, &frame);
+		frames += take_frame(tap, &packet.header, packet.bytes,
+				     length - sizeof(packet.header));
 	}
+}
+
+/* An earlier user of the device may have left other settings. */
+static bool set_offloads(struct tap *tap)
+{
+	int header_length = sizeof(struct virtio_net_hdr);
+
+	if (ioctl(tap->fd, TUNSETVNETHDRSZ, &header_length))
+		return false;
+	if (ioctl(tap->fd, TUNSETOFFLOAD, TCP_OFFLOADS | UDP_OFFLOADS))
+		return !ioctl(tap->fd, TUNSETOFFLOAD, TCP_OFFLOADS);
+	tap->port.longest_train = LONGEST_TRAIN;
+	return true;
 }
 
 static const char *advice(int error)
@@ -75,7 +155,7 @@ static const char *advice(int error)
 
 bool tap_open(struct tap *tap, const char *name, struct ethernet_switch *ethernet)
 {
-	struct ifreq request = { .ifr_flags = IFF_TAP | IFF_NO_PI };
+	struct ifreq request = { .ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR };
 
 	*tap = (struct tap){
 		.name = name,
@@ -88,8 +168,7 @@ bool tap_open(struct tap *tap, const char *name, struct ethernet_switch *etherne
 		return false;
 	}
 	memcpy(request.ifr_name, name, strnlen(name, IFNAMSIZ - 1));
-	/* An earlier user of the device may have asked for frames without checksums. */
-	if (ioctl(tap->fd, TUNSETIFF, &request) || ioctl(tap->fd, TUNSETOFFLOAD, 0) ||
+	if (ioctl(tap->fd, TUNSETIFF, &request) || !set_offloads(tap) ||
 	    !loop_watch(tap->fd, EPOLLIN, &tap->watch)) {
 		log_error("cannot use the tap %s: %s%s", name, strerror(errno), advice(errno));
 		close(tap->fd);

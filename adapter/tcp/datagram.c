@@ -174,32 +174,37 @@ static void put_v6(uint8_t *at, const struct datagram *datagram)
 	memcpy(at, &ip, sizeof(ip));
 }
 
-uint8_t *datagram_wrap(const struct datagram *datagram)
+static uint8_t *wrap(const struct datagram *datagram)
 {
 	uint8_t *ip = datagram->segment - ip_header_length(&datagram->source);
 	struct tcphdr header = datagram_header(datagram);
+	bool ipv4 = endpoint_is_v4(&datagram->source);
 
-	header.source = datagram->source.port;
-	header.dest = datagram->destination.port;
-	header.check = 0;
-	memcpy(datagram->segment, &header, sizeof(header));
-	header.check = segment_checksum(datagram);
-	memcpy(datagram->segment, &header, sizeof(header));
-	if (endpoint_is_v4(&datagram->source))
+	if (ipv4)
 		put_v4(ip, datagram);
 	else
 		put_v6(ip, datagram);
+	header.source = datagram->source.port;
+	header.dest = datagram->destination.port;
+	header.check = headers_pseudo_sum(ip, ipv4, IPPROTO_TCP, datagram->length);
+	memcpy(datagram->segment, &header, sizeof(header));
 	return ip;
 }
 
-struct frame datagram_frame(const struct datagram *datagram, const uint8_t *from, const uint8_t *to)
+bool datagram_frame(const struct datagram *datagram, const uint8_t *from, const uint8_t *to,
+		    struct frame *frame, struct offload *offload)
 {
-	uint8_t *start =
-		datagram_wrap(datagram) - ETH_HLEN - (datagram->vlan ? VLAN_TAG_LENGTH : 0);
+	uint8_t *start = wrap(datagram) - ETH_HLEN - (datagram->vlan ? VLAN_TAG_LENGTH : 0);
 	uint8_t *at = mempcpy(mempcpy(start, to, ETH_ALEN), from, ETH_ALEN);
 
 	if (datagram->vlan)
 		at = put16(put16(at, ETHERTYPE_VLAN), datagram->vlan);
 	put16(at, endpoint_is_v4(&datagram->source) ? ETHERTYPE_IP : ETHERTYPE_IPV6);
-	return frame_of(start, datagram->segment + datagram->length - start);
+	*frame = frame_of(start, datagram->segment + datagram->length - start);
+	*offload = (struct offload){
+		.transport = datagram->segment - start,
+		.checksum_offset = offsetof(struct tcphdr, check),
+		.segment_size = datagram->segment_size,
+	};
+	return offload_attach(frame, offload);
 }

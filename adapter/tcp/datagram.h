@@ -7,10 +7,10 @@
 #include <netinet/tcp.h>
 
 #include "qprnic_cmd.h"
-#include "switch/frame.h"
+#include "switch/offload.h"
 
 enum {
-	/* What datagram_wrap() and datagram_frame() may write in front of a segment. */
+	/* What datagram_frame() may write in front of a segment. */
 	DATAGRAM_HEADROOM = ETH_HLEN + VLAN_TAG_LENGTH + sizeof(struct ip6_hdr),
 };
 
@@ -21,6 +21,7 @@ struct datagram {
 	uint8_t tos;   /* parsing keeps only the ECN bits */
 	uint8_t *segment;
 	size_t length;
+	uint16_t segment_size; /* if it stands for several segments, of their payload */
 };
 
 enum datagram_verdict {
@@ -46,9 +47,11 @@ struct tcphdr datagram_header(const struct datagram *datagram);
 /* Lowers the MSS that a SYN announces to @limit, and returns what it then announces. */
 uint16_t datagram_limit_mss(const struct datagram *datagram, uint16_t limit);
 
-/* Gives the segment the datagram's ports, its checksum and an IP header. Returns the start. */
-uint8_t *datagram_wrap(const struct datagram *datagram);
-struct frame datagram_frame(const struct datagram *datagram, const uint8_t *from,
-			    const uint8_t *to);
+/*
+ * Gives the segment the datagram's ports, and IP and Ethernet headers. The checksum is left to
+ * @offload. False if a segment would be too long for any link.
+ */
+bool datagram_frame(const struct datagram *datagram, const uint8_t *from, const uint8_t *to,
+		    struct frame *frame, struct offload *offload);
 
 #endif

@@ -24,7 +24,7 @@ struct tcp_route {
 struct tcp_user {
 	/* There may be something to read, or room to write. It is said once for each change. */
 	void (*ready)(struct tcp_user *user);
-	void (*retransmitted)(struct tcp_user *user);
+	void (*retransmitted)(struct tcp_user *user, uint32_t segments);
 };
 
 enum flow_state {

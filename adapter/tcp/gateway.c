@@ -17,7 +17,9 @@
 #define ACCEPT_RETRY_DELAY (1 * SECONDS)
 
 enum {
-	PACKETS_PER_TURN = 64
+	/* Either ends a turn. */
+	PACKETS_PER_TURN = 64,
+	BYTES_PER_READING = 512 << 10,
 };
 
 static struct stack stack = { .failure = "the TCP stack was not started" };
@@ -27,17 +29,31 @@ static uint16_t own_mss(const struct flow *flow)
 	return endpoint_mss(&flow->route.local, flow->host->nic->mtu);
 }
 
+static size_t header_length(const struct datagram *datagram)
+{
+	return (size_t)datagram_header(datagram).doff * 4;
+}
+
+static size_t longest_segment(const struct datagram *datagram)
+{
+	return datagram->segment_size ? header_length(datagram) + datagram->segment_size :
+					datagram->length;
+}
+
 /* Linux keeps a count, but asking for it would cost a system call, and come late. */
 static void detect_retransmission(struct flow *flow, const struct datagram *datagram)
 {
 	struct tcphdr header = datagram_header(datagram);
-	uint32_t span = datagram->length - header.doff * 4 + header.syn + header.fin;
+	uint32_t span = datagram->length - header_length(datagram) + header.syn + header.fin;
 	uint32_t start = ntohl(header.seq);
+	uint32_t again = MIN(flow->sent_up_to - start, span - header.fin);
 
 	if (!span)
 		return;
 	if (flow->has_sent && (int32_t)(start - flow->sent_up_to) < 0 && flow->user)
-		flow->user->retransmitted(flow->user);
+		flow->user->retransmitted(
+			flow->user,
+			datagram->segment_size ? howmany(again, datagram->segment_size) : 1);
 	if (!flow->has_sent || (int32_t)(start + span - flow->sent_up_to) > 0)
 		flow->sent_up_to = start + span;
 	flow->has_sent = true;
@@ -46,11 +62,12 @@ static void detect_retransmission(struct flow *flow, const struct datagram *data
 static void pass_outward(struct flow *flow, struct datagram *datagram)
 {
 	struct switch_port *port = &flow->host->nic->port;
+	struct offload offload;
 	struct frame frame;
 
 	detect_retransmission(flow, datagram);
 	/* The MTU may have been lowered since the connection began. */
-	if (datagram->length > own_mss(flow) + sizeof(struct tcphdr))
+	if (longest_segment(datagram) > own_mss(flow) + sizeof(struct tcphdr))
 		return;
 	if (datagram_header(datagram).syn)
 		datagram_limit_mss(datagram, own_mss(flow));
@@ -60,7 +77,8 @@ static void pass_outward(struct flow *flow, struct datagram *datagram)
 	/* The low bits are TCP's own, for ECN. */
 	if (flow->host->nic->caps & QPRNIC_CAP_TOS)
 		datagram->tos |= IPTOS_DSCP(flow->route.tos);
-	frame = datagram_frame(datagram, port->address, flow->route.next_hop);
+	if (!datagram_frame(datagram, port->address, flow->route.next_hop, &frame, &offload))
+		return;
 	if (memcmp(flow->route.next_hop, port->address, ETH_ALEN) == 0)
 		switch_loop_back(port, &frame);
 	else
@@ -69,11 +87,14 @@ static void pass_outward(struct flow *flow, struct datagram *datagram)
 
 static void device_ready(struct watch *watch)
 {
-	uint8_t buffer[DATAGRAM_HEADROOM + QPRNIC_MAX_MTU];
+	uint8_t buffer[DATAGRAM_HEADROOM + IP_MAXPACKET];
 	uint8_t *packet = buffer + DATAGRAM_HEADROOM;
+	struct virtio_net_hdr header;
 
-	for (int i = 0; i < PACKETS_PER_TURN; i++) {
-		ssize_t length = read(stack.device, packet, QPRNIC_MAX_MTU);
+	for (size_t packets = 0, bytes = 0; packets < PACKETS_PER_TURN && bytes < BYTES_PER_READING;
+	     packets++) {
+		ssize_t length =
+			read(stack.device, packet - sizeof(header), sizeof(header) + IP_MAXPACKET);
 		struct datagram datagram;
 		struct flow *flow;
 
@@ -85,8 +106,11 @@ static void device_ready(struct watch *watch)
 			loop_unwatch(stack.device);
 			return;
 		}
-		if (datagram_parse_v4(packet, length, &datagram) != DATAGRAM_WHOLE)
+		bytes += length;
+		memcpy(&header, packet - sizeof(header), sizeof(header));
+		if (datagram_parse_v4(packet, length - sizeof(header), &datagram) != DATAGRAM_WHOLE)
 			continue;
+		datagram.segment_size = offload_from_virtio(&header).segment_size;
 		flow = flow_by_alias(ntohl(endpoint_v4_address(&datagram.destination)));
 		if (flow)
 			pass_outward(flow, &datagram);
@@ -95,7 +119,11 @@ static void device_ready(struct watch *watch)
 
 static bool pass_inward(struct flow *flow, struct datagram *datagram)
 {
-	uint8_t *packet;
+	const uint8_t *address = flow->host->nic->port.address;
+	struct virtio_net_hdr header;
+	struct offload offload;
+	struct frame frame;
+	uint8_t *start;
 
 	if (datagram_header(datagram).syn) {
 		uint16_t mss = datagram_limit_mss(datagram, own_mss(flow));
@@ -105,8 +133,13 @@ static bool pass_inward(struct flow *flow, struct datagram *datagram)
 	}
 	datagram->source = endpoint_from_v4(htonl(flow->alias), htons(ALIAS_PORT));
 	datagram->destination = endpoint_from_v4(htonl(STACK_ADDRESS), flow->stack_port);
-	packet = datagram_wrap(datagram);
-	return write(stack.device, packet, datagram->segment + datagram->length - packet) > 0;
+	datagram->vlan = 0;
+	if (!datagram_frame(datagram, address, address, &frame, &offload))
+		return false;
+	/* A tun device has this where the Ethernet header would end. */
+	header = offload_to_virtio(&offload, ETH_HLEN);
+	start = memcpy((uint8_t *)frame.head + ETH_HLEN - sizeof(header), &header, sizeof(header));
+	return write(stack.device, start, datagram->segment + datagram->length - start) > 0;
 }
 
 static bool opens_connection(const struct datagram *datagram)
@@ -124,23 +157,23 @@ static void drop(struct nic *nic, const struct frame *frame, bool sound)
 		cause = cause_new(QPRNIC_REASON_OUT_OF_MEMORY,
 				  "the TCP of %s has no room for the segment or its connection",
 				  nic_label(nic));
-	else if (frame_length(frame) > nic->mtu + QPRNIC_FRAME_OVERHEAD)
+	else if (offload_longest_segment(frame) > nic->mtu + QPRNIC_FRAME_OVERHEAD)
 		cause = cause_new(
 			QPRNIC_REASON_LINK_MTU,
 			"the frame has %zu bytes, and the interface of %s has an MTU of %u",
-			frame_length(frame), nic_label(nic), nic->mtu);
+			offload_longest_segment(frame), nic_label(nic), nic->mtu);
 	else
 		cause = cause_new(QPRNIC_REASON_BAD_CRC,
 				  "a TCP segment from %s is damaged, or is a fragment",
 				  phrase_mac(frame->head + ETH_ALEN).text);
-	count(&nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET].rx_drops, 1);
+	count(&nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET].rx_drops, offload_segments(frame));
 	switch_drop(&nic->port, frame, loss_blame_damage(frame, cause));
 }
 
 bool gateway_receive(struct tcp_host *host, const struct frame *frame)
 {
 	union qprnic_counter_set *counters = &host->nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET];
-	uint8_t bytes[MAX_FRAME];
+	uint8_t bytes[QPRNIC_MAX_OFFLOAD_FRAME];
 	enum datagram_verdict verdict;
 	struct datagram datagram;
 	struct tcp_route route;
@@ -163,14 +196,17 @@ bool gateway_receive(struct tcp_host *host, const struct frame *frame)
 	if (!flow && !(opens && host->listens(host, &route)))
 		return false;
 
-	sound = verdict == DATAGRAM_WHOLE && datagram_checksum_holds(&datagram) &&
-		frame_length(frame) <= host->nic->mtu + QPRNIC_FRAME_OVERHEAD;
+	if (frame->offload)
+		datagram.segment_size = frame->offload->segment_size;
+	sound = verdict == DATAGRAM_WHOLE &&
+		(frame->offload || datagram_checksum_holds(&datagram)) &&
+		offload_longest_segment(frame) <= host->nic->mtu + QPRNIC_FRAME_OVERHEAD;
 	if (sound && !flow && host->half_open < MAX_HALF_OPEN_FLOWS)
 		flow = flow_new(host, &route);
 	if (!sound || !flow || !pass_inward(flow, &datagram))
 		drop(host->nic, frame, sound);
 	else if (datagram.tos == IPTOS_ECN_CE)
-		count(&counters->rx_ecn_marked_tcp_packets, 1);
+		count(&counters->rx_ecn_marked_tcp_packets, offload_segments(frame));
 	return true;
 }
 

@@ -178,7 +178,8 @@ static bool fail(struct stack *stack, const char *step, const char *advice)
 
 bool stack_create(struct stack *stack)
 {
-	struct ifreq request = { .ifr_name = INTERFACE, .ifr_flags = IFF_TUN | IFF_NO_PI };
+	struct ifreq request = { .ifr_name = INTERFACE,
+				 .ifr_flags = IFF_TUN | IFF_NO_PI | IFF_VNET_HDR };
 	struct sockaddr_in address = socket_address(STACK_ADDRESS, STACK_PORT);
 
 	if (unshare(CLONE_NEWNET) && unshare(CLONE_NEWUSER | CLONE_NEWNET))
@@ -189,6 +190,7 @@ bool stack_create(struct stack *stack)
 		return fail(stack, "open " TUN_DEVICE,
 			    "; this user must be able to read and write it");
 	if (ioctl(stack->device, TUNSETIFF, &request) ||
+	    ioctl(stack->device, TUNSETOFFLOAD, TUN_F_CSUM | TUN_F_TSO4) ||
 	    !raise_interface(if_nametoindex(INTERFACE)) || !ask_for_ecn(if_nametoindex(INTERFACE)))
 		return fail(stack, "set up a tun device", "");
 	stack->listener = new_socket();

@@ -61,7 +61,7 @@ def test_ethtool_tells_of_pauses_rings_and_channels(lab: Lab) -> None:
         guest.wait_until(f"ethtool -a {guest.netdev} | xargs | grep -q 'RX: off TX: on'")
         other.wait_until(f"ethtool -a {other.netdev} | xargs | grep -q 'RX: on TX: off'")
     (rings,) = json.loads(guest.output(f"ethtool --json -g {guest.netdev}"))
-    assert [rings[key] for key in ("rx", "rx-max", "tx", "tx-max")] == [256] * 4
+    assert [rings[key] for key in ("rx", "rx-max", "tx", "tx-max")] == [1024] * 4
     channels = guest.output(f"ethtool -l {guest.netdev}")
     assert (
         re.findall(r"(Other|Combined):\s+(\d+)", channels)

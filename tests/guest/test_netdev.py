@@ -10,6 +10,7 @@ from guest.helpers.load import await_return
 from guest.helpers.peers import Dialogue, check_traffic
 from harness import tshark
 from harness.control import Control
+from harness.model.waiting import wait_for
 from harness.setups import IWARP, IWARP_DEBUG, ROCE, ROCE_DEBUG, ROCE_LATEST, slow
 from qprnic_lab.guest import Guest
 from qprnic_lab.lab import Lab
@@ -18,6 +19,7 @@ pytestmark = pytest.mark.lab(IWARP)
 
 _IP_AND_ICMP = 28
 _ETHERNET = 14
+OFFLOADS = ("scatter-gather", "tx-checksumming", "tcp-segmentation-offload", "rx-gro-hw")
 
 
 def pings(guest: Guest, address: str, size: int) -> bool:
@@ -32,14 +34,72 @@ def test_ping_works_with_small_and_jumbo_frames(lab: Lab) -> None:
         assert " 5 received" in first.output(f"ping -c 5 -i 0.01 -M do {options}")
 
 
-@pytest.mark.lab(ROCE, slow(IWARP_DEBUG))
-def test_tcp_carries_a_stream_intact(lab: Lab) -> None:
-    server, client = lab.guests
+def check_stream(server: Guest, client: Guest, address: str) -> None:
     # Some MB, so that both rings wrap.
-    stream = "seq 1500000"
-    sink = server.start(f"socat -u TCP-LISTEN:5001,bind={server.addr},reuseaddr - | cksum")
-    client.output(f"{stream} | socat -u -b 65536 - TCP:{server.addr}:5001,retry=100,interval=0.2")
+    stream = "seq 900000"
+    sink = server.start("socat -u -b 65536 TCP6-LISTEN:5001,ipv6only=0,reuseaddr - | cksum")
+    client.output(f"{stream} | socat -u -b 65536 - TCP:{address}:5001,retry=100,interval=0.2")
     assert sink.wait().check().stdout == client.output(f"{stream} | cksum")
+
+
+def traffic(guest: Guest, control: Control) -> list[tuple[int, ...]]:
+    """Frames and bytes, out and in, as the driver and as the switch have counted them."""
+    driver, switch = views.ethtool(guest), control.stats(guest.adapter)
+    return [
+        tuple(driver[f"eth_{way}_{unit}"] for way in ("tx", "rx") for unit in ("packets", "bytes")),
+        tuple(
+            switch[f"{way}_{unit}"] for way in ("tx", "rx") for unit in ("frames", "frame_bytes")
+        ),
+    ]
+
+
+def traffic_at_rest(guest: Guest, control: Control) -> list[tuple[int, ...]]:
+    """The kernel sends frames of its own at any time."""
+    readings = [traffic(guest, control)]
+    wait_for(
+        lambda: readings.append(traffic(guest, control)) or readings[-1] == readings[-2], "rest"
+    )
+    return readings[-1]
+
+
+@pytest.mark.lab(ROCE, slow(IWARP), slow(ROCE_LATEST), slow(IWARP_DEBUG))
+def test_tcp_carries_a_stream_intact_and_each_segment_is_counted(lab: Lab) -> None:
+    server, client = lab.guests
+    control = Control(lab.control)
+    before = traffic_at_rest(client, control), traffic_at_rest(server, control)
+    dropped = views.ethtool(server)["eth_rx_dropped"]
+    for address in (server.addr, f"[{server.addr6}]"):
+        check_stream(server, client, address)
+    dropped = views.ethtool(server)["eth_rx_dropped"] - dropped
+    for guest, earlier in zip((client, server), before, strict=True):
+        driver, switch = (
+            [now - then for then, now in zip(*pair, strict=True)]
+            for pair in zip(earlier, traffic_at_rest(guest, control), strict=True)
+        )
+        lost = dropped if guest is server else 0
+        assert [*driver[:2], driver[2] + lost] == switch[:3]
+        assert lost or driver[3] == switch[3]
+
+
+@pytest.mark.lab(ROCE_DEBUG, slow(ROCE_LATEST))
+def test_each_offload_can_be_turned_off_and_serves_a_vlan(lab: Lab) -> None:
+    server, client = lab.guests
+    for guest in lab.guests:
+        features = guest.output(f"ethtool --show-offload {guest.netdev}").splitlines()
+        assert {f"{name}: on" for name in OFFLOADS} <= set(features)
+        guest.output(
+            f"ip link add link {guest.netdev} name tagged mtu 1500 up type vlan id 9 && "
+            f"ip address add 10.9.0.{guest.number}/24 dev tagged"
+        )
+    try:
+        check_stream(server, client, "10.9.0.1")
+        for guest, feature in ((server, "rx"), (client, "tso"), (client, "tx")):
+            guest.output(f"ethtool --offload {guest.netdev} {feature} off")
+            check_stream(server, client, server.addr)
+    finally:
+        for guest in lab.guests:
+            guest.output(f"ip link delete tagged; ethtool -K {guest.netdev} rx on tx on tso on")
+    assert "InCsumErrors 0" in " ".join(server.output("nstat -asz TcpInCsumErrors").split())
 
 
 @pytest.mark.lab(ROCE, IWARP)

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """Two qprnicd, each in a network namespace that stands for a host."""
 
+import functools
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,6 +13,7 @@ from harness.control import FLAGS, Control
 from harness.model.checks import errors
 from harness.model.driver import Driver, join
 from harness.model.fixtures import Launcher
+from harness.model.waiting import wait_for
 from harness.traffic import exercise, resending
 from qprnic_lab.vm import network
 
@@ -59,10 +62,33 @@ def move_data(hosts: Hosts) -> None:
         exercise(*join(client, server, **resending(client, LONG_TIMEOUT)), 600_000)
 
 
-def test_a_bridge_joins_two_hosts(hosts: Hosts) -> None:
+def packets(host: Host, interface: str, way: str) -> int:
+    link = json.loads(host.network.run("ip", "-json", "-stats", "link", "show", interface))[0]
+    return link["stats64"][way]["packets"]
+
+
+def bridge_forwards(host: Host) -> bool:
+    return host.network.run("bridge", "link", "show").count("state forwarding") == 2
+
+
+def all_has_crossed(near: Host, far: Host) -> bool:
+    sent, came = near.control.stats("uplink"), far.control.stats("uplink")
+    return all(sent[f"tx_{unit}"] == came[f"rx_{unit}"] for unit in ("frames", "frame_bytes"))
+
+
+@pytest.mark.parametrize("offloads", ["on", "off"])
+def test_a_bridge_joins_two_hosts(hosts: Hosts, offloads: str) -> None:
+    """With no offloads on the cable, Linux cuts up what came through the tap in one piece."""
     for host in hosts:
         host.network.ip("link set cable master br0 up")
+        host.network.run("ethtool", "--offload", "cable", "tx", offloads)
+    wait_for(lambda: all(map(bridge_forwards, hosts)), "the bridges")
     move_data(hosts)
+    for near, far in (hosts, reversed(hosts)):
+        wait_for(functools.partial(all_has_crossed, near, far), "the same counts at both taps")
+        frames, writes = near.control.stats("uplink")["tx_frames"], packets(near, "uplink", "rx")
+        assert writes < frames / 2
+        assert packets(near, "cable", "tx") >= frames or offloads == "on"
     for host in hosts:
         uplink = host.control.stats("uplink")
         assert min(uplink["rx_frame_bytes"], uplink["tx_frame_bytes"]) > 3 * 600_000

@@ -221,7 +221,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			.port = { receive,
 				  { 2, [5] = end - ends },
 				  .link_event = link_event,
-				  .takes_trains = true },
+				  .longest_train = MAX_PAYLOAD },
 			.observer.observe = observe,
 			.task.run = run,
 			.waiter.task = &end->task,

@@ -9,13 +9,27 @@ enum {
 	PATCH_BYTES = 32
 };
 
+static uint8_t finished[MAX_FRAME];
+static size_t finished_length;
+
+static void keep(struct switch_port *port, const struct frame *frame)
+{
+	finished_length = frame_assemble(frame, finished);
+}
+
 static struct frame wrap(struct datagram datagram, const uint8_t *segment)
 {
 	static uint8_t buffer[DATAGRAM_HEADROOM + MAX_FRAME];
 	static const uint8_t mac[ETH_ALEN];
+	struct offload offload;
+	struct frame frame;
+	bool fits;
 
 	datagram.segment = memcpy(buffer + DATAGRAM_HEADROOM, segment, datagram.length);
-	return datagram_frame(&datagram, mac, mac);
+	fits = datagram_frame(&datagram, mac, mac, &frame, &offload);
+	assert(fits);
+	offload_finish(&frame, keep, NULL);
+	return frame_of(finished, finished_length);
 }
 
 static void check_whole(const struct datagram *datagram)
@@ -39,7 +53,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	uint8_t *bytes;
 	size_t length;
 
-	if (size < PATCH_BYTES + sizeof(struct tcphdr) || size > MAX_FRAME)
+	if (size < PATCH_BYTES + sizeof(struct tcphdr) || size > MAX_FRAME - DATAGRAM_HEADROOM)
 		return -1;
 	if (input_byte(&input) % 2)
 		datagram.source = datagram.destination = endpoint_from_v4(0, 0);

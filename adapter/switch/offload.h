@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/*
+ * Checksum and segmentation offload: what a guest, a tap or the TCP stack leaves undone in a frame.
+ *
+ * Such a frame of TCP crosses the switch as it is, if nothing on its way needs single frames. In
+ * every other case it is finished first. Either way it counts as the frames of a wire.
+ */
+#ifndef QPRNIC_SWITCH_OFFLOAD_H
+#define QPRNIC_SWITCH_OFFLOAD_H
+
+#include <linux/virtio_net.h>
+
+#include "switch/frame.h"
+
+struct offload {
+	/* The checksum covers all from @transport on. Its field holds the pseudo-header's sum. */
+	uint16_t transport;
+	uint16_t checksum_offset;
+	uint16_t segment_size; /* of the payload; zero if it is one frame */
+
+	/* offload_attach() sets the rest. The last three are known of segments, and of TCP. */
+	bool is_tcp; /* straight after a sound IP header */
+	uint32_t segments;
+	bool ipv4;
+	uint16_t ip;
+	uint16_t header_length;
+};
+
+typedef void frame_sink(struct switch_port *port, const struct frame *frame);
+
+/* False if it does not fit the frame, whose head must hold the headers of any segments. */
+bool offload_attach(struct frame *frame, struct offload *offload);
+
+static inline size_t offload_longest_segment(const struct frame *frame)
+{
+	const struct offload *offload = frame->offload;
+
+	return offload && offload->segment_size ? offload->header_length + offload->segment_size :
+						  frame_length(frame);
+}
+
+/* For a frame that has one. */
+static inline size_t offload_wire_bytes(const struct frame *frame)
+{
+	return frame_length(frame) +
+	       (size_t)(frame->offload->segments - 1) * frame->offload->header_length;
+}
+
+static inline uint32_t offload_segments(const struct frame *frame)
+{
+	return frame->offload ? frame->offload->segments : 1;
+}
+
+/* Gives @sink each frame as it is on a wire. The second overwrites @bytes, and saves a copy. */
+void offload_finish(const struct frame *frame, frame_sink *sink, struct switch_port *port);
+void offload_finish_in_place(uint8_t *bytes, size_t length, const struct offload *offload,
+			     frame_sink *sink, struct switch_port *port);
+
+/*
+ * The reverse, for @count packets of a RoCE train: one UDP datagram in @bytes, whose segments they
+ * are. Each ICRC is made for the IP identification that its segment will get.
+ */
+struct frame offload_join_train(const struct frame *train, uint32_t first, uint32_t count,
+				uint8_t *bytes, struct offload *offload);
+
+/* As tun and tap devices say it. Their packet starts @skip bytes into the frame. */
+struct offload offload_from_virtio(const struct virtio_net_hdr *header);
+struct virtio_net_hdr offload_to_virtio(const struct offload *offload, size_t skip);
+
+#endif

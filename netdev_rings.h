@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* The Ethernet interface's transmit and receive rings. */
+#ifndef QPRNIC_NETDEV_RINGS_H
+#define QPRNIC_NETDEV_RINGS_H
+
+#include "netdev.h"
+
+struct qprnic_eth_slot {
+	void *owner;	/* TX: the skb, in the slot of its last part; RX: the page */
+	dma_addr_t bus;
+	u32 length;
+};
+
+/* NAPI alone moves @done, and posts to the RX ring. The queue's lock covers posting to TX. */
+struct qprnic_eth_ring {
+	struct qprnic_ring ring;
+	struct qplib_ring_mem mem;
+	u32 done;
+	struct qprnic_eth_slot slots[QPRNIC_ETH_ENTRIES];
+};
+
+struct qprnic_eth {
+	struct qprnic_dev *dev;
+	struct napi_struct napi;
+	struct delayed_work refill_work;
+	struct qprnic_eth_ring tx;
+	struct qprnic_eth_ring rx;
+	unsigned int rx_order;	/* of each buffer */
+	bool rings_started;	/* under RTNL */
+	/* Protects these two and the port control register, and so the carrier. */
+	spinlock_t port_lock;
+	bool up;
+	bool rx_offload;
+};
+
+static inline bool qprnic_eth_has_offloads(const struct qprnic_eth *eth)
+{
+	return eth->dev->hw.caps.flags & QPRNIC_CAP_ETH_OFFLOAD;
+}
+
+int qprnic_eth_alloc_rings(struct qprnic_eth *eth);
+void qprnic_eth_free_rings(struct qprnic_eth *eth);
+int qprnic_eth_start_rings(struct qprnic_eth *eth);
+void qprnic_eth_stop_rings(struct qprnic_eth *eth);
+
+netdev_tx_t qprnic_start_xmit(struct sk_buff *skb, struct net_device *netdev);
+netdev_features_t qprnic_features_check(struct sk_buff *skb, struct net_device *netdev,
+					netdev_features_t features);
+
+#endif
