@@ -8,7 +8,8 @@
 #include "compat.h"
 #include "netdev_rings.h"
 
-#define TX_OFFLOADS	(NETIF_F_SG | NETIF_F_IP_CSUM | NETIF_F_IPV6_CSUM | NETIF_F_TSO | NETIF_F_TSO6)
+#define TX_OFFLOADS	(NETIF_F_SG | NETIF_F_IP_CSUM | NETIF_F_IPV6_CSUM | \
+			 NETIF_F_TSO | NETIF_F_TSO6)
 #define RX_OFFLOADS	(NETIF_F_RXCSUM | NETIF_F_GRO_HW)
 
 struct qprnic_dev *qprnic_netdev_owner(const struct net_device *netdev)
@@ -54,7 +55,8 @@ static void qprnic_set_rx_mode(struct net_device *netdev)
 
 	spin_lock_bh(&eth->port_lock);
 	qplib_write(&eth->dev->hw, QPRNIC_REG_PORT_CONTROL,
-		    (eth->up ? QPRNIC_PORT_UP : 0) | (eth->rx_offload ? QPRNIC_PORT_RX_OFFLOAD : 0) |
+		    (eth->up ? QPRNIC_PORT_UP : 0) |
+		    (eth->rx_offload ? QPRNIC_PORT_RX_OFFLOAD : 0) |
 		    (netdev->flags & IFF_PROMISC ? QPRNIC_PORT_PROMISCUOUS : 0));
 	spin_unlock_bh(&eth->port_lock);
 }

@@ -271,7 +271,10 @@ static bool adopt_offloads(struct sk_buff *skb, const struct qprnic_eth_desc *de
 	skb_reset_mac_header(skb);
 	skb->protocol = eth_hdr(skb)->h_proto;
 	shared = skb_shinfo(skb);
-	shared->gso_type = vlan_get_protocol(skb) == htons(ETH_P_IP) ? SKB_GSO_TCPV4 : SKB_GSO_TCPV6;
+	if (vlan_get_protocol(skb) == htons(ETH_P_IP))
+		shared->gso_type = SKB_GSO_TCPV4;
+	else
+		shared->gso_type = SKB_GSO_TCPV6;
 	shared->gso_size = le16_to_cpu(desc->segment_size);
 	shared->gso_segs = DIV_ROUND_UP(skb->len - *header_length, shared->gso_size);
 	return true;
@@ -290,7 +293,8 @@ static void receive_frame(struct qprnic_eth *eth)
 		whole &= take_buffer(eth, skb, le16_to_cpu(desc.received));
 	} while ((desc.flags & QPRNIC_ETH_MORE) && ring_finished(&eth->rx));
 
-	if (!whole || !pskb_may_pull(skb, ETH_HLEN) || !adopt_offloads(skb, &first, &header_length)) {
+	if (!whole || !pskb_may_pull(skb, ETH_HLEN) ||
+	    !adopt_offloads(skb, &first, &header_length)) {
 		atomic64_inc(&dev->counters.driver.eth_rx_alloc_failures);
 		dev_kfree_skb_any(skb);
 		return;

@@ -484,7 +484,7 @@ enum {
 };
 
 enum {
-	QPRNIC_ETH_MORE			= 1 << 0,	/* the next descriptor goes on with the frame */
+	QPRNIC_ETH_MORE			= 1 << 0,	/* the frame goes on in the next one */
 	/* The checksum is yet to be made. Its field holds the sum of the pseudo-header. */
 	QPRNIC_ETH_TCP_CHECKSUM		= 1 << 1,
 	QPRNIC_ETH_UDP_CHECKSUM		= 1 << 2,

@@ -160,7 +160,8 @@ static bool find_buffers(const struct nic *nic, size_t length, struct buffers *b
 	uint32_t most = has_offloads(nic) ? QPRNIC_MAX_ETH_DESCS : 1;
 
 	pieces_clear(&buffers->data);
-	for (buffers->count = 0; length; buffers->count++) {
+	buffers->count = 0;
+	do {
 		struct qprnic_eth_desc *desc = &buffers->desc[buffers->count];
 		void *data;
 
@@ -177,7 +178,8 @@ static bool find_buffers(const struct nic *nic, size_t length, struct buffers *b
 		if (!data || !pieces_add(&buffers->data, data, desc->received))
 			return false;
 		length -= desc->received;
-	}
+		buffers->count++;
+	} while (length);
 	return true;
 }
 
