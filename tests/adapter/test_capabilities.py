@@ -24,6 +24,7 @@ def test_the_answer_has_the_limits_and_then_zeros(pair: Pair) -> None:
         | hw.CAP_CQ_OUTLIVES_OVERRUN
         | hw.CAP_LINK_MODE
         | hw.CAP_REASONS
+        | hw.CAP_ETH_OFFLOAD
         | hw.CAP_DEVICE_MEMORY
         | hw.CAP_RESIZE_SRQ
         | hw.CAP_MODERATE_CQ

@@ -37,14 +37,14 @@ def test_the_bars_size_as_pci_requires(qprnicd: Launcher) -> None:
         return client.read(vfio_user.CONFIG_REGION, first_bar + 4 * bar, 8)
 
     at_first = [client.read(vfio_user.CONFIG_REGION, first_bar + 4 * bar) for bar in range(6)]
-    assert at_first == [memory_64, 0, memory_64, 0, 0, 0]
+    assert at_first == [memory_64, 0] * 3
     for bar, size in (
         (hw.BAR_REGISTERS, hw.REGISTERS_SIZE),
         (hw.BAR_DOORBELLS, hw.DOORBELL_PAGES * hw.DOORBELL_PAGE_SIZE),
+        (hw.BAR_MEMORY, 1 << 20),
     ):
         assert written(bar, 2**64 - 1) == 2**64 - size | memory_64
         assert written(bar, 0x3FFE_8000_0000) == 0x3FFE_8000_0000 | memory_64
-    assert written(4, 2**64 - 1) == 0
 
 
 def test_odd_accesses_read_zero_and_write_nothing(roce: Pair) -> None:

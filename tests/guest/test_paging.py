@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from guest.helpers import leftovers, views
+from guest.helpers.consumers import Consumers
 from guest.helpers.load import Deadline, await_return
 from guest.helpers.peers import Dialogue
 from guest.test_cases import check_cases
@@ -48,6 +49,7 @@ def swapped_out(guest: Guest) -> int:
 @pytest.mark.parametrize("kind", ["explicit", "implicit"])
 def test_data_stays_right_while_pages_go_and_packets_are_lost(lab: Lab, kind: str) -> None:
     guest, control = lab.guests[0], Control(lab.control)
+    Consumers.rest(lab)
     before = guest.counters()
     with swapping(guest):
         control.fault(guest.adapter, "drop 1% seed=1 direction=tx")

@@ -85,7 +85,7 @@ def test_stats_have_every_error_counter_summed_over_the_sets(roce_rig: Rig) -> N
         setattr(roce_rig.first.counter_set(), name, value)
         setattr(roce_rig.first.counter_set(hw.COUNTER_SETS - 1), name, 100)
         of_link = any(part in name for part in ("_ecn_", "_cnp_", "_phy", "_pause_"))
-        if not of_link and not name.endswith((*ORDINARY_TRAFFIC, "doorbells")):
+        if not of_link and not name.endswith((*ORDINARY_TRAFFIC, "doorbells", "page_faults")):
             wanted[name] = value + 100
     assert roce_rig.control.stats(1)["errors"] == wanted
 

@@ -104,6 +104,8 @@ def test_data_arrives_intact_over_vxlan_that_loses_one_frame_in_100(hosts: Hosts
             f"link add vxlan0 type vxlan id 71 remote 192.0.2.{other} dstport {VXLAN_PORT}",
             "link set vxlan0 mtu 1500 master br0 up",
         )
+        # Otherwise the cable carries some forty frames as one packet.
+        host.network.run("ethtool", "--offload", "cable", "tx", "off")
         host.network.run("nft", "--file", "-", feed=LOSE_ONE_IN_100)
     move_data(hosts)
     rules = "".join(host.network.run("nft", "list", "ruleset") for host in hosts)

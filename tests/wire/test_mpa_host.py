@@ -94,6 +94,8 @@ def test_a_reset_ends_connections_in_every_state(outside: Outside) -> None:
 
 def test_half_open_connections_are_limited(outside: Outside) -> None:
     stream, _ = outside.establish()
+    # So that the SYN which is copied below has its checksum.
+    outside.namespace.run("ethtool", "--offload", "tap", "tx", "off")
     sniffer = outside.new_socket(socket.AF_PACKET, socket.SOCK_RAW)
     sniffer.bind(("tap", socket.ETH_P_ALL))
     dialler = outside.new_socket()

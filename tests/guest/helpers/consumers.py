@@ -52,15 +52,25 @@ class Consumers:
             made.server.output([SCRIPT, "serve", *others], _SETUP_SECONDS)
             for process in (exporting, preparing):
                 process.wait(_SETUP_SECONDS).check()
-            made.attach()
             cls._latest = made
+        if cls._latest._resting:
+            cls._latest.attach()
+            cls._latest._resting = False
         return cls._latest
+
+    @classmethod
+    def rest(cls, lab: Lab) -> None:
+        """Until the next test asks for them. Attached, they send keep-alives."""
+        if cls._latest and cls._latest.lab is lab and not cls._latest._resting:
+            cls._latest.detach()
+            cls._latest._resting = True
 
     def __init__(self, lab: Lab) -> None:
         self.lab = lab
         self.names = SUPPORTED[lab.config.protocol]
         self._loads: dict[str, Process] = {}
         self._echo: Process | None = None
+        self._resting = True
         self._started_at = dict.fromkeys(self.names, 0)
         self._oldest = dict.fromkeys(self.names, 0)
         guid = self.server.output(["cat", f"/sys/class/infiniband/{self.server.dev}/node_guid"])
