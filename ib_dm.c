@@ -50,6 +50,20 @@ void qprnic_dm_free_pages(struct qprnic_dev *dev, u32 first, u32 count)
 	bitmap_clear(dev->dm_pages, first, count);
 }
 
+/* They hold what another process left there. memset_io() might write a byte at a time. */
+static void clear_pages_on_card(struct qprnic_dev *dev, u32 first, u32 count)
+{
+	void __iomem *start = dev->hw.memory + first * PAGE_SIZE;
+	size_t done;
+
+	for (done = 0; done < count * PAGE_SIZE; done += sizeof(u32)) {
+		writel(0, start + done);
+		cond_resched();
+	}
+	/* The writes are posted, and a read waits for them. */
+	readl(start);
+}
+
 static int open_mapping(struct ib_ucontext *context, struct qprnic_mapping *mapping,
 			const struct ib_dm_alloc_attr *attr)
 {
@@ -62,8 +76,7 @@ static int open_mapping(struct ib_ucontext *context, struct qprnic_mapping *mapp
 		return first;
 	mapping->bar = QPRNIC_BAR_MEMORY;
 	mapping->host_page = first;
-	/* They hold what another process left there. */
-	memset_io(dev->hw.memory + first * PAGE_SIZE, 0, count * PAGE_SIZE);
+	clear_pages_on_card(dev, first, count);
 	err = rdma_user_mmap_entry_insert(context, &mapping->entry, count * PAGE_SIZE);
 	if (err)
 		qprnic_dm_free_pages(dev, first, count);

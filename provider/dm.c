@@ -45,6 +45,9 @@ static int memcpy_to_dm(struct ibv_dm *verbs, uint64_t offset, const void *from,
 		memcpy(&word, (const uint8_t *)from + done, sizeof(word));
 		dm->words[(offset + done) / sizeof(word)] = word;
 	}
+	/* The writes are posted, and a WQE that needs no doorbell would overtake them. */
+	if (!error)
+		(void)dm->words[0];
 	return error;
 }
 

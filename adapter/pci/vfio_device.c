@@ -2,9 +2,8 @@
 #include "pci/vfio_device.h"
 
 #include <errno.h>
-#include <fcntl.h>
+#include <stdlib.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/log.h"
 #include "base/util.h"
@@ -13,7 +12,7 @@ enum {
 	PCI_CLASS_NETWORK = 0x02,
 	PCI_SUBCLASS_ETHERNET = 0x00,
 	VECTORS = QPRNIC_MAX_NQS + 1,
-	MEMORY_SIZE = 1 << 20,
+	MEMORY_SIZE = 128 << 10,
 	BAR_FLAGS = VFU_REGION_FLAG_RW | VFU_REGION_FLAG_MEM | VFU_REGION_FLAG_64_BITS,
 	/* QEMU also reports ROMs and other devices' BARs. */
 	REPORTED_REGIONS = 16 * MAX_DMA_REGIONS,
@@ -74,7 +73,7 @@ static ssize_t access_doorbells(vfu_ctx_t *context, char *data, size_t count, lo
 	return (ssize_t)count;
 }
 
-/* For a client that does not map it. The library has checked the range. */
+/* The library has checked the range. */
 static ssize_t access_memory(vfu_ctx_t *context, char *data, size_t count, loff_t offset,
 			     bool is_write)
 {
@@ -113,7 +112,7 @@ static int reset(vfu_ctx_t *context, vfu_reset_type_t type)
 {
 	function_reset(function_of(context));
 	/* The next client may be another guest. */
-	madvise(function_of(context)->nic.memory.data, MEMORY_SIZE, MADV_REMOVE);
+	memset(function_of(context)->nic.memory.data, 0, MEMORY_SIZE);
 	vfu_pci_get_config_space(context)->hdr.cmd.bme = 0;
 	return 0;
 }
@@ -149,34 +148,18 @@ static bool add_bar(vfu_ctx_t *context, int bar, size_t size, vfu_region_access_
 				NULL, 0, -1, 0) == 0;
 }
 
-/* Sealed, since the client gets the file and could shrink it under us. */
+/* It is not for mapping: QEMU would then wait for an answer to every write, doorbells too. */
 static bool add_memory(struct vfio_device *device)
 {
-	struct iovec whole = { .iov_len = MEMORY_SIZE };
-	void *data;
-
-	device->memory_file = memfd_create("qprnic-memory", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	if (device->memory_file < 0 || ftruncate(device->memory_file, MEMORY_SIZE) ||
-	    fcntl(device->memory_file, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL))
-		return false;
-	data = mmap(NULL, MEMORY_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, device->memory_file, 0);
-	if (data == MAP_FAILED)
-		return false;
-	device->function.nic.memory = (struct device_memory){ data, MEMORY_SIZE };
-	return vfu_setup_region(device->context, VFU_PCI_DEV_BAR0_REGION_IDX + QPRNIC_BAR_MEMORY,
-				MEMORY_SIZE, access_memory, BAR_FLAGS, &whole, 1,
-				device->memory_file, 0) == 0;
+	device->function.nic.memory = (struct device_memory){ calloc(1, MEMORY_SIZE), MEMORY_SIZE };
+	return device->function.nic.memory.data &&
+	       add_bar(device->context, QPRNIC_BAR_MEMORY, MEMORY_SIZE, access_memory);
 }
 
 static void destroy_context(struct vfio_device *device)
 {
-	struct device_memory *memory = &device->function.nic.memory;
-
 	vfu_destroy_ctx(device->context);
-	if (memory->data)
-		munmap(memory->data, memory->size);
-	if (device->memory_file >= 0)
-		close(device->memory_file);
+	free(device->function.nic.memory.data);
 }
 
 static int setup_dma(vfu_ctx_t *context)
@@ -217,7 +200,6 @@ static void clear_upper_halves(vfu_ctx_t *context)
 bool vfio_device_create(struct vfio_device *device, const char *socket_path)
 {
 	device->function.interrupt = interrupt;
-	device->memory_file = -1;
 	device->context = vfu_create_ctx(VFU_TRANS_SOCK, socket_path, LIBVFIO_USER_FLAG_ATTACH_NB,
 					 device, VFU_DEV_TYPE_PCI);
 	if (!device->context)

@@ -11,7 +11,6 @@ struct vfio_device {
 	struct function function;
 	struct guest_ram ram;
 	vfu_ctx_t *context;
-	int memory_file; /* the card's memory, which the client maps too */
 };
 
 /* Enough of a message to know a write of one register. */

@@ -10,7 +10,7 @@ from harness.model.fixtures import Pair
 from harness.model.interface import hw
 from harness.model.queues import ALL_ACCESS, PD
 
-SIZE = 1 << 20
+SIZE = 128 << 10
 
 
 def register(driver: Driver, offset: int, length: int) -> int:

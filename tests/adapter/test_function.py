@@ -2,6 +2,7 @@
 """The PCI function: its identity, and how it starts, stops and rests."""
 
 import re
+import struct
 import time
 from pathlib import Path
 
@@ -41,10 +42,18 @@ def test_the_bars_size_as_pci_requires(qprnicd: Launcher) -> None:
     for bar, size in (
         (hw.BAR_REGISTERS, hw.REGISTERS_SIZE),
         (hw.BAR_DOORBELLS, hw.DOORBELL_PAGES * hw.DOORBELL_PAGE_SIZE),
-        (hw.BAR_MEMORY, 1 << 20),
+        (hw.BAR_MEMORY, 128 << 10),
     ):
         assert written(bar, 2**64 - 1) == 2**64 - size | memory_64
         assert written(bar, 0x3FFE_8000_0000) == 0x3FFE_8000_0000 | memory_64
+
+
+def test_no_bar_can_be_mapped_so_that_qemu_posts_doorbells(qprnicd: Launcher) -> None:
+    client = qprnicd("roce").attach(0).client
+    get_region_info, info, read_and_write = 5, struct.Struct("<IIIIQQ"), 3
+    for bar in (hw.BAR_REGISTERS, hw.BAR_DOORBELLS, hw.BAR_MEMORY):
+        answer = client.request(get_region_info, info.pack(info.size, 0, bar, 0, 0, 0))
+        assert info.unpack(answer)[1] == read_and_write
 
 
 def test_odd_accesses_read_zero_and_write_nothing(roce: Pair) -> None:

@@ -11,7 +11,7 @@
 enum {
 	PAGE = 4096,
 	SIZE = 16 * PAGE,
-	CARD_SIZE = 1 << 20,
+	CARD_SIZE = 128 << 10,
 	IOVA = 0x70000000,
 };
 
