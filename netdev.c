@@ -7,6 +7,7 @@
 
 #include "compat.h"
 #include "netdev_rings.h"
+#include "qplib_res.h"
 
 #define TX_OFFLOADS	(NETIF_F_SG | NETIF_F_IP_CSUM | NETIF_F_IPV6_CSUM | \
 			 NETIF_F_TSO | NETIF_F_TSO6)
@@ -128,7 +129,9 @@ static int qprnic_change_mtu(struct net_device *netdev, int mtu)
 
 static netdev_features_t qprnic_fix_features(struct net_device *netdev, netdev_features_t features)
 {
-	if (!qprnic_eth_has_offloads(netdev_priv(netdev)))
+	const struct qprnic_eth *eth = netdev_priv(netdev);
+
+	if (!eth->has_offloads)
 		return features & ~(TX_OFFLOADS | RX_OFFLOADS);
 	/* The adapter has one switch for both. */
 	return (features & RX_OFFLOADS) == RX_OFFLOADS ? features : features & ~RX_OFFLOADS;
@@ -173,10 +176,16 @@ static const struct net_device_ops qprnic_netdev_ops = {
 
 int qprnic_netdev_attach(struct qprnic_dev *dev)
 {
-	int err = 0;
+	struct qprnic_eth *eth = netdev_priv(dev->netdev);
+	bool has_offloads;
+	int err;
+
+	err = qplib_negotiate_offloads(&dev->hw, &has_offloads);
+	if (err)
+		return err;
 
 	rtnl_lock();
-	/* The adapter's capabilities are known only now. */
+	eth->has_offloads = has_offloads;
 	netdev_update_features(dev->netdev);
 	if (netif_running(dev->netdev))
 		err = qprnic_open(dev->netdev);

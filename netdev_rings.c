@@ -353,8 +353,7 @@ int qprnic_eth_start_rings(struct qprnic_eth *eth)
 	int err;
 
 	/* An adapter without offloads needs each frame in one buffer. */
-	eth->rx_order = qprnic_eth_has_offloads(eth) ?
-			0 : get_order(dev->netdev->mtu + QPRNIC_FRAME_OVERHEAD);
+	eth->rx_order = eth->has_offloads ? 0 : get_order(dev->netdev->mtu + QPRNIC_FRAME_OVERHEAD);
 	refill(eth, GFP_KERNEL);
 	cmd.start_eth.tx = qplib_ring_desc(&eth->tx.mem);
 	cmd.start_eth.rx = qplib_ring_desc(&eth->rx.mem);

@@ -27,16 +27,12 @@ struct qprnic_eth {
 	struct qprnic_eth_ring rx;
 	unsigned int rx_order;	/* of each buffer */
 	bool rings_started;	/* under RTNL */
+	bool has_offloads;	/* under RTNL */
 	/* Protects these two and the port control register, and so the carrier. */
 	spinlock_t port_lock;
 	bool up;
 	bool rx_offload;
 };
-
-static inline bool qprnic_eth_has_offloads(const struct qprnic_eth *eth)
-{
-	return eth->dev->hw.caps.flags & QPRNIC_CAP_ETH_OFFLOAD;
-}
 
 int qprnic_eth_alloc_rings(struct qprnic_eth *eth);
 void qprnic_eth_free_rings(struct qprnic_eth *eth);

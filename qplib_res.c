@@ -7,7 +7,7 @@
 #define KNOWN_CAPS	(QPRNIC_CAP_ZERO_BASED_MR | QPRNIC_CAP_DROP_TOO_LONG | QPRNIC_CAP_TOS | \
 			 QPRNIC_CAP_LINK_MODE | QPRNIC_CAP_CQ_OUTLIVES_OVERRUN | \
 			 QPRNIC_CAP_REASONS | QPRNIC_CAP_STRICT | QPRNIC_CAP_XRC | \
-			 QPRNIC_CAP_RESIZE_SRQ | QPRNIC_CAP_MODERATE_CQ | QPRNIC_CAP_ETH_OFFLOAD)
+			 QPRNIC_CAP_RESIZE_SRQ | QPRNIC_CAP_MODERATE_CQ)
 
 static u64 usable_caps(const struct qplib *hw)
 {
@@ -37,21 +37,42 @@ static void adopt_caps(struct qplib *hw, const struct qprnic_caps *caps)
 	hw->keys.limit.max = lower_limit(caps->max_keys, QPRNIC_MAX_KEYS) - 1;
 }
 
+/* An adapter that cannot be asked is taken to have answered with zeros. */
+static int query_caps(struct qplib *hw, struct qprnic_cmd *cmd)
+{
+	*cmd = qplib_cmd_init(QPRNIC_CMD_QUERY_CAPS, 0);
+	return lower_16_bits(hw->version) >= QPRNIC_CAPS_SINCE_MINOR ? qplib_cmd(hw, cmd) : 0;
+}
+
+static int enable_caps(struct qplib *hw, u64 flags)
+{
+	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_ENABLE_CAPS, 0);
+
+	cmd.caps.flags = cpu_to_le64(flags);
+	return flags ? qplib_cmd(hw, &cmd) : 0;
+}
+
 int qplib_negotiate_caps(struct qplib *hw)
 {
-	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_QUERY_CAPS, 0);
-	int err;
+	struct qprnic_cmd cmd;
+	int err = query_caps(hw, &cmd);
 
-	/* An adapter that cannot be asked is taken to have answered with zeros. */
-	err = lower_16_bits(hw->version) >= QPRNIC_CAPS_SINCE_MINOR ? qplib_cmd(hw, &cmd) : 0;
 	if (err)
 		return err;
 	adopt_caps(hw, &cmd.caps);
-	if (!hw->caps.flags)
-		return 0;
-	cmd = qplib_cmd_init(QPRNIC_CMD_ENABLE_CAPS, 0);
-	cmd.caps.flags = cpu_to_le64(hw->caps.flags);
-	return qplib_cmd(hw, &cmd);
+	return enable_caps(hw, hw->caps.flags);
+}
+
+/* Apart from the rest, since the netdev starts before the RDMA device does. */
+int qplib_negotiate_offloads(struct qplib *hw, bool *enabled)
+{
+	struct qprnic_cmd cmd;
+	int err = query_caps(hw, &cmd);
+
+	if (err)
+		return err;
+	*enabled = le64_to_cpu(cmd.caps.flags) & QPRNIC_CAP_ETH_OFFLOAD;
+	return enable_caps(hw, *enabled ? QPRNIC_CAP_ETH_OFFLOAD : 0);
 }
 
 int qplib_wq_alloc(struct qplib *hw, struct qplib_wq *wq, struct qprnic_ring_shape shape,

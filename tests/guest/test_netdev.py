@@ -66,6 +66,9 @@ def traffic_at_rest(guest: Guest, control: Control) -> list[tuple[int, ...]]:
 def test_tcp_carries_a_stream_intact_and_each_segment_is_counted(lab: Lab) -> None:
     server, client = lab.guests
     control = Control(lab.control)
+    for guest in lab.guests:
+        features = guest.output(f"ethtool --show-offload {guest.netdev}").splitlines()
+        assert {f"{name}: on" for name in OFFLOADS} <= set(features)
     before = traffic_at_rest(client, control), traffic_at_rest(server, control)
     dropped = views.ethtool(server)["eth_rx_dropped"]
     for address in (server.addr, f"[{server.addr6}]"):
@@ -81,12 +84,10 @@ def test_tcp_carries_a_stream_intact_and_each_segment_is_counted(lab: Lab) -> No
         assert lost or driver[3] == switch[3]
 
 
-@pytest.mark.lab(ROCE_DEBUG, slow(ROCE_LATEST))
+@pytest.mark.lab(ROCE, ROCE_DEBUG, slow(ROCE_LATEST))
 def test_each_offload_can_be_turned_off_and_serves_a_vlan(lab: Lab) -> None:
     server, client = lab.guests
     for guest in lab.guests:
-        features = guest.output(f"ethtool --show-offload {guest.netdev}").splitlines()
-        assert {f"{name}: on" for name in OFFLOADS} <= set(features)
         guest.output(
             f"ip link add link {guest.netdev} name tagged mtu 1500 up type vlan id 9 && "
             f"ip address add 10.9.0.{guest.number}/24 dev tagged"
