@@ -3,10 +3,13 @@
 
 #include <string.h>
 
+#include "base/streaming.h"
 #include "base/util.h"
 
 enum {
-	WORD = sizeof(uint64_t)
+	WORD = sizeof(uint64_t),
+	/* The rest of a longer message would only push its start out of the cache. */
+	CACHED_BYTES = 4 << 20
 };
 
 /* The longest word that is aligned at @address and has at most @left bytes. */
@@ -73,30 +76,39 @@ static void read_tail(uint8_t *tail, size_t length, const struct carry *carry,
 		memcpy(tail, carry->bytes + carry->length - length, length);
 }
 
-/* The first @length bytes of them. */
-static void copy_body(const struct piece *target, size_t length, struct carry *carry,
-		      const struct piece *next)
+/* Goes on to the @next piece at the end of this one, unless that was the last. */
+static void advance(struct piece *piece, size_t length, const struct piece **next, size_t left)
 {
-	struct piece source = { carry->bytes, carry->length };
-	size_t target_done = 0;
+	piece->data += length;
+	piece->length -= length;
+	if (!piece->length && left)
+		*piece = *(*next)++;
+}
 
+/* The first @length bytes of them. */
+static void copy_body(const struct piece *next_target, size_t length, struct carry *carry,
+		      const struct piece *next_source)
+{
+	struct piece source = { carry->bytes, carry->length }, target = *next_target++;
+	bool streams = carry->placed >= CACHED_BYTES;
+
+	advance(&source, 0, &next_source, length);
 	while (length) {
-		size_t run;
+		size_t run = MIN(length, MIN(source.length, target.length));
+		const uint8_t *from = source.data;
+		uint8_t *to = target.data;
 
-		if (!source.length)
-			source = *next++;
-		if (target_done == target->length) {
-			target++;
-			target_done = 0;
-		}
-		run = MIN(length, MIN(source.length, target->length - target_done));
-		/* Within one guest the two may overlap. */
-		memmove(target->data + target_done, source.data, run);
-		source.data += run;
-		source.length -= run;
-		target_done += run;
 		length -= run;
+		advance(&source, run, &next_source, length);
+		advance(&target, run, &next_target, length);
+		/* Within one guest the two may overlap. */
+		if (streams)
+			streaming_copy(to, from, run, source.data);
+		else
+			memmove(to, from, run);
 	}
+	if (streams)
+		streaming_fence();
 }
 
 static void place_scattered(const struct pieces *to, const struct fragment *fragment)
@@ -123,22 +135,29 @@ static void place_scattered(const struct pieces *to, const struct fragment *frag
 		memcpy(carry->bytes, tail + length - odd, odd);
 }
 
-void pieces_place(const struct pieces *to, const struct fragment *fragment)
+static void place_piece(const struct piece *target, const struct piece *source)
 {
-	const struct piece *source = fragment->data->piece, *target = to->piece;
-	size_t body = to->length - WORD;
+	size_t body = target->length - WORD;
 	uint64_t word;
 
-	if (to->count != 1 || fragment->data->count != 1 || fragment->carry->length ||
-	    to->length < WORD || (uintptr_t)(target->data + body) % WORD) {
-		place_scattered(to, fragment);
-		return;
-	}
-	/* Most packets are one piece that ends with an aligned word. */
 	memcpy(&word, source->data + body, WORD);
 	if (body)
 		memmove(target->data, source->data, body);
 	__atomic_store_n((uint64_t *)(target->data + body), word, __ATOMIC_RELEASE);
+}
+
+void pieces_place(const struct pieces *to, const struct fragment *fragment)
+{
+	struct carry *carry = fragment->carry;
+
+	/* Most packets are one piece that ends with an aligned word. */
+	if (to->count == 1 && fragment->data->count == 1 && !carry->length &&
+	    carry->placed < CACHED_BYTES && to->length >= WORD &&
+	    (uintptr_t)(to->piece->data + to->length) % WORD == 0)
+		place_piece(to->piece, fragment->data->piece);
+	else
+		place_scattered(to, fragment);
+	carry->placed = fragment->last ? 0 : carry->placed + fragment->data->length;
 }
 
 void pieces_cut(struct pieces *part, const struct pieces *whole, size_t skip, size_t length)
@@ -155,7 +174,8 @@ void pieces_cut(struct pieces *part, const struct pieces *whole, size_t skip, si
 
 void pieces_copy(const struct pieces *to, const struct pieces *from)
 {
-	copy_body(to->piece, to->length, &(struct carry){}, from->piece);
+	if (to->length)
+		copy_body(to->piece, to->length, &(struct carry){}, from->piece);
 }
 
 void pieces_gather(void *to, const struct pieces *from)

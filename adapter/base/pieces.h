@@ -50,8 +50,10 @@ static inline bool pieces_add(struct pieces *pieces, void *data, size_t length)
 	return true;
 }
 
-/* The first bytes of an aligned word, which wait here for the packet that brings the rest. */
+/* What a message keeps from one packet to the next. */
 struct carry {
+	uint32_t placed;
+	/* The first bytes of an aligned word, which wait for the packet that brings the rest. */
 	uint8_t length;
 	uint8_t bytes[sizeof(uint64_t) - 1];
 };

@@ -179,7 +179,7 @@ enum delivery deliver_message(struct roce_qp *roce, const struct packet *packet)
 	if (takes_receive && !hold_receive(roce))
 		return NO_RECEIVE;
 	if (traits & IS_FIRST)
-		roce->responder.carry.length = 0;
+		roce->responder.carry = (struct carry){};
 	count_arrival(roce, packet);
 	delivery = traits & IS_SEND ? place_send(roce, packet, traits) :
 				      place_write(roce, packet, traits);

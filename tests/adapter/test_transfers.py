@@ -32,8 +32,8 @@ def test_send(pair: Pair) -> None:
 def test_rdma(pair: Pair, opcode: int) -> None:
     client, server = pair
     qp, _ = join(client.qp(), server.qp())
-    # The last needs a page list of two levels.
-    for length in [*LENGTHS, 3 << 20]:
+    # The last needs a page list of two levels, and its end is copied with streaming stores.
+    for length in [*LENGTHS, (5 << 20) + 77]:
         local, remote = client.mr(length + 2), server.mr(length + 2)
         source, target = (local, remote) if opcode == hw.WQE_WRITE else (remote, local)
         source.write(b"<" + pattern(length) + b">")
