@@ -34,7 +34,7 @@ SAMPLES = {
         SIW: [20],
     },
     OVER_TAPS: {ROCE: [200], IWARP: [250]},
-    LATENCY: {ROCE: [2], IWARP: [5], RXE: [100], SIW: [300]},
+    LATENCY: {ROCE: [2], IWARP: [5], RXE: [400, 100, 900], SIW: [300]},
 }
 SHARE = Target(WRITES, "share of memcpy", memcpy, least=0.6)
 

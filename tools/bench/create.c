@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* Times the making of COUNT objects, and of the first tenth. It keeps them until its input ends. */
+/* Times the making of a tenth of COUNT objects, and after a line of input that of the rest. */
 #include "link.h"
 
 enum {
@@ -47,20 +47,20 @@ static const struct kind {
 	{},
 };
 
-static double time_to_make(const struct kind *kind, unsigned long count)
+static void time_making(const struct kind *kind, unsigned long count)
 {
 	double start = seconds_now();
 
 	while (count--)
 		kind->make();
-	return seconds_now() - start;
+	printf("{\"seconds\": %f}\n", seconds_now() - start);
+	await_line();
 }
 
 int main(int argc, char **argv)
 {
 	const struct kind *kind = kinds;
 	unsigned long count;
-	double tenth;
 
 	while (argc == 4 && kind->name && strcmp(kind->name, argv[2]) != 0)
 		kind++;
@@ -71,11 +71,7 @@ int main(int argc, char **argv)
 	cq = side_cq(&side, (int)count, NULL);
 	/* The first pays for translating code, which would flatter the ratio. */
 	kind->make();
-	tenth = time_to_make(kind, count / 10);
-	printf("{\"tenth\": %f, \"all\": %f}\n", tenth,
-	       tenth + time_to_make(kind, count - count / 10));
-	fflush(stdout);
-	while (getchar() != EOF)
-		;
+	time_making(kind, count / 10);
+	time_making(kind, count - count / 10);
 	return EXIT_SUCCESS;
 }

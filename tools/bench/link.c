@@ -31,6 +31,12 @@ unsigned long parse_count(const char *text)
 	return count;
 }
 
+void await_line(void)
+{
+	fflush(stdout);
+	getchar();
+}
+
 void *touched_pages(size_t size)
 {
 	void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE,
@@ -139,6 +145,7 @@ struct ibv_qp *side_connect(struct side *side, struct ibv_cq *cq, uint32_t depth
 	NEED(!rdma_create_qp(id, side->pd, &shape));
 	NEED(!rdma_connect(id, &terms));
 	await(side, RDMA_CM_EVENT_ESTABLISHED, &side->remote);
+	id->qp->qp_context = side;
 	return id->qp;
 }
 

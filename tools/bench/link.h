@@ -33,6 +33,8 @@ struct side {
 
 double seconds_now(void);
 unsigned long parse_count(const char *text);
+/* Lets the benchmark see what was printed, and waits until it says to go on. */
+void await_line(void);
 /* Aligned to a page, and written to, so that each page is one of its own. */
 void *touched_pages(size_t size);
 
@@ -40,6 +42,7 @@ void side_listen(struct side *side, const char *address, size_t buffer_size);
 void side_open(struct side *side, const char *address, size_t buffer_size);
 struct ibv_cq *side_cq(const struct side *side, int entries, struct ibv_comp_channel *events);
 struct ibv_qp_init_attr qp_shape(struct ibv_cq *cq, uint32_t depth);
+/* The QP has the side as its context. */
 struct ibv_qp *side_connect(struct side *side, struct ibv_cq *cq, uint32_t depth);
 
 /* A signalled read or write between the starts of the two buffers. */

@@ -6,6 +6,8 @@
 #include "link.h"
 
 #define ROUND_SECONDS 1.0
+/* Guests that share a few cores start some tenths of a second apart. */
+#define SHARED_ROUND_SECONDS 5.0
 
 enum {
 	BATCH = 32,
@@ -20,6 +22,7 @@ enum {
 	MAX_SAMPLES = 1 << 20,
 
 	SLEEPERS = 8,
+	MAX_SERVERS = 64,
 };
 
 static struct side side;
@@ -29,18 +32,23 @@ struct tally {
 	double least; /* the slowest QP's part of an equal share */
 };
 
-static struct tally keep_busy(struct ibv_qp **qps, int count, int depth)
+static void post_bulk(struct ibv_qp **qps, uint64_t number)
+{
+	post(qps[number]->qp_context, qps[number], IBV_WR_RDMA_WRITE, BULK_SIZE, number);
+}
+
+static struct tally keep_busy(struct ibv_qp **qps, int count, int depth, double seconds)
 {
 	static unsigned int done[MANY_QPS];
 	struct ibv_wc completions[BATCH];
 	int outstanding = count * depth;
 	unsigned int total = 0;
 	unsigned int least = UINT_MAX;
-	double end = seconds_now() + ROUND_SECONDS;
+	double end = seconds_now() + seconds;
 
 	memset(done, 0, sizeof(done));
 	for (int i = 0; i < outstanding; i++)
-		post(&side, qps[i % count], IBV_WR_RDMA_WRITE, BULK_SIZE, i % count);
+		post_bulk(qps, i % count);
 	while (seconds_now() < end) {
 		int taken = take(qps[0]->send_cq, completions, BATCH);
 
@@ -48,7 +56,7 @@ static struct tally keep_busy(struct ibv_qp **qps, int count, int depth)
 			uint64_t number = completions[i].wr_id;
 
 			done[number]++;
-			post(&side, qps[number], IBV_WR_RDMA_WRITE, BULK_SIZE, number);
+			post_bulk(qps, number);
 		}
 		total += taken;
 	}
@@ -56,8 +64,7 @@ static struct tally keep_busy(struct ibv_qp **qps, int count, int depth)
 		outstanding -= take(qps[0]->send_cq, completions, BATCH);
 	for (int i = 0; i < count; i++)
 		least = MIN(least, done[i]);
-	return (struct tally){ total * (BULK_SIZE / MIB) / ROUND_SECONDS,
-			       (double)least * count / total };
+	return (struct tally){ total * (BULK_SIZE / MIB) / seconds, (double)least * count / total };
 }
 
 /* One QP and then a thousand, all between the same two buffers. */
@@ -71,11 +78,34 @@ static void crowd(const char *address, unsigned long rounds)
 	for (int i = 0; i < MANY_QPS; i++)
 		qps[i] = side_connect(&side, cq, i ? CROWD_DEPTH : LONE_DEPTH);
 	while (rounds--) {
-		struct tally one = keep_busy(qps, 1, LONE_DEPTH);
-		struct tally many = keep_busy(qps, MANY_QPS, CROWD_DEPTH);
+		struct tally one = keep_busy(qps, 1, LONE_DEPTH, ROUND_SECONDS);
+		struct tally many = keep_busy(qps, MANY_QPS, CROWD_DEPTH, ROUND_SECONDS);
 
 		printf("{\"one\": %f, \"many\": %f, \"least\": %f}\n", one.rate, many.rate,
 		       many.least);
+	}
+}
+
+/* A QP to each of the addresses, which commas divide. Each round starts with a line of input. */
+static void all(char *addresses, unsigned long rounds)
+{
+	static struct side sides[MAX_SERVERS];
+	struct ibv_qp *qps[MAX_SERVERS];
+	struct ibv_cq *cq = NULL;
+	int count = 0;
+
+	do {
+		side_open(&sides[count], strsep(&addresses, ","), BULK_SIZE);
+		cq = cq ?: side_cq(&sides[count], MAX_SERVERS * LONE_DEPTH, NULL);
+		qps[count] = side_connect(&sides[count], cq, LONE_DEPTH);
+	} while (++count < MAX_SERVERS && addresses);
+	printf("{\"servers\": %d}\n", count);
+	while (rounds--) {
+		struct tally tally;
+
+		await_line();
+		tally = keep_busy(qps, count, LONE_DEPTH, SHARED_ROUND_SECONDS);
+		printf("{\"rate\": %f, \"least\": %f}\n", tally.rate, tally.least);
 	}
 }
 
@@ -177,11 +207,13 @@ int main(int argc, char **argv)
 
 	if (strcmp(mixture, "crowd") == 0)
 		crowd(argv[1], parse_count(argv[3]));
+	else if (strcmp(mixture, "all") == 0)
+		all(argv[1], parse_count(argv[3]));
 	else if (strcmp(mixture, "beside") == 0)
 		beside(argv[1], parse_count(argv[3]));
 	else if (strcmp(mixture, "events") == 0)
 		events(argv[1], parse_count(argv[3]));
 	else
-		errx(EXIT_FAILURE, "usage: bench-traffic ADDRESS crowd|beside|events ROUNDS");
+		errx(EXIT_FAILURE, "usage: bench-traffic ADDRESS crowd|all|beside|events ROUNDS");
 	return EXIT_SUCCESS;
 }

@@ -26,6 +26,7 @@ class Host:
     name: str = ""
     has_uplink: bool = False
     program: Path | None = None  # a build other than the product's
+    settings: tuple[str, ...] = ()  # of each adapter, besides the lab's
 
     @property
     def tap(self) -> str:

@@ -50,10 +50,10 @@ set linetype 4 linecolor "#444444"
 
 
 def _panel(results: Results, measure: Measure) -> str:
-    medians = {subject: results.median(measure, subject) for subject in results.samples[measure]}
+    figures = {subject: results.figure(measure, subject) for subject in results.samples[measure]}
     rows = "\n".join(
-        f'{place} {subject} {median} {_COLOURS.get(subject, _PEER_COLOUR)} "{show(median)}"'
-        for place, (subject, median) in enumerate(medians.items())
+        f'{place} {subject} {figure} {_COLOURS.get(subject, _PEER_COLOUR)} "{show(figure)}"'
+        for place, (subject, figure) in enumerate(figures.items())
     )
     better = "lower" if measure.is_time else "higher"
     return f"""
@@ -61,7 +61,7 @@ $bars << END
 {rows}
 END
 set title "{measure}: {better} is better"
-plot [0:{max(medians.values()) * _MARGIN}] [{len(medians) - 0.5}:-0.5] \\
+plot [0:{max(figures.values()) * _MARGIN}] [{len(figures) - 0.5}:-0.5] \\
     $bars using ($3 / 2):1:($3 / 2):(0.35):4:ytic(2) with boxxyerror linecolor rgb variable, \\
     $bars using 3:1:5 with labels left offset 0.5,0
 """

@@ -5,15 +5,17 @@ import functools
 import json
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from .. import product
+from ..guest import Guest
+from ..report import LabError
 from ..vm.channel import Process
 from ..workloads import start_server
 from .stock import Route
 
-SECONDS = 900
+SECONDS = 1800
 
 
 @functools.cache
@@ -44,19 +46,44 @@ def traffic(route: Route, mixture: str, rounds: int) -> list[dict[str, float]]:
     return [json.loads(line) for line in route.client.output(command, SECONDS).splitlines()]
 
 
-def rate_ratio(verb: str, first: Route, second: Route) -> float:
-    """The first's rate of small reads or writes, over the second's. Both must be served."""
-    command = f"{_program('compare')} {verb} {first.card.addr} {second.card.addr}"
+def rate_ratio(verb: str, first: Route, second: Route, size: int = 8) -> float:
+    """The first's rate of reads or writes, over the second's. Both must be served."""
+    command = f"{_program('compare')} {verb} {size} {first.card.addr} {second.card.addr}"
     rates = json.loads(first.client.output(command, SECONDS))
     return float(rates["first"] / rates["second"])
 
 
-def create(route: Route, kind: str, count: int) -> tuple[Process, float]:
-    """The maker, which keeps them until its input ends, and its time over that of a tenth."""
+class Dialogue:
+    """A program that prints a line of figures after each step, and then waits for a line."""
+
+    def __init__(self, process: Process) -> None:
+        self._process = process
+        self._lines = 0
+
+    def figures(self) -> dict[str, float]:
+        deadline = time.monotonic() + SECONDS
+        self._lines += 1
+        while self._process.stdout.count("\n") < self._lines:
+            if not self._process.running or time.monotonic() > deadline:
+                raise LabError(f"{self._process.wait(0).check().command} ended too early")
+            time.sleep(0.1)
+        return dict(json.loads(self._process.stdout.splitlines()[self._lines - 1]))
+
+    def go_on(self) -> None:
+        self._process.write(b"\n")
+
+    def end(self) -> None:
+        self._process.write(b"")
+        self._process.wait(SECONDS).check()
+
+
+def create(route: Route, kind: str, count: int) -> Dialogue:
+    """Its steps are the first tenth, and the rest."""
     command = f"{_program('create')} {route.card.addr} {kind} {count}"
-    maker = route.client.start(command, keep_input=True)
-    deadline = time.monotonic() + SECONDS
-    while maker.running and not maker.stdout.endswith("\n") and time.monotonic() < deadline:
-        time.sleep(0.2)
-    seconds = json.loads(maker.stdout or maker.wait(0).check().stdout)
-    return maker, seconds["all"] / seconds["tenth"]
+    return Dialogue(route.client.start(command, keep_input=True))
+
+
+def write_to_all(guest: Guest, others: Iterable[Guest], rounds: int) -> Dialogue:
+    """Its steps are connecting, and each round. The others must be served."""
+    addresses = ",".join(other.addr for other in others)
+    return Dialogue(guest.start(f"{_program('traffic')} {addresses} all {rounds}", keep_input=True))

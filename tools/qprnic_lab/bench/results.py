@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 ROCE, IWARP, RXE, SIW, MEMCPY, DAEMON = "RoCE", "iWARP", "rxe", "siw", "memcpy", "qprnicd"
+VIRTIO = "virtio-net"
 NAMES = {"roce": ROCE, "iwarp": IWARP}
 
 
@@ -34,14 +35,18 @@ def memcpy(results: "Results", measure: Measure, _subject: str) -> float:
     return results.median(measure, MEMCPY)
 
 
+def virtio(results: "Results", measure: Measure, _subject: str) -> float:
+    return results.median(measure, VIRTIO)
+
+
 def own(other: Measure) -> Yardstick:
     return lambda results, _, subject: results.median(other, subject)
 
 
 def better_peer(other: Measure | None = None) -> Yardstick:
     def best(results: "Results", measure: Measure, _subject: str) -> float:
-        medians = [results.median(other or measure, peer) for peer in (RXE, SIW)]
-        return min(medians) if measure.is_time else max(medians)
+        figures = [results.figure(other or measure, peer) for peer in (RXE, SIW)]
+        return min(figures) if measure.is_time else max(figures)
 
     return best
 
@@ -77,8 +82,14 @@ class Results:
     def median(self, measure: Measure, subject: str) -> float:
         return statistics.median(self.samples[measure][subject])
 
+    def figure(self, measure: Measure, subject: str) -> float:
+        """The median. A peer's latency swings severalfold when it spins, so there the best."""
+        if measure.is_time and subject in (RXE, SIW):
+            return min(self.samples[measure][subject])
+        return self.median(measure, subject)
+
     def ratios(self, target: Target) -> dict[str, float]:
-        ours = [s for s in self.samples[target.measure] if s not in (RXE, SIW, MEMCPY)]
+        ours = [s for s in self.samples[target.measure] if s not in (RXE, SIW, MEMCPY, VIRTIO)]
         return {subject: self._ratio(target, subject) for subject in ours}
 
     def _ratio(self, target: Target, subject: str) -> float:

@@ -11,21 +11,22 @@ from ..cards import Card, Host
 from ..config import Config
 from ..lab import Lab
 from ..report import LabError, say
-from ..vm.channel import Process
 from . import programs
+from .programs import Dialogue
 from .results import DAEMON, NAMES, Measure, Results, Target, one, own
 from .stock import Route
 
 _GIB = 1 << 30
 _OBJECTS = 2_000
-_CONNECTIONS = 10_000
-_IDLE_GUESTS = 8
+_CONNECTIONS = 30_000
+_MANY_GUESTS = 8
 _IDLE_SECONDS = 3
 _CPUS_FOR_NQS = 4
 
 _UNCONNECTED = ("QPs", "CQs", "MRs")
 _KINDS = dict.fromkeys(_UNCONNECTED, _OBJECTS) | {"connections": _CONNECTIONS}
 _GROWTH = {k: Measure(f"making {n:,} {k}, against {n // 10:,}", "times") for k, n in _KINDS.items()}
+_MADE = {kind: Measure(f"making {kind}", "a second") for kind in _KINDS}
 _ONE_QP = Measure("one busy QP, 64 KiB", "MiB/s")
 _CROWD = Measure("1,000 busy QPs, 64 KiB", "MiB/s")
 _LEAST = Measure("the slowest of them", "equal shares")
@@ -34,8 +35,11 @@ _AMONG_IDLE = Measure(
     f"read latency among {_CONNECTIONS:,} idle connections, against none", "times"
 )
 _MEMORY = Measure(f"memory of qprnicd with their {2 * _CONNECTIONS:,} QPs", "MiB")
+_TENTH_MEMORY = Measure("the same with a tenth of them", "MiB")
 _QP_MEMORY = Measure("of that, for each QP", "KiB")
-_IDLE_CPU = Measure(f"idle qprnicd with {_IDLE_GUESTS} guests", "% of a core")
+_IDLE_CPU = Measure(f"idle qprnicd with {_MANY_GUESTS} guests", "% of a core")
+_ALL_TO_ALL = Measure(f"{_MANY_GUESTS} guests that all write to all, 64 KiB", "MiB/s")
+_LEAST_PAIR = Measure("the slowest pair of them", "equal shares")
 _EVENTS = Measure(f"completion events of 8 threads, {_CPUS_FOR_NQS} NQs", "events/s")
 _EVENTS_ONE_NQ = Measure("completion events of 8 threads, max_nqs=1", "events/s")
 _NQ_SHARE = Measure(f"interrupts of each of the {_CPUS_FOR_NQS} NQs", "% of all")
@@ -73,10 +77,11 @@ def _own_kib(lab: Lab) -> int:
     return sum(map(int, re.findall(r"Rss(?:Anon|File):\s*(\d+)", _process_file(lab, "status"))))
 
 
-def _create(route: Route, kind: str, results: Results) -> Process:
-    maker, growth = programs.create(route, kind, _KINDS[kind])
-    results.add(_GROWTH[kind], NAMES[route.card.personality], growth)
-    return maker
+def _make_the_rest(results: Results, name: str, kind: str, maker: Dialogue, tenth: float) -> None:
+    maker.go_on()
+    seconds = tenth + maker.figures()["seconds"]
+    results.add(_GROWTH[kind], name, seconds / tenth)
+    results.add(_MADE[kind], name, _KINDS[kind] / seconds)
 
 
 def _busy_qps(route: Route, results: Results, rounds: int) -> None:
@@ -88,9 +93,9 @@ def _busy_qps(route: Route, results: Results, rounds: int) -> None:
             for measure, key in ((_ONE_QP, "one"), (_CROWD, "many"), (_LEAST, "least")):
                 results.add(measure, name, figures[key])
     for kind in _UNCONNECTED * rounds:
-        maker = _create(route, kind, results)
-        maker.write(b"")
-        maker.wait(programs.SECONDS).check()
+        maker = programs.create(route, kind, _KINDS[kind])
+        _make_the_rest(results, name, kind, maker, maker.figures()["seconds"])
+        maker.end()
 
 
 def _idle_qps(lab: Lab, results: Results, rounds: int) -> None:
@@ -100,7 +105,12 @@ def _idle_qps(lab: Lab, results: Results, rounds: int) -> None:
     programs.serve(crowded, 4096)
     programs.serve(bare, 4096)
     before = _own_kib(lab)
-    _create(crowded, "connections", results)
+    # Each connection takes a port, and by default there are 28,232.
+    crowded.client.output("sysctl net.ipv4.ip_local_port_range='10000 65000'")
+    maker = programs.create(crowded, "connections", _CONNECTIONS)
+    tenth = maker.figures()["seconds"]
+    results.add(_TENTH_MEMORY, name, _own_kib(lab) / 1024)
+    _make_the_rest(results, name, "connections", maker, tenth)
     results.add(_MEMORY, name, _own_kib(lab) / 1024)
     results.add(_QP_MEMORY, name, (_own_kib(lab) - before) / (2 * _CONNECTIONS))
     for _ in range(rounds):
@@ -126,8 +136,34 @@ def idle_connections(results: Results, rounds: int) -> None:
     results.targets += _IDLE_TARGETS
 
 
+def _write_all_to_all(lab: Lab, results: Results, rounds: int, name: str) -> None:
+    for guest in lab.guests:
+        programs.serve(Route(guest, guest, 0), 64 << 10)
+    writers = [
+        programs.write_to_all(guest, (other for other in lab.guests if other != guest), rounds)
+        for guest in lab.guests
+    ]
+    for writer in writers:
+        writer.figures()
+    for _ in range(rounds):
+        for writer in writers:
+            writer.go_on()
+        tallies = [writer.figures() for writer in writers]
+        total = sum(tally["rate"] for tally in tallies)
+        results.add(_ALL_TO_ALL, name, total)
+        slowest = min(tally["rate"] * tally["least"] for tally in tallies)
+        results.add(_LEAST_PAIR, name, slowest * len(tallies) / total)
+
+
+def all_to_all(results: Results, rounds: int) -> None:
+    for personality, name in NAMES.items():
+        with Lab(Config(guests=_MANY_GUESTS, cpus=1, protocol=personality)) as lab:
+            _write_all_to_all(lab, results, rounds, name)
+            lab.check()
+
+
 def idle_guests(results: Results, rounds: int) -> None:
-    with Lab(Config(guests=_IDLE_GUESTS, cpus=1)) as lab:
+    with Lab(Config(guests=_MANY_GUESTS, cpus=1)) as lab:
         for _ in range(rounds):
             before = int(_process_file(lab, "schedstat").split()[0])
             time.sleep(_IDLE_SECONDS)

@@ -10,7 +10,20 @@ from ..lab import Lab
 from ..prepare import packages
 from ..report import LabError, say
 from . import programs, stock
-from .results import MEMCPY, NAMES, ROCE, Measure, Results, Target, better_peer, memcpy, one, own
+from .results import (
+    MEMCPY,
+    NAMES,
+    ROCE,
+    VIRTIO,
+    Measure,
+    Results,
+    Target,
+    better_peer,
+    memcpy,
+    one,
+    own,
+    virtio,
+)
 from .stock import Route
 
 _KIB, _MIB = 1 << 10, 1 << 20
@@ -20,6 +33,7 @@ WRITE_64K = Measure("ib_write_bw, 64 KiB", "MiB/s")
 WRITE_64M = Measure("ib_write_bw, 64 MiB", "MiB/s")
 ON_DEMAND = Measure("ib_write_bw --odp, 1 MiB", "MiB/s")
 OVER_TAPS = Measure("ib_write_bw, 1 MiB, two qprnicd over taps", "MiB/s")
+TCP = Measure("iperf3 through the netdev", "Mbit/s")
 RATE = Measure("ib_write_bw, 8 B", "messages/s")
 COUNTED_RATE = Measure("8-byte writes, against a qprnicd that counts nothing", "times")
 IWARP_RATE = Measure("8-byte writes to a server that sleeps, against RoCE", "times")
@@ -30,11 +44,12 @@ EVENT_LATENCY = Measure("ib_send_lat -e, median", "µs")
 NVME = Measure("NVMe-oF, 4 KiB random reads", "reads/s")
 
 _TARGETS = (
-    *(Target(measure, "share of memcpy", memcpy, least=0.6) for measure in (WRITE, READ, SEND)),
-    Target(WRITE_64K, "share of memcpy", memcpy, least=0.4),
+    *(Target(measure, "share of memcpy", memcpy, least=0.85) for measure in (WRITE, READ, SEND)),
+    Target(WRITE_64K, "share of memcpy", memcpy, least=0.65),
     Target(WRITE_64M, "share of memcpy", memcpy, least=1),
     Target(ON_DEMAND, "share of a pinned MR's", own(WRITE), least=0.9),
-    Target(OVER_TAPS, "times the better peer", better_peer(WRITE), least=10),
+    Target(OVER_TAPS, "share of memcpy", memcpy, least=0.06),
+    Target(TCP, "share of virtio-net", virtio, least=1),
     Target(RATE, "times the better peer", better_peer(), least=150),
     Target(COUNTED_RATE, "itself", one, least=0.97),
     Target(IWARP_RATE, "itself", one, least=0.9),
@@ -42,7 +57,7 @@ _TARGETS = (
     Target(READ_TAIL, "times the median", own(READ_LATENCY), most=5),
     Target(SEND_LATENCY, "times below the better peer", better_peer(), least=3, inverted=True),
     Target(EVENT_LATENCY, "times below the better peer", better_peer(), least=1, inverted=True),
-    Target(NVME, "times the better peer", better_peer(), least=1),
+    Target(NVME, "times the better peer", better_peer(), least=5),
 )
 
 
@@ -95,9 +110,15 @@ class _Round:
                 self.add(ON_DEMAND, ROCE, paged)
         self.add(WRITE_64M, MEMCPY, programs.memcpy_rate(64 * _MIB))
         for route in self.direct:
-            self.add(WRITE_64M, _name(route), stock.bandwidth(route, "write", 64 * _MIB, 100))
+            self.add(WRITE_64M, _name(route), stock.long_bandwidth(route, 64 * _MIB, 100))
+        self.add(OVER_TAPS, MEMCPY, programs.memcpy_rate(_MIB))
         for route in self.apart:
-            self.add(OVER_TAPS, _name(route), stock.bandwidth(route, "write", _MIB, 500))
+            self.add(OVER_TAPS, _name(route), stock.bandwidth(route, "write", _MIB, 2_000))
+
+    def tcp(self) -> None:
+        for route in self.direct:
+            self.add(TCP, _name(route), stock.tcp_rate(route))
+        self.add(TCP, VIRTIO, stock.tcp_rate(self.peers[0]))
 
     def rates(self) -> None:
         roce, iwarp = self.direct
@@ -127,11 +148,11 @@ class _Round:
 
 
 def measure(results: Results, rounds: int) -> None:
-    packages.install(packages.Group("the benchmark's tools", "fio nvme-cli"))
+    packages.install(packages.Group("the benchmark's tools", "fio iperf3 nvme-cli"))
     with Lab(_EveryCard(guests=2)) as lab:
         each = _Round(lab, results)
         for number in range(1, rounds + 1):
-            for step in (each.bandwidths, each.rates, each.latencies, each.storage):
+            for step in (each.bandwidths, each.tcp, each.rates, each.latencies, each.storage):
                 say(f"round {number} of {rounds}: {step.__name__}")
                 step()
         for route in [*each.direct, *each.apart]:

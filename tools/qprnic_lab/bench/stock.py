@@ -12,10 +12,11 @@ from ..guest import Guest
 from ..paths import CHECKOUT
 from ..report import LabError, say
 from ..vm.channel import Result
-from ..workloads import run_perftest
+from ..workloads import run_pair, run_perftest
 
 _SECONDS = 60
 _ATTEMPTS = 3
+_PAYLOAD = "/tmp/perftest-payload"
 _NVME_TARGET = CHECKOUT / "Documentation/recipes/nvme-target.sh"
 _FIO = (
     "fio --name=bench --filename=/dev/nvme0n1 --direct=1 --rw=randread --bs=4k --ioengine=libaio "
@@ -80,6 +81,13 @@ def bandwidth(route: Route, verb: str, size: int, count: int, options: str = "")
     return average
 
 
+def long_bandwidth(route: Route, size: int, count: int) -> float:
+    """Filling such a buffer with random bytes takes perftest as long as iWARP waits to connect."""
+    for guest in (route.server, route.client):
+        guest.output(f"printf 0x71707270, >{_PAYLOAD}")
+    return bandwidth(route, "write", size, count, f"--payload_file_path={_PAYLOAD}")
+
+
 def message_rate(route: Route, size: int, count: int) -> float:
     _peak, _average, millions = _perftest(route, "ib_write_bw --noPeak", size, count)
     return millions * 1e6
@@ -89,6 +97,13 @@ def latency(route: Route, program: str, count: int) -> tuple[float, float]:
     """The median and the 99th percentile for 8 bytes, in microseconds."""
     _least, _most, median, _mean, _deviation, p99, _p999 = _perftest(route, program, 8, count)
     return median, p99
+
+
+def tcp_rate(route: Route) -> float:
+    """In Mbit/s, after the first second."""
+    command = f"iperf3 --client {route.card.addr} --omit 1 --time 3 --json"
+    _, done = run_pair(route.server, "iperf3 --server --one-off", route.client, command, _SECONDS)
+    return float(json.loads(done.stdout)["end"]["sum_received"]["bits_per_second"]) / 1e6
 
 
 def nvme_reads(route: Route) -> float:

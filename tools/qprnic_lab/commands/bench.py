@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..bench import chart, links, scale, speed
+from ..bench import chart, costs, links, scale, speed
 from ..bench.results import Results
 from ..config import Config
 from ..paths import BUILD
@@ -21,8 +21,11 @@ PARTS = {
     "links": links.measure,
     "qps": scale.busy_qps,
     "connections": scale.idle_connections,
+    "all-to-all": scale.all_to_all,
     "interrupts": scale.interrupts,
     "idle": scale.idle_guests,
+    "settings": costs.settings,
+    "user": costs.unprivileged,
 }
 _FOLDER = BUILD / "bench"
 

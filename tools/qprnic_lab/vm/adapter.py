@@ -43,7 +43,10 @@ def serving(
         command = [*outside.prefix, *command, "--tap", host.tap]
     for card in cards:
         options = f"socket={socket_path(folder, card)},protocol={card.personality},mac={card.mac}"
-        command += ["--adapter", ",".join([options, f"name={card.adapter}", *settings])]
+        command += [
+            "--adapter",
+            ",".join([options, f"name={card.adapter}", *settings, *host.settings]),
+        ]
     with daemons.running(command, subprocess.PIPE, None) as process:
         assert process.stdout
         with process.stdout:

@@ -1,0 +1,91 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""What a strict card, a link with a setting, and a lab without root's priority cost."""
+
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+
+from ..cards import Card, Host
+from ..config import Config
+from ..lab import Lab
+from ..report import LabError, say
+from . import programs, stock
+from .results import NAMES, Measure, Results, Target, own
+from .stock import Route
+
+_MIB = 1 << 20
+_MESSAGES = 10_000
+# The link's rate is beyond what the host can copy, so only its bookkeeping shows.
+_SETTINGS = ("strict=on", "rate=400gbit")
+_VERBS = ("write", "send")
+
+_RATES = {each: Measure(f"8-byte writes with {each}, against none", "times") for each in _SETTINGS}
+_BULK = {each: Measure(f"1 MiB writes with {each}, against none", "times") for each in _SETTINGS}
+_AS_ROOT = {verb: Measure(f"ib_{verb}_bw, 1 MiB, lab as it is run", "MiB/s") for verb in _VERBS}
+_AS_USER = {
+    verb: Measure(f"ib_{verb}_bw, 1 MiB, lab with no right to priority", "MiB/s") for verb in _VERBS
+}
+
+
+@dataclass(frozen=True)
+class _EverySetting(Config):
+    def cards_of(self, guest_number: int) -> list[Card]:
+        hosts = [Host(), *(Host(str(n), settings=(each,)) for n, each in enumerate(_SETTINGS))]
+        kinds = [(personality, host) for host in hosts for personality in NAMES]
+        return [
+            Card(personality, guest_number, index, host=host)
+            for index, (personality, host) in enumerate(kinds)
+        ]
+
+
+def _compare(results: Results, setting: str, route: Route, plain: Route) -> None:
+    name = NAMES[route.card.personality]
+    with programs.served(plain, _MIB), programs.served(route, _MIB):
+        results.add(_RATES[setting], name, programs.rate_ratio("write", route, plain))
+        results.add(_BULK[setting], name, programs.rate_ratio("write", route, plain, _MIB))
+
+
+def settings(results: Results, rounds: int) -> None:
+    with Lab(_EverySetting(guests=2)) as lab:
+        server, client = lab.guests
+        routes = [Route(server, client, card.index) for card in server.cards]
+        for number in range(1, rounds + 1):
+            say(f"round {number} of {rounds}")
+            for index, route in enumerate(routes[len(NAMES) :]):
+                setting, protocol = divmod(index, len(NAMES))
+                _compare(results, _SETTINGS[setting], route, routes[protocol])
+        lab.check()
+
+
+def _bandwidths(rounds: int) -> list[tuple[str, str, float]]:
+    with Lab(Config(guests=2, protocol="both")) as lab:
+        server, client = lab.guests
+        rows = [
+            (verb, name, stock.bandwidth(Route(server, client, index), verb, _MIB, _MESSAGES))
+            for verb in _VERBS * rounds
+            for index, name in enumerate(NAMES.values())
+        ]
+        lab.check()
+    return rows
+
+
+def unprivileged(results: Results, rounds: int) -> None:
+    """Of all that a user who is not root lacks, only CAP_SYS_NICE bears on speed."""
+    for verb, name, rate in _bandwidths(rounds):
+        results.add(_AS_ROOT[verb], name, rate)
+    command = ["setpriv", "--bounding-set=-sys_nice", "--inh-caps=-sys_nice"]
+    command += [sys.executable, "-m", __name__, str(rounds)]
+    done = subprocess.run(command, stdout=subprocess.PIPE, timeout=programs.SECONDS, check=False)
+    if done.returncode != 0:
+        raise LabError("the lab without CAP_SYS_NICE failed; its message is above")
+    for verb, name, rate in json.loads(done.stdout):
+        results.add(_AS_USER[verb], name, rate)
+    results.targets += [
+        Target(_AS_USER[verb], "share of the lab as it is run", own(_AS_ROOT[verb]), least=0.8)
+        for verb in _VERBS
+    ]
+
+
+if __name__ == "__main__":
+    print(json.dumps(_bandwidths(int(sys.argv[1]))))
