@@ -22,6 +22,12 @@ _ETHERNET = 14
 OFFLOADS = ("scatter-gather", "tx-checksumming", "tcp-segmentation-offload", "rx-gro-hw")
 
 
+def check_offloads_are_on(lab: Lab) -> None:
+    for guest in lab.guests:
+        features = guest.output(f"ethtool --show-offload {guest.netdev}").splitlines()
+        assert {f"{name}: on" for name in OFFLOADS} <= set(features)
+
+
 def pings(guest: Guest, address: str, size: int) -> bool:
     """Whether a packet of that size is answered, unfragmented."""
     return guest.run(f"ping -c 1 -W 2 -M do -s {size - _IP_AND_ICMP} {address}").status == 0
@@ -66,9 +72,7 @@ def traffic_at_rest(guest: Guest, control: Control) -> list[tuple[int, ...]]:
 def test_tcp_carries_a_stream_intact_and_each_segment_is_counted(lab: Lab) -> None:
     server, client = lab.guests
     control = Control(lab.control)
-    for guest in lab.guests:
-        features = guest.output(f"ethtool --show-offload {guest.netdev}").splitlines()
-        assert {f"{name}: on" for name in OFFLOADS} <= set(features)
+    check_offloads_are_on(lab)
     before = traffic_at_rest(client, control), traffic_at_rest(server, control)
     dropped = views.ethtool(server)["eth_rx_dropped"]
     for address in (server.addr, f"[{server.addr6}]"):
@@ -87,6 +91,7 @@ def test_tcp_carries_a_stream_intact_and_each_segment_is_counted(lab: Lab) -> No
 @pytest.mark.lab(ROCE, ROCE_DEBUG, slow(ROCE_LATEST))
 def test_each_offload_can_be_turned_off_and_serves_a_vlan(lab: Lab) -> None:
     server, client = lab.guests
+    check_offloads_are_on(lab)
     for guest in lab.guests:
         guest.output(
             f"ip link add link {guest.netdev} name tagged mtu 1500 up type vlan id 9 && "
