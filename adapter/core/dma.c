@@ -40,27 +40,28 @@ void dma_unpin_all(struct dma *dma)
 		dma->regions[i].pinned = false;
 }
 
+static bool region_holds(const struct dma_region *region, uint64_t addr, uint64_t length)
+{
+	uint64_t offset = addr - region->start;
+
+	return offset < region->size && length <= region->size - offset;
+}
+
 static const struct dma_region *find_region(const struct dma *dma, uint64_t addr, uint64_t length)
 {
-	for (unsigned int i = 0; i < dma->count; i++) {
-		const struct dma_region *region = &dma->regions[i];
-		uint64_t offset = addr - region->start;
-
-		if (offset < region->size)
-			return length <= region->size - offset ? region : NULL;
-	}
+	for (unsigned int i = 0; i < dma->count; i++)
+		if (region_holds(&dma->regions[i], addr, length))
+			return &dma->regions[i];
 	return NULL;
 }
 
 void *dma_translate(const struct dma *dma, uint64_t addr, uint64_t length)
 {
 	const struct dma_region *region = dma->regions;
-	uint64_t offset = addr - region->start;
 
 	/* A request needs about ten translations, and nearly all end in the largest region. */
-	if (dma->count && offset < region->size && length <= region->size - offset)
-		return region->data + offset;
-	region = find_region(dma, addr, length);
+	if (!dma->count || !region_holds(region, addr, length))
+		region = find_region(dma, addr, length);
 	return region ? region->data + (addr - region->start) : NULL;
 }
 
@@ -151,18 +152,30 @@ static bool map_run(const struct dma *dma, uint64_t addr, uint64_t length, struc
 
 /* The range lies in one leaf, which is looked up once for all its pages. */
 static bool map_pages(const struct dma *dma, const struct qprnic_page_list *list, uint64_t offset,
-		      uint64_t length, struct pieces *pieces)
+		      uint64_t length, struct pieces *restrict pieces)
 {
 	uint64_t page_size = UINT64_C(1) << list->page_shift;
 	uint64_t skip = offset & (page_size - 1);
 	uint64_t count = ((skip + length - 1) >> list->page_shift) + 1;
 	const uint64_t *entry = leaf_entries(dma, list, offset >> list->page_shift, count);
+	/* That of the page before, in registers. */
+	struct dma_region region = {};
 
 	for (; entry && length; entry++, skip = 0) {
 		uint64_t run = MIN(length, page_size - skip);
 		uint64_t addr = read_entry(entry);
 
-		if ((addr & (page_size - 1)) || !map_run(dma, addr + skip, run, pieces))
+		if (addr & (page_size - 1))
+			return false;
+		addr += skip;
+		if (!region_holds(&region, addr, run)) {
+			const struct dma_region *found = find_region(dma, addr, run);
+
+			if (!found)
+				return false;
+			region = *found;
+		}
+		if (!pieces_add(pieces, region.data + (addr - region.start), run))
 			return false;
 		length -= run;
 	}

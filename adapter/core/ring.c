@@ -110,8 +110,11 @@ bool ring_take_arm(struct ring *ring)
 {
 	uint32_t answered = ring->arm;
 
-	/* Pairs with qprnic_ring_arm(): the guest sees the entry, or we see the request. */
-	qprnic_mb();
+	/*
+	 * Pairs with qprnic_ring_arm(): the guest sees the entry, or we see the request.
+	 * Each completion comes here, and qprnic_mb() is a slower fence for the sake of guests.
+	 */
+	__atomic_thread_fence(__ATOMIC_SEQ_CST);
 	ring->arm = qprnic_load_acquire(&ring->control->arm);
 	return ring->arm != answered;
 }
