@@ -8,10 +8,10 @@
 #include <stdint.h>
 
 enum {
-	/* That of the longest DDP segment, and of a train of packets. */
-	MAX_PAYLOAD = 64 << 10,
+	/* That of the longest train of packets. */
+	MAX_PAYLOAD = 256 << 10,
 	/* Enough for that in 16 SGEs that each straddle pages. */
-	MAX_PIECES = 48
+	MAX_PIECES = MAX_PAYLOAD / 4096 + 2 * 16
 };
 
 struct piece {

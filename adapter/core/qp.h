@@ -13,7 +13,8 @@ enum {
 			  QPRNIC_QP_ATTR_COUNTER_SET | QPRNIC_QP_ATTR_ORD | QPRNIC_QP_ATTR_IRD,
 	/* Either ends a turn of sending, which then lasts some tens of microseconds. */
 	STEPS_PER_TURN = 32,
-	BYTES_PER_TURN = 256 << 10,
+	/* One long train reaches it, though that falls short of MAX_PAYLOAD by some headers. */
+	BYTES_PER_TURN = 240 << 10,
 };
 
 /* Where a message finds its receive, and where that completes. An engine names one for each. */

@@ -17,6 +17,7 @@
 
 enum {
 	WQES_PER_LOOK = 16,
+	CHECKED_BYTES = 64 << 10,
 	SENDS_A_BUFFER = ~(QPRNIC_WQES_FETCHING | QPRNIC_WQES_NO_PAYLOAD),
 };
 
@@ -84,7 +85,7 @@ void strict_destroy(struct qp *qp)
 }
 
 /*
- * Of its first MAX_PAYLOAD bytes, or zero. A fence is how a program sends what an earlier read
+ * Of its first CHECKED_BYTES, or zero. A fence is how a program sends what an earlier read
  * brings, and the kernel sends pages of files that may be written to meanwhile.
  */
 static uint32_t checksum_of(struct qp *qp, struct send_request *request)
@@ -95,7 +96,7 @@ static uint32_t checksum_of(struct qp *qp, struct send_request *request)
 	pieces_clear(&pieces);
 	if ((qp->flags & QPRNIC_QP_PRIVILEGED) || !request_in(request, SENDS_A_BUFFER) ||
 	    (request->wqe.flags & (QPRNIC_WQE_INLINE | QPRNIC_WQE_FENCE)) ||
-	    !sq_map(qp, request, 0, MIN(request->length, (uint32_t)MAX_PAYLOAD), &pieces))
+	    !sq_map(qp, request, 0, MIN(request->length, (uint32_t)CHECKED_BYTES), &pieces))
 		return 0;
 	for (unsigned int i = 0; i < pieces.count; i++)
 		crc = crc32_iscsi(pieces.piece[i].data, (int)pieces.piece[i].length, crc);

@@ -111,6 +111,7 @@ static const struct stream_ops stream = {
 	.explain_silence = stream_explain_silence,
 	.describe_peer = stream_describe_peer,
 	.reports_refusals = true,
+	.longest_train = MAX_PAYLOAD,
 };
 
 static void pass_conn_param(const struct connection *connection)

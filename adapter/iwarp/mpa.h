@@ -13,7 +13,7 @@ enum {
 	MPA_OVERHEAD = 6,
 	MPA_MAX_FPDU = 65544,
 	/* Even the shortest segments are more payload than overhead. */
-	MPA_MAX_TRAIN = 2 * MAX_PAYLOAD,
+	MPA_MAX_TRAIN = 2 * SHORT_TRAIN,
 	/* As an IRD or ORD: the programs settle it between themselves. */
 	MPA_UNSTATED = 0x3fff,
 };

@@ -43,6 +43,8 @@ struct stream_ops {
 	struct phrase (*describe_peer)(struct rdmap *rdmap);
 	/* Whether send() knows what the peer made of a segment, or only that it is on its way. */
 	bool reports_refusals;
+	/* Of payload. While links are in use it is SHORT_TRAIN. */
+	uint32_t longest_train;
 };
 
 struct inbound_read {

@@ -102,6 +102,7 @@ const struct stream_ops mpa_stream = {
 	.far_end = stream_far_end,
 	.explain_silence = stream_explain_silence,
 	.describe_peer = stream_describe_peer,
+	.longest_train = SHORT_TRAIN,
 };
 
 void stream_release_hold(struct stream *stream)

@@ -13,6 +13,11 @@ static void begin_segment(struct rdmap *rdmap, struct segment *segment, enum rdm
 	segment_init(segment, opcode, rdmap->send_msn[opcode_queue(opcode)], rdmap->sent);
 }
 
+static uint32_t longest_train(const struct rdmap *rdmap)
+{
+	return link_in_use(&rdmap->qp->nic->port) ? SHORT_TRAIN : rdmap->stream->longest_train;
+}
+
 /* Decides how much of a message of @size this segment or train carries. */
 static uint32_t cut_segment(const struct rdmap *rdmap, struct segment *segment, uint32_t size)
 {
@@ -21,7 +26,7 @@ static uint32_t cut_segment(const struct rdmap *rdmap, struct segment *segment, 
 	uint32_t length;
 
 	if (left > room)
-		segment->extra_segments = MIN((left - 1) / room, MAX_PAYLOAD / room - 1);
+		segment->extra_segments = MIN((left - 1) / room, longest_train(rdmap) / room - 1);
 	length = MIN(left, (segment->extra_segments + 1) * room);
 	segment->remaining = left - length;
 	if (segment->remaining)

@@ -18,6 +18,11 @@ enum {
 	RDMAP_OPCODE_MASK = 0x0f,
 };
 
+enum {
+	/* The payload of a train that is copied for TCP, or that takes a link's time. */
+	SHORT_TRAIN = 64 << 10
+};
+
 enum rdmap_opcode {
 	RDMAP_WRITE = 0,
 	RDMAP_READ_REQUEST = 1,

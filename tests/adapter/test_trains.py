@@ -14,15 +14,16 @@ from harness.model.driver import join
 from harness.model.interface import hw
 
 OPCODES = {"send": hw.WQE_SEND, "write": hw.WQE_WRITE, "read": hw.WQE_READ}
-TRAIN = 64 << 10
+TRAIN = 256 << 10
+PAGE = 4096
 ETHERNET_IP_AND_UDP = 14 + 20 + 8
 
 
 def lengths(seed: int) -> list[int]:
     """Around the edges of a packet, a train and a window, and a few others."""
-    edges = [unit * count for unit in (4096, 8928) for count in (2, 3, 7, 8, 17, 18)]
+    edges = [unit * count for unit in (4096, 8928) for count in (2, 3, 7, 8, 29, 30, 65, 66)]
     near_edges = [edge + step for edge in edges for step in (0, 1)]
-    return [*near_edges, *random.Random(seed).sample(range(TRAIN, 20 * TRAIN), 2)]
+    return [*near_edges, *random.Random(seed).sample(range(TRAIN, 5 * TRAIN), 2)]
 
 
 def scattered(mr, length: int, chance: random.Random) -> list:
@@ -54,6 +55,23 @@ def test_data_and_counts_are_those_of_single_packets(rig: Rig, operation: str) -
 
     receiver = near if sender is far else far
     assert sender.opcodes(hw.TX) == receiver.opcodes(hw.RX) == expected
+
+
+@pytest.mark.parametrize("operation", OPCODES)
+def test_a_train_has_room_for_sges_that_each_cross_a_page(rig: Rig, operation: str) -> None:
+    client, server = rig.qps(**({"mtu": 4096} if rig.first.roce else {}))
+    data = pattern(3 * TRAIN)
+    local, remote = rig.first.mr(data), rig.second.mr(data[::-1])
+    # Two bytes of each of many pages, and then the rest, all within the first train.
+    last_byte = -local.iova % PAGE - 1
+    short = [(last_byte + 2 * PAGE * i, 2) for i in range(2, hw.MAX_SGES)]
+    runs = [(last_byte, 2 * PAGE), *short, (last_byte + TRAIN, TRAIN + PAGE)]
+    if operation == "send":
+        server.rq.post(remote.sge())
+    status = client.run(OPCODES[operation], [local.sge(*run) for run in runs], rdma=remote.at())
+    assert status == hw.WC_SUCCESS
+    message = b"".join(local.read(*run) for run in runs)
+    assert message == remote.read(0, len(message))
 
 
 def test_the_switch_counts_each_frame_of_a_train(roce_rig: Rig) -> None:
