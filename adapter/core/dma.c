@@ -150,6 +150,20 @@ static bool map_run(const struct dma *dma, uint64_t addr, uint64_t length, struc
 	return data && pieces_add(pieces, data, length);
 }
 
+/* @region is that of the page before, which the caller's loop keeps in registers. */
+static inline bool map_next_page(const struct dma *dma, struct dma_region *region, uint64_t addr,
+				 uint64_t length, struct pieces *pieces)
+{
+	if (!region_holds(region, addr, length)) {
+		const struct dma_region *found = find_region(dma, addr, length);
+
+		if (!found)
+			return false;
+		*region = *found;
+	}
+	return pieces_add(pieces, region->data + (addr - region->start), length);
+}
+
 /* The range lies in one leaf, which is looked up once for all its pages. */
 static bool map_pages(const struct dma *dma, const struct qprnic_page_list *list, uint64_t offset,
 		      uint64_t length, struct pieces *restrict pieces)
@@ -158,24 +172,14 @@ static bool map_pages(const struct dma *dma, const struct qprnic_page_list *list
 	uint64_t skip = offset & (page_size - 1);
 	uint64_t count = ((skip + length - 1) >> list->page_shift) + 1;
 	const uint64_t *entry = leaf_entries(dma, list, offset >> list->page_shift, count);
-	/* That of the page before, in registers. */
 	struct dma_region region = {};
 
 	for (; entry && length; entry++, skip = 0) {
 		uint64_t run = MIN(length, page_size - skip);
 		uint64_t addr = read_entry(entry);
 
-		if (addr & (page_size - 1))
-			return false;
-		addr += skip;
-		if (!region_holds(&region, addr, run)) {
-			const struct dma_region *found = find_region(dma, addr, run);
-
-			if (!found)
-				return false;
-			region = *found;
-		}
-		if (!pieces_add(pieces, region.data + (addr - region.start), run))
+		if ((addr & (page_size - 1)) ||
+		    !map_next_page(dma, &region, addr + skip, run, pieces))
 			return false;
 		length -= run;
 	}
@@ -242,12 +246,13 @@ static enum table_walk find_leaf(const struct dma *dma, const struct qprnic_page
 
 enum table_walk page_table_map(const struct dma *dma, const struct qprnic_page_list *table,
 			       uint64_t offset, uint64_t length, uint64_t flags,
-			       struct pieces *pieces)
+			       struct pieces *restrict pieces)
 {
 	uint64_t page_size = UINT64_C(1) << table->page_shift;
 	uint64_t page = offset >> table->page_shift;
 	uint64_t skip = offset & (page_size - 1);
 	const uint64_t *entries = NULL;
+	struct dma_region region = {};
 
 	for (; length; page++, skip = 0) {
 		uint64_t run = MIN(length, page_size - skip);
@@ -266,7 +271,8 @@ enum table_walk page_table_map(const struct dma *dma, const struct qprnic_page_l
 		if (flags & ~addr)
 			return WALK_ABSENT;
 		addr &= ~ENTRY_FLAGS;
-		if ((addr & (page_size - 1)) || !map_run(dma, addr + skip, run, pieces))
+		if ((addr & (page_size - 1)) ||
+		    !map_next_page(dma, &region, addr + skip, run, pieces))
 			return WALK_ASTRAY;
 		length -= run;
 	}
