@@ -23,7 +23,7 @@ from .remote.server import GuestServer
 from .report import LabError, progress, say
 from .running import Row, RunningLab
 from .steps import in_use, remove_unless_in_use
-from .vm import accelerator, adapter, daemons, initramfs, network, qemu, virtiofs
+from .vm import accelerator, adapter, daemons, initramfs, network, priority, qemu, virtiofs
 from .vm.console import does_lasting_harm, find_warning
 from .vm.instance import Instance
 
@@ -42,6 +42,7 @@ class Lab(RunningLab):
         self.config = config
         self.shared = [name for each in config.folders() if each.writable for name in each.names]
         self.qprnicd: subprocess.Popen[bytes] | None = None
+        self._guests_give_way = False
         self._outside: network.Namespace | None = None
         self._archives: dict[kernels.Kernel, Path] = {}
         self._instances: dict[int, Instance] = {}  # by their guests' numbers
@@ -170,6 +171,7 @@ class Lab(RunningLab):
             )
             process = self._cleanup.enter_context(serving)
             self.qprnicd = self.qprnicd or process
+            self._guests_give_way = not priority.favour(process.pid)
 
     def _set_links(self, cards: list[Card]) -> None:
         for link in self.config.links:
@@ -213,6 +215,8 @@ class Lab(RunningLab):
                 {"control": self.control, "lab": self._runtime / "lab"},
                 gdb,
             )
+        if self._guests_give_way:
+            priority.give_way(instance.emulator.pid)
         guest = Guest(number, cards, channel, instance.console)
         self._parts.equip(guest, self.logs)
         return guest

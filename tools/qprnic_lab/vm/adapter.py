@@ -7,7 +7,7 @@ import select
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,6 @@ from . import daemons, network
 
 _READY_LINE = b"qprnicd: ready\n"
 _READY_SECONDS = 30
-_NICE = -10
 
 
 def socket_path(folder: Path, card: Card) -> Path:
@@ -51,7 +50,6 @@ def serving(
         assert process.stdout
         with process.stdout:
             _await_ready(process.stdout.fileno())
-            _favour(process.pid)
             yield process
             if process.poll() is None:
                 _stop(process)
@@ -69,14 +67,6 @@ def ask(qprnicctl: Path, control: Path, words: Sequence[str]) -> list[dict[str, 
     if done.returncode != 0:
         raise LabError(done.stderr.strip())
     return list(next(iter(json.loads(done.stdout).values())))
-
-
-def _favour(pid: int) -> None:
-    """A card does not queue for a core behind guests that poll it. This needs CAP_SYS_NICE."""
-    with suppress(OSError):
-        os.setpriority(os.PRIO_PROCESS, pid, _NICE)
-        # Linux may share the cores among sessions first, and qprnicd has one of its own.
-        Path(f"/proc/{pid}/autogroup").write_text(str(_NICE))
 
 
 def _await_ready(stdout: int) -> None:
