@@ -3,13 +3,14 @@
 
 import pytest
 
+from harness.setups import IWARP, ROCE, slow
 from qprnic_lab.lab import Lab
 from qprnic_lab.paths import CHECKOUT
 
 SECONDS = 300
 
 
-@pytest.mark.lab(protocol=["roce", "iwarp"])
+@pytest.mark.lab(ROCE, slow(IWARP))
 def test_nvme_reconnects_and_loses_nothing(lab: Lab) -> None:
     recipe = str(CHECKOUT / "Documentation/recipes/reconnect.sh")
     target, host = (guest.start([recipe]) for guest in lab.guests)

@@ -29,7 +29,7 @@ def own_lab(request: pytest.FixtureRequest) -> Iterator[Lab]:
         assert [find_warning(guest.console.text()) for guest in lab.guests] == [None, None]
 
 
-@pytest.mark.lab(ROCE, IWARP)
+@pytest.mark.lab(ROCE, slow(IWARP))
 def test_a_stopped_qemu_does_not_stall_the_other_guest(lab: Lab) -> None:
     stopped, running = lab.guests
     into_the_stopped = Connection(stopped, running).flood()

@@ -46,7 +46,7 @@ def swapped_out(guest: Guest) -> int:
 
 
 @pytest.mark.lab(ROCE_CONSUMERS, slow(ROCE))
-@pytest.mark.parametrize("kind", ["explicit", "implicit"])
+@pytest.mark.parametrize("kind", ["implicit", pytest.param("explicit", marks=pytest.mark.long)])
 def test_data_stays_right_while_pages_go_and_packets_are_lost(lab: Lab, kind: str) -> None:
     guest, control = lab.guests[0], Control(lab.control)
     Consumers.rest(lab)
@@ -69,6 +69,7 @@ def test_data_stays_right_while_pages_go_and_packets_are_lost(lab: Lab, kind: st
     views.snapshots(guest)
 
 
+@pytest.mark.long
 @pytest.mark.lab(ROCE_CONSUMERS)
 @pytest.mark.parametrize("program", ["paging", "xrc", "other-memory"])
 def test_the_cases_pass_under_the_checkers(lab: Lab, program: str) -> None:

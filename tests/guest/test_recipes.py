@@ -105,6 +105,7 @@ def test_pingpongs_and_atomics(lab: Lab) -> None:
     assert server["rx_atomic_requests"] == client["tx_atomic_requests"] == 1000
 
 
+@pytest.mark.lab(ROCE, slow(IWARP))
 def test_ucx_uses_roce_and_passes_over_iwarp(lab: Lab) -> None:
     guest = lab.guests[0]
     # The mlx5 module tries every card, and reports each that is not its own.
