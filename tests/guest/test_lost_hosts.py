@@ -46,9 +46,8 @@ def test_a_stopped_qemu_does_not_stall_the_other_guest(lab: Lab) -> None:
 def pause_qprnicd(lab: Lab, seconds: int) -> None:
     """Under a flood, an idle connection and a stream of commands, on each of a guest's cards."""
     guest, other = lab.guests
-    addresses = [card.addr for card in guest.cards]
-    idle = [Connection(guest, other, address) for address in addresses]
-    busy = [Connection(guest, other, address).flood() for address in addresses]
+    idle = [Connection(guest, other, card=card.index) for card in guest.cards]
+    busy = [Connection(guest, other, card=card.index).flood() for card in guest.cards]
     commanding = guest.start("set -e; while :; do rdma resource show qp >/dev/null; done")
     lab.qprnicd.send_signal(signal.SIGSTOP)
     try:
@@ -119,7 +118,7 @@ def test_a_guest_reboots_under_traffic_within_its_qemu(
 ) -> None:
     usual = Machine.command
     monkeypatch.setattr(
-        Machine, "command", lambda machine: [w for w in usual(machine) if w != "-no-reboot"]
+        Machine, "command", lambda *given: [w for w in usual(*given) if w != "-no-reboot"]
     )
     product.guest_programs()
     with Lab(Config(guests=2, protocol=protocol)) as lab:

@@ -113,6 +113,9 @@ def test_a_link_that_stays_down(ways: list[tuple[Qp, Qp]]) -> None:
         qp.post(hw.WQE_WRITE)
     assert [qp.send_cq.statuses() for qp, _ in ways] == [[hw.WC_RETRY_EXCEEDED]] * 3
     plain, *captured = ([aftermath(qp) for qp in ends] for ends in ways)
+    # Only TCP has frames of its own to lose on the dead link, as many as its timers send.
+    for _, (*_, counted) in captured:
+        counted.pop("tx_discards_phy", None)
     assert captured == [plain] * 2
 
 

@@ -45,11 +45,16 @@ class Dialogue:
 class Connection:
     """tools/peer.c at both ends. The server goes on listening."""
 
-    def __init__(self, server: Guest, client: Guest, address: str = "", vector: int = 0) -> None:
-        command = ["peer", str(vector), address or server.addr]
-        self.server = Dialogue(server, command)
+    def __init__(
+        self, server: Guest, client: Guest, address: str = "", vector: int = 0, card: int = 0
+    ) -> None:
+        def start(guest: Guest, *port: str) -> Dialogue:
+            words = ["peer", str(vector), address or server.cards[card].addr, *port]
+            return Dialogue(guest, ["env", f"QPRNIC_DEV={guest.cards[card].dev}", *words])
+
+        self.server = start(server)
         self.port = int(self.server.expect("listening"))
-        self.client = Dialogue(client, [*command, str(self.port)])
+        self.client = start(client, str(self.port))
         # The client first, since only it can say why no request arrived.
         self.client_qpn = int(self.client.expect("connected"))
         self.server_qpn = int(self.server.expect("connected"))
