@@ -156,8 +156,23 @@ bool server_start(struct server *server, const struct function_config *config,
 	return true;
 }
 
+/*
+ * QEMU holds a guest in an unanswered read until its timeout, and QEMU 11.1 aborts on the
+ * ECONNRESET that comes of closing a socket with requests unread.
+ */
+static void answer_last_requests(struct server *server)
+{
+	shutdown(server->fd, SHUT_RD);
+	while (serve(&server->task))
+		;
+	if (server->state == SERVER_CONNECTED)
+		hang_up(server->fd);
+}
+
 void server_stop(struct server *server)
 {
+	if (server->state == SERVER_CONNECTED)
+		answer_last_requests(server);
 	if (server->state == SERVER_HANDSHAKE) {
 		pthread_cancel(server->handshake_thread);
 		pthread_join(server->handshake_thread, NULL);

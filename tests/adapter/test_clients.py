@@ -2,6 +2,8 @@
 """The vfio-user sockets: clients that stall, talk nonsense, leave and come back."""
 
 import contextlib
+import os
+import signal
 import socket
 import stat
 from collections.abc import Iterator
@@ -110,6 +112,19 @@ def test_qprnicd_ends_while_a_client_is_silent(daemon: Daemon) -> None:
         daemon.process.terminate()
         assert daemon.process.wait(30) == 0
     assert not any(path.exists() for path in daemon.sockets)
+
+
+@pytest.mark.parametrize("rest", [b"", READ_MAGIC[:3]], ids=["whole", "partial"])
+def test_qprnicd_answers_what_was_asked_before_it_ends(daemon: Daemon, rest: bytes) -> None:
+    client = daemon.attach(0).client
+    daemon.process.send_signal(signal.SIGSTOP)
+    os.waitpid(daemon.process.pid, os.WUNTRACED)
+    client.socket.sendall(READ_MAGIC * 100 + rest)
+    daemon.process.terminate()
+    daemon.process.send_signal(signal.SIGCONT)
+    assert daemon.process.wait(30) == 0
+    assert [int.from_bytes(client.reply()[-4:], "little") for _ in range(100)] == [hw.MAGIC] * 100
+    assert client.socket.recv(1) == b""
 
 
 def test_sockets_are_private_to_their_owner(qprnicd: Launcher) -> None:

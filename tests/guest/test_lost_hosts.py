@@ -139,10 +139,11 @@ def test_a_guest_reboots_under_traffic_within_its_qemu(
 
 
 @pytest.mark.long
-def test_the_guests_outlive_a_killed_qprnicd(own_lab: Lab) -> None:
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL], ids=["ended", "killed"])
+def test_the_guests_outlive_qprnicd(own_lab: Lab, ending: signal.Signals) -> None:
     guest, other = own_lab.guests
     load = start_fragile_load(guest, other)
-    own_lab.qprnicd.kill()
+    own_lab.qprnicd.send_signal(ending)
     load.expect_removal(Deadline())
     other.output("rmmod qprnic")
     leftovers.check_unloads_without_a_leak(guest)
