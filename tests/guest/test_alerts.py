@@ -96,6 +96,7 @@ def test_the_rules_fire_on_a_flap_a_pause_storm_and_loss_but_not_before(
         expected |= {("QprnicPauseStorm", "guest2")}
         assert prometheus.alerts() == expected
 
+        # Enough to be well past iWARP's share of one in 1000, of the earlier packets too.
         with lab.fault(client, "drop 2% direction=tx"):
-            write(500)
+            write(2000)
         assert prometheus.alerts() >= expected | {("QprnicPacketLoss", "guest2")}

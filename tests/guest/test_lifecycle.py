@@ -102,7 +102,8 @@ def test_an_administrators_settings_outlive_a_failure(lab: Lab) -> None:
     guest.bring_up()
     assert guest.dev == "mine"
     assert guest.output(f"cat {lifespan}") == "0\n"
-    check_traffic(guest, guest.peer)
+    # As the client, since a server that only receives need not wake its adapter.
+    check_traffic(guest.peer, guest)
     assert re.search(r" doorbells [1-9]", guest.output("rdma statistic show link mine/1"))
     guest.output("rmmod qprnic")
     guest.bring_up()
