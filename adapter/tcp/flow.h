@@ -51,6 +51,7 @@ struct flow {
 
 	int fd;
 	int error;
+	bool shut_down;
 	struct watch watch;
 	uint8_t *unsent;
 	size_t unsent_length;

@@ -95,8 +95,11 @@ static void go_on_closing(struct flow *flow)
 	int state;
 
 	recv(flow->fd, NULL, INT_MAX, MSG_TRUNC);
-	if (!flow->unsent_length)
+	/* Only once: each shutdown() raises an event, which brings us back here. */
+	if (!flow->unsent_length && !flow->shut_down) {
 		shutdown(flow->fd, SHUT_WR);
+		flow->shut_down = true;
+	}
 	state = tcp_state(flow);
 	if (flow->error || state == TCP_CLOSE || state == TCP_SYN_SENT)
 		flow_end(flow);

@@ -4,7 +4,6 @@
 import resource
 import socket
 import struct
-import time
 from pathlib import Path
 
 import pytest
@@ -45,17 +44,26 @@ def test_a_tap_without_namespaces_is_refused(qprnicd: Launcher) -> None:
 
 
 def test_an_idle_daemon_sleeps(outside: Outside) -> None:
-    def wakeups() -> list[str]:
-        status = Path(f"/proc/{outside.daemon.process.pid}/status").read_text().splitlines()
-        return [line for line in status if line.startswith(("State", "voluntary"))]
-
-    def sleeps_on() -> bool:
-        before = wakeups()
-        time.sleep(0.5)
-        return before == wakeups() and "sleeping" in before[0]
-
     assert_carries_data(outside, outside.establish()[0])
-    wait_for(sleeps_on, "half a second in which qprnicd does not wake")
+    outside.daemon.wait_until_asleep()
+
+
+@pytest.mark.parametrize("peer_is_first", [False, True])
+def test_it_sleeps_until_both_have_closed(outside: Outside, peer_is_first: bool) -> None:
+    def descriptors() -> int:
+        return len(list(Path(f"/proc/{outside.daemon.process.pid}/fd").iterdir()))
+
+    stream, qp = outside.establish()
+    while_open = descriptors()
+    if not peer_is_first:
+        outside.driver.command(hw.CMD_DESTROY_QP, qp.number)
+        assert stream.has_ended()
+        outside.daemon.wait_until_asleep()
+        assert descriptors() == while_open
+    stream.tcp.shutdown(socket.SHUT_WR)
+    assert stream.has_ended()
+    outside.daemon.wait_until_asleep()
+    assert descriptors() == while_open - 1
 
 
 def test_other_frames_go_to_the_guest(outside: Outside) -> None:

@@ -6,6 +6,7 @@ import functools
 import re
 import select
 import subprocess
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -58,6 +59,20 @@ class Daemon:
     def log(self) -> str:
         wait_for(self._log_is_written, "qprnicd's messages")
         return self._log.read_text()
+
+    def wait_until_asleep(self) -> None:
+        """It gives up well before a timeout of qprnicd's could end a spin."""
+
+        def wakeups() -> list[str]:
+            status = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
+            return [line for line in status if line.startswith(("State", "voluntary"))]
+
+        def sleeps_on() -> bool:
+            before = wakeups()
+            time.sleep(0.5)
+            return before == wakeups() and "sleeping" in before[0]
+
+        wait_for(sleeps_on, "half a second in which qprnicd does not wake", SECONDS / 2)
 
     def attach(self, index: int, addr: str | None = None) -> Driver:
         """A client of the adapter, which it leaves stopped."""
