@@ -10,6 +10,11 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
+#include "base/timer.h"
+
+/* A listener that cannot accept stays readable, so it is left alone for this long. */
+#define ACCEPT_RETRY_DELAY (1 * SECONDS)
+
 /* Groups take turns, and so do the tasks of each. Having more tasks gains a group no time. */
 struct task_group {
 	TAILQ_HEAD(, task) awake;

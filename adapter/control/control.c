@@ -24,9 +24,12 @@ static void accept_client(struct watch *watch)
 	struct control *control = container_of(watch, struct control, watch);
 	int fd = accept4(control->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
+	if (fd < 0 && errno == EAGAIN)
+		return;
 	if (fd < 0) {
-		if (errno != EAGAIN)
-			log_error("%s: cannot accept a client: %s", control->path, strerror(errno));
+		log_error("%s: cannot accept a client: %s", control->path, strerror(errno));
+		loop_unwatch(control->fd);
+		timer_start(&control->retry, ACCEPT_RETRY_DELAY);
 		return;
 	}
 	for (size_t i = 0; i < MAX_CLIENTS; i++) {
@@ -38,6 +41,14 @@ static void accept_client(struct watch *watch)
 	refuse_client(fd);
 }
 
+static void listen_again(struct timer *timer)
+{
+	struct control *control = container_of(timer, struct control, retry);
+
+	if (!loop_watch(control->fd, EPOLLIN, &control->watch))
+		timer_start(timer, ACCEPT_RETRY_DELAY);
+}
+
 bool control_start(struct control *control, const char *path, struct ports ports)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
@@ -47,6 +58,7 @@ bool control_start(struct control *control, const char *path, struct ports ports
 	memcpy(address.sun_path, path, strlen(path));
 	control->ports = ports;
 	control->watch.ready = accept_client;
+	control->retry.expired = listen_again;
 	control->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (control->fd < 0 || bind(control->fd, (struct sockaddr *)&address, sizeof(address)) ||
 	    listen(control->fd, SOMAXCONN) || !loop_watch(control->fd, EPOLLIN, &control->watch)) {
@@ -63,6 +75,7 @@ void control_stop(struct control *control)
 		return;
 	for (size_t i = 0; i < MAX_CLIENTS; i++)
 		client_close(&control->clients[i]);
+	timer_cancel(&control->retry);
 	close(control->fd);
 	unlink(control->path);
 }

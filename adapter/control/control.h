@@ -11,6 +11,7 @@ struct control {
 	const char *path;
 	int fd;
 	struct watch watch;
+	struct timer retry;
 	struct ports ports;
 	struct client clients[MAX_CLIENTS];
 };

@@ -33,13 +33,23 @@ static void watch_socket(struct server *server, enum server_state state)
 		log_error("%s: cannot wait on the socket: %s", name_of(server), strerror(errno));
 }
 
+static void listen_again(struct timer *timer)
+{
+	watch_socket(container_of(timer, struct server, retry), SERVER_LISTENING);
+}
+
+static void listen_later(struct server *server, int error)
+{
+	log_error("%s: cannot accept a client: %s", name_of(server), strerror(error));
+	server->state = SERVER_LISTENING;
+	timer_start(&server->retry, ACCEPT_RETRY_DELAY);
+}
+
 static void *negotiate(void *argument)
 {
 	struct server *server = argument;
 
-	if (vfu_attach_ctx(server->device.context) && errno != EAGAIN && errno != ENOMSG)
-		log_error("%s: a client did not speak vfio-user: %s", name_of(server),
-			  strerror(errno));
+	server->handshake_error = vfu_attach_ctx(server->device.context) ? errno : 0;
 	eventfd_write(server->handshake_done, 1);
 	return NULL;
 }
@@ -47,11 +57,19 @@ static void *negotiate(void *argument)
 static void handshake_ended(struct watch *watch)
 {
 	struct server *server = container_of(watch, struct server, handshake_watch);
-	int fd;
+	int fd, error;
 	eventfd_t ignored;
 
 	eventfd_read(server->handshake_done, &ignored);
 	pthread_join(server->handshake_thread, NULL);
+	error = server->handshake_error;
+	if (error == EMFILE || error == ENFILE || error == ENOMEM) {
+		listen_later(server, error);
+		return;
+	}
+	if (error && error != EAGAIN && error != ENOMSG)
+		log_error("%s: a client did not speak vfio-user: %s", name_of(server),
+			  strerror(error));
 	fd = vfu_get_poll_fd(server->device.context);
 	if (fd == server->fd) {
 		watch_socket(server, SERVER_LISTENING);
@@ -71,14 +89,11 @@ static void socket_ready(struct watch *watch)
 		task_wake(&server->task);
 		return;
 	}
-	error = pthread_create(&server->handshake_thread, NULL, negotiate, server);
-	if (error) {
-		log_error("%s: cannot start a thread for a new client: %s", name_of(server),
-			  strerror(error));
-		return;
-	}
 	loop_unwatch(server->fd);
 	server->state = SERVER_HANDSHAKE;
+	error = pthread_create(&server->handshake_thread, NULL, negotiate, server);
+	if (error)
+		listen_later(server, error);
 }
 
 /* The library then sees the end of the stream, and cleans up as for any client that leaves. */
@@ -141,6 +156,7 @@ bool server_start(struct server *server, const struct function_config *config,
 	function_init(&server->device.function, config, ethernet);
 	server->socket_watch.ready = socket_ready;
 	server->handshake_watch.ready = handshake_ended;
+	server->retry.expired = listen_again;
 	server->task.run = serve;
 
 	if (!socket_path_claim(config->name))
@@ -177,6 +193,7 @@ void server_stop(struct server *server)
 		pthread_cancel(server->handshake_thread);
 		pthread_join(server->handshake_thread, NULL);
 	}
+	timer_cancel(&server->retry);
 	vfio_device_destroy(&server->device);
 	close(server->handshake_done);
 }

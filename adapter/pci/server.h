@@ -24,10 +24,12 @@ struct server {
 	enum server_state state;
 	int fd; /* the listening socket, or the client's */
 	struct watch socket_watch;
+	struct timer retry;
 	struct task task;
 
 	/* While it runs, it alone may call the library. */
 	pthread_t handshake_thread;
+	int handshake_error;
 	int handshake_done;
 	struct watch handshake_watch;
 };

@@ -14,8 +14,6 @@
 #include "tcp/socket.h"
 #include "tcp/stack.h"
 
-#define ACCEPT_RETRY_DELAY (1 * SECONDS)
-
 enum {
 	/* Either ends a turn. */
 	PACKETS_PER_TURN = 64,

@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""qprnicd on a host that hiccups: a log that nobody reads, and system calls that are missing."""
+"""qprnicd on a host that hiccups: an unread log, missing system calls, no descriptors."""
 
 import contextlib
 import os
 import re
+import resource
 import subprocess
 import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -94,6 +96,29 @@ os.execv(sys.argv[2], sys.argv[2:])
 
 def without(*system_calls: int) -> list[str]:
     return [sys.executable, "-c", WITHOUT, ",".join(map(str, system_calls))]
+
+
+@pytest.mark.parametrize("name", ["control", "adapter0"])
+def test_it_sleeps_while_it_has_no_descriptor_for_a_client(qprnicd: Launcher, name: str) -> None:
+    daemon = qprnicd("roce", flags=FLAGS)
+    pid = daemon.process.pid
+    limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (0, limits[1]))
+    with ThreadPoolExecutor() as pool:
+        if name == "control":
+            ports = pool.submit(Control(daemon).rows, "list")
+        else:
+            driver = pool.submit(daemon.attach, 0)
+        try:
+            message = f"{name}: cannot accept a client: Too many open files"
+            wait_for(lambda: message in daemon.log(), message)
+            daemon.wait_until_asleep()
+        finally:
+            resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
+    if name == "control":
+        assert [port["kind"] for port in ports.result()] == ["roce"]
+    else:
+        assert driver.result().read(hw.REG_MAGIC) == hw.MAGIC
 
 
 def test_it_works_without_epoll_pwait2(qprnicd: Launcher) -> None:
