@@ -11,7 +11,6 @@ from guest.helpers.peers import Dialogue, check_traffic, connected
 from guest.helpers.recipes import nvme_disk
 from harness.control import Control
 from harness.setups import IWARP, IWARP_DEBUG, ROCE, ROCE_DEBUG, slow
-from qprnic_lab import cards
 from qprnic_lab.config import Config
 from qprnic_lab.lab import Lab
 from qprnic_lab.workloads import run_pair, start_server
@@ -99,11 +98,8 @@ def test_probe_unwinds_from_the_failure_of_each_allocation(lab: Lab) -> None:
 
 
 @pytest.mark.long
-def test_a_wildcard_listen_that_one_card_refuses_leaves_none(
-    monkeypatch: pytest.MonkeyPatch,
-) -> None:
-    monkeypatch.setitem(cards.PERSONALITIES, "twins", ("iwarp", "iwarp"))
-    with Lab(Config(protocol="twins", kernel="debug")) as lab:
+def test_a_wildcard_listen_that_one_card_refuses_leaves_none() -> None:
+    with Lab(Config(protocol="iwarp", cards=2, kernel="debug")) as lab:
         (guest,) = lab.guests
         control = Control(lab.control)
 
