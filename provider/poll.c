@@ -151,6 +151,19 @@ static bool poll_one(struct qprnic_cq *cq, struct ibv_wc *wc, uint64_t *timestam
 	return closed && flush_one(cq, wc);
 }
 
+/*
+ * A program that finds its CQ empty polls again at once. This lets the core's other thread run
+ * meanwhile, and makes an emulator that runs a guest's CPUs in turn go on to the next.
+ */
+static void cpu_relax(void)
+{
+#if defined(__x86_64__) || defined(__i386__)
+	__builtin_ia32_pause();
+#elif defined(__aarch64__)
+	__asm__ volatile("yield");
+#endif
+}
+
 static int poll_cq(struct ibv_cq *verbs, int entries, struct ibv_wc *wc)
 {
 	struct qprnic_cq *cq = to_cq(verbs);
@@ -162,6 +175,8 @@ static int poll_cq(struct ibv_cq *verbs, int entries, struct ibv_wc *wc)
 	while (polled < entries && poll_one(cq, &wc[polled], &timestamp))
 		polled++;
 	lock_release(&cq->lock);
+	if (!polled)
+		cpu_relax();
 	return polled;
 }
 
@@ -215,8 +230,10 @@ static int start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
 		return set_errno(EINVAL);
 	lock_take(&from_ex(verbs)->batch_lock);
 	error = next_poll(verbs);
-	if (error)
+	if (error) {
 		end_poll(verbs);
+		cpu_relax();
+	}
 	return error;
 }
 
