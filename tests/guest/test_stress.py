@@ -118,7 +118,7 @@ def test_a_wildcard_listen_that_one_card_refuses_leaves_none() -> None:
         lab.check()
 
 
-@pytest.mark.lab(IWARP | {"kernel": "kcsan", "cpus": 4})
+@pytest.mark.lab(IWARP | {"kernel": "kcsan", "cpus": 4, "emulation": "parallel"})
 @pytest.mark.long
 def test_kcsan_finds_no_race_among_listeners_and_cqs(lab: Lab) -> None:
     guest, other = lab.guests

@@ -75,6 +75,11 @@ def test_writes_stay_in_the_guest(lab: Lab) -> None:
     assert not (CHECKOUT / "intruder").exists()
 
 
+@pytest.mark.lab(ROCE, guests=2)
+def test_a_cpu_runs_the_code_that_another_has_written(lab: Lab) -> None:
+    assert lab.guests[0].output("patch-code 20000", 300) == "0 stale results\n"
+
+
 def test_a_warning_is_reported_once(lab: Lab) -> None:
     lab.guests[0].output("echo '<4>WARNING: CPU: 0 PID: 1 at staged.c:1' >/dev/kmsg")
     (problem,) = lab.problems()

@@ -39,6 +39,7 @@ def _config(options: argparse.Namespace) -> Config:
     # So that it also holds for the labs that an action configures itself.
     if "accel" in options:
         os.environ[accelerator.VARIABLE] = config.accel
+        os.environ[accelerator.EMULATION_VARIABLE] = config.emulation
     return config
 
 

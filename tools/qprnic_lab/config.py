@@ -53,6 +53,7 @@ class Config:
     shares: tuple[Path | Share, ...] = ()
     packages: tuple[str, ...] = ()  # Debian's, beyond what every guest has
     accel: str = field(default_factory=accelerator.requested)
+    emulation: str = field(default_factory=accelerator.requested_emulation)
     cards: int = 1  # of each personality
     cpu_model: str | None = None
     disks: tuple[int | Path, ...] = ()  # MiB of zeros, or an image
@@ -253,6 +254,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "shares": _share,
     "packages": _package,
     "accel": _one_of(accelerator.CHOICES),
+    "emulation": _one_of(accelerator.EMULATIONS),
     "adapters": _adapter_setting,
     "explain": _one_of(EXPLAIN_CHOICES),
     "cpu_model": _cpu_model,

@@ -227,6 +227,8 @@ class Lab(RunningLab):
         for guest in guests:
             if guest.channel.await_agent(deadline - time.monotonic()):
                 _excuse_boot_trace(guest)
+                if qemu.boots_on_one_cpu(self.config, self.accelerator.is_kvm):
+                    guest.system.output("echo 1 | tee /sys/devices/system/cpu/cpu[1-9]*/online")
             elif guest.stopped:
                 raise LabError(self._describe_stop(guest, "stopped while booting"))
             else:

@@ -47,6 +47,12 @@ LAB_OPTIONS = {
         "|".join(accelerator.CHOICES),
         f"KVM if it works, KVM, or emulation (default: ${accelerator.VARIABLE}, or auto)",
     ),
+    "emulation": (
+        "--emulation",
+        "|".join(accelerator.EMULATIONS),
+        "without KVM, a guest's CPUs take turns, or run at once and may run stale code "
+        f"(default: ${accelerator.EMULATION_VARIABLE}, or serial; for bench, parallel)",
+    ),
     "cpu_model": ("--cpu-model", "NAME", "as for QEMU's -cpu; max has AVX2"),
     "shares": ("--share", "DIR", "make DIR writable at the same path; may be repeated"),
     "packages": ("--package", "NAME", "add a Debian package; may be repeated"),
@@ -131,7 +137,7 @@ def _add_session_options(parser: _Parser, seconds: float, guest_meaning: str) ->
 
 
 def _add_bench_options(parser: _Parser) -> None:
-    _add_lab_options(parser, "accel")
+    _add_lab_options(parser, "accel", "emulation")
     parser.add_argument(
         "--only",
         type=units.name,
@@ -198,6 +204,8 @@ def config_of(options: argparse.Namespace) -> Config:
         return Config(**given)
     if protocol := cards.PEERS.get(units.name(given.get("peer", ""))):
         given = {"guests": Config.guests + 1, "protocol": protocol} | given
+    if options.action == "bench":
+        given.setdefault("emulation", accelerator.requested_emulation("parallel"))
     lab = Config(**given)
     if getattr(options, "guest", None) is not None and not 1 <= options.guest <= lab.guests:
         raise LabError(f"--guest must be from 1 to {lab.guests}, as --guests is {lab.guests}")

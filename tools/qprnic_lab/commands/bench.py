@@ -39,7 +39,7 @@ def _machine() -> dict[str, object]:
         "cores": len(os.sched_getaffinity(0)),
         "host kernel": platform.release(),
         "guest kernel": guest_kernel.release,
-        "guests": "KVM" if chosen.is_kvm else "emulated",
+        "guests": "KVM" if chosen.is_kvm else f"emulated, {accelerator.requested_emulation()}",
     }
 
 

@@ -6,6 +6,7 @@ import os
 import subprocess
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,9 @@ from . import daemons
 
 VARIABLE = "QPRNIC_ACCEL"
 CHOICES = ("auto", "kvm", "tcg")
+# With a thread for each CPU, QEMU can go on running code that another CPU has overwritten.
+EMULATION_VARIABLE = "QPRNIC_EMULATION"
+EMULATIONS = ("serial", "parallel")
 
 _DEVICE = Path("/dev/kvm")
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
@@ -38,11 +42,19 @@ class Accelerator:
         return "KVM" if self.is_kvm else f"emulation, because {self.why_not_kvm}"
 
 
-def requested() -> str:
-    text = os.environ.get(VARIABLE, "").strip() or "auto"
-    if text.lower() not in CHOICES:
-        raise LabError(f"{VARIABLE} must be one of {', '.join(CHOICES)}, not {text!r}")
+def _from_variable(variable: str, choices: Sequence[str], default: str) -> str:
+    text = os.environ.get(variable, "").strip() or default
+    if text.lower() not in choices:
+        raise LabError(f"{variable} must be one of {', '.join(choices)}, not {text!r}")
     return text.lower()
+
+
+def requested() -> str:
+    return _from_variable(VARIABLE, CHOICES, "auto")
+
+
+def requested_emulation(default: str = "serial") -> str:
+    return _from_variable(EMULATION_VARIABLE, EMULATIONS, default)
 
 
 def device_problem() -> str | None:

@@ -32,6 +32,11 @@ _KERNEL_OPTIONS = (
 )
 
 
+def boots_on_one_cpu(config: Config, kvm: bool) -> bool:
+    """Linux patches most of its code as it boots, which parallel emulation can get wrong."""
+    return not kvm and config.emulation == "parallel" and config.cpus > 1
+
+
 def find_disconnection(output: str) -> str | None:
     """The line in which QEMU has given up its connection to an adapter."""
     found = re.search(r"vfio_user.*(timed out|to socket|closed).*|unexpected reply", output)
@@ -61,8 +66,10 @@ class Machine:
 
     def command(self, connections: Connections) -> list[str]:
         config = self.config
-        accelerator, cpu = ("kvm", "host") if self.kvm else ("tcg,thread=multi", _EMULATED_CPU)
+        threads = "multi" if config.emulation == "parallel" else "single"
+        accelerator, cpu = ("kvm", "host") if self.kvm else (f"tcg,thread={threads}", _EMULATED_CPU)
         options = [*_KERNEL_OPTIONS, *(["nokaslr"] if config.gdb else [])]
+        options += ["maxcpus=1"] if boots_on_one_cpu(config, self.kvm) else []
         options += [f"qprnic_lab_name={self.name}", config.append]
         words = [
             *("qemu-system-x86_64", "-name", self.name, "-nodefaults", "-no-user-config"),
