@@ -19,6 +19,23 @@ bool errmsg_set(struct errmsg *errmsg, const char *format, ...)
 	return false;
 }
 
+static bool parts_words(const char *comma)
+{
+	char next = comma[1 + strspn(comma + 1, BLANKS)];
+
+	if (strchr(BLANKS "=,", comma[-1]) || !next || next == ',')
+		return false;
+	return !isdigit((unsigned char)comma[-1]) || !isdigit((unsigned char)comma[1]);
+}
+
+struct words words_of(char *line, struct errmsg *errmsg)
+{
+	for (char *at = line; *at; at++)
+		if (*at == ',' && at > line && parts_words(at))
+			*at = ' ';
+	return (struct words){ line, errmsg };
+}
+
 char *words_next(struct words *words)
 {
 	return strtok_r(words->rest, BLANKS, &words->rest);

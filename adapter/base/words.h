@@ -28,6 +28,8 @@ struct named {
 bool errmsg_set(struct errmsg *errmsg, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
+/* A comma between two words becomes a blank. One that may be part of a number stays. */
+struct words words_of(char *line, struct errmsg *errmsg);
 /* NULL at the end. */
 char *words_next(struct words *words);
 bool words_expect_end(struct words *words);

@@ -32,7 +32,7 @@ static char *fetch(void)
 static const char *read_words(char *line)
 {
 	struct errmsg errmsg;
-	struct words words = { line, &errmsg };
+	struct words words = words_of(line, &errmsg);
 	const char *port = NULL, *listen = NULL;
 	char *word, *value;
 

@@ -109,10 +109,20 @@ static void add_word(struct invocation *invocation, const char *word)
 	snprintf(invocation->line + used, sizeof(invocation->line) - used, "%s ", word);
 }
 
+/* Anywhere but in the place of a command, "help" may be the name of a port. */
+static bool asks_for_help(const struct invocation *invocation, const char *word)
+{
+	const char *line = invocation->line;
+
+	return is_flag(word, "-h", "--help") ||
+	       (strcmp(word, "help") == 0 &&
+		(!*line || same_name(line, "fault ") || same_name(line, "link ")));
+}
+
 static void read_arguments(struct invocation *invocation, char **words)
 {
 	for (const char *file; *words; words++) {
-		if (is_flag(*words, "-h", "--help") || strcmp(*words, "help") == 0) {
+		if (asks_for_help(invocation, *words)) {
 			fputs(usage, stdout);
 			exit(EXIT_SUCCESS);
 		} else if (is_flag(*words, "-V", "--version")) {

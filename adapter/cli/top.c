@@ -63,7 +63,7 @@ static bool read_word(struct top *top, struct words *words, char *word, uint32_t
 static void read_words(struct top *top, char *line)
 {
 	struct errmsg errmsg;
-	struct words words = { line, &errmsg };
+	struct words words = words_of(line, &errmsg);
 	uint32_t given = 0;
 	char *word;
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "control/request.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "qprnic_hw.h"
@@ -90,13 +91,20 @@ static bool parse_selector(struct request *request, struct words *words, char *w
 	return read_number(words->errmsg, "after", value, 0, INT64_MAX, &selection->after);
 }
 
+/* A port may be named "qp", which is the setting only if a number follows. */
+static bool is_selector(const char *word, const char *rest)
+{
+	return *word == '-' || strchr(word, '=') ||
+	       (same_name(word, "qp") && isdigit((unsigned char)rest[strspn(rest, BLANKS)]));
+}
+
 static bool parse_selection(struct request *request, struct words *words)
 {
 	uint32_t given = 0;
 	char *word;
 
 	while ((word = words_next(words))) {
-		bool is_setting = *word == '-' || strchr(word, '=') || same_name(word, "qp");
+		bool is_setting = is_selector(word, words->rest);
 
 		if (!is_setting && request->port)
 			return errmsg_set(words->errmsg, "unexpected word '%.40s'", word);
@@ -167,7 +175,7 @@ static bool parse_words(struct request *request, struct words *words)
 
 bool request_parse(struct request *request, const char *bytes, size_t length, struct errmsg *errmsg)
 {
-	struct words words = { request->line, errmsg };
+	struct words words;
 
 	*request = (struct request){};
 	if (length >= MAX_REQUEST)
@@ -175,5 +183,6 @@ bool request_parse(struct request *request, const char *bytes, size_t length, st
 	if (memchr(bytes, '\0', length))
 		return errmsg_set(errmsg, "a request is text, and this one holds a zero byte");
 	memcpy(request->line, bytes, length);
+	words = words_of(request->line, errmsg);
 	return parse_words(request, &words);
 }

@@ -40,6 +40,25 @@ def test_list_shows_each_port_by_number_and_name(qprnicd: Launcher) -> None:
     assert control.rows("list", "spare") == control.rows("list", 1) == control.rows("list")[:1]
 
 
+@pytest.mark.parametrize("name", ["help", "qp", "list", "count"])
+def test_a_port_may_be_named_as_a_word_of_the_commands(qprnicd: Launcher, name: str) -> None:
+    control = Control(qprnicd(flags=[*FLAGS, "--adapter", f"socket=s,name={name}"]))
+    for words in (("list", name), ("stats", name), ("link", "set", name, "rate=1gbit")):
+        assert [row["name"] for row in control.rows(*words)] == [name]
+    for words in (("why", name), ("qps", name, "qp", 5), ("fault", "list", name)):
+        assert control.rows(*words) == []
+    for words in (["help"], ["link", "help"], ["fault", "help"]):
+        assert control.run(*words).stdout.startswith("Usage:")
+
+
+def test_commas_part_the_settings_of_every_command(roce_rig: Rig) -> None:
+    control = roce_rig.control
+    spaced, joined = (control.fault(1, f"delay 5ms{gap}1%{gap}seed=3") for gap in " ,")
+    assert joined | {"id": 0} == spaced | {"id": 0}
+    assert control.rows("why", "qp=5,after=0") == []
+    assert control.run("top", "interval=0.01,count=1").returncode == 0
+
+
 def test_stats_say_the_same_as_text_and_as_json(roce_rig: Rig) -> None:
     client, _ = roce_rig.qps()
     assert client.run(hw.WQE_WRITE, b"12345", rdma=roce_rig.second.mr(5).at()) == hw.WC_SUCCESS
@@ -128,6 +147,7 @@ def test_mistakes_are_named(qprnicd: Launcher) -> None:
         (("fault", "add", 1, "drop", ""), 2, "an argument is empty"),
         (("fault", "add", 1, "drop", " \t"), 2, "an argument is empty"),
         (("fault", "clear", ""), 2, "an argument is empty"),
+        (("fault", "add", 1, "drop,"), 2, "there is no fault 'drop,'"),
         (("capture", 1, "-w", "one", "-w", "other"), 2, "--write is given twice"),
         (("capture", 1, "-w", "file", "count=1", "count=2"), 2, "count is given twice"),
         (("top", "--count", 1, "--count", 2), 2, "count is given twice"),

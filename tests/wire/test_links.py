@@ -42,6 +42,8 @@ ACCEPTED = {
     "buffer=256k": "buffer=256kib",
     "buffer=100000": "buffer=100000b",
     "ecn=ON pfc on": "ecn=on pfc=on",
+    "rate=1gbit,delay=1ms": "rate=1gbit delay=1ms",
+    "buffer=100000, rate=1 Gb/s,ecn on": "buffer=100000b rate=1gbit ecn=on",
 }
 REFUSED = {
     "rate=400": "rate '400' is ambiguous",
@@ -50,6 +52,8 @@ REFUSED = {
     "rate=10 Gbps": "rate '10Gbps' is ambiguous",
     "rate=400mb/s": "rate '400mb/s' is ambiguous",
     "rate=2,5gbit": "rate '2,5gbit' is ambiguous",
+    "rate=,5gbit": "rate ',5gbit' is ambiguous",
+    "rate=1gbit,": "rate '1gbit,' is ambiguous",
     "delay=2": "delay '2' is ambiguous",
     "delay=2m": "delay '2m' is ambiguous",
     "rate=fast": "rate 'fast' is not like 400mbit",
@@ -92,7 +96,7 @@ def test_what_is_ambiguous_or_wrong_is_refused_by_name_and_changes_nothing(
 
 
 def test_settings_come_with_the_adapter_and_change_one_by_one(qprnicd: Launcher) -> None:
-    spec = "socket=own,name=slow,rate=1 Gbit/s,delay=2ms,jitter=1ms,buffer=1mib,ecn=on,pfc=on"
+    spec = "socket=own,name=slow,rate=1 Gbit/s, delay=2ms,jitter=1ms,buffer=1mib,ecn=on,pfc=on"
     control = Control(qprnicd("roce", flags=[*FLAGS, "--adapter", spec]))
     control.link("slow", "rate=2gbit ecn=off")
     assert control.run("link").stdout.splitlines() == [
