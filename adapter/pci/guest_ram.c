@@ -59,6 +59,17 @@ static void bus_error(int number, siginfo_t *info, void *context)
 	errno = saved_errno;
 }
 
+/* Where RAM has gone, the lease reads as zero though no driver has taken it back. */
+static bool lease_was_revoked(const struct guest_ram *ram)
+{
+	const struct ram_mapping *mapping;
+
+	if (!function_lease_revoked(ram->function))
+		return false;
+	mapping = mapping_around(ram->function->commands.ring.control);
+	return !mapping || !mapping->lost;
+}
+
 /* qprnicd may have been stopped in the middle of a copy, which must not go on where it was. */
 static void check_leases(void)
 {
@@ -67,7 +78,7 @@ static void check_leases(void)
 	if (changing)
 		return;
 	LIST_FOREACH(ram, &every_ram, link) {
-		if (ram->revoked || !function_lease_revoked(ram->function))
+		if (ram->revoked || !lease_was_revoked(ram))
 			continue;
 		ram->revoked = true;
 		for (unsigned int i = 0; i < ram->count; i++)
@@ -127,6 +138,8 @@ bool guest_ram_catch_losses(void)
 	static struct watch watch = { forget_losses };
 	struct sigaction action = { .sa_sigaction = bus_error, .sa_flags = SA_SIGINFO };
 
+	/* A tick reads guests' RAM, and Linux kills a process that faults within this handler. */
+	sigfillset(&action.sa_mask);
 	loss_event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	return loss_event >= 0 && loop_watch(loss_event, EPOLLIN, &watch) &&
 	       !sigaction(SIGBUS, &action, &earlier_action) &&

@@ -1,18 +1,21 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """A driver that gets no answer from a stopped qprnicd takes its memory back."""
 
+import ctypes
 import os
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from harness.model.driver import Driver, join
 from harness.model.fixtures import Launcher
 from harness.model.interface import hw
-from harness.model.waiting import wait_for
+from harness.model.waiting import SECONDS, wait_for
 
 _LENGTH = 4 << 20
+_PTRACE_CONT, _PTRACE_DETACH, _PTRACE_SEIZE = 7, 17, 0x4206
 
 
 def leased(driver: Driver, monkeypatch: pytest.MonkeyPatch) -> Driver:
@@ -58,3 +61,35 @@ def test_a_copy_that_was_stopped_goes_on_only_under_the_lease(
         assert qp.send_cq.statuses(120) == [hw.WC_SUCCESS] * 120
         assert target.read().count(1) == _LENGTH
     assert sender.read(hw.REG_STATUS) & hw.STATUS_RUNNING
+
+
+def ptrace(request: int, pid: int, data: int = 0) -> None:
+    libc = ctypes.CDLL(None, use_errno=True)
+    assert libc.ptrace(request, pid, None, ctypes.c_void_p(data)) == 0, ctypes.get_errno()
+
+
+def next_signal(pid: int) -> int:
+    return wait_for(lambda: os.waitid(os.P_PID, pid, os.WSTOPPED | os.WNOHANG), "a stop").si_status
+
+
+def test_a_look_at_the_lease_as_its_ram_goes_stops_only_that_adapter(
+    qprnicd: Launcher, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    """The data thread is held at its SIGBUS, so that the lease's timer comes in the handler."""
+    daemon = qprnicd("roce", "roce")
+    bystander, driver = daemon.driver(0), leased(daemon.attach(1), monkeypatch)
+    pid = daemon.process.pid
+    daemon.wait_until_asleep()
+    os.ftruncate(driver.memory.descriptor, 0)
+    ptrace(_PTRACE_SEIZE, pid)
+    with ThreadPoolExecutor(1) as pool:
+        waker = pool.submit(bystander.read, hw.REG_STATUS)
+        # A timer that comes first would meet the loss itself.
+        while next_signal(pid) != signal.SIGBUS:
+            ptrace(_PTRACE_CONT, pid)
+        assert ctypes.CDLL(None).tgkill(pid, pid, signal.SIGALRM) == 0
+        ptrace(_PTRACE_DETACH, pid, signal.SIGBUS)
+        assert waker.result(SECONDS) & hw.STATUS_RUNNING
+    wait_for(lambda: driver.read(hw.REG_FAULT) == hw.FAULT_MEMORY, "the adapter to stop")
+    assert "has gone: its file was truncated" in daemon.log()
+    assert "gave the card up" not in daemon.log()
