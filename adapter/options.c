@@ -46,7 +46,9 @@ static const char usage[] =
 	"                        rate=400mbit, delay=2ms, jitter=100us, buffer=1mib, ecn=on, pfc=on\n"
 	"                                        its link, as for 'qprnicctl link set'\n"
 	"  -c, --control PATH  listen there for qprnicctl\n"
-	"  -t, --tap NAME      add an uplink on this tap device, up to 8; it is made if need be\n"
+	"  -t, --tap NAME      add an uplink on this tap device, up to 8; it is made if need be.\n"
+	"                      After NAME and a comma may come:\n"
+	"                        trains=on       leave it to the host to cut up RoCE over IPv4\n"
 	"  -v, --verbose       also print what goes into the journal that 'qprnicctl why' reads\n"
 	"  -h, --help          show this text\n"
 	"  -V, --version       show the version\n";
@@ -97,7 +99,7 @@ static bool name_is_taken(const struct options *options, const char *name)
 		if (options->adapter_names[i] && strcmp(options->adapter_names[i], name) == 0)
 			return true;
 	for (unsigned int i = 0; i < options->tap_count; i++)
-		if (strcmp(options->taps[i], name) == 0)
+		if (strcmp(options->taps[i].name, name) == 0)
 			return true;
 	return false;
 }
@@ -129,6 +131,23 @@ static bool read_behaviour(struct function_config *adapter, uint32_t setting, co
 	return link_setting_read(&adapter->link, setting, value, errmsg);
 }
 
+/* Splits "key=value", and leaves @value at the value. */
+static uint32_t parse_key(const char *option, char **value, const struct named *settings,
+			  uint32_t *given)
+{
+	const char *key = strsep(value, "=");
+	struct errmsg errmsg;
+	uint32_t setting;
+
+	key += strspn(key, BLANKS);
+	if (!*value || !**value)
+		refuse("'%s' in %s needs a value, as in %s=VALUE", key, option,
+		       *key ? key : settings->name);
+	if (!read_setting(&errmsg, key, settings, given, &setting))
+		refuse("%s: %s", option, errmsg.text);
+	return setting;
+}
+
 static void parse_setting(struct options *options, char *value, uint32_t *given)
 {
 	static const struct named settings[] = {
@@ -138,14 +157,9 @@ static void parse_setting(struct options *options, char *value, uint32_t *given)
 		LINK_SETTING_NAMES,	      {},
 	};
 	struct function_config *adapter = &options->adapters[options->adapter_count];
-	const char *key = strsep(&value, "=");
+	uint32_t setting = parse_key("--adapter", &value, settings, given);
 	struct errmsg errmsg;
-	uint32_t setting;
 
-	if (!value || !*value)
-		refuse("'%s' in --adapter needs a value, as in socket=PATH", key);
-	if (!read_setting(&errmsg, key, settings, given, &setting))
-		refuse("--adapter: %s", errmsg.text);
 	if (setting == ADAPTER_SOCKET)
 		adapter->name = value;
 	else if (setting == ADAPTER_PROTOCOL)
@@ -185,11 +199,22 @@ static void add_adapter(struct options *options, char *spec)
 	options->adapter_count++;
 }
 
-static void add_tap(struct options *options, const char *name)
+static void add_tap(struct options *options, char *spec)
 {
+	static const struct named settings[] = { { "trains", 1 }, {} };
+	struct tap_config *tap = &options->taps[options->tap_count];
+	struct errmsg errmsg;
+
 	if (options->tap_count == MAX_TAPS)
 		refuse("one qprnicd has at most %d taps", MAX_TAPS);
-	options->taps[options->tap_count] = parse_name(options, name);
+	tap->name = parse_name(options, strsep(&spec, ","));
+	for (uint32_t given = 0; spec;) {
+		char *value = strsep(&spec, ",");
+
+		parse_key("--tap", &value, settings, &given);
+		if (!read_switch(&errmsg, "trains", value, &tap->trains))
+			refuse("--tap: %s", errmsg.text);
+	}
 	options->tap_count++;
 }
 

@@ -4,6 +4,7 @@
 #define QPRNIC_OPTIONS_H
 
 #include "pci/function.h"
+#include "switch/tap.h"
 
 enum {
 	MAX_ADAPTERS = 64,
@@ -19,7 +20,7 @@ struct options {
 	struct function_config adapters[MAX_ADAPTERS];
 	const char *adapter_names[MAX_ADAPTERS];
 	unsigned int tap_count;
-	const char *taps[MAX_TAPS];
+	struct tap_config taps[MAX_TAPS];
 };
 
 /* Exits for --help and --version, and with status 2 and the cause for a mistake. */

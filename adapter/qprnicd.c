@@ -91,11 +91,11 @@ static bool start(struct daemon *daemon, const struct options *options)
 
 	switch_init(&daemon->ethernet);
 	for (unsigned int i = 0; i < options->tap_count; i++) {
-		if (!tap_open(&daemon->taps[i], options->taps[i], &daemon->ethernet))
+		if (!tap_open(&daemon->taps[i], &options->taps[i], &daemon->ethernet))
 			return false;
 		daemon->ports[adapters + i] = (struct port){
 			.number = adapters + i + 1,
-			.name = options->taps[i],
+			.name = options->taps[i].name,
 			.tap = &daemon->taps[i],
 		};
 	}

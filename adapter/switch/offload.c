@@ -6,6 +6,11 @@
 #include "base/util.h"
 #include "switch/losses.h"
 
+/* The headers of Linux have this from 6.2 on. */
+#ifndef VIRTIO_NET_HDR_GSO_UDP_L4
+#define VIRTIO_NET_HDR_GSO_UDP_L4 5
+#endif
+
 enum {
 	TCP_DATA_OFFSET = 12,
 	TCP_FLAGS = 13,

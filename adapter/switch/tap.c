@@ -15,10 +15,15 @@
 
 #define TUN_DEVICE "/dev/net/tun"
 
+/* The headers of Linux have these from 6.2 on. An older kernel refuses them as it runs. */
+#ifndef TUN_F_USO4
+#define TUN_F_USO4 0x20
+#define TUN_F_USO6 0x40
+#endif
+
 enum {
 	FRAMES_PER_TURN = 32,
 	TCP_OFFLOADS = TUN_F_CSUM | TUN_F_TSO4 | TUN_F_TSO6,
-	/* Linux has these from 6.2. */
 	UDP_OFFLOADS = TUN_F_USO4 | TUN_F_USO6,
 	MAX_UDP_SEGMENTS = 64,
 	/* With their BTHs and ICRCs, that much fits into one datagram. */
@@ -54,15 +59,28 @@ static void write_train(struct tap *tap, const struct frame *train, uint32_t fir
 	write_frame(tap, &datagram);
 }
 
+/*
+ * The ICRC covers IPv4's identification, so a train's ICRCs are right only if the host raises that
+ * by one a segment. Linux does, but a card that cuts up a tunnel's datagrams may leave it alone.
+ */
+static uint32_t packets_per_write(const struct tap *tap, const struct frame *train)
+{
+	struct headers headers;
+
+	headers_parse(&headers, train->head, train->head_length);
+	if (headers.ipv4 && !tap->trains)
+		return 1;
+	return MIN(LONGEST_TRAIN / payload_of_each(train->payload, train->extra_packets),
+		   MAX_UDP_SEGMENTS);
+}
+
 static void send_to_host(struct switch_port *port, const struct frame *frame)
 {
 	struct tap *tap = container_of(port, struct tap, port);
 	uint8_t bytes[MAX_FRAME];
 
 	if (frame->extra_packets) {
-		uint32_t most =
-			MIN(LONGEST_TRAIN / payload_of_each(frame->payload, frame->extra_packets),
-			    MAX_UDP_SEGMENTS);
+		uint32_t most = packets_per_write(tap, frame);
 
 		for (uint32_t done = 0; done < frame_packets(frame); done += most)
 			write_train(tap, frame, done, MIN(most, frame_packets(frame) - done));
@@ -153,12 +171,14 @@ static const char *advice(int error)
 	}
 }
 
-bool tap_open(struct tap *tap, const char *name, struct ethernet_switch *ethernet)
+bool tap_open(struct tap *tap, const struct tap_config *config, struct ethernet_switch *ethernet)
 {
+	const char *name = config->name;
 	struct ifreq request = { .ifr_flags = IFF_TAP | IFF_NO_PI | IFF_VNET_HDR };
 
 	*tap = (struct tap){
 		.name = name,
+		.trains = config->trains,
 		.port = { .receive = send_to_host, .uplink = true },
 		.fd = open(TUN_DEVICE, O_RDWR | O_NONBLOCK | O_CLOEXEC),
 		.watch.ready = receive_from_host,

@@ -6,8 +6,14 @@
 #include "base/loop.h"
 #include "switch/switch.h"
 
+struct tap_config {
+	const char *name;
+	bool trains; /* whatever cuts up an IPv4 datagram is known to number its segments */
+};
+
 struct tap {
 	const char *name;
+	bool trains;
 	struct switch_port port;
 	int fd;
 	struct watch watch;
@@ -16,6 +22,6 @@ struct tap {
 };
 
 /* Makes the device unless it exists. Logs the cause if it fails. */
-bool tap_open(struct tap *tap, const char *name, struct ethernet_switch *ethernet);
+bool tap_open(struct tap *tap, const struct tap_config *config, struct ethernet_switch *ethernet);
 
 #endif

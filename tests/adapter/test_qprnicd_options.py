@@ -47,6 +47,8 @@ MISTAKES = {
     "-a socket=a,name=7": "must start with a letter",
     "-a socket=a --tap tap%d": "letters, digits",
     "-a socket=a,name=up --tap up": "two ports have the name up",
+    "-a socket=a --tap up,trains=many": "trains must be on or off",
+    "-a socket=a --tap up,trains": "'trains' in --tap needs a value",
     "-a socket=a -c one -c two": "give --control once",
     " ".join(f"--tap tap{number}" for number in range(9)): "at most 8 taps",
     " ".join(f"-a socket={number}" for number in range(65)): "at most 64 adapters",

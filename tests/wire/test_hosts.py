@@ -40,16 +40,42 @@ class Host:
 Hosts = tuple[Host, Host]
 
 
-@pytest.fixture(params=["roce", "iwarp"])
-def hosts(qprnicd: Launcher, request: pytest.FixtureRequest) -> Iterator[Hosts]:
+@dataclass
+class Setup:
+    protocol: str
+    tap: str = "uplink"
+    prefix: str = "10.71.0."
+
+    @property
+    def leaves_cutting_to_the_host(self) -> bool:
+        """RoCE's ICRC covers IPv4's identification, which not every card raises as it cuts."""
+        return self.protocol == "iwarp" or ":" in self.prefix or "trains=on" in self.tap
+
+
+SETUPS = {
+    "roce": Setup("roce"),
+    "roce-trains": Setup("roce", tap="uplink,trains=on"),
+    "roce-ipv6": Setup("roce", prefix="fd71::"),
+    "iwarp": Setup("iwarp"),
+}
+
+
+@pytest.fixture(params=SETUPS)
+def kind(request: pytest.FixtureRequest) -> Setup:
+    return SETUPS[request.param]
+
+
+@pytest.fixture
+def hosts(qprnicd: Launcher, kind: Setup) -> Iterator[Hosts]:
     """Each has its tap on br0, and the interface `cable`, which leads to the other."""
 
     def host(inside: network.Namespace, index: int) -> Host:
         inside.bridge_taps("uplink")
-        flags = [*FLAGS, "--tap", "uplink"]
+        flags = [*FLAGS, "--tap", kind.tap]
         # Addresses follow an adapter's place, so each host uses another.
-        daemon = qprnicd(request.param, request.param, flags=flags, prefix=inside.prefix)
-        return Host(inside, daemon.driver(index, mtu=1500), Control(daemon))
+        daemon = qprnicd(kind.protocol, kind.protocol, flags=flags, prefix=inside.prefix)
+        driver = daemon.driver(index, f"{kind.prefix}{index + 1}", mtu=1500)
+        return Host(inside, driver, Control(daemon))
 
     with network.namespace() as left, network.namespace() as right:
         left.ip(f"link add name cable type veth peer name cable netns {right.path}")
@@ -77,7 +103,7 @@ def all_has_crossed(near: Host, far: Host) -> bool:
 
 
 @pytest.mark.parametrize("offloads", ["on", "off"])
-def test_a_bridge_joins_two_hosts(hosts: Hosts, offloads: str) -> None:
+def test_a_bridge_joins_two_hosts(hosts: Hosts, kind: Setup, offloads: str) -> None:
     """With no offloads on the cable, Linux cuts up what came through the tap in one piece."""
     for host in hosts:
         host.network.ip("link set cable master br0 up")
@@ -87,7 +113,7 @@ def test_a_bridge_joins_two_hosts(hosts: Hosts, offloads: str) -> None:
     for near, far in (hosts, reversed(hosts)):
         wait_for(functools.partial(all_has_crossed, near, far), "the same counts at both taps")
         frames, writes = near.control.stats("uplink")["tx_frames"], packets(near, "uplink", "rx")
-        assert writes < frames / 2
+        assert writes < frames / 2 if kind.leaves_cutting_to_the_host else writes == frames
         assert packets(near, "cable", "tx") >= frames or offloads == "on"
     for host in hosts:
         uplink = host.control.stats("uplink")
@@ -96,6 +122,7 @@ def test_a_bridge_joins_two_hosts(hosts: Hosts, offloads: str) -> None:
         assert not {"rx_icrc_encapsulated", "mpa_crc_errors", "rx_drops"} & {*errors(host.driver)}
 
 
+@pytest.mark.parametrize("kind", ["roce", "roce-trains", "iwarp"], indirect=True)
 def test_data_arrives_intact_over_vxlan_that_loses_one_frame_in_100(hosts: Hosts) -> None:
     for host, own, other in zip(hosts, (1, 2), (2, 1), strict=True):
         host.network.ip(

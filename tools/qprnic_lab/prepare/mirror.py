@@ -7,7 +7,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from ..paths import ROOT
 from ..report import LabError
+from ..steps import Step
 
 VARIABLE = "QPRNIC_MIRROR"
 
@@ -58,6 +60,20 @@ def source_line(kind: str, uri: str, suite: str) -> str:
     # A snapshot has its time in its address, and an index that expired a week after that.
     options = "[check-valid-until=no] " if re.search(r"/\d{8}(T\d{6}Z)?(/|$)", uri) else ""
     return f"{kind} {options}{uri} {suite} main\n"
+
+
+def apt_options_for(step: Step, state: Path, kind: str, suite: str) -> tuple[str, ...]:
+    """Give apt a state of its own for this suite, so that the build root never sees the suite."""
+    (state / "lists/partial").mkdir(parents=True)
+    sources = state / "sources.list"
+    sources.write_text(source_line(kind, of_root(ROOT), suite))
+    options = (
+        f"-oDir::Etc::SourceList={sources}",
+        f"-oDir::State::Lists={state / 'lists'}",
+        f"-oDir::Cache={state}",
+    )
+    step.run("apt-get", *options, "update", "--error-on=any")
+    return options
 
 
 def apt_network_settings() -> list[str]:

@@ -8,7 +8,6 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from ..paths import ROOT
 from ..report import LabError
 from ..steps import Step, cached, digest
 from . import mirror, packages
@@ -81,16 +80,7 @@ def _fetch(step: Step, folder: Path, version: str) -> Path:
 
 
 def _from_debian(step: Step, state: Path, suite: str, version: str) -> Path | None:
-    # apt gets a state of its own here, so that the build root never sees this suite.
-    (state / "lists/partial").mkdir(parents=True)
-    sources = state / "sources.list"
-    sources.write_text(mirror.source_line("deb-src", mirror.of_root(ROOT), suite))
-    options = (
-        f"-oDir::Etc::SourceList={sources}",
-        f"-oDir::State::Lists={state / 'lists'}",
-        f"-oDir::Cache={state}",
-    )
-    step.run("apt-get", *options, "update", "--error-on=any")
+    options = mirror.apt_options_for(step, state, "deb-src", suite)
     offered = subprocess.check_output(
         ["apt-cache", *options, "madison", "rdma-core"], text=True, timeout=600
     )
