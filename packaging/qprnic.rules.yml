@@ -3,12 +3,33 @@
 groups:
   - name: qprnic
     rules:
+      # The exporter fails its scrapes while qprnicd is out of reach. A job of another name is
+      # known by the metrics that it gave within the last day.
+      - alert: QprnicDown
+        expr: >-
+          up{job="qprnic"} == 0
+          or (up == 0 and on (job, instance) last_over_time(qprnic_start_time_seconds[1d]))
+        for: 30s
+        labels:
+          severity: critical
+        annotations:
+          summary: qprnicd at {{ $labels.instance }} or its exporter is down
+
+      - alert: QprnicRestarted
+        expr: changes(qprnic_start_time_seconds[15m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: qprnicd at {{ $labels.instance }} has started again, so its guests lost their cards
+
       - alert: QprnicLinkFlapped
         expr: increase(qprnic_link_downed_total[5m]) > 0 and qprnic_link_up == 1
         labels:
           severity: warning
         annotations:
-          summary: The link of port {{ $labels.port }} went down and came back
+          summary: >-
+            The link of {{ or $labels.name (print "port " $labels.port) }} at {{ $labels.instance }}
+            went down and came back
 
       - alert: QprnicLinkDown
         expr: qprnic_link_up == 0 and qprnic_adapter_running == 1
@@ -16,7 +37,9 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: The link of port {{ $labels.port }} is down
+          summary: >-
+            The link of {{ or $labels.name (print "port " $labels.port) }} at {{ $labels.instance }}
+            is down
 
       - alert: QprnicAdapterFailed
         expr: qprnic_adapter_failed == 1
@@ -24,7 +47,9 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: The adapter of port {{ $labels.port }} has failed, and no driver has reset it
+          summary: >-
+            The adapter of {{ or $labels.name (print "port " $labels.port) }} at {{ $labels.instance }}
+            has failed, and no driver has reset it
 
       # TCP also sends a segment again when an ACK is only late, so iWARP has a threshold.
       - alert: QprnicPacketLoss
@@ -36,14 +61,18 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Packets of port {{ $labels.port }} are being lost
+          summary: >-
+            Packets of {{ or $labels.name (print "port " $labels.port) }} at {{ $labels.instance }}
+            are being lost
 
       - alert: QprnicPauseStorm
         expr: rate(qprnic_paused_seconds_total[1m]) > 0.1
         labels:
           severity: warning
         annotations:
-          summary: Port {{ $labels.port }} was paused for more than a tenth of the last minute
+          summary: >-
+            {{ or $labels.name (print "port " $labels.port) }} at {{ $labels.instance }}
+            was paused for more than a tenth of the last minute
 
       # An orderly disconnect flushes requests too.
       - alert: QprnicRequestsFailing
@@ -53,4 +82,6 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Work requests of port {{ $labels.port }} are failing
+          summary: >-
+            Work requests of {{ or $labels.name (print "port " $labels.port) }} at {{ $labels.instance }}
+            are failing

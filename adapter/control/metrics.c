@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "base/util.h"
 #include "control/opcodes.h"
@@ -68,6 +69,21 @@ static const struct link *link_of(const struct page *page)
 static const struct nic *nic_of(const struct page *page)
 {
 	return &page->port->function->nic;
+}
+
+static struct timespec start_time;
+
+static void __attribute__((constructor)) note_start_time(void)
+{
+	clock_gettime(CLOCK_REALTIME, &start_time);
+}
+
+/* A restart can fall between two scrapes, and this is then its only trace. */
+static void put_start_time(struct page *page)
+{
+	begin(page, "start_time_seconds", false, "When qprnicd started, since the Unix epoch.");
+	fprintf(page->out, "qprnic_%s %lld.%09ld\n", page->name, (long long)start_time.tv_sec,
+		start_time.tv_nsec);
 }
 
 static void put_state(struct page *page)
@@ -244,6 +260,7 @@ static void put_all(struct page *page)
 		if (page->port->function->running)
 			totals_collect(&page->port->function->nic);
 	}
+	put_start_time(page);
 	put_state(page);
 	put_links(page);
 	put_link_counters(page);

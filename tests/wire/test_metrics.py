@@ -7,6 +7,8 @@ import json
 import re
 import socket
 import subprocess
+import time
+from pathlib import Path
 
 import pytest
 
@@ -16,7 +18,7 @@ from harness.model.driver import join
 from harness.model.fixtures import Launcher
 from harness.model.interface import hw
 from harness.model.waiting import SECONDS
-from harness.programs import output
+from harness.programs import complaints, output
 from harness.traffic import Incast, exercise
 from qprnic_lab.prepare import packages
 
@@ -55,6 +57,65 @@ def test_promtool_accepts_the_metrics_and_the_rules_name_only_those(qprnicd: Lau
     assert set(re.findall(r"qprnic_\w+", rules)) <= set(re.findall(r"^\w+", text, re.MULTILINE))
     named = "|".join(re.findall(r'error=~?"(.*?)"', rules)).split("|")
     assert [name for name in named if f'error="{name}"' not in text] == []
+
+
+def check_alerts(folder: Path, series: dict[str, str], expected: dict[str, list[str]]) -> None:
+    """The summaries of all that fires after five minutes, of series with a value each minute."""
+    packages.install(packages.PROMTOOL)
+    names = re.findall(r"alert: (\w+)", RULES.read_text())
+    assert set(expected) <= set(names)
+    case = {
+        "interval": "1m",
+        "input_series": [{"series": name, "values": values} for name, values in series.items()],
+        "alert_rule_test": [{"eval_time": "5m", "alertname": name} for name in names],
+    }
+    (folder / "test.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": [case]}))
+    # The case expects silence, so promtool prints each alert that fires.
+    said = complaints("promtool", "test", "rules", folder / "test.yml")
+    fired = re.findall(r'alertname="(\w+)".*\n.*summary="(.*)"', said)
+    assert sorted(fired) == sorted((name, text) for name in expected for text in expected[name]), (
+        said
+    )
+
+
+def test_an_alert_names_its_port(tmp_path: Path) -> None:
+    series = {
+        f'qprnic_adapter_failed{{instance="host:9477",port="{port}",name="{name}"}}': "1x5"
+        for port, name in ((1, "storage"), (2, ""))
+    }
+    text = "The adapter of {} at host:9477 has failed, and no driver has reset it"
+    expected = [text.format("storage"), text.format("port 2")]
+    check_alerts(tmp_path, series, {"QprnicAdapterFailed": expected})
+    assert all("$labels.name" in line for line in RULES.read_text().splitlines() if ".port" in line)
+
+
+def test_an_alert_fires_when_qprnicd_is_gone_or_has_started_again(tmp_path: Path) -> None:
+    series = {
+        'up{job="any",instance="dead"}': "1 1 0 0 0 0",
+        'qprnic_start_time_seconds{job="any",instance="dead"}': "7 7 stale",
+        'up{job="qprnic",instance="never"}': "0x5",
+        'up{job="any",instance="again"}': "1x5",
+        'qprnic_start_time_seconds{job="any",instance="again"}': "7 7 7 9 9 9",
+        'up{job="any",instance="sound"}': "1x5",
+        'qprnic_start_time_seconds{job="any",instance="sound"}': "7x5",
+        'up{job="another",instance="dead"}': "0x5",
+    }
+    expected = {
+        "QprnicDown": [f"qprnicd at {at} or its exporter is down" for at in ("dead", "never")],
+        "QprnicRestarted": ["qprnicd at again has started again, so its guests lost their cards"],
+    }
+    check_alerts(tmp_path, series, expected)
+
+
+def test_the_start_time_is_that_of_qprnicd(qprnicd: Launcher) -> None:
+    before = time.time()
+    control = Control(qprnicd("roce", flags=FLAGS))
+    after = time.time()
+    (started,) = {
+        re.search(r"^qprnic_start_time_seconds (.*)", control.run("metrics").stdout, re.M)[1]
+        for _ in range(2)
+    }
+    assert before <= float(started) <= after
 
 
 def test_they_are_the_counters_of_the_card(rig: Rig) -> None:
