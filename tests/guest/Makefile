@@ -12,12 +12,16 @@ CHECKS := $(patsubst cases/%.c,$(O)/check-%,$(wildcard cases/*.c))
 TOOLS := $(patsubst tools/%.c,$(O)/%,$(wildcard tools/*.c))
 
 .PHONY: all
-all: $(CHECKS) $(TOOLS)
+all: $(CHECKS) $(TOOLS) $(O)/random-load
 
 $(CHECKS): $(O)/check-%: $(O)/objects/cases/%.o $(SUPPORT)
 	$(LINK)
 
 $(TOOLS): $(O)/%: $(O)/objects/tools/%.o $(SUPPORT)
+	$(LINK)
+
+# The rest of support/ opens the device before main(), and this load must outlive the device.
+$(O)/random-load: $(filter $(O)/objects/random-load/%,$(OBJECTS)) $(O)/objects/support/check.o
 	$(LINK)
 
 $(O)/objects/%.o: %.c Makefile

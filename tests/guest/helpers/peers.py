@@ -16,6 +16,10 @@ class Dialogue:
         self.process = guest.start(command, keep_input=True)
         self._lines_taken = 0
 
+    @property
+    def has_answered(self) -> bool:
+        return self.process.stdout.count("\n") > self._lines_taken
+
     def expect(self, word: str, seconds: float = _SECONDS) -> str:
         """The rest of the next line, which must start with `word`."""
         deadline = time.monotonic() + seconds
