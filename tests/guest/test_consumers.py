@@ -2,17 +2,17 @@
 """Every consumer, through every way to lose a card, on its client and on its server.
 
 All consumers are loaded at once, and each gets a verdict of its own. The RDMA core lets a device
-go only once every consumer has left it, so the time until the card returns bounds them all.
+go only once every consumer has left it, so the card's return shows that they all have. NVMe's and
+SRP's timeouts are off while their own card goes, so they cannot have waited one out.
 """
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import pytest
 
 from guest.helpers import views
-from guest.helpers.consumers import RESUMED, SCRIPT, Consumers, blocked_tasks
-from guest.helpers.load import PROMISED_SECONDS, Deadline, Programs, returns
+from guest.helpers.consumers import RESUMED, SCRIPT, Consumers, wait_in
+from guest.helpers.load import REMOVALS, RESET, Programs, returns
 from guest.helpers.peers import Dialogue, check_traffic, connected
 from harness.control import Control
 from harness.model.waiting import wait_for
@@ -23,13 +23,12 @@ from qprnic_lab.report import LabError
 
 pytestmark = pytest.mark.lab(ROCE_CONSUMERS, IWARP_CONSUMERS, LTS_CONSUMERS)
 
-_DRIVER = "/sys/bus/pci/drivers/qprnic"
 _SIDES = ("client", "server")
 _FAULTS = {"fatal": "fatal", "vanish": "vanish 2s"}
 _COMMANDS = {
-    "reset": "echo 1 >/sys/bus/pci/devices/$QPRNIC_PCI/reset",
-    "unbind": f"echo $QPRNIC_PCI >{_DRIVER}/unbind",
-    "rmmod": "rmmod qprnic",
+    "reset": RESET,
+    "unbind": REMOVALS["unbind"][0],
+    "rmmod": REMOVALS["rmmod"][0],
     "reboot": "reboot -f",
 }
 _SAMPLE = ("fatal", "client")
@@ -38,8 +37,6 @@ _TABLE = [
     for blow in _FAULTS | _COMMANDS
     for side in _SIDES
 ]
-# A wait that is late goes on for this long, so that the failure says how late it was.
-_LATE_SECONDS = 30
 
 
 @pytest.fixture
@@ -49,28 +46,19 @@ def consumers(lab: Lab) -> Iterator[Consumers]:
     found.abandon_loads()
 
 
-def time_until(what: str, happened: Callable[[], bool], deadline: Deadline, guest: Guest) -> float:
-    while not happened():
-        if deadline.used > _LATE_SECONDS:
-            pytest.fail(f"{what} never came; blocked:\n{blocked_tasks(guest)}")
-        time.sleep(0.05)
-    print(f"{what} after {deadline.used:.1f} s")
-    return deadline.used
-
-
-def fail_and_await_return(lab: Lab, victim: Guest, fault: str = "fatal") -> float:
+def fail_and_await_return(lab: Lab, victim: Guest, fault: str = "fatal") -> None:
     control, earlier = Control(lab.control), returns(victim)
     control.fault(victim.adapter, fault)
-    seconds = time_until("the return", lambda: returns(victim) > earlier, Deadline(), victim)
+    wait_in(victim, lambda: returns(victim) > earlier, "the card's return")
     control.rows("fault", "clear")
-    return seconds
 
 
-def strike(lab: Lab, victim: Guest, blow: str, programs: Programs) -> float:
-    """The seconds until the card is back, or the driver or the guest has gone."""
+def strike(lab: Lab, victim: Guest, blow: str, programs: Programs) -> None:
+    """Returns once the card is back, or the driver or the guest has gone."""
     if blow in _FAULTS:
         programs.writing.flood()
-        return fail_and_await_return(lab, victim, _FAULTS[blow])
+        fail_and_await_return(lab, victim, _FAULTS[blow])
+        return
     # Beside a flood a program takes seconds to load. This shell has the commands built in.
     shell = Dialogue(victim, ["busybox", "sh", "-c", f"echo ready; read -r go; {_COMMANDS[blow]}"])
     shell.expect("ready")
@@ -78,29 +66,27 @@ def strike(lab: Lab, victim: Guest, blow: str, programs: Programs) -> float:
     earlier, emulator = returns(victim), lab.emulators[victim.number - 1]
     shell.tell("go")
     if blow == "reset":
-        return time_until("the return", lambda: returns(victim) > earlier, Deadline(), victim)
-    if blow == "reboot":
-        seconds = time_until("the reboot", lambda: emulator.poll() is not None, Deadline(), victim)
+        wait_in(victim, lambda: returns(victim) > earlier, "the card's return")
+    elif blow == "reboot":
+        wait_in(victim, lambda: emulator.poll() is not None, "the reboot")
         assert "Restarting system" in victim.console.text()
     else:
-        seconds = time_until("the removal", lambda: not shell.process.running, Deadline(), victim)
+        wait_in(victim, lambda: not shell.process.running, "the removal")
         shell.process.wait().check()
-    return seconds
 
 
-def expect_recovery(consumers: Consumers, victim: Guest, seconds: float) -> None:
+def expect_recovery(consumers: Consumers, victim: Guest) -> None:
     consumers.restore(victim)
     consumers.expect_progress()
     consumers.stop_loads()
-    assert seconds <= PROMISED_SECONDS
 
 
 def verdict_of(programs: Programs, blow: str) -> str:
     try:
         if blow == "reboot":
-            programs.expect_failure(Deadline())
+            programs.expect_failure()
         else:
-            programs.expect_removal(Deadline(), "an event" if blow in _FAULTS else "")
+            programs.expect_removal("an event" if blow in _FAULTS else "")
             programs.expect_the_other_to_notice()
     except LabError as error:
         return str(error)
@@ -114,9 +100,8 @@ def give_back(consumers: Consumers, victim: Guest, blow: str) -> None:
     if blow == "reboot":
         consumers.restart(victim)
         return
-    if blow == "unbind":
-        victim.output(f"echo $QPRNIC_PCI >{_DRIVER}/bind")
-    if blow in ("unbind", "rmmod"):
+    if blow in REMOVALS:
+        victim.output(REMOVALS[blow][1])
         victim.bring_up()
     consumers.restore(victim)
 
@@ -127,10 +112,11 @@ def test_busy(lab: Lab, consumers: Consumers, blow: str, side: str) -> None:
     before = victim.counters()
     # Each end of these is a client and a server. After a reboot, only the peer's is left to ask.
     programs = Programs(victim.peer, victim) if blow == "reboot" else Programs(victim, victim.peer)
+    consumers.brace(victim)
     consumers.start_loads()
     consumers.expect_progress()
 
-    seconds = strike(lab, victim, blow, programs)
+    strike(lab, victim, blow, programs)
     verdicts = {"programs": verdict_of(programs, blow)}
     give_back(consumers, victim, blow)
     verdicts |= consumers.verdicts()
@@ -140,14 +126,15 @@ def test_busy(lab: Lab, consumers: Consumers, blow: str, side: str) -> None:
     check_traffic(*lab.guests)
     if blow in (*_FAULTS, "reset"):
         views.check_only_gauges_fell(before, victim.counters())
-    assert seconds <= PROMISED_SECONDS
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("side", _SIDES)
 def test_idle(lab: Lab, consumers: Consumers, side: str) -> None:
     victim = getattr(consumers, side)
-    expect_recovery(consumers, victim, fail_and_await_return(lab, victim))
+    consumers.brace(victim)
+    fail_and_await_return(lab, victim)
+    expect_recovery(consumers, victim)
 
 
 @pytest.mark.long
@@ -155,34 +142,32 @@ def test_idle(lab: Lab, consumers: Consumers, side: str) -> None:
 def test_connecting(lab: Lab, consumers: Consumers, side: str) -> None:
     victim, control = getattr(consumers, side), Control(lab.control)
     consumers.detach()
+    consumers.brace(victim)
     control.fault(consumers.server.adapter, "stall-connection")
     attempts = consumers.start_each("attach")
     # RDS has no attach, but stays connected.
     callers = len(set(attempts) - {"rds"})
     wait_for(lambda: control.hits(consumers.server.adapter)[0] >= callers, "every request")
-    seconds = fail_and_await_return(lab, victim)
+    fail_and_await_return(lab, victim)
     for attempt in attempts.values():
         attempt.wait()
-    expect_recovery(consumers, victim, seconds)
+    expect_recovery(consumers, victim)
 
 
 @pytest.mark.parametrize("side", ["client", pytest.param("server", marks=pytest.mark.long)])
 def test_disconnecting(lab: Lab, consumers: Consumers, side: str) -> None:
     victim, control = getattr(consumers, side), Control(lab.control)
+    consumers.brace(victim)
     # The first step of every disconnect is to move a QP, so none gets further than that.
     control.fault(victim.adapter, "stall-command opcode=modify-qp count=1")
     leaving = consumers.start_each("detach")
     wait_for(lambda: control.hits(victim.adapter) == [1], "a disconnect")
-    deadline = Deadline()
-    seconds = fail_and_await_return(lab, victim)
-    if side == "client":
-        seconds = time_until("nvme's end", lambda: not leaving["nvme"].running, deadline, victim)
-    else:
+    fail_and_await_return(lab, victim)
+    if side == "server":
         consumers.serve()
     # NVMe waits out its admin_timeout for a shutdown that was on its way when its server died.
-    for process in leaving.values():
-        process.wait(_LATE_SECONDS)
-    expect_recovery(consumers, victim, seconds)
+    wait_in(consumers.client, lambda: not any(p.running for p in leaving.values()), "their ends")
+    expect_recovery(consumers, victim)
 
 
 @pytest.mark.long

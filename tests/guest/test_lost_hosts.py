@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import pytest
 
 from guest.helpers import leftovers
-from guest.helpers.load import Deadline, start_fragile_load
+from guest.helpers.load import start_fragile_load
 from guest.helpers.peers import Connection, check_traffic
 from harness.control import Control
 from harness.setups import IWARP, ROCE, slow
@@ -96,7 +96,7 @@ def test_a_peer_that_is_killed_or_shut_down_fails_its_traffic_and_returns(own_la
             own_lab.emulators[1].kill()
         else:
             other.start(["busybox", way, "-f"])
-        load.expect_failure(Deadline())
+        load.expect_failure()
         if way == "halt":
             # The machine still has its memory, so it is the driver that stopped the DMA.
             (port,) = Control(own_lab.control).rows("list", other.adapter)
@@ -128,7 +128,7 @@ def test_a_guest_reboots_under_traffic_within_its_qemu(
             load = start_fragile_load(guest, other)
             boot = other.output("cat /proc/sys/kernel/random/boot_id")
             other.start(way)
-            load.expect_failure(Deadline())
+            load.expect_failure()
             assert Control(lab.control).rows("list", other.adapter)[0]["state"] != "running"
             guest.kill_commands()
             guest.wait_until("! test -e /dev/nvme0")
@@ -144,6 +144,6 @@ def test_the_guests_outlive_qprnicd(own_lab: Lab, ending: signal.Signals) -> Non
     guest, other = own_lab.guests
     load = start_fragile_load(guest, other)
     own_lab.qprnicd.send_signal(ending)
-    load.expect_removal(Deadline())
+    load.expect_removal()
     other.output("rmmod qprnic")
     leftovers.check_unloads_without_a_leak(guest)

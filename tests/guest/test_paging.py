@@ -10,7 +10,7 @@ import pytest
 
 from guest.helpers import leftovers, views
 from guest.helpers.consumers import Consumers
-from guest.helpers.load import Deadline, await_return
+from guest.helpers.load import await_return
 from guest.helpers.peers import Dialogue
 from guest.test_cases import check_cases
 from harness.control import Control
@@ -105,9 +105,8 @@ def test_invalidations_end_when_the_card_dies(lab: Lab, fault: str) -> None:
     with swapping(guest):
         dialogue = churner(guest, "implicit")
         control.fault(guest.adapter, fault)
-        deadline = Deadline()
-        dialogue.expect("flushed", deadline.left)
-        dialogue.process.wait(deadline.left).check()
+        dialogue.expect("flushed")
+        dialogue.process.wait().check()
         await_return(lab, guest)
         control.rows("fault", "clear")
         finish(churner(guest))

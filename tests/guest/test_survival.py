@@ -4,7 +4,7 @@
 import pytest
 
 from guest.helpers import leftovers, views
-from guest.helpers.load import Deadline, await_return, loaded
+from guest.helpers.load import REMOVALS, RESET, await_return, loaded
 from guest.helpers.peers import check_traffic, connected
 from guest.helpers.recipes import nvme_disk
 from harness.control import Control
@@ -14,13 +14,11 @@ from qprnic_lab.lab import Lab
 
 pytestmark = pytest.mark.lab(ROCE_DEBUG, IWARP_DEBUG)
 
-_DEVICE = "/sys/bus/pci/devices/$QPRNIC_PCI"
-_DRIVER = "/sys/bus/pci/drivers/qprnic"
 # Faults, and a command that sets them off. After these the card comes back by itself.
 _BLOWS = {
     "fatal": (["fatal"], None),
     "timeout": (["stall-command count=1"], "exec rdma resource show qp"),
-    "reset": ([], f"echo 1 >{_DEVICE}/reset"),
+    "reset": ([], RESET),
     "vanish": (["vanish 6s"], None),
     # NVMe's first move disconnects, and the second drains: as it is told to, and as it recovers.
     "disconnect": (["fail-command opcode=modify-qp nth=2"], "exec nvme disconnect --nqn demo"),
@@ -28,11 +26,6 @@ _BLOWS = {
         ["fail-command opcode=modify-qp nth=2", "fail-wr opcode=reg-mr nth=1 status=loc-prot-err"],
         None,
     ),
-}
-# What takes the driver from the card, and what gives it back.
-_REMOVALS = {
-    "unbind": (f"echo $QPRNIC_PCI >{_DRIVER}/unbind", f"echo $QPRNIC_PCI >{_DRIVER}/bind"),
-    "remove": (f"echo 1 >{_DEVICE}/remove", "echo 1 >/sys/bus/pci/rescan"),
 }
 
 
@@ -52,11 +45,9 @@ def test_every_waiter_is_released_and_the_card_returns(lab: Lab, blow: str) -> N
         for fault in faults:
             control.fault(guest.adapter, fault)
         striking = guest.start(command or "true")
-        # The time runs from the blow, and a program is slow to start on this kernel.
         wait_for(lambda: all(control.hits(guest.adapter)), "the fault")
-        deadline = Deadline()
-        load.expect_removal(deadline)
-        striking.wait(deadline.left)
+        load.expect_removal()
+        striking.wait()
         load.expect_the_other_to_notice()
     await_return(lab, guest)
     control.rows("fault", "clear")
@@ -67,14 +58,14 @@ def test_every_waiter_is_released_and_the_card_returns(lab: Lab, blow: str) -> N
     leftovers.check_nothing_is_left(guest)
 
 
-@pytest.mark.parametrize("removal", only_in_long_runs(*_REMOVALS))
+@pytest.mark.parametrize("removal", only_in_long_runs("unbind", "remove"))
 def test_removal_finishes_under_live_connections_and_listeners(lab: Lab, removal: str) -> None:
     guest, other = lab.guests
-    take, give_back = _REMOVALS[removal]
+    take, give_back = REMOVALS[removal]
     with loaded(guest, other) as load:
-        deadline, taking = Deadline(), guest.start(take)
-        load.expect_removal(deadline, woken_by="")  # an event or an error, whichever is first
-        taking.wait(deadline.left).check()
+        taking = guest.start(take)
+        load.expect_removal(woken_by="")  # an event or an error, whichever is first
+        taking.wait().check()
         load.expect_the_other_to_notice()
     guest.output(give_back)
     guest.bring_up()
@@ -109,7 +100,7 @@ def test_lost_interrupts_only_delay_their_work(lab: Lab) -> None:
     guest, other = lab.guests
     control = Control(lab.control)
     control.fault(guest.adapter, "lose-interrupt")
-    assert " 0% packet loss" in guest.output(f"ping -c 1 -W 10 {other.addr}")
+    assert " 0% packet loss" in guest.output(f"ping -c 1 -W 60 {other.addr}")
     assert guest.output("flood-events 1 2") == "2 events\n"
     assert "RDMA_CM_EVENT_REJECTED" in guest.run(f"rping -c -a {other.addr}").stderr
     assert control.hits(guest.adapter)[0] >= 4

@@ -2,9 +2,11 @@
 """The kernel's RDMA consumers between two guests, each with a load that checks its data."""
 
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from harness.model.waiting import wait_for
 from qprnic_lab.guest import Guest
 from qprnic_lab.lab import Lab
 from qprnic_lab.vm.channel import Process
@@ -15,7 +17,7 @@ from .views import snapshots
 SCRIPT = str(Path(__file__).with_suffix(".sh"))
 _SETUP_SECONDS = 180
 # Consumers reconnect on timers of their own. The slowest is NFS, which backs off up to 30 s.
-_RESUME_SECONDS = 60
+_RESUME_SECONDS = 180
 _DISKS = {
     "nfs": "/mnt/nfs/disk",
     "nvme": "/sys/block/nvme?n1",
@@ -33,6 +35,14 @@ def blocked_tasks(guest: Guest) -> str:
     """The kernel stack of each task that cannot be interrupted."""
     tasks = "grep -ls '^State:.D' /proc/[0-9]*/status"
     return guest.run(f"for task in $({tasks}); do cat ${{task%/*}}/{{comm,stack}}; done").stdout
+
+
+def wait_in(guest: Guest, happened: Callable[[], bool], what: str) -> None:
+    """For something that a consumer in its kernel can hold up."""
+    try:
+        wait_for(happened, what, _RESUME_SECONDS)
+    except AssertionError as error:
+        raise AssertionError(f"{error}; blocked:\n{blocked_tasks(guest)}") from None
 
 
 class Consumers:
@@ -126,10 +136,21 @@ class Consumers:
         for load in self.abandon_loads():
             load.wait()
 
+    def brace(self, victim: Guest) -> None:
+        """Before it loses its card, while all are connected.
+
+        The client's timers then stand still until restore(). So a consumer that lets the card go
+        was told by the driver, and SRP does not reconnect through a dead card.
+        """
+        if victim is self.client:
+            self.client.output([SCRIPT, "hold", "nvme", "srp"])
+
     def restore(self, victim: Guest) -> None:
         """Once its card is back."""
         if victim is self.server:
             self.serve()
+        else:
+            self.client.output([SCRIPT, "release", "nvme", "srp"])
         self.attach()
         self.start_loads()
 

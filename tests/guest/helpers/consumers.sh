@@ -1,16 +1,18 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #
-# Usage: consumers.sh serve|prepare|attach|detach CONSUMER...
+# Usage: consumers.sh serve|prepare|attach|detach|hold|release CONSUMER...
 #
 # Sets the kernel's RDMA consumers up, with small queues and quick reconnects. "serve" and "attach"
 # may be repeated, and then do what an administrator must after a card has been away. Servers
 # listen on the wildcard address, since Linux ends a listener that is bound to a device with it.
+# "hold" stops a client's timers until "release", for NVMe and SRP.
 # To attach SRP, set SERVER_GUID to the server's node GUID, without colons.
 set -eu
 shopt -s nullglob
 
 readonly CONFIG=/sys/kernel/config DISK_SIZE=$((16 << 20)) SRP_PORT=5555 RETAIN_SECONDS=3600
+readonly NVME_ADMIN_SECONDS=12 SRP_COMMAND_SECONDS=5 HELD_SECONDS=3600
 readonly DMA_REPORTS=/sys/kernel/debug/dma-api/num_errors
 readonly IQN=iqn.2026-01.invalid.qprnic:survival
 
@@ -20,6 +22,15 @@ load_module() {
 
 exists() {
 	(($#))
+}
+
+write_to_each() {
+	local value=$1 file
+
+	shift
+	for file; do
+		echo "$value" >"$file"
+	done
 }
 
 make_backstore() {
@@ -35,8 +46,8 @@ make_backstore() {
 # What a client can do before its server is up.
 prepare() {
 	case $1 in
-	# Longer than any promise, so that a test still notices when NVMe has to wait it out.
-	nvme) load_module nvme_core admin_timeout=12 && load_module nvme_rdma ;;
+	# NVMe waits this out if its server goes while it connects or disconnects.
+	nvme) load_module nvme_core admin_timeout=$NVME_ADMIN_SECONDS && load_module nvme_rdma ;;
 	nfs) load_module rpcrdma && load_module nfsv4 ;;
 	srp) load_module sd_mod && load_module ib_srp reconnect_delay=1 ch_count=1 ;;
 	iser) load_module sd_mod && load_module ib_iser && start_iscsid ;;
@@ -71,6 +82,20 @@ attach_nvme() {
 
 detach_nvme() {
 	nvme disconnect --nqn survival
+}
+
+set_nvme_timeouts() {
+	echo "$1" >/sys/module/nvme_core/parameters/admin_timeout
+	write_to_each $(($1 * 1000)) /sys/class/nvme/nvme*/admin_timeout
+	write_to_each $(($2 * 1000)) /sys/class/nvme/nvme*/nvme*/queue/io_timeout
+}
+
+hold_nvme() {
+	set_nvme_timeouts $HELD_SECONDS $HELD_SECONDS
+}
+
+release_nvme() {
+	set_nvme_timeouts $NVME_ADMIN_SECONDS 30
 }
 
 serve_nfs() {
@@ -122,23 +147,27 @@ serve_srp() {
 }
 
 attach_srp() {
-	local disk
-
 	exists /sys/class/srp_remote_ports/* ||
 		echo "id_ext=$SERVER_GUID,ioc_guid=$SERVER_GUID,dest=$QPRNIC_PEER:$SRP_PORT,queue_size=16" \
 			>"/sys/class/infiniband_srp/srp-$QPRNIC_DEV-1/add_target"
 	# On RoCE, a command that the server's card took with it is missed only by its timeout.
-	for disk in /sys/class/scsi_disk/*:0; do
-		echo 5 >"$disk/device/timeout"
-	done
+	write_to_each $SRP_COMMAND_SECONDS /sys/class/scsi_disk/*:0/device/timeout
+}
+
+# If ib_srp cannot make a QP when it reconnects, it frees its send buffers twice. It reconnects
+# after an error and after a command's timeout, and must do neither while its own card is dead.
+hold_srp() {
+	write_to_each off /sys/class/srp_remote_ports/*/reconnect_delay
+	write_to_each $HELD_SECONDS /sys/class/scsi_disk/*:0/device/timeout
+}
+
+release_srp() {
+	write_to_each 1 /sys/class/srp_remote_ports/*/reconnect_delay
+	write_to_each $SRP_COMMAND_SECONDS /sys/class/scsi_disk/*:0/device/timeout
 }
 
 detach_srp() {
-	local port
-
-	for port in /sys/class/srp_remote_ports/*; do
-		echo 1 >"$port/delete"
-	done
+	write_to_each 1 /sys/class/srp_remote_ports/*/delete
 	while exists /sys/class/srp_remote_ports/*; do sleep 0.1; done
 }
 

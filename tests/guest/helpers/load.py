@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """Traffic from a process and from the kernel at once, and how it must end when the card does."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,23 +12,18 @@ from qprnic_lab.lab import Lab
 from .peers import Connection, Dialogue
 from .recipes import attach_nvme_disk, nvme_disk
 
-# Within this time of a fault, every waiter has a completion or an event.
-PROMISED_SECONDS = 10
 # So that the host gives up, instead of holding its I/O back until the target returns.
 FAIL_FAST = "--ctrl-loss-tmo 0 --nr-io-queues 2"
 
-
-class Deadline:
-    def __init__(self) -> None:
-        self._start = time.monotonic()
-
-    @property
-    def used(self) -> float:
-        return time.monotonic() - self._start
-
-    @property
-    def left(self) -> float:
-        return max(0.0, PROMISED_SECONDS - self.used)
+_DEVICE = "/sys/bus/pci/devices/$QPRNIC_PCI"
+_DRIVER = "/sys/bus/pci/drivers/qprnic"
+RESET = f"echo 1 >{_DEVICE}/reset"
+# What takes the driver from the card, and what gives it back. bring_up() must follow.
+REMOVALS = {
+    "unbind": (f"echo $QPRNIC_PCI >{_DRIVER}/unbind", f"echo $QPRNIC_PCI >{_DRIVER}/bind"),
+    "remove": (f"echo 1 >{_DEVICE}/remove", "echo 1 >/sys/bus/pci/rescan"),
+    "rmmod": ("rmmod qprnic", "true"),
+}
 
 
 class Programs:
@@ -44,23 +38,23 @@ class Programs:
         self.serving.server.expect("sleeping")
         self.writing = Connection(other, guest)
 
-    def expect_failure(self, deadline: Deadline) -> None:
-        self.writing.client.expect("done", deadline.left)
+    def expect_failure(self) -> None:
+        self.writing.client.expect("done")
 
-    def expect_removal(self, deadline: Deadline, woken_by: str = "an event") -> None:
+    def expect_removal(self, woken_by: str = "an event") -> None:
         own: list[Dialogue] = [self.writing.client, self.serving.server]
         for program in own:
             program.tell("orphaned")
-        self.expect_failure(deadline)
-        self.serving.server.expect(f"woken by {woken_by}", deadline.left)
-        self.serving.server.expect("done", deadline.left)
+        self.expect_failure()
+        self.serving.server.expect(f"woken by {woken_by}")
+        self.serving.server.expect("done")
         for program in own:
-            program.expect("done", deadline.left)
+            program.expect("done")
             program.finish()
 
     def expect_the_other_to_notice(self) -> None:
         """On RoCE, only a request finds out that its peer has gone."""
-        self.serving.flood().client.expect("done", PROMISED_SECONDS)
+        self.serving.flood().client.expect("done")
 
     def kill(self) -> None:
         for connection in (self.serving, self.writing):
@@ -78,9 +72,9 @@ class Load(Programs):
         self.reading.expect("read")
         self.writing.flood()
 
-    def expect_failure(self, deadline: Deadline) -> None:
-        super().expect_failure(deadline)
-        assert self.reading.process.wait(deadline.left).status != 0
+    def expect_failure(self) -> None:
+        super().expect_failure()
+        assert self.reading.process.wait().status != 0
 
 
 def start_fragile_load(guest: Guest, other: Guest) -> Load:

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """Running the scripts in Documentation/recipes."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -11,8 +12,8 @@ from . import views
 
 RECIPES = CHECKOUT / "Documentation/recipes"
 _SECONDS = 300
-# Less than any of NVMe's own timeouts, which a lost completion would make it wait out.
-_DISCONNECT_SECONDS = 10
+# Of any command but a keep-alive, whose few seconds a busy host can use up.
+_NVME_TIMEOUT = re.compile(r"nvme.* opcode (?!0x18 ).* timeout")
 
 
 def run_recipe(guests: Sequence[Guest], name: str) -> list[tuple[str, dict[str, int]]]:
@@ -39,8 +40,11 @@ def attach_nvme_disk(target: Guest, host: Guest, options: str) -> str:
 @contextmanager
 def nvme_disk(target: Guest, host: Guest, options: str = "") -> Iterator[str]:
     yield attach_nvme_disk(target, host, options)
-    host.output("nvme disconnect --nqn demo", _DISCONNECT_SECONDS)
+    earlier = len(host.console.text())
+    host.output("nvme disconnect --nqn demo", _SECONDS)
     host.wait_until("! test -e /dev/nvme0")
+    # A lost completion would have made it wait out a timeout.
+    assert not _NVME_TIMEOUT.search(host.console.text()[earlier:])
     # lockdep takes nvmet's listener and its connections for one lock, and so finds a false
     # deadlock once a port has been removed.
     target.output(f"test -e /proc/lockdep || {RECIPES}/nvme-target.sh down")
