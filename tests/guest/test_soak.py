@@ -1,139 +1,192 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""A thousand random faults on each personality, under every consumer.
+"""Random faults on each personality, under a load that checks every byte.
 
-QPRNIC_SOAK_SEED repeats the faults of an earlier run, and QPRNIC_SOAK_FAULTS sets their number.
-A fault counts once, however often it hits, and not at all if it never does.
+QPRNIC_SOAK_SEED repeats the choices of an earlier run, and QPRNIC_SOAK_FAULTS sets their number.
+A fault counts once, however often it hits, and not at all if it never does. One in ten is severe:
+it takes the RDMA device from its guest.
+
+The kernel's consumers come back on timers of their own, and the debug kernel is slow. So the
+thousand faults meet the load alone, and a shorter soak adds the consumers and the checkers.
 """
 
+import itertools
 import os
 import random
-import time
 from collections import Counter
+from collections.abc import Iterator
 
 import pytest
 
-from guest.helpers import views
-from guest.helpers.consumers import Consumers
-from guest.helpers.load import await_return, returns
+from guest.helpers import leftovers, views
+from guest.helpers.consumers import Consumers, wait_in
+from guest.helpers.load import REMOVALS, RESET, returns
 from guest.helpers.peers import check_traffic
+from guest.helpers.random_load import RandomLoad, random_load, unused
 from harness.control import Control
-from harness.model.waiting import wait_for
-from harness.setups import IWARP_CONSUMERS, ROCE_CONSUMERS
+from harness.setups import IWARP, IWARP_CONSUMERS, ROCE, ROCE_CONSUMERS
+from qprnic_lab.guest import Guest
 from qprnic_lab.lab import Lab
-from qprnic_lab.vm.channel import Process
 
 _FAULTS = int(os.environ.get("QPRNIC_SOAK_FAULTS", "1000"))
-# A connection rides these out, so many fit between two checks.
+_FAULTS_FOR_EACH_SEVERE = 10
+_SHARE_OF_THE_CONSUMERS = 16
+# A connection rides these out.
 _MILD = (
     *(f"{kind} nth={{nth}} count={{few}}" for kind in ("drop", "reorder", "duplicate", "corrupt")),
     "delay {few}ms nth={nth} count={few}",
-    "lose-interrupt count=1",
+    "lose-interrupt nth={few}",
     "stall-command {few}0ms count=1",
 )
-# These cost connections, or the card. Each lasts so many seconds, if it lasts at all.
-_SEVERE = {
-    "link-down": 1,
-    "fail-wr nth={nth} status=rem-access-err": 0,
-    "rnr count={few}": 0,
-    "qp-error nth={nth}": 0,
-    "cq-overrun nth={nth}": 0,
-    "refuse-connection count=1": 0,
-    "stall-connection 1s count=1": 0,
-    "fail-command count=1": 0,
-    "stall-command count=1": 6,
-    "fatal nth={nth}": 0,
-    "vanish": 2,
+_MILD_ON_ROCE = ("rnr count={few}", "delay-page-fault {few}ms count={few}")
+# These cost a connection.
+_BREAKING = (
+    "link-down {few}00ms nth={nth}",
+    "fail-wr nth={nth} status=rem-access-err",
+    "qp-error nth={nth}",
+    "cq-overrun nth={nth}",
+    "rnr count=9",
+)
+# These strike the server while a broken connection is made again. On the client, a failed command
+# would bring out ib_srp's double free.
+_HINDRANCES = (
+    "refuse-connection count=1",
+    "stall-connection {few}00ms count=1",
+    *(f"fail-command opcode=create-{thing} count=1" for thing in ("cq", "qp", "mr")),
+)
+# After these the driver brings the card back by itself.
+_DEATHS = {
+    "fatal": "fatal nth={nth}",
+    "vanish": "vanish {few}00ms nth={nth}",
+    "failed-destroy": "fail-command opcode=destroy-mr count=1",
+    "command-timeout": "stall-command count=1",
 }
-_MILD_BURSTS, _MILD_AT_ONCE, _SEVERE_AT_ONCE = 6, 14, 3
-_BURST_SECONDS = 1
+# The slow ones are rare.
+_SEVERE = (*_DEATHS, *REMOVALS, "reset", *["fatal", "vanish", "reset"] * 2, "failed-destroy")
+# Of the load. In so many, nearly every fault that waits for its nth event has struck.
+_ROUNDS = 8
 
 
 class Soak:
-    def __init__(self, lab: Lab, seed: int) -> None:
-        self.lab, self.dice = lab, random.Random(seed)
+    def __init__(self, lab: Lab, load: RandomLoad, dice: random.Random) -> None:
+        self.lab, self.load, self.dice = lab, load, dice
         self.control = Control(lab.control)
-        self.consumers = Consumers.of(lab)
-        self.struck: Counter[str] = Counter()
-        self.severe = self.pings = 0
-        self.counters = [guest.counters() for guest in lab.guests]
-        self.programs = self.start_programs()
+        self.lesser: Counter[str] = Counter()
+        self.severe: Counter[str] = Counter()
+        self.mild = _MILD + (_MILD_ON_ROCE if lab.config.protocol == "roce" else ())
+        self.totals = {guest.number: guest.counters() for guest in lab.guests}
 
-    def burst(self, templates: list[str], hold_seconds: float = 0) -> int:
-        """Waits until each has hit or has had its time, and says how many did hit."""
+    def add_fault(self, victim: Guest, template: str, dice: random.Random) -> None:
+        fault = template.format(nth=dice.randint(1, 30), few=dice.randint(1, 5))
+        print(f"{victim}: {fault}")
+        self.control.fault(victim.adapter, fault)
+
+    def burst(self, dice: random.Random, breaking: bool) -> None:
+        templates = dice.choices(self.mild, k=_FAULTS_FOR_EACH_SEVERE)
+        if breaking:
+            templates.append(dice.choice(_BREAKING))
+            self.add_fault(self.lab.guests[0], dice.choice(_HINDRANCES), dice)
         for template in templates:
+            self.add_fault(dice.choice(self.lab.guests), template, dice)
+        self.load.advance(_ROUNDS)
+        self.lesser.update(
+            row["fault"] for row in self.control.rows("fault", "clear") if row["hits"]
+        )
+
+    def take_card(self, victim: Guest, blow: str) -> None:
+        """Returns once its guest has a new RDMA device."""
+        print(f"{victim}: {blow}")
+        if blow in REMOVALS:
+            victim.output("set -e; " + "; ".join(REMOVALS[blow]))
+            victim.bring_up()
+            # Unbinding forgets them.
+            self.totals[victim.number] = victim.counters()
+            return
+        earlier = returns(victim)
+        if blow in _DEATHS:
+            self.add_fault(victim, _DEATHS[blow], self.dice)
+        else:
+            victim.output(RESET)
+        wait_in(victim, lambda: returns(victim) > earlier or self.load.has_ended, "the return")
+        self.control.rows("fault", "clear")
+
+    def check_totals(self, guest: Guest) -> None:
+        before, self.totals[guest.number] = self.totals[guest.number], guest.counters()
+        views.check_only_gauges_fell(before, self.totals[guest.number])
+
+    def blows(self) -> Iterator[str]:
+        while True:
+            yield from self.dice.sample(_SEVERE, len(_SEVERE))
+
+    def run(self, faults: int, consumers: Consumers | None) -> None:
+        self.load.advance(_ROUNDS)
+        for done, blow in enumerate(itertools.islice(self.blows(), severe_among(faults)), 1):
+            # How many bursts it takes is chance, which must not change the later choices.
+            dice = random.Random(self.dice.random())
+            self.burst(dice, breaking=dice.random() < 0.5)
+            while self.lesser.total() < done * (_FAULTS_FOR_EACH_SEVERE - 1):
+                self.burst(dice, breaking=False)
             victim = self.dice.choice(self.lab.guests)
-            fault = template.format(nth=self.dice.randint(1, 60), few=self.dice.randint(1, 5))
-            print(f"{victim}: {fault}")
-            self.control.fault(victim.adapter, fault)
-        end = time.monotonic() + _BURST_SECONDS
-        while time.monotonic() < end and not all(
-            fault["hits"] for fault in self.control.rows("fault", "list")
-        ):
-            time.sleep(0.1)
-        time.sleep(hold_seconds)
-        struck = [row["fault"] for row in self.control.rows("fault", "clear") if row["hits"]]
-        self.struck.update(struck)
-        return len(struck)
-
-    def start_programs(self) -> list[Process]:
-        """Each rping makes a connection and checks its data. A fault may end it, or hang it."""
-        server, client = self.lab.guests
-        rping = f"rping -V -S 20000 -a {server.addr}"
-        return [
-            server.start(f"while :; do {rping} -s -P; done"),
-            client.start(
-                f"while :; do timeout --foreground 10 {rping} -c -C 20 && echo passed; done"
-            ),
-        ]
-
-    def stop_programs(self) -> None:
-        for program in self.programs:
-            program.kill()
-            assert "data mismatch" not in program.wait().stdout + program.stderr
-            self.pings += program.stdout.count("passed")
-
-    def run_round(self) -> None:
-        for _ in range(_MILD_BURSTS):
-            self.burst(self.dice.choices(_MILD, k=_MILD_AT_ONCE))
-        severe = self.dice.sample(list(_SEVERE), _SEVERE_AT_ONCE)
-        self.severe += self.burst(severe, max(map(_SEVERE.get, severe)))
-        self.stop_programs()
-        for guest in self.lab.guests:
-            await_return(self.lab, guest)
-        self.consumers.serve()
-        self.consumers.attach()
-        self.programs = self.start_programs()
-        self.consumers.expect_progress()
-        wait_for(lambda: "passed" in self.programs[1].stdout, "a whole rping", 60)
-        before, self.counters = self.counters, [guest.counters() for guest in self.lab.guests]
-        for old, new in zip(before, self.counters, strict=True):
-            views.check_only_gauges_fell(old, new)
-        self.lab.check()
+            if consumers:
+                consumers.expect_progress()
+                consumers.brace(victim)
+            self.take_card(victim, blow)
+            if consumers:
+                consumers.restore(victim)
+                consumers.expect_progress()
+            counts = self.load.advance(_ROUNDS)
+            self.severe[blow] += 1
+            self.check_totals(victim)
+            print(f"{done} severe faults so far, and {counts['rounds']} rounds checked")
 
 
-@pytest.mark.lab(ROCE_CONSUMERS, IWARP_CONSUMERS)
-@pytest.mark.long
-@pytest.mark.timeout(600 + 2 * _FAULTS)
-def test_after_any_faults_all_goes_on_and_no_count_is_lost(
-    lab: Lab, capsys: pytest.CaptureFixture[str]
+def severe_among(faults: int) -> int:
+    return -(-faults // _FAULTS_FOR_EACH_SEVERE)
+
+
+def soak(
+    lab: Lab, capsys: pytest.CaptureFixture[str], faults: int, consumers: Consumers | None = None
 ) -> None:
     seed = int(os.environ.get("QPRNIC_SOAK_SEED", random.randrange(1 << 32)))
     with capsys.disabled():
         print(f"\nQPRNIC_SOAK_SEED={seed}", flush=True)
-    soak = Soak(lab, seed)
-    consumers, began = soak.consumers, soak.consumers.progress()
-    earlier = sum(map(returns, lab.guests))
-    consumers.start_loads()
-    consumers.expect_progress()
-    while soak.struck.total() < _FAULTS:
-        soak.run_round()
-        print(f"{soak.struck.total()} faults so far")
-    soak.stop_programs()
-    consumers.stop_loads()
-    check_traffic(*lab.guests)
-    resets = sum(map(returns, lab.guests)) - earlier
+    with random_load(*lab.guests, seed) as load:
+        done = Soak(lab, load, random.Random(seed))
+        done.run(faults, consumers)
+        # However short the soak, so many more rounds use every feature.
+        counts = load.advance(200)
+        losses = load.losses()
+        load.finish()
+    struck = done.lesser + done.severe
     with capsys.disabled():
-        print(f"{soak.struck.total()} faults struck: {dict(soak.struck.most_common())}")
-        print(f"{soak.severe} of them were severe, and a card returned {resets} times")
-        print(f"checked meanwhile: {views.moved(began, consumers.progress())}, {soak.pings} rpings")
+        print(f"{struck.total()} faults struck, of which {done.severe.total()} were severe")
+        print(f"severe: {dict(done.severe.most_common())}")
+        print(f"others: {dict(done.lesser.most_common())}")
+        print(f"checked: {counts}")
+        print(f"connections were lost by: {dict(losses.most_common())}")
+    assert struck.total() >= faults
+    assert done.severe.total() >= faults / _FAULTS_FOR_EACH_SEVERE
+    assert not unused(counts, lab.config.protocol)
+    check_traffic(*lab.guests)
+
+
+@pytest.mark.lab(ROCE, IWARP)
+@pytest.mark.long
+@pytest.mark.timeout(600 + 3 * _FAULTS)
+def test_every_byte_is_right_after_any_faults(lab: Lab, capsys: pytest.CaptureFixture[str]) -> None:
+    soak(lab, capsys, _FAULTS)
+    leftovers.check_nothing_is_left(*lab.guests)
+
+
+@pytest.mark.lab(ROCE_CONSUMERS, IWARP_CONSUMERS)
+@pytest.mark.long
+@pytest.mark.timeout(1200 + 2 * _FAULTS)
+def test_the_kernels_consumers_go_on_and_nothing_leaks(
+    lab: Lab, capsys: pytest.CaptureFixture[str]
+) -> None:
+    consumers = Consumers.of(lab)
+    began = consumers.progress()
+    consumers.start_loads()
+    soak(lab, capsys, max(1, _FAULTS // _SHARE_OF_THE_CONSUMERS), consumers)
+    with capsys.disabled():
+        print(f"blocks of the consumers: {views.moved(began, consumers.progress())}")
     consumers.check_sums_and_leaks()
