@@ -40,14 +40,22 @@ def test_a_copy_that_was_stopped_goes_on_only_under_the_lease(
     qp, _ = join(sender.qp(), receiver.qp())
     source, target = sender.mr(_LENGTH), receiver.mr(_LENGTH)
     source.write(b"\1" * _LENGTH)
-    for _ in range(120):
-        qp.add(hw.WQE_WRITE, [source.sge()], rdma=target.at())
-    qp.submit()
-    wait_for(qp.send_cq.ring.ready, "the first write")
-    daemon.process.send_signal(signal.SIGSTOP)
-    os.waitid(os.P_PID, daemon.process.pid, os.WSTOPPED)
-    assert qp.send_cq.ring.ready() < 119
 
+    def stop_among_the_writes() -> bool:
+        """On a busy host they may all be over first."""
+        for _ in range(120):
+            qp.add(hw.WQE_WRITE, [source.sge()], rdma=target.at())
+        qp.submit()
+        wait_for(qp.send_cq.ring.ready, "the first write")
+        daemon.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, daemon.process.pid, os.WSTOPPED)
+        if qp.send_cq.ring.ready() < 119:
+            return True
+        daemon.process.send_signal(signal.SIGCONT)
+        assert qp.send_cq.statuses(120) == [hw.WC_SUCCESS] * 120
+        return False
+
+    wait_for(stop_among_the_writes, "a stop in the middle of a copy")
     if revoked:
         receiver.commands.control.lease = 0
     time.sleep(hw.LEASE_MS / 1000)

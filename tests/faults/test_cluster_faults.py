@@ -12,7 +12,7 @@ from harness.model.ethernet import Ethernet
 from harness.model.fixtures import Launcher
 from harness.model.interface import hw
 from harness.model.waiting import wait_for
-from harness.traffic import exercise, resending
+from harness.traffic import exercise
 
 PORTS = (1, 2, 3)
 
@@ -56,15 +56,16 @@ def test_connections_to_others_go_on_and_the_cut_one_mends(
     qprnicd: Launcher, protocol: str
 ) -> None:
     control, (first, second, third) = cluster(qprnicd, protocol)
-    near = first.qp()
-    cut, _ = join(near, second.qp(), **resending(near, timeout=18))
+    cut, _ = join(first.qp(), second.qp())
     source, target = first.mr(b"late"), second.mr(4)
     control.fault(1, "drop peer=2")
     cut.post(hw.WQE_WRITE, [source.sge()], rdma=target.at())
     exercise(*join(first.qp(), third.qp()), 5000)
     assert wait_for(lambda: control.hits(1)[0], "a hit") and target.read() == bytes(4)
     control.rows("fault", "clear")
-    assert (cut.send_cq.statuses(), target.read()) == ([hw.WC_SUCCESS], b"late")
+    # It has no timeout that could run out meanwhile. This shows its peer what was lost.
+    cut.post(hw.WQE_WRITE)
+    assert (cut.send_cq.statuses(2), target.read()) == ([hw.WC_SUCCESS] * 2, b"late")
 
 
 @pytest.mark.parametrize("protocol", ["roce", "iwarp"])

@@ -167,14 +167,16 @@ def test_the_link_goes_down_and_comes_back(rig: Rig) -> None:
 
 
 def test_a_connection_outlasts_a_short_outage(rig: Rig) -> None:
-    client, _ = rig.qps(**resending(rig.first.qp(), timeout=17))
-    source, target = rig.first.mr(b"x" * 300_000), rig.second.mr(300_000)
+    client, _ = rig.qps()
+    source, target = rig.first.mr(b"x" * 200_000), rig.second.mr(200_000)
     rig.control.fault(2, "link-down")
     client.post(hw.WQE_WRITE, [source.sge()], rdma=target.at())
     client.settle()
     assert (client.send_cq.poll(), any(target.read())) == ([], False)
     rig.control.fault(2, "link-up")
-    assert client.send_cq.statuses() == [hw.WC_SUCCESS]
+    # It has no timeout that could run out meanwhile. This shows its peer what was lost.
+    client.post(hw.WQE_WRITE)
+    assert client.send_cq.statuses(2) == [hw.WC_SUCCESS] * 2
     assert target.read() == source.read()
 
 

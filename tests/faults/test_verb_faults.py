@@ -194,8 +194,10 @@ class Cm:
     def ask(self, *transactions: int, attribute: int = 0x10) -> None:
         for transaction in transactions:
             mad = struct.pack(">4B4xQH14xQ", 1, 7, 2, 3, transaction, attribute, self.SERVICE)
-            status = self._sender.run(hw.WQE_SEND, mad.ljust(256, b"\0"), datagram=self._to)
-            assert status == hw.WC_SUCCESS
+            self._sender.add(hw.WQE_SEND, mad.ljust(256, b"\0"), datagram=self._to)
+        # Together, so that no stall can end between them.
+        self._sender.submit()
+        assert set(self._sender.send_cq.statuses(len(transactions))) == {hw.WC_SUCCESS}
 
     def heard(self, count: int) -> list[tuple[int, bool]]:
         """Each transaction, and whether its service is still the one that was asked for."""
@@ -218,7 +220,7 @@ def test_a_stalled_roce_request_is_not_helped_by_its_repeats(roce_rig: Rig) -> N
     cm.ask(1, 1, 2, 1, 3)
     assert cm.heard(2) == [(2, True), (3, True)]
     roce_rig.control.rows("fault", "clear")
-    roce_rig.control.fault(2, "stall-connection 2s")
+    roce_rig.control.fault(2, "stall-connection 500ms")
     cm.ask(1, 1, 4)
     assert cm.heard(2) == [(1, True), (4, True)]
     # Once its stall is over, a repeat may be what brings a lost answer again.

@@ -9,6 +9,7 @@ import urllib.parse
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -28,17 +29,27 @@ class Prometheus:
     def __init__(self, address: str) -> None:
         self._address = address
 
-    def query(self, expression: str) -> list[dict]:
-        url = f"http://{self._address}/api/v1/query?query={urllib.parse.quote(expression)}"
+    def _ask(self, path: str) -> dict:
+        url = f"http://{self._address}/api/v1/{path}"
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
             url, timeout=SECONDS
         ) as answer:
-            return json.load(answer)["data"]["result"]
+            return json.load(answer)["data"]
+
+    def _last_evaluation(self) -> float:
+        """When the last one that has ended began, in the group of rules that is most behind."""
+        began = (group["lastEvaluation"] for group in self._ask("rules")["groups"])
+        return min(datetime.fromisoformat(each).timestamp() for each in began)
+
+    def query(self, expression: str) -> list[dict]:
+        return self._ask(f"query?query={urllib.parse.quote(expression)}")["result"]
 
     def alerts(self) -> set[tuple[str, str]]:
         """Those that fire, with their ports, once the rules have seen all that has happened."""
         later = f"timestamp(up == 1) > {time.time() + 2}"
         wait_for(lambda: self.query(later), "more scrapes")
+        scraped = time.time()
+        wait_for(lambda: self._last_evaluation() > scraped, "an evaluation of the rules")
         firing = self.query('ALERTS{alertstate="firing"}')
         return {(each["metric"]["alertname"], each["metric"]["name"]) for each in firing}
 

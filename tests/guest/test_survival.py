@@ -1,6 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """The card fails, is reset or is taken away under traffic, and the driver sees it through."""
 
+import itertools
+import time
+
 import pytest
 
 from guest.helpers import leftovers, views
@@ -113,9 +116,17 @@ def test_a_command_whose_interrupt_is_lost_does_not_wait_for_its_timeout(lab: La
     guest, control = lab.guests[0], Control(lab.control)
     control.fault(guest.adapter, "lose-interrupt vector=0")
     control.fault(guest.adapter, "stall-command 50ms")
-    # Each of its commands waits up to a second for the watchdog, and would wait five without.
-    assert guest.output("flood-events 4 1", 40) == "4 events\n"
-    assert control.hits(guest.adapter)[1] > 8
+    flooding = guest.start("timeout 300 flood-events 4 1")
+    issued_at: dict[int, float] = {}
+    while flooding.running:
+        issued_at.setdefault(control.hits(guest.adapter)[1], time.monotonic())
+        time.sleep(0.1)
+    assert flooding.wait().check().stdout == "4 events\n"
+    assert max(issued_at) > 8
+    # Each command waits up to a second for the watchdog. Without that, every one would wait five,
+    # whereas a busy host delays only some.
+    moments = [moment for hits, moment in issued_at.items() if hits]
+    assert sum(later - earlier < 4 for earlier, later in itertools.pairwise(moments)) > 1
     control.rows("fault", "clear")
 
 

@@ -3,13 +3,13 @@
 #include "../../hw_counters.h"
 #include "threads.h"
 
-#define SNAPSHOTS	3000
+#define SNAPSHOTS 3000
 
 static int make_counters(struct kunit *test)
 {
 	struct qprnic_counters *counters = kunit_kzalloc(test, sizeof(*counters), GFP_KERNEL);
-	union qprnic_counter_set *sets = kunit_kcalloc(test, QPRNIC_COUNTER_SETS, sizeof(*sets),
-						       GFP_KERNEL);
+	union qprnic_counter_set *sets =
+		kunit_kcalloc(test, QPRNIC_COUNTER_SETS, sizeof(*sets), GFP_KERNEL);
 
 	if (!counters || !sets)
 		return -ENOMEM;
@@ -154,14 +154,18 @@ struct race {
 
 static bool racing(struct race *race)
 {
+	/* A busy host can keep the writers from running for the whole of the race's time. */
+	unsigned long overtime = READ_ONCE(race->changes_seen) ? 0 : 20 * HZ;
+
 	cond_resched();
-	return !READ_ONCE(race->over) && time_before(jiffies, race->deadline);
+	return !READ_ONCE(race->over) && time_before(jiffies, race->deadline + overtime);
 }
 
 static void judge_snapshot(struct race *race, bool changed, bool bad)
 {
 	race->bad_snapshots += bad;
-	if (changed && ++race->changes_seen == SNAPSHOTS)
+	WRITE_ONCE(race->changes_seen, race->changes_seen + changed);
+	if (race->changes_seen == SNAPSHOTS)
 		WRITE_ONCE(race->over, true);
 }
 

@@ -24,9 +24,12 @@ def test_a_timeout_that_is_shorter_than_the_round_trip(roce_scene: Scene) -> Non
 
 
 def test_what_was_on_a_link_that_went_down_is_blamed_on_that(roce_scene: Scene) -> None:
-    roce_scene.control.link(2, "delay=5s")
-    client, _ = roce_scene.joined(timeout=18, retries=0)
+    roce_scene.control.link(2, "delay=10s")
+    client, _ = roce_scene.joined(retries=0)
     client.post(hw.WQE_WRITE)
     wait_for(lambda: roce_scene.control.stats(2)["congestion"]["queue_peak_bytes"], "the packet")
     roce_scene.control.fault(2, "link-down 1ms")
+    # The timeout starts only now, so that it cannot come before the fault.
+    client.modify(timeout=12)
+    client.post(hw.WQE_WRITE)
     roce_scene.fails(client, "injected", "link-down")

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """Uplinks, when the host's side of them misbehaves."""
 
+import signal
 import subprocess
 import sys
 import time
@@ -88,7 +89,12 @@ def test_a_taps_link_holds_frames_back_and_drops_what_no_pause_can_stop(
     host.ip("link set one up")
     control.link("one", "rate=1mbit buffer=32kib pfc=on")
     started = time.monotonic()
-    host.run(sys.executable, "-c", SEND_BROADCASTS, "one", *["1226"] * 200)
+    # The frames wait in the tap, and so come faster than the link however slow their sender is.
+    daemon.process.send_signal(signal.SIGSTOP)
+    try:
+        host.run(sys.executable, "-c", SEND_BROADCASTS, "one", *["1226"] * 200)
+    finally:
+        daemon.process.send_signal(signal.SIGCONT)
 
     def all_accounted_for() -> bool:
         received.extend(ethernet.poll())

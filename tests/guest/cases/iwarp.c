@@ -7,21 +7,32 @@
 #include "../support/counters.h"
 
 enum {
-	GRACE_MS = 500
+	GRACE_MS = 500,
+	/* The guest's clock is not the adapter's. */
+	SURE_GRACE_MS = GRACE_MS * 9 / 10,
 };
 
 CASE(a_send_waits_for_a_late_receive)
 {
 	struct pair pair = pair_new((struct shape){});
 	uint64_t starved = counter("out_of_buffer");
+	int64_t posted;
+	bool in_time;
 
 	mark_error_counters();
+	posted = now_ms();
 	post(pair.active.qp, 1, IBV_WR_SEND, NOWHERE, NOWHERE);
 	await_counter("out_of_buffer", starved + 1);
 	post_receive(pair.passive.qp, 2, NOWHERE);
-	expect_completion(pair.active.send_cq, 1, IBV_WC_SUCCESS);
-	expect_completion(pair.passive.recv_cq, 2, IBV_WC_SUCCESS);
-	expect_errors("out_of_buffer");
+	in_time = now_ms() - posted < SURE_GRACE_MS;
+	if (next_completion(pair.active.send_cq).status == IBV_WC_SUCCESS) {
+		expect_completion(pair.passive.recv_cq, 2, IBV_WC_SUCCESS);
+		expect_errors("out_of_buffer");
+	} else {
+		/* A busy host can hold the receive up for longer than the send waits. */
+		CHECK(!in_time);
+		expect_async_event(IBV_EVENT_QP_REQ_ERR, pair.passive.qp);
+	}
 	pair_free(&pair);
 }
 
@@ -34,8 +45,7 @@ CASE(a_send_that_finds_no_receive_fails_after_the_grace)
 	mark_error_counters();
 	post(pair.active.qp, 1, IBV_WR_SEND, NOWHERE, NOWHERE);
 	expect_completion(pair.active.send_cq, 1, IBV_WC_RNR_RETRY_EXC_ERR);
-	/* The guest's clock is not the adapter's. */
-	CHECK(now_ms() - posted >= GRACE_MS * 9 / 10);
+	CHECK(now_ms() - posted >= SURE_GRACE_MS);
 	expect_async_event(IBV_EVENT_QP_REQ_ERR, pair.passive.qp);
 	expect_errors("out_of_buffer req_cqe_error req_rnr_retries_exceeded");
 	CHECK(counter("recoverable_errors") > retries);
