@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "base/cause.h"
 
+#include <isa-l/crc.h>
 #include <stdio.h>
 
 #include "base/phrase.h"
@@ -29,7 +30,18 @@ struct cause cause_new(enum qprnic_reason reason, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(facts[++last_serial % KEPT_CAUSES], MAX_FACTS, format, arguments);
 	va_end(arguments);
-	return (struct cause){ last_serial, reason, reason };
+	return (struct cause){ .serial = last_serial, .reason = reason, .vendor_err = reason };
+}
+
+struct cause cause_about_bytes(struct cause cause, const void *bytes, size_t length)
+{
+	cause.topic = crc32_ieee(cause.topic, bytes, length);
+	return cause;
+}
+
+struct cause cause_about(struct cause cause, uint32_t number)
+{
+	return cause_about_bytes(cause, &number, sizeof(number));
 }
 
 struct cause cause_within(struct cause cause, const char *format, ...)
@@ -53,5 +65,6 @@ struct cause cause_after(struct cause earlier, enum qprnic_reason reason, const 
 	cause = cause_new(reason, "%s %s: %s", phrase_from(format, arguments).text,
 			  qprnic_reason_name(earlier.reason), cause_facts(earlier));
 	va_end(arguments);
+	cause.topic = earlier.topic;
 	return cause;
 }

@@ -10,6 +10,7 @@
 #define QPRNIC_BASE_CAUSE_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "qprnic_reasons.h"
@@ -21,6 +22,7 @@ enum {
 /* All zero if there is none. */
 struct cause {
 	uint32_t serial;
+	uint32_t topic; /* see cause_about() */
 	uint8_t reason;
 	uint8_t vendor_err; /* the reason, unless that would give a secret away to a program */
 };
@@ -33,6 +35,13 @@ struct cause cause_within(struct cause cause, const char *format, ...)
 /* Another reason, whose facts are these words, and then the name and the facts of @earlier. */
 struct cause cause_after(struct cause earlier, enum qprnic_reason reason, const char *format, ...)
 	__attribute__((cold, format(printf, 3, 4)));
+
+/*
+ * The same cause, marked as being about this fault, key, QP or address, besides what it was about.
+ * The journal takes no cause for a repeat of one that is about something else.
+ */
+struct cause cause_about(struct cause cause, uint32_t number);
+struct cause cause_about_bytes(struct cause cause, const void *bytes, size_t length);
 
 const char *cause_facts(struct cause cause);
 

@@ -31,13 +31,14 @@ struct phrase phrase_subject(const struct journal *journal, struct journal_subje
 }
 
 static struct journal_entry *find_earlier(struct journal *journal, struct journal_subject subject,
-					  enum qprnic_reason reason, const char *format)
+					  struct cause cause, const char *format)
 {
 	for (uint64_t index = journal->added; index > journal_lost(journal); index--) {
 		struct journal_entry *entry = journal_at(journal, index - 1);
 
-		if (entry->reason == reason && entry->format == format &&
-		    entry->subject.qpn == subject.qpn && entry->subject.topic == subject.topic)
+		if (entry->reason == cause.reason && entry->cause_topic == cause.topic &&
+		    entry->format == format && entry->subject.qpn == subject.qpn &&
+		    entry->subject.topic == subject.topic)
 			return entry;
 	}
 	return NULL;
@@ -46,7 +47,7 @@ static struct journal_entry *find_earlier(struct journal *journal, struct journa
 struct journal_entry *journal_add_from(struct journal *journal, struct journal_subject subject,
 				       struct cause cause, const char *format, va_list arguments)
 {
-	struct journal_entry *entry = find_earlier(journal, subject, cause.reason, format);
+	struct journal_entry *entry = find_earlier(journal, subject, cause, format);
 	struct timespec now;
 
 	clock_gettime(CLOCK_REALTIME, &now);
@@ -56,6 +57,7 @@ struct journal_entry *journal_add_from(struct journal *journal, struct journal_s
 			.id = last_id + 1,
 			.first = now,
 			.reason = cause.reason,
+			.cause_topic = cause.topic,
 			.subject = subject,
 			.format = format,
 			.what = phrase_from(format, arguments),

@@ -21,7 +21,7 @@ enum {
 struct journal_subject {
 	uint32_t qpn; /* zero for the port as a whole */
 	struct qprnic_owner owner;
-	/* An entry is a repeat if it has the same reason, format, QP and topic. */
+	/* An entry is a repeat if it has the same format, QP and topic, and a like cause. */
 	uint64_t topic;
 };
 
@@ -32,6 +32,7 @@ struct journal_entry {
 	struct timespec first;
 	struct timespec last;
 	enum qprnic_reason reason;
+	uint32_t cause_topic;
 	bool finding; /* of a strict card */
 	struct journal_subject subject;
 	const char *format;

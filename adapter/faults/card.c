@@ -62,13 +62,17 @@ static struct fault *first_to_fire(const struct nic *nic, enum fault_kind kind,
 
 static void apply_holds(struct faults *faults, enum fault_kind kind)
 {
+	struct switch_port *port = &faults->function->nic.port;
 	const struct fault *fault, *held = NULL;
 
 	TAILQ_FOREACH(fault, &faults->all, link)
 		if (fault->spec.kind == kind && fault->holding)
 			held = fault;
-	if (kind != FAULT_STALL_COMMAND)
-		faults->function->nic.port.outage = held ? fault_cause(held) : (struct cause){};
+	if (kind == FAULT_LINK_DOWN)
+		port->cut = held ? fault_cause(held) : (struct cause){};
+	/* The card returns as from a reset, so its link is down until the driver has started it. */
+	if (kind == FAULT_VANISH && held)
+		port->outage = fault_cause(held);
 	if (kind == FAULT_LINK_DOWN)
 		function_cut_link(faults->function, held);
 	else if (kind == FAULT_VANISH)

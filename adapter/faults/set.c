@@ -22,16 +22,17 @@ struct cause fault_cause(const struct fault *fault)
 {
 	const struct fault_spec *spec = &fault->spec;
 
-	return cause_new(QPRNIC_REASON_INJECTED, "fault %" PRIu64 " of %s struck: %s%s%s",
-			 fault->id, nic_label(&fault->set->function->nic),
-			 fault_kind_name(spec->kind), *spec->text ? " " : "", spec->text);
+	return cause_about(
+		cause_new(QPRNIC_REASON_INJECTED, "fault %" PRIu64 " of %s struck: %s%s%s",
+			  fault->id, nic_label(&fault->set->function->nic),
+			  fault_kind_name(spec->kind), *spec->text ? " " : "", spec->text),
+		fault->id);
 }
 
 void fault_report(const struct fault *fault)
 {
-	journal_add(&fault->set->function->nic.port.journal,
-		    (struct journal_subject){ .topic = fault->id }, fault_cause(fault),
-		    "a fault was injected");
+	journal_add(&fault->set->function->nic.port.journal, (struct journal_subject){},
+		    fault_cause(fault), "a fault was injected");
 }
 
 bool fault_fires(struct fault *fault)

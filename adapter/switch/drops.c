@@ -11,10 +11,15 @@ void switch_drop(struct switch_port *port, const struct frame *frame, struct cau
 
 struct cause switch_down_cause(const struct switch_port *port)
 {
-	if (port->outage.reason)
-		return port->outage;
-	return cause_new(QPRNIC_REASON_LINK_DOWN, "the link of %s is down",
-			 port->journal.port_name);
+	const char *name = port->journal.port_name;
+	struct cause cause;
+
+	if (port->cut.reason)
+		return port->cut;
+	cause = port->outage.reason ?
+			port->outage :
+			cause_new(QPRNIC_REASON_LINK_DOWN, "the link of %s is down", name);
+	return cause_about(cause_about_bytes(cause, name, strlen(name)), port->link.counters.downs);
 }
 
 struct cause switch_path_cause(struct switch_port *from, const uint8_t *address)
@@ -33,9 +38,11 @@ struct cause switch_path_cause(struct switch_port *from, const uint8_t *address)
 			QPRNIC_REASON_UNKNOWN_PEER,
 			"%s is outside this qprnicd, so what became of the packets is unknown",
 			phrase_mac(address).text);
-	return cause_new(QPRNIC_REASON_UNREACHABLE,
-			 "no port of the switch has the address %s, and there is no tap",
-			 phrase_mac(address).text);
+	return cause_about_bytes(
+		cause_new(QPRNIC_REASON_UNREACHABLE,
+			  "no port of the switch has the address %s, and there is no tap",
+			  phrase_mac(address).text),
+		address, ETH_ALEN);
 }
 
 void switch_drop_if_undeliverable(struct switch_port *from, const struct frame *frame)

@@ -60,7 +60,9 @@ struct switch_port {
 	TAILQ_ENTRY(switch_port) next;
 	struct link link;
 
-	struct cause outage; /* why it is down, if there is more to say than that */
+	/* Why it is down, if there is more to say than that. */
+	struct cause cut;    /* a fault holds it down */
+	struct cause outage; /* its card has failed since it was last up */
 	struct journal journal;
 };
 

@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from harness.control import Rig
-from harness.model.driver import join
+from harness.model.driver import QKEY, join
 from harness.model.interface import hw
 from harness.model.queues import Qp
 from harness.model.waiting import SECONDS
@@ -146,3 +146,37 @@ def test_a_process_keeps_its_counts_while_it_has_a_qp(roce_scene: Scene) -> None
     ]
     roce_scene.first.command(hw.CMD_DESTROY_QP, qps[1].number)
     assert roce_scene.control.stats(1)["processes"] == {}
+
+
+def losses(scene: Scene) -> list[tuple[int, str]]:
+    rows = scene.control.rows("why", 1)
+    return [(row["count"], row["facts"]) for row in rows if row["what"] == "lost a packet"]
+
+
+def send(sender: Qp, address: object, qpn: int = 999) -> None:
+    assert not sender.run(hw.WQE_SEND, datagram=hw.wqe_datagram(address, qpn, QKEY))
+
+
+def test_each_fault_is_charged_with_its_own_losses(roce_scene: Scene) -> None:
+    sender = roce_scene.first.ud_qp()
+    for fault in range(1, 5):
+        roce_scene.control.fault(2, "link-down")
+        for _ in range(fault):
+            send(sender, roce_scene.second.address())
+        roce_scene.control.rows("fault", "clear")
+    assert losses(roce_scene) == [
+        (n, f"fault {n} of port 2 struck: link-down") for n in range(1, 5)
+    ]
+
+
+@pytest.mark.parametrize("other", ["vanish", "fatal"])
+def test_a_cut_link_keeps_its_cause_when_another_fault_has_passed(
+    roce_scene: Scene, other: str
+) -> None:
+    roce_scene.control.fault(2, "link-down")
+    roce_scene.control.fault(2, other)
+    roce_scene.control.rows("fault", "clear", 2, 2)
+    roce_scene.second.write(hw.REG_CONTROL, 0)
+    roce_scene.second.sync()
+    send(roce_scene.first.ud_qp(), roce_scene.second.address())
+    assert losses(roce_scene) == [(1, "fault 1 of port 2 struck: link-down")]
