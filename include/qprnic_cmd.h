@@ -36,6 +36,7 @@ enum qprnic_cmd_opcode {
 	QPRNIC_CMD_CREATE_MR		= 0x30,	/* key */
 	QPRNIC_CMD_DESTROY_MR		= 0x31,
 	QPRNIC_CMD_MODIFY_MR		= 0x32,
+	QPRNIC_CMD_QUERY_MR		= 0x33,
 	QPRNIC_CMD_CREATE_LISTENER	= 0x40,	/* listener number */
 	QPRNIC_CMD_DESTROY_LISTENER	= 0x41,
 	QPRNIC_CMD_CONNECT		= 0x42,	/* connection number, chosen by the adapter */
@@ -278,6 +279,10 @@ struct qprnic_cmd_create_mr {
 
 static_assert(sizeof(struct qprnic_cmd_create_mr) == 80);
 
+struct qprnic_mr_attr {
+	__le32 windows;		/* that are bound to it */
+};
+
 #define QPRNIC_NO_VLAN			0xffff
 
 /* JOIN_GROUP and LEAVE_GROUP use only the GID. */
@@ -345,11 +350,14 @@ struct qprnic_cmd {
 		struct qprnic_qp_attr qp_attr;
 		struct qprnic_cmd_resume_qp resume_qp;
 		struct qprnic_cmd_create_mr create_mr;
+		struct qprnic_mr_attr mr_attr;
 		struct qprnic_cmd_create_listener create_listener;
 		struct qprnic_cmd_connect connect;
 		struct qprnic_cmd_gid gid;
-		__u8 operands[504];
+		__u8 operands[496];
 	};
+	__le32 exiting_pid;	/* not zero: the command cleans up after that process */
+	__le32 reserved;
 };
 
 static_assert(sizeof(struct qprnic_cmd) == 1 << QPRNIC_CMD_SHIFT);

@@ -36,9 +36,13 @@ static enum qprnic_wc_status run_local(struct qp *qp, const struct qprnic_send_w
 static enum qprnic_wc_status check_keys(struct qp *qp, const struct send_request *request)
 {
 	uint32_t access = request_in(request, QPRNIC_WQES_FETCHING) ? QPRNIC_ACCESS_LOCAL_WRITE : 0;
+	struct key_user user = qp_key_user(qp, access);
 
+	/* The verbs have one bit for both ends of an on-demand write, and UC's other end cannot. */
+	user.pinned_only = qp->type == QPRNIC_QP_UC &&
+			   request_in(request, 1 << QPRNIC_WQE_WRITE | 1 << QPRNIC_WQE_WRITE_IMM);
 	if ((request->wqe.flags & QPRNIC_WQE_INLINE) ||
-	    sgl_map(&request->sgl, qp_key_user(qp, access), 0, request->length, NULL, &qp->cause))
+	    sgl_map(&request->sgl, user, 0, request->length, NULL, &qp->cause))
 		return QPRNIC_WC_SUCCESS;
 	return QPRNIC_WC_LOCAL_PROTECTION;
 }

@@ -176,6 +176,7 @@ bool cq_push(struct cq *cq, struct qprnic_cqe *cqe, union qprnic_counter_set *co
 
 	if (cq->failed)
 		return false;
+	late_write_finish();
 	entry = is_full(cq) ? NULL : ring_entry(ring, ring->index);
 	if (!entry) {
 		cq_overrun(cq, counters);

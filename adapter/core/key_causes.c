@@ -61,17 +61,28 @@ static struct cause hide_other_pd(struct cause cause, struct key_user user, uint
 	return cause;
 }
 
+static struct cause key_is_gone(struct key_user user, const struct tombstone *gone, uint32_t key)
+{
+	struct phrase object = phrase_of("%s %#x", gone->is_window ? "window" : "key", key);
+	const char *verb = gone->is_window ? "deallocated" : "deregistered";
+	enum qprnic_reason reason = QPRNIC_REASON_DEREGISTERED;
+
+	if (gone->with_the_card)
+		reason = bad_key(user);
+	return hide_other_pd(
+		cause_new(reason, "%s before %s",
+			  phrase_end(gone, nic_label(user.nic), verb, object.text).text,
+			  occasion(user)),
+		user, gone->pd);
+}
+
 static struct cause no_such_key(struct key_user user, uint32_t key, const struct mr *mr)
 {
 	const struct tombstone *gone = tombstone_find(&user.nic->dead_keys, key & ~QPRNIC_RKEY_BIT);
 	const char *label = nic_label(user.nic);
 
 	if (gone)
-		return hide_other_pd(cause_new(QPRNIC_REASON_DEREGISTERED,
-					       "%s deregistered key %#x%s %s before %s", label, key,
-					       phrase_owner(&gone->owner).text,
-					       phrase_since(gone->time).text, occasion(user)),
-				     user, gone->pd);
+		return key_is_gone(user, gone, key);
 	if (mr)
 		return cause_new(bad_key(user), "%s has no key %#x, but one with its index, %#x%s",
 				 label, key, mr->key, phrase_owner(&mr->owner).text);
@@ -132,14 +143,29 @@ static struct cause out_of_bounds(struct key_user user, const struct mr *mr, uin
 			 early ? "before that" : "past that");
 }
 
-struct cause key_map_cause(enum key_verdict verdict, struct key_user user, uint32_t key,
-			   uint64_t addr, uint64_t length)
+static struct cause lost_parent(struct key_user user, const struct mr *window)
+{
+	const struct tombstone *gone = tombstone_find(&user.nic->dead_keys, window->parent_key);
+
+	if (gone)
+		return cause_within(key_is_gone(user, gone, window->parent_key),
+				    "behind window %#x", window->key);
+	return cause_new(QPRNIC_REASON_DEREGISTERED,
+			 "%s is bound to key %#x, which has since gone or changed",
+			 phrase_key(user, window).text, window->parent_key);
+}
+
+static struct cause refusal_of(enum key_verdict verdict, struct key_user user, uint32_t key,
+			       uint64_t addr, uint64_t length)
 {
 	const struct mr *mr = key_lookup(user.nic, key);
 
-	/* That is no failure yet, and needs no facts. See paging_defers(). */
-	if (verdict == KEY_ABSENT)
-		return (struct cause){ .reason = QPRNIC_REASON_PAGE_FAULT };
+	if (verdict == KEY_ON_DEMAND)
+		return cause_new(
+			QPRNIC_REASON_NOT_SUPPORTED,
+			"the memory of %s is on-demand, which UC and UD allow only for the "
+			"data of a send",
+			phrase_key(user, mr).text);
 	if (!mr || mr->key != (key & ~QPRNIC_RKEY_BIT))
 		return no_such_key(user, key, mr);
 	if (mr_key_for(mr, user) != key)
@@ -154,12 +180,19 @@ struct cause key_map_cause(enum key_verdict verdict, struct key_user user, uint3
 	if (verdict)
 		return out_of_bounds(user, mr, addr, length);
 	if (mr_is_window(mr) && !window_parent(user.nic, mr))
-		return cause_new(QPRNIC_REASON_DEREGISTERED,
-				 "%s is bound to key %#x, which was since deregistered or changed",
-				 phrase_key(user, mr).text, mr->parent_key);
+		return lost_parent(user, mr);
 	return cause_new(QPRNIC_REASON_BAD_DMA,
 			 "%s leads the %" PRIu64 " bytes at %#" PRIx64 " out of the guest's memory",
 			 phrase_key(user, mr).text, length, addr);
+}
+
+struct cause key_map_cause(enum key_verdict verdict, struct key_user user, uint32_t key,
+			   uint64_t addr, uint64_t length)
+{
+	/* That is no failure yet, and needs no facts. See paging_defers(). */
+	if (verdict == KEY_ABSENT)
+		return (struct cause){ .reason = QPRNIC_REASON_PAGE_FAULT };
+	return cause_about(refusal_of(verdict, user, key, addr, length), key);
 }
 
 struct cause key_invalidate_cause(struct key_user user, uint32_t key)
@@ -172,6 +205,9 @@ struct cause key_invalidate_cause(struct key_user user, uint32_t key)
 		cause = no_such_key(user, key, mr);
 	else if (verdict == KEY_OTHER_PD)
 		cause = other_pd(user, mr);
+	else if (mr->windows && mr_can_be_invalidated(user.nic, mr))
+		cause = cause_new(QPRNIC_REASON_BAD_INVALIDATE, "a window is still bound to %s",
+				  phrase_key(user, mr).text);
 	else if (mr_can_be_invalidated(user.nic, mr))
 		cause = cause_new(QPRNIC_REASON_MR_ACCESS,
 				  "%s has the access flags %s, and a peer needs a remote one",

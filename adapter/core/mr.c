@@ -84,8 +84,7 @@ static struct mr describe_mr(struct nic *nic, const struct qprnic_cmd *cmd)
 		.max_pages = request->max_pages,
 		.type = request->type,
 		.valid = has_range(request->type) || request->type == QPRNIC_MR_DMA,
-		.ordinary =
-			request->type == QPRNIC_MR_PAGED && !request->flags && !request->unmapped,
+		.ordinary = request->type == QPRNIC_MR_PAGED && !nic->strict,
 		.registration = ++nic->registrations,
 		.rkey_bit = request->flags & QPRNIC_MR_OWN_RKEY ? QPRNIC_RKEY_BIT : 0,
 		.relaxed = request->flags & QPRNIC_MR_RELAXED,
@@ -126,16 +125,41 @@ enum qprnic_cmd_status mr_modify(struct nic *nic, struct qprnic_cmd *cmd)
 		return QPRNIC_CMD_NOT_FOUND;
 	if (mr->type != cmd->create_mr.type || !mr_request_valid(nic, &cmd->create_mr))
 		return QPRNIC_CMD_BAD_PARAMETER;
-	link_return_payloads(&nic->port);
+	nic_let_go_of_memory(nic);
+	window_leave_parent(nic, mr);
 	*mr = describe_mr(nic, cmd);
 	return QPRNIC_CMD_OK;
 }
 
-void mr_free(struct nic *nic, struct mr *mr)
+enum qprnic_cmd_status mr_query(struct nic *nic, struct qprnic_cmd *cmd)
 {
-	link_return_payloads(&nic->port);
+	const struct mr *mr = table_get(&nic->mrs, key_index(cmd->id));
+
+	if (!mr)
+		return QPRNIC_CMD_NOT_FOUND;
+	cmd->mr_attr.windows = mr->windows;
+	return QPRNIC_CMD_OK;
+}
+
+static void bury(struct nic *nic, struct mr *mr, bool with_the_card)
+{
+	tombstone_add(&nic->dead_keys, (struct tombstone){
+					       .number = mr->key,
+					       .pd = mr->pd,
+					       .owner = mr->owner,
+					       .exiting_pid = nic->exiting_pid,
+					       .with_the_card = with_the_card,
+					       .is_window = mr_is_window(mr),
+				       });
+	nic_let_go_of_memory(nic);
+	window_leave_parent(nic, mr);
 	table_remove(&nic->mrs, key_index(mr->key));
 	free(mr);
+}
+
+void mr_free(struct nic *nic, struct mr *mr)
+{
+	bury(nic, mr, true);
 }
 
 enum qprnic_cmd_status mr_destroy(struct nic *nic, struct qprnic_cmd *cmd)
@@ -144,8 +168,7 @@ enum qprnic_cmd_status mr_destroy(struct nic *nic, struct qprnic_cmd *cmd)
 
 	if (!mr)
 		return QPRNIC_CMD_NOT_FOUND;
-	tombstone_add(&nic->dead_keys, mr->key, mr->pd, &mr->owner);
-	mr_free(nic, mr);
+	bury(nic, mr, false);
 	return QPRNIC_CMD_OK;
 }
 
@@ -169,11 +192,20 @@ enum key_verdict mr_check_use(const struct mr *mr, struct key_user user, uint64_
 	return KEY_OK;
 }
 
-const struct mr *window_parent(const struct nic *nic, const struct mr *window)
+struct mr *window_parent(const struct nic *nic, const struct mr *window)
 {
-	const struct mr *mr = table_get(&nic->mrs, key_index(window->parent_key));
+	struct mr *mr = table_get(&nic->mrs, key_index(window->parent_key));
 
 	return mr && mr->valid && mr->registration == window->registration ? mr : NULL;
+}
+
+void window_leave_parent(const struct nic *nic, const struct mr *window)
+{
+	struct mr *parent =
+		mr_is_window(window) && window->valid ? window_parent(nic, window) : NULL;
+
+	if (parent)
+		parent->windows--;
 }
 
 static enum key_verdict map_range(struct key_user user, const struct mr *mr, uint64_t addr,
@@ -240,8 +272,11 @@ static enum key_verdict __attribute__((noinline)) map_any_key(struct key_user us
 	/* A DMA MR has no bounds of its own: the guest's memory is its limit. */
 	if (mr->type == QPRNIC_MR_DMA && !dma_translate(&user.nic->dma, addr, length))
 		return KEY_OUT_OF_BOUNDS;
+	if (mr->type == QPRNIC_MR_ON_DEMAND && user.pinned_only)
+		return KEY_ON_DEMAND;
 	if (!pieces)
 		return KEY_OK;
+	late_write_finish();
 	if (mr->type == QPRNIC_MR_ON_DEMAND)
 		return map_on_demand(user, mr, addr, length, pieces);
 	if (mr->type == QPRNIC_MR_DEVICE)
@@ -278,9 +313,10 @@ enum key_verdict key_may_invalidate(struct key_user user, uint32_t key)
 	if (!mr || (mr->valid && mr->key != (key & ~QPRNIC_RKEY_BIT)))
 		return KEY_INVALID;
 	if (mr->pd != user.pd ||
-	    (mr->type == QPRNIC_MR_WINDOW_2 && mr->valid && user.access && mr->qpn != user.qpn))
+	    (mr->type == QPRNIC_MR_WINDOW_2 && mr->valid && mr->qpn != user.qpn))
 		return KEY_OTHER_PD;
-	if (!mr_can_be_invalidated(user.nic, mr) || (user.access && !(user.access & mr->access)))
+	if (!mr_can_be_invalidated(user.nic, mr) || mr->windows ||
+	    (user.access && !(user.access & mr->access)))
 		return KEY_NO_RIGHT;
 	return KEY_OK;
 }
@@ -289,7 +325,8 @@ void key_invalidate(struct nic *nic, uint32_t key)
 {
 	struct mr *mr = key_lookup(nic, key);
 
-	link_return_payloads(&nic->port);
+	nic_let_go_of_memory(nic);
+	window_leave_parent(nic, mr);
 	mr->valid = false;
 	mr->ordinary = false;
 	mr->invalidated_at = clock_now();

@@ -16,8 +16,9 @@ struct mr {
 	uint32_t page_offset; /* of its first byte */
 	enum qprnic_mr_type type;
 	bool valid;
-	bool ordinary;	       /* valid and paged, with nothing for a strict card to check */
+	bool ordinary;	       /* valid and paged, on a card that is not strict */
 	uint64_t registration; /* its own; for a window, that of the MR that it is bound to */
+	uint32_t windows;      /* that are bound to this registration */
 
 	/* A window: that MR, where in it the window starts, and for type 2 the QP. */
 	uint32_t parent_key;
@@ -39,6 +40,7 @@ enum key_verdict {
 	KEY_OTHER_PD,
 	KEY_NO_RIGHT,
 	KEY_OUT_OF_BOUNDS,
+	KEY_ON_DEMAND,	 /* and its user takes only pinned memory */
 	KEY_QP_NO_RIGHT, /* whatever the key allows, the QP takes no such request */
 	KEY_ABSENT,	 /* not yet: an on-demand MR lacks the page that nic->miss names */
 };
@@ -49,6 +51,7 @@ struct key_user {
 	uint32_t pd;
 	uint32_t access;
 	uint32_t qpn;
+	bool pinned_only;
 };
 
 static inline uint32_t key_index(uint32_t key)
@@ -78,6 +81,8 @@ static inline bool mr_is_window(const struct mr *mr)
 enum qprnic_cmd_status mr_create(struct nic *nic, struct qprnic_cmd *cmd);
 enum qprnic_cmd_status mr_destroy(struct nic *nic, struct qprnic_cmd *cmd);
 enum qprnic_cmd_status mr_modify(struct nic *nic, struct qprnic_cmd *cmd);
+enum qprnic_cmd_status mr_query(struct nic *nic, struct qprnic_cmd *cmd);
+/* The card is stopping. */
 void mr_free(struct nic *nic, struct mr *mr);
 
 /* An empty range needs no key. With @pieces, which may be NULL, the range is added to them. */
@@ -96,7 +101,9 @@ struct cause key_fast_register(struct key_user user, uint32_t key,
 enum key_verdict mr_check_use(const struct mr *mr, struct key_user user, uint64_t addr,
 			      uint64_t length);
 bool mr_can_be_invalidated(const struct nic *nic, const struct mr *mr);
-/* A window does not hold its MR back: it stops working once that is changed or gone. */
-const struct mr *window_parent(const struct nic *nic, const struct mr *window);
+/* NULL once that MR is changed or gone, which the driver allows only as it cleans up. */
+struct mr *window_parent(const struct nic *nic, const struct mr *window);
+/* Any key may be given. If it is a window that is bound, its MR no longer counts it. */
+void window_leave_parent(const struct nic *nic, const struct mr *window);
 
 #endif

@@ -7,6 +7,7 @@
 #include "base/table.h"
 #include "core/event.h"
 #include "core/hooks.h"
+#include "core/late_write.h"
 #include "core/owners.h"
 #include "core/totals.h"
 #include "qprnic_counters.h"
@@ -86,6 +87,7 @@ struct nic {
 	struct cause injection; /* the fault that a hook has just answered for */
 	struct cause
 		refusal; /* of the command under way, if there is more to say than its status */
+	uint32_t exiting_pid; /* of the command under way, or zero */
 	struct dma dma;
 	struct device_memory memory;
 	uint64_t caps; /* those that the driver has enabled */
@@ -148,6 +150,13 @@ static inline bool nic_has_counter(const struct nic *nic, unsigned int flags)
 static inline void nic_fault(struct nic *nic, enum qprnic_fault fault)
 {
 	nic->bus->fault(nic, fault);
+}
+
+/* Memory is about to be the guest's again, so nothing may point at it from one turn to the next. */
+static inline void nic_let_go_of_memory(struct nic *nic)
+{
+	late_write_finish();
+	link_return_payloads(&nic->port);
 }
 
 /* Publishes our index, with an interrupt if the driver asked for one. */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/journal.h"
 #include "base/timer.h"
 #include "base/util.h"
 
@@ -33,11 +34,10 @@ void process_put(struct process *process)
 	free(process);
 }
 
-void tombstone_add(struct tombstones *tombstones, uint32_t number, uint32_t pd,
-		   const struct qprnic_owner *owner)
+void tombstone_add(struct tombstones *tombstones, struct tombstone tombstone)
 {
-	tombstones->latest[tombstones->added++ % KEPT_TOMBSTONES] =
-		(struct tombstone){ number, pd, clock_now(), *owner };
+	tombstone.time = clock_now();
+	tombstones->latest[tombstones->added++ % KEPT_TOMBSTONES] = tombstone;
 }
 
 const struct tombstone *tombstone_find(const struct tombstones *tombstones, uint32_t number)
@@ -50,4 +50,18 @@ const struct tombstone *tombstone_find(const struct tombstones *tombstones, uint
 			return tombstone;
 	}
 	return NULL;
+}
+
+struct phrase phrase_end(const struct tombstone *gone, const char *port, const char *verb,
+			 const char *object)
+{
+	struct phrase owner = phrase_owner(&gone->owner), age = phrase_since(gone->time);
+
+	if (gone->with_the_card)
+		return phrase_of("%s%s of %s went when the card stopped, %s", object, owner.text,
+				 port, age.text);
+	if (owner_has_exited(&gone->owner, gone->exiting_pid))
+		return phrase_of("%s%s of %s went when process %u exited, %s", object, owner.text,
+				 port, gone->exiting_pid, age.text);
+	return phrase_of("%s %s %s%s %s", port, verb, object, owner.text, age.text);
 }

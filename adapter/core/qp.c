@@ -68,8 +68,9 @@ enum key_verdict qp_place_remote(struct qp *qp, uint32_t key, uint64_t addr,
 	if (verdict)
 		return verdict;
 	if (qp->strict)
-		strict_reorder(qp, key, &target, fragment);
-	pieces_place(&target, fragment);
+		strict_place(qp, key, &target, fragment);
+	else
+		pieces_place(&target, fragment);
 	return KEY_OK;
 }
 
@@ -91,7 +92,7 @@ void qp_set_state(struct qp *qp, enum qprnic_qp_state state)
 static void stop_sending(struct qp *qp)
 {
 	link_waiter_cancel(&qp->waiter);
-	link_return_payloads(&qp->nic->port);
+	nic_let_go_of_memory(qp->nic);
 	paging_forget(qp);
 	qp->nic->personality->abandon_qp(qp);
 }
@@ -121,12 +122,19 @@ void qp_fail_sends(struct qp *qp, struct cause cause)
 	qp_set_state(qp, QPRNIC_QP_SQE);
 }
 
-/* Its owner stops it. */
+/* The host stops it: at its owner's wish, or since that has gone. */
+static struct cause order_cause(const struct qp *qp, const char *verb)
+{
+	if (owner_has_exited(&qp->process->owner, qp->nic->exiting_pid))
+		return cause_new(QPRNIC_REASON_MOVED_TO_ERROR, "%s stopped when process %u exited",
+				 phrase_qp(qp).text, qp->nic->exiting_pid);
+	return cause_new(QPRNIC_REASON_MOVED_TO_ERROR, "%s was %s", phrase_qp(qp).text, verb);
+}
+
 static void record_order(struct qp *qp, const char *verb)
 {
 	if (qp->state != QPRNIC_QP_ERROR)
-		record_failure(qp, cause_new(QPRNIC_REASON_MOVED_TO_ERROR, "%s was %s",
-					     phrase_qp(qp).text, verb));
+		record_failure(qp, order_cause(qp, verb));
 }
 
 void qp_fail(struct qp *qp, struct cause cause)
@@ -182,6 +190,17 @@ static void reopen(enum completions *completions, struct ring *ring)
 	*completions = COMPLETIONS_FLOWING;
 }
 
+static void discard_receives(struct qp *qp)
+{
+	uint32_t taken = qp->rq.index;
+
+	ring_skip_all(&qp->rq);
+	/* A second move, with no receive in between, leaves the count of the first. */
+	if (qp->rq.index != qp->rq_reset_index)
+		qp->rq_discarded = qp->rq.index - taken;
+	qp->rq_reset_index = qp->rq.index;
+}
+
 static void reset(struct qp *qp)
 {
 	record_order(qp, "reset");
@@ -193,7 +212,7 @@ static void reset(struct qp *qp)
 	tell_hooks(qp->nic, qp_reset, qp);
 	ring_skip_all(&qp->sq);
 	if (!qp->srq)
-		ring_skip_all(&qp->rq);
+		discard_receives(qp);
 	if (qp->strict)
 		strict_restart(qp);
 }
@@ -392,8 +411,15 @@ enum qprnic_cmd_status qp_create(struct nic *nic, struct qprnic_cmd *cmd)
 	return QPRNIC_CMD_OK;
 }
 
-void qp_free(struct qp *qp)
+static void bury(struct qp *qp, bool with_the_card)
 {
+	tombstone_add(&qp->nic->dead_qps, (struct tombstone){
+						  .number = qp->number,
+						  .pd = qp->pd,
+						  .owner = qp->process->owner,
+						  .exiting_pid = qp->nic->exiting_pid,
+						  .with_the_card = with_the_card,
+					  });
 	qp->state = QPRNIC_QP_RESET;
 	stop_sending(qp);
 	if (qp->nic->personality->destroy_qp)
@@ -409,18 +435,22 @@ void qp_free(struct qp *qp)
 	free(qp);
 }
 
+void qp_free(struct qp *qp)
+{
+	bury(qp, true);
+}
+
 enum qprnic_cmd_status qp_destroy(struct nic *nic, struct qprnic_cmd *cmd)
 {
 	struct qp *qp = table_get(&nic->qps, cmd->id);
 
 	if (!qp)
 		return QPRNIC_CMD_NOT_FOUND;
-	tombstone_add(&nic->dead_qps, qp->number, qp->pd, &qp->process->owner);
 	record_order(qp, "destroyed");
 	/* No reset: a process that is losing its device goes on posting, and needs its flushes. */
 	qp_set_state(qp, QPRNIC_QP_ERROR);
 	abandon(qp);
-	qp_free(qp);
+	bury(qp, false);
 	return QPRNIC_CMD_OK;
 }
 
@@ -462,8 +492,7 @@ static enum qprnic_cmd_status modify_transport(struct qp *qp, const struct qprni
 	if (moves && attr->state == QPRNIC_QP_RESET)
 		reset(qp);
 	else if (moves && attr->state == QPRNIC_QP_ERROR)
-		qp_fail(qp, cause_new(QPRNIC_REASON_MOVED_TO_ERROR, "%s was moved to ERR",
-				      phrase_qp(qp).text));
+		qp_fail(qp, order_cause(qp, "moved to ERR"));
 	else
 		return qp->nic->personality->modify_qp(qp, attr);
 	return QPRNIC_CMD_OK;

@@ -91,6 +91,9 @@ struct qp {
 	/* In ERROR or SQE: why, and the same as the journal gives it for a flush. */
 	struct cause failure;
 	struct cause flush_cause;
+	/* The RQ's index at the last move to RESET, and the receives that were discarded then. */
+	uint32_t rq_reset_index;
+	uint32_t rq_discarded;
 	uint64_t epoch; /* changes with its state */
 };
 
@@ -104,9 +107,11 @@ static inline bool qp_is_reliable(const struct qp *qp)
 	return type_is_reliable(qp->type);
 }
 
+/* UC and UD cannot ask for a message again, so they place none where a page may be absent. */
 static inline struct key_user qp_key_user(const struct qp *qp, uint32_t access)
 {
-	return (struct key_user){ qp->nic, qp->pd, access, qp->number };
+	return (struct key_user){ qp->nic, qp->pd, access, qp->number,
+				  access && !qp_is_reliable(qp) };
 }
 
 /* Every view's packets and bytes come from here, which is why they agree. */
@@ -134,6 +139,7 @@ enum qprnic_cmd_status qp_create(struct nic *nic, struct qprnic_cmd *cmd);
 enum qprnic_cmd_status qp_destroy(struct nic *nic, struct qprnic_cmd *cmd);
 enum qprnic_cmd_status qp_modify(struct nic *nic, struct qprnic_cmd *cmd);
 enum qprnic_cmd_status qp_query(struct nic *nic, struct qprnic_cmd *cmd);
+/* The card is stopping. */
 void qp_free(struct qp *qp);
 enum qprnic_cmd_status qp_refuse_move(const struct qp *qp, uint32_t state);
 /* Refuses a command in which one of them is past the limit. */

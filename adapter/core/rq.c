@@ -52,9 +52,16 @@ struct cause rq_missing_cause(struct qp *qp, struct receive_target target)
 
 	if (ring_posted(ring))
 		return qp->nic->injection;
-	return cause_new(QPRNIC_REASON_NO_RECEIVE,
-			 "%s has no receive posted%s; %u were used so far", phrase_qp(qp).text,
-			 target.srq ? " in its SRQ" : "", ring->index);
+	if (!target.srq && qp->rq_discarded)
+		return cause_new(
+			QPRNIC_REASON_NO_RECEIVE,
+			"%s has no receive posted; a move to RESET discarded %u, and %u were "
+			"used since",
+			phrase_qp(qp).text, qp->rq_discarded, ring->index - qp->rq_reset_index);
+	return cause_new(QPRNIC_REASON_NO_RECEIVE, "%s has no receive posted%s; %u were used %s",
+			 phrase_qp(qp).text, target.srq ? " in its SRQ" : "",
+			 ring->index - qp->rq_reset_index,
+			 qp->rq_reset_index ? "since its move to RESET" : "so far");
 }
 
 static struct cause too_short(const struct qp *qp, uint64_t length, bool whole)
@@ -69,11 +76,12 @@ static struct cause too_short(const struct qp *qp, uint64_t length, bool whole)
 enum qprnic_wc_status rq_place(struct qp *qp, const struct fragment *fragment)
 {
 	const struct srq *srq = qp->receive.target.srq;
-	struct key_user user = { qp->nic, srq ? srq->pd : qp->pd, QPRNIC_ACCESS_LOCAL_WRITE,
-				 qp->number };
+	struct key_user user = qp_key_user(qp, QPRNIC_ACCESS_LOCAL_WRITE);
 	struct receive *receive = &qp->receive;
 	uint64_t end = receive->placed + fragment->data->length + fragment->remaining;
 
+	if (srq)
+		user.pd = srq->pd;
 	if (end > receive->sgl.length || end > QPRNIC_MAX_MESSAGE)
 		return qp_blame(qp, QPRNIC_WC_LOCAL_LENGTH,
 				too_short(qp, end, fragment->last || fragment->remaining));

@@ -4,15 +4,14 @@
 #include <inttypes.h>
 #include <isa-l/crc.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "base/util.h"
+#include "core/late_write.h"
 #include "core/qp_journal.h"
 
 /* An emulated guest can take this long from a post to its next line. */
 #define FIRST_HOLD (100 * MILLISECONDS)
 #define LONGEST_DELAY (200 * MICROSECONDS)
-/* The data thread sleeps for it, so it is no longer than a turn. */
 #define LONGEST_REORDER (50 * MICROSECONDS)
 
 enum {
@@ -74,7 +73,7 @@ void strict_restart(struct qp *qp)
 	stop_awaiting_poll(strict);
 	timer_cancel(&strict->release);
 	timer_cancel(&strict->report);
-	strict->reported = strict->released = strict->seen = qp->sq.index;
+	strict->reported = strict->released = strict->seen = strict->fence = qp->sq.index;
 }
 
 void strict_destroy(struct qp *qp)
@@ -84,10 +83,7 @@ void strict_destroy(struct qp *qp)
 	free(qp->strict);
 }
 
-/*
- * Of its first CHECKED_BYTES, or zero. A fence is how a program sends what an earlier read
- * brings, and the kernel sends pages of files that may be written to meanwhile.
- */
+/* Of its first CHECKED_BYTES, or zero. The kernel sends pages of files that may change meanwhile. */
 static uint32_t checksum_of(struct qp *qp, struct send_request *request)
 {
 	struct pieces pieces;
@@ -95,7 +91,7 @@ static uint32_t checksum_of(struct qp *qp, struct send_request *request)
 
 	pieces_clear(&pieces);
 	if ((qp->flags & QPRNIC_QP_PRIVILEGED) || !request_in(request, SENDS_A_BUFFER) ||
-	    (request->wqe.flags & (QPRNIC_WQE_INLINE | QPRNIC_WQE_FENCE)) ||
+	    (request->wqe.flags & QPRNIC_WQE_INLINE) ||
 	    !sq_map(qp, request, 0, MIN(request->length, (uint32_t)CHECKED_BYTES), &pieces))
 		return 0;
 	for (unsigned int i = 0; i < pieces.count; i++)
@@ -106,6 +102,28 @@ static uint32_t checksum_of(struct qp *qp, struct send_request *request)
 static uint32_t *checksum_at(const struct qp *qp, uint32_t index)
 {
 	return &qp->strict->checksums[qprnic_ring_slot(qp->sq.shape, index)];
+}
+
+/*
+ * A fence is how a program sends what an earlier read brings, and requests start in order. So the
+ * buffer of any request from the fence on may change until all before the fence is complete.
+ */
+static void see_next(struct qp *qp)
+{
+	struct strict_qp *strict = qp->strict;
+	struct send_request request;
+	bool sound = !sq_fetch(qp, strict->seen, &request);
+
+	if (sound && (request.wqe.flags & QPRNIC_WQE_FENCE))
+		strict->fence = strict->seen;
+	*checksum_at(qp, strict->seen++) =
+		sound && strict->fence == qp->sq.index ? checksum_of(qp, &request) : 0;
+}
+
+static void catch_up(const struct qp *qp, uint32_t *mark)
+{
+	if ((int32_t)(*mark - qp->sq.index) < 0)
+		*mark = qp->sq.index;
 }
 
 static void hold(struct qp *qp)
@@ -124,16 +142,13 @@ static void hold(struct qp *qp)
 bool strict_look(struct qp *qp)
 {
 	struct strict_qp *strict = qp->strict;
-	struct send_request request;
 
 	/* A flush takes no notice of the marks. */
-	if ((int32_t)(strict->released - qp->sq.index) < 0)
-		strict->released = qp->sq.index;
-	if ((int32_t)(strict->seen - qp->sq.index) < 0)
-		strict->seen = qp->sq.index;
-	for (int i = 0; i < WQES_PER_LOOK && strict->seen != qp->sq.host_index; i++, strict->seen++)
-		*checksum_at(qp, strict->seen) =
-			sq_fetch(qp, strict->seen, &request) ? 0 : checksum_of(qp, &request);
+	catch_up(qp, &strict->released);
+	catch_up(qp, &strict->seen);
+	catch_up(qp, &strict->fence);
+	for (int i = 0; i < WQES_PER_LOOK && strict->seen != qp->sq.host_index; i++)
+		see_next(qp);
 	if (strict->released != strict->seen)
 		hold(qp);
 	return strict->seen != qp->sq.host_index;
@@ -209,25 +224,12 @@ void strict_check_mapping(struct key_user user, const struct mr *mr, uint64_t of
 	}
 }
 
-void strict_reorder(const struct qp *qp, uint32_t key, const struct pieces *to,
-		    const struct fragment *fragment)
+void strict_place(const struct qp *qp, uint32_t key, const struct pieces *to,
+		  const struct fragment *fragment)
 {
-	const struct mr *mr = key_lookup(qp->nic, key);
-	const struct pieces *from = fragment->data;
-	const struct piece *source, *target;
-
-	if (!fragment->last || from->length <= sizeof(uint64_t) || !mr->relaxed ||
-	    random_below(qp->nic, 2))
-		return;
-	source = &from->piece[from->count - 1];
-	target = &to->piece[to->count - 1];
-	/* Within one guest the two may overlap, and then the source must stay as it is. */
-	for (unsigned int i = 0; i < from->count; i++)
-		if ((uintptr_t)(target->data + target->length - 1) -
-			    (uintptr_t)from->piece[i].data <
-		    from->piece[i].length)
-			return;
-	__atomic_store_n(&target->data[target->length - 1], source->data[source->length - 1],
-			 __ATOMIC_RELEASE);
-	nanosleep(&(struct timespec){ 0, (long)random_below(qp->nic, LONGEST_REORDER) }, NULL);
+	if (fragment->last && fragment->data->length > sizeof(uint64_t) &&
+	    key_lookup(qp->nic, key)->relaxed && !random_below(qp->nic, 2))
+		late_write_begin(to, fragment, random_below(qp->nic, LONGEST_REORDER));
+	else
+		pieces_place(to, fragment);
 }

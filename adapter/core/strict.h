@@ -22,6 +22,7 @@ struct strict_qp {
 	uint32_t reported;
 	uint32_t released;
 	uint32_t seen;
+	uint32_t fence; /* the last WQE that was seen with one, or sq.index if that is later */
 	uint64_t longest_hold; /* how long it waits for its process to poll */
 	bool polled;	       /* its process has done so since the last doorbell */
 	bool awaits_poll;
@@ -57,8 +58,8 @@ void strict_defer_report(struct qp *qp);
 /* For an MR that has a map of unmapped pages. @offset counts from its first byte. */
 void strict_check_mapping(struct key_user user, const struct mr *mr, uint64_t offset,
 			  uint64_t length);
-/* May place the end of the peer's write before the rest, if the MR allows that. */
-void strict_reorder(const struct qp *qp, uint32_t key, const struct pieces *to,
-		    const struct fragment *fragment);
+/* Places a fragment of the peer's write, perhaps with its last byte first if the MR allows that. */
+void strict_place(const struct qp *qp, uint32_t key, const struct pieces *to,
+		  const struct fragment *fragment);
 
 #endif

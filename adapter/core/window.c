@@ -31,7 +31,7 @@ static const char *misuse(const struct mr *window, const struct qprnic_wqe_bind 
 struct cause window_bind(struct key_user user, uint32_t key, const struct qprnic_wqe_bind *bind)
 {
 	struct mr *window = table_get(&user.nic->mrs, key_index(key));
-	const struct mr *parent = table_get(&user.nic->mrs, key_index(bind->mr_key));
+	struct mr *parent = table_get(&user.nic->mrs, key_index(bind->mr_key));
 	bool zero_based = bind->access & QPRNIC_ACCESS_ZERO_BASED;
 	struct cause cause = {};
 
@@ -50,6 +50,8 @@ struct cause window_bind(struct key_user user, uint32_t key, const struct qprnic
 	if (cause.reason)
 		return cause;
 
+	window_leave_parent(user.nic, window);
+	parent->windows++;
 	window->key = key;
 	window->iova = zero_based ? 0 : bind->addr;
 	window->length = bind->length;

@@ -20,7 +20,7 @@ static command_handler *const handlers[] = {
 	[QPRNIC_CMD_DESTROY_MR] = mr_destroy,	  [QPRNIC_CMD_MODIFY_MR] = mr_modify,
 	[QPRNIC_CMD_QUERY_CAPS] = nic_query_caps, [QPRNIC_CMD_ENABLE_CAPS] = nic_enable_caps,
 	[QPRNIC_CMD_MODERATE_CQ] = cq_moderate,	  [QPRNIC_CMD_RESIZE_SRQ] = srq_resize,
-	[QPRNIC_CMD_RESUME_QP] = paging_resume,
+	[QPRNIC_CMD_RESUME_QP] = paging_resume,	  [QPRNIC_CMD_QUERY_MR] = mr_query,
 };
 
 const struct named command_names[] = {
@@ -47,6 +47,7 @@ const struct named command_names[] = {
 	{ "create-mr", QPRNIC_CMD_CREATE_MR },
 	{ "destroy-mr", QPRNIC_CMD_DESTROY_MR },
 	{ "modify-mr", QPRNIC_CMD_MODIFY_MR },
+	{ "query-mr", QPRNIC_CMD_QUERY_MR },
 	{ "create-listener", QPRNIC_CMD_CREATE_LISTENER },
 	{ "destroy-listener", QPRNIC_CMD_DESTROY_LISTENER },
 	{ "connect", QPRNIC_CMD_CONNECT },
@@ -110,8 +111,10 @@ static void execute(struct nic *nic, struct qprnic_cmd *cmd)
 
 	cmd->status = injected(nic, fail_command, nic, cmd);
 	nic->refusal = cmd->status ? nic->injection : (struct cause){};
+	nic->exiting_pid = cmd->exiting_pid;
 	if (!cmd->status)
 		cmd->status = handler ? handler(nic, cmd) : nic->personality->command(nic, cmd);
+	nic->exiting_pid = 0;
 	if (cmd->status)
 		report_refusal(nic, cmd);
 }

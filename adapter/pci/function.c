@@ -225,7 +225,7 @@ static void stop_for_memory(struct function *function)
 
 void function_remove_memory(struct function *function, uint64_t start)
 {
-	link_return_payloads(&function->nic.port);
+	nic_let_go_of_memory(&function->nic);
 	/* Every client does this as it leaves, so it is not worth a message either. */
 	if (dma_remove_region(&function->nic.dma, start))
 		stop_for_memory(function);
@@ -233,7 +233,7 @@ void function_remove_memory(struct function *function, uint64_t start)
 
 void function_lose_memory(struct function *function, uint64_t start)
 {
-	link_return_payloads(&function->nic.port);
+	nic_let_go_of_memory(&function->nic);
 	dma_remove_region(&function->nic.dma, start);
 	stop_for_memory(function);
 }
@@ -317,8 +317,8 @@ uint32_t function_read(struct function *function, uint32_t offset)
 	case QPRNIC_REG_LINK_PAUSE:
 		return read_link_mode(nic, offset);
 	case QPRNIC_REG_INVALIDATE:
-		/* This runs between turns, when only frames on a link still point at the guest. */
-		link_return_payloads(&function->nic.port);
+		/* This runs between turns, so no packet is half placed. */
+		nic_let_go_of_memory(&function->nic);
 		return 0;
 	default:
 		return 0;

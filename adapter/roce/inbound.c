@@ -37,7 +37,7 @@ bool defer_for_page(struct roce_qp *roce, uint64_t ahead)
 		return false;
 	count(&qp->counters->rx_page_fault_drops, 1);
 	qp->cause = paging_cause(qp);
-	roce->responder.counted = qp_is_reliable(qp);
+	roce->responder.counted = true;
 	return true;
 }
 
@@ -75,7 +75,20 @@ static enum delivery fail_receive(struct roce_qp *roce, enum qprnic_wc_status st
 enum delivery deny_key(struct qp *qp, enum key_verdict verdict)
 {
 	count(&qp->counters->resp_remote_access_errors, 1);
+	if (verdict == KEY_ON_DEMAND)
+		return NOT_PINNED;
 	return verdict == KEY_QP_NO_RIGHT ? INVALID_REQUEST : ACCESS_DENIED;
+}
+
+/* The refusal ends an RC QP, and the receive that the message took says why. UC keeps it. */
+static enum delivery deny_message(struct qp *qp, enum key_verdict verdict,
+				  enum qprnic_wc_status status)
+{
+	enum delivery delivery = deny_key(qp, verdict);
+
+	if (qp->receive.held && qp_is_reliable(qp))
+		rq_complete(qp, &(struct qprnic_cqe){ .status = status });
+	return delivery;
 }
 
 static enum delivery place_send(struct roce_qp *roce, const struct packet *packet,
@@ -90,7 +103,7 @@ static enum delivery place_send(struct roce_qp *roce, const struct packet *packe
 		enum key_verdict verdict = qp_may_invalidate(qp, QPRNIC_ACCESS_REMOTE, packet->key);
 
 		if (verdict)
-			return deny_key(qp, verdict);
+			return deny_message(qp, verdict, QPRNIC_WC_MEMORY_MANAGEMENT);
 	}
 	status = rq_place(qp, &fragment);
 	if (status)
@@ -134,7 +147,9 @@ static enum delivery place_write(struct roce_qp *roce, const struct packet *pack
 	verdict = qp_place_remote(qp, responder->write_key,
 				  responder->write_addr + responder->written, &fragment);
 	if (verdict)
-		return defer_for_page(roce, left - length) ? NO_PAGE : deny_key(qp, verdict);
+		return defer_for_page(roce, left - length) ?
+			       NO_PAGE :
+			       deny_message(qp, verdict, QPRNIC_WC_LOCAL_ACCESS);
 
 	responder->written += length;
 	if (traits & HAS_IMMEDIATE) {

@@ -273,6 +273,7 @@ enum delivery {
 	NO_PAGE,
 	INVALID_REQUEST,
 	ACCESS_DENIED,
+	NOT_PINNED,	   /* UC: the target of a write is on-demand */
 	RECEIVE_TOO_SHORT, /* on RC, the receive has completed with an error for these two */
 	RECEIVE_UNUSABLE,
 	NO_MEMORY,

@@ -104,10 +104,15 @@ bool unreliable_step(struct roce_qp *roce)
 	return true;
 }
 
-/* Anyone may send too much, so that costs at most a receive. A bad receive is our own mistake. */
-static void fail_if_receive_did(struct qp *qp, enum delivery delivery)
+/*
+ * Anyone may send too much, so that costs at most a receive. A bad receive is our own mistake, and
+ * so is a key for memory that the QP cannot write to.
+ */
+static void fail_if_at_fault(struct qp *qp, enum delivery delivery)
 {
-	if (delivery == RECEIVE_UNUSABLE)
+	if (delivery == NOT_PINNED)
+		event_raise(&qp->events, QPRNIC_EVENT_QP_ACCESS);
+	if (delivery == RECEIVE_UNUSABLE || delivery == NOT_PINNED)
 		qp_fail(qp, qp->cause);
 }
 
@@ -144,7 +149,7 @@ void uc_receive(struct roce_qp *roce, const struct packet *packet)
 		roce_report_drop(roce, packet->psn, roce->qp->cause);
 	if (delivery)
 		responder->message = 0;
-	fail_if_receive_did(roce->qp, delivery);
+	fail_if_at_fault(roce->qp, delivery);
 }
 
 void ud_receive(struct roce_qp *roce, const struct arrival *arrival)
@@ -157,5 +162,5 @@ void ud_receive(struct roce_qp *roce, const struct arrival *arrival)
 			  arrival->packet.source_qpn, phrase_address(&arrival->route.source).text);
 	else if (qp->number == QPRNIC_GSI_QPN)
 		cm_watch_received(qp->nic, arrival);
-	fail_if_receive_did(qp, delivery);
+	fail_if_at_fault(qp, delivery);
 }

@@ -23,9 +23,10 @@ GRH = 40
 @pytest.mark.parametrize("kind", [hw.QP_RC, hw.QP_UC])
 def test_one_fault_brings_all_that_a_request_sends(roce: Pair, kind: int) -> None:
     client, server = roce
-    qp, _ = join(client.qp(kind=kind), server.qp(kind=kind))
+    qp, peer = join(client.qp(kind=kind), server.qp(kind=kind))
     source, target = OnDemandMr(client, DATA), server.mr(LENGTH)
-    qp.post(hw.WQE_WRITE, [source.sge()], rdma=target.at())
+    peer.rq.post(target.sge())
+    qp.post(hw.WQE_SEND, [source.sge()])
     assert source.serve() == (0, LENGTH, False)
     assert qp.send_cq.statuses() == [hw.WC_SUCCESS]
     assert target.read() == DATA
@@ -109,17 +110,26 @@ def test_a_slow_fault_outlasts_every_timeout(roce: Pair, where: str) -> None:
     assert local.read() == remote.read() == DATA
 
 
-def test_a_datagram_is_dropped_and_its_receive_serves_the_next(roce: Pair) -> None:
+def test_a_datagram_waits_for_its_own_page(roce: Pair) -> None:
     client, server = roce
-    sender, receiver, target = client.ud_qp(), server.ud_qp(), OnDemandMr(server, 100)
-    to = {"address": server.address(), "qpn": receiver.number, "qkey": QKEY}
+    sender, receiver, source = client.ud_qp(), server.ud_qp(), OnDemandMr(client, b"data")
+    target = server.mr(100)
     receiver.rq.post(target.sge())
-    sender.run(hw.WQE_SEND, b"lost", datagram=to)
-    target.serve()
-    sender.run(hw.WQE_SEND, b"kept", datagram=to)
-    assert [(cqe.status, cqe.tag) for cqe in receiver.recv_cq.poll()] == [(hw.WC_SUCCESS, 0)]
-    assert target.read(GRH, 4) == b"kept"
-    assert errors(server) == {"num_page_faults": 1, "rx_page_fault_drops": 1}
+    to = {"address": server.address(), "qpn": receiver.number, "qkey": QKEY}
+    sender.post(hw.WQE_SEND, [source.sge()], datagram=to)
+    assert source.serve() == (0, 4, False)
+    assert (receiver.recv_cq.statuses(), target.read(GRH, 4)) == ([hw.WC_SUCCESS], b"data")
+
+
+def test_an_atomic_write_and_a_flush_reach_an_absent_page(roce: Pair) -> None:
+    client, server = roce
+    qp, _ = join(client.qp(), server.qp())
+    word = OnDemandMr(server, 8)
+    qp.add(hw.WQE_ATOMIC_WRITE, rdma=word.at(operand=42))
+    qp.post(hw.WQE_FLUSH, rdma=word.at(flush_length=8, flush_type=1))
+    assert word.serve() == (0, 8, True)
+    assert qp.send_cq.statuses(2) == [hw.WC_SUCCESS] * 2
+    assert int.from_bytes(word.read(), "little") == 42
 
 
 def test_a_window_faults_under_the_key_of_its_mr(roce: Pair) -> None:

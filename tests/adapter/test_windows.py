@@ -30,6 +30,10 @@ class Window:
         fields = hw.wqe_bind(self.addr, length, self.mr.key, access)
         return self.owner.run(hw.WQE_BIND, key=self.key, bind=fields)
 
+    def bound(self) -> int:
+        """How many windows the adapter says that the MR has."""
+        return self.server.command(hw.CMD_QUERY_MR, self.mr.key).mr_attr.windows
+
     def write(self, data: bytes = b"data", **changes: int) -> int:
         return self.peer.run(
             hw.WQE_WRITE, data, rdma={"addr": self.addr, "key": self.key} | changes
@@ -85,6 +89,38 @@ def test_type_2_must_be_invalidated_between_binds(roce: Pair) -> None:
     window.owner.rq.post()
     assert window.peer.run(hw.WQE_SEND_INV, key=window.key) == window.bind() == hw.WC_SUCCESS
     assert window.bind() == hw.WC_MEMORY_MANAGEMENT
+
+
+def test_type_2_is_invalidated_only_through_its_own_qp(pair: Pair) -> None:
+    window = Window(pair, hw.MR_WINDOW_2)
+    assert window.bind() == hw.WC_SUCCESS
+    _, other = join(window.client.qp(), window.server.qp())
+    assert other.run(hw.WQE_LOCAL_INV, key=window.key) == hw.WC_MEMORY_MANAGEMENT
+    assert window.write() == hw.WC_SUCCESS
+
+
+def test_an_mr_counts_the_windows_that_are_bound_to_it(roce: Pair) -> None:
+    first, second = Window(roce, hw.MR_WINDOW_1), Window(roce, hw.MR_WINDOW_2)
+    own_mr, second.mr, second.addr = second.mr, first.mr, first.addr
+    assert first.bound() == 0
+    assert (first.bind(), first.bind(), second.bind(), first.bound()) == (0, 0, 0, 2)
+    for _ in range(2):
+        assert (second.owner.run(hw.WQE_LOCAL_INV, key=second.key), first.bound()) == (0, 1)
+    assert (first.bind(length=0), first.bound()) == (0, 0)
+    assert (first.bind(), first.bound()) == (0, 1)
+    first.mr, first.addr = own_mr, own_mr.iova
+    assert (first.bind(), first.bound(), second.bound()) == (0, 1, 0)
+    first.server.command(hw.CMD_DESTROY_MR, first.key)
+    assert first.bound() == 0
+
+
+def test_an_mr_cannot_be_invalidated_under_its_window(iwarp: Pair) -> None:
+    window = Window(iwarp, hw.MR_WINDOW_1)
+    assert window.bind() == hw.WC_SUCCESS
+    assert window.owner.run(hw.WQE_LOCAL_INV, key=window.mr.key) == hw.WC_MEMORY_MANAGEMENT
+    window.reconnect()
+    assert window.write() == window.bind(length=0) == hw.WC_SUCCESS
+    assert window.owner.run(hw.WQE_LOCAL_INV, key=window.mr.key) == hw.WC_SUCCESS
 
 
 def test_a_zero_based_window(roce: Pair) -> None:

@@ -145,7 +145,10 @@ static void watch_path(const char *name, bool roce, bool whole_frames)
 	printf("whole: %s\n", name);
 }
 
-/* A strict card breaks that promise for an MR that has waived it, and all the data still lands. */
+/*
+ * A strict card breaks that promise for an MR that has waived it, and all the data still lands. The
+ * data thread goes on taking turns in between.
+ */
 static void watch_relaxed(bool roce)
 {
 	enum {
@@ -153,6 +156,7 @@ static void watch_relaxed(bool roce)
 		WRITES = 16
 	};
 	struct scene_options options = small_scene(roce);
+	bool seen_between_turns = false;
 	struct scene *scene;
 
 	options.data_length = DATA_LENGTH;
@@ -168,11 +172,11 @@ static void watch_relaxed(bool roce)
 		protect(PROT_READ);
 		post(scene, SCENE_RC, QPRNIC_WQE_WRITE, WATCHED_PAGE, LENGTH, false);
 		while (rig_turn() || rig_sleep())
-			;
+			seen_between_turns |= watched.page[LENGTH - 1] && !watched.page[0];
 		protect(PROT_READ | PROT_WRITE);
 		assert(!memchr(watched.page, 0, LENGTH));
 	}
-	assert(watched.early);
+	assert(watched.early && seen_between_turns);
 	scene_close(scene);
 	printf("relaxed: %s\n", roce ? "RoCE" : "iWARP");
 }

@@ -60,12 +60,41 @@ def test_too_few_rnr_retries_for_a_fault(roce_scene: Scene) -> None:
     assert cqe.status == hw.WC_RNR_EXCEEDED
 
 
-def test_a_datagram_that_meets_a_fault(roce_scene: Scene) -> None:
-    receiver = roce_scene.second.ud_qp()
-    receiver.rq.post(OnDemandMr(roce_scene.second, 100).sge())
-    to = {"address": roce_scene.second.address(), "qpn": receiver.number, "qkey": QKEY}
-    roce_scene.first.ud_qp().run(hw.WQE_SEND, b"lost", datagram=to)
-    roce_scene.said("page-fault", "dropped a datagram", "to write at")
+@pytest.mark.parametrize("present", [False, True])
+@pytest.mark.parametrize("kind", ["UC", "UD"])
+def test_an_unreliable_qp_refuses_to_receive_on_demand(
+    roce_scene: Scene, kind: str, present: bool
+) -> None:
+    first, second = roce_scene.first, roce_scene.second
+    client, server = (
+        roce_scene.joined(hw.QP_UC) if kind == "UC" else (first.ud_qp(), second.ud_qp())
+    )
+    target = OnDemandMr(second, 100)
+    if present:
+        target.enter()
+    server.rq.post(target.sge())
+    client.post(
+        hw.WQE_SEND, b"data", datagram=hw.wqe_datagram(second.address(), server.number, QKEY)
+    )
+    cqe = roce_scene.fails(server.recv_cq, "not-supported", f"key {target.key:#x}", "is on-demand")
+    assert (cqe.status, target.read()) == (hw.WC_LOCAL_PROTECTION, bytes(100))
+
+
+@pytest.mark.parametrize("present", [False, True])
+def test_a_uc_write_refuses_on_demand_memory_at_either_end(
+    roce_scene: Scene, present: bool
+) -> None:
+    source, target = OnDemandMr(roce_scene.first, 8), OnDemandMr(roce_scene.second, 8)
+    if present:
+        source.enter()
+        target.enter()
+    client, server = roce_scene.joined(hw.QP_UC)
+    assert not client.run(hw.WQE_WRITE, b"data", rdma=target.at())
+    roce_scene.said("not-supported", "pid 388): dropped a packet", "is on-demand")
+    assert roce_scene.second.event(hw.EVENT_QP_ACCESS).id == server.number
+    assert (server.state, target.read()) == (hw.QP_ERROR, bytes(8))
+    client.post(hw.WQE_WRITE, [source.sge()], rdma=roce_scene.second.mr(8).at())
+    assert roce_scene.fails(client, "not-supported").status == hw.WC_LOCAL_PROTECTION
 
 
 def test_an_injected_failure_never_reaches_the_guest(roce_scene: Scene) -> None:

@@ -213,3 +213,33 @@ def test_a_withheld_receive_is_not_blamed_on_the_program(scene: Scene) -> None:
     client.post(hw.WQE_SEND, b"data")
     scene.fails(client, "injected", "of port 2 struck: rnr")
     assert "no-receive" not in scene.reasons()
+
+
+@pytest.mark.parametrize(
+    ("opcode", "status"),
+    [(hw.WQE_WRITE_IMM, hw.WC_LOCAL_ACCESS), (hw.WQE_SEND_INV, hw.WC_MEMORY_MANAGEMENT)],
+)
+def test_a_bad_key_fails_the_receive_that_its_message_took(
+    roce_scene: Scene, opcode: int, status: int
+) -> None:
+    client, server = roce_scene.joined()
+    for _ in range(2):
+        server.rq.post(roce_scene.second.mr(8).sge())
+    client.post(opcode, b"data", key=0x1707, rdma={"key": 0x1707})
+    assert roce_scene.fails(server.recv_cq, "bad-rkey", "no key 0x1707").status == status
+    assert server.recv_cq.statuses() == [hw.WC_FLUSHED]
+    assert client.send_cq.statuses() == [hw.WC_REMOTE_ACCESS]
+
+
+def test_receives_that_a_reset_discards_were_not_used(scene: Scene) -> None:
+    client, server = scene.apart()
+    server.modify(state=hw.QP_INIT)
+    for _ in range(8):
+        server.rq.post()
+    for _ in range(2):
+        server.modify(state=hw.QP_RESET)
+    join(client, server, **({"rnr_retries": 0} if scene.first.roce else {}))
+    server.rq.post()
+    assert not client.run(hw.WQE_SEND)
+    client.post(hw.WQE_SEND)
+    scene.fails(client, "no-receive", "a move to RESET discarded 8, and 1 were used since")

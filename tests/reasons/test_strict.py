@@ -94,10 +94,44 @@ def test_a_buffer_that_changes_after_its_post(strict: Scene, fence: int) -> None
         return client.send_cq.statuses() == [hw.WC_SUCCESS] and target.read(0, 3) == b"new"
 
     wait_for(was_changed_in_time, "a request that was held")
-    assert findings(strict) == ([] if fence else ["buffer-changed"])
-    assert strict.control.stats(1)["findings"] == (not fence)
-    if not fence:
-        strict.said("buffer-changed", "wr_id 42, sent other data", f"first at {source.iova:#x}")
+    assert findings(strict) == ["buffer-changed"]
+    assert strict.control.stats(1)["findings"] == 1
+    strict.said("buffer-changed", "wr_id 42, sent other data", f"first at {source.iova:#x}")
+
+
+@pytest.mark.parametrize("fenced", ["buffer", "inline", "read"])
+def test_a_fence_orders_every_request_after_it(strict: Scene, fenced: str) -> None:
+    client, _ = strict.joined()
+    here, there = strict.first.mr(PAGE), strict.second.mr(pattern(PAGE))
+    spare, copies = strict.second.mr(PAGE), strict.second.mr(20 * PAGE)
+    opcode, payload = {
+        "buffer": (hw.WQE_WRITE, [here.sge()]),
+        "inline": (hw.WQE_WRITE, b"data"),
+        "read": (hw.WQE_READ, []),
+    }[fenced]
+    client.add(hw.WQE_READ, [here.sge()], rdma=there.at())
+    client.add(opcode, payload, rdma=spare.at(), flags=hw.WQE_SIGNALED | hw.WQE_FENCE)
+    for index in range(20):
+        client.add(hw.WQE_WRITE, [here.sge()], rdma=copies.at(index * PAGE))
+    client.submit()
+    poll(client)
+    assert client.send_cq.statuses(22) == [hw.WC_SUCCESS] * 22
+    assert (copies.read(), findings(strict)) == (20 * there.read(), [])
+
+
+def test_a_relaxed_write_is_whole_for_whatever_follows_it(strict: Scene) -> None:
+    client, _ = strict.joined()
+    target, seen = strict.second.mr(64, flags=hw.MR_RELAXED), strict.first.mr(64)
+    for index in range(1, 21):
+        client.add(hw.WQE_WRITE, bytes([index]) * 64, rdma=target.at(), flags=0)
+        client.add(hw.WQE_WRITE, b"later", rdma=target.at(), flags=0)
+        client.post(hw.WQE_READ, [seen.sge()], rdma=target.at())
+        poll(client)
+        assert client.send_cq.statuses() == [hw.WC_SUCCESS]
+        assert seen.read() == b"later" + bytes([index]) * 59
+        client.post(hw.WQE_WRITE, bytes(64), rdma=target.at())
+        poll(client)
+        assert (client.send_cq.statuses(), target.read()) == ([hw.WC_SUCCESS], bytes(64))
 
 
 def test_the_two_keys_differ(strict: Scene) -> None:
