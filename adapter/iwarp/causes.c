@@ -12,18 +12,20 @@ struct phrase phrase_endpoint(const struct qprnic_endpoint *endpoint)
 	return phrase_of("%s port %u", phrase_address(endpoint->addr).text, ntohs(endpoint->port));
 }
 
-void connection_report(const struct connection *connection, struct cause cause)
+void connection_report(const struct connection *connection, struct cause cause, const char *outcome)
 {
 	const struct tcp_route *route = &connection->route;
 
+	cause = cause_about_bytes(cause, route->remote.addr, sizeof(route->remote.addr));
 	if (connection->initiator)
-		qp_report(connection->qp, cause, "connecting to %s failed",
-			  phrase_endpoint(&route->remote).text);
+		qp_report(connection->qp, cause_about(cause, route->remote.port),
+			  "connecting to %s %s", phrase_endpoint(&route->remote).text, outcome);
 	else
 		journal_add(&connection->nic->port.journal,
 			    (struct journal_subject){ .topic = route->local.port }, cause,
-			    "a connection from %s to port %u failed",
-			    phrase_address(route->remote.addr).text, ntohs(route->local.port));
+			    "a connection from %s to port %u %s",
+			    phrase_address(route->remote.addr).text, ntohs(route->local.port),
+			    outcome);
 }
 
 struct cause connection_no_listener_cause(const struct nic *nic,

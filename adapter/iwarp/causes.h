@@ -9,7 +9,8 @@
 struct phrase phrase_endpoint(const struct qprnic_endpoint *endpoint);
 
 /* For a connection that closes before it is established. */
-void connection_report(const struct connection *connection, struct cause cause);
+void connection_report(const struct connection *connection, struct cause cause,
+		       const char *outcome);
 
 /* Why nothing comes from the peer. */
 struct cause connection_silence_cause(struct connection *connection);

@@ -4,7 +4,9 @@
 #include <stdlib.h>
 
 #include "core/qp_journal.h"
+#include "core/rq.h"
 #include "iwarp/causes.h"
+#include "iwarp/stream.h"
 
 #define ORPHAN_TIMEOUT (2 * SECONDS)
 #define DRAIN_TIMEOUT (5 * SECONDS)
@@ -17,6 +19,15 @@ static void leave_listener(struct connection *connection)
 	connection->listener = NULL;
 }
 
+/* With a request to flush, the flush would say why. */
+static bool ends_unused(const struct connection *connection)
+{
+	struct qp *qp = connection->qp;
+
+	return qp->state == QPRNIC_QP_RTS && !connection->rdmap.used && !ring_posted(&qp->sq) &&
+	       (qp->srq || !rq_available(qp, rq_own_target(qp)));
+}
+
 static void close_end(struct connection *connection, enum qprnic_close_reason reason,
 		      struct cause cause)
 {
@@ -25,7 +36,9 @@ static void close_end(struct connection *connection, enum qprnic_close_reason re
 	struct qp *qp = connection->qp;
 
 	if (state != CONNECTION_ESTABLISHED && !cause_is_orderly(own))
-		connection_report(connection, own);
+		connection_report(connection, own, "failed");
+	else if (own.reason == QPRNIC_REASON_PEER_ABORTED && ends_unused(connection))
+		qp_report(qp, own, "lost its connection before the first message");
 	if (connection->llp)
 		connection->llp->close(connection, reason, cause);
 	connection->state = CONNECTION_CLOSED;
@@ -95,6 +108,8 @@ void connection_abandon(struct connection *connection)
 	struct cause cause = abandonment_cause(connection);
 	const struct qp *qp = connection->qp;
 
+	if (connection->state == CONNECTION_CONNECTING && cause_is_orderly(qp->failure))
+		connection_report(connection, connection_silence_cause(connection), "was given up");
 	if (qp->broken.reason && qp->state == QPRNIC_QP_ERROR && connection->rdmap.qp)
 		rdmap_send_terminate(&connection->rdmap, TERMINATE_LOCAL_CATASTROPHE, qp->broken);
 	close_on_purpose(connection, QPRNIC_CLOSE_RESET, cause);
@@ -243,7 +258,7 @@ void connection_release(struct connection *connection)
 			connection, QPRNIC_CLOSE_REFUSED,
 			cause_new(
 				QPRNIC_REASON_REJECTED,
-				"the kernel of %s dropped the request, with no answer from a listener",
+				"the kernel of %s dropped the request before it was accepted or rejected",
 				label));
 	else if (connection->state != CONNECTION_CLOSED)
 		close_on_purpose(connection, QPRNIC_CLOSE_RESET,
@@ -370,6 +385,18 @@ enum qprnic_cmd_status connection_accept(struct connection *connection,
 	return QPRNIC_CMD_OK;
 }
 
+/* The kernel rejects what a process leaves unanswered as it exits. */
+static struct cause rejection_cause(const struct connection *connection)
+{
+	struct phrase listener = phrase_endpoint(&connection->route.local);
+
+	if (connection->nic->exiting_pid)
+		return cause_new(QPRNIC_REASON_NOT_ACCEPTED,
+				 "the listener at %s had not answered when process %u exited",
+				 listener.text, connection->nic->exiting_pid);
+	return cause_new(QPRNIC_REASON_REJECTED, "the listener at %s rejected it", listener.text);
+}
+
 enum qprnic_cmd_status connection_reject(struct connection *connection,
 					 const struct qprnic_conn_param *conn_param)
 {
@@ -380,8 +407,10 @@ enum qprnic_cmd_status connection_reject(struct connection *connection,
 	if (!conn_param_valid(conn_param))
 		return QPRNIC_CMD_BAD_PARAMETER;
 	keep_conn_param(connection, conn_param);
-	close_on_purpose(connection, QPRNIC_CLOSE_REFUSED,
-			 cause_new(QPRNIC_REASON_REJECTED, "the listener at %s rejected it",
-				   phrase_endpoint(&connection->route.local).text));
+	/* The end that is rejected gets the entry, unless that has no journal here. */
+	if (stream_far_end(&connection->rdmap))
+		close_on_purpose(connection, QPRNIC_CLOSE_REFUSED, rejection_cause(connection));
+	else
+		connection_close(connection, QPRNIC_CLOSE_REFUSED, rejection_cause(connection));
 	return QPRNIC_CMD_OK;
 }

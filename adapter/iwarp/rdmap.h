@@ -77,6 +77,7 @@ struct rdmap {
 	struct qp *qp;			 /* NULL unless the connection is established */
 	const struct receipts *receipts; /* optional */
 	uint32_t max_segment;
+	bool used; /* a message has begun, in either direction */
 
 	/* Sending. Messages do not interleave, and requests and responses take turns. */
 	enum rdmap_activity activity;
@@ -134,12 +135,13 @@ static inline void count_segment(struct qp *qp, enum qprnic_direction direction,
 }
 
 /* Only requests have counters. */
-static inline void count_message(struct qp *qp, enum qprnic_direction direction,
+static inline void count_message(struct rdmap *rdmap, enum qprnic_direction direction,
 				 enum rdmap_opcode opcode)
 {
-	union qprnic_counter_set *set = qp->counters;
+	union qprnic_counter_set *set = rdmap->qp->counters;
 	bool rx = direction == QPRNIC_RX;
 
+	rdmap->used = true;
 	if (opcode_is_send(opcode))
 		count(rx ? &set->rx_send_requests : &set->tx_send_requests, 1);
 	else if (opcode == RDMAP_WRITE)

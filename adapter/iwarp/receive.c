@@ -317,7 +317,7 @@ bool rdmap_receive(struct rdmap *rdmap, const struct segment *segment)
 	}
 	drop_interrupted_write(rdmap, opcode);
 	if (!message->open)
-		count_message(rdmap->qp, QPRNIC_RX, opcode);
+		count_message(rdmap, QPRNIC_RX, opcode);
 	if (rdmap->terminating)
 		return false;
 	if (!rdmap_check_header(rdmap, segment) || !dispatch(rdmap, segment)) {

@@ -68,7 +68,7 @@ static bool emit(struct rdmap *rdmap, const struct segment *segment)
 	count_segment(rdmap->qp, QPRNIC_TX, segment);
 	rdmap->bytes_this_turn += segment->payload.length;
 	if (!rdmap->sent)
-		count_message(rdmap->qp, QPRNIC_TX, opcode);
+		count_message(rdmap, QPRNIC_TX, opcode);
 	rdmap->refused = !rdmap->stream->send(rdmap, segment);
 	if (rdmap->refused || !rdmap->qp)
 		return false;

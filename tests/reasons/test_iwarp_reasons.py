@@ -8,7 +8,7 @@ from harness.control import Control
 from harness.model.interface import hw
 from harness.model.queues import Qp
 from harness.mpa import Outside
-from harness.reasons import Scene, said
+from harness.reasons import SERVER, Scene, said
 
 PORT = 7471
 
@@ -66,6 +66,40 @@ def test_a_peer_that_goes_with_no_disconnect(iwarp_scene: Scene, card: bool) -> 
         iwarp_scene.second.command(hw.CMD_DESTROY_QP, server.number)
     facts = "the card port 2 was reset" if card else "pid 388) was destroyed, with no disconnect"
     iwarp_scene.fails(client.recv_cq, "peer-aborted", "receive, wr_id 5, was flushed", facts)
+
+
+@pytest.mark.parametrize("first", [hw.CMD_MODIFY_QP, hw.CMD_DESTROY_QP])
+def test_a_peer_whose_process_exits(iwarp_scene: Scene, first: int) -> None:
+    client, server = iwarp_scene.joined()
+    client.rq.post()
+    error = {"mask": hw.QP_ATTR_STATE, "state": hw.QP_ERROR}
+    iwarp_scene.second.command(first, server.number, qp_attr=error, exiting_pid=SERVER.pid)
+    iwarp_scene.fails(client.recv_cq, "peer-aborted", "pid 388) stopped when process 388 exited")
+
+
+def test_a_listener_whose_process_exits_has_rejected_nothing(iwarp_scene: Scene) -> None:
+    iwarp_scene.second.listen(PORT)
+    connect(iwarp_scene)
+    request = iwarp_scene.second.event(hw.EVENT_CONNECT_REQUEST).id
+    iwarp_scene.second.command(hw.CMD_REJECT, request, exiting_pid=SERVER.pid)
+    iwarp_scene.said("not-accepted", "pid 412)", "had not answered when process 388 exited")
+
+
+def test_a_client_that_drops_the_connection_once_it_is_accepted(iwarp_scene: Scene) -> None:
+    client, server = iwarp_scene.joined()
+    iwarp_scene.first.command(hw.CMD_DESTROY_QP, client.number)
+    server.wait_for_state(hw.QP_ERROR)
+    what = "pid 388): lost its connection before the first message"
+    iwarp_scene.said("peer-aborted", what, "pid 412) was destroyed")
+
+
+def test_a_client_that_gives_up_before_the_answer(iwarp_scene: Scene) -> None:
+    iwarp_scene.second.listen(PORT)
+    client = connect(iwarp_scene)
+    iwarp_scene.second.event(hw.EVENT_CONNECT_REQUEST)
+    iwarp_scene.first.command(hw.CMD_DESTROY_QP, client.number)
+    iwarp_scene.said("not-accepted", "pid 412): connecting to 10.71.0.2 port 7471 was given up")
+    iwarp_scene.said("peer-aborted", "a connection from 10.71.0.1 to port 7471 failed")
 
 
 def test_a_send_after_a_disconnect(iwarp_scene: Scene) -> None:
