@@ -214,6 +214,10 @@ def test_a_release_that_debian_lacks_comes_from_upstream(tmp_path, monkeypatch):
     put(tmp_path, f"v{VERSION}/rdma-core-{VERSION}.tar.gz", tarball.read_bytes())
     monkeypatch.setattr(steps, "CACHE", tmp_path / "cache")
     monkeypatch.setattr(rdma_core, "_SUITES", ["no-such-suite"])
+    # Only the checksum at its end shows the damage.
+    damaged = bytearray(tarball.read_bytes())
+    damaged[-8] ^= 1
+    put(tmp_path, "v42.0/rdma-core-42.0.tar.gz", bytes(damaged))
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         address = f"http://127.0.0.1:{server.server_port}/"
@@ -224,6 +228,8 @@ def test_a_release_that_debian_lacks_comes_from_upstream(tmp_path, monkeypatch):
             config = (rdma_core.headers(VERSION, None) / "config.h").read_text()
             with pytest.raises(LabError, match=f"^neither the Debian mirror nor {address}v41.7/"):
                 rdma_core.headers("41.7", None)
+            with pytest.raises(LabError, match="crc error"):
+                rdma_core.headers("42.0", None)
         finally:
             server.shutdown()
     assert f'PACKAGE_VERSION "{VERSION}"' in config

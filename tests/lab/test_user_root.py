@@ -6,6 +6,8 @@ import hashlib
 import io
 import json
 import os
+import random
+import subprocess
 import sys
 import tarfile
 from pathlib import Path
@@ -212,8 +214,56 @@ def test_other_bad_input_is_named(tmp_path):
         image: "^mine is an image for linux/arm64",
         tmp_path: "^mine is not a Linux root",
         tmp_path / "absent": "^mine is neither a folder nor a file",
-        tmp_path / "text": "^unpacking mine failed: .*Unrecognized archive format",
-        tmp_path / "cut": "^unpacking mine failed: .*Truncated",
+        tmp_path / "text": "^mine is no tar archive",
+        tmp_path / "cut": "^mine is damaged or cut short",
     }.items():
         with pytest.raises(LabError, match=message):
             unpack(source, "mine")
+
+
+# Compression leaves it as it is, so a flipped bit in it changes nothing else.
+NOISE = random.Random(0).randbytes(200_000)
+
+
+def flipped(data, position):
+    return data[:position] + bytes([data[position] ^ 1]) + data[position + 1 :]
+
+
+def assert_refused(source, data, cache):
+    source.write_bytes(data)
+    before = set(cache.glob("user-root-*"))
+    with pytest.raises(LabError, match="^(mine is damaged|unpacking mine failed)"):
+        unpack(source, "mine")
+    assert set(cache.glob("user-root-*")) == before
+
+
+@pytest.mark.parametrize("program", ["gzip", "bzip2", "xz", "zstd", "pzstd", "lz4"])
+def test_a_compressed_archive_that_is_damaged_is_refused(tmp_path, cache, program):
+    source = tar(tmp_path / "a", BASE | {"noise": NOISE})
+    whole = subprocess.check_output([program, "-c"], input=source.read_bytes(), timeout=60)
+    source.write_bytes(whole)
+    assert unpack(source, "mine").resolve("/noise").read_bytes() == NOISE
+    for damaged in (flipped(whole, len(whole) - 9000), whole[:-9000], whole[:-1]):
+        assert_refused(source, damaged, cache)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("harm", ["cut", "zeroed", "flipped"])
+def test_an_archive_that_has_lost_its_last_files_is_refused(tmp_path, cache, harm, pack):
+    source = tar(tmp_path / "a", BASE | {"last": b"data"})
+    whole = source.read_bytes()
+    header = whole.rindex(b"last\0")
+    damaged = {
+        "cut": whole[:header],
+        "zeroed": whole[:header] + bytes(tarfile.BLOCKSIZE) + whole[header + tarfile.BLOCKSIZE :],
+        "flipped": flipped(whole, header),
+    }[harm]
+    assert_refused(source, pack(damaged), cache)
+
+
+@pytest.mark.parametrize("kind", IMAGES)
+@pytest.mark.parametrize("part", [NOISE[:16], b"FROM_IMAGE"], ids=["layer", "settings"])
+def test_a_damaged_image_is_refused(tmp_path, cache, kind, part):
+    source = archive_of(tmp_path, kind, BASE | {"noise": NOISE})
+    whole = source.read_bytes()
+    assert_refused(source, flipped(whole, whole.index(part)), cache)

@@ -74,7 +74,10 @@ PYTHON_PACKAGING = Group(
 PACKAGE_CHECKS = Group("the checker of packages", "lintian")
 BOOTSTRAP = Group("the tools that make a Debian root", "mmdebstrap fakechroot")
 # The umoci of the stable suite cannot read layers that are compressed with zstd.
-ARCHIVES = Group("the tools that unpack images", f"libarchive-tools skopeo umoci/{BACKPORTS}")
+ARCHIVES = Group(
+    "the tools that unpack images",
+    f"bzip2 lz4 xz-utils zstd libarchive-tools skopeo umoci/{BACKPORTS}",
+)
 WIRE = Group("the tools that inspect and disturb a wire", "tshark nftables")
 OPENPGP = Group("an OpenPGP tool", "sq")
 PROMTOOL = Group("the checker of metrics and alert rules", "promtool")

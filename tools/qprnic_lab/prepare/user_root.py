@@ -10,7 +10,7 @@ from typing import Any
 
 from ..report import LabError
 from ..steps import Step, cached
-from . import packages
+from . import archives, packages
 
 # The first of these that a root has tells its machine. An image may lack a shell.
 _PROGRAMS = ("/bin/sh", "/usr/bin/env", "/lib64/ld-linux-x86-64.so.2")
@@ -18,6 +18,8 @@ _ELF_64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
 _ELF_SYSTEMS = (b"\0", b"\3")  # none in particular, and Linux
 _ELF_X86_64 = b"\x3e\0"
 _MOST_LINKS = 40  # as in Linux
+# Raise it when what was unpacked before can no longer be trusted.
+_EDITION = 2
 _PLATFORM = {"os": "linux", "architecture": "amd64"}
 
 
@@ -73,13 +75,13 @@ def unpack(source: Path, shown: str) -> UserRoot:
         try:
             _unpack_archive(step, source.absolute(), folder, shown)
             _checked(_unpacked(folder), shown)
-        except LabError:
+        except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
 
     packages.install(packages.ARCHIVES)
     status = source.stat()
-    identity = [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    identity = [_EDITION, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
     return _unpacked(cached("user-root", identity, f"unpacking {shown}", make))
 
 
@@ -100,6 +102,8 @@ def _checked(root: UserRoot, shown: str) -> UserRoot:
 def _unpack_archive(step: Step, archive: Path, folder: Path, shown: str) -> None:
     contents, root = folder / "contents", folder / "root"
     contents.mkdir()
+    decompressed = folder / "decompressed"
+    archive = archives.whole_tar(step, archive, decompressed, shown)
     # bsdtar refuses a name with "..", and one that leads through a link.
     step.run(
         *("bsdtar", "--extract", "--file", archive, "--directory", contents, "--no-same-owner"),
@@ -107,12 +111,14 @@ def _unpack_archive(step: Step, archive: Path, folder: Path, shown: str) -> None
     )
     variables = {}
     if image := _image_in(contents, shown):
+        archives.check_digests(contents, shown)
         # skopeo reads a colon in a path as the start of a tag.
         (folder / "archive").symlink_to(archive)
         variables = _unpack_image(step, image, folder, shown)
         (folder / "archive").unlink()
     else:
         _top_of(contents).rename(root)
+    decompressed.unlink(missing_ok=True)
     if contents.exists():
         shutil.rmtree(contents)
     # Some distributions have read-only folders, which would keep the user from removing the cache.
