@@ -11,15 +11,43 @@ import pytest
 from guest.helpers.recipes import RECIPES
 from harness.launcher import SECONDS, as_on_the_host, on_a_host, qprnic_lab, verdict
 from harness.setups import IWARP
+from qprnic_lab import steps
 from qprnic_lab.config import Config
 from qprnic_lab.lab import Lab
 from qprnic_lab.paths import CHECKOUT
-from qprnic_lab.prepare import kernel_trees, kernels, packages
+from qprnic_lab.prepare import kconfig, kernel_trees, kernels, packages
 from qprnic_lab.report import LabError
 from qprnic_lab.steps import cached
 
 _BUILD_SECONDS = 3600
 _BANNER = 'pr_notice("%s", linux_banner);'
+_SMALL_KCONFIG = """
+config LOCKDEP
+\tbool
+config PROVE_LOCKING
+\tbool "prove"
+\tdefault y
+\tselect LOCKDEP
+menuconfig KASAN
+\tbool "kasan"
+config KASAN_INLINE
+\tbool "inline"
+\tdepends on KASAN
+config LOG_BITS
+\tint "bits"
+\trange 12 25
+\tdefault 17
+"""
+_SMALL_RULES = """
+O ?= .
+tinyconfig:
+\tcp {tree}/Makefile $(O); : >$(O)/.config
+olddefconfig:
+\tcd $(O); {conf} --olddefconfig {tree}/Kconfig
+bzImage modules:
+\tmkdir -p include/config; echo 6.12.1 >include/config/kernel.release
+\ttouch modules.order modules.builtin
+"""
 
 
 def pretend_tree(folder: Path, version: str = "6.12.1") -> Path:
@@ -53,17 +81,18 @@ def test_a_kconfig_is_read_as_people_write_it(tmp_path):
     path = tmp_path / "more"
     path.write_text(
         "\ufeff# mine\r\nCONFIG_A=y\r\n  b = M  # why\r\n\r\n"
-        '# CONFIG_C is not set\r\nCONFIG_D="x #y"'
+        '# CONFIG_C is not set\r\nCONFIG_D="x #y"\r#config_e  is not set # why'
     )
-    assert kernels.read_users_options(path) == {
+    assert kconfig.read_fragment(path) == {
         "CONFIG_A": "y",
         "CONFIG_B": "m",
         "CONFIG_C": "n",
         "CONFIG_D": '"x #y"',
+        "CONFIG_E": "n",
     }
     path.write_text("CONFIG_A=y\nCONFIG_B\n")
     with pytest.raises(LabError, match="line 2: expected CONFIG_NAME=VALUE, not 'CONFIG_B'"):
-        kernels.read_users_options(path)
+        kconfig.read_fragment(path)
 
 
 @pytest.mark.lab(IWARP)
@@ -159,3 +188,52 @@ def test_an_option_that_the_tree_refuses_is_named(tree, tmp_path):
     done = on_a_host("", "run", "--kernel", tree, "--kconfig", tmp_path / "more", "--", "true")
     assert done.returncode == 125
     assert "refused CONFIG_NO_SUCH_THING=y" in verdict(done)
+
+
+@pytest.fixture
+def small_tree(tmp_path, monkeypatch):
+    """Linux's own Kconfig program, with a few options, and a build that makes only the modules."""
+    tree = pretend_tree(tmp_path / "linux")
+    needed = "".join(f"config {name}\n\tdef_bool y\n" for name in kernels.NEEDED)
+    (tree / "Kconfig").write_text(_SMALL_KCONFIG + needed)
+    program = kernels.headers_without_debugfs() / "scripts/kconfig/conf"
+    with (tree / "Makefile").open("a") as makefile:
+        makefile.write(_SMALL_RULES.format(tree=tree, conf=program))
+    for module in (steps, kernel_trees):
+        monkeypatch.setattr(module, "CACHE", tmp_path / "cache")
+
+    def build(text: str) -> dict[str, str]:
+        (tmp_path / "more").write_text(text)
+        return kconfig.read(kernel_trees.get(str(tree), tmp_path / "more").headers / ".config")
+
+    return build
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("CONFIG_LOCKDEP=n", "CONFIG_LOCKDEP=n: it is y, since CONFIG_PROVE_LOCKING selects it"),
+        ("# CONFIG_LOCKDEP is not set", "CONFIG_LOCKDEP=n: it is y"),
+        ("CONFIG_KASSAN=n", "CONFIG_KASSAN=n: there is no such option; is it CONFIG_KASAN"),
+        ("CONFIG_KASSAN=y", "CONFIG_KASSAN=y: there is no such option"),
+        ("CONFIG_KASAN_INLINE=y", "CONFIG_KASAN_INLINE=y: it is n"),
+        ("CONFIG_LOG_BITS=99", "CONFIG_LOG_BITS=99: it is "),
+    ],
+)
+def test_an_option_that_takes_no_effect_is_an_error_each_time(small_tree, text, message):
+    for _ in range(2):
+        with pytest.raises(LabError, match=f"refused {message}"):
+            small_tree(text)
+
+
+def test_an_option_that_is_off_for_want_of_another_has_taken_effect(small_tree):
+    options = small_tree("CONFIG_PROVE_LOCKING=n\nCONFIG_LOCKDEP=n\nCONFIG_KASAN_INLINE=n\n")
+    assert "CONFIG_LOG_BITS" in options and "CONFIG_LOCKDEP" not in options
+
+
+def test_an_option_that_a_change_to_the_tree_defeats_is_an_error(small_tree, tmp_path):
+    assert "CONFIG_KASAN" not in small_tree("CONFIG_KASAN=n")
+    with (tmp_path / "linux/Kconfig").open("a") as file:
+        file.write("config NEW\n\tdef_bool y\n\tselect KASAN\n")
+    with pytest.raises(LabError, match="since CONFIG_NEW selects it"):
+        small_tree("CONFIG_KASAN=n")

@@ -8,18 +8,11 @@ from pathlib import Path
 from ..paths import CACHE, visible
 from ..report import LabError
 from ..steps import JOBS, Step, digest, locked
-from . import kernels, packages, versions
+from . import kconfig, kernels, packages, versions
 from .kernels import Kernel
 
 _OLDEST = "6.12"
 _IMAGE = "arch/x86/boot/bzImage"
-# What the driver and the guest's init cannot do without.
-_NEEDED = """
-    X86_64 MODULES PCI_MSI INET IPV6 ETHERNET INFINIBAND INFINIBAND_USER_ACCESS
-    INFINIBAND_ADDR_TRANS CONFIGFS_FS DEBUG_FS BLK_DEV_INITRD BINFMT_ELF BINFMT_SCRIPT DEVTMPFS
-    TMPFS PROC_FS SYSFS PRINTK UNIX UNIX98_PTYS SERIAL_8250_CONSOLE VIRTIO_PCI VIRTIO_CONSOLE
-    VIRTIO_FS OVERLAY_FS
-""".split()  # noqa: SIM905
 
 
 def _source_of(folder: Path) -> Path:
@@ -51,9 +44,8 @@ def check(folder: Path) -> Path:
 
 
 def _check_build(folder: Path) -> None:
-    options = kernels.read_options(folder / ".config")
-    _check_options(options, f"set them in {folder}/.config, and build it again")
-    if options.get("CONFIG_CC_IS_CLANG") == "y":
+    kernels.check_needed(folder / ".config", f"set them in {folder}/.config, and build it again")
+    if kconfig.read(folder / ".config").get("CONFIG_CC_IS_CLANG") == "y":
         raise LabError(f"{folder} was built with clang, and the lab builds the driver with gcc")
     if missing := [name for name in (_IMAGE, "Module.symvers") if not (folder / name).exists()]:
         raise LabError(
@@ -62,19 +54,13 @@ def _check_build(folder: Path) -> None:
         )
 
 
-def _check_options(options: dict[str, str], cure: str) -> None:
-    names = (f"CONFIG_{name}" for name in _NEEDED)
-    if missing := [name for name in names if options.get(name, "n") == "n"]:
-        raise LabError(f"the kernel lacks {' '.join(missing)}; {cure}")
-
-
-def get(kernel: str, kconfig: Path | None = None) -> Kernel:
+def get(kernel: str, fragment: Path | None = None) -> Kernel:
     """By one of kernels.NAMES or by its path, brought up to date."""
-    more = kernels.read_users_options(visible(kconfig)) if kconfig else {}
+    more = kconfig.read_fragment(visible(fragment)) if fragment else {}
     if kernel in kernels.NAMES:
         return kernels.get(kernel, more)
     tree = Path(kernel)
-    if kconfig and _is_configured(tree):
+    if fragment and _is_configured(tree):
         raise LabError(f"--kconfig cannot change {tree}, which is built already")
     packages.install(packages.COMPILERS, packages.KERNEL_BUILD)
     name = f"own-{digest(kernel, sorted(more.items()))}"
@@ -93,9 +79,15 @@ def _build(tree: Path, objects: Path, more: dict[str, str]) -> Path:
     if not configured.exists() or configured.read_text() != digest(wanted):
         # Another version may lack some of the lab's options. Only those that matter are checked.
         kernels.configure(step, tree, objects, wanted | more, insist_on=more)
-        _check_options(kernels.read_options(objects / ".config"), "is one off in --kconfig?")
         configured.write_text(digest(wanted))
     step.run("make", "-C", objects, "olddefconfig")
+    # The tree may have changed since it was configured. Then the next lab starts afresh.
+    try:
+        kconfig.check(tree, objects / ".config", more)
+        kernels.check_needed(objects / ".config", "is one off in --kconfig?")
+    except LabError:
+        configured.unlink()
+        raise
     step.run("make", "-C", objects, JOBS, "bzImage", "modules")
     return objects
 

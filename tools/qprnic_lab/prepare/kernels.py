@@ -3,18 +3,24 @@
 
 import re
 import shutil
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..paths import CACHE, PACKAGE
-from ..report import LabError
+from ..report import LabError, say
 from ..steps import JOBS, Step, cached, digest
-from . import packages, versions
+from . import kconfig, packages, versions
 from .root import BACKPORTS, SUITE
 
 SUITES = {"lts": SUITE, "latest": BACKPORTS}
 NAMES = (*SUITES, "debug", "kcsan")
+# What the driver and the guest's init cannot do without.
+NEEDED = """
+    X86_64 MODULES PCI_MSI INET IPV6 ETHERNET INFINIBAND INFINIBAND_USER_ACCESS
+    INFINIBAND_ADDR_TRANS CONFIGFS_FS DEBUG_FS BLK_DEV_INITRD BINFMT_ELF BINFMT_SCRIPT DEVTMPFS
+    TMPFS PROC_FS SYSFS PRINTK UNIX UNIX98_PTYS SERIAL_8250_CONSOLE VIRTIO_PCI VIRTIO_CONSOLE
+    VIRTIO_FS OVERLAY_FS
+""".split()  # noqa: SIM905
 
 
 @dataclass(frozen=True)
@@ -36,7 +42,7 @@ class Kernel:
         return folder / "vmlinux" if (folder / "vmlinux").exists() else None
 
     def has(self, option: str) -> bool:
-        return read_options(self.headers / ".config").get(option, "n") != "n"
+        return kconfig.read(self.headers / ".config").get(option, "n") != "n"
 
     def require(self, option: str, purpose: str) -> None:
         if not self.has(option):
@@ -129,27 +135,8 @@ def fetch_symbols(kernel: Kernel) -> None:
     cached("symbols", [kernel.release], f"fetching the symbols of Linux {kernel.release}", fetch)
 
 
-def read_options(config: Path) -> dict[str, str]:
-    return dict(re.findall(r"^(CONFIG_\w+)=(.*)$", config.read_text(), re.MULTILINE))
-
-
-def read_users_options(config: Path) -> dict[str, str]:
-    """Strictly, since Kconfig would pass over a line that it cannot read."""
-    options = {}
-    text = config.read_text(encoding="utf-8-sig", errors="replace")
-    for number, typed in enumerate(text.splitlines(), 1):
-        line = re.sub(r"^# *(CONFIG_\w+) is not set$", r"\1=n", typed.strip())
-        found = re.fullmatch(r'(?i:CONFIG_)?(\w+) *= *("(?:[^"\\]|\\.)*"|[\w-]+)(?:\s+#.*)?', line)
-        if found:
-            name = found[1] if not found[1].islower() else found[1].upper()
-            options[f"CONFIG_{name}"] = found[2].lower() if found[2] in "YMN" else found[2]
-        elif line and not line.startswith("#"):
-            raise LabError(f"{config}, line {number}: expected CONFIG_NAME=VALUE, not {line!r}")
-    return options
-
-
 def _own_options(*names: str) -> dict[str, str]:
-    configs = (read_options(PACKAGE / f"kconfig/{name}.config") for name in names)
+    configs = (kconfig.read(PACKAGE / f"kconfig/{name}.config") for name in names)
     return {option: value for config in configs for option, value in config.items()}
 
 
@@ -168,21 +155,23 @@ def configure(
     objects: Path,
     wanted: dict[str, str],
     *variables: str,
-    insist_on: Iterable[str] | None = None,
+    insist_on: dict[str, str] | None = None,
 ) -> None:
-    """Every option must take effect, or those in `insist_on`."""
+    """Every option that is to be on must take effect, or else those in `insist_on`."""
     config = objects / ".config"
     step.run("make", "-C", tree, f"O={objects}", *variables, "tinyconfig")
     with config.open("a") as file:
         file.writelines(f"{name}={value}\n" for name, value in wanted.items())
     step.run("make", "-C", tree, f"O={objects}", *variables, "olddefconfig")
-    # Kconfig silently drops what it cannot honour, and a checker that is off finds nothing.
-    actual = read_options(config)
-    names = wanted if insist_on is None else insist_on
-    lost = [name for name in names if wanted[name] not in ("n", actual.get(name))]
-    if lost:
-        settings = " ".join(f"{name}={wanted[name]}" for name in lost)
-        raise LabError(f"{tree} refused {settings}: it has no such option, or that needs another")
+    switched_on = {name: value for name, value in wanted.items() if value != "n"}
+    kconfig.check(tree, config, switched_on if insist_on is None else insist_on)
+
+
+def check_needed(config: Path, cure: str) -> None:
+    options = kconfig.read(config)
+    names = (f"CONFIG_{name}" for name in NEEDED)
+    if missing := [name for name in names if options.get(name, "n") == "n"]:
+        raise LabError(f"the kernel lacks {' '.join(missing)}; {cure}")
 
 
 def _built(name: str, more: dict[str, str]) -> Kernel:
@@ -192,7 +181,9 @@ def _built(name: str, more: dict[str, str]) -> Kernel:
     variables = ["CFLAGS_KCSAN="] if name == "kcsan" else []
 
     def build(step: Step, folder: Path) -> None:
-        configure(step, tree, folder, wanted)
+        # The user may switch a checker off, and with it the lab's options for that checker.
+        configure(step, tree, folder, wanted, insist_on=more or None)
+        check_needed(folder / ".config", "is one off in --kconfig?")
         step.run("make", "-C", folder, JOBS, *variables, "bzImage", "modules")
         step.run(
             "make", "-C", folder, f"INSTALL_MOD_PATH={folder / 'installed'}", "modules_install"
@@ -200,9 +191,19 @@ def _built(name: str, more: dict[str, str]) -> Kernel:
 
     title = f"building the {name} kernel (once; about 30 CPU-minutes)"
     folder = cached(f"kernel-{name}", [tree.name, sorted(wanted.items())], title, build)
+    if more:
+        _check_changes(tree, folder / ".config", wanted, more)
     modules = next(folder.glob("installed/lib/modules/*"))
     own_name = folder.name.removeprefix("kernel-") if more else name
     return Kernel(own_name, folder / "arch/x86/boot/bzImage", folder, modules)
+
+
+def _check_changes(tree: Path, config: Path, wanted: dict[str, str], more: dict[str, str]) -> None:
+    """At each use, since a checker that is off finds nothing."""
+    kconfig.check(tree, config, more)
+    actual = kconfig.read(config)
+    if lost := [name for name, value in wanted.items() if value != "n" and name not in actual]:
+        say(f"note: --kconfig has also switched off {' '.join(lost)}")
 
 
 def headers_without_debugfs() -> Path:
