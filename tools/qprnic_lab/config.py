@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from . import cards as card_plans
+from . import disks as images
 from . import shares as sharing
 from . import units
 from .cards import MAX_ADAPTERS, MAX_CARDS, PEERS, PERSONALITIES, Card, Host
@@ -104,8 +105,9 @@ class Config:
 
     def inputs(self) -> list[Path]:
         """The host's files and folders that the lab only reads."""
-        named = (self.kconfig, self.root, self.rdma_core, *self.disks)
-        return [path for path in named if isinstance(path, Path)]
+        named = [path for path in (self.kconfig, self.root, self.rdma_core) if path]
+        chains = (images.chain(disk) for disk in self.disks if isinstance(disk, Path))
+        return [*named, *(image.path for chain in chains for image in chain)]
 
     def cards_of(self, guest_number: int) -> list[Card]:
         if self.peer and guest_number == self.guests:
@@ -170,7 +172,7 @@ def _existing(given: str | Path) -> Path:
 def _kernel(given: str | Path) -> str:
     if isinstance(given, str) and units.name(given) in kernels.NAMES:
         return units.name(given)
-    if not given or not (folder := Path(given).expanduser()).is_dir():
+    if not given or not (folder := Path(os.path.expanduser(given))).is_dir():
         raise LabError(f"must be one of {', '.join(kernels.NAMES)} or a folder, not {given}")
     return str(kernel_trees.check(folder.resolve()))
 
@@ -180,7 +182,7 @@ def _share(given: str | Path | Share | dict[str, Any]) -> Share:
         return Share(Path(given["source"]), tuple(map(Path, given["names"])), given["writable"])
     if not given:
         raise LabError("needs a folder, not an empty word")
-    return given if isinstance(given, Share) else sharing.find(Path(given).expanduser())
+    return given if isinstance(given, Share) else sharing.find(Path(os.path.expanduser(given)))
 
 
 def _package(name: str) -> str:
@@ -197,12 +199,18 @@ def _cpu_model(text: str) -> str:
 
 
 def _disk(given: str | int | Path) -> int | Path:
-    if isinstance(given, Path) or not re.fullmatch(r"[\d.]+ *[a-zA-Z]{0,3}", str(given)):
-        if visible(image := _existing(str(given))).is_dir():
-            raise LabError(f"{given} is a folder; give a size or an image, or use --share")
-        return image
-    _check_range("in MiB", size := units.mebibytes(str(given)), MAX_DISK_MIB)
-    return size
+    text = str(given)
+    # A size that is mistyped, such as 0 or 2T, is still refused as a size.
+    is_size = re.fullmatch(r"\s*[-+]?\.?\d+(\.\d+)?(e\d+)? *([kmgt](i?b)?)?\s*", text, re.I)
+    if is_size and not isinstance(given, Path):
+        if isinstance(given, str) and os.path.isfile(text):
+            raise LabError(f"{text} is both a size and a file here; for the file, give ./{text}")
+        _check_range("in MiB", size := units.mebibytes(text), MAX_DISK_MIB)
+        return size
+    if visible(image := _existing(text)).is_dir():
+        raise LabError(f"{given} is a folder; give a size or an image, or use --share")
+    images.chain(image)
+    return image
 
 
 def variable(text: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from ..paths import visible
+from ..disks import Image, chain
 from ..report import cause_in, last_lines
 from . import daemons, qemu, virtiofs
 from .channel import Channel
@@ -52,13 +52,13 @@ class Instance:
             self.emulator = self._cleanup.enter_context(running)
         return Channel(ours, services)
 
-    def _disk(self, disk: int | Path) -> Path:
+    def _disk(self, disk: int | Path) -> list[Image]:
         """QEMU keeps the guest's writes apart, so a blank disk is a file that stays empty."""
         if isinstance(disk, Path):
-            return visible(disk)
+            return chain(disk)
         blank = self._cleanup.enter_context(tempfile.NamedTemporaryFile(dir=self._runtime))  # noqa: SIM115
         blank.truncate(disk << 20)
-        return Path(blank.name)
+        return [Image(Path(blank.name), "raw")]
 
     def close(self) -> None:
         self._cleanup.close()

@@ -9,13 +9,15 @@ from pathlib import Path
 
 from ..cards import Card
 from ..config import Config
+from ..disks import Image
 from ..in_guest import frames
+from ..paths import visible
 
 # No wide vectors, which are slow to emulate; RDRAND, so that nothing waits for entropy.
 _EMULATED_CPU = "Nehalem,+rdrand"
 # QEMU gives a card up for good once an access has taken this long. Its default is 5 s.
 _ADAPTER_TIMEOUT_MS = 3600 * 1000
-_FIRST_CARD_SLOT, _LAST_SLOT = 0x04, 0x1E
+_AGENT_SLOT, _FIRST_CARD_SLOT, _LAST_SLOT = 0x01, 0x04, 0x1E
 _KERNEL_OPTIONS = (
     "console=ttyS0",
     "loglevel=5",
@@ -50,7 +52,7 @@ class Connections:
     console: Path
     agent: int
     exports: Mapping[str, Path]  # virtiofsd's sockets, by their tags
-    disks: Sequence[Path] = ()
+    disks: Sequence[Sequence[Image]] = ()  # each with its backing files
     gdb: int | None = None
 
 
@@ -82,7 +84,7 @@ class Machine:
             *("-append", " ".join(options).strip()),
             *("-serial", f"file:{connections.console}"),
             *("-chardev", f"socket,id=agent,fd={connections.agent}"),
-            *("-device", "virtio-serial-pci,max_ports=2"),
+            *("-device", f"virtio-serial-pci,max_ports=2,addr={_AGENT_SLOT}.0,multifunction=on"),
             *("-device", f"virtserialport,chardev=agent,name={frames.PORT_NAME}"),
         ]
         # The folders share the top slots, so that a card keeps its address however many there are.
@@ -102,13 +104,21 @@ class Machine:
             tap = f"tap,id={nic.tap},ifname={nic.tap},script=no,downscript=no"
             virtio = f"virtio-net-pci,netdev={nic.tap},mac={nic.mac},rx_queue_size=1024,romfile="
             words += ["-netdev", tap, "-device", virtio]
-        for index, disk in enumerate(connections.disks):
+        # The disks share the agent's slot. Left to itself, QEMU would give them the cards' slots.
+        for number, images in enumerate(connections.disks, 1):
             # With a snapshot, each guest's writes are its own and the file stays as it is.
-            file = str(disk).replace(",", ",,")
-            kind = "qcow2" if disk.suffix == ".qcow2" else "raw"
-            words += ["-drive", f"if=none,id=disk{index},file={file},format={kind},snapshot=on"]
-            words += ["-device", f"virtio-blk-pci,drive=disk{index}"]
+            words += ["-drive", f"if=none,id=disk{number},snapshot=on,{_drive_options(images)}"]
+            words += ["-device", f"virtio-blk-pci,drive=disk{number},addr={_AGENT_SLOT}.{number}"]
         if connections.gdb is not None:
             words += ["-chardev", f"socket,id=gdb,fd={connections.gdb},server=on,wait=off"]
             words += ["-gdb", "chardev:gdb"]
         return words
+
+
+def _drive_options(images: Sequence[Image]) -> str:
+    """Each backing file is named, since it is not where the image above it expects it."""
+    options = []
+    for depth, image in enumerate(images):
+        prefix, file = "backing." * depth, str(visible(image.path)).replace(",", ",,")
+        options += [f"{prefix}driver={image.format}", f"{prefix}file.filename={file}"]
+    return ",".join(options)
