@@ -9,6 +9,8 @@ from qprnic_lab.paths import CHECKOUT, INSIDE_VARIABLE
 
 LAUNCHER = CHECKOUT / "tools/qprnic-lab"
 SECONDS = 600
+# As the last of the changes to a host, this makes the lab's user one who is not root.
+AS_A_USER = 'set -- unshare --map-user=1000 --map-group=1000 "$@"'
 
 
 def as_on_the_host() -> dict[str, str]:

@@ -23,7 +23,7 @@ from .remote.server import GuestServer
 from .report import LabError, progress, say
 from .running import Row, RunningLab
 from .steps import in_use, remove_unless_in_use
-from .vm import accelerator, adapter, daemons, initramfs, network, priority, qemu, virtiofs
+from .vm import accelerator, adapter, daemons, initramfs, network, priority, qemu
 from .vm.console import does_lasting_harm, find_warning
 from .vm.instance import Instance
 
@@ -210,7 +210,7 @@ class Lab(RunningLab):
         with debugging.gdb_listener(self.config.gdb, self.logs, instance.name) as gdb:
             channel = instance.start(
                 lambda connections: [*prefix, *machine.command(connections)],
-                [virtiofs.CACHE_EXPORT, *layout.exports],
+                layout.exports(kernel),
                 self.config.disks,
                 {"control": self.control, "lab": self._runtime / "lab"},
                 gdb,
@@ -218,7 +218,7 @@ class Lab(RunningLab):
         if self._guests_give_way:
             priority.give_way(instance.emulator.pid)
         guest = Guest(number, cards, channel, instance.console)
-        self._parts.equip(guest, self.logs)
+        self._parts.equip(guest)
         return guest
 
     def _await_boot(self, guests: list[Guest]) -> None:

@@ -2,7 +2,6 @@
 """All that one lab's guests are made of, fetched or built, and what each guest is told of it."""
 
 import dataclasses
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from .cards import PEERS, Card
 from .config import Config
 from .guest import Guest, UserSpace
 from .in_guest import frames
-from .paths import CACHE, visible
+from .paths import CACHE, on_host, visible
 from .prepare import (
     kernel_trees,
     kernels,
@@ -26,7 +25,7 @@ from .prepare import (
 from .prepare.kernels import Kernel
 from .report import say
 from .vm import virtiofs
-from .vm.initramfs import Layout
+from .vm.initramfs import SIW_MODULE, Layout
 
 _HELPERS = "/run/qprnic/bin"
 # In a user's root, these lead to the lab's helpers, and to tools that the root may lack.
@@ -54,7 +53,8 @@ class Parts:
         if self.users_root:
             folder = self.users_root.folder
             caching = "always" if folder.is_relative_to(CACHE) else "auto"
-            users_root = virtiofs.Export("user-root", folder, caching=caching)
+            hidden = virtiofs.private_parts(Path(on_host(str(folder))))
+            users_root = virtiofs.Export("user-root", folder, caching=caching, hidden=hidden)
         return Layout(
             base=self.base,
             mounts=[*virtiofs.mounts(self.config.folders()), (Path("/run/qprnic/cores"), cores)],
@@ -63,9 +63,10 @@ class Parts:
             udev=self.config.udev,
             users_root=users_root,
             users_provider=self.users_provider,
+            siw=self.siw,
         )
 
-    def equip(self, guest: Guest, logs: Path) -> None:
+    def equip(self, guest: Guest) -> None:
         search_path = f"{_HELPERS}:{root.SEARCH_PATH}:{product.GUEST_PROGRAMS}"
         guest.variables |= {
             "HOME": "/root",
@@ -86,8 +87,7 @@ class Parts:
         if self.module and self.config.explain != "never":
             guest.variables["QPRNIC_EXPLAIN"] = "/dev/kmsg"
         if self.siw:
-            # Guests see the checkout at its own path, but not the cache.
-            guest.variables["QPRNIC_SIW_MODULE"] = str(shutil.copy(self.siw, logs))
+            guest.variables["QPRNIC_SIW_MODULE"] = SIW_MODULE
         if self.users_root:
             own = self.users_root.variables
             path = f"{_BEFORE_USERS_PATH}:{own.get('PATH', _USUAL_PATH)}:{_AFTER_USERS_PATH}"
@@ -99,6 +99,8 @@ class Parts:
 def gather(config: Config, cards: list[Card]) -> Parts:
     packages.install(packages.COMPILERS, packages.EMULATOR, packages.GUEST)
     versions.check_qemu()
+    virtiofs.check_limit()
+    virtiofs.file_handles()
     users_root = None
     if config.root:
         users_root = user_root.unpack(visible(config.root), str(config.root))

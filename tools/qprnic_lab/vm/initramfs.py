@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """The initramfs that every guest of one lab boots."""
 
-import lzma
 import os
 import shlex
 import shutil
@@ -15,6 +14,8 @@ from ..paths import CACHE, PACKAGE, ROOT
 from ..prepare.kernels import Kernel
 from ..prepare.providers import Provider
 from .virtiofs import Export
+
+SIW_MODULE = "/run/qprnic/siw.ko"
 
 _BOOT_MODULES = ("virtio_pci", "virtio_console", "virtiofs", "overlay")
 _IN_GUEST = PACKAGE / "in_guest"
@@ -31,11 +32,19 @@ class Layout:
     udev: bool = False
     users_root: Export | None = None
     users_provider: Provider | None = None
+    siw: Path | None = None
 
-    @property
-    def exports(self) -> list[Export]:
-        every = [*(export for _, export in self.mounts), self.users_root]
+    def exports(self, kernel: Kernel) -> list[Export]:
+        """All of the host's files that a guest can reach."""
+        base = Export("base", self.base, caching="always")
+        every = [base, _modules(kernel), *(export for _, export in self.mounts), self.users_root]
         return [export for export in dict.fromkeys(every) if export]
+
+
+def _modules(kernel: Kernel) -> Export | None:
+    """A packaged kernel's modules are in the root already."""
+    is_apart = kernel.modules.is_relative_to(CACHE)
+    return Export("modules", kernel.modules, caching="always") if is_apart else None
 
 
 def build(folder: Path, kernel: Kernel, layout: Layout) -> Path:
@@ -51,6 +60,8 @@ def build(folder: Path, kernel: Kernel, layout: Layout) -> Path:
     if layout.users_provider:
         (tree / "lab/provider").mkdir()
         shutil.copy(layout.users_provider.library, tree / "lab/provider")
+    if layout.siw:
+        shutil.copy(layout.siw, tree / "lab/siw.ko")
     (tree / "settings").write_bytes(os.fsencode(_settings(kernel, layout)))
     names = [*_BOOT_MODULES, *(["virtio_blk"] if layout.disks else [])]
     copy_modules(kernel, names, tree / "modules")
@@ -75,10 +86,8 @@ def pack(tree: Path, archive: Path) -> Path:
 def _settings(kernel: Kernel, layout: Layout) -> str:
     provider = layout.users_provider
     values = {
-        "BASE": layout.base.relative_to(CACHE),
         "RELEASE": kernel.release,
-        # A packaged kernel's modules are in the root already.
-        "MODULES": kernel.modules.is_relative_to(CACHE) and kernel.modules.relative_to(CACHE),
+        "MODULES": bool(_modules(kernel)),
         "PORT_NAME": frames.PORT_NAME,
         "HOSTS": "".join(f"{address} {name}\n" for name, address in layout.hosts.items()),
         "UDEV": layout.udev,
@@ -96,6 +105,9 @@ def _settings(kernel: Kernel, layout: Layout) -> str:
 
 def copy_modules(kernel: Kernel, names: Sequence[str], folder: Path) -> None:
     """Copy them with their dependencies, under names that sort in the order of loading."""
+    # Only here, in the build root, since the host's Python may have been built without it.
+    import lzma
+
     prefix = kernel.modules.parents[2]
     options = ("--show-depends", "--all", f"--dirname={prefix}", f"--set-version={kernel.release}")
     plan = subprocess.run(

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """The host folders that a guest sees, each served by a virtiofsd."""
 
+import resource
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,9 +10,20 @@ from pathlib import Path
 from typing import IO
 
 from .. import shares
-from ..paths import CACHE, CHECKOUT, HOST_CHECKOUT
+from ..paths import BUILD, CHECKOUT, HOST_CACHE, HOST_CHECKOUT
+from ..report import LabError
 from ..shares import Share
+from ..steps import Step, cached
 from . import daemons
+
+# virtiofsd sets 610 aside for itself.
+_LEAST_DESCRIPTORS = 768
+# These hold other labs' roots, consoles and core dumps.
+_PRIVATE = (HOST_CACHE, HOST_CHECKOUT / BUILD.name / "logs")
+_HIDING = (
+    'until [ "$1" = -- ]; do [ ! -d "$1" ] || busybox mount -t tmpfs -o ro none "$1"; shift; done; '
+    'shift; exec "$@"'
+)
 
 
 @dataclass(frozen=True)
@@ -21,34 +33,63 @@ class Export:
     writable: bool = False
     # "auto" lets a guest see the host's changes within a second; "always" is faster.
     caching: str = "auto"
+    hidden: tuple[Path, ...] = ()  # folders in it that appear empty, by their relative paths
 
 
-# It holds the root and the debug kernel's modules.
-CACHE_EXPORT = Export("cache", CACHE, caching="always")
+def private_parts(folder: Path) -> tuple[Path, ...]:
+    """What no guest needs of a folder, which is given by its path on the host."""
+    return tuple(part.relative_to(folder) for part in _PRIVATE if folder in part.parents)
 
 
 def mounts(folders: Sequence[Share]) -> list[tuple[Path, Export]]:
     """Where a guest mounts the checkout and these folders, outer ones first."""
-    every = [*folders, Share(CHECKOUT, (HOST_CHECKOUT, CHECKOUT), writable=False)]
-    return [
-        (place, Export(f"share{every.index(share)}", share.source, share.writable))
-        for place, share in shares.places(every)
-    ]
+    checkout = Share(CHECKOUT, (HOST_CHECKOUT, CHECKOUT), writable=False)
+    every = [*folders, checkout]
+    exports = {}
+    for number, share in enumerate(every):
+        real = share.names[0]
+        # The user's own shares are shown whole, and need the folders on which they are mounted.
+        hidden = tuple(
+            part
+            for part in (() if share.writable else private_parts(real))
+            if not any(real / part in other.names[0].parents for other in every)
+        )
+        exports[share] = Export(f"share{number}", share.source, share.writable, hidden=hidden)
+    return [(place, exports[share]) for place, share in shares.places(every)]
+
+
+def check_limit() -> None:
+    if (limit := resource.getrlimit(resource.RLIMIT_NOFILE)[1]) < _LEAST_DESCRIPTORS:
+        raise LabError(f"ulimit -Hn is {limit}, and the guests' files need {_LEAST_DESCRIPTORS}")
+
+
+def file_handles() -> Path:
+    """The library that lets virtiofsd serve more files than it may have descriptors."""
+    source = Path(__file__).with_name("file_handles.c")
+
+    def build(step: Step, folder: Path) -> None:
+        options = ("-O2", "-Wall", "-D_GNU_SOURCE", "-shared", "-fPIC")
+        step.run("gcc", *options, "-o", folder / "library.so", source)
+
+    title = "building the file server's library"
+    return cached("file-handles", [source.read_bytes()], title, build) / "library.so"
 
 
 @contextmanager
 def serving(export: Export, path: Path, log: IO[bytes]) -> Iterator[None]:
+    hidden = [str(export.folder / part) for part in export.hidden]
     # Listening before the daemon starts means that QEMU need not wait for it.
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(str(path))
         listener.listen()
         command = [
-            "/usr/libexec/virtiofsd",
+            *(["unshare", "--mount", "sh", "-ec", _HIDING, "sh", *hidden, "--"] if hidden else []),
+            *("env", f"LD_PRELOAD={file_handles()}", "/usr/libexec/virtiofsd"),
             f"--fd={listener.fileno()}",
             f"--shared-dir={export.folder}",
             f"--cache={export.caching}",
             "--sandbox=namespace",
-            "--inode-file-handles=never",
+            "--inode-file-handles=prefer",
             "--no-announce-submounts",
             "--log-level=error",
             *([] if export.writable else ["--readonly"]),
