@@ -11,22 +11,22 @@ inputs:
 runs:
   using: composite
   steps:
-    - name: Allow user namespaces and KVM
-      shell: bash
-      run: |
-        setting=/proc/sys/kernel/apparmor_restrict_unprivileged_userns
-        [[ $EUID == 0 || ! -e $setting ]] || echo 0 | sudo tee "$setting"
-        [[ $EUID == 0 || ! -e /dev/kvm ]] || sudo chown "$EUID" /dev/kvm
     - id: cache
       name: Name the cache
       shell: bash
       run: |
         echo "key=$(cat "$GITHUB_ACTION_PATH"/tools/qprnic_lab/prepare/*.py | sha256sum | cut -c-16)" \
           >>"$GITHUB_OUTPUT"
-    - uses: actions/cache@v4
+    - uses: actions/cache@v5
       with:
         path: ~/.cache/qprnic
         key: qprnic-${{ steps.cache.outputs.key }}
+    - name: Make the runner fit for the lab
+      shell: bash
+      run: |
+        # The lab's own advice is to join the group kvm, which takes a new login.
+        [[ $EUID == 0 || ! -e /dev/kvm ]] || sudo chown "$EUID" /dev/kvm
+        "$GITHUB_ACTION_PATH/tools/qprnic-lab" doctor --fix
     - name: Run in the lab
       shell: bash
       env:

@@ -10,7 +10,7 @@ jobs:
       matrix:
         protocol: [roce, iwarp]
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           submodules: true
       - run: make
@@ -19,7 +19,7 @@ jobs:
           options: --guests 2 --root / --protocol ${{ matrix.protocol }}
           run: ./run-tests
       - if: failure()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: consoles-${{ matrix.protocol }}
           path: qprnic/build/logs

@@ -7,6 +7,7 @@ import re
 import pytest
 
 from qprnic_lab import product
+from qprnic_lab.commands import doctor
 from qprnic_lab.config import Config
 from qprnic_lab.lab import Lab
 from qprnic_lab.paths import CACHE, CHECKOUT
@@ -61,8 +62,29 @@ def choose(tmp_path, monkeypatch):
     return with_qemu
 
 
-def test_a_slow_probe_is_no_verdict_on_the_next(choose):
+@pytest.mark.parametrize("way", [("exec sleep 60", "true"), ("exit 1", "exec sleep 60")])
+def test_a_failure_is_remembered_until_the_host_boots_again(choose, tmp_path, monkeypatch, way):
+    first = choose(*way)
+    assert first.startswith("emulation, because KVM ")
+    assert choose(_BOOTED, "exec sleep 60") == f"{first}; qprnic-lab doctor tries it again"
+    monkeypatch.setattr(accelerator, "_BOOT_ID", tmp_path / "boot")
+    (tmp_path / "boot").write_text("another")
+    assert choose(_BOOTED, "exec sleep 60") == "KVM"
+
+
+def test_the_doctor_tries_again(choose, monkeypatch, capsys):
     assert choose("exec sleep 60").startswith("emulation, because KVM booted Linux more slowly")
+    assert choose(_BOOTED, "exec sleep 60") != "KVM"
+    monkeypatch.setenv(accelerator.VARIABLE, "auto")
+    with monkeypatch.context() as anew:
+        anew.setattr(accelerator, "choose", accelerator.choose.__wrapped__)
+        doctor.examine_root()
+    assert "Accelerator: KVM\n" in capsys.readouterr().out
+    assert choose("exit 1") == "KVM"
+
+
+def test_one_kernels_panic_is_no_verdict_on_kvm(choose):
+    assert "Kernel panic" in choose("echo Kernel panic - not syncing: a bug", "exec sleep 60")
     assert choose(_BOOTED, "exec sleep 60") == "KVM"
 
 
@@ -79,7 +101,7 @@ def test_a_failure_is_quoted(choose):
     assert said in choose(f"echo '{said}' >&2; exit 1", "exec sleep 60")
 
 
-def test_a_refusal_that_the_first_release_recorded_is_tried_again(choose, tmp_path):
+def test_a_record_that_cannot_be_read_is_made_again(choose, tmp_path):
     (tmp_path / "kvm").write_text(f"{accelerator._BOOT_ID.read_text().strip()} no\n")
     assert choose(_BOOTED, "exec sleep 60") == "KVM"
 

@@ -2,17 +2,18 @@
 """A host on which the lab cannot run is told why, and how to cure it, before any download."""
 
 import http.server
+import re
 import shutil
 import threading
 from pathlib import Path
 
 import pytest
 
-from harness.launcher import on_a_host, verdict
-from qprnic_lab.paths import BUILD, CACHE
+from harness.launcher import AS_A_USER, altered, on_a_host, verdict
+from harness.programs import output
+from qprnic_lab.paths import BUILD, CACHE, CHECKOUT
 from qprnic_lab.prepare import packages
 
-_AS_A_USER = 'set -- unshare --map-user=1000 --map-group=1000 "$@"'
 _APPARMOR = "kernel.apparmor_restrict_unprivileged_userns"
 
 
@@ -53,9 +54,12 @@ class Host:
         path = Path("/proc/sys", *name.split("."))
         self.changes.append(f"mount -t tmpfs none {path.parent}; echo {value} >{path}")
 
-    def run(self, *arguments: str):
+    def script(self) -> str:
         variables = f"export PATH={self.folder}/bin QPRNIC_CACHE={self.cache}"
-        return on_a_host("\n".join([*self.changes, variables, _AS_A_USER]), *arguments)
+        return "\n".join([*self.changes, variables, AS_A_USER])
+
+    def run(self, *arguments: str):
+        return on_a_host(self.script(), *arguments)
 
     def refusal(self) -> str:
         done = self.run("demo")
@@ -93,6 +97,45 @@ def test_apparmor_lets_true_run_but_grants_no_capability(host):
     drop = 'for word; do shift; [ "$word" != --cap-add ] || word=--cap-drop; set -- "$@" "$word"'
     host.program("bwrap", f'{drop}; done; exec /usr/bin/bwrap "$@"')
     assert host.refusal().endswith(f"not permitted); run: sudo apparmor_parser -R {profile}")
+
+
+def test_the_action_does_all_that_the_lab_asks_for(host):
+    """On a runner with every obstacle, of which the profile shows only once bubblewrap is there."""
+    folder, profile = host.folder, "/etc/apparmor.d/bwrap-userns-restrict"
+    host.changes.insert(0, f"cp -a /etc {folder}/etc; mount --bind {folder}/etc /etc")
+    host.changes.append(f"mkdir -p /etc/apparmor.d; touch {profile}; mount -t tmpfs none /dev")
+    host.changes.append(f"touch /dev/null; export GITHUB_ACTION_PATH={CHECKOUT}")
+    host.setting(_APPARMOR, 1)
+    host.file("/etc/subuid", "")
+    host.program("bwrap", f"test -e {folder}/unloaded")
+    (folder / "bin/bwrap").rename(folder / "bwrap")
+    host.program(
+        "sudo",
+        f"""PATH=/usr/bin; echo "$*" >>{folder}/sudo
+        case $* in
+        *apt-get*bubblewrap) mv {folder}/bwrap {folder}/bin;;
+        sysctl*) echo 0 >/proc/sys/{_APPARMOR.replace(".", "/")};;
+        apparmor_parser*) touch {folder}/unloaded;;
+        usermod*) echo ann:100000:65536 >/etc/subuid;;
+        esac""",
+    )
+    action = (CHECKOUT / "action.yml").read_text()
+    script = re.search(r"fit for the lab\n.*?run: \|\n(.*?)    - ", action, re.DOTALL)[1]
+    printed = output(*altered(host.script()), "/bin/bash", "-ec", script)
+    assert "  ok   namespaces " in printed and "  NO " not in printed
+    assert (folder / "sudo").read_text().splitlines()[1:] == [
+        f"sysctl -w {_APPARMOR}=0",
+        f"apparmor_parser -R {profile}",
+        "usermod --add-subuids 100000-165535 ann",
+    ]
+
+
+def test_a_cure_that_fails_is_tried_once_and_the_obstacle_is_named(host):
+    host.file("/etc/subuid", "")
+    done = host.run("doctor", "--fix")
+    assert done.returncode == 125
+    assert verdict(done).endswith("see above: subuid, subgid")
+    assert (host.folder / "downloads").read_text() == "sudo\n"
 
 
 def test_user_namespaces_are_switched_off(host):

@@ -8,7 +8,10 @@ import shlex
 import signal
 import subprocess
 import sys
+import threading
+import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from . import options as command_line
@@ -24,6 +27,7 @@ from .report import LabError, cause_in, say
 from .vm import accelerator
 
 _USAGE_ERROR = 2
+_SETUP_ATTEMPTS = 5
 
 
 def _config(options: argparse.Namespace) -> Config:
@@ -73,22 +77,35 @@ def _act_in_root(options: argparse.Namespace, config: Config) -> int:
 
 def _enter_root(options: argparse.Namespace, config: Config, arguments: Sequence[str]) -> int:
     if options.action == "doctor":
-        return doctor.examine_host(config)
+        return doctor.examine_host(config, options.fix)
     if options.action in ("run", "shell", "up", "demo", "bench"):
         accelerator.check(config.accel)
     host.prepare()
     root.create()
     if options.action != "exec":
         return sandbox.run(arguments, config, descriptors=holder.descriptors())
-    # Apart from the command, so that apt cannot write to a share.
-    kernel = ["--kernel", config.kernel] if "kernel" in options else []
-    is_ready = packages.COMPILERS.is_installed() and layers.find(config.packages) and not kernel
-    if not is_ready and (status := sandbox.run(["setup", "build", *kernel], config)):
-        return status
-    return sandbox.run(arguments, config, in_place=True)
+    return _execute(arguments, config, "kernel" in options)
 
 
-def _act(options: argparse.Namespace, config: Config, arguments: Sequence[str]) -> int:
+def _execute(arguments: Sequence[str], config: Config, with_kernel: bool) -> int:
+    """Set-up runs apart from the command, so that apt cannot write to a share."""
+    setup = ["setup", "build", *(["--kernel", config.kernel] if with_kernel else [])]
+    needs_setup = with_kernel or not packages.COMPILERS.is_installed()
+    # Whatever another lab installs in the build root puts each copy with more packages out of date.
+    for _ in range(_SETUP_ATTEMPTS):
+        if needs_setup and (status := sandbox.run(setup, config)):
+            return status
+        with layers.holding(config.packages) as folder:
+            if folder:
+                return sandbox.run(arguments, config, in_place=folder)
+        needs_setup = True
+    raise LabError(
+        f"other labs kept changing the build root while this one added {', '.join(config.packages)}"
+        "; try again when they have finished their set-up"
+    )
+
+
+def _act(options: argparse.Namespace, config: Config, arguments: Sequence[str], new: bool) -> int:
     """Those for a lab that is up need no build root."""
     if options.action in ("run", "shell") and options.name is not None:
         return _session(options, config, RemoteLab(options.name))
@@ -98,7 +115,8 @@ def _act(options: argparse.Namespace, config: Config, arguments: Sequence[str]) 
         return named.show()
     if options.action == "down":
         return named.down(options.name)
-    if root.inside():
+    # An exec that is typed in the build root gets its packages only by entering a copy of that.
+    if root.inside() and not (new and options.action == "exec" and config.packages):
         return _act_in_root(options, config)
     return _enter_root(options, config, arguments)
 
@@ -109,7 +127,12 @@ def _describe(error: Exception) -> str:
     if isinstance(error, subprocess.CalledProcessError):
         said = os.fsdecode(error.stderr or "")
         return f"{shlex.join(map(str, error.cmd))} failed: {cause_in(said)}"
-    return str(error)
+    if isinstance(error, LabError | OSError | subprocess.SubprocessError):
+        return str(error)
+    frames = traceback.extract_tb(error.__traceback__)
+    place = next((f for f in reversed(frames) if __package__ in Path(f.filename).parts), frames[-1])
+    kind = type(error).__name__
+    return f"a bug in the lab, at {Path(place.filename).name}:{place.lineno}: {kind}: {error}"
 
 
 def _fail(error: Exception) -> int:
@@ -118,10 +141,12 @@ def _fail(error: Exception) -> int:
     if details:
         say(f"{summary}\n{details}")
     summary = summary.rstrip(":")
-    if "is full" not in summary and (folder := storage.full_disk()):
-        summary = f"the disk of {folder} is full; {summary}"
-    if root.inside() and (untested := versions.untested()):
-        summary += f"; Debian has moved on to {untested}"
+    # These look at the cache, whose damage may be the very failure.
+    with suppress(OSError):
+        if "is full" not in summary and (folder := storage.full_disk()):
+            summary = f"the disk of {folder} is full; {summary}"
+        if root.inside() and (untested := versions.untested()):
+            summary += f"; Debian has moved on to {untested}"
     say(f"FAILED: {summary}")
     return run.LAB_FAILED
 
@@ -130,20 +155,28 @@ def _exit_on_signal(number: int, _frame: object) -> None:
     sys.exit(128 + number)
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    arguments = sys.argv[1:] if arguments is None else arguments
+def _report_thread(failure: threading.ExceptHookArgs) -> None:
+    if isinstance(failure.exc_value, Exception):
+        say(_describe(failure.exc_value))
+
+
+def _run(arguments: Sequence[str]) -> int:
     options = command_line.parser().parse_args(arguments)
+    is_new = sandbox.CONFIG_VARIABLE not in os.environ
     try:
         config = _config(options)
     except LabError as error:
         say(str(error))
         return _USAGE_ERROR
-    except OSError as error:
-        return _fail(error)
     signal.signal(signal.SIGTERM, _exit_on_signal)
+    return _act(options, config, arguments, is_new)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    threading.excepthook = _report_thread
     try:
-        return _act(options, config, arguments)
-    except (LabError, OSError, subprocess.SubprocessError) as error:
+        return _run(sys.argv[1:] if arguments is None else arguments)
+    except Exception as error:
         return _fail(error)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

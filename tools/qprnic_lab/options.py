@@ -178,7 +178,9 @@ def parser() -> _Parser:
     showing = action("demo", "move data between two guests and check every counter view")
     _add_lab_options(showing, "kernel", "accel")
     showing.add_argument("--full", action="store_true", help="also print every view, whole")
-    _add_lab_options(action("doctor", "check this host, and show what the cache holds"), "accel")
+    examining = action("doctor", "check this host, and show what the cache holds")
+    _add_lab_options(examining, "accel")
+    examining.add_argument("--fix", action="store_true", help="remove each obstacle, with sudo")
     _add_bench_options(action("bench", "measure speed and scale, against memcpy, rxe and siw"))
 
     building = action("build", "build parts of the product into build/, and print their paths")

@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """Where things live, on the host and inside the build root."""
 
+import binascii
 import os
 import re
-import zlib
 from pathlib import Path
 
 INSIDE_VARIABLE = "QPRNIC_IN_ROOT"
@@ -20,7 +20,7 @@ def _checkout() -> Path:
     if not INSTALLED.exists():
         return Path(__file__).resolve().parents[2]
     installation = f"{INSTALLED} {INSTALLED.stat().st_ctime_ns}"
-    return HOST_CACHE / f"installed-{zlib.crc32(os.fsencode(installation)):08x}"
+    return HOST_CACHE / f"installed-{binascii.crc32(os.fsencode(installation)):08x}"
 
 
 # Where pip and dpkg put the rest of the product.

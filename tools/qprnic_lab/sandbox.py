@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import json
 import os
-import select
 import shutil
 import signal
 import subprocess
@@ -13,10 +12,10 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import shares
+from . import processes, shares
 from .config import Config
 from .paths import ALIASES, CACHE, CHECKOUT, HOST_FILES, INSIDE_VARIABLE, INSTALLED, LAUNCHER, ROOT
-from .prepare import host, kernel_trees, layers, root
+from .prepare import host, kernel_trees, root
 from .report import PROGRESS_VARIABLE, LabError, progress
 from .shares import Share
 from .steps import locked
@@ -26,6 +25,7 @@ CONFIG_VARIABLE = "QPRNIC_CONFIG"
 
 _KEPT_VARIABLES = ("TERM", "COLUMNS", "NO_COLOR", "CI", "http_proxy", "https_proxy", "no_proxy")
 _KEPT_PREFIXES = ("QPRNIC_", "PYTEST_")
+_LIVE_FOLDERS = ("proc", "sys", "dev", "run")
 _PYTHON = "/usr/bin/python3"
 _TIDY_UP_SECONDS = 3
 _TEARDOWN_SECONDS = 30
@@ -49,12 +49,13 @@ def unpack_installed() -> None:
 def run(
     arguments: Sequence[str],
     config: Config,
-    in_place: bool = False,
+    in_place: Path | None = None,
     descriptors: Sequence[int] = (),
 ) -> int:
     """Run qprnic-lab in the root, which must exist, and return its exit status.
 
-    With `in_place`, the shares and the packages are for that program itself, and not for guests.
+    With `in_place`, it runs in that copy of the root, and the shares are for the program itself
+    and not for guests.
     """
     unpack_installed()
     folders = config.folders() if in_place else shares.moved(config.folders())
@@ -68,7 +69,8 @@ def run(
         *("env", "--ignore-signal=INT", *entering, "--info-fd", str(info_writer)),
         *("/usr/bin/env", "--default-signal=INT", _PYTHON, str(LAUNCHER), *arguments),
     ]
-    variables = _environment(dataclasses.replace(config, shares=tuple(folders)))
+    inside = dataclasses.replace(config, shares=tuple(folders), env=(*_home(config), *config.env))
+    variables = _environment(inside)
     bubblewrap = subprocess.Popen(command, env=variables, pass_fds=[info_writer, *descriptors])
     os.close(info_writer)
     with open(info_reader) as info:
@@ -79,24 +81,17 @@ def run(
 
 
 def _supervise(bubblewrap: subprocess.Popen[bytes], first_pid: int) -> int:
-    try:
-        first_process = os.pidfd_open(first_pid)
-    except ProcessLookupError:
-        return bubblewrap.wait(_TEARDOWN_SECONDS)
-    try:
-        return bubblewrap.wait()
-    except KeyboardInterrupt:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            bubblewrap.wait(_TIDY_UP_SECONDS)
-        raise
-    finally:
-        # The first process of a PID namespace finishes dying only after all the others.
-        with contextlib.suppress(ProcessLookupError):
-            signal.pidfd_send_signal(first_process, signal.SIGKILL)
-        select.select([first_process], [], [], _TEARDOWN_SECONDS)
+    # The first process of a PID namespace finishes dying only after all the others.
+    with processes.ending(first_pid, signal.SIGKILL, _TEARDOWN_SECONDS):
+        try:
+            return bubblewrap.wait()
+        except KeyboardInterrupt:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                bubblewrap.wait(_TIDY_UP_SECONDS)
+            raise
 
 
-def _mounts(config: Config, folders: Sequence[Share], in_place: bool) -> list[str]:
+def _mounts(config: Config, folders: Sequence[Share], in_place: Path | None) -> list[str]:
     own = [Share(folder, (folder,)) for folder in (Path("/tmp"), _temporary(), CACHE, CHECKOUT)]
     own += [Share(tree, (tree,), writable=False) for tree in kernel_trees.folders(config.kernel)]
     binds = [
@@ -108,9 +103,9 @@ def _mounts(config: Config, folders: Sequence[Share], in_place: bool) -> list[st
     binds += [("--bind", folder, alias) for folder, alias in ALIASES.items()]
     binds += [("--ro-bind", path, Path(f"{HOST_FILES}{path}")) for path in sorted(config.inputs())]
     # A whole machine as a root must not show guests its processes, devices and sockets.
-    hidden = [Path(config.root, name) for name in ("proc", "sys", "dev", "run") if config.root]
+    hidden = [Path(config.root, name) for name in _LIVE_FOLDERS if config.root]
     return [
-        *("--bind", str(in_place and layers.find(config.packages) or ROOT), "/"),
+        *("--bind", str(in_place or ROOT), "/"),
         *("--proc", "/proc", "--dev", "/dev", "--tmpfs", "/run", "--ro-bind", "/sys", "/sys"),
         *("--dev-bind-try", "/dev/kvm", "/dev/kvm"),
         *("--dev-bind-try", "/dev/net/tun", "/dev/net/tun"),
@@ -126,8 +121,23 @@ def _mounts(config: Config, folders: Sequence[Share], in_place: bool) -> list[st
         ),
         *(word for folder in _outside_repository() for word in ("--ro-bind", folder, folder)),
         # Even where the caller's folder is not visible, relative paths must keep their meaning.
-        *("--dir", str(Path.cwd()), "--chdir", str(Path.cwd())),
+        *("--dir", _current_folder(), "--chdir", _current_folder()),
     ]
+
+
+def _current_folder() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        raise LabError("the current folder has been removed") from None
+
+
+def _home(config: Config) -> list[str]:
+    """With this host as their root, commands have the user's home, if guests can see it."""
+    home = Path(os.path.realpath(os.path.expanduser("~")))
+    is_covered = any(home.is_relative_to(f"/{name}") for name in ("tmp", *_LIVE_FOLDERS))
+    is_usable = os.access(home, os.R_OK | os.X_OK) and not is_covered
+    return [f"HOME={home}"] if config.root == Path("/") and is_usable else []
 
 
 def _temporary() -> Path:

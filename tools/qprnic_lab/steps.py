@@ -63,6 +63,8 @@ def remove_unless_in_use(folder: Path, used_part: str = "") -> None:
         descriptor = os.open(folder / used_part, os.O_RDONLY)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # First, so that a removal that is cut short leaves nothing that looks whole.
+            (folder / ".complete").unlink(missing_ok=True)
             shutil.rmtree(folder)
         finally:
             os.close(descriptor)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""qprnic-lab doctor: whether the lab can run here, and with what. It downloads nothing."""
+"""qprnic-lab doctor: whether the lab can run here, and with what."""
 
 import platform
 
@@ -15,8 +15,17 @@ def _row(mark: str, name: str, text: str) -> None:
     print(printable(f"  {mark:4} {name:21} {text}"), flush=True)
 
 
-def examine_host(config: Config) -> int:
-    system = platform.freedesktop_os_release()["PRETTY_NAME"]
+def _system() -> str:
+    try:
+        return platform.freedesktop_os_release()["PRETTY_NAME"]
+    except OSError:
+        return platform.system()
+
+
+def examine_host(config: Config, fix: bool) -> int:
+    if fix:
+        host.fix()
+    system = _system()
     print(f"Host: {system}, kernel {platform.release()}, Python {platform.python_version()}")
     unfit = []
     for name, check in host.CHECKS.items():
@@ -61,6 +70,8 @@ def _accelerator(fetched: dict[str, str]) -> str:
     request = accelerator.requested()
     if problem := accelerator.device_problem():
         return f"none: {problem}" if request == "kvm" else str(accelerator.Accelerator(problem))
+    if request == "auto":
+        accelerator.forget()
     image = kernels.packaged_image(fetched.get("Linux lts", ""))
     if request == "auto" and not ("QEMU" in fetched and image.exists()):
         return "KVM, if it boots Linux when the first lab tries it"

@@ -8,12 +8,12 @@ import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from .. import storage
 from ..paths import CACHE, ROOT
-from ..report import LabError, cause_in
+from ..report import LabError, cause_in, say
 from ..steps import Step
 from . import mirror
 
@@ -37,6 +37,15 @@ _IN_A_CONTAINER = (
 )
 
 
+class CurableError(LabError):
+    """An obstacle that these commands, run as root, remove."""
+
+    def __init__(self, obstacle: str, *cures: list[str]) -> None:
+        typed = " && ".join(shlex.join(["sudo", *cure]) for cure in cures)
+        super().__init__(f"{obstacle}; run: {typed}")
+        self.cures = cures
+
+
 def _is_root() -> bool:
     return os.geteuid() == 0
 
@@ -48,7 +57,7 @@ def _setting(name: str) -> str | None:
 
 def bubblewrap() -> list[str]:
     # Together these two make the kernel end every process, even after a kill -9 of the caller.
-    command = ["bwrap", "--unshare-pid", "--die-with-parent"]
+    command = [shutil.which("bwrap") or "bwrap", "--unshare-pid", "--die-with-parent"]
     if not _is_root():
         command += ["--unshare-user", "--uid", "0", "--gid", "0", "--cap-add", "ALL"]
     return command
@@ -91,10 +100,12 @@ def _check_programs() -> str:
     raise LabError(f"this host lacks {names}; as root, run: {installer} {names}")
 
 
-def _apparmor_cures() -> list[str]:
-    cures = [f"sudo sysctl -w {_APPARMOR_SETTING}=0"] if _setting(_APPARMOR_SETTING) == "1" else []
+def _apparmor_cures() -> list[list[str]]:
+    cures = []
+    if _setting(_APPARMOR_SETTING) == "1":
+        cures.append(["sysctl", "-w", f"{_APPARMOR_SETTING}=0"])
     if _APPARMOR_PROFILE.exists():
-        cures.append(f"sudo apparmor_parser -R {_APPARMOR_PROFILE}")
+        cures.append(["apparmor_parser", "-R", str(_APPARMOR_PROFILE)])
     return cures
 
 
@@ -113,11 +124,11 @@ def _check_namespaces() -> str:
     if not (reason := _namespace_refusal()):
         return "allowed"
     if not _is_root():
-        if cures := " && ".join(_apparmor_cures()):
-            raise LabError(f"AppArmor restricts user namespaces ({reason}); run: {cures}")
         for name, value in _NAMESPACE_SETTINGS.items():
             if _setting(name) == "0":
-                raise LabError(f"user namespaces are off; run: sudo sysctl -w {name}={value}")
+                raise CurableError("user namespaces are off", ["sysctl", "-w", f"{name}={value}"])
+        if cures := _apparmor_cures():
+            raise CurableError(f"AppArmor restricts user namespaces ({reason})", *cures)
     raise LabError(f"cannot create namespaces ({reason}); start a container with --privileged")
 
 
@@ -139,12 +150,10 @@ def _check_subordinate_ids() -> str:
         ranges = _id_ranges(Path(f"/etc/sub{kind}"))
         if not any(owner == user and count >= _SUBORDINATE_IDS for owner, _, count in ranges):
             first = max([100000, *(start + count for _, start, count in ranges)])
-            options.append(f"--add-sub{kind}s {first}-{first + _SUBORDINATE_IDS - 1}")
+            options += [f"--add-sub{kind}s", f"{first}-{first + _SUBORDINATE_IDS - 1}"]
     if options:
-        raise LabError(
-            f"{user} has no range of subordinate ids, which mmdebstrap needs; "
-            f"run: sudo usermod {' '.join(options)} {shlex.quote(user)}"
-        )
+        obstacle = f"{user} has no range of subordinate ids, which mmdebstrap needs"
+        raise CurableError(obstacle, ["usermod", *options, user])
     return f"{user} has a range"
 
 
@@ -179,7 +188,7 @@ CHECKS: dict[str, Callable[[], str]] = {
 
 
 def prepare() -> None:
-    """Name every obstacle at once, or else install what is missing: the only use of sudo."""
+    """Name every obstacle at once, or else install what is missing."""
     obstacles = []
     for check in CHECKS.values():
         try:
@@ -191,6 +200,32 @@ def prepare() -> None:
     if names := missing_packages():
         install(names)
         _check_namespaces()
+
+
+def fix() -> None:
+    """Install what is missing, and run each command that a check would ask the user to run."""
+    _check_programs()
+    # First, since bubblewrap meets obstacles that the checks cannot see without it.
+    if names := missing_packages():
+        install(names)
+    tried: list[list[str]] = []
+    # One obstacle can hide another. What is left at the end is for the checks to report.
+    while cure := next((each for each in _cures() if each not in tried), None):
+        tried.append(cure)
+        try:
+            Step("host", f"running sudo {shlex.join(cure)}").run("sudo", *cure)
+        except LabError as error:
+            say(str(error).partition("\n")[0])
+
+
+def _cures() -> Iterator[list[str]]:
+    for check in CHECKS.values():
+        try:
+            check()
+        except CurableError as error:
+            yield from error.cures
+        except LabError:
+            continue
 
 
 def install(names: list[str]) -> None:

@@ -1,11 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """Copies of the build root with more packages, so that --package changes no other lab."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from ..paths import CACHE, ROOT
-from ..steps import Step, cached, digest, remove_unless_in_use
+from ..steps import Step, cached, digest, in_use, locked, remove_unless_in_use
 from . import packages, root, versions
 
 
@@ -24,9 +25,26 @@ def find(names: Sequence[str]) -> Path | None:
     return folder / "root" if (folder / ".complete").exists() else None
 
 
+@contextmanager
+def holding(names: Sequence[str]) -> Iterator[Path | None]:
+    """As find(), and meanwhile no other lab removes that root."""
+    with ExitStack() as stack:
+        if folder := find(names):
+            with suppress(FileNotFoundError):
+                stack.enter_context(in_use(folder))
+        # It may have been removed before it was held.
+        yield folder if find(names) == folder else None
+
+
 def get(names: Sequence[str]) -> Path:
     if found := find(names):
         return found
+    # One at a time, or this lab could remove as stale the copy that another is still making.
+    with locked(CACHE / "locks" / "layers", "installing packages for itself"):
+        return find(names) or _make(names)
+
+
+def _make(names: Sequence[str]) -> Path:
     name, missing = _plan(names)
 
     def make(step: Step, folder: Path) -> None:

@@ -9,7 +9,6 @@ import errno
 import json
 import os
 import re
-import select
 import signal
 import socket
 import struct
@@ -18,6 +17,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from .. import processes
 from ..report import LabError
 
 # The longest answer waits for every guest's console, and then for its cards.
@@ -103,11 +103,6 @@ def ask(name: str, request: Sequence[object], seconds: float = ANSWER_SECONDS) -
 def ending(name: str) -> Iterator[None]:
     """Whatever happens meanwhile, the lab and all its processes have gone afterwards."""
     with connect(name) as connection:
-        process = os.pidfd_open(other_end(connection))
-    try:
+        pid = other_end(connection)
+    with processes.ending(pid, signal.SIGTERM, _END_SECONDS):
         yield
-    finally:
-        with suppress(ProcessLookupError):
-            signal.pidfd_send_signal(process, signal.SIGTERM)
-        select.select([process], [], [], _END_SECONDS)
-        os.close(process)

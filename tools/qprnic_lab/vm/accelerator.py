@@ -2,6 +2,7 @@
 """KVM or emulation. Some nested hosts have a /dev/kvm that opens, and then cannot run a guest."""
 
 import functools
+import json
 import os
 import subprocess
 import tempfile
@@ -23,6 +24,7 @@ CHOICES = ("auto", "kvm", "tcg")
 EMULATION_VARIABLE = "QPRNIC_EMULATION"
 EMULATIONS = ("serial", "parallel")
 
+_RECORD = "kvm"
 _DEVICE = Path("/dev/kvm")
 _BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 # A working KVM needs a second or two, unless the host is busy or is itself emulated.
@@ -79,16 +81,24 @@ def choose(request: str, image: Path) -> Accelerator:
     return Accelerator("tcg was asked for" if request == "tcg" else None)
 
 
+def forget() -> None:
+    """Make the next lab try KVM again."""
+    (CACHE / _RECORD).unlink(missing_ok=True)
+
+
 def _recall_or_probe(image: Path) -> str | None:
-    """Only a success is remembered, and only until the host boots again."""
-    record = CACHE / "kvm"
-    success = f"{_BOOT_ID.read_text().strip()} yes\n"
+    """The outcome is remembered until the host boots again."""
+    record, this_boot = CACHE / _RECORD, _BOOT_ID.read_text().strip()
     with locked(CACHE / "locks" / "kvm", "trying KVM"):
-        if record.exists() and record.read_text() == success:
-            return None
-        if not (problem := _probe(image)):
-            record.write_text(success)
-        return problem
+        with suppress(FileNotFoundError, ValueError):
+            boot, problem = json.loads(record.read_text())
+            if boot == this_boot:
+                return f"{problem}; qprnic-lab doctor tries it again" if problem else None
+        found = _probe(image)
+        # A panic may be the fault of this one kernel, and costs little time to find again.
+        if "Kernel panic" not in (found or ""):
+            record.write_text(json.dumps([this_boot, found]))
+        return found
 
 
 def _probe(image: Path) -> str | None:
@@ -101,7 +111,7 @@ def _probe(image: Path) -> str | None:
             with _boot(image, "tcg", "qemu64", subprocess.DEVNULL) as emulated:
                 while kvm.poll() is None:
                     if emulated.poll() is not None or time.monotonic() > deadline:
-                        return "KVM booted Linux more slowly just now (--accel kvm insists on it)"
+                        return "KVM booted Linux more slowly (--accel kvm insists on it)"
                     time.sleep(0.1)
         log.seek(0)
         output = log.read().decode(errors="replace")

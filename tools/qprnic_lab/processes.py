@@ -1,0 +1,37 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""Ending a process that is not our child. Some builds of Python, as conda's, have no pidfds."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+_POLL_SECONDS = 0.005
+
+
+@contextmanager
+def ending(pid: int, signal_number: int, seconds: float) -> Iterator[None]:
+    """Afterwards, send the signal unless the process has ended, and wait until it has."""
+    try:
+        # While this is open it stays with the process, even if another gets its number.
+        status = os.open(f"/proc/{pid}/stat", os.O_RDONLY)
+    except (FileNotFoundError, ProcessLookupError):
+        status = None
+    try:
+        yield
+    finally:
+        if status is not None:
+            _end(pid, status, signal_number, time.monotonic() + seconds)
+
+
+def _end(pid: int, status: int, signal_number: int, deadline: float) -> None:
+    with open(status, "rb", buffering=0), suppress(ProcessLookupError):
+        if _runs(status):
+            os.kill(pid, signal_number)
+        while _runs(status) and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+
+
+def _runs(status: int) -> bool:
+    state = os.pread(status, 4096, 0).rpartition(b")")[2].split()[0]
+    return state not in (b"Z", b"X")
