@@ -64,6 +64,7 @@ class Parts:
             users_root=users_root,
             users_provider=self.users_provider,
             siw=self.siw,
+            perftest_hooks=product.perftest_hooks() if self.cards else None,
         )
 
     def equip(self, guest: Guest) -> None:

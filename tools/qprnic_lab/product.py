@@ -92,6 +92,13 @@ def bench_programs() -> Path:
     return folder
 
 
+def perftest_hooks() -> Path:
+    """The library with which the lab keeps perftest's two ends in order."""
+    folder = BUILD / "perftest"
+    _make_folder("tools/qprnic_lab/perftest", folder)
+    return folder / "perftest-hooks.so"
+
+
 def fuzzers() -> Path:
     """The folder of the programs that run the adapter's code in their own process."""
     folder = BUILD / "fuzz"

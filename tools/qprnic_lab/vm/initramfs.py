@@ -33,6 +33,7 @@ class Layout:
     users_root: Export | None = None
     users_provider: Provider | None = None
     siw: Path | None = None
+    perftest_hooks: Path | None = None
 
     def exports(self, kernel: Kernel) -> list[Export]:
         """All of the host's files that a guest can reach."""
@@ -60,6 +61,8 @@ def build(folder: Path, kernel: Kernel, layout: Layout) -> Path:
     if layout.users_provider:
         (tree / "lab/provider").mkdir()
         shutil.copy(layout.users_provider.library, tree / "lab/provider")
+    if layout.perftest_hooks:
+        shutil.copy(layout.perftest_hooks, tree / "lab")
     if layout.siw:
         shutil.copy(layout.siw, tree / "lab/siw.ko")
     (tree / "settings").write_bytes(os.fsencode(_settings(kernel, layout)))
