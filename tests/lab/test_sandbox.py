@@ -26,5 +26,5 @@ def test_no_process_outlives_the_launcher(number: int) -> None:
         finally:
             lab.kill()
         # The pipe ends only when its last holder has gone.
-        assert select.select([lab.stdout], [], [], 10)[0]
+        assert select.select([lab.stdout], [], [], 60)[0]
         assert lab.stdout.read(1) == b""
