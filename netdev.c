@@ -155,6 +155,9 @@ static void qprnic_get_stats64(struct net_device *netdev, struct rtnl_link_stats
 	stats->rx_packets = atomic64_read(&counters->driver.eth_rx_packets);
 	stats->rx_bytes = atomic64_read(&counters->driver.eth_rx_bytes);
 	stats->rx_missed_errors = qprnic_port_counter(counters, QPRNIC_SLOT(eth_rx_dropped));
+	stats->rx_length_errors = qprnic_port_counter(counters, QPRNIC_SLOT(eth_rx_too_long));
+	stats->rx_errors = stats->rx_length_errors + atomic64_read(&counters->driver.eth_rx_errors);
+	stats->tx_errors = qprnic_port_counter(counters, QPRNIC_SLOT(eth_tx_errors));
 	stats->tx_packets = atomic64_read(&counters->driver.eth_tx_packets);
 	stats->tx_bytes = atomic64_read(&counters->driver.eth_tx_bytes);
 	stats->tx_dropped = atomic64_read(&counters->driver.eth_tx_dropped);

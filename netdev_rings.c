@@ -254,20 +254,32 @@ static bool take_buffer(struct qprnic_eth *eth, struct sk_buff *skb, u32 receive
 	return true;
 }
 
+static int pull_headers(struct sk_buff *skb, u32 length)
+{
+	if (skb->len < length)
+		return -EINVAL;
+	return pskb_may_pull(skb, length) ? 0 : -ENOMEM;
+}
+
 /* The checksum is left open, so that the frame can also be forwarded. */
-static bool adopt_offloads(struct sk_buff *skb, const struct qprnic_eth_desc *desc,
-			   u32 *header_length)
+static int adopt_offloads(struct sk_buff *skb, const struct qprnic_eth_desc *desc,
+			  u32 *header_length)
 {
 	struct skb_shared_info *shared;
+	int err;
 
 	if (!(desc->flags & QPRNIC_ETH_TCP_CHECKSUM))
-		return true;
-	if (!pskb_may_pull(skb, desc->transport + sizeof(struct tcphdr)) ||
-	    !skb_partial_csum_set(skb, desc->transport, offsetof(struct tcphdr, check)))
-		return false;
+		return 0;
+	err = pull_headers(skb, desc->transport + sizeof(struct tcphdr));
+	if (err)
+		return err;
+	if (!skb_partial_csum_set(skb, desc->transport, offsetof(struct tcphdr, check)))
+		return -EINVAL;
 	*header_length = skb_tcp_all_headers(skb);
 	if (!desc->segment_size)
-		return true;
+		return 0;
+	if (skb->len <= *header_length)
+		return -EINVAL;
 	skb_reset_mac_header(skb);
 	skb->protocol = eth_hdr(skb)->h_proto;
 	shared = skb_shinfo(skb);
@@ -277,7 +289,7 @@ static bool adopt_offloads(struct sk_buff *skb, const struct qprnic_eth_desc *de
 		shared->gso_type = SKB_GSO_TCPV6;
 	shared->gso_size = le16_to_cpu(desc->segment_size);
 	shared->gso_segs = DIV_ROUND_UP(skb->len - *header_length, shared->gso_size);
-	return true;
+	return 0;
 }
 
 static void receive_frame(struct qprnic_eth *eth)
@@ -287,15 +299,20 @@ static void receive_frame(struct qprnic_eth *eth)
 	struct qprnic_dev *dev = eth->dev;
 	u32 header_length = 0;
 	bool whole = true;
+	int err;
 
 	do {
 		desc = next_received(&eth->rx);
 		whole &= take_buffer(eth, skb, le16_to_cpu(desc.received));
 	} while ((desc.flags & QPRNIC_ETH_MORE) && ring_finished(&eth->rx));
 
-	if (!whole || !pskb_may_pull(skb, ETH_HLEN) ||
-	    !adopt_offloads(skb, &first, &header_length)) {
-		atomic64_inc(&dev->counters.driver.eth_rx_alloc_failures);
+	if (whole)
+		err = pull_headers(skb, ETH_HLEN) ?: adopt_offloads(skb, &first, &header_length);
+	else
+		err = skb ? -EMSGSIZE : -ENOMEM;
+	if (err) {
+		atomic64_inc(err == -ENOMEM ? &dev->counters.driver.eth_rx_alloc_failures :
+					      &dev->counters.driver.eth_rx_errors);
 		dev_kfree_skb_any(skb);
 		return;
 	}

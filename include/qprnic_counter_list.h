@@ -3,8 +3,7 @@
  * Every counter of a port, under the name that users see. Documentation/counters.rst says what
  * each means. Define either macro or both, as a declaration or a statement, and include this.
  *
- * ADAPTER_COUNTER: the adapter keeps it. These are the slots of a counter set, in this order, so
- *   a new one goes after the last of them.
+ * ADAPTER_COUNTER: the adapter keeps it. These are the slots of a counter set, in this order.
  * DRIVER_COUNTER: the driver keeps it.
  *
  * A snapshot reads from the bottom up, so a count stands below the one that it must not pass.
@@ -49,10 +48,13 @@ ADAPTER_COUNTER(cq_overruns, COUNTER_HW_STATS | COUNTER_ERROR);
 DRIVER_COUNTER(eth_rx_packets, COUNTER_ETHTOOL);
 DRIVER_COUNTER(eth_rx_bytes, COUNTER_ETHTOOL);
 ADAPTER_COUNTER(eth_rx_dropped, COUNTER_ETHTOOL | COUNTER_ERROR);
+ADAPTER_COUNTER(eth_rx_too_long, COUNTER_ETHTOOL | COUNTER_ERROR);
+DRIVER_COUNTER(eth_rx_errors, COUNTER_ETHTOOL);
 DRIVER_COUNTER(eth_rx_alloc_failures, COUNTER_ETHTOOL);
 DRIVER_COUNTER(eth_tx_packets, COUNTER_ETHTOOL);
 DRIVER_COUNTER(eth_tx_bytes, COUNTER_ETHTOOL);
 DRIVER_COUNTER(eth_tx_dropped, COUNTER_ETHTOOL);
+ADAPTER_COUNTER(eth_tx_errors, COUNTER_ETHTOOL | COUNTER_ERROR);
 ADAPTER_COUNTER(rx_drops, COUNTER_HW_STATS | COUNTER_ERROR);
 ADAPTER_COUNTER(rx_multicast_pkts, COUNTER_HW_STATS | COUNTER_ROCE);
 ADAPTER_COUNTER(tx_multicast_pkts, COUNTER_HW_STATS | COUNTER_ROCE);
@@ -71,6 +73,7 @@ ADAPTER_COUNTER(np_ecn_marked_roce_packets, COUNTER_HW_STATS | COUNTER_ROCE | CO
 ADAPTER_COUNTER(np_cnp_sent, COUNTER_HW_STATS | COUNTER_ROCE | COUNTER_CONGESTION);
 ADAPTER_COUNTER(rp_cnp_handled, COUNTER_HW_STATS | COUNTER_ROCE | COUNTER_CONGESTION);
 ADAPTER_COUNTER(rp_cnp_ignored, COUNTER_HW_STATS | COUNTER_ROCE | COUNTER_CONGESTION);
+ADAPTER_COUNTER(rx_cnp_no_qp, COUNTER_HW_STATS | COUNTER_ROCE | COUNTER_CONGESTION);
 ADAPTER_COUNTER(rx_ecn_marked_tcp_packets, COUNTER_HW_STATS | COUNTER_IWARP | COUNTER_CONGESTION);
 ADAPTER_COUNTER(link_down_events_phy, COUNTER_ETHTOOL);
 ADAPTER_COUNTER(tx_discards_phy, COUNTER_ETHTOOL);

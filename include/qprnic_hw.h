@@ -37,8 +37,8 @@ enum {
 	QPRNIC_MAX_MEMBERSHIPS		= 1024,
 	QPRNIC_MIN_MTU			= 576,
 	QPRNIC_MAX_MTU			= 9000,
-	/* The Ethernet header and one VLAN tag. */
-	QPRNIC_FRAME_OVERHEAD		= 18,
+	/* The Ethernet header and eight VLAN tags, which is more than Linux stacks. */
+	QPRNIC_FRAME_OVERHEAD		= 46,
 };
 
 #define QPRNIC_MAX_MR_SIZE		0x1000000000ULL	/* 64 GiB */

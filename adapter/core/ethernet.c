@@ -65,7 +65,7 @@ static bool gather(const struct nic *nic, struct outgoing *outgoing)
 /* Its headers are a program's, and not the driver's, so the adapter goes on. */
 static void discard(struct nic *nic, const struct frame *frame, const struct qprnic_eth_desc *desc)
 {
-	link_count_discards(&nic->port, 1);
+	count(&nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET].eth_tx_errors, 1);
 	journal_add(
 		&nic->port.journal, (struct journal_subject){},
 		cause_new(QPRNIC_REASON_BAD_PACKET,
@@ -201,8 +201,8 @@ static bool place_frame(struct nic *nic, const struct frame *frame)
 	struct ring *rx = &nic->ethernet.rx;
 	struct buffers buffers;
 
-	if (offload_longest_segment(frame) > nic->mtu + QPRNIC_FRAME_OVERHEAD ||
-	    !ring_refresh(rx) || !find_buffers(nic, frame_length(frame), &buffers))
+	if (!frame_fits_mtu(frame, nic->mtu) || !ring_refresh(rx) ||
+	    !find_buffers(nic, frame_length(frame), &buffers))
 		return false;
 	scatter(&buffers.data, frame);
 	if (frame->offload) {
@@ -223,6 +223,7 @@ static bool place_frame(struct nic *nic, const struct frame *frame)
 void ethernet_receive(struct switch_port *port, const struct frame *frame)
 {
 	struct nic *nic = container_of(port, struct nic, port);
+	union qprnic_counter_set *counters;
 	uint8_t bytes[MAX_FRAME];
 	struct frame whole;
 
@@ -239,7 +240,10 @@ void ethernet_receive(struct switch_port *port, const struct frame *frame)
 		offload_finish(frame, ethernet_receive, port);
 		return;
 	}
-	count(&nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET].eth_rx_dropped, 1);
+	counters = &nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET];
+	count(frame_fits_mtu(frame, nic->mtu) ? &counters->eth_rx_dropped :
+						&counters->eth_rx_too_long,
+	      1);
 	journal_add(
 		&port->journal, (struct journal_subject){},
 		cause_new(QPRNIC_REASON_ETHERNET_DROP,

@@ -129,12 +129,15 @@ static void give_up(struct roce_qp *roce, enum qprnic_wc_status status, struct c
 	requester_fail(roce, qp_blame(roce->qp, status, cause));
 }
 
-static void retry(struct roce_qp *roce)
+/* As on mlx5, what passes the limit counts only in req_transport_retries_exceeded. */
+static void retry(struct roce_qp *roce, __le64 *counter)
 {
-	if (roce->requester.retries_used++ >= roce->attr.retries)
+	if (roce->requester.retries_used++ >= roce->attr.retries) {
 		give_up(roce, QPRNIC_WC_RETRY_EXCEEDED, roce_silence_cause(roce));
-	else
-		go_back(roce);
+		return;
+	}
+	count(counter, 1);
+	go_back(roce);
 }
 
 /* A responder in this process is not silent while it only waits for its turn. */
@@ -147,9 +150,8 @@ bool requester_check_timeout(struct roce_qp *roce)
 	if (!requester->grace_ticket) {
 		requester->grace_ticket = loop_last_ticket();
 	} else if (loop_has_served(requester->grace_ticket)) {
-		count(&roce->qp->counters->local_ack_timeout_err, 1);
 		requester->rnr_since = 0;
-		retry(roce);
+		retry(roce, &roce->qp->counters->local_ack_timeout_err);
 	}
 	return true;
 }
@@ -217,8 +219,7 @@ static void response_was_lost(struct roce_qp *roce)
 {
 	if (roce->requester.went_back)
 		return;
-	count(&roce->qp->counters->implied_nak_seq_err, 1);
-	retry(roce);
+	retry(roce, &roce->qp->counters->implied_nak_seq_err);
 }
 
 /* With rnr_retry 7 nothing ever fails, so this is all that tells of the hang. */
@@ -246,12 +247,12 @@ static void receiver_not_ready(struct roce_qp *roce, uint8_t syndrome)
 {
 	struct requester *requester = &roce->requester;
 
-	count(&roce->qp->counters->rnr_nak_retry_err, 1);
 	if (roce->attr.rnr_retries != RNR_FOR_EVER &&
 	    requester->rnr_retries_used++ >= roce->attr.rnr_retries) {
 		give_up(roce, QPRNIC_WC_RNR_EXCEEDED, roce_nak_cause(roce, syndrome));
 		return;
 	}
+	count(&roce->qp->counters->rnr_nak_retry_err, 1);
 	watch_starvation(roce, syndrome);
 	/* The peer lives, so earlier timeouts no longer count against it. */
 	requester->retries_used = 0;
@@ -275,8 +276,7 @@ static void receive_nak(struct roce_qp *roce, uint8_t syndrome)
 		if (!roce->requester.rnr_wait)
 			receiver_not_ready(roce, syndrome);
 	} else if (syndrome == NAK_SEQUENCE) {
-		count(&roce->qp->counters->packet_seq_err, 1);
-		retry(roce);
+		retry(roce, &roce->qp->counters->packet_seq_err);
 	} else {
 		give_up(roce, status_for(syndrome), roce_nak_cause(roce, syndrome));
 	}

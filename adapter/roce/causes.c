@@ -93,10 +93,6 @@ static struct cause wrong_address(const struct qp *qp, const struct route *came)
 	const struct route *own = &((const struct roce_qp *)qp->transport)->path.route;
 	struct phrase actual = phrase_route(&came->source, &came->destination, came->vlan);
 
-	if (qp->type == QPRNIC_QP_UD)
-		return cause_new(QPRNIC_REASON_ADDRESS_MISMATCH,
-				 "the packet came %s, and %s has no such GID", actual.text,
-				 nic_label(qp->nic));
 	return cause_new(QPRNIC_REASON_ADDRESS_MISMATCH,
 			 "the packet came %s, and %s takes those %s", actual.text,
 			 phrase_qp(qp).text,
@@ -154,6 +150,20 @@ void roce_report_stray(struct nic *nic, const struct qp *qp, const struct arriva
 	else
 		journal_add(&nic->port.journal, (struct journal_subject){}, cause,
 			    "dropped a packet from %s", phrase_address(&route->source).text);
+}
+
+void roce_report_foreign(struct nic *nic, const struct frame *frame, const struct route *route)
+{
+	struct journal_subject subject = { .topic = route->destination.s6_addr32[3] };
+	struct cause cause = cause_new(
+		QPRNIC_REASON_ADDRESS_MISMATCH,
+		"the packet came %s, and %s has no such GID, so its network stack got the packet",
+		phrase_route(&route->source, &route->destination, route->vlan).text,
+		nic_label(nic));
+
+	loss_note_frame(frame, cause);
+	journal_add(&nic->port.journal, subject, cause, "did not take a packet from %s",
+		    phrase_address(&route->source).text);
 }
 
 void roce_report_drop(struct roce_qp *roce, uint32_t psn, struct cause cause)

@@ -12,6 +12,8 @@
 
 /* No QP can take the packet. @qp is the one with its number, or NULL. */
 void roce_report_stray(struct nic *nic, const struct qp *qp, const struct arrival *arrival);
+/* The card has no GID for the frame, which goes to its guest. That may yet route it. */
+void roce_report_foreign(struct nic *nic, const struct frame *frame, const struct route *route);
 /* The QP drops a packet of its peer's, with no answer. */
 void roce_report_drop(struct roce_qp *roce, uint32_t psn, struct cause cause);
 /* The QP answers the packet with a NAK, for qp->cause. */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* Finds the QPs that a frame is for. It never sends: replies wait for a QP's own turn. */
+/* Finds the QPs that a frame is for, if any. It never sends: replies wait for a QP's own turn. */
 #include "base/util.h"
 #include "core/ethernet.h"
 #include "roce/causes.h"
@@ -25,7 +25,7 @@ static bool is_for(const struct qp *qp, const struct route *route)
 	const struct route *outward = &((const struct roce_qp *)qp->transport)->path.route;
 
 	if (qp->type == QPRNIC_QP_UD)
-		return gid_table_has(&nic_roce(qp->nic)->gids, &route->destination, route->vlan);
+		return true;
 	return route->vlan == outward->vlan &&
 	       IN6_ARE_ADDR_EQUAL(&route->destination, &outward->source) &&
 	       IN6_ARE_ADDR_EQUAL(&route->source, &outward->destination);
@@ -57,71 +57,110 @@ static void deliver(struct qp *qp, const struct arrival *arrival)
 		responder_receive(roce, packet);
 }
 
-static void deliver_to_group(struct nic *nic, const struct arrival *arrival)
-{
-	const struct roce *roce = nic_roce(nic);
-
-	for (uint32_t i = 0; i < roce->membership_count; i++) {
-		struct qp *qp = roce->memberships[i].qp;
-
-		if (!IN6_ARE_ADDR_EQUAL(&roce->memberships[i].group, &arrival->route.destination) ||
-		    !can_receive(qp, &arrival->packet))
-			continue;
-		count(&qp->counters->rx_multicast_pkts, 1);
-		deliver(qp, arrival);
-	}
-}
-
 static union qprnic_counter_set *port_counters(struct nic *nic)
 {
 	return &nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET];
 }
 
-/* VLAN 0 only carries a priority, unless the guest has made an interface for it. */
-static void ignore_priority_tag(const struct nic *nic, struct route *route)
+/* @qp is the one that it was meant for, or NULL. */
+static void drop_stray(struct nic *nic, const struct qp *qp, const struct arrival *arrival)
 {
-	if (route->vlan == 0 && !gid_table_has(&nic_roce(nic)->gids, &route->destination, 0))
-		route->vlan = QPRNIC_NO_VLAN;
+	count(&port_counters(nic)->rx_drops, packet_count(&arrival->packet));
+	roce_report_stray(nic, qp, arrival);
+}
+
+/* The group's first member from *@index on, which moves past that. */
+static struct qp *next_member(const struct roce *roce, const struct in6_addr *group,
+			      uint32_t *index)
+{
+	while (*index < roce->membership_count) {
+		const struct membership *membership = &roce->memberships[(*index)++];
+
+		if (IN6_ARE_ADDR_EQUAL(&membership->group, group))
+			return membership->qp;
+	}
+	return NULL;
+}
+
+static void deliver_to_group(struct nic *nic, const struct arrival *arrival)
+{
+	struct qp *qp, *refuser = NULL;
+	bool delivered = false;
+	uint32_t index = 0;
+
+	while (arrival->packet.qpn == MULTICAST_QPN &&
+	       (qp = next_member(nic_roce(nic), &arrival->route.destination, &index))) {
+		if (!can_receive(qp, &arrival->packet)) {
+			refuser = qp;
+			continue;
+		}
+		count(&qp->counters->rx_multicast_pkts, 1);
+		deliver(qp, arrival);
+		delivered = true;
+	}
+	if (!delivered)
+		drop_stray(nic, refuser, arrival);
+}
+
+static bool has_address(const struct nic *nic, const struct frame *frame, const struct route *route)
+{
+	const struct roce *roce = nic_roce(nic);
+
+	if (!mac_is_group(frame->head))
+		return gid_table_has(&roce->gids, &route->destination, route->vlan);
+	return gid_table_has_vlan(&roce->gids, route->vlan) &&
+	       next_member(roce, &route->destination, &(uint32_t){ 0 });
+}
+
+/* VLAN 0 only carries a priority, unless the guest has made an interface for it. */
+static bool takes(const struct nic *nic, const struct frame *frame, struct route *route)
+{
+	if (has_address(nic, frame, route))
+		return true;
+	if (route->vlan != 0)
+		return false;
+	route->vlan = QPRNIC_NO_VLAN;
+	return has_address(nic, frame, route);
 }
 
 static void receive_cnp(struct nic *nic, struct qp *qp, const struct arrival *arrival)
 {
-	if (!qp || qp->type == QPRNIC_QP_UD || qp->state < QPRNIC_QP_RTR ||
-	    qp->state == QPRNIC_QP_ERROR || !is_for(qp, &arrival->route)) {
-		count(&port_counters(nic)->rp_cnp_ignored, 1);
+	if (!qp || qp->state < QPRNIC_QP_RTR || qp->state == QPRNIC_QP_ERROR ||
+	    !is_for(qp, &arrival->route)) {
+		count(&port_counters(nic)->rx_cnp_no_qp, 1);
 		return;
 	}
 	qp_count_packets(qp, QPRNIC_RX, OPCODE_CNP, 1, arrival->length);
-	congestion_notified(qp->transport);
+	if (qp->type == QPRNIC_QP_UD)
+		count(&qp->counters->rp_cnp_ignored, 1);
+	else
+		congestion_notified(qp->transport);
 }
 
-static void receive_packet(struct nic *nic, const struct frame *frame)
+/* False, with nothing done, if it is ill-formed or is not for this card. */
+static bool receive_packet(struct nic *nic, const struct frame *frame)
 {
 	struct arrival arrival;
 	struct qp *qp;
 
-	if (!frame_parse(frame, nic->mtu, &arrival)) {
-		count(&port_counters(nic)->rx_drops, frame->extra_packets + 1);
-		switch_drop(&nic->port, frame, frame_cause(nic, frame));
-		return;
-	}
-	ignore_priority_tag(nic, &arrival.route);
-	if (mac_is_group(frame->head)) {
-		if (arrival.packet.qpn == MULTICAST_QPN)
-			deliver_to_group(nic, &arrival);
-		return;
-	}
+	if (!frame_parse(frame, nic->mtu, &arrival) || !takes(nic, frame, &arrival.route))
+		return false;
 	qp = table_get(&nic->qps, arrival.packet.qpn);
-	if (arrival.packet.opcode == OPCODE_CNP) {
+	if (mac_is_group(frame->head))
+		deliver_to_group(nic, &arrival);
+	else if (arrival.packet.opcode == OPCODE_CNP)
 		receive_cnp(nic, qp, &arrival);
-		return;
-	}
-	if (qp && can_receive(qp, &arrival.packet) && is_for(qp, &arrival.route)) {
+	else if (qp && can_receive(qp, &arrival.packet) && is_for(qp, &arrival.route))
 		deliver(qp, &arrival);
-		return;
-	}
-	count(&port_counters(nic)->rx_drops, frame->extra_packets + 1);
-	roce_report_stray(nic, qp, &arrival);
+	else
+		drop_stray(nic, qp, &arrival);
+	return true;
+}
+
+static void drop_ill_formed(struct nic *nic, const struct frame *frame)
+{
+	count(&port_counters(nic)->rx_drops, frame_packets(frame));
+	switch_drop(&nic->port, frame, frame_cause(nic, frame));
 }
 
 static void receive_whole(struct nic *nic, const struct frame *frame)
@@ -131,7 +170,10 @@ static void receive_whole(struct nic *nic, const struct frame *frame)
 	struct cause cause;
 
 	if (verdict == WIRE_SOUND) {
-		receive_packet(nic, &checked.frame);
+		/* It may have come through a guest that routes. */
+		loss_retract(frame, QPRNIC_REASON_ADDRESS_MISMATCH);
+		if (!receive_packet(nic, &checked.frame))
+			drop_ill_formed(nic, &checked.frame);
 		return;
 	}
 	if (verdict == WIRE_BAD_ICRC) {
@@ -148,16 +190,41 @@ static void receive_whole(struct nic *nic, const struct frame *frame)
 	switch_drop(&nic->port, frame, loss_blame_damage(frame, cause));
 }
 
+/* The guest may route it, or have another RoCE device for it, such as rxe. */
+static void pass_to_guest(struct nic *nic, const struct frame *frame, const struct route *route)
+{
+	struct packet_parts parts;
+
+	if (!mac_is_group(frame->head))
+		roce_report_foreign(nic, frame, route);
+	else if (switch_port_owns(&nic->port, frame->head + ETH_ALEN))
+		return; /* A card hears its own multicast only for the sake of its QPs. */
+	if (!frame->extra_packets) {
+		ethernet_receive(&nic->port, frame);
+		return;
+	}
+	for (uint32_t i = 0; i < frame_packets(frame); i++) {
+		struct frame packet = frame_of_train(frame, i, &parts);
+
+		ethernet_receive(&nic->port, &packet);
+	}
+}
+
 void roce_receive(struct switch_port *port, const struct frame *frame)
 {
 	struct nic *nic = container_of(port, struct nic, port);
 	/* The switch floods other stations' frames while it is learning. */
 	bool ours = mac_is_group(frame->head) || switch_port_owns(port, frame->head);
+	struct route route;
 
-	if (ours && frame->offloaded)
-		receive_packet(nic, frame);
-	else if (ours && wire_is_roce(frame))
-		receive_whole(nic, frame);
-	else
+	if (ours && frame->offloaded && receive_packet(nic, frame))
+		return;
+	if (!ours || !wire_is_roce(frame) || !frame_route(frame, &route))
 		ethernet_receive(port, frame);
+	else if (!takes(nic, frame, &route))
+		pass_to_guest(nic, frame, &route);
+	else if (frame->offloaded)
+		drop_ill_formed(nic, frame);
+	else
+		receive_whole(nic, frame);
 }

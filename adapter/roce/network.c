@@ -52,6 +52,14 @@ bool gid_table_has(const struct gid_table *table, const struct in6_addr *gid, ui
 	return false;
 }
 
+bool gid_table_has_vlan(const struct gid_table *table, uint16_t vlan)
+{
+	for (unsigned int i = 0; i < table->end; i++)
+		if (table->entries[i].valid && table->entries[i].vlan == vlan)
+			return true;
+	return false;
+}
+
 bool gid_table_has_mac(const struct gid_table *table, const uint8_t *mac)
 {
 	for (unsigned int i = 0; i < table->end; i++)
@@ -216,6 +224,23 @@ void path_send(struct nic *nic, const struct path *path, const struct frame *fra
 		switch_hear_own(&nic->port, frame);
 }
 
+static void read_route(const struct headers *headers, struct route *route)
+{
+	headers_addresses(headers, &route->source, &route->destination);
+	route->vlan = headers->tagged ? headers->vlan_tag & VLAN_ID_MASK : QPRNIC_NO_VLAN;
+}
+
+bool frame_route(const struct frame *frame, struct route *route)
+{
+	uint8_t start[MAX_HEADERS];
+	struct headers headers;
+
+	if (!headers_parse(&headers, start, frame_peek(frame, start, sizeof(start))))
+		return false;
+	read_route(&headers, route);
+	return true;
+}
+
 bool frame_parse(const struct frame *frame, uint32_t mtu, struct arrival *arrival)
 {
 	size_t wire_length = frame_wire_length(frame);
@@ -228,8 +253,7 @@ bool frame_parse(const struct frame *frame, uint32_t mtu, struct arrival *arriva
 	if (frame->head_length < bth || wire_length - headers.ip > mtu)
 		return false;
 
-	headers_addresses(&headers, &arrival->route.source, &arrival->route.destination);
-	arrival->route.vlan = headers.tagged ? headers.vlan_tag & VLAN_ID_MASK : QPRNIC_NO_VLAN;
+	read_route(&headers, &arrival->route);
 	arrival->vlan_tag = headers.vlan_tag;
 	arrival->ipv4 = headers.ipv4;
 	arrival->ip_header = frame->head + headers.ip;

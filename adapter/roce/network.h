@@ -64,6 +64,7 @@ static inline bool gid_is_group(const struct in6_addr *gid)
 enum qprnic_cmd_status gid_add(struct gid_table *table, const struct qprnic_cmd *cmd);
 enum qprnic_cmd_status gid_delete(struct gid_table *table, const struct qprnic_cmd *cmd);
 bool gid_table_has(const struct gid_table *table, const struct in6_addr *gid, uint16_t vlan);
+bool gid_table_has_vlan(const struct gid_table *table, uint16_t vlan);
 bool gid_table_has_mac(const struct gid_table *table, const uint8_t *mac);
 
 /* False if the source GID is not there, or is of the other IP version. */
@@ -77,6 +78,8 @@ size_t path_frame(struct path *path, const struct packet *packet, struct frame *
 /* Delivers to the switch, to the adapter itself, or for a group to both. */
 void path_send(struct nic *nic, const struct path *path, const struct frame *frame);
 
+/* False unless the frame carries IP. */
+bool frame_route(const struct frame *frame, struct route *route);
 /* False if it is ill-formed, or longer than @mtu allows. */
 bool frame_parse(const struct frame *frame, uint32_t mtu, struct arrival *arrival);
 /* Why it has said false, for a frame that comes to @nic. */

@@ -78,14 +78,28 @@ const struct loss *loss_find(struct loss_key key, uint64_t since)
 	return memcmp(&loss->key, &key, sizeof(key)) == 0 && loss->time >= since ? loss : NULL;
 }
 
+/* The note on this very frame, if it has that reason. */
+static struct loss *noted_for(const struct frame *frame, enum qprnic_reason reason)
+{
+	struct loss loss, *noted;
+
+	if (!loss_identify(frame, &loss) || !loss_find(loss.key, 0))
+		return NULL;
+	noted = slot_for(&loss.key);
+	return noted->sequence == loss.sequence && noted->cause.reason == reason ? noted : NULL;
+}
+
+void loss_retract(const struct frame *frame, enum qprnic_reason reason)
+{
+	struct loss *noted = noted_for(frame, reason);
+
+	if (noted)
+		noted->key = (struct loss_key){};
+}
+
 struct cause loss_blame_damage(const struct frame *frame, struct cause otherwise)
 {
-	const struct loss *noted;
-	struct loss loss;
+	const struct loss *noted = noted_for(frame, QPRNIC_REASON_INJECTED);
 
-	noted = loss_identify(frame, &loss) ? loss_find(loss.key, 0) : NULL;
-	if (noted && noted->sequence == loss.sequence &&
-	    noted->cause.reason == QPRNIC_REASON_INJECTED)
-		return noted->cause;
-	return otherwise;
+	return noted ? noted->cause : otherwise;
 }

@@ -50,6 +50,9 @@ bool loss_identify(const struct frame *frame, struct loss *loss);
 void loss_note(struct loss_key key, uint32_t sequence, struct cause cause);
 void loss_note_frame(const struct frame *frame, struct cause cause);
 
+/* The frame has arrived, so a note that gave it up for @reason was wrong. */
+void loss_retract(const struct frame *frame, enum qprnic_reason reason);
+
 /* NULL if there was none since that time, or if another key has taken its place. */
 const struct loss *loss_find(struct loss_key key, uint64_t since);
 /* For a frame that has come damaged: the fault that did that, or else @otherwise. */

@@ -34,6 +34,12 @@ static size_t tags_of(const struct frame *frame)
 	return tags;
 }
 
+bool frame_fits_mtu(const struct frame *frame, uint32_t mtu)
+{
+	return offload_longest_segment(frame) <=
+	       mtu + ETH_HLEN + MAX(tags_of(frame), (size_t)VLAN_TAG_LENGTH);
+}
+
 static size_t transport_header_length(const struct frame *frame, const struct offload *offload)
 {
 	size_t length;

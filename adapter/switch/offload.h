@@ -39,6 +39,9 @@ static inline size_t offload_longest_segment(const struct frame *frame)
 						  frame_length(frame);
 }
 
+/* VLAN tags do not count against an MTU, and there is room for one even in an untagged frame. */
+bool frame_fits_mtu(const struct frame *frame, uint32_t mtu);
+
 /* For a frame that has one. */
 static inline size_t offload_wire_bytes(const struct frame *frame)
 {

@@ -155,7 +155,7 @@ static void drop(struct nic *nic, const struct frame *frame, bool sound)
 		cause = cause_new(QPRNIC_REASON_OUT_OF_MEMORY,
 				  "the TCP of %s has no room for the segment or its connection",
 				  nic_label(nic));
-	else if (offload_longest_segment(frame) > nic->mtu + QPRNIC_FRAME_OVERHEAD)
+	else if (!frame_fits_mtu(frame, nic->mtu))
 		cause = cause_new(
 			QPRNIC_REASON_LINK_MTU,
 			"the frame has %zu bytes, and the interface of %s has an MTU of %u",
@@ -198,7 +198,7 @@ bool gateway_receive(struct tcp_host *host, const struct frame *frame)
 		datagram.segment_size = frame->offload->segment_size;
 	sound = verdict == DATAGRAM_WHOLE &&
 		(frame->offload || datagram_checksum_holds(&datagram)) &&
-		offload_longest_segment(frame) <= host->nic->mtu + QPRNIC_FRAME_OVERHEAD;
+		frame_fits_mtu(frame, host->nic->mtu);
 	if (sound && !flow && host->half_open < MAX_HALF_OPEN_FLOWS)
 		flow = flow_new(host, &route);
 	if (!sound || !flow || !pass_inward(flow, &datagram))

@@ -55,7 +55,7 @@ def test_what_does_not_match_is_dropped(roce: Pair) -> None:
     send(sender, server.qp(kind=hw.QP_UD), qkey=0)
     server.command(hw.CMD_DELETE_GID, 0)
     send(sender, receiver)
-    assert server.counters() == {"rx_drops": 5}
+    assert server.counters() == {"rx_drops": 2}
     assert receiver.recv_cq.poll() == []
 
 

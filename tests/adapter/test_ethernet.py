@@ -49,10 +49,25 @@ def test_a_frame_with_no_room_is_counted(pair: Pair) -> None:
     frame = second.mac + first.mac + EXPERIMENTAL + bytes(1504)
     sender.send(frame + b"x", frame, frame, frame)
     assert (receiver.poll(), second.interrupts(hw.CONTROL_VECTOR)) == ([frame, frame], 1)
-    assert second.counters() == {"eth_rx_dropped": 2}
+    assert second.counters() == {"eth_rx_dropped": 1, "eth_rx_too_long": 1}
 
 
-@pytest.mark.parametrize(("addr", "length"), [(0, 60), (Memory.start, 13), (Memory.start, 9019)])
+@pytest.mark.parametrize("mtu", [1500, hw.MAX_MTU])
+@pytest.mark.parametrize("tags", [2, 7])
+def test_vlan_tags_do_not_count_against_the_mtu(roce: Pair, mtu: int, tags: int) -> None:
+    first, second = roce
+    sender, receiver = Ethernet(first), Ethernet(second)
+    second.write(hw.REG_PORT_MTU, mtu)
+    stacked = b"\x88\xa8\0\1" + b"\x81\0\0\2" * (tags - 1)
+    frame = second.mac + first.mac + stacked + EXPERIMENTAL + bytes(mtu)
+    sender.send(frame, frame + b"x")
+    assert (receiver.poll(), second.counters()) == ([frame], {"eth_rx_too_long": 1})
+
+
+@pytest.mark.parametrize(
+    ("addr", "length"),
+    [(0, 60), (Memory.start, 13), (Memory.start, hw.MAX_MTU + hw.FRAME_OVERHEAD + 1)],
+)
 def test_a_bad_descriptor_stops_only_its_adapter(roce: Pair, addr: int, length: int) -> None:
     first, second = roce
     tx = Ethernet(first).tx

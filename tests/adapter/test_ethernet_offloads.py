@@ -150,7 +150,8 @@ def test_only_the_segments_that_do_not_fit_are_dropped(
     flow, payload = Flow(addresses), pattern(9 * 2000 + 100)
     near.send_parts(flow.whole(payload), [], **flow.offloads(2000))
     assert far.poll() == flow.segments(payload, 2000)[kept]
-    assert roce_rig.second.counters() == {"eth_rx_dropped": 10 - (kept.stop - kept.start)}
+    counter = "eth_rx_too_long" if mtu == 1500 else "eth_rx_dropped"
+    assert roce_rig.second.counters() == {counter: 10 - (kept.stop - kept.start)}
 
 
 @pytest.mark.parametrize(
@@ -170,7 +171,7 @@ def test_offloads_that_do_not_fit_their_frame_lose_only_that(roce_rig: Rig, mist
     for changes in (mistake, {}):
         near.send_parts(flow.whole(payload), [], **(flow.offloads(1000) | changes))
     assert far.poll() == [flow.whole(payload)]
-    assert roce_rig.first.counters() == {"tx_discards_phy": 1}
+    assert roce_rig.first.counters() == {"eth_tx_errors": 1}
     assert [row["reason"] for row in roce_rig.control.rows("why")] == ["bad-packet"]
 
 

@@ -107,11 +107,10 @@ def test_silence_uses_up_the_retries(scripted: Scripted, retries: int) -> None:
     assert time.monotonic() - started >= (retries + 1) * 4.096e-6 * 2**11
     assert psns(peer.take()) == [0, 1] * (retries + 1)
     assert errors(peer.adapter) == {
-        "local_ack_timeout_err": retries + 1,
         "req_transport_retries_exceeded": 1,
         "req_cqe_error": 2,
         "req_cqe_flush_error": 1,
-    } | ({"recoverable_errors": retries} if retries else {})
+    } | ({"recoverable_errors": retries, "local_ack_timeout_err": retries} if retries else {})
 
 
 def test_an_rnr_nak_delays_the_resend_and_is_limited(scripted: Scripted) -> None:
@@ -125,6 +124,14 @@ def test_an_rnr_nak_delays_the_resend_and_is_limited(scripted: Scripted) -> None
     assert errors(peer.adapter) == {"rnr_nak_retry_err": 2, "recoverable_errors": 2}
     assert (peer.exchange(nak), completed(peer)) == ([], [hw.WC_RNR_EXCEEDED, hw.WC_FLUSHED])
     assert errors(peer.adapter)["req_rnr_retries_exceeded"] == 1
+    assert errors(peer.adapter)["rnr_nak_retry_err"] == 2
+
+
+def test_a_sequence_nak_past_the_last_retry_counts_only_as_that(scripted: Scripted) -> None:
+    peer = scripted(retries=0)
+    start_sends(peer, 1)
+    assert peer.exchange(answer(0, ib.NAK_SEQUENCE)) == []
+    assert errors(peer.adapter) == {"req_transport_retries_exceeded": 1, "req_cqe_error": 1}
 
 
 def test_seven_rnr_retries_mean_no_limit(scripted: Scripted) -> None:

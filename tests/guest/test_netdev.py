@@ -108,6 +108,36 @@ def test_each_offload_can_be_turned_off_and_serves_a_vlan(lab: Lab) -> None:
     assert "InCsumErrors 0" in " ".join(server.output("nstat -asz TcpInCsumErrors").split())
 
 
+def test_tcp_crosses_two_vlan_tags_at_the_full_mtu(lab: Lab) -> None:
+    server, client = lab.guests
+    try:
+        for guest in lab.guests:
+            guest.output(
+                f"ip link add link {guest.netdev} name outer up type vlan protocol 802.1ad id 8 && "
+                "ip link add link outer name inner up type vlan id 9 && "
+                f"ip address add 10.9.0.{guest.number}/24 dev inner"
+            )
+        assert pings(client, "10.9.0.1", 9000)
+        check_stream(server, client, "10.9.0.1")
+    finally:
+        for guest in lab.guests:
+            guest.run("ip link delete outer")
+
+
+def test_a_frame_over_the_mtu_is_an_error_and_no_lack_of_memory(lab: Lab) -> None:
+    first, second = lab.guests
+    names = "rx_errors rx_length_errors rx_missed_errors"
+    statistics = f"cd /sys/class/net/{first.netdev}/statistics; cat {names}"
+    first.output(f"ip link set {first.netdev} mtu 1500")
+    try:
+        before = first.output(statistics).split()
+        assert not pings(second, first.addr, 2000)
+        after = first.output(statistics).split()
+    finally:
+        first.output(f"ip link set {first.netdev} mtu 9000")
+    assert [int(now) - int(then) for then, now in zip(before, after, strict=True)] == [1, 1, 0]
+
+
 @pytest.mark.lab(ROCE, IWARP)
 def test_the_mtu_bounds_frames_and_sets_the_ports(lab: Lab) -> None:
     first, second = lab.guests

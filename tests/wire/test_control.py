@@ -73,7 +73,7 @@ def test_stats_say_the_same_as_text_and_as_json(roce_rig: Rig) -> None:
     congestion = [
         *("buffer_bytes", "queue_bytes", "queue_peak_bytes", "queue_drops", "ecn_marks"),
         *("pauses_sent", "pauses_received", "paused_us", "np_ecn_marked_roce_packets"),
-        *("np_cnp_sent", "rp_cnp_handled", "rp_cnp_ignored"),
+        *("np_cnp_sent", "rp_cnp_handled", "rp_cnp_ignored", "rx_cnp_no_qp"),
     ]
     roce_rig.first.counter_set().cq_overruns = 3
     stats = roce_rig.control.stats(1)

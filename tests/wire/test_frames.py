@@ -107,6 +107,7 @@ def test_ill_formed_headers_are_dropped(wire: Wire) -> None:
 
 def test_the_icrc_leaves_a_vlan_tag_out(wire: Wire) -> None:
     # This QP is on no VLAN, so the frame passes the check and then finds nobody.
+    wire.adapter.add_gid(1, wire.adapter.addr, vlan=7)
     tagged = wire.good[:12] + b"\x81\x00\x00\x07" + wire.good[12:]
     assert wire.ignores([tagged]) == {"rx_drops": 1}
 

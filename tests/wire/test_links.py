@@ -295,7 +295,14 @@ def test_a_cnp_from_outside_is_handled_unless_it_has_no_qp(scripted: Scripted) -
     assert [packet.body for packet in peer.wait(1)] == [b"goes on"]
     peer.qp.modify(state=hw.QP_RESET)
     peer.ethernet.send(peer.encode(cnp), peer.encode(roce_peer.Packet(CNP, 0, bytes(12))))
-    assert errors(peer.adapter) == {"rp_cnp_handled": 2, "rp_cnp_ignored": 1, "rx_drops": 1}
+    assert errors(peer.adapter) == {"rp_cnp_handled": 2, "rx_cnp_no_qp": 1, "rx_drops": 1}
+
+
+def test_a_cnp_is_ignored_only_by_a_qp_that_has_no_congestion_control(scripted: Scripted) -> None:
+    peer = scripted()
+    peer.qp = peer.adapter.ud_qp()
+    peer.ethernet.send(peer.encode(roce_peer.Packet(CNP, 0, bytes(16))))
+    assert errors(peer.adapter) == {"rp_cnp_ignored": 1}
 
 
 def test_many_qps_share_a_slow_link_without_a_timeout(roce_rig: Rig) -> None:

@@ -1,0 +1,127 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""A card takes only the RoCE packets that are its own. Its guest's network stack gets the rest."""
+
+import pytest
+
+from harness.control import FLAGS, Control
+from harness.model import roce_peer
+from harness.model.checks import errors, pattern
+from harness.model.driver import QKEY, gid_of, make_ready
+from harness.model.ethernet import Ethernet
+from harness.model.fixtures import Launcher, Scripted
+from harness.model.interface import hw
+from harness.model.waiting import wait_for
+from harness.reasons import Scene
+
+FOREIGN = "10.71.0.12"
+GROUP = {"gid": gid_of("239.1.2.3"), "mac": bytes.fromhex("01005e010203")}
+HASTY = {"timeout": 10, "retries": 0}
+BTH = 42
+
+
+@pytest.fixture(params=["direct", "whole frames"])
+def scene(roce_scene: Scene, request: pytest.FixtureRequest) -> Scene:
+    if request.param != "direct":
+        roce_scene.control.fault(1, "delay 1us")
+    return roce_scene
+
+
+def frames(stack: Ethernet, count: int) -> list[bytes]:
+    taken = []
+    wait_for(lambda: taken.extend(stack.poll()) or len(taken) >= count, f"{count} frames")
+    return taken
+
+
+@pytest.mark.parametrize("peer_qpn", ["that of a bystander", "unused"])
+def test_a_packet_for_another_address_blames_no_qp(scene: Scene, peer_qpn: str) -> None:
+    stack, (client, bystander) = Ethernet(scene.second), scene.apart()
+    number = 999 if peer_qpn == "unused" else bystander.number
+    make_ready(client, scene.second.address(gid=gid_of(FOREIGN)), number, **HASTY)
+    client.post(hw.WQE_SEND, b"data")
+    (frame,) = frames(stack, 1)
+    assert frame[BTH + 12 : -4] == b"data"
+    scene.fails(client, "address-mismatch", f"to {FOREIGN}", "port 2 has no such GID")
+    assert "pid 388" not in scene.control.run("why").stdout
+    assert errors(scene.second) == {}
+
+
+def test_an_answer_that_goes_to_the_wrong_card_is_explained(qprnicd: Launcher) -> None:
+    daemon = qprnicd("roce", "roce", "roce", flags=FLAGS)
+    scene, wrong = Scene(Control(daemon), daemon.driver(0), daemon.driver(1)), daemon.driver(2)
+    client, server = scene.apart()
+    make_ready(client, scene.second.address(), server.number, **HASTY | {"retries": 7})
+    make_ready(server, scene.first.address(mac=wrong.mac), client.number)
+    client.post(hw.WQE_WRITE)
+    scene.fails(client, "address-mismatch", "at the answer", "port 3 has no such GID")
+
+
+@pytest.mark.parametrize(("address", "vlan"), [(FOREIGN, hw.NO_VLAN), ("10.71.0.2", 7)])
+def test_a_datagram_for_another_address_or_vlan_goes_to_the_guest(
+    scene: Scene, address: str, vlan: int
+) -> None:
+    near, far = scene.first, scene.second
+    stack, gsi = Ethernet(far), far.ud_qp(hw.GSI_QPN)
+    gsi.rq.post(far.mr(296).sge())
+    near.add_gid(1, near.addr, vlan=vlan)
+    path = far.address(gid=gid_of(address), source_gid_index=1)
+    near.ud_qp().run(hw.WQE_SEND, datagram={"address": path, "qpn": gsi.number, "qkey": QKEY})
+    assert len(frames(stack, 1)) == 1
+    assert (gsi.recv_cq.poll(), errors(far)) == ([], {})
+    scene.said("address-mismatch", "network stack", f"to {address}")
+
+
+def test_a_train_reaches_the_guest_as_its_packets(roce_scene: Scene) -> None:
+    near, far = roce_scene.first, roce_scene.second
+    stack, client, data = Ethernet(far), near.qp(), pattern(40 * 1024)
+    # The switch learns the address, which a train needs.
+    stack.send(near.mac + far.mac + b"\x88\xb5")
+    make_ready(client, far.address(gid=gid_of(FOREIGN)), 999)
+    client.post(hw.WQE_SEND, [near.mr(data).sge()])
+    taken = frames(stack, 40)
+    assert [int.from_bytes(frame[BTH + 9 : BTH + 12]) for frame in taken] == list(range(40))
+    assert b"".join(frame[BTH + 12 : -4] for frame in taken) == data
+
+
+def test_a_guest_can_route_roce_and_is_not_blamed_for_that(qprnicd: Launcher) -> None:
+    daemon = qprnicd("roce", "roce", "roce", flags=FLAGS)
+    scene, router = Scene(Control(daemon), daemon.driver(0), daemon.driver(1)), daemon.driver(2)
+    stack, (client, server), target = Ethernet(router), scene.apart(), scene.second.mr(4)
+    make_ready(client, scene.second.address(mac=router.mac), server.number)
+    make_ready(server, scene.first.address(), client.number)
+    client.post(hw.WQE_WRITE, b"data", rdma=target.at())
+    (frame,) = frames(stack, 1)
+    scene.control.link(1, "delay=200ms")
+    stack.send(scene.second.mac + router.mac + frame[12:])
+    assert "address-mismatch" not in scene.control.run("qps", 1).stdout
+    assert (client.send_cq.statuses(), target.read()) == ([hw.WC_SUCCESS], b"data")
+
+
+def test_a_group_is_the_cards_only_while_it_has_a_member(scene: Scene) -> None:
+    near, far = scene.first, scene.second
+    own_stack, stack, sender, member = Ethernet(near), Ethernet(far), near.ud_qp(), far.ud_qp()
+    member.rq.post(far.mr(40).sge())
+    near.add_gid(1, near.addr, vlan=7)
+
+    def send(qkey: int = QKEY, **path: int) -> None:
+        sender.run(hw.WQE_SEND, datagram={"address": GROUP | path, "qpn": 0xFFFFFF, "qkey": qkey})
+
+    send()
+    assert len(frames(stack, 1)) == 1
+    far.command(hw.CMD_JOIN_GROUP, member.number, gid={"gid": GROUP["gid"]})
+    send(source_gid_index=1)
+    assert len(frames(stack, 1)) == 1
+    send(qkey=5)
+    scene.said("qkey-mismatch", "the Q_Key 0x5")
+    assert member.recv_cq.poll() == []
+    send()
+    assert member.recv_cq.statuses() == [hw.WC_SUCCESS]
+    assert (stack.poll(), own_stack.poll(), errors(far)) == ([], [], {"rx_drops": 1})
+
+
+def test_a_cnp_or_a_damaged_packet_for_another_address_is_not_counted(scripted: Scripted) -> None:
+    peer = scripted()
+    stack, peer.adapter.addr = Ethernet(peer.adapter), FOREIGN
+    cnp = peer.encode(roce_peer.Packet(roce_peer.CNP, 0, bytes(16)))
+    sent = [cnp, cnp[:-1] + bytes([cnp[-1] ^ 1])]
+    peer.ethernet.send(*sent)
+    assert (stack.poll(), errors(peer.adapter)) == (sent, {})
