@@ -127,10 +127,17 @@ static void inject_into_packet(struct fault *fault, struct actions *actions)
 }
 
 /* Asked for a service that nobody offers, the guest's own CM sends the refusal. */
-static void refuse(struct dissector *dissector, struct actions *actions, const uint8_t *mad)
+static void refuse(const struct fault *fault, struct dissector *dissector, struct actions *actions,
+		   const uint8_t *mad)
 {
+	struct loss refusal;
+
+	if (loss_identify(&actions->frame, &refusal)) {
+		refusal.key.kind = LOSS_ROCE_REFUSAL;
+		loss_note(refusal.key, refusal.sequence, fault_cause(fault));
+	}
 	memcpy(actions->mad, mad, sizeof(actions->mad));
-	memset(actions->mad + CM_SERVICE_AT, 0xff, sizeof(uint64_t));
+	memset(actions->mad + CM_SERVICE_AT, 0xff, CM_PORT_AT - CM_SERVICE_AT);
 	pieces_clear(&actions->payload);
 	pieces_add(&actions->payload, actions->mad, sizeof(actions->mad));
 	actions->frame = *dissector->roce;
@@ -172,8 +179,7 @@ static void filter_connection(struct fault *fault, struct dissector *dissector,
 		if (actions->dropped || actions->delay)
 			loss_note_frame(&actions->frame, fault_cause(fault));
 	} else if (fault_fires(fault)) {
-		loss_note_frame(&actions->frame, fault_cause(fault));
-		refuse(dissector, actions, mad);
+		refuse(fault, dissector, actions, mad);
 	}
 }
 

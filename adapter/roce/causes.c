@@ -21,23 +21,26 @@ static struct loss_key key_inward(const struct roce_qp *roce, enum loss_kind kin
 	return (struct loss_key){ route->destination, route->source, kind, roce->qp->number };
 }
 
-static struct nic *next_hop(const struct roce_qp *roce)
+static const struct nic *nic_with_mac(struct nic *from, const uint8_t *address)
 {
-	struct switch_port *port = switch_find_port(&roce->qp->nic->port, roce->path.head);
+	struct switch_port *port = switch_find_port(&from->port, address);
 
 	return port ? container_of(port, struct nic, port) : NULL;
 }
 
-/* The next hop may be only a router. */
-static const struct nic *peer_nic(const struct roce_qp *roce)
+const struct nic *roce_nic_at(struct nic *from, const uint8_t *next_hop, const struct route *route)
 {
-	const struct route *route = &roce->path.route;
-	const struct nic *nic = next_hop(roce);
+	const struct nic *nic = nic_with_mac(from, next_hop);
 
 	if (nic && nic_is_roce(nic) &&
 	    gid_table_has(&nic_roce(nic)->gids, &route->destination, route->vlan))
 		return nic;
 	return NULL;
+}
+
+static const struct nic *peer_nic(const struct roce_qp *roce)
+{
+	return roce_nic_at(roce->qp->nic, roce->path.head, &roce->path.route);
 }
 
 static const struct qp *peer_qp(const struct roce_qp *roce)
@@ -71,9 +74,9 @@ static struct cause no_such_qp(const struct nic *nic, uint32_t qpn)
 
 	if (!gone)
 		return cause_new(QPRNIC_REASON_NO_SUCH_QP, "%s has no QP %u", nic_label(nic), qpn);
-	return cause_new(QPRNIC_REASON_NO_SUCH_QP,
-			 "%s destroyed QP %u%s %s before the packet arrived", nic_label(nic), qpn,
-			 phrase_owner(&gone->owner).text, phrase_since(gone->time).text);
+	return cause_new(
+		QPRNIC_REASON_NO_SUCH_QP, "%s before the packet arrived",
+		phrase_end(gone, nic_label(nic), "destroyed", phrase_of("QP %u", qpn).text).text);
 }
 
 static struct cause wrong_state(const struct qp *qp)
@@ -134,16 +137,39 @@ static bool is_a_race(const struct nic *nic, const struct qp *qp, const struct p
 		    tombstone_find(&nic->dead_qps, packet->qpn) != NULL;
 }
 
+/* What one sender loses is no repeat of what another has lost. */
+static struct cause about_sender(struct cause cause, const struct arrival *arrival)
+{
+	cause = cause_about_bytes(cause, &arrival->route.source, sizeof(arrival->route.source));
+	return cause_about(cause_about(cause, arrival->packet.source_qpn), arrival->packet.qpn);
+}
+
+static void note_arrival(const struct arrival *arrival, struct cause cause)
+{
+	const struct packet *packet = &arrival->packet;
+
+	loss_note((struct loss_key){ arrival->route.source, arrival->route.destination, LOSS_ROCE,
+				     loss_channel(packet->qpn, packet->psn) },
+		  packet->psn, cause);
+}
+
+void roce_report_datagram(const struct qp *qp, const struct arrival *arrival)
+{
+	note_arrival(arrival, qp->cause);
+	qp_report(qp, about_sender(qp->cause, arrival), "dropped a datagram from QP %u at %s",
+		  arrival->packet.source_qpn, phrase_address(&arrival->route.source).text);
+}
+
 void roce_report_stray(struct nic *nic, const struct qp *qp, const struct arrival *arrival)
 {
 	const struct packet *packet = &arrival->packet;
 	const struct route *route = &arrival->route;
 	struct cause cause = qp ? stray_cause(qp, arrival) : no_such_qp(nic, packet->qpn);
 
-	loss_note((struct loss_key){ route->source, route->destination, LOSS_ROCE, packet->qpn },
-		  packet->psn, cause);
+	note_arrival(arrival, cause);
 	if (is_a_race(nic, qp, packet, cause))
 		return;
+	cause = about_sender(cause, arrival);
 	if (qp)
 		qp_report(qp, cause, "dropped a packet from %s",
 			  phrase_address(&route->source).text);
@@ -252,7 +278,7 @@ static struct cause slow_link(const struct roce_qp *roce)
 static struct cause unexplained(const struct roce_qp *roce)
 {
 	struct cause cause = switch_path_cause(&roce->qp->nic->port, roce->path.head);
-	const struct nic *hop = next_hop(roce);
+	const struct nic *hop = nic_with_mac(roce->qp->nic, roce->path.head);
 
 	if (cause.reason || !hop)
 		return cause;

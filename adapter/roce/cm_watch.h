@@ -12,7 +12,8 @@ enum {
 	MAD_LENGTH = 256,
 	MAD_TRANSACTION_AT = 8,
 	CM_SERVICE_AT = 32,
-	WATCHED_REQUESTS = 64,
+	CM_PORT_AT = CM_SERVICE_AT + 6, /* rdma_cm ends a service ID with the port */
+	WATCHED_ATTEMPTS = 256,
 };
 
 enum cm_message {
@@ -20,22 +21,39 @@ enum cm_message {
 	CM_REQUEST = 0x0010,
 	CM_REJECT = 0x0012,
 	CM_REPLY = 0x0013,
+	CM_READY_TO_USE = 0x0014,
+	/* UD has no connections, and only asks for the QP behind a service. */
+	CM_SIDR_REQUEST = 0x0017,
+	CM_SIDR_REPLY = 0x0018,
 };
 
-/* The latest connect requests that the guest has sent. */
+enum cm_stage {
+	CM_OVER,
+	CM_REQUESTED,
+	CM_ACCEPTED, /* from then on: a rejection can cross the client's confirmation */
+};
+
+/* One end of an attempt to connect. */
+struct cm_attempt {
+	uint32_t client_id;
+	bool is_client;
+	enum cm_stage stage;
+	uint64_t stage_began;
+	uint32_t qpn; /* zero until this end has named one */
+	uint16_t port;
+	uint32_t request_psn;
+	struct route route; /* from this end to the other */
+
+	/* The last message that this end has sent, if there is one. */
+	uint64_t sent_at;
+	uint32_t sent_psn;
+	uint8_t next_hop[ETH_ALEN];
+};
+
+/* The latest attempts, as client or as server. */
 struct cm_watch {
-	uint32_t count;
-	struct cm_request {
-		uint32_t id;
-		uint32_t qpn;
-		uint32_t psn;
-		uint16_t port;
-		bool open;
-		uint64_t first_sent;
-		uint64_t last_sent;
-		struct route route;
-		uint8_t next_hop[ETH_ALEN];
-	} requests[WATCHED_REQUESTS];
+	uint64_t count;
+	struct cm_attempt attempts[WATCHED_ATTEMPTS];
 };
 
 /* Copies the MAD, if the packet has one. */

@@ -158,8 +158,7 @@ void ud_receive(struct roce_qp *roce, const struct arrival *arrival)
 	struct qp *qp = roce->qp;
 
 	if (delivery)
-		qp_report(qp, qp->cause, "dropped a datagram from QP %u at %s",
-			  arrival->packet.source_qpn, phrase_address(&arrival->route.source).text);
+		roce_report_datagram(qp, arrival);
 	else if (qp->number == QPRNIC_GSI_QPN)
 		cm_watch_received(qp->nic, arrival);
 	fail_if_at_fault(qp, delivery);

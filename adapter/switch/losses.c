@@ -52,8 +52,9 @@ bool loss_identify(const struct frame *frame, struct loss *loss)
 		return true;
 	}
 	loss->key.kind = LOSS_ROCE;
-	loss->key.channel = word_at(transport + BTH_QPN_AT) & LOW_24_BITS;
 	loss->sequence = word_at(transport + BTH_PSN_AT) & LOW_24_BITS;
+	loss->key.channel =
+		loss_channel(word_at(transport + BTH_QPN_AT) & LOW_24_BITS, loss->sequence);
 	return headers_lead_to(&headers, IPPROTO_UDP) &&
 	       get16(transport + offsetof(struct udphdr, dest)) == ROCE_UDP_PORT;
 }

@@ -10,6 +10,7 @@
 #include <netinet/in.h>
 
 #include "base/cause.h"
+#include "qprnic_hw.h"
 #include "switch/frame.h"
 
 enum {
@@ -27,7 +28,7 @@ struct loss_key {
 	struct in6_addr source;
 	struct in6_addr destination;
 	uint32_t kind;
-	uint32_t channel; /* the destination's QP number, or the two ports */
+	uint32_t channel; /* from loss_channel() or loss_ports() */
 };
 
 /* The last one under its key. */
@@ -37,6 +38,12 @@ struct loss {
 	uint64_t time;
 	struct cause cause;
 };
+
+/* The GSI QP serves every connection of its guest, so each of its packets has a key of its own. */
+static inline uint32_t loss_channel(uint32_t qpn, uint32_t psn)
+{
+	return qpn == QPRNIC_GSI_QPN ? 1U << 31 | psn : qpn;
+}
 
 /* The ports are in network byte order. */
 static inline uint32_t loss_ports(in_port_t source, in_port_t destination)

@@ -18,7 +18,7 @@ ZERO_BASED = ALL_ACCESS | hw.ACCESS_ZERO_BASED
 
 def test_the_answer_has_the_limits_and_then_zeros(pair: Pair) -> None:
     driver = pair[0]
-    answer = driver.command(hw.CMD_QUERY_CAPS, operands=b"\xff" * 504)
+    answer = driver.command(hw.CMD_QUERY_CAPS, operands=b"\xff" * hw.cmd.operands.size)
     assert answer.caps.flags == (
         hw.CAP_ZERO_BASED_MR
         | hw.CAP_CQ_OUTLIVES_OVERRUN

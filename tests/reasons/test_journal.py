@@ -180,3 +180,21 @@ def test_a_cut_link_keeps_its_cause_when_another_fault_has_passed(
     roce_scene.second.sync()
     send(roce_scene.first.ud_qp(), roce_scene.second.address())
     assert losses(roce_scene) == [(1, "fault 1 of port 2 struck: link-down")]
+
+
+def test_losses_with_other_facts_are_no_repeats(roce_scene: Scene) -> None:
+    sender, second = roce_scene.first.ud_qp(), roce_scene.second
+    for last in (0x63, 0x64, 0x64):
+        send(sender, second.address(mac=bytes([2, 0, 0, 0, 0, last])))
+    assert [(count, "00:64" in facts) for count, facts in losses(roce_scene)] == [(1, 0), (2, 1)]
+    for qpn in (998, 999, 999):
+        send(sender, second.address(), qpn)
+    receiver = second.ud_qp()
+    for qp in (sender, roce_scene.first.ud_qp()):
+        send(qp, second.address(), receiver.number)
+    assert [(row["reason"], row["count"]) for row in roce_scene.control.rows("why", 2)] == [
+        ("no-such-qp", 1),
+        ("no-such-qp", 2),
+        ("no-receive", 1),
+        ("no-receive", 1),
+    ]

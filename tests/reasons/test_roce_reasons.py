@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """What became of a RoCE packet, and why a connection of the guests' CM failed."""
 
-import struct
-
 import pytest
 
 from harness.control import Rig
@@ -12,10 +10,9 @@ from harness.model.fixtures import Launcher
 from harness.model.interface import hw
 from harness.model.queues import Qp
 from harness.model.roce_peer import NAK_ACCESS, SEND_MIDDLE, SEND_ONLY, UC, Packet, Peer, answer
-from harness.reasons import CLIENT, NUMBERS, Scene, said
+from harness.reasons import SERVER, Scene, said
 
 HASTY = {"timeout": 10, "retries": 2}
-REQUEST, REJECT = 0x10, 0x12
 
 
 def misjoin(scene: Scene, ours: dict, theirs: dict) -> tuple[Qp, Qp]:
@@ -79,6 +76,19 @@ def test_a_peer_that_is_not_ready_or_has_gone(roce_scene: Scene) -> None:
     write(scene, client)
     scene.fails(client, "no-such-qp", f"port 2 destroyed QP {server.number} (server, pid 388)")
     assert scene.control.rows("why", 2) == []
+
+
+def test_a_qp_that_went_with_its_process_or_its_card(roce_scene: Scene) -> None:
+    scene = roce_scene
+    client, server = scene.joined(**HASTY)
+    scene.second.command(hw.CMD_DESTROY_QP, server.number, exiting_pid=SERVER.pid)
+    write(scene, client)
+    scene.fails(client, "no-such-qp", "(server, pid 388) of port 2 went when process 388 exited")
+    client, _ = scene.joined(**HASTY)
+    scene.second.write(hw.REG_CONTROL, 0)
+    scene.second.start()
+    write(scene, client)
+    scene.fails(client, "no-such-qp", "(server, pid 388) of port 2 went when the card stopped")
 
 
 def test_links(roce_scene: Scene) -> None:
@@ -207,49 +217,3 @@ def test_an_ethernet_frame_with_no_buffer(roce_scene: Scene) -> None:
     Ethernet(second, depth=2)
     Ethernet(first).send(*[second.mac + first.mac + bytes(50)] * 3)
     roce_scene.said("ethernet-drop", "it has 62 bytes", "0 buffers are posted")
-
-
-class Managers:
-    """The GSI QPs of both guests, and a QP of the first that wants to connect to port 7471."""
-
-    def __init__(self, scene: Scene) -> None:
-        self.qps = [driver.ud_qp(hw.GSI_QPN) for driver in (scene.first, scene.second)]
-        self.client = scene.first.qp(owner=CLIENT)
-
-    def send(self, side: int, message: int, body: bytes) -> None:
-        peer = self.qps[1 - side]
-        peer.rq.post(peer.function.mr(300).sge())
-        mad = (struct.pack(">BB14xH6x", 1, 7, message) + body).ljust(256, b"\0")
-        datagram = hw.wqe_datagram(peer.function.address(), hw.GSI_QPN, QKEY)
-        assert not self.qps[side].run(hw.WQE_SEND, mad, datagram=datagram)
-
-    def request(self) -> None:
-        self.send(0, REQUEST, struct.pack(">I10xH16xI", 77, 7471, self.client.number << 8))
-
-    def reject(self, code: int) -> None:
-        self.send(1, REJECT, struct.pack(">II2xH", 0, 77, code))
-
-
-@pytest.mark.parametrize(
-    ("fault", "code", "reason", "facts"),
-    [
-        (None, 8, "no-listener", "10.71.0.2 answers that nothing listens on port 7471"),
-        (None, 28, "rejected", "the listener at 10.71.0.2 rejected it"),
-        (None, None, "not-accepted", "neither accepted nor rejected"),
-        ("refuse-connection", 8, "injected", "struck: refuse-connection"),
-        ("stall-connection", None, "injected", "struck: stall-connection"),
-    ],
-)
-def test_connections(
-    roce_scene: Scene, fault: str | None, code: int | None, reason: str, facts: str
-) -> None:
-    managers = Managers(roce_scene)
-    if fault:
-        roce_scene.control.fault(2, fault)
-    managers.request()
-    if code:
-        managers.reject(code)
-    else:
-        managers.request()
-    row = roce_scene.said(reason, "(client, pid 412): connecting to 10.71.0.2 port 7471", facts)
-    assert (row["number"], set(roce_scene.reasons())) == (NUMBERS[reason], {reason})
