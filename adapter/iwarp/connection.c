@@ -168,7 +168,7 @@ static void end_stall(struct connection *connection)
 /* In a turn of its own, since a connection mostly closes while its stream is being read. */
 static void tidy_up(struct connection *connection)
 {
-	free(connection->stream);
+	stream_free(connection->stream);
 	connection->stream = NULL;
 	if (connection->unclaimed)
 		connection_release(connection);
@@ -267,7 +267,7 @@ void connection_release(struct connection *connection)
 	timer_cancel(&connection->deadline);
 	event_source_cancel(&connection->events);
 	table_remove(&nic_iwarp(connection->nic)->connections, slot_of(connection->number));
-	free(connection->stream);
+	stream_free(connection->stream);
 	free(connection);
 }
 

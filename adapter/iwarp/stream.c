@@ -3,6 +3,8 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "core/qp_journal.h"
 #include "iwarp/causes.h"
@@ -315,6 +317,18 @@ bool stream_create(struct connection *connection, const struct stream_reader *re
 	stream->held = true;
 	connection->stream = stream;
 	return true;
+}
+
+/* free() keeps pages that lie below others in use, so a burst would cost its memory for good. */
+void stream_free(struct stream *stream)
+{
+	size_t page = getpagesize(), skip;
+
+	if (!stream)
+		return;
+	skip = -(uintptr_t)stream->input % page;
+	madvise(stream->input + skip, (sizeof(stream->input) - skip) / page * page, MADV_DONTNEED);
+	free(stream);
 }
 
 void stream_pair(struct stream *stream)

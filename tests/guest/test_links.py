@@ -94,7 +94,7 @@ def test_the_standard_counters_count_flaps_damage_and_pauses(lab: Lab) -> None:
         assert far["rx_ecn_marked_tcp_packets"] == queue["ecn_marks"] > 0
         return
     assert far["np_ecn_marked_roce_packets"] == queue["ecn_marks"] > 0
-    assert far["np_cnp_sent"] == near["rp_cnp_handled"] + near["rp_cnp_ignored"] > 0
+    assert far["np_cnp_sent"] == near["rp_cnp_handled"] + near["rx_cnp_no_qp"] > 0
     with lab.fault(server, "corrupt opcode=write direction=rx count=3"):
         run_perftest(server, client, write, server.addr)
     assert (link_counters(server) - before[0])["port_rcv_errors"] == 3
