@@ -107,9 +107,10 @@ static struct cause fate_of(struct route route, enum loss_kind kind, uint32_t ps
 	return loss ? loss->cause : (struct cause){};
 }
 
-static struct cause loss_of_last_message(const struct cm_attempt *attempt)
+/* No cause unless that end, which may be NULL, has sent one since that time. */
+static struct cause loss_of_last_message(const struct cm_attempt *attempt, uint64_t since)
 {
-	if (!attempt || !attempt->sent_at)
+	if (!attempt || attempt->sent_at < since)
 		return (struct cause){};
 	return fate_of(attempt->route, LOSS_ROCE, attempt->sent_psn, attempt->sent_at);
 }
@@ -121,12 +122,12 @@ static struct cause silence_cause(struct nic *nic, const struct cm_attempt *atte
 	const struct cm_attempt *far =
 		peer ? find(peer, !attempt->is_client, attempt->client_id, &attempt->route.source) :
 		       NULL;
-	struct cause cause = loss_of_last_message(attempt);
-	struct cause answer = loss_of_last_message(far);
+	struct cause cause = loss_of_last_message(attempt, attempt->stage_began);
+	struct cause answer = loss_of_last_message(far, attempt->stage_began);
 
 	if (cause.reason)
 		return cause;
-	if (answer.reason && far->sent_at >= attempt->stage_began)
+	if (answer.reason)
 		return cause_within(answer, "at the peer's answer");
 	cause = switch_path_cause(&nic->port, attempt->next_hop);
 	if (cause.reason)
