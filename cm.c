@@ -6,6 +6,7 @@
  */
 #include "cm.h"
 #include "ib_explain.h"
+#include "ib_explain.h"
 #include "ib_verbs.h"
 #include "trace.h"
 
@@ -371,7 +372,8 @@ static int start_listening(struct qprnic_cm *cm, struct qprnic_listener *listene
 
 	err = qplib_number_alloc(&cm->listeners, &listener->number, listener);
 	if (err)
-		return err;
+		return qprnic_explain_exhaustion(err, "listen", qplib_numbers_count(&cm->listeners),
+						 "listeners");
 	cmd = qplib_cmd_init(QPRNIC_CMD_CREATE_LISTENER, listener->number);
 	cmd.create_listener.flags = cpu_to_le32(cm_id->afonly ? QPRNIC_LISTENER_V6_ONLY : 0);
 	cmd.create_listener.tos = cm_id->tos;

@@ -11,10 +11,14 @@ static struct rdma_hw_stats *alloc_stats(struct ib_device *ibdev)
 
 struct rdma_hw_stats *qprnic_alloc_hw_port_stats(struct ib_device *ibdev, u32 port)
 {
-	struct qprnic_counters *counters = &to_qprnic(ibdev)->counters;
+	struct qprnic_dev *dev = to_qprnic(ibdev);
+	struct qprnic_counters *counters = &dev->counters;
 	struct rdma_hw_stats *stats = alloc_stats(ibdev);
 	int i;
 
+	/* The core has just cleared the mode, and nobody can make a QP yet. */
+	if (dev->ib_counter_mode.mode == RDMA_COUNTER_MODE_AUTO)
+		ibdev->port_data[port].port_counter.mode = dev->ib_counter_mode;
 	/* The core asks twice, the second time for sysfs. */
 	counters->port_stats = stats;
 	if (!stats)

@@ -62,7 +62,8 @@ int qprnic_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 			      attr->cqe);
 	if (err) {
 		free_ring(cq);
-		return err;
+		return qprnic_explain_exhaustion(err, "create_cq",
+						 qplib_numbers_count(&dev->hw.cqs), "CQs");
 	}
 	ibcq->cqe = qplib_granted(&dev->hw, attr->cqe, qprnic_ring_depth(cq->hw.mem.shape));
 	WRITE_ONCE(cq->created, true);
@@ -78,8 +79,10 @@ int qprnic_resize_user_cq(struct ib_cq *ibcq, QPRNIC_CQE_COUNT entries, struct i
 	int err;
 
 	if (!udata)
-		return -EOPNOTSUPP;
-	if (entries < 1 || entries > qprnic_caps_of(ibcq->device)->max_cqes)
+		return qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "resize_cq",
+				     "the card cannot resize a CQ of the kernel's");
+	if (qprnic_check_limit("resize_cq", "cqe", entries, 1,
+			       qprnic_caps_of(ibcq->device)->max_cqes))
 		return -EINVAL;
 	err = pin_user_ring(ibcq->device, entries, udata, &mem, &umem);
 	if (err)

@@ -47,6 +47,19 @@ int qprnic_require(struct ib_device *ibdev, u64 cap, const char *what, const cha
 			     things);
 }
 
+int qprnic_blame_card(const char *what)
+{
+	return qprnic_refuse(-EIO, QPRNIC_REASON_CARD_FAILED, what, "the card has stopped");
+}
+
+int qprnic_explain_exhaustion(int err, const char *what, u32 count, const char *things)
+{
+	if (err != -ENOSPC)
+		return err;
+	return qprnic_refuse(-ENOMEM, QPRNIC_REASON_OVER_LIMIT, what,
+			     "all of the card's %u %s are in use", count, things);
+}
+
 /* In the order of enum ib_qp_attr_mask. */
 static const char *const attr_names[] = {
 	"STATE", "CUR_STATE", "EN_SQD_ASYNC_NOTIFY", "ACCESS_FLAGS", "PKEY_INDEX", "PORT", "QKEY",

@@ -31,6 +31,16 @@ int qprnic_require(struct ib_device *ibdev, u64 cap, const char *what, const cha
 int qprnic_refuse_move(const struct ib_qp *ibqp, enum ib_qp_state from, enum ib_qp_state to,
 		       int mask);
 
+/* Returns -EIO. */
+int qprnic_blame_card(const char *what);
+
+/* Turns an allocator's -ENOSPC into -ENOMEM, and returns any other value as it is. */
+int qprnic_explain_exhaustion(int err, const char *what, u32 count, const char *things);
+
+/* ib_pin_explain.c. Each is for an @err of the RDMA core, and returns that. */
+int qprnic_refuse_pin(int err, u64 start, u64 length, int access);
+int qprnic_refuse_dmabuf(int err, int fd, u64 offset, u64 length);
+
 /* Whom the adapter is to name for a new object of this PD: the calling process, or a module. */
 struct qprnic_owner qprnic_owner_in(const struct ib_pd *ibpd);
 

@@ -14,6 +14,13 @@ static void free_mr(struct qprnic_dev *dev, struct qprnic_mr *mr)
 	kfree(mr);
 }
 
+static int create_key(struct qprnic_dev *dev, const char *what,
+		      const struct qprnic_cmd_create_mr *request, u32 *key)
+{
+	return qprnic_explain_exhaustion(qplib_mr_create(&dev->hw, request, key), what,
+					 qplib_numbers_count(&dev->hw.keys), "MRs and windows");
+}
+
 /* Gives the MR its key, or frees it. */
 static struct ib_mr *create_mr(struct ib_pd *ibpd, struct qprnic_mr *mr,
 			       struct qprnic_cmd_create_mr *request)
@@ -23,7 +30,7 @@ static struct ib_mr *create_mr(struct ib_pd *ibpd, struct qprnic_mr *mr,
 
 	request->pd = cpu_to_le32(to_qprnic_pd(ibpd)->number);
 	request->owner = qprnic_owner_in(ibpd);
-	err = qplib_mr_create(&dev->hw, request, &mr->key);
+	err = create_key(dev, "reg_mr", request, &mr->key);
 	if (err)
 		goto free;
 	err = qprnic_odp_publish(mr);
@@ -302,7 +309,7 @@ int qprnic_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
 		.owner = qprnic_owner_in(ibmw->pd),
 	};
 	struct qprnic_dev *dev = to_qprnic(ibmw->device);
-	int err = ib_no_udata_io(udata) ?: qplib_mr_create(&dev->hw, &request, &ibmw->rkey);
+	int err = ib_no_udata_io(udata) ?: create_key(dev, "alloc_mw", &request, &ibmw->rkey);
 
 	if (!err)
 		atomic64_inc(&dev->counters.driver.active_mws);

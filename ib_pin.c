@@ -19,24 +19,20 @@ static int build_page_list(struct ib_umem *umem, unsigned long page_size, struct
 	return 0;
 }
 
-static int refuse_pin(int err, u64 start, u64 length, int access)
-{
-	if (err == -EFAULT)
-		return qprnic_refuse(err, QPRNIC_REASON_PIN_FAILED, "pinning",
-				     "the %llu bytes at %#llx are not all mapped%s", length, start,
-				     ib_access_writable(access) ? " and writable" : "");
-	return qprnic_refuse(err, QPRNIC_REASON_PIN_FAILED, "pinning",
-			     "it asks for %llu bytes, %lld are pinned, and RLIMIT_MEMLOCK is %lu",
-			     length, atomic64_read(&current->mm->pinned_vm) << PAGE_SHIFT,
-			     rlimit(RLIMIT_MEMLOCK));
-}
-
 /* Releases the umem if it fails. */
 static struct ib_umem *list_pages(struct ib_umem *umem, u64 iova, struct qplib_pages *pages)
 {
 	unsigned long page_size = ib_umem_find_best_pgsz(umem, QPRNIC_PAGE_SIZES, iova);
-	int err = page_size ? build_page_list(umem, page_size, pages) : -EINVAL;
+	int err;
 
+	if (page_size)
+		err = build_page_list(umem, page_size, pages);
+	else if (umem->length)
+		err = qprnic_refuse(-EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, "pinning",
+				    "the %zu bytes from the iova %#llx pass the last address",
+				    umem->length, iova);
+	else
+		err = qprnic_refuse_pin(-EINVAL, umem->address, 0, 0);
 	if (!err)
 		return umem;
 	ib_umem_release(umem);
@@ -53,7 +49,7 @@ struct ib_umem *qprnic_pin(struct ib_device *ibdev, u64 start, u64 length, u64 i
 		return ERR_PTR(-EINVAL);
 	umem = ib_umem_get_va(ibdev, start, length, access);
 	if (IS_ERR(umem))
-		return ERR_PTR(refuse_pin(PTR_ERR(umem), start, length, access));
+		return ERR_PTR(qprnic_refuse_pin(PTR_ERR(umem), start, length, access));
 	return list_pages(umem, iova, pages);
 }
 
@@ -68,9 +64,7 @@ struct ib_umem *qprnic_pin_dmabuf(struct ib_device *ibdev, int fd, u64 offset, u
 	dmabuf = ib_umem_dmabuf_get_pinned(ibdev, offset, length, fd, access);
 	if (!IS_ERR(dmabuf))
 		return list_pages(&dmabuf->umem, iova, pages);
-	return ERR_PTR(qprnic_refuse(PTR_ERR(dmabuf), QPRNIC_REASON_PIN_FAILED, "reg_dmabuf_mr",
-				     "fd %d is no dma-buf that has %llu bytes at %#llx to pin", fd,
-				     length, offset));
+	return ERR_PTR(qprnic_refuse_dmabuf(PTR_ERR(dmabuf), fd, offset, length));
 }
 
 int qprnic_pin_ring(struct ib_device *ibdev, const struct qprnic_user_ring *ring,

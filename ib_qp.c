@@ -184,7 +184,8 @@ int qprnic_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib
 	err = err ?: create_in_adapter(&dev->hw, &qp->hw, &params);
 	if (err) {
 		free_rings(qp);
-		return err;
+		return qprnic_explain_exhaustion(err, "create_qp",
+						 qplib_numbers_count(&dev->hw.qps), "QPs");
 	}
 	ibqp->qp_num = qp->hw.number;
 	qprnic_get_qp_cap(&qp->hw, &init->cap);

@@ -135,15 +135,19 @@ static int check_values(struct ib_qp *ibqp, const struct ib_qp_attr *attr, int m
 /* The adapter checks the move again, since the QP may fail at any time. */
 static int check_move(struct ib_qp *ibqp, const struct ib_qp_attr *attr, int mask, bool roce)
 {
+	struct qplib_qp *qp = &to_qprnic_qp(ibqp)->hw;
 	enum ib_qp_state from, to;
 	struct qprnic_qp_attr now;
 	int err;
 
 	if (!roce && !(mask & IB_QP_CUR_STATE))
 		return 0;
-	err = qplib_qp_query(&to_qprnic_qp(ibqp)->hw, &now);
+	err = qplib_qp_query(qp, &now);
 	if (err)
 		return err;
+	/* A dead adapter's QPs read as failed, which their consumers could not know. */
+	if (qplib_dead(qp->hw))
+		return 0;
 	from = min_t(u8, now.state, IB_QPS_ERR);
 	to = mask & IB_QP_STATE ? attr->qp_state : from;
 	if ((mask & IB_QP_CUR_STATE) && attr->cur_qp_state != from)
@@ -177,8 +181,11 @@ int qprnic_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, stru
 	err = qplib_qp_modify(qp, &hw_attr);
 	if (drains)
 		qplib_reset_if_refused(qp->hw, QPRNIC_CMD_MODIFY_QP, qp->number, err);
-	if (!err || !fails || !qplib_dead(qp->hw))
+	if (!err || !qplib_dead(qp->hw))
 		return err;
+	/* The provider tells a process. */
+	if (!fails)
+		return udata ? -EIO : qprnic_blame_card("modify_qp");
 
 	/* A dead adapter's QPs are in the error state already, and a drain must go on. */
 	if (ibqp->srq)

@@ -62,7 +62,8 @@ int qprnic_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struc
 			       xrc ? to_qprnic_xrcd(init->ext.xrc.xrcd)->number : 0);
 	if (err) {
 		free_ring(srq);
-		return err;
+		return qprnic_explain_exhaustion(err, "create_srq",
+						 qplib_numbers_count(&dev->hw.srqs), "SRQs");
 	}
 	set_srq_size(&dev->hw, &srq->hw.wq, attr);
 	get_srq_size(srq, attr);
@@ -113,13 +114,13 @@ static int set_max_wr(struct qprnic_srq *srq, u32 max_wr, struct ib_udata *udata
 	struct qprnic_ring_shape shape;
 	int err;
 
+	lockdep_assert_held(&srq->resize_lock);
+
 	if (!udata || !(hw->caps.flags & QPRNIC_CAP_RESIZE_SRQ))
 		return qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "modify_srq",
 				     "the card cannot resize this SRQ");
 	if (qprnic_check_limit("modify_srq", "max_wr", max_wr, 1, hw->caps.max_wrs))
 		return -EINVAL;
-
-	guard(mutex)(&srq->resize_lock);
 
 	shape = wq->mem.shape;
 	shape.depth_shift = qprnic_shift_for(max_wr, shape.depth_shift);
@@ -133,16 +134,30 @@ static int set_max_wr(struct qprnic_srq *srq, u32 max_wr, struct ib_udata *udata
 int qprnic_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr, enum ib_srq_attr_mask mask,
 		      struct ib_udata *udata)
 {
+	struct qplib *hw = &to_qprnic(ibsrq->device)->hw;
 	struct qprnic_srq *srq = to_qprnic_srq(ibsrq);
+	bool resizes = mask & IB_SRQ_MAX_WR;
 	int err;
 
 	if (mask & ~(IB_SRQ_MAX_WR | IB_SRQ_LIMIT))
 		return qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "modify_srq",
 				     "the card cannot change the attributes %#x", mask);
-	err = mask & IB_SRQ_MAX_WR ? set_max_wr(srq, attr->max_wr, udata) : ib_no_udata_io(udata);
+
+	guard(mutex)(&srq->resize_lock);
+
+	if ((mask & IB_SRQ_LIMIT) &&
+	    qprnic_check_limit("modify_srq", "srq_limit", attr->srq_limit, 0,
+			       resizes ? attr->max_wr : srq->hw.wq.queue.size))
+		return -EINVAL;
+	err = resizes ? set_max_wr(srq, attr->max_wr, udata) : ib_no_udata_io(udata);
 	if (err || !(mask & IB_SRQ_LIMIT))
 		return err;
-	return qplib_srq_arm(&to_qprnic(ibsrq->device)->hw, &srq->hw, attr->srq_limit);
+	err = qplib_srq_arm(hw, &srq->hw, attr->srq_limit);
+	if (!resizes)
+		return err;
+	/* A failure now would make the process unmap the ring that the adapter has just taken. */
+	qplib_reset_if_refused(hw, QPRNIC_CMD_ARM_SRQ, srq->hw.number, err);
+	return 0;
 }
 
 int qprnic_query_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr)

@@ -42,7 +42,8 @@ struct qprnic_unmap_watch *qprnic_watch_unmaps(struct qplib *hw, const struct ib
 	struct qprnic_unmap_watch *watch;
 	int err;
 
-	if (!qplib_is_strict(hw))
+	/* No request can touch an MR of no length, and a notifier cannot cover one. */
+	if (!qplib_is_strict(hw) || !umem->length)
 		return NULL;
 	watch = kzalloc_obj(*watch);
 	if (!watch)

@@ -14,11 +14,6 @@
 /* 4.096 us << 14 is 67 ms: the adapter may have to wait for a host CPU. */
 #define ACK_DELAY		14
 
-static u32 max_objects(const struct qplib_numbers *numbers)
-{
-	return numbers->limit.max - numbers->limit.min + 1;
-}
-
 static void add_roce_limits(struct ib_device_attr *attr)
 {
 	attr->device_cap_flags |= IB_DEVICE_RC_RNR_NAK_GEN | IB_DEVICE_FLUSH_GLOBAL |
@@ -82,22 +77,22 @@ static int qprnic_query_device(struct ib_device *ibdev, struct ib_device_attr *a
 				    IB_DEVICE_PORT_ACTIVE_EVENT | IB_DEVICE_MEM_WINDOW |
 				    IB_DEVICE_MEM_WINDOW_TYPE_2B,
 		.max_pd = hw->caps.max_pds,
-		.max_mr = max_objects(&hw->keys),
-		.max_mw = max_objects(&hw->keys),
+		.max_mr = qplib_numbers_count(&hw->keys),
+		.max_mw = qplib_numbers_count(&hw->keys),
 		.max_mr_size = hw->caps.max_mr_size,
 		.page_size_cap = QPRNIC_PAGE_SIZES,
 		.max_fast_reg_page_list_len = QPRNIC_MAX_FAST_REG_PAGES,
-		.max_cq = max_objects(&hw->cqs),
+		.max_cq = qplib_numbers_count(&hw->cqs),
 		.max_cqe = hw->caps.max_cqes,
-		.max_qp = max_objects(&hw->qps),
+		.max_qp = qplib_numbers_count(&hw->qps),
 		.max_qp_wr = hw->caps.max_wrs,
 		.max_send_sge = QPRNIC_MAX_SGES,
 		.max_recv_sge = QPRNIC_MAX_SGES,
 		.max_sge_rd = QPRNIC_MAX_SGES,
 		.max_qp_rd_atom = QPRNIC_MAX_READS,
 		.max_qp_init_rd_atom = QPRNIC_MAX_READS,
-		.max_res_rd_atom = QPRNIC_MAX_READS * max_objects(&hw->qps),
-		.max_srq = max_objects(&hw->srqs),
+		.max_res_rd_atom = QPRNIC_MAX_READS * qplib_numbers_count(&hw->qps),
+		.max_srq = qplib_numbers_count(&hw->srqs),
 		.max_srq_wr = hw->caps.max_wrs,
 		.max_srq_sge = QPRNIC_MAX_SGES,
 		.timestamp_mask = U64_MAX,
@@ -174,7 +169,8 @@ static int alloc_doorbell(struct qprnic_ucontext *context)
 	page = ida_alloc_range(pages, QPRNIC_DRIVER_DOORBELL_PAGE + 1, HOST_DOORBELL_PAGES - 1,
 			       GFP_KERNEL);
 	if (page < 0) {
-		err = -ENOMEM;
+		err = qprnic_explain_exhaustion(page, "open_device", HOST_DOORBELL_PAGES - 1,
+						"contexts");
 		goto free_mapping;
 	}
 	doorbell->bar = QPRNIC_BAR_DOORBELLS;
@@ -210,7 +206,8 @@ static struct qprnic_context_resp describe_context(struct ib_ucontext *ibcontext
 			    (caps & QPRNIC_CAP_XRC ? QPRNIC_CONTEXT_XRC : 0) |
 			    (caps & QPRNIC_CAP_DEVICE_MEMORY ? QPRNIC_CONTEXT_DEVICE_MEMORY : 0) |
 			    (caps & QPRNIC_CAP_RESIZE_SRQ ? QPRNIC_CONTEXT_RESIZE_SRQ : 0) |
-			    (caps & QPRNIC_CAP_ON_DEMAND ? QPRNIC_CONTEXT_ON_DEMAND : 0),
+			    (caps & QPRNIC_CAP_ON_DEMAND ? QPRNIC_CONTEXT_ON_DEMAND : 0) |
+			    (qplib_dead(hw) ? QPRNIC_CONTEXT_CARD_FAILED : 0),
 		.max_qps = hw->qps.limit.max + 1,
 		.max_cqes = hw->caps.max_cqes,
 		.max_wrs = hw->caps.max_wrs,
@@ -282,7 +279,7 @@ static int qprnic_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 		return err;
 	number = ida_alloc_max(&dev->pds, dev->hw.caps.max_pds - 1, GFP_KERNEL);
 	if (number < 0)
-		return -ENOMEM;
+		return qprnic_explain_exhaustion(number, "alloc_pd", dev->hw.caps.max_pds, "PDs");
 	to_qprnic_pd(ibpd)->number = number;
 	return 0;
 }
@@ -308,7 +305,8 @@ static int qprnic_alloc_xrcd(struct ib_xrcd *ibxrcd, struct ib_udata *udata)
 		return err;
 	number = ida_alloc_max(&dev->xrcds, QPRNIC_MAX_XRCDS - 1, GFP_KERNEL);
 	if (number < 0)
-		return -ENOMEM;
+		return qprnic_explain_exhaustion(number, "open_xrcd", QPRNIC_MAX_XRCDS,
+						 "XRC domains");
 	to_qprnic_xrcd(ibxrcd)->number = number;
 	return 0;
 }
@@ -501,6 +499,7 @@ int qprnic_ib_register(struct qprnic_dev *dev)
 		ib_dealloc_device(&rdma->ibdev);
 		return dev_err_probe(dev->hw.dev, err, "cannot register the RDMA device\n");
 	}
+	qprnic_neigh_echo_start(&rdma->neigh_echo, dev->netdev);
 	qprnic_ib_forget_net(dev);
 	return 0;
 }
@@ -514,9 +513,11 @@ void qprnic_ib_unregister(struct qprnic_dev *dev)
 	rcu_read_lock();
 	dev->ib_net = maybe_get_net(read_pnet(&ibdev->coredev.rdma_net));
 	rcu_read_unlock();
+	qprnic_neigh_echo_stop(&container_of(ibdev, struct qprnic_ibdev, ibdev)->neigh_echo);
 	ib_unregister_device(ibdev);
 	strscpy(dev->ib_name, ibdev->name);
 	dev->ib_use_cq_dim = ibdev->use_cq_dim;
+	dev->ib_counter_mode = ibdev->port_data[QPRNIC_PORT].port_counter.mode;
 	/* The core frees it only after a grace period. */
 	RCU_INIT_POINTER(dev->ibdev, NULL);
 	ib_dealloc_device(ibdev);

@@ -4,6 +4,7 @@
 #define QPRNIC_IB_VERBS_H
 
 #include "compat.h"
+#include "ib_neigh.h"
 #include "include/uapi/qprnic-abi.h"
 #include "qplib_res.h"
 #include "qprnic.h"
@@ -15,6 +16,7 @@
 struct qprnic_ibdev {
 	struct ib_device ibdev;
 	struct qprnic_dev *dev;
+	struct qprnic_neigh_echo neigh_echo;
 };
 
 /* Pages of a BAR that a process may map. They are given back when its last mapping has gone. */

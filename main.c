@@ -84,8 +84,7 @@ static int start_nq(struct qplib_nq *nq)
 	err = qplib_nq_start(nq) ?: request_irq(irq, qplib_nq_interrupt, 0, nq->irq_name, nq);
 	if (err)
 		return err;
-	nq->cpu = cpumask_local_spread(nq->number - 1, dev_to_node(&pdev->dev));
-	irq_set_affinity_and_hint(irq, cpumask_of(nq->cpu));
+	irq_update_affinity_hint(irq, cpumask_of(nq->cpu));
 	return 0;
 }
 
@@ -286,6 +285,17 @@ static const struct qplib_ops qplib_ops = {
 	.sweep = sweep,
 };
 
+/* Only once: an IRQ keeps its affinity while it is free, and an administrator may change it. */
+static void spread_nqs(struct qplib *hw)
+{
+	struct qplib_nq *nq;
+
+	for (nq = hw->nqs; nq < hw->nqs + hw->nq_count; nq++) {
+		nq->cpu = cpumask_local_spread(nq->number - 1, dev_to_node(hw->dev));
+		irq_set_affinity(pci_irq_vector(hw->pdev, nq->number), cpumask_of(nq->cpu));
+	}
+}
+
 static int alloc_vectors(struct qplib *hw)
 {
 	u32 wanted = min(num_online_cpus(), max_nqs);
@@ -297,6 +307,8 @@ static int alloc_vectors(struct qplib *hw)
 	err = qplib_nqs_alloc(hw, vectors - 1);
 	if (err)
 		pci_free_irq_vectors(hw->pdev);
+	else
+		spread_nqs(hw);
 	return err;
 }
 

@@ -283,7 +283,7 @@ int qplib_number_alloc(struct qplib_numbers *numbers, u32 *number, void *object)
 	int err = xa_alloc_cyclic_irq(&numbers->objects, number, object, numbers->limit,
 				      &numbers->next, GFP_KERNEL);
 
-	return err < 0 ? -ENOMEM : 0;
+	return err == -EBUSY ? -ENOSPC : min(err, 0);
 }
 
 void qplib_number_retire(struct qplib *hw, struct qplib_numbers *numbers, u32 number)

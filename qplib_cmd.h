@@ -187,7 +187,13 @@ void qplib_reset_if_refused(struct qplib *hw, enum qprnic_cmd_opcode opcode, u32
 /* For commands that take something away: afterwards it is gone, or the adapter is. */
 void qplib_cmd_destroy(struct qplib *hw, enum qprnic_cmd_opcode opcode, u32 id);
 
+static inline u32 qplib_numbers_count(const struct qplib_numbers *numbers)
+{
+	return numbers->limit.max - numbers->limit.min + 1;
+}
+
 void qplib_numbers_init(struct qplib_numbers *numbers, u32 first, u32 count);
+/* -ENOSPC if every number is taken. */
 int qplib_number_alloc(struct qplib_numbers *numbers, u32 *number, void *object);
 /* Afterwards no event handler uses the object, and no event for it is left. */
 void qplib_number_retire(struct qplib *hw, struct qplib_numbers *numbers, u32 number);

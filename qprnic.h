@@ -74,6 +74,7 @@ struct qprnic_dev {
 	char ib_name[IB_DEVICE_NAME_MAX];
 	struct net *ib_net;
 	bool ib_use_cq_dim;
+	struct rdma_counter_mode ib_counter_mode;
 };
 
 static inline u32 qprnic_link_mbps(const struct qprnic_dev *dev)

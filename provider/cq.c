@@ -24,10 +24,21 @@ static int check_init_attr(struct ibv_context *context, const struct ibv_cq_init
 		return qprnic_refuse(EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "create_cq",
 				     "flags is %#x, and the card has only SINGLE_THREADED",
 				     attr->flags);
+	if (!check_comp_mask(attr->comp_mask,
+			     IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD))
+		return qprnic_refuse(
+			EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "create_cq",
+			"comp_mask is %#x, and the card takes flags and a parent_domain",
+			attr->comp_mask);
 	if ((attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD) && !attr->parent_domain)
 		return qprnic_refuse(EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, "create_cq",
 				     "comp_mask names a parent_domain, and there is none");
-	return qprnic_check_limit("create_cq", "cqe", attr->cqe, 1, caps_of(context)->max_cqes);
+	if (attr->channel &&
+	    qprnic_check_context("create_cq", "channel", attr->channel->context, context))
+		return EINVAL;
+	return qprnic_check_limit("create_cq", "cqe", attr->cqe, 1, caps_of(context)->max_cqes) ?:
+		       qprnic_check_limit("create_cq", "comp_vector", attr->comp_vector, 0,
+					  context->num_comp_vectors - 1);
 }
 
 static bool is_single_threaded(const struct ibv_cq_init_attr_ex *attr)
@@ -60,9 +71,10 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq
 	error = qprnic_ring_map(&cq->ring, &cq->memory, qprnic_shape(attr->cqe, QPRNIC_CQE_SHIFT),
 				&cmd.driver.ring);
 	if (!error)
-		error = qprnic_kernel_said(cmd_create_cq_ex(context, attr, &cq->verbs, &cmd.verbs,
-							    sizeof(cmd), &resp, sizeof(resp), 0),
-					   "create_cq");
+		error = qprnic_explain_create(cmd_create_cq_ex(context, attr, &cq->verbs,
+							       &cmd.verbs, sizeof(cmd), &resp,
+							       sizeof(resp), 0),
+					      "create_cq");
 	if (error) {
 		free_cq(cq);
 		return fail_with(error);
@@ -142,6 +154,10 @@ static int modify_cq(struct ibv_cq *cq, struct ibv_modify_cq_attr *attr)
 {
 	struct ibv_modify_cq cmd = {};
 
+	if (attr->attr_mask != IBV_CQ_ATTR_MODERATE)
+		return set_errno(qprnic_refuse(EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, "modify_cq",
+					       "attr_mask is %#x, and must be IBV_CQ_ATTR_MODERATE",
+					       attr->attr_mask));
 	return set_errno(
 		qprnic_kernel_said(ibv_cmd_modify_cq(cq, attr, &cmd, sizeof(cmd)), "modify_cq"));
 }

@@ -24,14 +24,21 @@ static int query_device(struct ibv_context *context, const struct ibv_query_devi
 	if (!error)
 		snprintf(attr->orig_attr.fw_ver, sizeof(attr->orig_attr.fw_ver), "%u.%u",
 			 (uint16_t)(resp.base.fw_ver >> 32), (uint16_t)(resp.base.fw_ver >> 16));
-	return set_errno(error);
+	if (error == EINVAL && input && input->comp_mask)
+		return set_errno(qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, "query_device",
+					       "comp_mask is %#x, and must be 0",
+					       input->comp_mask));
+	return set_errno(qprnic_kernel_said(error, "query_device"));
 }
 
 static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr)
 {
 	struct ibv_query_port cmd;
+	int error = ibv_cmd_query_port(context, port, attr, &cmd, sizeof(cmd));
 
-	return ibv_cmd_query_port(context, port, attr, &cmd, sizeof(cmd));
+	if (error == EINVAL && port != 1)
+		return qprnic_refuse_port(error, "query_port", "", port);
+	return qprnic_kernel_said(error, "query_port");
 }
 
 static int query_rt_values(struct ibv_context *context, struct ibv_values_ex *values)
@@ -77,13 +84,20 @@ static int get_context(struct qprnic_context *context)
 	return error;
 }
 
-static int query_context(struct qprnic_context *context)
+static int query_context(struct ibv_context *context, struct qprnic_context_resp *resp)
 {
 	DECLARE_COMMAND_BUFFER_LINK(attrs, UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_CONTEXT, 1,
 				    NULL);
 
-	attr_optional(fill_attr_out_ptr(attrs, QPRNIC_ATTR_QUERY_CONTEXT_RESP, &context->caps));
-	return ibv_cmd_query_context(&context->verbs.context, attrs);
+	attr_optional(fill_attr_out_ptr(attrs, QPRNIC_ATTR_QUERY_CONTEXT_RESP, resp));
+	return ibv_cmd_query_context(context, attrs);
+}
+
+bool qprnic_card_has_failed(struct ibv_context *context)
+{
+	struct qprnic_context_resp now = {};
+
+	return query_context(context, &now) == EIO || (now.features & QPRNIC_CONTEXT_CARD_FAILED);
 }
 
 /* Zero stands for the interface's own limit, beyond which we could not shape a ring. */
@@ -96,14 +110,17 @@ static void clamp_limit(uint32_t *limit, uint32_t most)
 static int open_in_kernel(struct qprnic_context *context, bool imported)
 {
 	struct qprnic_context_resp *caps = &context->caps;
-	int error = imported ? query_context(context) : get_context(context);
+	int error = imported ? query_context(&context->verbs.context, caps) : get_context(context);
 
 	caps->max_qps = caps->max_qps ?: QPRNIC_MAX_QPS;
 	clamp_limit(&caps->max_cqes, QPRNIC_MAX_CQES);
 	clamp_limit(&caps->max_wrs, QPRNIC_MAX_WRS);
 	clamp_limit(&caps->max_sges, QPRNIC_MAX_SGES);
 	clamp_limit(&caps->max_inline, QPRNIC_MAX_INLINE);
-	return error;
+	if (error == EAGAIN)
+		return qprnic_refuse(error, QPRNIC_REASON_OVER_LIMIT, "open_device",
+				     "the process's cgroup has reached hca_handle in rdma.max");
+	return qprnic_kernel_said(error, "open_device");
 }
 
 static int map_context(struct qprnic_context *context, int fd)
@@ -141,8 +158,7 @@ static struct verbs_context *open_context(struct ibv_device *device, int fd, boo
 	verbs_set_ops(&context->verbs, &qprnic_qp_ops);
 	verbs_set_ops(&context->verbs, &qprnic_post_ops);
 	verbs_set_ops(&context->verbs, &qprnic_poll_ops);
-	if (is_roce(&context->verbs.context))
-		verbs_set_ops(&context->verbs, &qprnic_ah_ops);
+	verbs_set_ops(&context->verbs, &qprnic_ah_ops);
 	return &context->verbs;
 }
 

@@ -20,13 +20,21 @@ static struct qprnic_dm *to_dm(struct ibv_dm *dm)
 	return container_of(dm, struct qprnic_dm, verbs.dm);
 }
 
-/* Other cards take only whole words, so a program must not learn to do without that here. */
-static int check_copy(const struct qprnic_dm *dm, const char *what, uint64_t offset, size_t length)
+static int check_bounds(const struct qprnic_dm *dm, const char *what, uint64_t offset,
+			size_t length)
 {
 	if (offset > dm->length || length > dm->length - offset)
 		return set_errno(qprnic_refuse(EFAULT, QPRNIC_REASON_OUT_OF_BOUNDS, what,
 					       "the memory has %zu bytes, and not %zu at %" PRIu64,
 					       dm->length, length, offset));
+	return 0;
+}
+
+/* Other cards take only whole words, so a program must not learn to do without that here. */
+static int check_copy(const struct qprnic_dm *dm, const char *what, uint64_t offset, size_t length)
+{
+	if (check_bounds(dm, what, offset, length))
+		return EFAULT;
 	if ((offset | length) % sizeof(uint32_t))
 		return set_errno(qprnic_refuse(EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, what,
 					       "the offset %" PRIu64
@@ -110,7 +118,7 @@ static struct ibv_dm *alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_
 		ibv_cmd_free_dm(&dm->verbs);
 	}
 	free(dm);
-	return fail_with(qprnic_kernel_said(error, "alloc_dm"));
+	return fail_with(qprnic_explain_create(error, "alloc_dm"));
 }
 
 static struct ibv_dm *import_dm(struct ibv_context *context, uint32_t handle)
@@ -128,7 +136,7 @@ static struct ibv_dm *import_dm(struct ibv_context *context, uint32_t handle)
 	if (!error)
 		return &dm->verbs.dm;
 	free(dm);
-	return fail_with(qprnic_kernel_said(error, "import_dm"));
+	return fail_with(qprnic_explain_import(error, "import_dm", "dm_handle", handle));
 }
 
 static void unimport_dm(struct ibv_dm *verbs)
@@ -158,6 +166,9 @@ static struct ibv_mr *reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t o
 	if (!(access & IBV_ACCESS_ZERO_BASED))
 		return fail_with(qprnic_refuse(EINVAL, QPRNIC_REASON_MR_ACCESS, "reg_dm_mr",
 					       "an MR of device memory needs ZERO_BASED"));
+	if (qprnic_check_context("reg_dm_mr", "dm", dm->context, pd->context) ||
+	    check_bounds(to_dm(dm), "reg_dm_mr", offset, length))
+		return fail_with(EINVAL);
 	mr = calloc(1, sizeof(*mr));
 	if (!mr)
 		return NULL;
@@ -165,7 +176,8 @@ static struct ibv_mr *reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t o
 	if (!error)
 		return &mr->ibv_mr;
 	free(mr);
-	return fail_with(qprnic_kernel_said(error, "reg_dm_mr"));
+	return fail_with(qprnic_explain_access(error, "reg_dm_mr", pd->context, access) ?:
+				 qprnic_explain_create(error, "reg_dm_mr"));
 }
 
 const struct verbs_context_ops qprnic_dm_ops = {

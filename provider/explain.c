@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "explain.h"
 
-#include <arpa/inet.h>
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -26,6 +25,11 @@ static const char *destination(void)
 	const char *asked = secure_getenv("QPRNIC_EXPLAIN");
 
 	return asked && *asked && strcmp(asked, "0") != 0 ? asked : NULL;
+}
+
+bool qprnic_explains(void)
+{
+	return destination();
 }
 
 /* A program may take a full queue for a matter of course, and meet it millions of times. */
@@ -89,58 +93,67 @@ int qprnic_refuse(int error, enum qprnic_reason reason, const char *what, const 
 	return error;
 }
 
+int qprnic_blame_card(int error, const char *what)
+{
+	return qprnic_refuse(error, QPRNIC_REASON_CARD_FAILED, what,
+			     "the card has stopped, or was taken from this process");
+}
+
+int qprnic_refuse_port(int error, const char *what, const char *prefix, unsigned int port)
+{
+	return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, what,
+			     "%sport_num is %u, and the card has only port 1", prefix, port);
+}
+
 int qprnic_kernel_said(int error, const char *what)
 {
 	if (!error)
 		return 0;
 	if (error == EIO)
-		return qprnic_refuse(error, QPRNIC_REASON_CARD_FAILED, what,
-				     "the card has stopped, or was taken from this process");
+		return qprnic_blame_card(error, what);
 	return qprnic_refuse(error, QPRNIC_REASON_KERNEL_REFUSED, what,
 			     "the RDMA core, the driver or the card refused it");
 }
 
-static bool has_gid(struct ibv_context *context, const struct ibv_ah_attr *attr)
+static int explain_handles(int error, const char *what)
 {
-	struct ibv_gid_entry entry;
-	int saved_errno = errno;
-	int error = ibv_query_gid_ex(context, 1, attr->grh.sgid_index, &entry, 0);
-
-	errno = saved_errno;
-	return error != ENODATA && error != EINVAL;
+	if (error == ENOENT)
+		return qprnic_refuse(error, QPRNIC_REASON_WRONG_CONTEXT, what,
+				     "it names an object that its context does not have any more");
+	return qprnic_kernel_said(error, what);
 }
 
-int qprnic_explain_address(int error, const char *what, struct ibv_context *context,
-			   const struct ibv_ah_attr *attr)
+int qprnic_explain_create(int error, const char *what)
 {
-	char gid[INET6_ADDRSTRLEN];
-
-	if (!error || error == EIO || !destination())
-		return qprnic_kernel_said(error, what);
-	if (attr->port_num != 1)
-		return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, what,
-				     "ah_attr.port_num is %u, and the card has only port 1",
-				     attr->port_num);
-	if (!attr->is_global)
-		return qprnic_refuse(error, QPRNIC_REASON_NO_GRH, what,
-				     "is_global is 0, and RoCE has no LIDs to address by");
-	if (!has_gid(context, attr))
-		return qprnic_refuse(error, QPRNIC_REASON_BAD_GID_INDEX, what,
-				     "there is no GID at sgid_index %u", attr->grh.sgid_index);
-	inet_ntop(AF_INET6, &attr->grh.dgid, gid, sizeof(gid));
-	if (error == ETIMEDOUT || error == ENETUNREACH || error == EHOSTUNREACH)
-		return qprnic_refuse(error, QPRNIC_REASON_UNREACHABLE, what,
-				     "the kernel found no %s for the dgid %s from sgid_index %u",
-				     error == ETIMEDOUT ? "neighbour" : "route", gid,
-				     attr->grh.sgid_index);
-	return qprnic_kernel_said(error, what);
+	if (error == EAGAIN)
+		return qprnic_refuse(error, QPRNIC_REASON_OVER_LIMIT, what,
+				     "the process's cgroup has reached hca_object in rdma.max");
+	return explain_handles(error, what);
 }
 
 int qprnic_explain_destroy(int error, const char *what, const char *users)
 {
 	if (error == EBUSY)
 		return qprnic_refuse(error, QPRNIC_REASON_IN_USE, what, "%s", users);
+	return explain_handles(error, what);
+}
+
+int qprnic_explain_import(int error, const char *what, const char *name, uint32_t handle)
+{
+	if (error == ENOENT || error == EINVAL)
+		return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, what,
+				     "%s is %u, and the context has no such object", name, handle);
 	return qprnic_kernel_said(error, what);
+}
+
+int qprnic_check_context(const char *what, const char *name, const struct ibv_context *its,
+			 const struct ibv_context *ours)
+{
+	if (its == ours)
+		return 0;
+	return qprnic_refuse(EINVAL, QPRNIC_REASON_WRONG_CONTEXT, what,
+			     "%s belongs to another ibv_context, of the device %s", name,
+			     its->device->name);
 }
 
 int qprnic_check_limit(const char *what, const char *name, uint64_t value, uint64_t least,

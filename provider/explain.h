@@ -17,14 +17,22 @@ int qprnic_refuse(int error, enum qprnic_reason reason, const char *what, const 
 int qprnic_refuse_from(int error, enum qprnic_reason reason, const char *what, const char *format,
 		       va_list arguments) __attribute__((cold, format(printf, 4, 0)));
 
-/* The next three take what the kernel has answered, which may be zero. */
+bool qprnic_explains(void);
+int qprnic_blame_card(int error, const char *what);
+/* @prefix leads to the field port_num, as "ah_attr." does. */
+int qprnic_refuse_port(int error, const char *what, const char *prefix, unsigned int port);
+
+/* The next four take what the kernel has answered, which may be zero. */
 int qprnic_kernel_said(int error, const char *what);
-/* The RDMA core checks an address before the driver sees it. */
-int qprnic_explain_address(int error, const char *what, struct ibv_context *context,
-			   const struct ibv_ah_attr *attr);
+/* The RDMA core charges each new object to a cgroup. */
+int qprnic_explain_create(int error, const char *what);
 /* It also counts who uses an object. */
 int qprnic_explain_destroy(int error, const char *what, const char *users);
+int qprnic_explain_import(int error, const char *what, const char *name, uint32_t handle);
 
+/* The kernel would take the handle of another context's object for one of this context's. */
+int qprnic_check_context(const char *what, const char *name, const struct ibv_context *its,
+			 const struct ibv_context *ours);
 int qprnic_check_limit(const char *what, const char *name, uint64_t value, uint64_t least,
 		       uint64_t most);
 

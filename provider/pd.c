@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Protection, thread and XRC domains, and the parent domains through which a program places rings. */
+#include <fcntl.h>
 #include <stdlib.h>
 
 #include "provider.h"
@@ -17,7 +18,7 @@ static struct ibv_pd *alloc_pd(struct ibv_context *context)
 	if (!error)
 		return &pd->verbs;
 	free(pd);
-	return fail_with(qprnic_kernel_said(error, "alloc_pd"));
+	return fail_with(qprnic_explain_create(error, "alloc_pd"));
 }
 
 static struct ibv_pd *alloc_parent_domain(struct ibv_context *context,
@@ -29,9 +30,14 @@ static struct ibv_pd *alloc_parent_domain(struct ibv_context *context,
 	struct qprnic_pd *parent;
 
 	if (!check_comp_mask(attr->comp_mask, known))
-		return fail_with(EOPNOTSUPP);
+		return fail_with(qprnic_refuse(
+			EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "alloc_parent_domain",
+			"comp_mask is %#x, and the card takes allocators and a pd_context",
+			attr->comp_mask));
 	if (!attr->pd || (has_allocators && (!attr->alloc || !attr->free)))
-		return fail_with(EINVAL);
+		return fail_with(
+			qprnic_refuse(EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, "alloc_parent_domain",
+				      "it needs a pd, and with ALLOCATORS both alloc and free"));
 	parent = calloc(1, sizeof(*parent));
 	if (!parent)
 		return NULL;
@@ -111,6 +117,28 @@ static int dealloc_td(struct ibv_td *verbs)
 	return 0;
 }
 
+static int explain_xrcd(int error, const struct ibv_xrcd_init_attr *attr)
+{
+	const char *what = "open_xrcd";
+
+	if (attr->comp_mask != (IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS))
+		return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, what,
+				     "comp_mask is %#x, and must be FD and OFLAGS",
+				     attr->comp_mask);
+	if (error == EBADF)
+		return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, what, "fd %d is not open",
+				     attr->fd);
+	if (error == EAGAIN && attr->fd != -1 && !(attr->oflags & O_CREAT))
+		return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, what,
+				     "the file of fd %d has no domain, and oflags lacks O_CREAT",
+				     attr->fd);
+	if (error == EINVAL && (attr->oflags & O_EXCL))
+		return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, what,
+				     "the file of fd %d has a domain, and oflags has O_EXCL",
+				     attr->fd);
+	return qprnic_explain_create(error, what);
+}
+
 static struct ibv_xrcd *open_xrcd(struct ibv_context *context, struct ibv_xrcd_init_attr *attr)
 {
 	struct verbs_xrcd *xrcd = calloc(1, sizeof(*xrcd));
@@ -125,7 +153,7 @@ static struct ibv_xrcd *open_xrcd(struct ibv_context *context, struct ibv_xrcd_i
 	if (!error)
 		return &xrcd->xrcd;
 	free(xrcd);
-	return fail_with(qprnic_kernel_said(error, "open_xrcd"));
+	return fail_with(explain_xrcd(error, attr));
 }
 
 static int close_xrcd(struct ibv_xrcd *verbs)

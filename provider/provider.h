@@ -3,6 +3,7 @@
 #ifndef QPRNIC_PROVIDER_PROVIDER_H
 #define QPRNIC_PROVIDER_PROVIDER_H
 
+#include <arpa/inet.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -97,6 +98,7 @@ struct qprnic_batch {
 struct qprnic_qp {
 	struct verbs_qp verbs;
 	uint32_t opcodes; /* the set that it may post */
+	bool has_port;	  /* the RDMA core has been told of it */
 	struct qprnic_batch batch;
 	struct qprnic_work_queue sq;
 	struct qprnic_work_queue rq;
@@ -187,6 +189,36 @@ static inline int set_errno(int error)
 		errno = error;
 	return error;
 }
+
+/* address.c */
+struct address_use {
+	struct ibv_context *context;
+	const struct ibv_ah_attr *attr;
+	const char *what;   /* the verb */
+	const char *prefix; /* what the program writes before the name of a field of @attr */
+	bool is_resolved;   /* the core looks for its route and its neighbour */
+};
+
+struct gid_text {
+	char text[INET6_ADDRSTRLEN];
+};
+
+/* For a verb that has failed. Returns @error if it has told why, and otherwise zero. */
+int qprnic_explain_address(int error, const struct address_use *use);
+struct gid_text qprnic_gid_text(const union ibv_gid *gid);
+bool qprnic_is_multicast(const union ibv_gid *gid);
+
+/* device.c. It asks the kernel. */
+bool qprnic_card_has_failed(struct ibv_context *context);
+
+/* qp_attr.c. It takes what the kernel has answered, which may be zero. */
+int qprnic_explain_modify_qp(int error, struct qprnic_qp *qp, const struct ibv_qp_attr *attr,
+			     int mask);
+int qprnic_explain_qp_mask(int error, const char *what, int mask);
+
+/* memory.c. Like qprnic_explain_address(), for the access flags of a registration. */
+int qprnic_explain_access(int error, const char *what, struct ibv_context *context,
+			  unsigned int access);
 
 /* ring.c. These return an errno value, and describe the ring for the driver. */
 int qprnic_ring_map(struct qprnic_ring *ring, struct qprnic_ring_memory *memory,

@@ -57,6 +57,30 @@ static uint32_t supported_opcodes(struct ibv_context *context, enum ibv_qp_type 
 	}
 }
 
+static int check_create_flags(const struct ibv_qp_init_attr_ex *init)
+{
+	if ((init->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) && init->create_flags)
+		return qprnic_refuse(EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "create_qp",
+				     "create_flags is %#x, and the card has none",
+				     init->create_flags);
+	return 0;
+}
+
+static int check_objects(struct ibv_context *context, const struct ibv_qp_init_attr_ex *init)
+{
+	if (qprnic_check_context("create_qp", "pd", init->pd->context, context) ||
+	    qprnic_check_context("create_qp", "send_cq", init->send_cq->context, context))
+		return EINVAL;
+	if (init->qp_type == IBV_QPT_XRC_SEND)
+		return 0;
+	if (init->srq && to_srq(init->srq)->verbs.srq_type == IBV_SRQT_XRC)
+		return qprnic_refuse(EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, "create_qp",
+				     "srq is of XRC, which senders name by its number instead");
+	if (init->srq && qprnic_check_context("create_qp", "srq", init->srq->context, context))
+		return EINVAL;
+	return qprnic_check_context("create_qp", "recv_cq", init->recv_cq->context, context);
+}
+
 static int check_init_attr(const struct ibv_qp_init_attr_ex *init, uint32_t opcodes)
 {
 	uint32_t mask = init->comp_mask;
@@ -77,7 +101,7 @@ static int check_init_attr(const struct ibv_qp_init_attr_ex *init, uint32_t opco
 	    (!init->recv_cq && init->qp_type != IBV_QPT_XRC_SEND))
 		return qprnic_refuse(EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, "create_qp",
 				     "a QP needs a PD, a send_cq and a recv_cq");
-	return 0;
+	return check_create_flags(init);
 }
 
 /* The driver has answered with what the rings hold, or on a strict card with what was asked for. */
@@ -164,6 +188,10 @@ static struct ibv_qp *create_xrc_target(struct ibv_context *context,
 	if (!(init->comp_mask & IBV_QP_INIT_ATTR_XRCD))
 		return fail_with(qprnic_refuse(EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, "create_qp",
 					       "a QP of the type XRC_RECV needs an xrcd"));
+	error = check_create_flags(init) ?:
+			qprnic_check_context("create_qp", "xrcd", init->xrcd->context, context);
+	if (error)
+		return fail_with(error);
 	qp = calloc(1, sizeof(*qp));
 	if (!qp)
 		return NULL;
@@ -172,7 +200,25 @@ static struct ibv_qp *create_xrc_target(struct ibv_context *context,
 	if (!error)
 		return &qp->verbs.qp;
 	free(qp);
-	return fail_with(qprnic_kernel_said(error, "create_qp"));
+	return fail_with(qprnic_explain_create(error, "create_qp"));
+}
+
+static int explain_open(int error, struct ibv_context *context, const struct ibv_qp_open_attr *attr)
+{
+	uint32_t needed = IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE;
+
+	if ((attr->comp_mask & ~IBV_QP_OPEN_ATTR_CONTEXT) != needed)
+		return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, "open_qp",
+				     "comp_mask is %#x, and must have NUM, XRCD and TYPE",
+				     attr->comp_mask);
+	if (error != EINVAL)
+		return qprnic_explain_create(error, "open_qp");
+	if (attr->qp_type != IBV_QPT_XRC_RECV)
+		return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, "open_qp",
+				     "qp_type is %d, and must be XRC_RECV", attr->qp_type);
+	return qprnic_check_context("open_qp", "xrcd", attr->xrcd->context, context) ?:
+		       qprnic_refuse(error, QPRNIC_REASON_NO_SUCH_QP, "open_qp",
+				     "the xrcd has no QP with the qp_num %u", attr->qp_num);
 }
 
 static struct ibv_qp *open_qp(struct ibv_context *context, struct ibv_qp_open_attr *attr)
@@ -184,12 +230,14 @@ static struct ibv_qp *open_qp(struct ibv_context *context, struct ibv_qp_open_at
 
 	if (!qp)
 		return NULL;
+	/* Its creator may have given it one. */
+	qp->has_port = true;
 	error = ibv_cmd_open_qp(context, &qp->verbs, sizeof(qp->verbs), attr, &cmd, sizeof(cmd),
 				&resp, sizeof(resp));
 	if (!error)
 		return &qp->verbs.qp;
 	free(qp);
-	return fail_with(qprnic_kernel_said(error, "open_qp"));
+	return fail_with(explain_open(error, context, attr));
 }
 
 static struct ibv_qp *create_with_queues(struct ibv_context *context,
@@ -201,7 +249,7 @@ static struct ibv_qp *create_with_queues(struct ibv_context *context,
 	} cmd = {};
 	uint32_t opcodes = supported_opcodes(context, init->qp_type);
 	struct ib_uverbs_ex_create_qp_resp resp = {};
-	int error = check_init_attr(init, opcodes);
+	int error = check_init_attr(init, opcodes) ?: check_objects(context, init);
 	struct qprnic_qp *qp;
 
 	if (error)
@@ -215,9 +263,10 @@ static struct ibv_qp *create_with_queues(struct ibv_context *context,
 	qp->rq.memory.domain = to_pd(init->pd);
 	error = init_queues(qp, init, caps_of(context), &cmd.driver);
 	if (!error)
-		error = qprnic_kernel_said(cmd_create_qp_ex2(context, &qp->verbs, init, &cmd.verbs,
-							     sizeof(cmd), &resp, sizeof(resp)),
-					   "create_qp");
+		error = qprnic_explain_create(cmd_create_qp_ex2(context, &qp->verbs, init,
+								&cmd.verbs, sizeof(cmd), &resp,
+								sizeof(resp)),
+					      "create_qp");
 	if (error) {
 		free_qp(qp);
 		return fail_with(error);
@@ -283,18 +332,18 @@ static int modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 	if (!error && (mask & IBV_QP_STATE) && attr->qp_state == IBV_QPS_RESET &&
 	    qp->qp_type != IBV_QPT_XRC_RECV)
 		purge(to_qp(qp), false);
-	if ((mask & IBV_QP_AV) && is_roce(qp->context))
-		return set_errno(
-			qprnic_explain_address(error, "modify_qp", qp->context, &attr->ah_attr));
-	return set_errno(qprnic_kernel_said(error, "modify_qp"));
+	if (!error && (mask & (IBV_QP_PORT | IBV_QP_AV)))
+		to_qp(qp)->has_port = true;
+	return set_errno(qprnic_explain_modify_qp(error, to_qp(qp), attr, mask));
 }
 
 static int query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 		    struct ibv_qp_init_attr *init)
 {
 	struct ibv_query_qp cmd;
+	int error = ibv_cmd_query_qp(qp, attr, mask, init, &cmd, sizeof(cmd));
 
-	return set_errno(ibv_cmd_query_qp(qp, attr, mask, init, &cmd, sizeof(cmd)));
+	return set_errno(qprnic_explain_qp_mask(error, "query_qp", mask));
 }
 
 const struct verbs_context_ops qprnic_qp_ops = {

@@ -28,6 +28,12 @@ static int check_init_attr(struct ibv_context *context, const struct ibv_srq_ini
 	if (needed & ~init->comp_mask)
 		return qprnic_refuse(EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, "create_srq",
 				     "an SRQ needs a PD, and one of XRC also an xrcd and a CQ");
+	if (qprnic_check_context("create_srq", "pd", init->pd->context, context))
+		return EINVAL;
+	if (is_xrc(init) &&
+	    (qprnic_check_context("create_srq", "xrcd", init->xrcd->context, context) ||
+	     qprnic_check_context("create_srq", "cq", init->cq->context, context)))
+		return EINVAL;
 	return qprnic_check_limit("create_srq", "max_wr", init->attr.max_wr, 1, caps_of(context)->max_wrs) ?:
 		       qprnic_check_limit("create_srq", "max_sge", init->attr.max_sge, 0,
 					  caps_of(context)->max_sges);
@@ -53,10 +59,10 @@ static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq
 	error = qprnic_work_queue_init(&srq->wq, qprnic_rq_shape(attr->max_wr, attr->max_sge), true,
 				       &cmd.driver.ring);
 	if (!error)
-		error = qprnic_kernel_said(ibv_cmd_create_srq_ex(context, &srq->verbs, init,
-								 &cmd.verbs, sizeof(cmd), &resp,
-								 sizeof(resp)),
-					   "create_srq");
+		error = qprnic_explain_create(ibv_cmd_create_srq_ex(context, &srq->verbs, init,
+								    &cmd.verbs, sizeof(cmd), &resp,
+								    sizeof(resp)),
+					      "create_srq");
 	if (error) {
 		free_srq(srq);
 		return fail_with(error);
@@ -148,7 +154,7 @@ static void copy_queue(struct qprnic_wq *to, const struct qprnic_wq *from)
 	memcpy(to->requests, from->requests, depth * sizeof(*from->requests));
 }
 
-static int deepen(struct qprnic_srq *srq, struct ibv_srq_attr *attr)
+static int deepen(struct qprnic_srq *srq, struct ibv_srq_attr *attr, int mask)
 {
 	struct qprnic_work_queue spare = { .memory.domain = srq->wq.memory.domain };
 	struct qprnic_wq *queue = &srq->wq.queue;
@@ -159,7 +165,7 @@ static int deepen(struct qprnic_srq *srq, struct ibv_srq_attr *attr)
 
 	if (!error) {
 		copy_queue(&spare.queue, queue);
-		error = tell_kernel(&srq->verbs.srq, attr, IBV_SRQ_MAX_WR, &description);
+		error = tell_kernel(&srq->verbs.srq, attr, mask, &description);
 	}
 	if (!error) {
 		struct qprnic_ring_memory old_memory = srq->wq.memory;
@@ -177,7 +183,7 @@ static int deepen(struct qprnic_srq *srq, struct ibv_srq_attr *attr)
 }
 
 /* The caller holds its lock. */
-static int resize(struct qprnic_srq *srq, struct ibv_srq_attr *attr)
+static int resize(struct qprnic_srq *srq, struct ibv_srq_attr *attr, int mask)
 {
 	struct ibv_context *context = srq->verbs.srq.context;
 	struct qprnic_wq *queue = &srq->wq.queue;
@@ -190,8 +196,8 @@ static int resize(struct qprnic_srq *srq, struct ibv_srq_attr *attr)
 			       qprnic_wq_outstanding(queue) ?: 1, caps_of(context)->max_wrs))
 		return EINVAL;
 	error = attr->max_wr > qprnic_ring_depth(queue->ring.shape) ?
-			deepen(srq, attr) :
-			tell_kernel(&srq->verbs.srq, attr, IBV_SRQ_MAX_WR, NULL);
+			deepen(srq, attr, mask) :
+			tell_kernel(&srq->verbs.srq, attr, mask, NULL);
 	if (error)
 		return error;
 	queue->size = is_strict(context) ? attr->max_wr : qprnic_ring_depth(queue->ring.shape);
@@ -199,22 +205,16 @@ static int resize(struct qprnic_srq *srq, struct ibv_srq_attr *attr)
 	return 0;
 }
 
-/* In two steps, so that a failure of the second cannot hide that the ring has changed. */
 static int modify_srq(struct ibv_srq *verbs, struct ibv_srq_attr *attr, int mask)
 {
 	struct qprnic_srq *srq = to_srq(verbs);
 	int error;
 
-	if (!(mask & IBV_SRQ_MAX_WR) || !check_comp_mask(mask, IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT))
+	if (!(mask & IBV_SRQ_MAX_WR))
 		return tell_kernel(verbs, attr, mask, NULL);
-	if ((mask & IBV_SRQ_LIMIT) &&
-	    qprnic_check_limit("modify_srq", "srq_limit", attr->srq_limit, 0, attr->max_wr))
-		return set_errno(EINVAL);
 	lock_take(&srq->wq.lock);
-	error = resize(srq, attr);
+	error = resize(srq, attr, mask);
 	lock_release(&srq->wq.lock);
-	if (!error && (mask & IBV_SRQ_LIMIT))
-		error = tell_kernel(verbs, attr, IBV_SRQ_LIMIT, NULL);
 	return set_errno(error);
 }
 
@@ -222,7 +222,7 @@ static int query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr)
 {
 	struct ibv_query_srq cmd;
 
-	return ibv_cmd_query_srq(srq, attr, &cmd, sizeof(cmd));
+	return qprnic_kernel_said(ibv_cmd_query_srq(srq, attr, &cmd, sizeof(cmd)), "query_srq");
 }
 
 const struct verbs_context_ops qprnic_srq_ops = {

@@ -25,6 +25,7 @@ enum qprnic_context_features {
 	QPRNIC_CONTEXT_DEVICE_MEMORY	= 1 << 4,
 	QPRNIC_CONTEXT_RESIZE_SRQ	= 1 << 5,
 	QPRNIC_CONTEXT_ON_DEMAND	= 1 << 6,
+	QPRNIC_CONTEXT_CARD_FAILED	= 1 << 15,	/* as of this response */
 };
 
 /* The first release's driver writes none of this, and does not check requests for unknown bytes. */

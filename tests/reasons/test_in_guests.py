@@ -39,7 +39,7 @@ _ON_ROCE = {
     "psn-mismatch": ("transport retry counter exceeded", "expects PSN"),
     "unreachable": ("ETIMEDOUT", "no neighbour for the dgid ::ffff:10.71.0.91"),
     "no-grh": ("EINVAL", "is_global is 0"),
-    "bad-gid-index": ("E", "no GID at sgid_index 99"),
+    "bad-gid-index": ("E", "no GID at ah_attr.grh.sgid_index 99"),
     "missing-attribute": ("EINVAL", "from INIT to RTR also needs IBV_QP_MIN_RNR_TIMER"),
     "extra-attribute": ("EINVAL", "does not take IBV_QP_SQ_PSN"),
     "bad-transition": ("EINVAL", "is in RESET, and cannot go to RTR"),

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 enum {
-	MAX_CASES = 32,
+	MAX_CASES = 128,
 	SEED = 0x51505250
 };
 

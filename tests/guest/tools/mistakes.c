@@ -89,7 +89,9 @@ static int misuse_a_verb(void)
 	if (is("bad-request"))
 		return try_post(qp, request(IBV_WR_BIND_MW, &sge, NOWHERE));
 	if (is("kernel-refused"))
-		return ibv_modify_qp(qp, &(struct ibv_qp_attr){ .port_num = 9 }, IBV_QP_PORT);
+		return ibv_modify_qp(
+			qp, &(struct ibv_qp_attr){ .min_rnr_timer = 99, .max_rd_atomic = 99 },
+			on_roce() ? IBV_QP_MIN_RNR_TIMER : IBV_QP_MAX_QP_RD_ATOMIC);
 	if (is("wrong-state")) {
 		move_qp(qp, IBV_QPS_RESET);
 		return try_receive(qp, WR_ID, &sge, 1);

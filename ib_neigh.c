@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/*
+ * rdma_resolve_ip() asks for a neighbour first, and only then starts to listen for it. If the reply
+ * comes in between, its caller waits for the whole timeout. A wire takes longer than that gap, but
+ * this adapter can answer before the CPU runs again. So each new neighbour is announced twice.
+ */
+#include <net/neighbour.h>
+#include <net/netevent.h>
+
+#include "ib_neigh.h"
+
+/* The second repeat is for a caller that lost its CPU within the gap. */
+static const unsigned int repeat_after_ms[] = { 10, 300 };
+
+static struct neighbour *swap_latest(struct qprnic_neigh_echo *echo, struct neighbour *neighbour)
+{
+	lockdep_assert_held(&echo->lock);
+
+	swap(echo->latest, neighbour);
+	echo->repeats = 0;
+	return neighbour;
+}
+
+static void queue_repeat(struct qprnic_neigh_echo *echo)
+{
+	schedule_delayed_work(&echo->work, msecs_to_jiffies(repeat_after_ms[echo->repeats]));
+}
+
+/* Any valid neighbour makes the core try all its requests again, so the latest will do. */
+static void repeat(struct work_struct *work)
+{
+	struct qprnic_neigh_echo *echo = container_of(work, typeof(*echo), work.work);
+	struct neighbour *neighbour;
+
+	scoped_guard(spinlock_bh, &echo->lock) {
+		if (!echo->latest)
+			return;
+		if (++echo->repeats < ARRAY_SIZE(repeat_after_ms)) {
+			neighbour = neigh_clone(echo->latest);
+			queue_repeat(echo);
+		} else {
+			neighbour = swap_latest(echo, NULL);
+		}
+	}
+	if (!READ_ONCE(neighbour->dead))
+		call_netevent_notifiers(NETEVENT_NEIGH_UPDATE, neighbour);
+	neigh_release(neighbour);
+}
+
+static int neighbour_changed(struct notifier_block *block, unsigned long event, void *data)
+{
+	struct qprnic_neigh_echo *echo = container_of(block, typeof(*echo), notifier);
+	struct neighbour *neighbour = data;
+
+	if (event != NETEVENT_NEIGH_UPDATE || !(READ_ONCE(neighbour->nud_state) & NUD_VALID) ||
+	    (in_task() && current_work() == &echo->work.work))
+		return NOTIFY_DONE;
+	/* The chain is called under RCU. */
+	if (neighbour->dev != echo->netdev &&
+	    !netdev_has_upper_dev_all_rcu(echo->netdev, neighbour->dev))
+		return NOTIFY_DONE;
+	scoped_guard(spinlock_bh, &echo->lock) {
+		bool waits_long = echo->repeats;
+
+		neighbour = swap_latest(echo, neigh_clone(neighbour));
+		/* Or a stream of changes would put the first repeat off for ever. */
+		if (waits_long)
+			cancel_delayed_work(&echo->work);
+		queue_repeat(echo);
+	}
+	if (neighbour)
+		neigh_release(neighbour);
+	return NOTIFY_DONE;
+}
+
+void qprnic_neigh_echo_start(struct qprnic_neigh_echo *echo, struct net_device *netdev)
+{
+	echo->netdev = netdev;
+	echo->notifier.notifier_call = neighbour_changed;
+	spin_lock_init(&echo->lock);
+	INIT_DELAYED_WORK(&echo->work, repeat);
+	register_netevent_notifier(&echo->notifier);
+}
+
+void qprnic_neigh_echo_stop(struct qprnic_neigh_echo *echo)
+{
+	unregister_netevent_notifier(&echo->notifier);
+	disable_delayed_work_sync(&echo->work);
+	if (echo->latest)
+		neigh_release(echo->latest);
+}

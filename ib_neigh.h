@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* Tells the RDMA core again of a neighbour whose reply it may have missed. */
+#ifndef QPRNIC_IB_NEIGH_H
+#define QPRNIC_IB_NEIGH_H
+
+#include <linux/netdevice.h>
+
+struct qprnic_neigh_echo {
+	struct net_device *netdev;
+	struct notifier_block notifier;
+	struct delayed_work work;
+	/* Protects the rest. */
+	spinlock_t lock;
+	struct neighbour *latest;
+	unsigned int repeats;
+};
+
+/* For the neighbours of @netdev, and of the interfaces on top of it. */
+void qprnic_neigh_echo_start(struct qprnic_neigh_echo *echo, struct net_device *netdev);
+void qprnic_neigh_echo_stop(struct qprnic_neigh_echo *echo);
+
+#endif
