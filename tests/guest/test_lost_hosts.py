@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """A guest or qprnicd stops, dies or reboots under traffic."""
 
+import os
 import re
 import signal
 import time
@@ -11,7 +12,9 @@ import pytest
 from guest.helpers import leftovers
 from guest.helpers.load import start_fragile_load
 from guest.helpers.peers import Connection, check_traffic
+from harness import programs
 from harness.control import Control
+from harness.model.waiting import wait_for
 from harness.setups import IWARP, ROCE, slow
 from qprnic_lab import product
 from qprnic_lab.config import Config
@@ -21,8 +24,9 @@ from qprnic_lab.vm.qemu import Machine
 
 
 @pytest.fixture(params=["roce", "iwarp"])
-def own_lab(request: pytest.FixtureRequest) -> Iterator[Lab]:
-    """Not the shared lab, which must stay whole."""
+def own_lab(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -> Iterator[Lab]:
+    """Not the shared lab, which must stay whole. Its guests outlive qprnicd, as a user's own do."""
+    monkeypatch.setattr(Lab, "_stop_guests", lambda _: None)
     product.guest_programs()
     with Lab(Config(guests=2, kernel="debug", protocol=request.param)) as lab:
         yield lab
@@ -88,6 +92,7 @@ def test_connections_outlive_a_pause_of_a_minute() -> None:
 
 
 @pytest.mark.long
+@pytest.mark.boots("debug")
 def test_a_peer_that_is_killed_or_shut_down_fails_its_traffic_and_returns(own_lab: Lab) -> None:
     guest, other = own_lab.guests
     for way in ("kill", "halt", "reboot"):
@@ -138,12 +143,35 @@ def test_a_guest_reboots_under_traffic_within_its_qemu(
         lab.check()
 
 
+def kill_between_accesses(lab: Lab) -> None:
+    """QEMU aborts, or waits for an hour, if its server dies with an access unanswered."""
+    for emulator in lab.emulators:
+        emulator.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, emulator.pid, os.WSTOPPED)
+    wait_for(lambda: not unread_bytes(lab.qprnicd.pid), "qprnicd to read every access")
+    # The thread that has read an access answers it before it answers this.
+    lab.qprnicctl("list")
+    lab.qprnicd.kill()
+    lab.qprnicd.wait(60)
+    for emulator in lab.emulators:
+        emulator.send_signal(signal.SIGCONT)
+
+
+def unread_bytes(pid: int) -> int:
+    sockets = programs.output("ss", "--unix", "--processes", "--no-header").splitlines()
+    return sum(int(line.split()[2]) for line in sockets if f"pid={pid}," in line)
+
+
 @pytest.mark.long
-@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL], ids=["ended", "killed"])
-def test_the_guests_outlive_qprnicd(own_lab: Lab, ending: signal.Signals) -> None:
+@pytest.mark.boots("debug")
+@pytest.mark.parametrize("ending", ["ended", "killed"])
+def test_the_guests_outlive_qprnicd(own_lab: Lab, ending: str) -> None:
     guest, other = own_lab.guests
     load = start_fragile_load(guest, other)
-    own_lab.qprnicd.send_signal(ending)
+    if ending == "killed":
+        kill_between_accesses(own_lab)
+    else:
+        own_lab.qprnicd.terminate()
     load.expect_removal()
     other.output("rmmod qprnic")
     leftovers.check_unloads_without_a_leak(guest)

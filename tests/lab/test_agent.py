@@ -2,11 +2,13 @@
 """Commands in a live guest. These labs have no card, so they test the lab alone."""
 
 import hashlib
+import re
 import signal
 from pathlib import Path
 
 import pytest
 
+from harness.kernel_warnings import warn_command
 from harness.setups import IWARP_DEBUG, ROCE, ROCE_LATEST
 from qprnic_lab.lab import Lab
 from qprnic_lab.paths import CHECKOUT
@@ -80,11 +82,37 @@ def test_a_cpu_runs_the_code_that_another_has_written(lab: Lab) -> None:
     assert lab.guests[0].output("patch-code 20000", 300) == "0 stale results\n"
 
 
-def test_a_warning_is_reported_once(lab: Lab) -> None:
-    lab.guests[0].output("echo '<4>WARNING: CPU: 0 PID: 1 at staged.c:1' >/dev/kmsg")
+def test_a_warning_is_reported_once_whatever_the_console_shows(lab: Lab) -> None:
+    guest = lab.guests[0]
+    guest.output(f"dmesg -n 1; {warn_command(lab)}; dmesg --clear; dmesg -n 7")
     (problem,) = lab.problems()
-    assert "staged.c:1" in problem
+    assert "a staged warning" in problem
+    assert "a staged warning" not in guest.console.text()
     assert lab.problems() == []
+
+
+def test_a_process_may_log_what_it_likes(lab: Lab) -> None:
+    guest = lab.guests[0]
+    guest.output("for text in 'mytest: WARNING: x' '<0>BUG: y'; do echo $text >/dev/kmsg; done")
+    assert lab.problems() == []
+
+
+def test_a_taint_with_no_report_is_a_warning(lab: Lab) -> None:
+    assert lab.problems() == []
+    lab.guests[0].output("echo 32 >/proc/sys/kernel/tainted")
+    (problem,) = lab.problems()
+    assert "taint flags show a bad page" in problem
+
+
+def test_a_burst_of_messages_arrives_whole(lab: Lab) -> None:
+    guest = lab.guests[0]
+    guest.output('for n in {1..3000}; do echo "<7>burst $n"; done >/dev/kmsg')
+    assert re.findall(r"burst (\d+)", guest.new_kernel_log()) == list(map(str, range(1, 3001)))
+
+
+def test_a_terminal_loses_nothing_at_the_commands_end(lab: Lab) -> None:
+    printed = lab.guests[0].start(["seq", "20000"], terminal=True, keep_input=True).wait().stdout
+    assert printed.split() == list(map(str, range(1, 20001)))
 
 
 @pytest.mark.lab(ROCE, ROCE_LATEST, IWARP_DEBUG, guests=2)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from qprnic_lab.vm.console import Console, does_lasting_harm, find_warning, last_word
+from qprnic_lab.vm.console import LogFile, does_lasting_harm, find_warning, last_word
+from qprnic_lab.vm.kernel_log import KernelLog
 
 
 @pytest.mark.parametrize(
@@ -37,6 +38,8 @@ def test_a_warning_comes_with_what_follows_it(line: str) -> None:
         "qprnic: loading out-of-tree module taints kernel.",
         "qprnic: module verification failed: signature and/or required key missing - tainting",
         "DEBUG: a driver's chatter",
+        "EXT4-fs (vda): a name with WARNING: in it",
+        "my Oops[93]: segfault at 0 ip 0000000000401000 sp 00007ffd00000000 error 6",
         "kmemleak: Kernel memory leak detector initialized",
     ],
 )
@@ -44,8 +47,37 @@ def test_a_notice_is_no_warning(line: str) -> None:
     assert find_warning(f"[2.0] {line}\n") is None
 
 
+def test_only_the_kernels_own_records_are_warnings(tmp_path: Path) -> None:
+    log = KernelLog(tmp_path / "log")
+    log.add(
+        b"12,1,1500000,-;BUG: of a user\n6,2,2000000,-;a\\x0aBUG: caf\\xc3\\xa9\n DEVICE=+pci\n"
+    )
+    text = log.take_new(0)
+    assert text == "[    1.500000] (user) BUG: of a user\n[    2.000000] a\n    BUG: café\n"
+    assert find_warning(text) is None
+    log.add(b"1,3,2500000,-,caller=T1;BUG: of the kernel\n")
+    assert find_warning(log.take_new(0)) == "[    2.500000] BUG: of the kernel"
+
+
+def test_lost_records_may_hide_a_warning(tmp_path: Path) -> None:
+    log = KernelLog(tmp_path / "log")
+    log.add(b"")
+    assert "lost messages" in find_warning(log.take_new(0))
+
+
+def test_a_taint_counts_once_and_only_if_no_report_explains_it(tmp_path: Path) -> None:
+    out_of_tree, warned, bad_page = 1 << 12, 1 << 9, 1 << 5
+    log = KernelLog(tmp_path / "log")
+    assert log.take_new(out_of_tree) == ""
+    log.add(b"4,1,1,-;WARNING: CPU: 0\n")
+    assert find_warning(log.take_new(out_of_tree))
+    assert log.take_new(out_of_tree | warned) == ""
+    assert find_warning(log.take_new(warned | bad_page)).endswith("taint flags show a bad page")
+    assert log.take_new(warned | bad_page) == log.take_new(None) == ""
+
+
 def test_a_line_is_taken_only_when_it_is_whole(tmp_path: Path) -> None:
-    console = Console(tmp_path / "console")
+    console = LogFile(tmp_path / "console")
     console.path.write_bytes(b"one\r\nWARN")
     assert console.take_new() == "one\n"
     console.path.write_bytes(b"one\r\nWARNING: two\r\n")

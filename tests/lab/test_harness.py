@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from qprnic_lab.paths import CHECKOUT
 
 WITHOUT_GUESTS = """
@@ -30,7 +32,7 @@ import pytest
 
 @pytest.mark.lab(guests=1, protocol=None)
 def test_warns(lab):
-    lab.guests[0].output("echo 'BUG: staged' >/dev/kmsg")
+    lab.guests[0].output("echo l >/proc/sysrq-trigger")
 """
 
 
@@ -58,6 +60,7 @@ def test_a_skip_alone_fails_the_run(tmp_path: Path) -> None:
     assert done.returncode == 1
 
 
+@pytest.mark.boots
 def test_a_kernel_warning_fails_its_test(tmp_path: Path) -> None:
     done = run_sample(tmp_path, WITH_A_WARNING)
     assert "the kernel of guest 1 logged a warning" in done.stdout

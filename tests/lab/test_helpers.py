@@ -31,6 +31,13 @@ def test_a_guest_that_has_given_up_is_not_counted(lab: Lab) -> None:
     second.wait_until("! pgrep socat")
 
 
+@pytest.mark.parametrize("helper", ["qprnic-barrier", "ssh guest2 true"])
+def test_a_helper_that_may_not_reach_the_lab_says_so(lab: Lab, helper: str) -> None:
+    stderr = lab.guests[0].run(f"setpriv --reuid=nobody {helper}").stderr
+    cause = "cannot reach the lab at /run/qprnic/lab: Permission denied"
+    assert stderr == f"{helper.split()[0]}: {cause}\n"
+
+
 def test_guests_know_each_other_by_name(lab: Lab) -> None:
     for guest in lab.guests:
         found = guest.output("getent ahostsv4 guest1 guest2 | awk '/STREAM/ { print $1 }'")

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from guest.helpers.recipes import RECIPES
+from harness.kernel_warnings import warn_command
 from harness.launcher import SECONDS, as_on_the_host, on_a_host, qprnic_lab, verdict
 from harness.setups import IWARP
 from qprnic_lab import steps
@@ -98,10 +99,8 @@ def test_a_kconfig_is_read_as_people_write_it(tmp_path):
 @pytest.mark.lab(IWARP)
 def test_frames_of_the_driver_get_their_file_and_line(lab):
     """One is in .text, and the other in .exit.text."""
-    frames = "".join(
-        f"<4>RIP: 0010:{name}+0x0/0x1000 [qprnic]\\n" for name in ("qprnic_probe", "qprnic_exit")
-    )
-    lab.guests[0].output(f"printf '<4>WARNING: staged\\n{frames}' >/dev/kmsg")
+    frames = [f"RIP: 0010:{name}+0x0/0x1000 [qprnic]" for name in ("qprnic_probe", "qprnic_exit")]
+    lab.guests[0].output(warn_command(lab, *frames))
     (problem,) = lab.problems()
     places = re.findall(r"(\w+)\+\S+ \[qprnic\]  (\S+):(\d+)", problem)
     assert [Path(file) for _, file, _ in places] == [CHECKOUT / "main.c"] * 2

@@ -9,9 +9,12 @@ from pathlib import Path
 
 import pytest
 
+from harness.kernel_warnings import BACKTRACE
 from harness.launcher import LAUNCHER, SECONDS, as_on_the_host, verdict
 from harness.model.waiting import wait_for
 from qprnic_lab.remote import address
+
+pytestmark = pytest.mark.boots
 
 NAME = f"test-{os.getpid()}"
 
@@ -134,13 +137,32 @@ def test_a_core_dump_is_kept_with_the_logs(port):
 
 
 def test_a_warning_fails_one_command_and_a_timeout_ends_it(port):
-    done = lab("run", "--in", NAME, "--guest", 1, "--", "sh", "-c", "echo 'BUG: staged' >/dev/kmsg")
+    done = lab("run", "--in", NAME, "--guest", 1, "--", "sh", "-c", BACKTRACE)
     assert (done.returncode, verdict(done)) == (
         125,
         "FAILED: the kernel of guest 1 logged a warning",
     )
     assert lab("run", "--in", NAME, "--timeout", 0.5, "--", "sleep", "602").returncode == 124
     assert output("! pgrep -xf 'sleep 602'") == ""
+
+
+@pytest.mark.parametrize("through", ["", "ssh -n guest2"], ids=["directly", "through-ssh"])
+def test_a_slow_reader_slows_only_its_own_command_and_loses_nothing(port, through):
+    size = 24 << 20
+    script = f"rm -f /tmp/ended; {through} head -c {size} /dev/zero; touch /tmp/ended"
+    command = [LAUNCHER, "run", "--in", NAME, "--guest", "1", "--", "sh", "-ec", script]
+    with subprocess.Popen(command, env=as_on_the_host(), stdout=subprocess.PIPE) as slow:
+        assert slow.stdout.read(1) == b"\0"
+        # By the end of as much output from another command, nothing has let the first one on.
+        other = output(f"{through} head -c {size} /dev/zero; test ! -e /tmp/ended", "--guest", 1)
+        assert len(other) == size
+        assert len(slow.stdout.read()) == size - 1
+    assert slow.returncode == 0
+
+
+def test_input_waits_for_a_command_that_does_not_read_it(port):
+    script = "head -c 8M /dev/zero | { ssh guest2 'sleep 1; head -c 1 >/dev/null'; wc -c; }"
+    assert int(output(script, "--guest", 1)) > 4 << 20
 
 
 def test_mistakes_are_named(port):

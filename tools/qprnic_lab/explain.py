@@ -1,12 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """Why things failed in a lab: the journal of its qprnicd, and the verbs that its guests refused."""
 
+import itertools
 import re
 from collections import Counter
 from contextlib import suppress
+from datetime import datetime, timezone
 
+from .guest import Guest
 from .report import LabError
 from .running import Row, RunningLab
+from .vm.console import find_warning
 
 # The provider and the driver both write such a line to the kernel's log.
 _REFUSAL = re.compile(
@@ -24,8 +28,10 @@ def _lines(*lines: str) -> str:
 
 def describe(row: Row) -> str:
     times = f" ({row['count']} times)" if row["count"] > 1 else ""
+    # The build root and the guests know no time zone but UTC.
+    time = datetime.fromtimestamp(row["first_us"] / 1e6, timezone.utc).time()
     return _lines(
-        f"{row['who']}: {row['what']}{times}",
+        f"{time.isoformat('milliseconds')} {row['who']}: {row['what']}{times}",
         f"  {row['reason']}: {row['facts']}",
         f"  cure: {row['cure']}",
     )
@@ -51,7 +57,7 @@ class Explainer:
     def __init__(self, lab: RunningLab) -> None:
         self._lab = lab
         self._counts = Counter({row["id"]: row["count"] for row in self._ask("why")})
-        self._logged = {guest.console: len(guest.console.text()) for guest in lab.guests}
+        self._logged = {guest.number: guest.kernel_log.file.size() for guest in lab.guests}
         self._at_hang: tuple[list[Row], list[Row]] | None = None
 
     def _ask(self, command: str) -> list[Row]:
@@ -61,21 +67,36 @@ class Explainer:
         return []
 
     def _journal(self) -> list[Row]:
-        rows = [row | {"count": row["count"] - self._counts[row["id"]]} for row in self._ask("why")]
+        rows = []
+        for row in self._ask("why"):
+            if earlier := self._counts[row["id"]]:
+                row |= {"count": row["count"] - earlier, "first_us": row["last_us"]}
+            rows.append(row)
         return [row for row in rows if row["count"]]
 
+    def other_messages(self, guest: Guest) -> list[str]:
+        """The lines of its kernel's log that are neither reasons nor a warning's report."""
+        lines = [line for _, line in self._kernel_log(guest) if not _REFUSAL.search(line)]
+        return list(itertools.takewhile(lambda line: not find_warning(line), lines))
+
+    def _kernel_log(self, guest: Guest) -> list[tuple[datetime, str]]:
+        return guest.kernel_log.lines(self._logged[guest.number])
+
     def _refusals(self) -> list[Row]:
-        rows: list[Row] = []
+        rows: dict[tuple[object, ...], Row] = {}
         for guest in self._lab.guests:
-            log, told = guest.console.text(), None
-            for found in _REFUSAL.finditer(log, self._logged.get(guest.console, 0)):
+            told = None
+            for time, line in self._kernel_log(guest):
+                if not (found := _REFUSAL.search(line)):
+                    continue
                 error = found["what"].rpartition(" ")[2]
                 # The provider adds nothing if the driver, whose errors are negative, said why.
                 if found["reason"] != "kernel-refused" or told != (found["pid"], f"-{error}"):
-                    rows.append(found.groupdict() | {"who": f"guest{guest.number} {found['who']}"})
+                    row = found.groupdict() | {"who": f"guest{guest.number} {found['who']}"}
+                    first = row | {"count": 0, "first_us": round(time.timestamp() * 1e6)}
+                    rows.setdefault(tuple(row.values()), first)["count"] += 1
                 told = found["pid"], error
-        repeats = Counter(tuple(row.items()) for row in rows)
-        return [dict(items, count=count) for items, count in repeats.items()]
+        return list(rows.values())
 
     def note_hang(self) -> None:
         """Call before commands are killed: their QPs go with them, and their peers then fail."""
@@ -83,15 +104,17 @@ class Explainer:
         self._at_hang = self._journal(), qps
 
     def reasons(self) -> list[Row]:
-        """Call it after the lab's problems(), which waits for the consoles."""
-        return (self._at_hang[0] if self._at_hang else self._journal()) + self._refusals()
+        """Call it after the lab's problems(), which waits for the kernels' logs."""
+        rows = (self._at_hang[0] if self._at_hang else self._journal()) + self._refusals()
+        return sorted(rows, key=lambda row: row["first_us"])
 
     def text(self, choice: str, failed: bool) -> str:
         """Empty if there is nothing to say, or if --explain does not want it said."""
         if choice != "always" and not (choice == "failure" and failed):
             return ""
         reasons, qps = self.reasons(), self._at_hang[1] if self._at_hang else []
-        parts = list(map(describe, reasons))
+        # A finding is among the problems of the lab, which are shown whatever the choice.
+        parts = [describe(row) for row in reasons if not row.get("finding")]
         if _JOURNAL_ENTRIES in Counter(row["port"] for row in reasons if "port" in row).values():
             parts.append(f"(a port keeps only its latest {_JOURNAL_ENTRIES} entries)")
         parts += map(_describe_qp, qps[:_MOST_QPS])

@@ -3,7 +3,6 @@
 
 import copy
 import dataclasses
-import itertools
 import shlex
 import time
 from collections.abc import Iterable, Sequence
@@ -11,14 +10,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from . import storage
 from .cards import PEERS, Card
 from .report import LabError, last_lines
-from .vm.channel import DEFAULT_SECONDS, Channel, Process, Result, Sink
-from .vm.console import Console, find_warning
+from .vm.channel import (
+    DEFAULT_SECONDS,
+    Channel,
+    CommandTimeoutError,
+    GuestStoppedError,
+    Process,
+    Receiver,
+    Result,
+)
+from .vm.console import LogFile, find_warning
+from .vm.kernel_log import KernelLog
 
 _BRING_UP_SECONDS = 180
-_CONSOLE_SECONDS = 60
+_KERNEL_LOG_SECONDS = 60
 _POLL_SECONDS = 0.1
 
 Command = str | Sequence[str]  # a line for the shell, or a program and its arguments
@@ -47,16 +54,23 @@ class Counters(dict[str, int]):
 
 
 class Guest:
-    def __init__(self, number: int, cards: list[Card], channel: Channel, console: Console) -> None:
+    def __init__(
+        self,
+        number: int,
+        cards: list[Card],
+        channel: Channel,
+        console: LogFile,
+        kernel_log: KernelLog,
+    ) -> None:
         self.number = number
         self.cards = cards
         self.console = console
+        self.kernel_log = kernel_log
         self.channel = channel
         self.peer = self
         self.variables: dict[str, str] = {"QPRNIC_GUEST": str(number)}
         self.user_space = UserSpace()
         self.folder = Path("/root")  # where commands start
-        self._marks = itertools.count(1)
 
     def __repr__(self) -> str:
         return f"guest {self.number}"
@@ -131,7 +145,7 @@ class Guest:
         cwd: Path | None = None,
         keep_input: bool = False,
         terminal: bool = False,
-        sinks: tuple[Sink, Sink] | None = None,
+        receiver: Receiver = None,
     ) -> Process:
         """Start a command as root. Its input is empty unless `keep_input` is set."""
         space, cwd = self.user_space, cwd or self.folder
@@ -148,7 +162,7 @@ class Guest:
         process = self.channel.start(
             ["/usr/bin/env", *entering, *words],
             f"`{shown}` in {self}",
-            sinks,
+            receiver,
             terminal,
         )
         if not keep_input:
@@ -193,26 +207,17 @@ class Guest:
 
     def new_kernel_log(self) -> str:
         """All that the kernel has logged since the last call."""
-        text = self.console.take_new()
-        if self.stopped:
-            return text
-        # The console is in order, so once this mark has come through, so has all before it.
-        mark = f"qprnic-lab: mark {next(self._marks)}."
-        deadline = time.monotonic() + _CONSOLE_SECONDS
-        marker = self.system.start(["sh", "-c", f"echo '<0>{mark}' >/dev/kmsg"])
-        while mark not in text and not self.stopped:
-            storage.require(self.console.path.parent, 1)
-            if time.monotonic() > deadline:
-                raise LabError(
-                    f"{self} has not answered for {_CONSOLE_SECONDS} s; its console:\n"
-                    + (find_warning(text) or last_lines(self.console.text()))
-                )
-            time.sleep(0.01)
-            text += self.console.take_new()
-        if not self.stopped:
-            marker.wait()
-        lines = (text + self.console.take_new()).splitlines(keepends=True)
-        return "".join(line for line in lines if mark not in line)
+        try:
+            taint = self.channel.sync_kernel_log(_KERNEL_LOG_SECONDS)
+        except GuestStoppedError:
+            taint = None
+        except CommandTimeoutError:
+            console = self.console.text()
+            raise LabError(
+                f"{self} has not answered for {_KERNEL_LOG_SECONDS} s; its console:\n"
+                + (find_warning(console) or last_lines(console))
+            ) from None
+        return self.kernel_log.take_new(taint)
 
     def new_warning(self) -> str | None:
         """The first kernel warning since the log was last taken, with its report."""

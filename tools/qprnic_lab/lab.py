@@ -42,6 +42,7 @@ class Lab(RunningLab):
         self.config = config
         self.shared = [name for each in config.folders() if each.writable for name in each.names]
         self.qprnicd: subprocess.Popen[bytes] | None = None
+        self._daemons: list[subprocess.Popen[bytes]] = []
         self._guests_give_way = False
         self._outside: network.Namespace | None = None
         self._archives: dict[kernels.Kernel, Path] = {}
@@ -58,19 +59,20 @@ class Lab(RunningLab):
 
     def problems(self) -> list[str]:
         found = []
-        status = self.qprnicd.poll() if self.qprnicd else None
         for guest in self.guests:
             try:
                 if warning := guest.new_warning():
                     found.append(self._describe_warning(guest, warning))
+                elif self._crash():
+                    continue
                 elif guest.stopped:
                     found.append(self._describe_stop(guest, "stopped"))
-                elif status is None and (why := self._instances[guest.number].new_disconnection()):
+                elif why := self._instances[guest.number].new_disconnection():
                     found.append(f"{guest} has lost its card for good: {why}")
             except LabError as error:
                 found.append(str(error))
-        if self.qprnicd and (status := self.qprnicd.poll()) is not None:
-            found.append(f"qprnicd {daemons.describe_exit(status)}")
+        if crash := self._crash():
+            found.append(crash)
         elif self.qprnicd and self.config.adapter_settings():
             found += self._findings.take()
         return found
@@ -93,7 +95,7 @@ class Lab(RunningLab):
     def restart(self, old: Guest) -> Guest:
         """End the guest's QEMU, if it still runs, and boot a new one on the same adapters."""
         self._instances[old.number].close()
-        if warning := find_warning(old.console.take_new()):
+        if warning := old.new_warning() or find_warning(old.console.text()):
             raise LabError(self._describe_warning(old, warning))
         old.console.path.replace(old.console.path.with_suffix(".earlier"))
         self.guests[old.number - 1] = new = self._launch(old.number, old.cards)
@@ -102,6 +104,16 @@ class Lab(RunningLab):
         self._await_boot([new])
         new.bring_up()
         return new
+
+    def _crash(self) -> str | None:
+        """The end of a qprnicd, which is the cause of whatever then befalls its guests."""
+        status = next((s for each in self._daemons if (s := each.poll()) is not None), None)
+        return None if status is None else f"qprnicd {daemons.describe_exit(status)}"
+
+    def _stop_guests(self) -> None:
+        """Without its adapter, a QEMU may abort, or wait an hour for an answer."""
+        for emulator in self.emulators:
+            emulator.kill()
 
     def _stopped_cards(self) -> list[tuple[Guest, Card]]:
         if not self.qprnicd:
@@ -150,6 +162,8 @@ class Lab(RunningLab):
         progress.step(f"booting {guests} with {self.accelerator}")
         self.guests = [self._launch(number, own) for number, own in enumerate(cards, 1)]
         self._join_peers()
+        for process in self._daemons:
+            daemons.when_ended(process, self._stop_guests)
         self._await_boot(self.guests)
         if config.protocol:
             self._bring_up()
@@ -171,6 +185,7 @@ class Lab(RunningLab):
             )
             process = self._cleanup.enter_context(serving)
             self.qprnicd = self.qprnicd or process
+            self._daemons.append(process)
             self._guests_give_way = not priority.favour(process.pid)
 
     def _set_links(self, cards: list[Card]) -> None:
@@ -217,7 +232,7 @@ class Lab(RunningLab):
             )
         if self._guests_give_way:
             priority.give_way(instance.emulator.pid)
-        guest = Guest(number, cards, channel, instance.console)
+        guest = Guest(number, cards, channel, instance.console, instance.kernel_log)
         self._parts.equip(guest)
         return guest
 
@@ -230,7 +245,7 @@ class Lab(RunningLab):
                 if qemu.boots_on_one_cpu(self.config, self.accelerator.is_kvm):
                     guest.system.output("echo 1 | tee /sys/devices/system/cpu/cpu[1-9]*/online")
             elif guest.stopped:
-                raise LabError(self._describe_stop(guest, "stopped while booting"))
+                raise LabError(self._crash() or self._describe_stop(guest, "stopped while booting"))
             else:
                 last_words = self._instances[guest.number].last_words()
                 raise LabError(f"{guest} took over {seconds} s to boot\n{last_words}")
@@ -240,6 +255,8 @@ class Lab(RunningLab):
         try:
             list(pool.map(Guest.bring_up, self.guests))
         except LabError as error:
+            if crash := self._crash():
+                raise LabError(crash) from None
             consoles = [
                 f"The console of {guest}:\n"
                 + (self._warning_of(guest) or self._instances[guest.number].last_words())
@@ -255,7 +272,7 @@ class Lab(RunningLab):
     def _describe_warning(self, guest: Guest, warning: str) -> str:
         return (
             f"the kernel of {guest} logged a warning:\n{debugging.decode(warning, self._parts)}\n"
-            f"The whole console is {guest.console.path}"
+            f"The whole log is {guest.kernel_log.file.path}"
         )
 
     def _describe_stop(self, guest: Guest, what: str) -> str:

@@ -17,7 +17,8 @@ from qprnic_lab.prepare.kernels import Kernel
 from qprnic_lab.report import last_lines
 from qprnic_lab.vm import accelerator, adapter, daemons, initramfs, qemu, virtiofs
 from qprnic_lab.vm.channel import Channel
-from qprnic_lab.vm.console import Console
+from qprnic_lab.vm.console import LogFile
+from qprnic_lab.vm.kernel_log import KernelLog
 
 from .clean_root import CleanRoot
 
@@ -73,7 +74,7 @@ def _launch(
     export = virtiofs.Export("root", root.folder, caching="always")
     export_socket = folder / f"{name}-root"
     stack.enter_context(virtiofs.serving(export, export_socket, log))
-    console = Console(folder / f"{name}.console")
+    console, kernel_log = LogFile(folder / f"{name}.console"), KernelLog(folder / f"{name}.log")
     ours, theirs = socket.socketpair()
     with theirs:
         machine = qemu.Machine(
@@ -89,7 +90,7 @@ def _launch(
         stack.enter_context(
             daemons.running(machine.command(connections), log, log, [theirs.fileno()])
         )
-    channel = Channel(ours, {})
-    guest = Guest(number, cards, channel, console)
+    channel = Channel(ours, {}, kernel_log.add)
+    guest = Guest(number, cards, channel, console, kernel_log)
     guest.variables |= {"PATH": "/usr/sbin:/usr/bin", "QPRNIC_CONTROL": "/run/qprnicd/control"}
     return guest, channel

@@ -7,7 +7,7 @@ import threading
 
 
 class Output:
-    """One of our streams. Writing never raises, since the channel's reader does it."""
+    """One of our streams. Writing never raises, since the command must still earn its verdict."""
 
     # One for both streams, which are often the same file.
     _lock = threading.Lock()
@@ -24,7 +24,7 @@ class Output:
             try:
                 self._write_all(memoryview(data))
             except BrokenPipeError:
-                # A reader such as head has seen enough. The command still earns its verdict.
+                # A reader such as head has seen enough.
                 pass
             except OSError as error:
                 self.problem = f"cannot write the command's {self._name}: {error.strerror}"

@@ -58,8 +58,10 @@ def main(
                 out, err = (LineRelay(to, guest.number) for to in (outputs.stdout, outputs.stderr))
                 relays += [out, err]
                 sinks = out.write, err.write
-            processes[guest] = guest.start(command, sinks=sinks)
+            processes[guest] = guest.start(command, receiver=sinks)
         failures = _await(processes, timeout, explainer.note_hang)
+        for process in processes.values():
+            process.finish_output()
         for relay in relays:
             relay.finish()
         outputs.finish()

@@ -38,7 +38,8 @@ def main(lab: RunningLab, timeout: float, first: int | None, config: Config) -> 
             switching = "Ctrl-] moves to the next guest; " if may_switch else ""
             say(f"{switching}exit {'ends the lab' if isinstance(lab, Lab) else 'leaves it up'}")
         with _raw_terminal() if interactive else nullcontext():
-            ended = _converse(current, may_switch, start_shell, outputs, timeout)
+            if ended := _converse(current, may_switch, start_shell, outputs, timeout):
+                ended.finish_output()
         failures = _failures(ended, timeout)
         if not ended:
             explainer.note_hang()
@@ -57,7 +58,7 @@ def _start_shell(interactive: bool, outputs: Outputs, guest: Guest) -> Process:
         command,
         keep_input=True,
         terminal=interactive,
-        sinks=(outputs.stdout.write, outputs.stderr.write),
+        receiver=(outputs.stdout.write, outputs.stderr.write),
     )
 
 
@@ -87,7 +88,8 @@ def _converse(
             shells[current] = start_shell(current)
         if ended := next((shell for shell in shells.values() if not shell.running), None):
             return ended
-        if not select.select(sources, [], [], 0.1)[0]:
+        has_room = shells[current].input.wait_for_room(0.1)
+        if not has_room or not select.select(sources, [], [], 0.1)[0]:
             continue
         data = os.read(_STDIN, 4096)
         if data == _NEXT_GUEST_KEY and may_switch:

@@ -4,7 +4,6 @@
 It imports little, because under emulation each import delays every boot.
 """
 
-import fcntl
 import os
 import select
 import signal
@@ -14,6 +13,9 @@ import sys
 from . import frames
 
 _CHUNK = 65536
+# More than a pipe or a terminal can hold. A terminal gives 4 KiB for each read.
+_LAST_READS = 64
+_RECORDS_AT_ONCE = 256
 
 
 class Agent:
@@ -27,21 +29,33 @@ class Agent:
         self._outputs: dict[int, tuple[int, int]] = {}  # descriptor: kind, command number
         self._stdins: dict[int, int] = {}  # command number: descriptor
         self._unwritten: dict[int, list[bytes]] = {}  # command number: input that must wait
+        self._acknowledgers: dict[int, frames.Acknowledger] = {}  # command number: for its input
+        self._under_way: dict[int, int] = {}  # command number: bytes of output not yet DRAINED
+        self._kernel_log = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
+        self._taint = os.open("/proc/sys/kernel/tainted", os.O_RDONLY)
 
     def serve(self) -> None:
         self._send(frames.READY, 0)
         while True:
             writers = {self._stdins[number]: number for number in self._unwritten}
+            outputs = [
+                descriptor
+                for descriptor, (_, number) in self._outputs.items()
+                if self._under_way.get(number, 0) < frames.WINDOW
+            ]
+            own = (self._port, self._kernel_log, *self._listeners)
             poller = select.poll()
-            for descriptor in (self._port, *self._listeners, *self._outputs, *self._exits):
+            for descriptor in (*own, *outputs, *self._exits):
                 poller.register(descriptor, select.POLLIN)
             for descriptor in writers:
                 poller.register(descriptor, select.POLLOUT)
             ready = {descriptor for descriptor, _ in poller.poll()}
+            if self._kernel_log in ready:
+                self._relay_kernel_log()
             for descriptor in ready & writers.keys():
                 self._write_input(writers[descriptor])
             for descriptor in ready & self._outputs.keys():
-                self._relay(descriptor, _CHUNK)
+                self._relay(descriptor)
             for descriptor in ready & self._exits.keys():
                 self._finish(descriptor)
             # Last, because a new command may reuse the descriptors that were just closed.
@@ -64,7 +78,39 @@ class Agent:
                 self._unwritten.setdefault(number, []).append(payload)
             elif kind == frames.SIGNAL and number in self._pids:
                 os.killpg(self._pids[number], int(payload))
+            elif kind == frames.DRAINED and number in self._under_way:
+                self._under_way[number] -= int(payload)
+            elif kind == frames.SYNC:
+                # The flags first: the report of each that is set is then in the log already.
+                taint = os.pread(self._taint, 32, 0)
+                while self._relay_kernel_log():
+                    pass
+                self._send(frames.EXIT, number, taint)
         return bool(data)
+
+    def _relay_kernel_log(self) -> bool:
+        """Whether there may be more."""
+        records: list[bytes] = []
+        while len(records) < _RECORDS_AT_ONCE:
+            try:
+                records.append(os.read(self._kernel_log, 8192))
+            except BlockingIOError:
+                break
+            except BrokenPipeError:
+                self._send(frames.KERNEL_LOG, 0)
+        if records:
+            self._send(frames.KERNEL_LOG, 0, b"".join(records))
+        return len(records) == _RECORDS_AT_ONCE
+
+    def _open_streams(self, number: int, stdin: int) -> None:
+        self._stdins[number] = stdin
+        self._acknowledgers[number] = frames.Acknowledger()
+        self._under_way[number] = 0
+
+    def _end(self, number: int, status: int) -> None:
+        """Any later output is from the background. Nobody reads it, so it must not wait."""
+        del self._under_way[number], self._acknowledgers[number]
+        self._send(frames.EXIT, number, b"%d" % status)
 
     def _start(self, number: int, words: list[bytes], on_terminal: bool) -> None:
         actions: list[tuple[object, ...]]
@@ -92,7 +138,7 @@ class Agent:
             self._send(frames.EXIT, number, b"126")
         else:
             self._pids[number] = pid
-            self._stdins[number] = stdin
+            self._open_streams(number, stdin)
             self._exits[os.pidfd_open(pid)] = number
         for descriptor in theirs:
             os.close(descriptor)
@@ -103,7 +149,7 @@ class Agent:
         descriptor = listener.accept()[0].detach()
         os.set_blocking(descriptor, False)
         self._outputs[descriptor] = frames.STDOUT, number
-        self._stdins[number] = os.dup(descriptor)
+        self._open_streams(number, os.dup(descriptor))
         self._send(frames.CONNECTED, number, listener.getsockname().encode())
 
     def _write_input(self, number: int) -> None:
@@ -115,14 +161,13 @@ class Agent:
         except OSError:
             written = 0
         queue[0] = queue[0][written:]
+        self._acknowledgers[number].add(written, lambda kind, size: self._send(kind, number, size))
         if not written:
             self._close_input(number)
         elif not queue[0]:
             del queue[0]
             if not queue:
                 del self._unwritten[number]
-                if number >= frames.FIRST_CONNECTION:
-                    self._send(frames.DRAINED, number)
 
     def _close_input(self, number: int) -> None:
         self._unwritten.pop(number, None)
@@ -134,35 +179,38 @@ class Agent:
         else:
             os.close(self._stdins.pop(number))
 
-    def _relay(self, descriptor: int, limit: int) -> None:
+    def _relay(self, descriptor: int) -> bool:
+        """Whether there may be more."""
         try:
-            data = os.read(descriptor, limit)
+            data = os.read(descriptor, _CHUNK)
         except BlockingIOError:
-            return
+            return False
         except OSError:  # how a terminal reports its end
             data = b""
+        kind, number = self._outputs[descriptor]
         if data:
-            self._send(*self._outputs[descriptor], data)
-            return
-        _, number = self._outputs.pop(descriptor)
+            if number in self._under_way:
+                self._under_way[number] += len(data)
+                self._send(kind, number, data)
+            return True
+        del self._outputs[descriptor]
         os.close(descriptor)
         if number >= frames.FIRST_CONNECTION:
             self._close_input(number)
-            self._send(frames.EXIT, number, b"0")
+            self._end(number, 0)
+        return False
 
     def _finish(self, pidfd: int) -> None:
         number = self._exits.pop(pidfd)
         os.close(pidfd)
         self._close_input(number)
-        # One read takes all that the command wrote. Its streams may never end: a process that it
-        # left in the background still holds them.
-        for descriptor, (_, owner) in list(self._outputs.items()):
-            if owner == number:
-                is_pipe = not os.isatty(descriptor)
-                size = fcntl.fcntl(descriptor, fcntl.F_GETPIPE_SZ) if is_pipe else _CHUNK
-                self._relay(descriptor, size)
+        # The streams may never end: a process that is left in the background still holds them.
+        for descriptor in [each for each, (_, owner) in self._outputs.items() if owner == number]:
+            for _ in range(_LAST_READS):
+                if not self._relay(descriptor):
+                    break
         code = os.waitstatus_to_exitcode(os.waitpid(self._pids.pop(number), 0)[1])
-        self._send(frames.EXIT, number, b"%d" % (code if code >= 0 else 128 - code))
+        self._end(number, code if code >= 0 else 128 - code)
 
 
 def _listen(path: str) -> socket.socket:

@@ -3,6 +3,7 @@
 
 import os
 import struct
+from collections.abc import Callable
 
 PORT_NAME = "qprnic.agent"
 # The agent passes connections to these on to the host: to qprnicd, and to the lab.
@@ -15,15 +16,21 @@ START = 1  # the command's words, joined by NULs
 START_ON_TERMINAL = 2
 INPUT = 3  # empty at the end of input
 SIGNAL = 4  # its number, in decimal
+SYNC = 11  # the agent sends the kernel's log so far, and then EXIT with the taint flags
 # From the agent
 READY = 5
 STDOUT = 6
 STDERR = 7
 EXIT = 8  # the status as a shell would give it, in decimal
+KERNEL_LOG = 12  # records of /dev/kmsg; empty where some were lost
 # A connection to a socket is like a command that starts by itself, numbered from here on.
 FIRST_CONNECTION = 1 << 31
 CONNECTED = 9  # the socket's file name
-DRAINED = 10  # the connection has taken all its input so far
+# Both ways
+DRAINED = 10  # so many more bytes of the command's input or output were passed on, in decimal
+
+# A sender waits while it has this many bytes of a command under way that are not yet DRAINED.
+WINDOW = 1 << 20
 
 _HEADER = struct.Struct("<BII")  # kind, command number, payload length
 
@@ -34,6 +41,19 @@ def encode(kind: int, number: int, payload: bytes = b"") -> bytes:
 
 def words(payload: bytes) -> list[str]:
     return [os.fsdecode(word) for word in payload.split(b"\0")]
+
+
+class Acknowledger:
+    """Sends DRAINED for one stream, but so seldom that most commands need none."""
+
+    def __init__(self) -> None:
+        self._bytes = 0
+
+    def add(self, count: int, send: Callable[[int, bytes], object]) -> None:
+        self._bytes += count
+        if self._bytes >= WINDOW // 4:
+            send(DRAINED, b"%d" % self._bytes)
+            self._bytes = 0
 
 
 class Decoder:

@@ -4,6 +4,7 @@
 import getopt
 import os
 import select
+import signal
 import socket
 import sys
 import termios
@@ -30,15 +31,18 @@ def _leave_to_openssh(reason: str) -> int:
 
 
 def _relay(lab: socket.socket, has_input: bool) -> int:
-    decoder = frames.Decoder()
-    sources = [lab.fileno(), 0] if has_input else [lab.fileno()]
+    def send(kind: int, payload: bytes) -> None:
+        lab.sendall(frames.encode(kind, 1, payload))
+
+    decoder, acknowledger, under_way = frames.Decoder(), frames.Acknowledger(), 0
     if not has_input:
-        lab.sendall(frames.encode(frames.INPUT, 1))
+        send(frames.INPUT, b"")
     while True:
-        ready = select.select(sources, [], [])[0]
+        inputs = [0] if has_input and under_way < frames.WINDOW else []
+        ready = select.select([lab.fileno(), *inputs], [], [])[0]
         if 0 in ready:
-            lab.sendall(frames.encode(frames.INPUT, 1, typed := os.read(0, 32768)))
-            sources = sources if typed else sources[:1]
+            send(frames.INPUT, typed := os.read(0, 32768))
+            has_input, under_way = bool(typed), under_way + len(typed)
         if lab.fileno() not in ready:
             continue
         if not (data := lab.recv(65536)):
@@ -46,9 +50,13 @@ def _relay(lab: socket.socket, has_input: bool) -> int:
         for kind, _, payload in decoder.feed(data):
             if kind == frames.EXIT:
                 return int(payload)
+            if kind == frames.DRAINED:
+                under_way -= int(payload)
+                continue
             stream = sys.stderr if kind == frames.STDERR else sys.stdout
             stream.buffer.write(payload)
             stream.buffer.flush()
+            acknowledger.add(len(payload), send)
 
 
 def main() -> int:
@@ -63,7 +71,8 @@ def main() -> int:
     host = destination.rpartition("@")[2]
     host = socket.gethostname() if host in ("localhost", "127.0.0.1") else host
     lab = socket.socket(socket.AF_UNIX)
-    lab.connect(frames.LAB_SOCKET)
+    if error := lab.connect_ex(frames.LAB_SOCKET):
+        return _fail(f"cannot reach the lab at {frames.LAB_SOCKET}: {os.strerror(error)}")
     if host.replace(".", "").replace(":", "").isalnum():
         lab.sendall(b'["ssh", "%s"]\n' % os.fsencode(host))
         is_guest = b"true" in lab.makefile("rb", buffering=0).readline()
@@ -86,4 +95,7 @@ def main() -> int:
 
 
 if __name__ == "__main__":
+    # Python would answer a reader that has seen enough, or Ctrl-C, with a traceback.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     sys.exit(main())

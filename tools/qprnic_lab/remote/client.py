@@ -10,7 +10,8 @@ from typing import Any
 from ..guest import Guest
 from ..running import Row, RunningLab
 from ..vm.channel import Channel
-from ..vm.console import Console
+from ..vm.console import LogFile
+from ..vm.kernel_log import KernelLog
 from . import address
 
 
@@ -42,8 +43,9 @@ class RemoteLab(RunningLab):
         self._connections.append(connection)
         address.send(connection, ["attach", number])
         address.receive(connection)
-        console = Console(self.logs / f"guest{number}.console")
-        guest = _RemoteGuest(number, [], Channel(connection, {}), console)
+        console = LogFile(self.logs / f"guest{number}.console")
+        kernel_log = KernelLog(self.logs / f"guest{number}.log")
+        guest = _RemoteGuest(number, [], Channel(connection, {}), console, kernel_log)
         guest.lab_name = self.name
         guest.adopt(description)
         return guest

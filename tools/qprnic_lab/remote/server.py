@@ -8,20 +8,21 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..in_guest import frames
 from ..paths import on_host
 from ..report import LabError
-from ..vm.channel import Process, Sink
-from ..vm.outbox import Outbox
+from ..vm.channel import Process, Relay
+from ..vm.flow import Outbox
 from . import address
 
 if TYPE_CHECKING:
     from ..lab import Lab
 
-Starter = Callable[[list[str], bool, tuple[Sink, Sink]], Process]
+Starter = Callable[[list[str], bool, Relay], Process]
 
 
 def accept_all(listener: socket.socket, serve: Callable[[socket.socket], None]) -> None:
@@ -41,34 +42,26 @@ def accept_all(listener: socket.socket, serve: Callable[[socket.socket], None]) 
 
 def _relay_commands(connection: socket.socket, start: Starter) -> None:
     """Speak as a guest's agent does, until the client goes. Its commands go with it."""
-    outbox = Outbox(connection)
+    outbox = Outbox()
     processes: dict[int, Process] = {}
 
-    def sink(kind: int, number: int) -> Sink:
-        return lambda data: outbox.put(frames.encode(kind, number, data))
-
-    def begin(number: int, payload: bytes, terminal: bool) -> None:
-        def end(status: int | None) -> None:
+    def relay(number: int, kind: int, payload: bytes) -> None:
+        if kind == frames.EXIT:
             processes.pop(number, None)
-            if status is None:
-                outbox.close()
-            else:
-                sink(frames.EXIT, number)(b"%d" % status)
-
-        sinks = sink(frames.STDOUT, number), sink(frames.STDERR, number)
-        processes[number] = process = start(frames.words(payload), terminal, sinks)
-        process.when_ended(end)
+        if kind == frames.EXIT and not payload:
+            outbox.put(connection.shutdown, socket.SHUT_RDWR)
+        else:
+            outbox.put(connection.sendall, frames.encode(kind, number, payload))
 
     decoder = frames.Decoder()
     try:
         while data := connection.recv(65536):
             for kind, number, payload in decoder.feed(data):
                 if kind in (frames.START, frames.START_ON_TERMINAL):
-                    begin(number, payload, kind == frames.START_ON_TERMINAL)
-                elif (process := processes.get(number)) and kind == frames.INPUT:
-                    process.write(payload)
-                elif process and kind == frames.SIGNAL:
-                    process.kill(int(payload))
+                    words, terminal = frames.words(payload), kind == frames.START_ON_TERMINAL
+                    processes[number] = start(words, terminal, partial(relay, number))
+                elif process := processes.get(number):
+                    process.send(kind, payload)
     finally:
         for process in list(processes.values()):
             process.kill()
@@ -128,9 +121,9 @@ class GuestServer(_Server):
         if not found:
             return
 
-        def start(words: list[str], terminal: bool, sinks: tuple[Sink, Sink]) -> Process:
+        def start(words: list[str], terminal: bool, relay: Relay) -> Process:
             command = words[0] or [found[0].user_space.shell]
-            return found[0].start(command, keep_input=True, terminal=terminal, sinks=sinks)
+            return found[0].start(command, keep_input=True, terminal=terminal, receiver=relay)
 
         _relay_commands(connection, start)
 
@@ -165,7 +158,7 @@ class HostServer(_Server):
         channel = self._lab.guest(number).channel
         self._answer(connection)
         _relay_commands(
-            connection, lambda words, terminal, sinks: channel.start(words, "it", sinks, terminal)
+            connection, lambda words, terminal, relay: channel.start(words, "it", relay, terminal)
         )
 
     def do_problems(self, connection: socket.socket) -> None:

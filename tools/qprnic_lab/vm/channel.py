@@ -6,20 +6,24 @@ import itertools
 import os
 import signal
 import socket
-import struct
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from ..in_guest import frames
 from ..report import LabError, last_lines
+from .flow import Outbox, Window
 from .tunnel import Tunnel
 
 DEFAULT_SECONDS = 60.0
-_SEND_SECONDS = 60
 
 Sink = Callable[[bytes], None]
+# Takes each message of a command for another channel, which then does the flow control. It must
+# not block. An EXIT with no status means that the guest has stopped.
+Relay = Callable[[int, bytes], None]
+Receiver = tuple[Sink, Sink] | Relay | None
 
 
 class CommandTimeoutError(LabError):
@@ -48,18 +52,20 @@ class Result:
 class Process:
     """A command in a guest. Its output is collected, unless sinks take it as it comes."""
 
-    def __init__(
-        self, send: Callable[[int, bytes], None], label: str, sinks: tuple[Sink, Sink] | None
-    ) -> None:
-        self._send = send
+    def __init__(self, send: Callable[[int, bytes], None], label: str, receiver: Receiver) -> None:
+        self.send = send
+        self.input = Window()
         self._label = label
         self._stdout = bytearray()
         self._stderr = bytearray()
-        self._sinks = sinks or (self._stdout.extend, self._stderr.extend)
+        self._relay = receiver if callable(receiver) else None
+        self._sinks: tuple[Sink, Sink] = self._stdout.extend, self._stderr.extend
+        self._outbox: Outbox | None = None
+        if isinstance(receiver, tuple):
+            self._sinks, self._outbox = receiver, Outbox()
+        self._acknowledger = frames.Acknowledger()
         self._ended = threading.Event()
         self._status: int | None = None
-        self._lock = threading.Lock()  # makes ending and when_ended() happen in one order
-        self._on_end: Callable[[int | None], None] = lambda _: None
 
     @property
     def running(self) -> bool:
@@ -76,13 +82,14 @@ class Process:
 
     def write(self, data: bytes) -> None:
         """Add to its input. Writing nothing ends the input."""
-        self._send(frames.INPUT, data)
+        self.input.add(len(data))
+        self.send(frames.INPUT, data)
 
     def kill(self, number: int = signal.SIGKILL) -> None:
         """Signal the command and its process group, if it still runs."""
-        self._send(frames.SIGNAL, b"%d" % number)
+        self.send(frames.SIGNAL, b"%d" % number)
 
-    def wait(self, timeout: float = DEFAULT_SECONDS) -> Result:
+    def wait(self, timeout: float | None = DEFAULT_SECONDS) -> Result:
         if not self._ended.wait(timeout):
             self.kill()
             output = last_lines(self.stdout + self.stderr, 40)
@@ -91,38 +98,47 @@ class Process:
             raise GuestStoppedError(f"{self._label} never ended: the guest stopped")
         return Result(self._label, self._status, self.stdout, self.stderr)
 
-    def when_ended(self, call: Callable[[int | None], None]) -> None:
-        """With its status, or None if the guest has stopped."""
-        with self._lock:
-            if self.running:
-                self._on_end = call
-                return
-        call(self._status)
+    def finish_output(self) -> None:
+        """Wait until the sinks have taken all that has come, and give them no more."""
+        if self._outbox:
+            self._outbox.finish()
 
     def deliver(self, kind: int, payload: bytes) -> None:
+        if self._relay:
+            self._relay(kind, payload)
         if kind == frames.EXIT:
-            self.end(int(payload))
-        else:
-            self._sinks[kind == frames.STDERR](payload)
-
-    def end(self, status: int | None) -> None:
-        with self._lock:
-            self._status = status
+            self._status = int(payload) if payload else None
+            self.input.close()
+            if self._outbox:
+                self._outbox.close()
             self._ended.set()
-        self._on_end(status)
+        elif kind == frames.DRAINED:
+            self.input.add(-int(payload))
+        elif self._outbox:
+            self._outbox.put(self._pass_on, kind, payload)
+        elif not self._relay:
+            self._pass_on(kind, payload)
+
+    def _pass_on(self, kind: int, payload: bytes) -> None:
+        self._sinks[kind == frames.STDERR](payload)
+        self._acknowledger.add(len(payload), self.send)
 
 
 class Channel:
-    def __init__(self, connection: socket.socket, services: Mapping[str, Path]) -> None:
+    def __init__(
+        self,
+        connection: socket.socket,
+        services: Mapping[str, Path],
+        kernel_log: Sink = lambda _: None,
+    ) -> None:
         """`services` says where each of the agent's sockets leads."""
         self._connection = connection
         self._services = services
+        self._kernel_log = kernel_log
         self._tunnels: dict[int, Tunnel] = {}  # only the reader uses it
-        # Bounds sending alone: the reader has to wait for as long as the guest lives.
-        limit = struct.pack("ll", _SEND_SECONDS, 0)
-        connection.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, limit)
         self._numbers = itertools.count(1)
-        self._send_lock = threading.Lock()  # keeps each message in one piece
+        # The agent does not read while it writes, so our reader must never wait to send.
+        self._outbox = Outbox()
         self._table_lock = threading.Lock()  # protects _processes and closed
         self._processes: dict[int, Process] = {}
         self._ready_or_closed = threading.Event()
@@ -137,26 +153,27 @@ class Channel:
             return list(self._processes.values())
 
     def start(
-        self, words: Sequence[str], label: str, sinks: tuple[Sink, Sink] | None, terminal: bool
+        self, words: Sequence[str], label: str, receiver: Receiver, terminal: bool
     ) -> Process:
+        kind = frames.START_ON_TERMINAL if terminal else frames.START
+        return self._begin(kind, b"\0".join(map(os.fsencode, words)), label, receiver)
+
+    def sync_kernel_log(self, timeout: float) -> int:
+        """Wait until all that the kernel has logged is here. Returns the kernel's taint flags."""
+        return self._begin(frames.SYNC, b"", "reading the kernel's log", None).wait(timeout).status
+
+    def _begin(self, kind: int, payload: bytes, label: str, receiver: Receiver) -> Process:
         number = next(self._numbers)
-        process = Process(lambda kind, payload: self._send(kind, number, payload), label, sinks)
         with self._table_lock:
             if self.closed:
                 raise GuestStoppedError(f"{label} cannot start: the guest has stopped")
+            process = Process(partial(self._send, number), label, receiver)
             self._processes[number] = process
-        kind = frames.START_ON_TERMINAL if terminal else frames.START
-        self._send(kind, number, b"\0".join(map(os.fsencode, words)))
+        process.send(kind, payload)
         return process
 
-    def _send(self, kind: int, number: int, payload: bytes) -> None:
-        with self._send_lock:
-            try:
-                self._connection.sendall(frames.encode(kind, number, payload))
-            except OSError:
-                # Half a message may have gone. Ending the channel makes the reader tell everyone.
-                with contextlib.suppress(OSError):
-                    self._connection.shutdown(socket.SHUT_RDWR)
+    def _send(self, number: int, kind: int, payload: bytes) -> None:
+        self._outbox.put(self._connection.sendall, frames.encode(kind, number, payload))
 
     def _read(self) -> None:
         decoder = frames.Decoder()
@@ -169,17 +186,20 @@ class Channel:
             with self._table_lock:
                 self.closed = True
                 for process in self._processes.values():
-                    process.end(None)
+                    process.deliver(frames.EXIT, b"")
                 self._processes.clear()
             for tunnel in self._tunnels.values():
                 tunnel.end()
             self._ready_or_closed.set()
-            with self._send_lock:
-                self._connection.close()
+            self._outbox.put(self._connection.close)
+            self._outbox.close()
 
     def _dispatch(self, kind: int, number: int, payload: bytes) -> None:
         if kind == frames.READY:
             self._ready_or_closed.set()
+            return
+        if kind == frames.KERNEL_LOG:
+            self._kernel_log(payload)
             return
         if number >= frames.FIRST_CONNECTION:
             self._dispatch_to_tunnel(kind, number, payload)
@@ -188,14 +208,13 @@ class Channel:
             process = self._processes.get(number)
             if kind == frames.EXIT:
                 self._processes.pop(number, None)
-        # Output that comes after its command's exit is from the background, and is dropped.
         if process:
             process.deliver(kind, payload)
 
     def _dispatch_to_tunnel(self, kind: int, number: int, payload: bytes) -> None:
         if kind == frames.CONNECTED:
             self._tunnels[number] = Tunnel(
-                lambda kind, payload: self._send(kind, number, payload),
+                partial(self._send, number),
                 self._services.get(payload.decode(errors="replace")),
             )
         elif tunnel := self._tunnels.get(number):

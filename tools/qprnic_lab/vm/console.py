@@ -1,19 +1,23 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""A guest's kernel console, and the warnings in it."""
+"""The warnings among a guest's kernel messages, and the files that hold those messages."""
 
 import re
 from pathlib import Path
 
+# Starts a line in which the lab says what no record of the kernel's does.
+LAB_PREFIX = "qprnic-lab: "
+
 _REPORT_LINES = 70
-# What starts a report. The notices that an out-of-tree module taints the kernel do not.
+# Only the start of a message counts, since the rest may quote a process's name or a path.
+# The notices that an out-of-tree module taints the kernel start no report.
 _WARNING = re.compile(
-    r"""
-    \bWARNING:\ | \bBUG:\ | \bBUG\ \S+\ \( | kernel\ BUG\ at | \bOops\b | Kernel\ panic | \bUBSAN:
-    | general\ protection\ fault, | \[\ cut\ here\ \] | Call\ Trace:
-    | blocked\ (in\ I/O\ wait\ )?for\ more\ than\ \d+\ seconds | detected\ (expedited\ )?stall
+    rf"""^(?:(?:\[[^]]*\])+\ )?(?:
+    WARNING:\ | (?:watchdog:\ )?BUG:\ | BUG\ \S+\ \( | kernel\ BUG\ at | Oops\b | Kernel\ panic
+    | UBSAN: | general\ protection\ fault, | -*\[\ cut\ here\ \] | Call\ Trace: | Out\ of\ memory:
+    | INFO:\ task\ .*blocked | (?:rcu:\ )?INFO:\ .*detected\ (?:expedited\ )?stall
     | INFO:\ trying\ to\ register\ non-static\ key | irq\ \d+:\ nobody\ cared
-    | new\ suspected\ memory\ leaks | unregister_netdevice:\ waiting\ for | Out\ of\ memory:
-    """,
+    | kmemleak:\ \d+\ new\ suspected | unregister_netdevice:\ waiting\ for | {re.escape(LAB_PREFIX)}
+    )""",
     re.VERBOSE,
 )
 
@@ -48,25 +52,32 @@ def last_word(text: str) -> str:
     return lines[panic - 1 if "Attempted to kill init" in lines[panic] and panic else panic].strip()
 
 
-class Console:
-    """The file into which QEMU writes the serial port. It outlives a kernel that has crashed."""
+class LogFile:
+    """A file that grows, such as the console, which outlives a kernel that has crashed."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._taken = 0
         path.touch()
+        self._taken = self.size()
 
-    def text(self) -> str:
-        return _decode(self.path.read_bytes())
+    def size(self) -> int:
+        return self.path.stat().st_size
+
+    def text(self, offset: int = 0) -> str:
+        return _decode(self._read(offset))
 
     def take_new(self) -> str:
-        """The whole lines that have arrived since the last call."""
-        with self.path.open("rb") as file:
-            file.seek(self._taken)
-            data = file.read()
-        data = data[: data.rfind(b"\n") + 1]
+        """The lines that have arrived since the last call."""
+        data = self._read(self._taken)
         self._taken += len(data)
         return _decode(data)
+
+    def _read(self, offset: int) -> bytes:
+        """Whole lines only."""
+        with self.path.open("rb") as file:
+            file.seek(offset)
+            data = file.read()
+        return data[: data.rfind(b"\n") + 1]
 
 
 def _decode(data: bytes) -> str:

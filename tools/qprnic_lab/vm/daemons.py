@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """Starting and stopping the lab's processes on the host."""
 
+import os
 import subprocess
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import IO
 
 from ..report import LabError
@@ -35,6 +37,17 @@ def running(
             process.wait(STOP_SECONDS)
         except subprocess.TimeoutExpired:
             raise LabError(f"{command[0]} did not die within {STOP_SECONDS} s") from None
+
+
+def when_ended(process: subprocess.Popen[bytes], call: Callable[[], None]) -> None:
+    """On a thread of its own, which leaves the status for poll() to find."""
+
+    def watch() -> None:
+        with suppress(ChildProcessError):
+            os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        call()
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def describe_exit(status: int) -> str:

@@ -6,23 +6,27 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 from ..disks import Image, chain
 from ..report import cause_in, last_lines
 from . import daemons, qemu, virtiofs
 from .channel import Channel
-from .console import Console, last_word
+from .console import LogFile, last_word
+from .kernel_log import KernelLog
 
 
 class Instance:
     def __init__(self, name: str, logs: Path, runtime: Path) -> None:
         self.name = name
-        self.console = Console(logs / f"{name}.console")
+        self.console = LogFile(logs / f"{name}.console")
+        self.kernel_log = KernelLog(logs / f"{name}.log")
         self._log = logs / f"{name}.qemu"
         self._runtime = runtime
         self._cleanup = ExitStack()
         self._known_to_be_cut_off = False
+        self._killed_because: str | None = None
 
     def start(
         self,
@@ -35,9 +39,11 @@ class Instance:
         """`describe` gives QEMU's command line."""
         log = self._cleanup.enter_context(self._log.open("wb"))
         sockets = {export.tag: self._runtime / f"{self.name}-{export.tag}" for export in exports}
+        servers = []
         for export in exports:
             self._cleanup.callback(sockets[export.tag].unlink, missing_ok=True)
-            self._cleanup.enter_context(virtiofs.serving(export, sockets[export.tag], log))
+            serving = virtiofs.serving(export, sockets[export.tag], log)
+            servers.append(self._cleanup.enter_context(serving))
         ours, theirs = socket.socketpair()
         with theirs:
             connections = qemu.Connections(
@@ -50,7 +56,15 @@ class Instance:
             descriptors = [each.fileno() for each in (theirs, gdb) if each]
             running = daemons.running(describe(connections), log, log, descriptors)
             self.emulator = self._cleanup.enter_context(running)
-        return Channel(ours, services)
+        for server in servers:
+            daemons.when_ended(server, partial(self._stop_unless_orderly, server))
+        return Channel(ours, services, self.kernel_log.add)
+
+    def _stop_unless_orderly(self, server: subprocess.Popen[bytes]) -> None:
+        """Without its virtiofsd, a guest waits for ever for the next file of that folder."""
+        if (status := server.wait()) and self.emulator.poll() is None:
+            self._killed_because = f"a virtiofsd {daemons.describe_exit(status)}"
+            self.emulator.kill()
 
     def _disk(self, disk: int | Path) -> list[Image]:
         """QEMU keeps the guest's writes apart, so a blank disk is a file that stays empty."""
@@ -78,6 +92,8 @@ class Instance:
         return "\n".join([*quoted, f"The logs are in {self._log.parent}"])
 
     def why_it_stopped(self) -> str:
+        if self._killed_because:
+            return self._killed_because
         with suppress(subprocess.TimeoutExpired):
             self.emulator.wait(1)
         status = self.emulator.returncode

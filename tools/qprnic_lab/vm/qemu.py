@@ -22,6 +22,8 @@ _KERNEL_OPTIONS = (
     "console=ttyS0",
     "loglevel=5",
     "printk.devkmsg=on",
+    # The agent must read each record before a burst of others replaces it.
+    "log_buf_len=4M",
     "panic=-1",
     "oops=panic",
     "mitigations=off",

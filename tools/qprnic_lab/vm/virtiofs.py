@@ -3,6 +3,7 @@
 
 import resource
 import socket
+import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -76,7 +77,7 @@ def file_handles() -> Path:
 
 
 @contextmanager
-def serving(export: Export, path: Path, log: IO[bytes]) -> Iterator[None]:
+def serving(export: Export, path: Path, log: IO[bytes]) -> Iterator[subprocess.Popen[bytes]]:
     hidden = [str(export.folder / part) for part in export.hidden]
     # Listening before the daemon starts means that QEMU need not wait for it.
     with socket.socket(socket.AF_UNIX) as listener:
@@ -94,6 +95,6 @@ def serving(export: Export, path: Path, log: IO[bytes]) -> Iterator[None]:
             "--log-level=error",
             *([] if export.writable else ["--readonly"]),
         ]
-        with daemons.running(command, log, log, [listener.fileno()]):
+        with daemons.running(command, log, log, [listener.fileno()]) as process:
             listener.close()
-            yield
+            yield process
