@@ -2,9 +2,12 @@
 """The pytest plugin, from an empty project on the host."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+
+import pytest
 
 from guest.helpers.recipes import RECIPES
 from harness.launcher import SECONDS, as_on_the_host
@@ -13,23 +16,71 @@ from qprnic_lab.remote import address
 MORE = """
 from pathlib import Path
 
+BACKTRACE = "echo l >/proc/sysrq-trigger"
+
 def test_commands_start_in_the_project(lab):
     lab.guests[1].output("echo made >by-a-guest")
     assert Path("by-a-guest").read_text() == "made\\n"
 
 def test_an_expected_warning_can_be_taken(lab):
-    lab.guests[0].output("echo 'BUG: expected' >/dev/kmsg")
-    assert "BUG: expected" in lab.guests[0].new_kernel_log()
+    lab.guests[0].output(BACKTRACE)
+    assert "Call Trace:" in lab.guests[0].new_kernel_log()
 
 def test_warns(lab):
-    lab.guests[0].output("rping -c -C 1 -a $QPRNIC_PEER; echo 'BUG: staged' >/dev/kmsg")
+    lab.guests[0].output(f"rping -c -C 1 -a $QPRNIC_PEER; {BACKTRACE}")
+"""
+
+# Each failure costs the next test a boot, so these guests are the smallest.
+BLAME = """
+import unittest
+import pytest
+
+pytestmark = pytest.mark.lab(guests=1, cpus=1, protocol=None)
+BACKTRACE = "echo l >/proc/sysrq-trigger"
+
+@pytest.fixture
+def warns_at_teardown(lab):
+    yield
+    lab.guests[0].output(BACKTRACE)
+
+@pytest.fixture
+def fails_to_set_up(lab):
+    lab.guests[0].output("touch /tmp/half-done")
+    raise RuntimeError
+
+@pytest.fixture
+def guest(request, lab):
+    request.instance.guest = lab.guests[0]
+
+@pytest.mark.usefixtures("guest")
+class TestCase(unittest.TestCase):
+    def test_in_a_class(self):
+        self.guest.output("touch /tmp/shared")
+
+    def test_shares_its_lab(self):
+        self.guest.output("test -e /tmp/shared")
+
+def test_asks_late(request):
+    assert len(request.getfixturevalue("lab").guests) == 1
+
+@pytest.mark.lab(cpus=[1, 2])
+def test_asks_late_for_two(request):
+    request.getfixturevalue("lab")
+
+def test_teardown(warns_at_teardown): pass
+def test_set_up(fails_to_set_up): pass
+
+@pytest.mark.xfail
+def test_expected_to_fail(lab):
+    lab.guests[0].output(f"test ! -e /tmp/half-done && {BACKTRACE}")
+    assert False
 """
 
 
-def run_pytest(project, source):
+def run_pytest(project, source, python=sys.executable):
     (project / "test_more.py").write_text(source)
     return subprocess.run(
-        [sys.executable, "-m", "pytest", "-p", "qprnic_lab.pytest_plugin", "--strict-markers"],
+        [python, "-m", "pytest", "-p", "qprnic_lab.pytest_plugin", "--strict-markers", "-rA"],
         cwd=project,
         env={name: value for name, value in as_on_the_host().items() if "PYTEST" not in name},
         capture_output=True,
@@ -39,15 +90,46 @@ def run_pytest(project, source):
     )
 
 
+@pytest.mark.boots
 def test_the_manuals_example_and_a_warning(tmp_path):
     shutil.copy(RECIPES / "test_loss.py", tmp_path)
     before = address.names()
     printed = run_pytest(tmp_path, MORE).stdout
     assert " 1 failed, 3 passed in " in printed, printed
     assert "FAILED test_more.py::test_warns[lab]" in printed
-    assert "  no-listener: 10.71.0.2 answers that nothing listens" in printed
+    reason = r"^\d\d:\d\d:\d\d\.\d{3} guest1 .*\n  no-listener: 10.71.0.2 answers that nothing"
+    assert len(re.findall(reason, printed, re.MULTILINE)) == 1
+    assert "taints kernel" not in printed
     assert printed.count("booting 2 guests") <= 1
     assert address.names() == before
+
+
+@pytest.mark.boots
+def test_each_failure_goes_to_the_test_that_caused_it(tmp_path):
+    printed = run_pytest(tmp_path, BLAME).stdout
+    outcomes = re.findall(r"^([A-Z]+) test_more.py::(?:TestCase::)?(\w+)", printed, re.MULTILINE)
+    assert sorted(outcomes) == [
+        ("ERROR", "test_set_up"),
+        ("ERROR", "test_teardown"),
+        ("FAILED", "test_asks_late_for_two"),
+        ("FAILED", "test_expected_to_fail"),
+        ("PASSED", "test_asks_late"),
+        ("PASSED", "test_in_a_class"),
+        ("PASSED", "test_shares_its_lab"),
+        ("PASSED", "test_teardown"),
+    ], printed
+    assert "give one value for each option" in printed
+
+
+def test_a_marker_may_have_the_name_of_an_option(tmp_path):
+    (tmp_path / "pytest.ini").write_text("[pytest]\nmarkers = protocol: mine\naddopts = --co")
+    source = "import pytest\n@pytest.mark.lab(protocol=['roce', 'iwarp'])\ndef test_it(lab): pass"
+    assert "test_it[protocol=iwarp]" in run_pytest(tmp_path, source).stdout
+
+
+def test_a_project_without_a_lab_loads_none_of_it(tmp_path):
+    source = "import sys\ndef test_it(): assert 'qprnic_lab.config' not in sys.modules"
+    assert run_pytest(tmp_path, source).returncode == os.EX_OK
 
 
 def test_a_project_may_have_its_own_fixture_named_lab(tmp_path):
