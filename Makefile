@@ -4,9 +4,10 @@
 
 LAB := tools/qprnic-lab
 PYTEST := $(LAB) exec -- python3 -m pytest
+ON_TWO_CORES := --numprocesses=2 --dist=loadgroup
 BUILT := build/built
 
-.PHONY: all deb install run bench test test-long test-hosts fuzz lint format clean help
+.PHONY: all deb install run bench check test test-long test-hosts fuzz lint format clean help
 
 all: ## build the driver, the adapter and the provider into build/
 	@$(LAB) build
@@ -25,12 +26,16 @@ run: ## boot two guests, move data and check the counters; ARGS=--full shows eve
 bench: ## measure speed and scale; ARGS goes to "qprnic-lab bench"
 	@$(LAB) bench $(ARGS)
 
+check: ## the quick loop: lint what changed, run the host tests and boot one pair of guests
+	@$(LAB) setup pytest
+	@$(PYTEST) --quick $(ON_TWO_CORES) $(ARGS)
+
 test: ## run the linters and the tests; ARGS goes to pytest
-	@$(LAB) setup test
-	@$(PYTEST) -m "not long" --numprocesses=2 --dist=loadgroup $(ARGS)
+	@$(LAB) setup pytest
+	@$(PYTEST) -m "not long" $(ON_TWO_CORES) $(ARGS)
 
 test-long: ## run the tests that are too slow for "make test"
-	@$(LAB) setup test
+	@$(LAB) setup pytest
 	@$(if $(ARGS),,$(MAKE) --no-print-directory test-hosts)
 	@$(PYTEST) -m long $(ARGS)
 

@@ -4,6 +4,8 @@
 pytest_plugins = [
     "qprnic_lab.pytest_plugin",
     "harness.labs",
+    "harness.needs",
+    "harness.quick",
     "harness.model.fixtures",
     "harness.control",
     "harness.mpa",

@@ -7,6 +7,7 @@ import pytest
 
 from harness.linters import build_under_latest_sparse
 from harness.programs import assert_clean
+from harness.quick import Unlinted
 from qprnic_lab import product, sources
 from qprnic_lab.paths import CHECKOUT
 from qprnic_lab.prepare import kernels
@@ -19,23 +20,30 @@ def make_driver(headers: Path, folder: Path) -> list[str]:
     return ["make", "--silent", JOBS, *product.kbuild_arguments(headers, folder)]
 
 
-def test_checkpatch() -> None:
+def test_checkpatch(unlinted: Unlinted) -> None:
     tree = kernels.source()
     # Once it sees any git repository, checkpatch takes the kernel's source to be one too.
     checkpatch = ("env", "GIT_DIR=/nonexistent", tree / "scripts/checkpatch.pl", f"--root={tree}")
     options = ("--strict", "--terse", "--no-summary", "--show-types")
-    files = [path.relative_to(CHECKOUT) for path in sources.kernel_c()]
-    assert_clean(*checkpatch, *options, "--file", "Kconfig", *files)
+    with unlinted([CHECKOUT / "Kconfig", *sources.kernel_c()]) as files:
+        if files:
+            assert_clean(*checkpatch, *options, "--file", *(f.relative_to(CHECKOUT) for f in files))
 
 
 @pytest.mark.parametrize("kernel", ["lts", pytest.param("latest", marks=pytest.mark.long)])
-def test_builds_without_a_warning(kernel: str, tmp_path: Path) -> None:
+def test_builds_without_a_warning(kernel: str, tmp_path: Path, unlinted: Unlinted) -> None:
     # The latest kernel's packaged headers cannot run sparse. Its source, in the next test, can.
     checks = ["C=1"] if kernel == "lts" else []
-    assert_clean(*make_driver(kernels.get(kernel).headers, tmp_path), *checks, "modules")
-    assert (tmp_path / "qprnic.ko").exists()
+    every = sorted(CHECKOUT.glob("*.c"))
+    with unlinted(every) as files:
+        goals = ["qprnic.ko"] if files == every else [f"{path.stem}.o" for path in files]
+        if goals:
+            make = make_driver(kernels.get(kernel).headers, tmp_path)
+            assert_clean(*make, *checks, *(["modules"] if files == every else goals))
+        assert all((tmp_path / goal).exists() for goal in goals)
 
 
+@pytest.mark.slow
 def test_compiles_without_debugfs(tmp_path: Path) -> None:
     headers = kernels.headers_without_debugfs()
     assert "CONFIG_DEBUG_FS=y" not in (headers / ".config").read_text()

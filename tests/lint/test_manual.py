@@ -6,6 +6,7 @@ from pathlib import Path
 
 from harness.launcher import qprnic_lab
 from harness.programs import assert_clean
+from harness.quick import Unlinted
 from harness.reasons import NUMBERS
 from qprnic_lab.paths import CHECKOUT
 
@@ -49,8 +50,10 @@ def test_the_labs_page_has_every_target_action_and_option() -> None:
     assert [text for text in wanted if text not in page] == []
 
 
-def test_the_manual_builds_without_a_warning(tmp_path: Path) -> None:
-    assert_clean("sphinx-build", "-q", "-n", "-W", "--keep-going", "Documentation", tmp_path)
+def test_the_manual_builds_without_a_warning(tmp_path: Path, unlinted: Unlinted) -> None:
+    with unlinted(sorted(CHECKOUT.glob("Documentation/*.rst"))) as changed:
+        if changed:
+            assert_clean("sphinx-build", "-qnW", "--keep-going", "Documentation", tmp_path)
 
 
 def test_the_readme_counts_rdma_cores_passes_and_skips() -> None:

@@ -3,6 +3,7 @@
 
 from harness.linters import assert_accepted
 from harness.programs import assert_clean
+from harness.quick import Unlinted
 from qprnic_lab import sources
 from qprnic_lab.prepare.linters import RUFF
 
@@ -19,5 +20,7 @@ def test_mypy() -> None:
     assert_clean("mypy", "--no-error-summary", "tools/qprnic_lab", "tools/qprnic-lab")
 
 
-def test_shellcheck() -> None:
-    assert_clean("shellcheck", *sources.shell())
+def test_shellcheck(unlinted: Unlinted) -> None:
+    with unlinted(sources.shell()) as files:
+        if files:
+            assert_clean("shellcheck", *files)

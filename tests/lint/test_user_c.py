@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness.programs import assert_clean, complaints
+from harness.quick import Unlinted
 from qprnic_lab import sources
 from qprnic_lab.paths import CHECKOUT
 from qprnic_lab.prepare import libraries, versions
@@ -25,19 +26,19 @@ def compiler_flags(path: Path) -> list[str]:
     return flags
 
 
-def test_clang_format() -> None:
-    assert sources.user_c()
-    assert_clean("clang-format", "--dry-run", "--Werror", *sources.user_c())
+def test_clang_format(unlinted: Unlinted) -> None:
+    with unlinted(sources.user_c()) as files:
+        if files:
+            assert_clean("clang-format", "--dry-run", "--Werror", *files)
 
 
-def test_clang_tidy() -> None:
+def test_clang_tidy(unlinted: Unlinted) -> None:
     def check(path: Path) -> str:
         # Without carets, clang also leaves out its count of the warnings in system headers.
         flags = [*compiler_flags(path), "-fno-caret-diagnostics"]
         return complaints("clang-tidy", "--quiet", path, "--", *flags)
 
     units = [path for path in sources.user_c() if path.suffix == ".c"]
-    assert units
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        found = "\n".join(filter(None, pool.map(check, units)))
-    assert not found, found
+    with unlinted(units) as files, ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        found = "\n".join(filter(None, pool.map(check, files)))
+        assert not found, found

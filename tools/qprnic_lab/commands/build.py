@@ -36,8 +36,14 @@ def _for_running() -> None:
     libraries.rdma_core_headers()
 
 
+def _for_pytest() -> None:
+    """The tests then set up what they need themselves."""
+    packages.install(packages.COMPILERS, packages.TESTING)
+
+
 def _for_linting() -> None:
-    packages.install(packages.COMPILERS, packages.TESTING, packages.SPARSE)
+    _for_pytest()
+    packages.install(packages.SPARSE)
     linters.RUFF.program()
     linters.SPARSE.program()
     kernels.get("lts")
@@ -56,7 +62,13 @@ def _for_testing() -> None:
     kernels.get("debug")
 
 
-TIERS = {"build": _for_building, "run": _for_running, "lint": _for_linting, "test": _for_testing}
+TIERS = {
+    "build": _for_building,
+    "run": _for_running,
+    "pytest": _for_pytest,
+    "lint": _for_linting,
+    "test": _for_testing,
+}
 
 
 def setup(tier: str, config: Config, with_kernel: bool) -> int:
