@@ -187,6 +187,9 @@ int qplib_cmd(struct qplib *hw, struct qprnic_cmd *cmd)
 		return -EIO;
 	entry = qprnic_ring_entry(&hw->cmd_ring, hw->cmd_ring.index++);
 	*entry = *cmd;
+	/* An exit closes the process's files, and so destroys whatever the process has left. */
+	if (current->flags & PF_EXITING)
+		entry->exiting_pid = cpu_to_le32(task_tgid_nr(current));
 	qplib_ring_kick(hw, &hw->cmd_ring, QPRNIC_DOORBELL_CMD, 0);
 	if (!wait_for_answer(hw)) {
 		if (!qplib_stopped(hw))
