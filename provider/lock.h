@@ -1,10 +1,23 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
-/* A spinlock that is left out where the program has promised to use one thread at a time. */
+/* Spinning, and a spinlock that is left out if the program uses one thread at a time. */
 #ifndef QPRNIC_PROVIDER_LOCK_H
 #define QPRNIC_PROVIDER_LOCK_H
 
 #include <pthread.h>
 #include <stdbool.h>
+
+/*
+ * For a program that tries again at once, as it does with an empty CQ or a full queue. It lets the
+ * core's other thread run, and an emulator that runs a guest's CPUs in turn go on to the next.
+ */
+static inline void cpu_relax(void)
+{
+#if defined(__x86_64__) || defined(__i386__)
+	__builtin_ia32_pause();
+#elif defined(__aarch64__)
+	__asm__ volatile("yield");
+#endif
+}
 
 struct qprnic_lock {
 	pthread_spinlock_t spin;

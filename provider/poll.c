@@ -151,19 +151,6 @@ static bool poll_one(struct qprnic_cq *cq, struct ibv_wc *wc, uint64_t *timestam
 	return closed && flush_one(cq, wc);
 }
 
-/*
- * A program that finds its CQ empty polls again at once. This lets the core's other thread run
- * meanwhile, and makes an emulator that runs a guest's CPUs in turn go on to the next.
- */
-static void cpu_relax(void)
-{
-#if defined(__x86_64__) || defined(__i386__)
-	__builtin_ia32_pause();
-#elif defined(__aarch64__)
-	__asm__ volatile("yield");
-#endif
-}
-
 static int poll_cq(struct ibv_cq *verbs, int entries, struct ibv_wc *wc)
 {
 	struct qprnic_cq *cq = to_cq(verbs);

@@ -142,6 +142,7 @@ static int bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *
 
 static int refuse_receive(const struct qprnic_wq *rq, const struct ibv_recv_wr *wr)
 {
+	cpu_relax();
 	if (qprnic_wq_too_early(rq))
 		return qprnic_refuse(EINVAL, QPRNIC_REASON_WRONG_STATE, "post_recv",
 				     "the QP is in RESET");

@@ -27,6 +27,7 @@ void qprnic_batch_refuse_wqe(struct qprnic_qp *qp, enum qprnic_wqe_opcode opcode
 	const struct qprnic_wq *sq = &qp->sq.queue;
 	uint32_t qpn = qp->verbs.qp.qp_num;
 
+	cpu_relax();
 	if (!qprnic_opcode_in(opcode, qp->opcodes))
 		qprnic_batch_refuse(qp, EINVAL, QPRNIC_REASON_NOT_SUPPORTED,
 				    "QP %u, of its type and on %s, has no such opcode", qpn,
