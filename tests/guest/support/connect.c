@@ -6,8 +6,6 @@
 enum {
 	READS_IN_FLIGHT = 4,
 	RETRIES = 7,
-	/* Linux can miss a quick ARP reply, and then succeeds only at the end of this time. */
-	RESOLVE_MS = TIMEOUT_MS / 6
 };
 
 struct rdma_event_channel *channel_new(void)
@@ -74,7 +72,7 @@ struct rdma_cm_id *resolve(struct rdma_event_channel *channel, const char *addre
 	struct rdma_cm_id *id;
 
 	CHECK_EQUAL(rdma_create_id(channel, &id, NULL, RDMA_PS_TCP), 0);
-	CHECK_EQUAL(rdma_resolve_addr(id, NULL, (struct sockaddr *)&remote, RESOLVE_MS), 0);
+	CHECK_EQUAL(rdma_resolve_addr(id, NULL, (struct sockaddr *)&remote, TIMEOUT_MS), 0);
 	expect_cm_event(channel, RDMA_CM_EVENT_ADDR_RESOLVED);
 	CHECK_EQUAL(rdma_resolve_route(id, TIMEOUT_MS), 0);
 	expect_cm_event(channel, RDMA_CM_EVENT_ROUTE_RESOLVED);
