@@ -251,7 +251,7 @@ static inline const struct qprnic_reason_row *qprnic_reason_row(enum qprnic_reas
 		[QPRNIC_REASON_FILE_MAPPING] = { "file-mapping",
 		  "on RoCE, add IBV_ACCESS_ON_DEMAND; or keep the file on tmpfs or hugetlbfs" },
 		[QPRNIC_REASON_WRONG_CONTEXT] = { "wrong-context",
-		  "make all objects in one ibv_context; with rdma_cm, that is the id's verbs" },
+		  "make all objects in one ibv_context; with the RDMA CM, that is id->verbs" },
 		[QPRNIC_REASON_NOT_PERMITTED] = { "not-permitted",
 		  "choose another value, or give the process that capability" },
 		[QPRNIC_REASON_BUFFER_CHANGED] = { "buffer-changed",
