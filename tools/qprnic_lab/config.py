@@ -249,8 +249,7 @@ def _link(given: str | Sequence[Any]) -> Link:
     found = re.fullmatch(r"\s*(?:guest(\d+):)?([^:]*[^:\s])\s*", given, re.IGNORECASE)
     if not found:
         raise LabError(f"takes [guestN:]SETTINGS, as in guest2:rate=1gbit,delay=1ms, not {given!r}")
-    # A comma within a number is left, to be refused by name.
-    return Link(int(found[1]) if found[1] else None, re.sub(r",(?!\d)", " ", found[2]))
+    return Link(int(found[1]) if found[1] else None, found[2])
 
 
 LISTS = ("shares", "packages", "disks", "env", "forwards", "links", "adapters")

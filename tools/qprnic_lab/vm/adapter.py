@@ -39,7 +39,8 @@ def serving(
     """Run qprnicd with an adapter for each card. Its stderr is the lab's."""
     command = [str(host.program or program), "--control", str(control_path(folder, host.name))]
     if outside and host.has_uplink:
-        command = [*outside.prefix, *command, "--tap", host.tap]
+        # No card lies between a lab's taps, so only Linux cuts trains up.
+        command = [*outside.prefix, *command, "--tap", f"{host.tap},trains=on"]
     for card in cards:
         options = f"socket={socket_path(folder, card)},protocol={card.personality},mac={card.mac}"
         command += [
