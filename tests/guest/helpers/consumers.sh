@@ -177,7 +177,9 @@ serve_iser() {
 	load_module ib_isert
 	[[ ! -d $group ]] || return 0
 	make_backstore iser
-	mkdir -p $group/lun/lun_1 $group/np/0.0.0.0:3260
+	mkdir -p $group/lun/lun_1
+	# A portal also listens with TCP, which must not hold the port that iWARP needs.
+	unshare --net mkdir $group/np/0.0.0.0:3260
 	ln -s $CONFIG/target/core/fileio_0/iser $group/lun/lun_1/disk
 	# When this timer expires, the target takes a mutex within it.
 	echo $RETAIN_SECONDS >$group/param/DefaultTime2Retain
