@@ -10,6 +10,7 @@ import sys
 import pytest
 
 from guest.helpers.recipes import RECIPES
+from harness import debian_12
 from harness.launcher import SECONDS, as_on_the_host
 from qprnic_lab.remote import address
 
@@ -77,10 +78,18 @@ def test_expected_to_fail(lab):
 """
 
 
-def run_pytest(project, source, python=sys.executable):
+def run_pytest(project, source):
     (project / "test_more.py").write_text(source)
     return subprocess.run(
-        [python, "-m", "pytest", "-p", "qprnic_lab.pytest_plugin", "--strict-markers", "-rA"],
+        [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-p",
+            "qprnic_lab.pytest_plugin",
+            "--strict-markers",
+            "-rA",
+        ],
         cwd=project,
         env={name: value for name, value in as_on_the_host().items() if "PYTEST" not in name},
         capture_output=True,
@@ -105,8 +114,14 @@ def test_the_manuals_example_and_a_warning(tmp_path):
 
 
 @pytest.mark.boots
-def test_each_failure_goes_to_the_test_that_caused_it(tmp_path):
+@pytest.mark.parametrize("is_old", [False, pytest.param(True, marks=pytest.mark.long)])
+def test_each_failure_goes_to_the_test_that_caused_it(tmp_path, monkeypatch, is_old):
+    if is_old:
+        old = debian_12.files("python3-pytest", "python3-pluggy", "python3-attr", "python3-py")
+        monkeypatch.setenv("PYTHONPATH", f"{old}/usr/lib/python3/dist-packages", os.pathsep)
+        (tmp_path / "pytest.ini").write_text("[pytest]\naddopts = -p no:xdist -p no:timeout")
     printed = run_pytest(tmp_path, BLAME).stdout
+    assert ("pluggy-1.0." in printed) == is_old, printed
     outcomes = re.findall(r"^([A-Z]+) test_more.py::(?:TestCase::)?(\w+)", printed, re.MULTILINE)
     assert sorted(outcomes) == [
         ("ERROR", "test_set_up"),
