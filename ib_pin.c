@@ -27,12 +27,10 @@ static struct ib_umem *list_pages(struct ib_umem *umem, u64 iova, struct qplib_p
 
 	if (page_size)
 		err = build_page_list(umem, page_size, pages);
-	else if (umem->length)
+	else
 		err = qprnic_refuse(-EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, "pinning",
 				    "the %zu bytes from the iova %#llx pass the last address",
 				    umem->length, iova);
-	else
-		err = qprnic_refuse_pin(-EINVAL, umem->address, 0, 0);
 	if (!err)
 		return umem;
 	ib_umem_release(umem);
@@ -44,7 +42,8 @@ struct ib_umem *qprnic_pin(struct ib_device *ibdev, u64 start, u64 length, u64 i
 {
 	struct ib_umem *umem;
 
-	if (qprnic_check_limit("reg_mr", "the length", length, 0,
+	/* Some kernels would pin no bytes from within a page, which no notifier can watch. */
+	if (qprnic_check_limit("reg_mr", "the length", length, 1,
 			       qprnic_caps_of(ibdev)->max_mr_size))
 		return ERR_PTR(-EINVAL);
 	umem = ib_umem_get_va(ibdev, start, length, access);

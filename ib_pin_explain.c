@@ -130,9 +130,6 @@ int qprnic_refuse_pin(int err, u64 start, u64 length, int access)
 {
 	struct pin pin = { err, start, length, ib_access_writable(access) };
 
-	if (err == -EINVAL && !length)
-		return qprnic_refuse(err, QPRNIC_REASON_OVER_LIMIT, "pinning",
-				     "the length is 0, and must be from 1 up");
 	if (err == -EINVAL && PAGE_ALIGN(start + length) < start)
 		return refuse_range(pin, QPRNIC_REASON_PIN_FAILED,
 				    "pass the end of the address space");

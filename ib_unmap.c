@@ -42,8 +42,7 @@ struct qprnic_unmap_watch *qprnic_watch_unmaps(struct qplib *hw, const struct ib
 	struct qprnic_unmap_watch *watch;
 	int err;
 
-	/* No request can touch an MR of no length, and a notifier cannot cover one. */
-	if (!qplib_is_strict(hw) || !umem->length)
+	if (!qplib_is_strict(hw))
 		return NULL;
 	watch = kzalloc_obj(*watch);
 	if (!watch)
