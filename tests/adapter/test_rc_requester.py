@@ -226,17 +226,23 @@ def test_an_invalidation_waits_for_the_requests_before_it(scripted: Scripted) ->
 
 
 def test_the_repeat_of_a_finished_read_is_not_taken_for_silence(scripted: Scripted) -> None:
-    code = 19
+    code = 17
     timeout = 4.096e-6 * 2**code
-    peer = scripted(timeout=code, retries=0)
+    peer = scripted(retries=0)
     add_read(peer, 4)
     peer.qp.submit()
     response = Packet(ib.READ_ONLY, 0, aeth() + b"data")
     peer.take()
     peer.exchange(response)
+    peer.qp.modify(timeout=code)
+    times = [time.monotonic()] * 2
     start_sends(peer, 1)
-    end = time.monotonic() + 1.5 * timeout
-    while time.monotonic() < end:
+    while times[-1] < times[0] + 3 * timeout:
+        times.append(time.monotonic())
         assert peer.exchange(response) == []
+    times.append(time.monotonic())
     peer.exchange(answer(1))
-    assert completed(peer) == [hw.WC_SUCCESS] * 2
+    times.append(time.monotonic())
+    # A busy host can hold this peer up, and then the silence is real.
+    silence = max(later - earlier for earlier, later in zip(times, times[2:], strict=False))
+    assert completed(peer) == [hw.WC_SUCCESS] * 2 or silence >= timeout

@@ -28,16 +28,21 @@ def check_offloads_are_on(lab: Lab) -> None:
         assert {f"{name}: on" for name in OFFLOADS} <= set(features)
 
 
+def ping_in_turn(guest: Guest, count: int, options: str) -> None:
+    """Each must be answered. One ping for all would wait only two round trips for the last."""
+    guest.output(f"set -e; for _ in {{1..{count}}}; do ping -c 1 -W 30 {options}; done")
+
+
 def pings(guest: Guest, address: str, size: int) -> bool:
     """Whether a packet of that size is answered, unfragmented."""
-    return guest.run(f"ping -c 1 -W 2 -M do -s {size - _IP_AND_ICMP} {address}").status == 0
+    return guest.run(f"ping -c 1 -W 30 -M do -s {size - _IP_AND_ICMP} {address}").status == 0
 
 
 @pytest.mark.lab(IWARP, ROCE_LATEST, ROCE_DEBUG)
 def test_ping_works_with_small_and_jumbo_frames(lab: Lab) -> None:
     first, second = lab.guests
     for options in (second.addr, second.addr6, f"-s {9000 - _IP_AND_ICMP} {second.addr}"):
-        assert " 5 received" in first.output(f"ping -c 5 -i 0.01 -M do {options}")
+        ping_in_turn(first, 5, f"-M do {options}")
 
 
 def check_stream(server: Guest, client: Guest, address: str) -> None:
@@ -205,7 +210,7 @@ def test_ethtool_names_the_driver_and_the_card(lab: Lab) -> None:
 def test_ethtool_counts_frames_as_the_netdev_does(lab: Lab) -> None:
     first, second = lab.guests
     before = views.ethtool(first)
-    first.output(f"ping -c 50 -i 0.002 -s {1000 - _IP_AND_ICMP} {second.addr}")
+    first.output(f"ping -c 50 -w 30 -i 0.002 -s {1000 - _IP_AND_ICMP} {second.addr}")
     # With the link down, since the kernel sends frames of its own at any time.
     first.output(f"ip link set {first.netdev} down")
     after = views.ethtool(first)

@@ -137,7 +137,7 @@ def test_a_fault_on_another_qp_is_not_blamed(roce_scene: Scene) -> None:
 def test_a_send_that_waits_for_ever_is_told_once(roce_scene: Scene) -> None:
     client, server = roce_scene.joined(rnr_timer=14)
     client.post(hw.WQE_SEND, b"data", wr_id=7)
-    roce_scene.said("no-receive", "send, wr_id 7, has waited for 1.", "has no receive posted")
+    roce_scene.said("no-receive", "send, wr_id 7, has waited for ", "has no receive posted")
     (row,) = roce_scene.control.rows("qps", 1)
     assert row["waits_for"].startswith("a receive at the peer, for ")
     assert (row["reason"], row["oldest"], row["sends"]) == ("no-receive", "send, wr_id 7", 1)

@@ -213,7 +213,7 @@ def test_a_capture_sees_each_packet_of_a_train_that_was_under_way(
 ) -> None:
     (sender, _), pcap = roce_rig.qps(), tmp_path / "late.pcap"
     source, target = roce_rig.first.mr(pattern(100 << 10)), roce_rig.second.mr(100 << 10)
-    roce_rig.control.link(2, "delay=2s")
+    roce_rig.control.link(2, "delay=5s")
     sender.post(hw.WQE_WRITE, [source.sge()], rdma=target.at())
     sender.settle()
     with roce_rig.control.capture(2, pcap):

@@ -148,7 +148,7 @@ static void show_outcome(void)
 		keep_waiting(since, "the overrun");
 	/* On RoCE it waits for ever. */
 	while (!ibv_poll_cq(pair.active.send_cq, 1, &wc)) {
-		if (is("no-receive") && now_ms() - since > 3000) {
+		if (is("no-receive") && on_roce() && now_ms() - since > 3000) {
 			printf("%s: no completion\n", name);
 			return;
 		}
