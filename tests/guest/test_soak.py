@@ -23,13 +23,14 @@ from guest.helpers.load import REMOVALS, RESET, returns
 from guest.helpers.peers import check_traffic
 from guest.helpers.random_load import RandomLoad, random_load, unused
 from harness.control import Control
+from harness.model.waiting import wait_for
 from harness.setups import IWARP, IWARP_CONSUMERS, ROCE, ROCE_CONSUMERS
 from qprnic_lab.guest import Guest
 from qprnic_lab.lab import Lab
 
 _FAULTS = int(os.environ.get("QPRNIC_SOAK_FAULTS", "1000"))
 _FAULTS_FOR_EACH_SEVERE = 10
-_SHARE_OF_THE_CONSUMERS = 16
+_SHARE_OF_THE_CONSUMERS = 20
 # A connection rides these out.
 _MILD = (
     *(f"{kind} nth={{nth}} count={{few}}" for kind in ("drop", "reorder", "duplicate", "corrupt")),
@@ -152,8 +153,9 @@ def soak(
     with random_load(*lab.guests, seed) as load:
         done = Soak(lab, load, random.Random(seed))
         done.run(faults, consumers)
-        # However short the soak, so many more rounds use every feature.
-        counts = load.advance(200)
+        # A short soak may need a few more rounds until the load has used them all.
+        wait_for(lambda: not unused(load.advance(1), lab.config.protocol), "every feature", 600)
+        counts = load.advance(1)
         losses = load.losses()
         load.finish()
     struck = done.lesser + done.severe
@@ -165,7 +167,6 @@ def soak(
         print(f"connections were lost by: {dict(losses.most_common())}")
     assert struck.total() >= faults
     assert done.severe.total() >= faults / _FAULTS_FOR_EACH_SEVERE
-    assert not unused(counts, lab.config.protocol)
     check_traffic(*lab.guests)
 
 
