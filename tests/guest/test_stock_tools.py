@@ -8,7 +8,7 @@ import pytest
 from guest.helpers import views
 from harness.setups import IWARP, IWARP_DEBUG, ROCE, ROCE_DEBUG, ROCE_LATEST, slow
 from qprnic_lab.lab import Lab
-from qprnic_lab.workloads import run_pair, run_perftest, start_server
+from qprnic_lab.workloads import run_pair, run_perftest, start_perftest, start_server
 
 pytestmark = pytest.mark.lab(IWARP)
 
@@ -65,6 +65,31 @@ def test_perftest_runs(lab: Lab, command: str) -> None:
 @pytest.mark.parametrize("command", ["ib_send_bw -e", "ib_write_bw", "ib_read_lat -e"])
 def test_perftest_runs_on_the_other_kernels(lab: Lab, command: str) -> None:
     check_perftest(lab, command)
+
+
+def test_perftests_client_waits_for_a_server_that_is_slow_to_listen(lab: Lab) -> None:
+    with lab.fault(lab.guests[0], "stall-command 1s opcode=create-listener nth=2") as fault:
+        check_perftest(lab, "ib_write_bw")
+    assert fault.hits == 1
+
+
+def test_qprnic_pair_waits_for_such_a_server_too(lab: Lab) -> None:
+    with lab.fault(lab.guests[0], "stall-command 1s opcode=create-listener nth=2") as fault:
+        pair = [guest.start("qprnic-pair ib_write_bw -R -F -n 5") for guest in lab.guests]
+        for process in reversed(pair):
+            process.wait(_SECONDS).check()
+    assert fault.hits == 1
+
+
+@pytest.mark.lab(ROCE, IWARP)
+def test_perftests_server_can_be_kept_from_closing_first(lab: Lab) -> None:
+    server, client = lab.guests
+    command = "ib_write_bw -R -F -n 5"
+    serving, calling = start_perftest(server, command, client, f"{command} {server.addr}")
+    calling.wait(_SECONDS).check()
+    assert server.output("rdma resource show qp").count("comm ib_write_bw") == 2
+    serving.write(b"")
+    serving.wait(_SECONDS).check()
 
 
 # These are perftest's defaults for the cards that it knows. For others it turns inline data off,

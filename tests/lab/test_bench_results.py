@@ -2,6 +2,7 @@
 """The benchmark's arithmetic, on samples whose results are known."""
 
 import json
+import math
 
 import pytest
 
@@ -51,6 +52,15 @@ def results() -> Results:
 
 def test_a_figure_is_the_median_of_its_samples(results: Results) -> None:
     assert [results.median(WRITES, subject) for subject in (ROCE, IWARP, RXE)] == [800, 500, 10]
+
+
+def test_a_sample_that_could_not_be_taken_is_left_out(results: Results) -> None:
+    results.add(WRITES, ROCE, math.nan)
+    results.samples[WRITES][IWARP].clear()
+    results.targets.append(SHARE)
+    assert results.ratios(SHARE) == {ROCE: 0.8}
+    assert "iWARP no sample" in " ".join(results.table().split())
+    assert "NaN" not in json.dumps(results.as_json())
 
 
 @pytest.mark.parametrize(

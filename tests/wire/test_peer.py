@@ -61,7 +61,13 @@ class Link:
 
     def rping(self, address: str = "") -> None:
         command = f"rping -V -C 5 -S 50001 -a {address or self.address}"
-        self.run(f"{command} -s", f"{command} -c")
+        if self.server.cards[0].driver != "siw":
+            self.run(f"{command} -s", f"{command} -c")
+            return
+        # The client checks the data and hangs up, and siw may then fail the server's last send.
+        serving = workloads.start_server(self.server, f"{command} -s", SECONDS)
+        self.client.output(f"{command} -c", SECONDS)
+        serving.wait(SECONDS)
 
     def perftest(self, program: str, size: int, iterations: int = 5) -> None:
         command = f"{program} --rdma_cm --CPU-freq --iters {iterations}"
@@ -235,9 +241,11 @@ class TestSiw(Interoperation):
     ) -> None:
         link = Link(lab, Setting(card_serves, 9000, 4))
         command = "ib_read_bw --rdma_cm --CPU-freq --iters 5 --tx-depth 1 --size"
-        server = workloads.start_server(link.server, f"{command} 64")
         with Control(lab.control).capture(link.card.adapter, tmp_path / "pcap"):
-            result = link.client.run(f"{command} {MIB} {link.address}")
+            server, client = workloads.start_perftest(
+                link.server, f"{command} 64", link.client, f"{command} {MIB} {link.address}"
+            )
+            result = client.wait()
         server.kill()
         assert "Completion with error" in result.stderr
         received, sent = tshark.iwarp_opcodes(tmp_path / "pcap", link.card.cards[0].mac)

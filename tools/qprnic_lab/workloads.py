@@ -1,18 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """Running a server and its client, when the server listens on TCP or through the RDMA CM."""
 
-import re
 import time
 
 from .guest import Guest
 from .report import LabError
 from .vm.channel import DEFAULT_SECONDS, Process, Result
 
-_PERFTEST_ATTEMPTS = 5
-# From the connection for the data, not the first: "invalid service ID", or ECONNREFUSED on iWARP.
-_NOBODY_LISTENED = re.compile(r"Event: RDMA_CM_EVENT_REJECTED; error: (8|-111)\.")
-# An iWARP listener's refusals look the same to its caller, but are counted.
-_REFUSALS = "cat /sys/class/infiniband/*/ports/1/hw_counters/cm_{rejects,backlog_drops}"
+_HOOKS = "export LD_PRELOAD=/run/qprnic/perftest-hooks.so"
+_LISTENING = "qprnic-lab: the server listens for the data"
+_AWAIT_INPUT = "'read -r _'"
+_POLL_SECONDS = 0.02
 
 
 def _listeners(guest: Guest) -> set[str]:
@@ -22,11 +20,13 @@ def _listeners(guest: Guest) -> set[str]:
     return {" ".join(line.split()) for line in lines if "LISTEN" in line}
 
 
-def start_server(guest: Guest, command: str, timeout: float = DEFAULT_SECONDS) -> Process:
+def start_server(
+    guest: Guest, command: str, timeout: float = DEFAULT_SECONDS, *, keep_input: bool = False
+) -> Process:
     """Start a command, and return once it listens."""
     deadline = time.monotonic() + timeout
     before = _listeners(guest)
-    server = guest.start(command)
+    server = guest.start(command, keep_input=keep_input)
     while not _listeners(guest) - before:
         if not server.running:
             raise LabError(f"{server.wait().check().command} ended before it listened")
@@ -49,14 +49,50 @@ def run_pair(
     return _finish_pair(serving, client.start(client_command), timeout)
 
 
+def _printed_by_server(serving: Process) -> str:
+    return f"\nThe server printed:\n{serving.stdout}{serving.stderr}"
+
+
 def _finish_pair(serving: Process, calling: Process, timeout: float) -> tuple[Result, Result]:
     try:
         client_result = calling.wait(timeout).check()
     except LabError as error:
         serving.kill()
         serving.wait(timeout)
-        raise LabError(f"{error}\nThe server printed:\n{serving.stdout}{serving.stderr}") from None
+        raise LabError(f"{error}{_printed_by_server(serving)}") from None
+    serving.write(b"")
     return serving.wait(timeout).check(), client_result
+
+
+def start_perftest(
+    server: Guest,
+    server_command: str,
+    client: Guest,
+    client_command: str,
+    timeout: float = DEFAULT_SECONDS,
+) -> tuple[Process, Process]:
+    """The server and the client, which with -R wait for each other where perftest does not.
+
+    The client connects only once the server listens. The server does not close before its input
+    has ended, so that a client on siw can finish its last send.
+    """
+    hooks = f"QPRNIC_AFTER_LISTEN='echo {_LISTENING} >&2' QPRNIC_BEFORE_CLOSE={_AWAIT_INPUT}"
+    serving = start_server(server, f"{_HOOKS} {hooks}; {server_command}", timeout, keep_input=True)
+    hooks = f"QPRNIC_BEFORE_CONNECT={_AWAIT_INPUT}"
+    calling = client.start(f"{_HOOKS} {hooks}; {client_command}", keep_input=True)
+    deadline = time.monotonic() + timeout
+    # Without -R the server never says so, and this lasts until one of them has ended.
+    while serving.running and calling.running and _LISTENING not in serving.stderr:
+        if time.monotonic() > deadline:
+            serving.kill()
+            calling.kill()
+            raise LabError(
+                f"`{client_command}` in {client} still ran after {timeout:g} s:\n"
+                f"{calling.stdout}{calling.stderr}{_printed_by_server(serving)}"
+            )
+        time.sleep(_POLL_SECONDS)
+    calling.write(b"")
+    return serving, calling
 
 
 def run_perftest(
@@ -67,21 +103,8 @@ def run_perftest(
     timeout: float = DEFAULT_SECONDS,
     server_options: str = "",
 ) -> Result:
-    """The client's result, for a command with -R.
-
-    perftest's server tells its client to connect just before it listens, and the client does not
-    survive a refusal. An emulated server sometimes loses that race, before any data has moved.
-    Only then is it tried again: nobody listened, and no listener has refused anyone.
-    """
-    attempts_left = _PERFTEST_ATTEMPTS
-    while True:
-        attempts_left -= 1
-        refusals = server.run(_REFUSALS).stdout
-        serving = start_server(server, f"{command} {server_options}", timeout)
-        calling = client.start(f"{command} {address}")
-        try:
-            return _finish_pair(serving, calling, timeout)[1]
-        except LabError:
-            too_early = _NOBODY_LISTENED.search(calling.stdout + calling.stderr)
-            if not attempts_left or not too_early or server.run(_REFUSALS).stdout != refusals:
-                raise
+    """The client's result. Both ends must succeed."""
+    serving, calling = start_perftest(
+        server, f"{command} {server_options}", client, f"{command} {address}", timeout
+    )
+    return _finish_pair(serving, calling, timeout)[1]

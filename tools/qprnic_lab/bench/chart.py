@@ -50,7 +50,11 @@ set linetype 4 linecolor "#444444"
 
 
 def _panel(results: Results, measure: Measure) -> str:
-    figures = {subject: results.figure(measure, subject) for subject in results.samples[measure]}
+    figures = {
+        subject: results.figure(measure, subject)
+        for subject, values in results.samples[measure].items()
+        if values
+    }
     rows = "\n".join(
         f'{place} {subject} {figure} {_COLOURS.get(subject, _PEER_COLOUR)} "{show(figure)}"'
         for place, (subject, figure) in enumerate(figures.items())

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """The samples of one run, the targets that they are held against, and their table and JSON."""
 
+import math
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -46,6 +47,8 @@ def own(other: Measure) -> Yardstick:
 def better_peer(other: Measure | None = None) -> Yardstick:
     def best(results: "Results", measure: Measure, _subject: str) -> float:
         figures = [results.figure(other or measure, peer) for peer in (RXE, SIW)]
+        if any(map(math.isnan, figures)):
+            return math.nan
         return min(figures) if measure.is_time else max(figures)
 
     return best
@@ -77,20 +80,24 @@ class Results:
         self.series: dict[str, list[list[float]]] = {}  # rows of numbers, for a chart
 
     def add(self, measure: Measure, subject: str, value: float) -> None:
-        self.samples.setdefault(measure, {}).setdefault(subject, []).append(value)
+        """A NaN stands for a sample that could not be taken, and is left out."""
+        values = self.samples.setdefault(measure, {}).setdefault(subject, [])
+        if not math.isnan(value):
+            values.append(value)
 
     def median(self, measure: Measure, subject: str) -> float:
-        return statistics.median(self.samples[measure][subject])
+        """NaN if there is no sample."""
+        return statistics.median(self.samples[measure][subject] or [math.nan])
 
     def figure(self, measure: Measure, subject: str) -> float:
         """The median. A peer's latency swings severalfold when it spins, so there the best."""
         if measure.is_time and subject in (RXE, SIW):
-            return min(self.samples[measure][subject])
+            return min(self.samples[measure][subject], default=math.nan)
         return self.median(measure, subject)
 
     def ratios(self, target: Target) -> dict[str, float]:
         ours = [s for s in self.samples[target.measure] if s not in (RXE, SIW, MEMCPY, VIRTIO)]
-        return {subject: self._ratio(target, subject) for subject in ours}
+        return _known({subject: self._ratio(target, subject) for subject in ours})
 
     def _ratio(self, target: Target, subject: str) -> float:
         median = self.median(target.measure, subject)
@@ -102,6 +109,9 @@ class Results:
         for measure, subjects in self.samples.items():
             lines.append(str(measure))
             for subject, values in subjects.items():
+                if not values:
+                    lines.append(f"  {subject:14}{'no sample':>12}")
+                    continue
                 figures = (statistics.median(values), min(values), max(values))
                 lines.append(f"  {subject:14}" + "".join(f"{show(f):>12}" for f in figures))
             for target in (each for each in self.targets if each.measure == measure):
@@ -118,7 +128,7 @@ class Results:
                 "measure": measure.title,
                 "unit": measure.unit,
                 "samples": subjects,
-                "medians": {subject: self.median(measure, subject) for subject in subjects},
+                "medians": _known({name: self.median(measure, name) for name in subjects}),
                 "targets": [
                     {"ratio": t.meaning, "least": t.least, "most": t.most, "values": self.ratios(t)}
                     for t in self.targets
@@ -127,6 +137,10 @@ class Results:
             }
             for measure, subjects in self.samples.items()
         ]
+
+
+def _known(figures: dict[str, float]) -> dict[str, float]:
+    return {subject: figure for subject, figure in figures.items() if not math.isnan(figure)}
 
 
 def show(value: float) -> str:

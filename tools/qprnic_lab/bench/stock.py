@@ -7,15 +7,13 @@ import re
 from dataclasses import dataclass
 
 from .. import counters
-from ..cards import PEERS, Card
+from ..cards import Card
 from ..guest import Guest
 from ..paths import CHECKOUT
 from ..report import LabError, say
-from ..vm.channel import Result
 from ..workloads import run_pair, run_perftest
 
 _SECONDS = 60
-_ATTEMPTS = 3
 _PAYLOAD = "/tmp/perftest-payload"
 _NVME_TARGET = CHECKOUT / "Documentation/recipes/nvme-target.sh"
 _FIO = (
@@ -47,32 +45,21 @@ class Route:
         return [each for each in sums if not each.holds]
 
 
-def _run(route: Route, command: str) -> Result:
-    """A peer gets a second chance, since perftest can hang on siw. Our own card gets none."""
-    arguments = (route.server, route.client, command, route.card.addr, _SECONDS)
-    try:
-        return run_perftest(*arguments)
-    except LabError as error:
-        if route.card.driver not in PEERS:
-            raise
-        say(f"trying again: {str(error).splitlines()[0]}")
-    route.client.kill_commands()
-    return run_perftest(*arguments)
-
-
 def _perftest(route: Route, program: str, size: int, count: int) -> list[float]:
-    """The columns after the size and the count."""
+    """The columns after the size and the count. They are NaN if perftest could not time them."""
     # Through the RDMA CM, perftest's server spins even when it has nothing to do.
     connection = " --rdma_cm" if route.card.personality == "iwarp" else ""
     command = f"{program} --CPU-freq -d {route.card.dev} -s {size} -n {count}{connection}"
-    for _ in range(_ATTEMPTS):
-        done = _run(route, command)
-        row = re.search(rf"^\s*{size}\s+{count}\s+(.*)$", done.stdout, re.MULTILINE)
-        figures = [float(word) for word in row[1].split()] if row else []
-        # When a pause of the guest spoils its measuring of the clock, it prints inf or zeros.
-        if any(figures) and all(map(math.isfinite, figures)):
-            return figures
-    raise LabError(f"`{command}` printed no result:\n{done.stdout}{done.stderr}")
+    done = run_perftest(route.server, route.client, command, route.card.addr, _SECONDS)
+    row = re.search(rf"^\s*{size}\s+{count}\s+(.*)$", done.stdout, re.MULTILINE)
+    if not row:
+        raise LabError(f"`{command}` printed no result:\n{done.stdout}{done.stderr}")
+    figures = [float(word) for word in row[1].split()]
+    # When a pause of the guest spoils its measuring of the clock, it prints inf or zeros.
+    if any(figures) and all(map(math.isfinite, figures)):
+        return figures
+    say(f"one sample fewer: `{command}` could not measure the guest's clock")
+    return [math.nan] * len(figures)
 
 
 def bandwidth(route: Route, verb: str, size: int, count: int, options: str = "") -> float:

@@ -38,9 +38,12 @@ static void run_hook(const char *variable)
 int rdma_getaddrinfo(const char *node, const char *service, const struct rdma_addrinfo *hints,
 		     struct rdma_addrinfo **res)
 {
-	connecting_for_data = true;
-	if (!hints || !(hints->ai_flags & RAI_PASSIVE))
-		run_hook("QPRNIC_BEFORE_CONNECT");
+	/* On RoCE, rdma_resolve_route() makes a call of its own, which names no service. */
+	if (service) {
+		connecting_for_data = true;
+		if (!hints || !(hints->ai_flags & RAI_PASSIVE))
+			run_hook("QPRNIC_BEFORE_CONNECT");
+	}
 	return REAL(rdma_getaddrinfo)(node, service, hints, res);
 }
 
