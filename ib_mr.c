@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Memory regions and windows. */
+#include <linux/string_choices.h>
+
 #include "ib_explain.h"
 #include "ib_odp.h"
 #include "ib_unmap.h"
@@ -159,6 +161,7 @@ struct ib_mr *qprnic_reg_user_mr_dmabuf(struct ib_pd *ibpd, u64 offset, u64 leng
 	mr->umem = umem;
 	mr->ibmr.length = length;
 	mr->ibmr.iova = iova;
+	mr->access = access;
 	request = build_request(ibpd, QPRNIC_MR_PAGED, mr->pages.desc, iova, length, access);
 	return create_mr(ibpd, mr, &request);
 }
@@ -178,7 +181,30 @@ struct ib_mr *qprnic_reg_dm_mr(struct ib_pd *ibpd, struct ib_dm *ibdm, struct ib
 	if (!mr)
 		return ERR_PTR(-ENOMEM);
 	mr->ibmr.length = attr->length;
+	mr->access = attr->access_flags;
 	return create_mr(ibpd, mr, &request);
+}
+
+/* Binds are work requests, so only the adapter knows of them. */
+static int check_no_windows(struct qprnic_mr *mr, const char *what)
+{
+	struct qprnic_cmd cmd;
+	u32 windows;
+	int err;
+
+	if (!(mr->access & IB_ACCESS_MW_BIND))
+		return 0;
+	cmd = qplib_cmd_init(QPRNIC_CMD_QUERY_MR, mr->key);
+	err = qplib_cmd(&to_qprnic(mr->ibmr.device)->hw, &cmd);
+	/* A dead adapter has forgotten its windows. */
+	if (err)
+		return err == -EIO ? 0 : err;
+	windows = le32_to_cpu(cmd.mr_attr.windows);
+	if (!windows)
+		return 0;
+	return qprnic_refuse(-EBUSY, QPRNIC_REASON_IN_USE, what,
+			     "key %#x still has %u bound window%s", mr->key, windows,
+			     str_plural(windows));
 }
 
 /* The MR stays as it was if this fails. It keeps its keys, unless it is or becomes on-demand. */
@@ -199,7 +225,7 @@ struct ib_mr *qprnic_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64
 					     "the MR of a dma-buf cannot be changed"));
 	if (!(flags & IB_MR_REREG_ACCESS))
 		access = mr->access;
-	err = check_request(ibmr->device, access, udata);
+	err = check_request(ibmr->device, access, udata) ?: check_no_windows(mr, "rereg_mr");
 	if (err)
 		return ERR_PTR(err);
 	replace = (access | mr->access) & IB_ACCESS_ON_DEMAND;
@@ -286,12 +312,25 @@ int qprnic_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int entries, un
 	return ib_sg_to_pages(ibmr, sg, entries, offset, set_page);
 }
 
+/* The core frees what is left of a context in any order, with a bundle that has no command. */
+static bool is_verb_of_process(struct ib_udata *udata)
+{
+	const struct uverbs_attr_bundle *attrs;
+
+	if (!udata)
+		return false;
+	attrs = rdma_udata_to_uverbs_attr_bundle(udata);
+	return !bitmap_empty(attrs->attr_present, UVERBS_API_ATTR_BKEY_LEN) || attrs->ucore.inlen;
+}
+
 int qprnic_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 {
 	struct qprnic_dev *dev = to_qprnic(ibmr->device);
 	struct qprnic_mr *mr = to_qprnic_mr(ibmr);
 	int err = ib_no_udata_io(udata);
 
+	if (!err && is_verb_of_process(udata))
+		err = check_no_windows(mr, "dereg_mr");
 	if (err)
 		return err;
 	qprnic_odp_withdraw(mr);

@@ -138,15 +138,19 @@ CASE(local_invalidate_revokes_the_key)
 	expect_refusal_and_free(&scene, scene.remote);
 }
 
-/* limits.rst lists this among what is allowed here and refused by the InfiniBand rules. */
-CASE(a_region_can_be_deregistered_under_its_window_and_closes_it)
+CASE(a_region_cannot_go_or_change_under_its_window)
 {
-	struct scene scene = scene_new(IBV_MW_TYPE_1);
+	for (enum ibv_mw_type type = IBV_MW_TYPE_1; type <= IBV_MW_TYPE_2; type++) {
+		struct scene scene = scene_new(type);
 
-	CHECK_EQUAL(ibv_dereg_mr(scene.target.mr), 0);
-	scene.target.mr = ibv_reg_mr(pd, scene.target.bytes, scene.target.size, ALL_ACCESS);
-	CHECK(scene.target.mr);
-	expect_refusal_and_free(&scene, scene.remote);
+		CHECK_EQUAL(ibv_dereg_mr(scene.target.mr), EBUSY);
+		CHECK_EQUAL(ibv_rereg_mr(scene.target.mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0,
+					 ALL_ACCESS),
+			    IBV_REREG_MR_ERR_CMD);
+		CHECK_EQUAL(errno, EBUSY);
+		expect_write(&scene, scene.remote, IBV_WC_SUCCESS);
+		expect_refusal_and_free(&scene, piece(&scene.target, 0, 0));
+	}
 }
 
 CASE(local_invalidate_of_an_unknown_key_fails)
