@@ -7,26 +7,66 @@
 #include "ib_verbs.h"
 
 static bool explain;
-module_param(explain, bool, 0644);
+
+static int set_explain(const char *text, const struct kernel_param *param)
+{
+	int err = param_set_bool(text, param);
+
+	qprnic_cm_probes_update();
+	return err;
+}
+
+static const struct kernel_param_ops explain_ops = {
+	.flags = KERNEL_PARAM_OPS_FL_NOARG,
+	.set = set_explain,
+	.get = param_get_bool,
+};
+
+module_param_cb(explain, &explain_ops, &explain, 0644);
 MODULE_PARM_DESC(explain, "Log why a verb is refused (default: N)");
 
-int qprnic_refuse(int err, enum qprnic_reason reason, const char *what, const char *fmt, ...)
+bool qprnic_explains(void)
+{
+	return READ_ONCE(explain);
+}
+
+struct qprnic_caller qprnic_current_caller(void)
+{
+	struct qprnic_caller caller = { .name = "interrupt" };
+
+	if (in_task()) {
+		strscpy(caller.name, current->comm);
+		caller.pid = task_tgid_nr(current);
+	}
+	return caller;
+}
+
+void qprnic_refuse_for(const struct qprnic_caller *caller, int err, enum qprnic_reason reason,
+		       const char *what, const char *fmt, ...)
 {
 	static DEFINE_RATELIMIT_STATE(limit, 5 * HZ, 50);
-	char name[TASK_COMM_LEN] = "interrupt";
 	struct va_format facts = { .fmt = fmt };
 	va_list args;
 
-	if (!READ_ONCE(explain) || !__ratelimit(&limit))
-		return err;
-	if (in_task())
-		strscpy(name, current->comm);
-
+	if (!qprnic_explains() || !__ratelimit(&limit))
+		return;
 	va_start(args, fmt);
 	facts.va = &args;
 	pr_info(KBUILD_MODNAME ": (%*pEhp, pid %d): %s failed: %pe; %s: %pV; cure: %s\n",
-		(int)strlen(name), name, in_task() ? task_tgid_nr(current) : 0, what, ERR_PTR(err),
+		(int)strlen(caller->name), caller->name, caller->pid, what, ERR_PTR(err),
 		qprnic_reason_name(reason), &facts, qprnic_reason_cure(reason));
+	va_end(args);
+}
+
+int qprnic_refuse(int err, enum qprnic_reason reason, const char *what, const char *fmt, ...)
+{
+	struct qprnic_caller caller = qprnic_current_caller();
+	struct va_format facts = { .fmt = fmt };
+	va_list args;
+
+	va_start(args, fmt);
+	facts.va = &args;
+	qprnic_refuse_for(&caller, err, reason, what, "%pV", &facts);
 	va_end(args);
 	return err;
 }

@@ -25,6 +25,7 @@
 
 #include "cm.h"
 #include "debugfs.h"
+#include "ib_explain.h"
 #include "ib_odp.h"
 #include "netdev.h"
 
@@ -554,11 +555,14 @@ static int __init qprnic_init(void)
 	err = pci_register_driver(&qprnic_driver);
 	if (err)
 		qprnic_debugfs_exit();
+	else
+		qprnic_cm_probes_start();
 	return err;
 }
 
 static void __exit qprnic_exit(void)
 {
+	qprnic_cm_probes_stop();
 	pci_unregister_driver(&qprnic_driver);
 	qprnic_debugfs_exit();
 }

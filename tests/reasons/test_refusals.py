@@ -7,7 +7,7 @@ from itertools import batched, zip_longest
 
 import pytest
 
-from harness.setups import IWARP, ROCE, ROCE_LATEST
+from harness.setups import IWARP, IWARP_DEBUG, ROCE, ROCE_LATEST
 from qprnic_lab.explain import Explainer
 from qprnic_lab.lab import Lab
 
@@ -40,6 +40,7 @@ _ON_BOTH = {
     "dmabuf_short": ("out-of-bounds", "has 4096 bytes, and not 8192 at 0"),
     "no_dmabuf": ("bad-attribute", "^fd 1 is no dma-buf"),
     "no_bytes": ("over-limit", "^the length is 0, and must be from 1"),
+    "empty_in_page": ("over-limit", "^the length is 0, and must be from 1"),
     "wraps": ("pin-failed", "pass the end of the address space"),
     "hole": ("pin-failed", "are not all mapped: nothing is at 0x"),
     "read_only": ("pin-failed", "lacks PROT_WRITE"),
@@ -81,6 +82,26 @@ _ON_IWARP = {
     "no_gid": ("bad-gid-index", "no GID at ah_attr.grh.sgid_index 99"),
     "implicit": ("not-supported", "on-demand paging needs RoCE"),
 }
+_BY_CM = {
+    "bind_taken": ("address-in-use", r"^the port of 10.71.0.1:\d+ is taken"),
+    "bind_foreign": ("no-rdma-device", "^no interface has the address 10.71.0.2"),
+    "bind_low": ("not-permitted", "^the port is 80"),
+    "bind_scope": ("bad-attribute", "sin6_scope_id is 0"),
+    "bind_twice": ("cm-order", "bound already, to 10.71.0.1:"),
+    "listen_taken": ("address-in-use", "^the port of 10.71.0.1:7001 is taken"),
+    "no_route": ("unreachable", "no route to dst_addr fd71:dead::1"),
+    "no_neighbour": ("unreachable", "answered for dst_addr 10.71.0.91"),
+    "loopback": ("no-rdma-device", "^dst_addr 127.0.0.1 means loopback"),
+    "other_route": ("no-rdma-device", "dst_addr 10.99.0.1 is through lo"),
+    "bind_other": ("no-rdma-device", "^no RDMA device has the address 10.99.0.1"),
+    "two_versions": ("bad-attribute", ":: and dst_addr 10.71.0.2 differ"),
+    "no_timeout": ("bad-attribute", "^timeout_ms is 0"),
+}
+_BY_CM_ON_ROCE = {
+    "early_connect": ("cm-order", "route is not resolved"),
+    "long_request": ("over-limit", "^private_data_len is 57, and must be from 0 to 56"),
+    "long_reply": ("over-limit", "^private_data_len is 197, and must be from 0 to 196"),
+}
 # The provider tells each reason only this often in one process.
 _ALWAYS_TOLD = 10
 _WITH_A_DISK = """
@@ -95,7 +116,8 @@ def explain(lab: Lab, script: str) -> dict[str, list[dict]]:
     lab.guests[0].output(f"set -e\n{script}", 120)
     lab.check()
     rows = defaultdict(list)
-    for row in explainer.reasons():
+    # The journal's rows, which have a port, tell what became of a peer.
+    for row in (row for row in explainer.reasons() if "port" not in row):
         rows[row["who"].partition("(")[2].partition(",")[0]].append(row)
     return rows
 
@@ -110,7 +132,7 @@ def check(rows: dict[str, list[dict]], expected: dict[str, tuple[str, str]]) -> 
     assert not wrong, "\n".join(wrong)
 
 
-@pytest.mark.lab(ROCE, IWARP, ROCE_LATEST)
+@pytest.mark.lab(ROCE, IWARP, IWARP_DEBUG, ROCE_LATEST)
 def test_each_refusal_has_its_reason(lab: Lab) -> None:
     expected = _ON_BOTH | (_ON_ROCE if lab.config.protocol == "roce" else _ON_IWARP)
     by_reason = defaultdict(list)
@@ -121,6 +143,17 @@ def test_each_refusal_has_its_reason(lab: Lab) -> None:
     rows = explain(lab, _WITH_A_DISK + "\n".join(f"refusals {names}" for names in runs))
     check(rows, expected)
     assert "IBV_ACCESS_ON_DEMAND" in rows["shared_file"][0]["cure"]
+
+
+# The debug kernel has no kretprobes.
+@pytest.mark.lab(ROCE, IWARP, ROCE_LATEST)
+def test_what_rdma_cm_refuses(lab: Lab) -> None:
+    expected = _BY_CM | (_BY_CM_ON_ROCE if lab.config.protocol == "roce" else {})
+    script = f"""
+        ip address add 10.99.0.1/32 dev lo; trap 'ip address delete 10.99.0.1/32 dev lo' EXIT
+        refusals {" ".join(expected)}
+    """
+    check(explain(lab, script), expected)
 
 
 @pytest.mark.lab(ROCE)

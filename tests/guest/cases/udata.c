@@ -258,6 +258,36 @@ CASE(the_verbs_of_queues_check_their_udata)
 	close(fd);
 }
 
+CASE(an_srq_keeps_its_ring_if_the_limit_that_comes_with_a_resize_is_refused)
+{
+	struct qprnic_create_srq_req ring = { new_ring(RECV_WQE_SHIFT) },
+				     deeper = { new_ring(RECV_WQE_SHIFT) };
+	struct ib_uverbs_modify_srq modify = { .attr_mask = IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT,
+					       .max_wr = 2,
+					       .srq_limit = 3 };
+	struct ib_uverbs_create_srq create = { .max_wr = 1 };
+	struct ib_uverbs_query_srq query = {};
+	struct ib_uverbs_query_srq_resp now;
+	struct ib_uverbs_create_srq_resp srq;
+	struct verb resize = { IB_USER_VERBS_CMD_MODIFY_SRQ, BYTES(modify), NONE, NONE, 0 };
+	struct verb ask = { IB_USER_VERBS_CMD_QUERY_SRQ, BYTES(query), BYTES(now), NONE, 0 };
+
+	open_context();
+	create.pd_handle = new_pd();
+	CHECK_VERB(CREATE_SRQ, BYTES(create), BYTES(srq), BYTES(ring), 0);
+	modify.srq_handle = query.srq_handle = srq.srq_handle;
+	deeper.ring.depth_shift = 1;
+	CHECK_EQUAL(invoke(&resize, BYTES(deeper), NONE), EINVAL);
+	CHECK_EQUAL(invoke(&ask, NONE, NONE), 0);
+	CHECK_EQUAL(now.max_wr, 1);
+
+	modify.srq_limit = 0;
+	CHECK_EQUAL(invoke(&resize, BYTES(deeper), NONE), 0);
+	CHECK_EQUAL(invoke(&ask, NONE, NONE), 0);
+	CHECK_EQUAL(now.max_wr, 2);
+	close(fd);
+}
+
 CASE(an_address_handle_checks_its_udata_or_is_not_supported)
 {
 	struct ib_uverbs_create_ah create = { .attr = { .is_global = true, .port_num = 1 } };

@@ -405,6 +405,11 @@ CASE(no_bytes)
 	NOT_MADE(ibv_reg_mr(pd, map_fresh(NULL, PAGE), 0, 0));
 }
 
+CASE(empty_in_page)
+{
+	NOT_MADE(ibv_reg_mr(pd, map_fresh(NULL, PAGE) + 1, 0, 0));
+}
+
 CASE(wraps)
 {
 	NOT_MADE(ibv_reg_mr(pd, (void *)(UINTPTR_MAX - PAGE + 1), TWO_PAGES, 0));
@@ -480,6 +485,141 @@ CASE(no_more_pds)
 	while (ibv_alloc_pd(device))
 		continue;
 	CHECK_EQUAL(errno, ENOMEM);
+}
+
+static struct sockaddr *endpoint(const char *text, uint16_t port)
+{
+	static struct sockaddr_in6 room[2];
+	static unsigned int turn;
+	struct sockaddr_in6 *v6 = &room[turn++ % COUNT_OF(room)];
+	struct sockaddr_in *v4 = (struct sockaddr_in *)v6;
+
+	*v6 = (struct sockaddr_in6){ .sin6_family = AF_INET6, .sin6_port = htons(port) };
+	if (inet_pton(AF_INET, text, &v4->sin_addr) == 1)
+		v4->sin_family = AF_INET;
+	else
+		CHECK_EQUAL(inet_pton(AF_INET6, text, &v6->sin6_addr), 1);
+	return (struct sockaddr *)v6;
+}
+
+/* With no channel, so each call waits for its event. */
+static struct rdma_cm_id *fresh_id(void)
+{
+	struct rdma_cm_id *id;
+
+	CHECK_EQUAL(rdma_create_id(NULL, &id, NULL, RDMA_PS_TCP), 0);
+	return id;
+}
+
+static struct rdma_cm_id *resolved_id(void)
+{
+	struct rdma_cm_id *id = fresh_id();
+
+	CHECK_EQUAL(rdma_resolve_addr(id, NULL, endpoint("10.71.0.1", 9), TIMEOUT_MS), 0);
+	return id;
+}
+
+CASE(bind_taken)
+{
+	uint16_t port = port_of(listener_new("0.0.0.0", 1));
+
+	REFUSED(rdma_bind_addr(fresh_id(), endpoint("10.71.0.1", port)));
+}
+
+CASE(bind_foreign)
+{
+	REFUSED(rdma_bind_addr(fresh_id(), endpoint("10.71.0.2", 7000)));
+}
+
+CASE(bind_low)
+{
+	use_capabilities(false);
+	REFUSED(rdma_bind_addr(fresh_id(), endpoint("10.71.0.1", 80)));
+	use_capabilities(true);
+}
+
+CASE(bind_scope)
+{
+	REFUSED(rdma_bind_addr(fresh_id(), endpoint("fe80::1", 0)));
+}
+
+CASE(bind_twice)
+{
+	REFUSED(rdma_bind_addr(listener_new("10.71.0.1", 1), endpoint("10.71.0.1", 7000)));
+}
+
+CASE(listen_taken)
+{
+	struct rdma_cm_id *ids[] = { fresh_id(), fresh_id() };
+
+	for (size_t i = 0; i < COUNT_OF(ids); i++) {
+		CHECK_EQUAL(rdma_set_option(ids[i], RDMA_OPTION_ID, RDMA_OPTION_ID_REUSEADDR,
+					    &(int){ 1 }, sizeof(int)),
+			    0);
+		CHECK_EQUAL(rdma_bind_addr(ids[i], endpoint("10.71.0.1", 7001)), 0);
+	}
+	REFUSED(rdma_listen(ids[0], 1));
+}
+
+CASE(no_route)
+{
+	REFUSED(rdma_resolve_addr(fresh_id(), NULL, endpoint("fd71:dead::1", 9), 100));
+}
+
+CASE(no_neighbour)
+{
+	REFUSED(rdma_resolve_addr(fresh_id(), NULL, endpoint("10.71.0.91", 9), 100));
+}
+
+CASE(loopback)
+{
+	struct rdma_cm_id *id = fresh_id();
+
+	REFUSED(rdma_resolve_addr(id, NULL, endpoint("127.0.0.1", 9), 100) ?:
+			rdma_resolve_route(id, 100));
+}
+
+/* The test gives this address to lo. */
+CASE(other_route)
+{
+	REFUSED(rdma_resolve_addr(fresh_id(), NULL, endpoint("10.99.0.1", 9), 100));
+}
+
+CASE(bind_other)
+{
+	REFUSED(rdma_bind_addr(fresh_id(), endpoint("10.99.0.1", 0)));
+}
+
+CASE(two_versions)
+{
+	REFUSED(rdma_resolve_addr(fresh_id(), endpoint("::", 0), endpoint("10.71.0.2", 9), 100));
+}
+
+CASE(no_timeout)
+{
+	REFUSED(rdma_resolve_route(resolved_id(), 0));
+}
+
+CASE(early_connect)
+{
+	REFUSED(rdma_connect(resolved_id(), parameters(NULL, 0)));
+}
+
+static const uint8_t private_data[UINT8_MAX];
+
+CASE(long_request)
+{
+	REFUSED(rdma_connect(resolve(channel_new(), "10.71.0.1", 9), parameters(private_data, 57)));
+}
+
+CASE(long_reply)
+{
+	struct rdma_cm_id *listener = listener_new("10.71.0.1", 1), *id;
+	struct end active = end_new((struct shape){});
+
+	start_connect(&active, "10.71.0.1", port_of(listener), parameters(NULL, 0));
+	id = take_request(listener).id;
+	REFUSED(rdma_accept(id, parameters(private_data, 197)));
 }
 
 int main(int argc, char **argv)
