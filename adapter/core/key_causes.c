@@ -69,6 +69,8 @@ static struct cause key_is_gone(struct key_user user, const struct tombstone *go
 
 	if (gone->with_the_card)
 		reason = bad_key(user);
+	else if (owner_has_exited(&gone->owner, gone->exiting_pid))
+		reason = QPRNIC_REASON_PROCESS_EXITED;
 	return hide_other_pd(
 		cause_new(reason, "%s before %s",
 			  phrase_end(gone, nic_label(user.nic), verb, object.text).text,

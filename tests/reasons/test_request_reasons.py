@@ -243,3 +243,24 @@ def test_receives_that_a_reset_discards_were_not_used(scene: Scene) -> None:
     assert not client.run(hw.WQE_SEND)
     client.post(hw.WQE_SEND)
     scene.fails(client, "no-receive", "a move to RESET discarded 8, and 1 were used since")
+
+
+@pytest.mark.parametrize("through", ["its key", "a window", "a window that is left"])
+def test_a_process_that_has_exited_has_not_deregistered_its_keys(
+    scene: Scene, through: str
+) -> None:
+    client, server = scene.joined()
+    target = scene.second.mr(8, owner=SERVER)
+    key = target.key
+    if through != "its key":
+        key = scene.second.new_key()
+        request = {"type": hw.MR_WINDOW_1, "pd": PD, "owner": SERVER}
+        scene.second.command(hw.CMD_CREATE_MR, key, create_mr=request)
+        bind = hw.wqe_bind(target.iova, 8, target.key, hw.ACCESS_REMOTE_WRITE)
+        assert not server.run(hw.WQE_BIND, key=key, bind=bind)
+    gone = key if through == "a window" else target.key
+    scene.second.command(hw.CMD_DESTROY_MR, gone, exiting_pid=SERVER.pid)
+    client.post(hw.WQE_WRITE, b"data", rdma=target.at(key=key))
+    facts = f"{gone:#x} (server, pid 388) of port 2 went when process 388 exited"
+    scene.fails(client, "process-exited", facts)
+    assert "deregistered" not in scene.control.run("why").stdout
