@@ -8,7 +8,8 @@ endif
 obj-$(CONFIG_INFINIBAND_QPRNIC) += qprnic.o
 obj-$(CONFIG_INFINIBAND_QPRNIC_KUNIT_TEST) += tests/kunit/
 
-qprnic-y := main.o netdev.o netdev_rings.o ethtool.o debugfs.o hw_counters.o mad.o cm.o cm_addr.o \
+qprnic-y := main.o netdev.o netdev_rings.o ethtool.o debugfs.o hw_counters.o mad.o \
+	cm.o cm_addr.o cm_netdev.o cm_port.o \
 	ib_verbs.o ib_ah.o ib_counters.o ib_cq.o ib_dm.o ib_events.o ib_explain.o ib_mr.o \
 	ib_pin.o ib_poll.o ib_port.o ib_post.o ib_qp.o ib_qp_attr.o ib_restrack.o ib_srq.o \
 	ib_neigh.o ib_pin_explain.o qplib_cmd.o qplib_fp.o qplib_mem.o qplib_res.o trace.o
@@ -31,4 +32,5 @@ subdir-ccflags-y += $(call qprnic-lacks,ib_umem.h,ib_umem_get_va,UMEM_GET_VA) \
 	$(call qprnic-lacks,ib_verbs.h,ib_dmah,DMAH) \
 	$(call qprnic-lacks,ib_verbs.h,counter_init,COUNTER_INIT) \
 	$(call qprnic-lacks,ib_verbs.h,pre_destroy_cq,PRE_DESTROY_CQ) \
-	$(call qprnic-lacks,ib_verbs.h,report_port_event,PORT_EVENTS)
+	$(call qprnic-lacks,ib_verbs.h,report_port_event,PORT_EVENTS) \
+	$(call qprnic-lacks,../net/inet6_hashtables.h,hashinfo,HASHINFO_PARAM)

@@ -27,6 +27,7 @@ struct connection {
 	u8 ord;
 	u8 ird;
 	struct iw_cm_id *cm_id;			/* held, once there is one */
+	struct socket *port;			/* an initiator's */
 	struct qprnic_listener *listener;	/* while it is pending there */
 	struct list_head pending_link;
 };
@@ -80,6 +81,7 @@ static void connection_release(struct qprnic_cm *cm, struct connection *connecti
 
 	qplib_cmd_destroy(cm->hw, QPRNIC_CMD_RELEASE_CONNECTION, connection->number);
 	leave_listener(connection);
+	qprnic_release_port(&connection->port);
 	if (connection->cm_id)
 		connection->cm_id->rem_ref(connection->cm_id);
 	xa_erase(&cm->connections, connection->number);
@@ -259,6 +261,51 @@ void qprnic_cm_close_all(struct qprnic_cm *cm)
 		handle_closed(cm, connection, &reset);
 }
 
+/* The sockets do not keep their namespace alive, so none may stay behind. */
+void qprnic_cm_leave_net(struct qprnic_cm *cm)
+{
+	struct qprnic_listener *listener;
+	struct connection *connection;
+	unsigned long number;
+
+	guard(mutex)(&cm->lock);
+
+	cm->net = NULL;
+	xa_for_each(&cm->listeners.objects, number, listener)
+		qprnic_release_port(&listener->port);
+	xa_for_each(&cm->connections, number, connection)
+		qprnic_release_port(&connection->port);
+}
+
+static void withdraw(struct qprnic_cm *cm, struct qprnic_listener *listener)
+{
+	if (!listener->withdrawn)
+		qplib_cmd_destroy(cm->hw, QPRNIC_CMD_DESTROY_LISTENER, listener->number);
+	listener->withdrawn = true;
+	qprnic_release_port(&listener->port);
+}
+
+void qprnic_cm_enter_net(struct qprnic_cm *cm, struct net *net)
+{
+	struct qprnic_listener *listener;
+	unsigned long number;
+	int err;
+
+	guard(mutex)(&cm->lock);
+
+	cm->net = net;
+	xa_for_each(&cm->listeners.objects, number, listener) {
+		if (listener->withdrawn)
+			continue;
+		err = qprnic_hold_port(cm, listener->cm_id, NULL, &listener->port);
+		if (!err)
+			continue;
+		netdev_warn(cm->netdev, "the iWARP listener at %pISpc has lost its port: %pe\n",
+			    &listener->cm_id->m_local_addr, ERR_PTR(err));
+		withdraw(cm, listener);
+	}
+}
+
 static int fill_conn_param(struct qprnic_conn_param *conn_param,
 			   const struct iw_cm_conn_param *param)
 {
@@ -278,11 +325,23 @@ static int fill_conn_param(struct qprnic_conn_param *conn_param,
 	return 0;
 }
 
+static int hold_local_port(struct qprnic_cm *cm, const struct iw_cm_id *cm_id,
+			   const struct qprnic_endpoint *remote, struct socket **held)
+{
+	int err = qprnic_hold_port(cm, cm_id, remote, held);
+
+	if (err != -EADDRINUSE)
+		return err;
+	return qprnic_refuse(err, QPRNIC_REASON_ADDRESS_IN_USE, "connect",
+			     "a TCP socket has the port of %pISpc", &cm_id->m_local_addr);
+}
+
 int qprnic_iw_connect(struct iw_cm_id *cm_id, struct iw_cm_conn_param *param)
 {
 	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_CONNECT, 0);
 	struct qprnic_cm *cm = cm_of(cm_id);
 	struct connection *connection;
+	struct socket *port = NULL;
 	int err;
 
 	atomic64_inc(&cm->counters->driver.cm_connects);
@@ -297,12 +356,13 @@ int qprnic_iw_connect(struct iw_cm_id *cm_id, struct iw_cm_conn_param *param)
 
 	guard(mutex)(&cm->lock);
 
-	err = qplib_cmd(cm->hw, &cmd);
-	if (err)
-		return err;
-	connection = connection_adopt(cm, le32_to_cpu(cmd.id), CONNECTION_CONNECTING);
-	if (!connection)
-		return -ENOMEM;
+	err = hold_local_port(cm, cm_id, &cmd.connect.remote, &port) ?: qplib_cmd(cm->hw, &cmd);
+	connection = err ? NULL : connection_adopt(cm, le32_to_cpu(cmd.id), CONNECTION_CONNECTING);
+	if (!connection) {
+		qprnic_release_port(&port);
+		return err ?: -ENOMEM;
+	}
+	connection->port = port;
 	connection_bind(connection, cm_id, &cmd.connect.conn_param);
 	return 0;
 }
@@ -378,9 +438,13 @@ static int start_listening(struct qprnic_cm *cm, struct qprnic_listener *listene
 	cmd.create_listener.flags = cpu_to_le32(cm_id->afonly ? QPRNIC_LISTENER_V6_ONLY : 0);
 	cmd.create_listener.tos = cm_id->tos;
 	err = qprnic_to_endpoint(&cm_id->m_local_addr, &cmd.create_listener.local) ?:
+	      qprnic_send_addresses(cm) ?:
+	      qprnic_hold_port(cm, cm_id, NULL, &listener->port) ?:
 	      qplib_cmd(cm->hw, &cmd);
-	if (err)
+	if (err) {
+		qprnic_release_port(&listener->port);
 		xa_erase_irq(&cm->listeners.objects, listener->number);
+	}
 	return err;
 }
 
@@ -416,7 +480,7 @@ static void stop_listening(struct qprnic_cm *cm, struct qprnic_listener *listene
 
 	guard(mutex)(&cm->lock);
 
-	qplib_cmd_destroy(cm->hw, QPRNIC_CMD_DESTROY_LISTENER, listener->number);
+	withdraw(cm, listener);
 	xa_erase_irq(&cm->listeners.objects, listener->number);
 	list_for_each_entry_safe(connection, next, &listener->pending, pending_link) {
 		leave_listener(connection);
@@ -443,7 +507,7 @@ static bool caller_owns(const struct qprnic_qp *qp)
 	if (qp->sq_umem)
 		return qp->sq_umem->owning_mm == current->mm;
 	/* SRP makes a QP and connects it within one system call, of whoever adds the target. */
-	return (current->flags & PF_KTHREAD) || qp->hw.creator == current->pid ||
+	return (current->flags & PF_KTHREAD) || qp->hw.creator == task_pid(current) ||
 	       capable(CAP_SYS_ADMIN);
 }
 

@@ -12,7 +12,7 @@
 #define NEIGHBOUR_POLL_MS	10
 #define NEIGHBOUR_TIMEOUT	(2 * HZ)
 
-static struct in6_addr endpoint_address(const struct qprnic_endpoint *endpoint)
+struct in6_addr qprnic_endpoint_address(const struct qprnic_endpoint *endpoint)
 {
 	struct in6_addr address;
 
@@ -42,7 +42,7 @@ int qprnic_to_endpoint(const struct sockaddr_storage *address, struct qprnic_end
 void qprnic_from_endpoint(const struct qprnic_endpoint *endpoint, const struct net_device *netdev,
 			  struct sockaddr_storage *address)
 {
-	struct in6_addr ip = endpoint_address(endpoint);
+	struct in6_addr ip = qprnic_endpoint_address(endpoint);
 
 	if (ipv6_addr_v4mapped(&ip))
 		*(struct sockaddr_in *)address = (struct sockaddr_in){
@@ -115,8 +115,8 @@ static int resolve(struct dst_entry *route, const void *remote, u8 *next_hop)
 
 int qprnic_find_next_hop(struct net_device *netdev, struct qprnic_cmd_connect *connect)
 {
-	struct in6_addr remote = endpoint_address(&connect->remote);
-	struct in6_addr local = endpoint_address(&connect->local);
+	struct in6_addr remote = qprnic_endpoint_address(&connect->remote);
+	struct in6_addr local = qprnic_endpoint_address(&connect->local);
 	bool v4 = ipv6_addr_v4mapped(&remote);
 	struct dst_entry *route;
 	bool is_local;

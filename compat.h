@@ -172,6 +172,16 @@ static inline int qprnic_odp_page(struct ib_umem_odp *umem, size_t index, dma_ad
 }
 #endif
 
+/* Calls inet_lookup() or inet6_lookup(), which in older kernels must be given TCP's table. */
+#ifdef QPRNIC_NO_HASHINFO_PARAM
+#define qprnic_tcp_lookup(lookup, ...)	lookup(__VA_ARGS__)
+#else
+#define qprnic_tcp_lookup(lookup, where, ...) ({ \
+	struct net *__net = (where); \
+	lookup(__net, __net->ipv4.tcp_death_row.hashinfo, __VA_ARGS__); \
+})
+#endif
+
 /* Newer cores follow the netdev's carrier themselves. */
 #define QPRNIC_REPORTS_CARRIER		__is_defined(QPRNIC_NO_PORT_EVENTS)
 

@@ -488,6 +488,11 @@ int qprnic_ib_register(struct qprnic_dev *dev)
 
 	if (!rdma)
 		return -ENOMEM;
+	err = qprnic_cm_follow_netdev(&dev->cm, dev->netdev);
+	if (err) {
+		ib_dealloc_device(&rdma->ibdev);
+		return err;
+	}
 	rdma->dev = dev;
 	init_device(&rdma->ibdev, dev);
 	rcu_assign_pointer(dev->ibdev, &rdma->ibdev);
@@ -495,6 +500,7 @@ int qprnic_ib_register(struct qprnic_dev *dev)
 	      ib_device_set_netdev(&rdma->ibdev, dev->netdev, QPRNIC_PORT) ?:
 	      register_as_before(dev, &rdma->ibdev);
 	if (err) {
+		qprnic_cm_unfollow_netdev(&dev->cm);
 		RCU_INIT_POINTER(dev->ibdev, NULL);
 		ib_dealloc_device(&rdma->ibdev);
 		return dev_err_probe(dev->hw.dev, err, "cannot register the RDMA device\n");
@@ -515,6 +521,7 @@ void qprnic_ib_unregister(struct qprnic_dev *dev)
 	rcu_read_unlock();
 	qprnic_neigh_echo_stop(&container_of(ibdev, struct qprnic_ibdev, ibdev)->neigh_echo);
 	ib_unregister_device(ibdev);
+	qprnic_cm_unfollow_netdev(&dev->cm);
 	strscpy(dev->ib_name, ibdev->name);
 	dev->ib_use_cq_dim = ibdev->use_cq_dim;
 	dev->ib_counter_mode = ibdev->port_data[QPRNIC_PORT].port_counter.mode;

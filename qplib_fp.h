@@ -73,7 +73,7 @@ struct qplib_qp {
 	u32 number;
 	enum qprnic_qp_type type;
 	bool given_up;	/* its consumer has moved it to ERROR since the adapter died */
-	pid_t creator;	/* the thread, whether it ran a program or the kernel's consumer */
+	struct pid *creator;	/* the thread; held, since its number can be used again */
 	refcount_t users;
 	struct completion unused;
 };

@@ -239,6 +239,7 @@ static void qp_unregister(struct qplib_qp *qp)
 	qplib_number_retire(qp->hw, &qp->hw->qps, qp->number);
 	qplib_qp_put(qp);
 	wait_for_completion(&qp->unused);
+	put_pid(qp->creator);
 }
 
 static void wq_link(struct qplib_qp *qp, struct qplib_wq *wq)
@@ -283,7 +284,6 @@ int qplib_qp_create(struct qplib *hw, struct qplib_qp *qp, const struct qplib_qp
 	int err;
 
 	qp->hw = hw;
-	qp->creator = current->pid;
 	refcount_set(&qp->users, 1);
 	init_completion(&qp->unused);
 	if (params->gsi) {
@@ -294,6 +294,7 @@ int qplib_qp_create(struct qplib *hw, struct qplib_qp *qp, const struct qplib_qp
 	}
 	if (err)
 		return err;
+	qp->creator = get_pid(task_pid(current));
 	/* A QP with no CQ leaves their rotation alone. */
 	qp->context = qp->rq.cq ? qp->rq.cq->nq : &hw->nqs[qp->number % hw->nq_count];
 	err = send_create_qp(qp, params);

@@ -25,10 +25,22 @@ struct qprnic_cm {
 	struct mutex lock;
 	struct qplib_numbers listeners;
 	struct xarray connections;
+
+	struct net_device *netdev;
+	struct net *net;		/* where ports are held; NULL while @netdev moves */
+	struct qplib_buffer addresses;	/* those of @netdev, as of the last SET_ADDRESSES */
+	u32 address_count;
+	atomic_t addresses_changed;	/* set without the lock */
+	struct delayed_work address_work;
+	struct notifier_block netdev_notifier;
+	struct notifier_block v4_notifier;
+	struct notifier_block v6_notifier;
 };
 
 struct qprnic_listener {
 	struct iw_cm_id *cm_id;
+	struct socket *port;
+	bool withdrawn;			/* from the adapter, for want of its port */
 	u32 number;
 	u32 backlog;
 	u32 pending_count;

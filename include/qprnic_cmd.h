@@ -43,6 +43,7 @@ enum qprnic_cmd_opcode {
 	QPRNIC_CMD_ACCEPT		= 0x43,
 	QPRNIC_CMD_REJECT		= 0x44,
 	QPRNIC_CMD_RELEASE_CONNECTION	= 0x45,
+	QPRNIC_CMD_SET_ADDRESSES	= 0x46,
 	QPRNIC_CMD_ADD_GID		= 0x50,	/* GID index */
 	QPRNIC_CMD_DELETE_GID		= 0x51,
 	QPRNIC_CMD_JOIN_GROUP		= 0x52,	/* QP number */
@@ -310,6 +311,13 @@ struct qprnic_cmd_create_listener {
 	__u8 reserved[3];
 };
 
+/* @count addresses of 16 bytes each, as in an endpoint. The adapter copies them. */
+struct qprnic_cmd_set_addresses {
+	__le64 addr;
+	__le32 count;
+	__le32 reserved;
+};
+
 /* What one end tells the other as they connect. */
 struct qprnic_conn_param {
 	__u8 ord;
@@ -352,6 +360,7 @@ struct qprnic_cmd {
 		struct qprnic_cmd_create_mr create_mr;
 		struct qprnic_mr_attr mr_attr;
 		struct qprnic_cmd_create_listener create_listener;
+		struct qprnic_cmd_set_addresses set_addresses;
 		struct qprnic_cmd_connect connect;
 		struct qprnic_cmd_gid gid;
 		__u8 operands[496];

@@ -165,7 +165,7 @@ static inline const struct qprnic_reason_row *qprnic_reason_row(enum qprnic_reas
 		[QPRNIC_REASON_QKEY_MISMATCH] = { "qkey-mismatch",
 		  "send with the Q_Key of the QP that receives" },
 		[QPRNIC_REASON_ADDRESS_MISMATCH] = { "address-mismatch",
-		  "each end's dgid must be the GID at the other's sgid_index" },
+		  "match each dgid to the peer's sgid_index; with two cards, set arp_ignore to 1" },
 		[QPRNIC_REASON_PEER_MISMATCH] = { "peer-mismatch",
 		  "each end's dest_qp_num must be the other's number" },
 		[QPRNIC_REASON_PSN_MISMATCH] = { "psn-mismatch",

@@ -35,6 +35,20 @@ struct cause connection_no_listener_cause(const struct nic *nic,
 			 phrase_endpoint(endpoint).text);
 }
 
+struct cause connection_refusal_cause(const struct connection *connection, struct cause otherwise)
+{
+	const struct qprnic_endpoint *remote = &connection->route.remote;
+	const struct nic *nic = connection_next_hop(connection);
+
+	if (!nic || !listener_find(&nic_iwarp(nic)->listeners, remote) ||
+	    connection_local_listener(connection))
+		return otherwise;
+	return cause_new(QPRNIC_REASON_ADDRESS_MISMATCH,
+			 "%s is not an address of %s, so the listener there left the request to "
+			 "the network stack, and the TCP connection was refused",
+			 phrase_address(remote->addr).text, nic_label(nic));
+}
+
 static const struct loss *recent_loss(const struct qprnic_endpoint *from,
 				      const struct qprnic_endpoint *to)
 {

@@ -16,6 +16,8 @@ void connection_report(const struct connection *connection, struct cause cause,
 struct cause connection_silence_cause(struct connection *connection);
 struct cause connection_no_listener_cause(const struct nic *nic,
 					  const struct qprnic_endpoint *endpoint);
+/* Why no card took a request, if its next hop listens on that port; or else @otherwise. */
+struct cause connection_refusal_cause(const struct connection *connection, struct cause otherwise);
 
 void iwarp_view_qp(const struct qp *qp, struct qp_view *view);
 

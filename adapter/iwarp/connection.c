@@ -134,7 +134,10 @@ struct listener *connection_local_listener(const struct connection *connection)
 {
 	struct nic *nic = connection_next_hop(connection);
 
-	return nic ? listener_find(&nic_iwarp(nic)->listeners, &connection->route.remote) : NULL;
+	if (!nic)
+		return NULL;
+	return listener_for_request(&nic_iwarp(nic)->listeners, nic, &connection->route.remote,
+				    connection->nic->port.address);
 }
 
 static void announce(struct connection *connection, struct listener *listener)

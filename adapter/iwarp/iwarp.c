@@ -12,7 +12,8 @@
 
 static bool listens(struct tcp_host *host, struct tcp_route *route)
 {
-	struct listener *listener = listener_find(&nic_iwarp(host->nic)->listeners, &route->local);
+	struct listener *listener = listener_for_request(&nic_iwarp(host->nic)->listeners,
+							 host->nic, &route->local, route->next_hop);
 
 	if (listener)
 		route->tos = listener->tos;
@@ -94,6 +95,8 @@ static enum qprnic_cmd_status command(struct nic *nic, struct qprnic_cmd *cmd)
 		return listener_create(&nic_iwarp(nic)->listeners, cmd);
 	case QPRNIC_CMD_DESTROY_LISTENER:
 		return destroy_listener(&nic_iwarp(nic)->listeners, cmd->id);
+	case QPRNIC_CMD_SET_ADDRESSES:
+		return listeners_set_addresses(&nic_iwarp(nic)->listeners, &nic->dma, cmd);
 	case QPRNIC_CMD_CONNECT:
 		return connect_qp(nic, cmd);
 	case QPRNIC_CMD_ACCEPT:

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "iwarp/listener.h"
 
-#include <netinet/in.h>
 #include <stdlib.h>
 
 #include "tcp/datagram.h"
@@ -36,6 +35,37 @@ struct listener *listener_find(struct listeners *listeners, const struct qprnic_
 
 	LIST_FOREACH(listener, &listeners->by_port[bucket_of(local)], same_bucket)
 		if (covers(listener, local))
+			return listener;
+	return NULL;
+}
+
+enum qprnic_cmd_status listeners_set_addresses(struct listeners *listeners, const struct dma *dma,
+					       const struct qprnic_cmd *cmd)
+{
+	const struct qprnic_cmd_set_addresses *request = &cmd->set_addresses;
+	size_t length = request->count * sizeof(listeners->addresses[0]);
+	const void *addresses;
+
+	if (request->count > QPRNIC_MAX_ADDRESSES)
+		return QPRNIC_CMD_BAD_PARAMETER;
+	addresses = dma_translate(dma, request->addr, length);
+	if (!addresses)
+		return QPRNIC_CMD_BAD_MEMORY;
+	memcpy(listeners->addresses, addresses, length);
+	listeners->address_count = request->count;
+	return QPRNIC_CMD_OK;
+}
+
+struct listener *listener_for_request(struct listeners *listeners, const struct nic *nic,
+				      const struct qprnic_endpoint *local, const uint8_t *from)
+{
+	struct listener *listener = listener_find(listeners, local);
+
+	/* The guest has chosen to send it to itself, as it does for a loopback address. */
+	if (!listener || memcmp(from, nic->port.address, ETH_ALEN) == 0)
+		return listener;
+	for (uint32_t i = 0; i < listeners->address_count; i++)
+		if (has_address(local, listeners->addresses[i]))
 			return listener;
 	return NULL;
 }

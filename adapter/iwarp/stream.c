@@ -135,9 +135,10 @@ void stream_ended(struct stream *stream, int error)
 	else if (stream->far_closed)
 		connection_close(connection, stream->far_reason, rdmap->far_failure);
 	else if (error == ECONNREFUSED)
-		connection_close(
-			connection, QPRNIC_CLOSE_REFUSED,
-			peer_did(stream, QPRNIC_REASON_NO_LISTENER, "refused the TCP connection"));
+		connection_close(connection, QPRNIC_CLOSE_REFUSED,
+				 connection_refusal_cause(
+					 connection, peer_did(stream, QPRNIC_REASON_NO_LISTENER,
+							      "refused the TCP connection")));
 	else if (error || cut_short || !established || rdmap->tagged.open || rdmap->untagged.open)
 		connection_close(connection, QPRNIC_CLOSE_RESET, cause);
 	else

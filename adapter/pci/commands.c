@@ -54,6 +54,7 @@ const struct named command_names[] = {
 	{ "accept", QPRNIC_CMD_ACCEPT },
 	{ "reject", QPRNIC_CMD_REJECT },
 	{ "release-connection", QPRNIC_CMD_RELEASE_CONNECTION },
+	{ "set-addresses", QPRNIC_CMD_SET_ADDRESSES },
 	{ "add-gid", QPRNIC_CMD_ADD_GID },
 	{ "delete-gid", QPRNIC_CMD_DELETE_GID },
 	{ "join-group", QPRNIC_CMD_JOIN_GROUP },

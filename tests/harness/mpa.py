@@ -199,6 +199,7 @@ def behind_tap(qprnicd: Launcher, prefix: Sequence[str] = ()) -> Iterator[Outsid
             "iwarp", flags=["--tap", "tap", *FLAGS], prefix=[*namespace.prefix, *prefix]
         )
         driver = daemon.driver(0)
+        driver.more_addresses.append(ADAPTER_ADDR6)
         driver.listen(PORT)
         namespace.ip(
             f"link set tap address {MAC.hex(':')} mtu {hw.MAX_MTU} txqueuelen 20000 up",

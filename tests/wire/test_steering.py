@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""A card takes only the RoCE packets that are its own. Its guest's network stack gets the rest."""
+"""A card takes only the packets that are its own. Its guest's network stack gets the rest."""
+
+import struct
 
 import pytest
 
 from harness.control import FLAGS, Control
 from harness.model import roce_peer
-from harness.model.checks import errors, pattern
+from harness.model.checks import errors, pattern, refused
 from harness.model.driver import QKEY, gid_of, make_ready
 from harness.model.ethernet import Ethernet
 from harness.model.fixtures import Launcher, Scripted
@@ -17,6 +19,7 @@ FOREIGN = "10.71.0.12"
 GROUP = {"gid": gid_of("239.1.2.3"), "mac": bytes.fromhex("01005e010203")}
 HASTY = {"timeout": 10, "retries": 0}
 BTH = 42
+PORT = 7471
 
 
 @pytest.fixture(params=["direct", "whole frames"])
@@ -125,3 +128,60 @@ def test_a_cnp_or_a_damaged_packet_for_another_address_is_not_counted(scripted: 
     sent = [cnp, cnp[:-1] + bytes([cnp[-1] ^ 1])]
     peer.ethernet.send(*sent)
     assert (stack.poll(), errors(peer.adapter)) == (sent, {})
+
+
+@pytest.mark.parametrize("bound", ["::", FOREIGN])
+def test_a_listener_takes_no_connection_that_its_guest_only_routes(
+    iwarp_scene: Scene, bound: str
+) -> None:
+    client, router = iwarp_scene.first, iwarp_scene.second
+    stack = Ethernet(router)
+    router.listen(PORT, bound)
+    number = client.connect(client.qp(), FOREIGN, PORT, router.mac)
+    syn = frames(stack, 1)[0]
+    assert (syn[30:34], int.from_bytes(syn[36:38])) == (gid_of(FOREIGN)[12:], PORT)
+    assert router.events() == []
+    client.command(hw.CMD_RELEASE_CONNECTION, number)
+
+    router.set_addresses(router.addr, FOREIGN)
+    client.connect(client.qp(), FOREIGN, PORT, router.mac)
+    assert bytes(router.event(hw.EVENT_CONNECT_REQUEST).connection.local.addr) == gid_of(FOREIGN)
+
+
+def test_a_request_that_reaches_the_wrong_card_is_explained(iwarp_scene: Scene) -> None:
+    client, server = iwarp_scene.first, iwarp_scene.second
+    stack = Ethernet(server)
+    server.listen(PORT)
+    client.connect(client.qp(), FOREIGN, PORT, server.mac)
+    stack.send(reset_for(frames(stack, 1)[0]))
+    iwarp_scene.said("address-mismatch", f"{FOREIGN} is not an address of port 2")
+
+
+def reset_for(syn: bytes) -> bytes:
+    """As the guest's TCP refuses it."""
+
+    def checksum(data: bytes) -> bytes:
+        return (-int.from_bytes(data) % 0xFFFF).to_bytes(2)
+
+    ends, acknowledged = syn[30:34] + syn[26:30], (int.from_bytes(syn[38:42]) + 1) % 2**32
+    tcp = syn[36:38] + syn[34:36] + struct.pack(">IIHH", 0, acknowledged, 0x5014, 0)
+    tcp += checksum(ends + struct.pack(">HH", 6, 20) + tcp) + bytes(2)
+    ip = struct.pack(">HHIBB", 0x4500, 40, 0, 64, 6)
+    return syn[6:12] + syn[:6] + syn[12:14] + ip + checksum(ip + ends) + ends + tcp
+
+
+def test_a_card_reaches_its_own_listener_at_any_address(iwarp_scene: Scene) -> None:
+    driver = iwarp_scene.first
+    driver.listen(PORT)
+    driver.connect(driver.qp(), "127.0.0.1", PORT, driver.mac)
+    assert driver.event(hw.EVENT_CONNECT_REQUEST)
+
+
+def test_a_list_of_addresses_is_checked(iwarp_scene: Scene) -> None:
+    driver = iwarp_scene.first
+    for status, addr, count in (
+        (hw.CMD_BAD_MEMORY, 0, 1),
+        (hw.CMD_BAD_PARAMETER, driver.memory.start, hw.MAX_ADDRESSES + 1),
+    ):
+        with refused(status):
+            driver.command(hw.CMD_SET_ADDRESSES, set_addresses={"addr": addr, "count": count})

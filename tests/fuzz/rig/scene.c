@@ -174,6 +174,12 @@ static void give_address(struct side *side, bool roce)
 					   .gid.vlan = QPRNIC_NO_VLAN };
 		memcpy(cmd.gid.gid, side->address.gid, sizeof(cmd.gid.gid));
 		memcpy(cmd.gid.mac, side->address.mac, sizeof(cmd.gid.mac));
+	} else {
+		uint32_t addr = guest_allocate(&side->guest, sizeof(side->address.gid));
+
+		memcpy(side->guest.memory + addr, side->address.gid, sizeof(side->address.gid));
+		guest_command(&side->guest, (struct qprnic_cmd){ .opcode = QPRNIC_CMD_SET_ADDRESSES,
+								 .set_addresses = { addr, 1 } });
 	}
 	guest_command(&side->guest, cmd);
 }

@@ -33,6 +33,7 @@ class Driver(Function):
     def __init__(self, path: Path, addr: str) -> None:
         super().__init__(path)
         self.addr = addr
+        self.more_addresses: list[str] = []
         self._numbers = itertools.count(hw.FIRST_QPN)
 
     def start(self, mtu: int = hw.MAX_MTU) -> None:
@@ -99,7 +100,15 @@ class Driver(Function):
         qp.modify(state=hw.QP_RTS)
         return qp
 
+    def set_addresses(self, *addresses: str) -> None:
+        request = {
+            "addr": self.memory.store(b"".join(map(gid_of, addresses))),
+            "count": len(addresses),
+        }
+        self.command(hw.CMD_SET_ADDRESSES, set_addresses=request)
+
     def listen(self, port: int, address: str = "::", flags: int = 0, tos: int = 0) -> int:
+        self.set_addresses(self.addr, *self.more_addresses)
         number = self.number()
         request = {"local": endpoint(address, port), "flags": flags, "tos": tos}
         self.command(hw.CMD_CREATE_LISTENER, number, create_listener=request)
