@@ -134,6 +134,10 @@ static inline struct ib_device *qprnic_alloc_device_in(size_t size, struct net *
 	container_of(qprnic_alloc_device_in(sizeof(struct type), net), struct type, member)
 #endif
 
+/* They are part of the user ABI, and an older core passes them on without a name. */
+#define QPRNIC_ODP_SUPPORT_FLUSH	BIT(6)
+#define QPRNIC_ODP_SUPPORT_ATOMIC_WRITE	BIT(7)
+
 #ifndef ODP_WRITE_ALLOWED_BIT
 static inline u64 qprnic_odp_access(bool write)
 {

@@ -35,11 +35,12 @@ static void add_paging(struct ib_device_attr *attr)
 	attr->kernel_cap_flags |= IBK_ON_DEMAND_PAGING;
 	attr->odp_caps.general_caps = IB_ODP_SUPPORT | IB_ODP_SUPPORT_IMPLICIT;
 	attr->odp_caps.per_transport_caps.rc_odp_caps =
-		initiates | IB_ODP_SUPPORT_RECV | IB_ODP_SUPPORT_SRQ_RECV;
+		initiates | IB_ODP_SUPPORT_RECV | IB_ODP_SUPPORT_SRQ_RECV |
+		QPRNIC_ODP_SUPPORT_FLUSH | QPRNIC_ODP_SUPPORT_ATOMIC_WRITE;
 	if (attr->device_cap_flags & IB_DEVICE_XRC)
 		attr->odp_caps.per_transport_caps.xrc_odp_caps =
 			initiates | IB_ODP_SUPPORT_SRQ_RECV;
-	/* Nobody sends again what these two drop while they wait for a page. */
+	/* These two cannot ask for a message again, so the adapter refuses their other uses. */
 	attr->odp_caps.per_transport_caps.uc_odp_caps = IB_ODP_SUPPORT_SEND;
 	attr->odp_caps.per_transport_caps.ud_odp_caps = IB_ODP_SUPPORT_SEND;
 }

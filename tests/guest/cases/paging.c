@@ -308,6 +308,22 @@ CASE(an_mr_can_become_on_demand_and_pinned_again)
 	buffer_free(&target);
 }
 
+CASE(the_card_advertises_what_it_does_on_demand)
+{
+	/* Older releases of libibverbs have no names for these two. */
+	const uint32_t flush_and_atomic_write = 1 << 6 | 1 << 7;
+	const uint32_t both = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ |
+			      IBV_ODP_SUPPORT_ATOMIC | IBV_ODP_SUPPORT_SRQ_RECV;
+	struct ibv_device_attr_ex attr;
+
+	CHECK_EQUAL(ibv_query_device_ex(device, NULL, &attr), 0);
+	CHECK_EQUAL(attr.odp_caps.per_transport_caps.rc_odp_caps,
+		    both | IBV_ODP_SUPPORT_RECV | flush_and_atomic_write);
+	CHECK_EQUAL(attr.xrc_odp_caps, both);
+	CHECK_EQUAL(attr.odp_caps.per_transport_caps.uc_odp_caps, IBV_ODP_SUPPORT_SEND);
+	CHECK_EQUAL(attr.odp_caps.per_transport_caps.ud_odp_caps, IBV_ODP_SUPPORT_SEND);
+}
+
 int main(int argc, char **argv)
 {
 	return run_cases(argc, argv);
