@@ -63,6 +63,7 @@ def check_work(
 
 
 @pytest.mark.lab(ROCE, IWARP, ROCE_LATEST, IWARP_DEBUG, ONE_CPU, TWELVE_CPUS)
+@pytest.mark.smoke
 def test_n_requests_count_as_n_on_both_ends(lab: Lab) -> None:
     with connected(*lab.guests) as connection:
         check_work(lab, connection, _WORK)

@@ -37,7 +37,6 @@ _BY_PATH: dict[str, list[_Step]] = {
     "guest/": [TIERS["run"], _APPLICATIONS, _WIRE],
     "install/": [TIERS["run"], TIERS["lint"], _ROOTS],
     "lab/": [TIERS["run"], _ROOTS],
-    "lab/test_peers.py": [_siw],
     "lab/test_versions.py": [TIERS["lint"]],
     "lint/": [TIERS["lint"]],
     "reasons/": _ADAPTER,

@@ -74,6 +74,7 @@ def newcomer(tmp_path):
     shutil.rmtree(tmp_path)
 
 
+@pytest.mark.boots
 def test_make_run(newcomer):
     done = newcomer.run("make run")
     first_run.check_results(done.stdout)

@@ -70,6 +70,7 @@ def test_a_path_cannot_steer_the_terminal() -> None:
     assert "--share /no/\\x1b[2J: no such folder" in done.stderr
 
 
+@pytest.mark.boots
 def test_each_guest_runs_the_command_with_its_variables_and_the_share(tmp_path: Path) -> None:
     real = tmp_path / "a folder, with spaces"
     real.mkdir()
