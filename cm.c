@@ -6,7 +6,6 @@
  */
 #include "cm.h"
 #include "ib_explain.h"
-#include "ib_explain.h"
 #include "ib_verbs.h"
 #include "trace.h"
 

@@ -30,6 +30,7 @@ def check_perftest(lab: Lab, command: str) -> str:
 
 @pytest.mark.lab(ROCE, IWARP, ROCE_LATEST, IWARP_DEBUG, ROCE_DEBUG)
 @pytest.mark.parametrize("family", ["addr", "addr6"])
+@pytest.mark.smoke
 def test_rping_gets_its_data_back(lab: Lab, family: str) -> None:
     server, client = lab.guests
     rping = f"rping -V -v -C 20 -S 20000 -a {getattr(server, family)}"

@@ -10,6 +10,7 @@ from guest import test_rdma_core as rdma_core
 from guest.helpers.recipes import run_recipe
 from harness.setups import IWARP, ROCE, slow
 from qprnic_lab import workloads
+from qprnic_lab.explain import Explainer
 from qprnic_lab.lab import Lab
 
 pytestmark = pytest.mark.lab(slow(ROCE), slow(IWARP), strict=True)
@@ -23,13 +24,16 @@ _FINDINGS = {
 }
 
 
+@pytest.mark.lab(ROCE, slow(IWARP))
 def test_each_finding_fails_the_lab(lab: Lab) -> None:
+    explainer = Explainer(lab)
     printed = lab.guests[0].output(["mistakes", *_FINDINGS])
     for line, (name, outcome) in zip(printed.splitlines(), _FINDINGS.items(), strict=True):
         assert line.startswith(f"{name}: {outcome}")
     (problem,) = lab.problems()
     print(problem)
     assert set(re.findall(r"^  (?!cure)([a-z-]+): ", problem, re.MULTILINE)) == set(_FINDINGS)
+    assert "buffer-changed" not in explainer.text("always", failed=True)
 
 
 def test_what_a_real_card_may_do(lab: Lab) -> None:
