@@ -130,6 +130,8 @@ class Soak:
             if consumers:
                 consumers.expect_progress()
                 consumers.brace(victim)
+                # On this kernel the load spends much of its time between two connections.
+                self.load.advance(1)
             self.take_card(victim, blow)
             if consumers:
                 consumers.restore(victim)
