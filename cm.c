@@ -284,6 +284,13 @@ static void withdraw(struct qprnic_cm *cm, struct qprnic_listener *listener)
 	qprnic_release_port(&listener->port);
 }
 
+static void lose_port(struct qprnic_cm *cm, struct qprnic_listener *listener, int err)
+{
+	netdev_warn(cm->netdev, "the iWARP listener at %pISpc has lost its port: %pe\n",
+		    &listener->cm_id->m_local_addr, ERR_PTR(err));
+	withdraw(cm, listener);
+}
+
 void qprnic_cm_enter_net(struct qprnic_cm *cm, struct net *net)
 {
 	struct qprnic_listener *listener;
@@ -297,11 +304,8 @@ void qprnic_cm_enter_net(struct qprnic_cm *cm, struct net *net)
 		if (listener->withdrawn)
 			continue;
 		err = qprnic_hold_port(cm, listener->cm_id, NULL, &listener->port);
-		if (!err)
-			continue;
-		netdev_warn(cm->netdev, "the iWARP listener at %pISpc has lost its port: %pe\n",
-			    &listener->cm_id->m_local_addr, ERR_PTR(err));
-		withdraw(cm, listener);
+		if (err)
+			lose_port(cm, listener, err);
 	}
 }
 
@@ -440,6 +444,12 @@ static int start_listening(struct qprnic_cm *cm, struct qprnic_listener *listene
 	      qprnic_send_addresses(cm) ?:
 	      qprnic_hold_port(cm, cm_id, NULL, &listener->port) ?:
 	      qplib_cmd(cm->hw, &cmd);
+	/* rdma_cm gives up a new device altogether if one of its older listeners fails there. */
+	if (err == -EADDRINUSE && READ_ONCE(cm->registrar) == current) {
+		listener->withdrawn = true;
+		lose_port(cm, listener, err);
+		return 0;
+	}
 	if (err) {
 		qprnic_release_port(&listener->port);
 		xa_erase_irq(&cm->listeners.objects, listener->number);

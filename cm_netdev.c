@@ -43,8 +43,10 @@ static void add_addresses_of(struct qprnic_cm *cm, const struct net_device *netd
 		}
 	}
 	if (v6) {
+		/* The notifier may tell of an address's end before it is off the list. */
 		list_for_each_entry_rcu(ifa6, &v6->addr_list, if_list)
-			add_address(cm, &ifa6->addr);
+			if (READ_ONCE(ifa6->state) != INET6_IFADDR_STATE_DEAD)
+				add_address(cm, &ifa6->addr);
 	}
 }
 

@@ -329,7 +329,8 @@ int qprnic_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 	struct qprnic_mr *mr = to_qprnic_mr(ibmr);
 	int err = ib_no_udata_io(udata);
 
-	if (!err && is_verb_of_process(udata))
+	/* An MR that is on no list yet is being undone, which must not fail. */
+	if (!err && is_verb_of_process(udata) && !list_empty(&ibmr->uobject->list))
 		err = check_no_windows(mr, "dereg_mr");
 	if (err)
 		return err;

@@ -47,13 +47,21 @@ static void repeat(struct work_struct *work)
 	neigh_release(neighbour);
 }
 
+/* For any card: two cards under one bond would otherwise repeat each other for ever. */
+static bool is_repeating(void)
+{
+	const struct work_struct *work = in_task() ? current_work() : NULL;
+
+	return work && work->func == repeat;
+}
+
 static int neighbour_changed(struct notifier_block *block, unsigned long event, void *data)
 {
 	struct qprnic_neigh_echo *echo = container_of(block, typeof(*echo), notifier);
 	struct neighbour *neighbour = data;
 
 	if (event != NETEVENT_NEIGH_UPDATE || !(READ_ONCE(neighbour->nud_state) & NUD_VALID) ||
-	    (in_task() && current_work() == &echo->work.work))
+	    is_repeating())
 		return NOTIFY_DONE;
 	/* The chain is called under RCU. */
 	if (neighbour->dev != echo->netdev &&

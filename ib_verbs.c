@@ -497,9 +497,11 @@ int qprnic_ib_register(struct qprnic_dev *dev)
 	rdma->dev = dev;
 	init_device(&rdma->ibdev, dev);
 	rcu_assign_pointer(dev->ibdev, &rdma->ibdev);
+	WRITE_ONCE(dev->cm.registrar, current);
 	err = negotiate(dev) ?:
 	      ib_device_set_netdev(&rdma->ibdev, dev->netdev, QPRNIC_PORT) ?:
 	      register_as_before(dev, &rdma->ibdev);
+	WRITE_ONCE(dev->cm.registrar, NULL);
 	if (err) {
 		qprnic_cm_unfollow_netdev(&dev->cm);
 		RCU_INIT_POINTER(dev->ibdev, NULL);

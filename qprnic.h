@@ -16,6 +16,7 @@
 
 /* iWARP listeners and connections. */
 struct qprnic_cm {
+	const struct task_struct *registrar;	/* while it registers the RDMA device */
 	struct qplib *hw;
 	struct qprnic_counters *counters;
 	/*

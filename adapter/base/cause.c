@@ -15,10 +15,15 @@ static_assert(QPRNIC_REASON_LIMIT <= UINT8_MAX + 1);
 static char facts[KEPT_CAUSES][MAX_FACTS];
 static uint32_t last_serial;
 
-const char *cause_facts(struct cause cause)
+bool cause_has_facts(struct cause cause)
 {
 	/* The oldest is left out, since a new cause that quotes it would take its place. */
-	if (last_serial - cause.serial >= KEPT_CAUSES - 1)
+	return last_serial - cause.serial < KEPT_CAUSES - 1;
+}
+
+const char *cause_facts(struct cause cause)
+{
+	if (!cause_has_facts(cause))
 		return "later failures have overwritten the details";
 	return facts[cause.serial % KEPT_CAUSES];
 }

@@ -43,6 +43,7 @@ struct cause cause_after(struct cause earlier, enum qprnic_reason reason, const 
 struct cause cause_about(struct cause cause, uint32_t number);
 struct cause cause_about_bytes(struct cause cause, const void *bytes, size_t length);
 
+bool cause_has_facts(struct cause cause);
 const char *cause_facts(struct cause cause);
 
 /* A program asked for it, so it is no news. */

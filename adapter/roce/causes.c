@@ -178,14 +178,38 @@ void roce_report_stray(struct nic *nic, const struct qp *qp, const struct arriva
 			    "dropped a packet from %s", phrase_address(&route->source).text);
 }
 
-void roce_report_foreign(struct nic *nic, const struct frame *frame, const struct route *route)
+/* A guest that routes gets such packets without end, and they must not push other causes out. */
+static struct cause foreign_cause(const struct nic *nic, const struct route *route)
 {
-	struct journal_subject subject = { .topic = route->destination.s6_addr32[3] };
-	struct cause cause = cause_new(
+	static struct known_route {
+		const struct nic *nic;
+		struct route route;
+		struct cause cause;
+	} recent[32];
+	static size_t next;
+	struct known_route *known;
+
+	for (known = recent; known < recent + ARRAY_SIZE(recent); known++)
+		if (known->nic == nic && known->route.vlan == route->vlan &&
+		    IN6_ARE_ADDR_EQUAL(&known->route.source, &route->source) &&
+		    IN6_ARE_ADDR_EQUAL(&known->route.destination, &route->destination) &&
+		    cause_has_facts(known->cause))
+			return known->cause;
+	known = &recent[next++ % ARRAY_SIZE(recent)];
+	known->nic = nic;
+	known->route = *route;
+	known->cause = cause_new(
 		QPRNIC_REASON_ADDRESS_MISMATCH,
 		"the packet came %s, and %s has no such GID, so its network stack got the packet",
 		phrase_route(&route->source, &route->destination, route->vlan).text,
 		nic_label(nic));
+	return known->cause;
+}
+
+void roce_report_foreign(struct nic *nic, const struct frame *frame, const struct route *route)
+{
+	struct journal_subject subject = { .topic = route->destination.s6_addr32[3] };
+	struct cause cause = foreign_cause(nic, route);
 
 	loss_note_frame(frame, cause);
 	journal_add(&nic->port.journal, subject, cause, "did not take a packet from %s",

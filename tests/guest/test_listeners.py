@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import pytest
 
 from guest.helpers import views
+from guest.helpers.load import REMOVALS
 from guest.helpers.peers import Connection, Dialogue
 from harness.setups import IWARP, IWARP_DEBUG, TWELVE_CPUS, slow
 from qprnic_lab import counters
@@ -193,6 +194,22 @@ def test_a_listeners_port_moves_with_the_interface(guests: list[Guest]) -> None:
     finally:
         stop_listeners(guest)
         guest.bring_up()
+
+
+@_KERNELS
+def test_a_port_that_was_taken_while_the_card_was_away_costs_only_its_listener(
+    guests: list[Guest],
+) -> None:
+    server, client = guests
+    unbind, bind = REMOVALS["unbind"]
+    start_listener(server, "0.0.0.0", _FIXED)
+    server.output(unbind)
+    start_tcp_server(server, "0.0.0.0", _FIXED)
+    server.output(bind)
+    server.bring_up()
+    assert "has lost its port" in server.new_kernel_log()
+    assert tcp_answer(client, server.addr, _FIXED) == "tcp"
+    Connection(server, client).exercise(1, 100)
 
 
 @pytest.mark.lab(slow(IWARP))

@@ -73,6 +73,20 @@ def test_a_datagram_for_another_address_or_vlan_goes_to_the_guest(
     scene.said("address-mismatch", "network stack", f"to {address}")
 
 
+def test_packets_for_another_address_push_out_no_other_cause(roce_scene: Scene) -> None:
+    near, far = roce_scene.first, roce_scene.second
+    failed, _ = roce_scene.apart()
+    make_ready(failed, far.address(), 999, **HASTY)
+    failed.run(hw.WQE_WRITE)
+    before = roce_scene.control.rows("qps", 1, f"qp={failed.number}")
+    sender = near.ud_qp()
+    datagram = {"address": far.address(gid=gid_of(FOREIGN)), "qpn": 999, "qkey": QKEY}
+    for _ in range(4200):
+        sender.run(hw.WQE_SEND, datagram=datagram)
+    assert "999" in before[0]["facts"]
+    assert roce_scene.control.rows("qps", 1, f"qp={failed.number}") == before
+
+
 def test_a_train_reaches_the_guest_as_its_packets(roce_scene: Scene) -> None:
     near, far = roce_scene.first, roce_scene.second
     stack, client, data = Ethernet(far), near.qp(), pattern(40 * 1024)
