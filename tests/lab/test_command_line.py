@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """qprnic-lab as a user runs it, with the card."""
 
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -8,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from harness.launcher import LAUNCHER, SECONDS, on_a_host, qprnic_lab, verdict
-from qprnic_lab import options
+from qprnic_lab import cli, options
+from qprnic_lab.config import Config
 from qprnic_lab.paths import BUILD
 
 
@@ -68,6 +70,13 @@ def test_options_are_taken_as_people_spell_them() -> None:
 def test_a_path_cannot_steer_the_terminal() -> None:
     done = qprnic_lab("run", "--share", "/no/\x1b[2J", "--", "true")
     assert "--share /no/\\x1b[2J: no such folder" in done.stderr
+
+
+@pytest.mark.parametrize(("given", "used"), [("", "parallel"), ("--emulation serial", "serial")])
+def test_the_benchmarks_labs_get_its_emulation(given: str, used: str, monkeypatch) -> None:
+    monkeypatch.setattr(os, "environ", {})
+    cli._config(options.parser().parse_args(["bench", *given.split()]))
+    assert Config().emulation == used
 
 
 @pytest.mark.boots

@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -126,6 +127,19 @@ def test_a_guests_port_is_on_the_hosts_loopback(port, bound):
         client.sendall(b"hello\n")
         client.shutdown(socket.SHUT_WR)
         assert client.makefile().read() == "olleh\n"
+
+
+def test_a_slow_client_of_a_guests_port_gets_the_whole_answer(port):
+    size = 24 << 20
+    output(
+        f"socat -U TCP-LISTEN:8000,reuseaddr 'EXEC:head -c {size} /dev/zero' >/dev/null 2>&1 &"
+        "until ss -ltn | grep -q :8000; do sleep 0.1; done",
+        *("--guest", 2),
+    )
+    with socket.create_connection(("127.0.0.1", port), timeout=60) as client:
+        client.shutdown(socket.SHUT_WR)
+        time.sleep(4)
+        assert len(client.makefile("rb").read()) == size
 
 
 def test_a_core_dump_is_kept_with_the_logs(port):

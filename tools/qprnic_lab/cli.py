@@ -41,7 +41,7 @@ def _config(options: argparse.Namespace) -> Config:
             folders = (*config.shares, shares.find(checkout, writable=False))
             config = dataclasses.replace(config, shares=folders)
     # So that it also holds for the labs that an action configures itself.
-    if "accel" in options:
+    if "accel" in options or options.action == "bench":
         os.environ[accelerator.VARIABLE] = config.accel
         os.environ[accelerator.EMULATION_VARIABLE] = config.emulation
     return config

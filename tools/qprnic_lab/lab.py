@@ -55,7 +55,11 @@ class Lab(RunningLab):
         return [self._instances[guest.number].emulator for guest in self.guests]
 
     def close(self) -> None:
+        had_ended = self._crash()
         self._cleanup.close()
+        # It may crash on its guests' disconnection, before it is told to end.
+        if not had_ended and any(each.returncode for each in self._daemons):
+            raise LabError(f"{self._crash()} when its guests had gone")
 
     def problems(self) -> list[str]:
         found = []
@@ -95,7 +99,9 @@ class Lab(RunningLab):
     def restart(self, old: Guest) -> Guest:
         """End the guest's QEMU, if it still runs, and boot a new one on the same adapters."""
         self._instances[old.number].close()
-        if warning := old.new_warning() or find_warning(old.console.text()):
+        # Only the console has what a kernel said as it crashed.
+        console = old.console.text()
+        if warning := old.new_warning() or ("Kernel panic" in console and find_warning(console)):
             raise LabError(self._describe_warning(old, warning))
         old.console.path.replace(old.console.path.with_suffix(".earlier"))
         self.guests[old.number - 1] = new = self._launch(old.number, old.cards)

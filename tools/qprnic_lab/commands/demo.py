@@ -85,7 +85,8 @@ def _summary(lab: Lab, outcomes: list[_Outcome], checked: int, wrong: list[Sum])
         f"\nTwo guests on Linux {lab.kernel.release}, each with two emulated cards\n",
         row("Data that guest 2 sent to guest 1", lambda o: o.title),
         row("  rping: round trips with every byte checked", lambda _: _PINGS),
-        row("  ib_write_bw: MiB/s in 1 MiB writes", lambda o: round(o.mebibytes_a_second)),
+        # perftest gives 0 if a pause of the guest has spoilt its measure of the clock.
+        row("  ib_write_bw: MiB/s in 1 MiB writes", lambda o: round(o.mebibytes_a_second) or "?"),
         "",
         row("The packets that arrived, in each view", lambda o: o.title),
         row("  rdma statistic show: rx_pkts", lambda o: o.own.hw["rx_pkts"]),

@@ -2,13 +2,14 @@
 """qprnic-lab run: one command in every guest, and a verdict."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ..config import Config
 from ..explain import Explainer
 from ..guest import Guest
-from ..report import say
+from ..report import LabError, say
 from ..running import RunningLab
 from ..vm.channel import GuestStoppedError, Process
 from .relay import LineRelay, Outputs
@@ -17,6 +18,8 @@ TIMED_OUT = 124
 LAB_FAILED = 125
 # Once the command has failed in one guest, its peers may be waiting for it in vain.
 _GRACE_SECONDS = 30
+# A command's last output comes with its end, but one that is stuck in the kernel has no end.
+_DYING_SECONDS = 5
 
 
 def settle(lab: RunningLab, variables: Sequence[str]) -> None:
@@ -36,6 +39,18 @@ def examine(lab: RunningLab, earlier_dumps: set[Path]) -> list[str]:
 def explain(explainer: Explainer, choice: str, failed: bool) -> None:
     if text := explainer.text(choice, failed):
         say(f"why:\n{text}")
+
+
+def finish(processes: Collection[Process]) -> None:
+    """Kill those that still run, and pass on all that each has printed."""
+    for process in processes:
+        process.kill()
+    deadline = time.monotonic() + _DYING_SECONDS
+    for process in processes:
+        with suppress(LabError):
+            process.wait(max(0, deadline - time.monotonic()))
+    for process in processes:
+        process.finish_output()
 
 
 def main(
@@ -60,8 +75,7 @@ def main(
                 sinks = out.write, err.write
             processes[guest] = guest.start(command, receiver=sinks)
         failures = _await(processes, timeout, explainer.note_hang)
-        for process in processes.values():
-            process.finish_output()
+        finish(processes.values())
         for relay in relays:
             relay.finish()
         outputs.finish()
@@ -103,7 +117,6 @@ def _await(
     cause = "after that" if failures else f"at the timeout of {timeout:g} s (see --timeout)"
     if running:
         before_killing()
-    for guest, process in running.items():
-        process.kill()
+    for guest in running:
         failures.append((TIMED_OUT, f"the command still ran in {guest} {cause}"))
     return failures

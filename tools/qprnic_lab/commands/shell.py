@@ -19,7 +19,7 @@ from ..report import say
 from ..running import RunningLab
 from ..vm.channel import GuestStoppedError, Process
 from .relay import Outputs
-from .run import LAB_FAILED, TIMED_OUT, examine, explain, settle, verdict
+from .run import LAB_FAILED, TIMED_OUT, examine, explain, finish, settle, verdict
 
 _NEXT_GUEST_KEY = b"\x1d"  # Ctrl-]
 _STDIN = 0
@@ -28,6 +28,7 @@ _STDIN = 0
 def main(lab: RunningLab, timeout: float, first: int | None, config: Config) -> int:
     interactive = os.isatty(_STDIN)
     outputs = Outputs()
+    shells: dict[Guest, Process] = {}
     with lab:
         settle(lab, config.env)
         dumps, explainer = lab.core_dumps(), Explainer(lab)
@@ -38,11 +39,11 @@ def main(lab: RunningLab, timeout: float, first: int | None, config: Config) -> 
             switching = "Ctrl-] moves to the next guest; " if may_switch else ""
             say(f"{switching}exit {'ends the lab' if isinstance(lab, Lab) else 'leaves it up'}")
         with _raw_terminal() if interactive else nullcontext():
-            if ended := _converse(current, may_switch, start_shell, outputs, timeout):
-                ended.finish_output()
+            ended = _converse(current, may_switch, shells, start_shell, outputs, timeout)
+            if not ended:
+                explainer.note_hang()
+            finish(shells.values())
         failures = _failures(ended, timeout)
-        if not ended:
-            explainer.note_hang()
         problems = examine(lab, dumps)
         explain(explainer, config.explain, bool(failures or problems))
     return verdict(failures, problems + outputs.finish())
@@ -75,6 +76,7 @@ def _raw_terminal() -> Iterator[None]:
 def _converse(
     current: Guest,
     may_switch: bool,
+    shells: dict[Guest, Process],
     start_shell: Callable[[Guest], Process],
     outputs: Outputs,
     timeout: float,
@@ -82,7 +84,6 @@ def _converse(
     """Pass input to the current guest's shell. Returns the first to end, or None at the timeout."""
     deadline = time.monotonic() + timeout
     sources = [_STDIN]
-    shells: dict[Guest, Process] = {}
     while time.monotonic() < deadline:
         if current not in shells:
             shells[current] = start_shell(current)

@@ -11,8 +11,11 @@ from ..guest import Guest
 from ..report import LabError
 from .server import accept_all
 
-# One end has finished. The other may be silent this long before the connection is closed.
-_LINGER_SECONDS = "2"
+# A process for each direction: one socat for both gives up on a slow client once either end has
+# finished. When the server has finished, the client has two more seconds in which to send.
+_RELAY = (
+    'exec 3<>"/dev/tcp/$0/$1" || exit; socat -u - FD:3,shut-down <&0 & cat <&3; sleep 2 & wait -n'
+)
 
 
 @contextmanager
@@ -32,9 +35,9 @@ def forwarding(forward: Forward, guest: Callable[[], Guest]) -> Iterator[None]:
 
         # Where the server listens on one address only, that is the one to call.
         bound = guest().system.output(["ss", "-Htln4", f"sport = :{forward.port}"]).split()
-        target = bound[3] if bound and not bound[3].startswith(("0.", "*")) else None
+        host = bound[3].partition(":")[0] if bound and bound[3][0] not in "0*" else "localhost"
         relay = guest().system.start(
-            ["socat", "-t", _LINGER_SECONDS, "-", f"TCP:{target or f'localhost:{forward.port}'}"],
+            ["bash", "-c", _RELAY, host, str(forward.port)],
             keep_input=True,
             receiver=(answer, lambda _: None),
         )

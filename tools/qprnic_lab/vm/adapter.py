@@ -84,8 +84,6 @@ def _await_ready(stdout: int) -> None:
 def _stop(process: subprocess.Popen[bytes]) -> None:
     process.terminate()
     try:
-        status = process.wait(daemons.STOP_SECONDS)
+        process.wait(daemons.STOP_SECONDS)
     except subprocess.TimeoutExpired:
         raise LabError(f"qprnicd ignored SIGTERM for {daemons.STOP_SECONDS} s") from None
-    if status != 0:
-        raise LabError(f"qprnicd {daemons.describe_exit(status)} when its guests had gone")
