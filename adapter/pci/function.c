@@ -138,6 +138,9 @@ static void fault_after_turn(struct nic *nic, enum qprnic_fault fault)
 {
 	struct function *function = container_of(nic, struct function, nic);
 
+	/* Zeros look like a corrupt ring, for which the driver is not to blame. */
+	if (function->reads_zeros)
+		return;
 	record_fault(function, fault);
 	timer_start(&function->fault_timer, 0);
 }
@@ -236,6 +239,7 @@ void function_lose_memory(struct function *function, uint64_t start)
 	nic_let_go_of_memory(&function->nic);
 	dma_remove_region(&function->nic.dma, start);
 	stop_for_memory(function);
+	function->reads_zeros = false;
 }
 
 void function_cut_link(struct function *function, bool cut)

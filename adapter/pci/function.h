@@ -21,6 +21,8 @@ struct function {
 	bool vanished;
 	/* Not zero while it runs under a lease. A signal handler reads this. */
 	volatile uint32_t lease;
+	/* A signal handler has put zeros in place of its memory, and it is about to be stopped. */
+	volatile bool reads_zeros;
 
 	uint32_t driver_features;
 	uint32_t port_control;

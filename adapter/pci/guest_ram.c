@@ -51,6 +51,7 @@ static void bus_error(int number, siginfo_t *info, void *context)
 
 	if (mapping && replace_with_zeros(mapping->pages)) {
 		mapping->lost = true;
+		mapping->function->reads_zeros = true;
 		eventfd_write(loss_event, 1);
 	} else {
 		sigaction(SIGBUS, &earlier_action, NULL);
@@ -81,6 +82,7 @@ static void check_leases(void)
 		if (ram->revoked || !lease_was_revoked(ram))
 			continue;
 		ram->revoked = true;
+		ram->function->reads_zeros = true;
 		for (unsigned int i = 0; i < ram->count; i++)
 			ram->mappings[i].lost = replace_with_zeros(ram->mappings[i].pages);
 		eventfd_write(loss_event, 1);
@@ -189,7 +191,9 @@ void guest_ram_add(struct guest_ram *ram, struct dma_region region, struct iovec
 		return;
 	}
 	begin_change();
-	ram->mappings[ram->count++] = (struct ram_mapping){ .start = region.start, .pages = pages };
+	ram->mappings[ram->count++] = (struct ram_mapping){ .function = ram->function,
+							    .start = region.start,
+							    .pages = pages };
 	end_change();
 	if (mapped < region.size)
 		log_error("%s: the guest's RAM at %#" PRIx64 " starts within a page of its file, "

@@ -13,6 +13,7 @@
 #include "pci/function.h"
 
 struct ram_mapping {
+	struct function *function;
 	uint64_t start; /* the bus address */
 	struct iovec pages;
 	volatile sig_atomic_t lost;

@@ -56,6 +56,7 @@ def assert_lost(daemon: Daemon, driver: Driver, addr: int) -> None:
     wait_for(lambda: driver.read(hw.REG_STATUS) == 0, "the adapter to stop")
     assert driver.read(hw.REG_FAULT) == hw.FAULT_MEMORY
     assert daemon.log().count(f"adapter0: the guest's RAM at {addr:#x} has gone") == 1
+    assert "corrupted" not in daemon.log()
 
 
 @pytest.mark.parametrize("toucher", ["doorbell", "peer", "stats", "unmap"])
@@ -77,6 +78,8 @@ def test_truncated_ram_stops_only_its_own_adapter(daemon: Daemon, toucher: str) 
     assert_lost(daemon, driver, Memory.start)
     assert peer.read(hw.REG_STATUS) & hw.STATUS_RUNNING
 
+    # Or its repeats would reach the successor's QP, which has the same number.
+    peers_qp.modify(state=hw.QP_ERROR)
     os.ftruncate(driver.memory.descriptor, Memory.size)
     driver.close()
     successor = daemon.driver(0)
