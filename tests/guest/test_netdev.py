@@ -136,7 +136,8 @@ def test_a_frame_over_the_mtu_is_an_error_and_no_lack_of_memory(lab: Lab) -> Non
     first.output(f"ip link set {first.netdev} mtu 1500")
     try:
         before = first.output(statistics).split()
-        assert not pings(second, first.addr, 2000)
+        second.start(f"ping -c 1 -M do -s 2000 {first.addr}")
+        first.wait_until(f"[[ $({statistics} | head -n 1) != {before[0]} ]]")
         after = first.output(statistics).split()
     finally:
         first.output(f"ip link set {first.netdev} mtu 9000")

@@ -60,6 +60,7 @@ def test_a_skip_alone_fails_the_run(tmp_path: Path) -> None:
     assert done.returncode == 1
 
 
+@pytest.mark.long
 @pytest.mark.boots
 def test_a_kernel_warning_fails_its_test(tmp_path: Path) -> None:
     done = run_sample(tmp_path, WITH_A_WARNING)
