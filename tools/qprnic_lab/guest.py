@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from . import storage
 from .cards import PEERS, Card
 from .report import LabError, last_lines
 from .vm.channel import (
@@ -207,6 +208,8 @@ class Guest:
 
     def new_kernel_log(self) -> str:
         """All that the kernel has logged since the last call."""
+        # QEMU drops what it cannot write to the console, and says nothing.
+        storage.require(self.console.path.parent, 1)
         try:
             taint = self.channel.sync_kernel_log(_KERNEL_LOG_SECONDS)
         except GuestStoppedError:
