@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from harness.control import Rig
+from harness.control import Cards
 from harness.model.checks import pattern
 from harness.model.ethernet import Ethernet
 from harness.model.interface import hw
@@ -79,18 +79,18 @@ class Flow:
         return {"flags": flags, "transport": self.transport, "segment_size": size}
 
 
-def ends_of(rig: Rig, rx_offload: bool, **receiver: int) -> tuple[Ethernet, Ethernet, bytes]:
-    for driver in (rig.first, rig.second):
+def ends_of(cards: Cards, rx_offload: bool, **receiver: int) -> tuple[Ethernet, Ethernet, bytes]:
+    for driver in (cards.first, cards.second):
         driver.enable_caps(hw.CAP_ETH_OFFLOAD)
-    rig.second.write(hw.REG_PORT_CONTROL, hw.PORT_UP | (hw.PORT_RX_OFFLOAD if rx_offload else 0))
-    near, far = Ethernet(rig.first), Ethernet(rig.second, **{"buffer_size": 4096, **receiver})
+    cards.second.write(hw.REG_PORT_CONTROL, hw.PORT_UP | (hw.PORT_RX_OFFLOAD if rx_offload else 0))
+    near, far = Ethernet(cards.first), Ethernet(cards.second, **{"buffer_size": 4096, **receiver})
     # So that the switch knows where it is.
-    far.send(rig.first.mac + rig.second.mac + b"\x88\xb5")
-    return near, far, rig.second.mac + rig.first.mac
+    far.send(cards.first.mac + cards.second.mac + b"\x88\xb5")
+    return near, far, cards.second.mac + cards.first.mac
 
 
-def counted(rig: Rig) -> set[tuple[int, int]]:
-    sender, receiver = rig.control.stats(1), rig.control.stats(2)
+def counted(cards: Cards) -> set[tuple[int, int]]:
+    sender, receiver = cards.control.stats(1), cards.control.stats(2)
     return {
         (sender["tx_frames"], sender["tx_frame_bytes"]),
         (receiver["rx_frames"], receiver["rx_frame_bytes"]),
@@ -103,8 +103,8 @@ def size_of(frames: list[bytes]) -> set[tuple[int, int]]:
 
 @pytest.mark.parametrize("udp", [False, True])
 @pytest.mark.parametrize("version", [4, 6])
-def test_segments_are_those_of_a_wire(rig: Rig, version: int, udp: bool) -> None:
-    near, far, addresses = ends_of(rig, rx_offload=False)
+def test_segments_are_those_of_a_wire(cards: Cards, version: int, udp: bool) -> None:
+    near, far, addresses = ends_of(cards, rx_offload=False)
     chance, expected = random.Random(version), []
     for tags in (b"", ONE_TAG, TWO_TAGS):
         flow = Flow(addresses, version, udp, tags)
@@ -114,28 +114,28 @@ def test_segments_are_those_of_a_wire(rig: Rig, version: int, udp: bool) -> None
             near.send_parts(frame, sorted(cuts), **flow.offloads(size))
             assert far.poll() == flow.segments(pattern(length), size)
             expected += flow.segments(pattern(length), size)
-    assert counted(rig) == size_of(expected)
+    assert counted(cards) == size_of(expected)
 
 
 @pytest.mark.parametrize("version", [4, 6])
 def test_tcp_stays_whole_for_a_driver_that_asks_and_counts_as_its_segments(
-    rig: Rig, version: int
+    cards: Cards, version: int
 ) -> None:
-    near, far, addresses = ends_of(rig, rx_offload=True)
+    near, far, addresses = ends_of(cards, rx_offload=True)
     flow, payload = Flow(addresses, version, tags=ONE_TAG), pattern(60_000)
     near.send_parts(flow.whole(payload), [100], **flow.offloads(1400))
     first = far.rx.read(hw.eth_desc, 0)
     assert far.poll() == [flow.whole(payload)]
     assert (first.transport, first.segment_size) == (flow.transport, 1400)
     assert first.flags == hw.ETH_TCP_CHECKSUM | hw.ETH_MORE
-    assert counted(rig) == size_of(flow.segments(payload, 1400))
+    assert counted(cards) == size_of(flow.segments(payload, 1400))
 
 
 @pytest.mark.parametrize("obstacle", ["fault add 1 delay 1ms", "link set 2 rate=1gbit"])
-def test_a_fault_or_a_link_sees_single_frames(roce_rig: Rig, obstacle: str) -> None:
-    near, far, addresses = ends_of(roce_rig, rx_offload=True)
+def test_a_fault_or_a_link_sees_single_frames(roce_cards: Cards, obstacle: str) -> None:
+    near, far, addresses = ends_of(roce_cards, rx_offload=True)
     flow, payload, received = Flow(addresses), pattern(20_000), []
-    roce_rig.control.rows(*obstacle.split())
+    roce_cards.control.rows(*obstacle.split())
     near.send_parts(flow.whole(payload), [], **flow.offloads(1000))
     wait_for(lambda: received.extend(far.poll()) or len(received) == 20, "the segments")
     assert received == flow.segments(payload, 1000)
@@ -143,15 +143,15 @@ def test_a_fault_or_a_link_sees_single_frames(roce_rig: Rig, obstacle: str) -> N
 
 @pytest.mark.parametrize(("mtu", "kept"), [(9000, slice(0, 4)), (1500, slice(9, 10))])
 def test_only_the_segments_that_do_not_fit_are_dropped(
-    roce_rig: Rig, mtu: int, kept: slice
+    roce_cards: Cards, mtu: int, kept: slice
 ) -> None:
-    near, far, addresses = ends_of(roce_rig, rx_offload=True, depth=4)
-    roce_rig.second.write(hw.REG_PORT_MTU, mtu)
+    near, far, addresses = ends_of(roce_cards, rx_offload=True, depth=4)
+    roce_cards.second.write(hw.REG_PORT_MTU, mtu)
     flow, payload = Flow(addresses), pattern(9 * 2000 + 100)
     near.send_parts(flow.whole(payload), [], **flow.offloads(2000))
     assert far.poll() == flow.segments(payload, 2000)[kept]
     counter = "eth_rx_too_long" if mtu == 1500 else "eth_rx_dropped"
-    assert roce_rig.second.counters() == {counter: 10 - (kept.stop - kept.start)}
+    assert roce_cards.second.counters() == {counter: 10 - (kept.stop - kept.start)}
 
 
 @pytest.mark.parametrize(
@@ -165,32 +165,34 @@ def test_only_the_segments_that_do_not_fit_are_dropped(
         {"flags": 0},
     ],
 )
-def test_offloads_that_do_not_fit_their_frame_lose_only_that(roce_rig: Rig, mistake: dict) -> None:
-    near, far, addresses = ends_of(roce_rig, rx_offload=True)
+def test_offloads_that_do_not_fit_their_frame_lose_only_that(
+    roce_cards: Cards, mistake: dict
+) -> None:
+    near, far, addresses = ends_of(roce_cards, rx_offload=True)
     flow, payload = Flow(addresses), pattern(20_000)
     for changes in (mistake, {}):
         near.send_parts(flow.whole(payload), [], **(flow.offloads(1000) | changes))
     assert far.poll() == [flow.whole(payload)]
-    assert roce_rig.first.counters() == {"eth_tx_errors": 1}
-    assert [row["reason"] for row in roce_rig.control.rows("why")] == ["bad-packet"]
+    assert roce_cards.first.counters() == {"eth_tx_errors": 1}
+    assert [row["reason"] for row in roce_cards.control.rows("why")] == ["bad-packet"]
 
 
 @pytest.mark.parametrize(("descs", "last_flags"), [(2, hw.ETH_MORE), (hw.MAX_ETH_DESCS + 1, 0)])
 def test_a_frame_that_has_no_end_is_a_corrupt_ring(
-    roce_rig: Rig, descs: int, last_flags: int
+    roce_cards: Cards, descs: int, last_flags: int
 ) -> None:
-    tx = ends_of(roce_rig, rx_offload=False)[0].tx
+    tx = ends_of(roce_cards, rx_offload=False)[0].tx
     for flags in (*[hw.ETH_MORE] * (descs - 1), last_flags):
         tx.add(bytes(hw.eth_desc(Memory.start, 20, flags=flags)))
     tx.publish()
-    roce_rig.first.doorbell(hw.DOORBELL_ETH_TX)
-    assert wait_for(lambda: roce_rig.first.read(hw.REG_FAULT), "a fault") == hw.FAULT_RING
+    roce_cards.first.doorbell(hw.DOORBELL_ETH_TX)
+    assert wait_for(lambda: roce_cards.first.read(hw.REG_FAULT), "a fault") == hw.FAULT_RING
 
 
-def test_without_the_capability_nothing_is_offloaded(roce_rig: Rig) -> None:
-    roce_rig.second.write(hw.REG_PORT_CONTROL, hw.PORT_UP | hw.PORT_RX_OFFLOAD)
-    assert roce_rig.second.read(hw.REG_PORT_CONTROL) == hw.PORT_UP
-    near, far = Ethernet(roce_rig.first), Ethernet(roce_rig.second)
-    flow = Flow(roce_rig.second.mac + roce_rig.first.mac)
+def test_without_the_capability_nothing_is_offloaded(roce_cards: Cards) -> None:
+    roce_cards.second.write(hw.REG_PORT_CONTROL, hw.PORT_UP | hw.PORT_RX_OFFLOAD)
+    assert roce_cards.second.read(hw.REG_PORT_CONTROL) == hw.PORT_UP
+    near, far = Ethernet(roce_cards.first), Ethernet(roce_cards.second)
+    flow = Flow(roce_cards.second.mac + roce_cards.first.mac)
     near.send_parts(flow.whole(b"abc"), [], **flow.offloads(0))
     assert far.poll() == [flow.whole(b"abc")]

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness.control import Rig
+from harness.control import Cards
 from harness.model.checks import errors, pattern, refused
 from harness.model.driver import QKEY, join
 from harness.model.fixtures import Launcher, Pair
@@ -146,13 +146,13 @@ def test_a_window_faults_under_the_key_of_its_mr(roce: Pair) -> None:
 
 
 def test_after_an_invalidation_no_frame_on_a_link_reads_the_page(qprnicd: Launcher) -> None:
-    rig = Rig.start(qprnicd, "roce")
-    rig.control.link(2, "delay=500ms")
-    qp, _ = join(rig.first.qp(), rig.second.qp())
-    source, target = OnDemandMr(rig.first, DATA), rig.second.mr(LENGTH)
+    cards = Cards.start(qprnicd, "roce")
+    cards.control.link(2, "delay=500ms")
+    qp, _ = join(cards.first.qp(), cards.second.qp())
+    source, target = OnDemandMr(cards.first, DATA), cards.second.mr(LENGTH)
     source.enter()
     qp.post(hw.WQE_WRITE, [source.sge()], rdma=target.at())
-    wait_for(lambda: rig.first.counters()["tx_bytes"] > LENGTH, "the packets to leave")
+    wait_for(lambda: cards.first.counters()["tx_bytes"] > LENGTH, "the packets to leave")
     source.invalidate()
     source.write(bytes(LENGTH))
     assert qp.send_cq.statuses() == [hw.WC_SUCCESS]

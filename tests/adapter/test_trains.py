@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from guest.helpers import wire
-from harness.control import Rig
+from harness.control import Cards
 from harness.model.checks import pattern
 from harness.model.driver import join
 from harness.model.interface import hw
@@ -32,8 +32,8 @@ def scattered(mr, length: int, chance: random.Random) -> list:
 
 
 @pytest.mark.parametrize("operation", OPCODES)
-def test_data_and_counts_are_those_of_single_packets(rig: Rig, operation: str) -> None:
-    near, far, chance = rig.first, rig.second, random.Random(1)
+def test_data_and_counts_are_those_of_single_packets(cards: Cards, operation: str) -> None:
+    near, far, chance = cards.first, cards.second, random.Random(1)
     protocol = "roce" if near.roce else "iwarp"
     wrapping = {"mtu": 4096, "send_psn": 0xFFFFF0, "recv_psn": 0xFFFFF0} if near.roce else {}
     client, server = join(near.qp(), far.qp(), **wrapping)
@@ -58,10 +58,10 @@ def test_data_and_counts_are_those_of_single_packets(rig: Rig, operation: str) -
 
 
 @pytest.mark.parametrize("operation", OPCODES)
-def test_a_train_has_room_for_sges_that_each_cross_a_page(rig: Rig, operation: str) -> None:
-    client, server = rig.qps(**({"mtu": 4096} if rig.first.roce else {}))
+def test_a_train_has_room_for_sges_that_each_cross_a_page(cards: Cards, operation: str) -> None:
+    client, server = cards.qps(**({"mtu": 4096} if cards.first.roce else {}))
     data = pattern(3 * TRAIN)
-    local, remote = rig.first.mr(data), rig.second.mr(data[::-1])
+    local, remote = cards.first.mr(data), cards.second.mr(data[::-1])
     # Two bytes of each of many pages, and then the rest, all within the first train.
     last_byte = -local.iova % PAGE - 1
     short = [(last_byte + 2 * PAGE * i, 2) for i in range(2, hw.MAX_SGES)]
@@ -74,28 +74,28 @@ def test_a_train_has_room_for_sges_that_each_cross_a_page(rig: Rig, operation: s
     assert message == remote.read(0, len(message))
 
 
-def test_the_switch_counts_each_frame_of_a_train(roce_rig: Rig) -> None:
-    client, _ = roce_rig.qps()
-    local, remote = roce_rig.first.mr(3 * TRAIN), roce_rig.second.mr(3 * TRAIN)
+def test_the_switch_counts_each_frame_of_a_train(roce_cards: Cards) -> None:
+    client, _ = roce_cards.qps()
+    local, remote = roce_cards.first.mr(3 * TRAIN), roce_cards.second.mr(3 * TRAIN)
     assert client.run(hw.WQE_WRITE, [local.sge()], rdma=remote.at()) == hw.WC_SUCCESS
     frames = 3 * TRAIN // 1024
-    octets = roce_rig.first.counters()["tx_bytes"] + frames * ETHERNET_IP_AND_UDP
+    octets = roce_cards.first.counters()["tx_bytes"] + frames * ETHERNET_IP_AND_UDP
     for port, way in ((1, "tx"), (2, "rx")):
-        stats = roce_rig.control.stats(port)
+        stats = roce_cards.control.stats(port)
         assert (stats[f"{way}_frames"], stats[f"{way}_frame_bytes"]) == (frames, octets)
 
 
 @pytest.mark.parametrize("port", [1, 2])
 def test_a_capture_at_either_end_sees_single_frames(
-    roce_rig: Rig, port: int, tmp_path: Path
+    roce_cards: Cards, port: int, tmp_path: Path
 ) -> None:
-    client, _ = roce_rig.qps()
-    local, remote = roce_rig.first.mr(TRAIN), roce_rig.second.mr(TRAIN)
+    client, _ = roce_cards.qps()
+    local, remote = roce_cards.first.mr(TRAIN), roce_cards.second.mr(TRAIN)
     assert client.run(hw.WQE_WRITE, [local.sge()], rdma=remote.at()) == hw.WC_SUCCESS
-    before = roce_rig.control.stats(port)
-    with roce_rig.control.capture(port, tmp_path / "pcap"):
+    before = roce_cards.control.stats(port)
+    with roce_cards.control.capture(port, tmp_path / "pcap"):
         assert client.run(hw.WQE_WRITE, [local.sge()], rdma=remote.at()) == hw.WC_SUCCESS
-    after = roce_rig.control.stats(port)
+    after = roce_cards.control.stats(port)
     frames, octets = (
         sum(after[f"{way}_{unit}"] - before[f"{way}_{unit}"] for way in ("tx", "rx"))
         for unit in ("frames", "frame_bytes")
@@ -104,20 +104,20 @@ def test_a_capture_at_either_end_sees_single_frames(
     assert (tmp_path / "pcap").stat().st_size == file_header + frames * record_header + octets
 
 
-def test_every_packet_for_no_qp_is_a_drop(roce_rig: Rig) -> None:
-    client, server = roce_rig.qps()
-    local, remote = roce_rig.first.mr(TRAIN), roce_rig.second.mr(TRAIN)
+def test_every_packet_for_no_qp_is_a_drop(roce_cards: Cards) -> None:
+    client, server = roce_cards.qps()
+    local, remote = roce_cards.first.mr(TRAIN), roce_cards.second.mr(TRAIN)
     assert client.run(hw.WQE_WRITE, [local.sge()], rdma=remote.at()) == hw.WC_SUCCESS
     server.modify(state=hw.QP_RESET)
     client.modify(timeout=1, retries=0)
     assert client.run(hw.WQE_WRITE, [local.sge()], rdma=remote.at()) == hw.WC_RETRY_EXCEEDED
-    assert roce_rig.second.counters()["rx_drops"] == TRAIN // 1024
+    assert roce_cards.second.counters()["rx_drops"] == TRAIN // 1024
 
 
-def test_a_late_copy_of_a_read_request_costs_no_retry(roce_rig: Rig) -> None:
+def test_a_late_copy_of_a_read_request_costs_no_retry(roce_cards: Cards) -> None:
     """The responder starts over, and must not skip the packet that the requester has come to."""
-    near, far, control = roce_rig.first, roce_rig.second, roce_rig.control
-    client, _ = roce_rig.qps(mtu=4096, retries=0)
+    near, far, control = roce_cards.first, roce_cards.second, roce_cards.control
+    client, _ = roce_cards.qps(mtu=4096, retries=0)
     control.fault(1, "duplicate opcode=read count=1")
     control.fault(2, "delay 1ms opcode=read nth=2")
     # While this fault lasts no trains form, so the first answer's are cut at other PSNs.
@@ -127,12 +127,12 @@ def test_a_late_copy_of_a_read_request_costs_no_retry(roce_rig: Rig) -> None:
     assert near.counters()["implied_nak_seq_err"] == 0
 
 
-def test_a_receive_that_ends_within_a_train_is_too_short(rig: Rig) -> None:
-    client, server = rig.qps()
-    local, remote = rig.first.mr(pattern(TRAIN)), rig.second.mr(TRAIN)
+def test_a_receive_that_ends_within_a_train_is_too_short(cards: Cards) -> None:
+    client, server = cards.qps()
+    local, remote = cards.first.mr(pattern(TRAIN)), cards.second.mr(TRAIN)
     server.rq.post(remote.sge(0, TRAIN // 2))
     client.post(hw.WQE_SEND, [local.sge()])
     assert server.recv_cq.wait()[0].status == hw.WC_LOCAL_LENGTH
     assert client.send_cq.wait()[0].status == hw.WC_REMOTE_INVALID
     assert remote.read()[TRAIN // 2 :] == bytes(TRAIN // 2)
-    assert rig.first.opcodes(hw.TX) == rig.second.opcodes(hw.RX)
+    assert cards.first.opcodes(hw.TX) == cards.second.opcodes(hw.RX)

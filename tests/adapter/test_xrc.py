@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import tshark
-from harness.control import Rig
+from harness.control import Cards
 from harness.model.checks import errors, pattern, refused
 from harness.model.fixtures import Launcher, Pair
 from harness.model.interface import hw
@@ -88,11 +88,11 @@ def test_xrc_and_the_other_services_do_not_mix(roce: Pair) -> None:
 
 
 def test_wireshark_decodes_the_packets(qprnicd: Launcher, tmp_path: Path) -> None:
-    rig, file = Rig.start(qprnicd, "roce"), tmp_path / "capture"
-    qp, _ = xrc_pair(rig.first, rig.second)
-    srq, local, remote = xrc_srq(rig.second), rig.first.mr(2500), rig.second.mr(2500)
+    cards, file = Cards.start(qprnicd, "roce"), tmp_path / "capture"
+    qp, _ = xrc_pair(cards.first, cards.second)
+    srq, local, remote = xrc_srq(cards.second), cards.first.mr(2500), cards.second.mr(2500)
     srq.post(remote.sge())
-    with rig.control.capture(1, file):
+    with cards.control.capture(1, file):
         for opcode, length in ((hw.WQE_SEND, 2500), (hw.WQE_READ, 2500), (hw.WQE_FETCH_ADD, 8)):
             assert qp.run(opcode, [local.sge(0, length)], rdma=remote.at(), srq=srq.number) == 0
     frames = tshark.decode(file, "infiniband.bth.opcode", "udp.payload")

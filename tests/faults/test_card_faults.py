@@ -3,7 +3,7 @@
 
 import pytest
 
-from harness.control import Rig
+from harness.control import Cards
 from harness.model.checks import refused
 from harness.model.driver import Driver
 from harness.model.interface import hw
@@ -24,8 +24,8 @@ def restart(driver: Driver) -> None:
     driver.start()
 
 
-def test_a_command_fails_and_has_no_effect(roce_rig: Rig) -> None:
-    driver, control = roce_rig.first, roce_rig.control
+def test_a_command_fails_and_has_no_effect(roce_cards: Cards) -> None:
+    driver, control = roce_cards.first, roce_cards.control
     control.fault(1, "fail-command opcode=create-qp nth=2")
     qp = driver.qp()
     with refused(hw.CMD_NO_RESOURCES):
@@ -39,10 +39,12 @@ def test_a_command_fails_and_has_no_effect(roce_rig: Rig) -> None:
 
 
 @pytest.mark.parametrize("ending", ["clear", "time", "reset"])
-def test_a_stalled_command_holds_those_behind_it_but_no_traffic(roce_rig: Rig, ending: str) -> None:
-    driver, control = roce_rig.first, roce_rig.control
-    client, _ = roce_rig.qps()
-    target = roce_rig.second.mr(4)
+def test_a_stalled_command_holds_those_behind_it_but_no_traffic(
+    roce_cards: Cards, ending: str
+) -> None:
+    driver, control = roce_cards.first, roce_cards.control
+    client, _ = roce_cards.qps()
+    target = roce_cards.second.mr(4)
     control.fault(1, f"stall-command count=1 {'20ms' if ending == 'time' else ''}")
     post_command(driver)
     post_command(driver)
@@ -58,12 +60,12 @@ def test_a_stalled_command_holds_those_behind_it_but_no_traffic(roce_rig: Rig, e
     assert states == ([] if ending == "clear" else ["spent"])
 
 
-def test_an_interrupt_is_lost_and_its_notification_is_not(roce_rig: Rig) -> None:
-    driver = roce_rig.first
-    client, _ = roce_rig.qps()
-    target = roce_rig.second.mr(4)
-    roce_rig.control.fault(1, "lose-interrupt vector=0")
-    roce_rig.control.fault(1, "lose-interrupt vector=1 count=1")
+def test_an_interrupt_is_lost_and_its_notification_is_not(roce_cards: Cards) -> None:
+    driver = roce_cards.first
+    client, _ = roce_cards.qps()
+    target = roce_cards.second.mr(4)
+    roce_cards.control.fault(1, "lose-interrupt vector=0")
+    roce_cards.control.fault(1, "lose-interrupt vector=1 count=1")
     for interrupts in (0, 1):
         client.send_cq.ring.arm()
         driver.nqs[1].arm()
@@ -73,37 +75,37 @@ def test_an_interrupt_is_lost_and_its_notification_is_not(roce_rig: Rig) -> None
 
 
 @pytest.mark.parametrize("when", ["", "nth=1"])
-def test_a_fatal_error_stops_the_card_until_it_is_reset(rig: Rig, when: str) -> None:
-    client, _ = rig.qps()
-    rig.control.fault(1, f"fatal {when}")
-    client.post(hw.WQE_WRITE, b"data", rdma=rig.second.mr(4).at())
-    wait_for(lambda: not rig.first.read(hw.REG_STATUS), "the card to stop")
-    assert rig.first.read(hw.REG_FAULT) == hw.FAULT_INTERNAL
-    assert rig.control.rows("list", 1)[0]["state"] == "failed"
-    restart(rig.first)
-    exercise(*rig.qps(), 5000)
+def test_a_fatal_error_stops_the_card_until_it_is_reset(cards: Cards, when: str) -> None:
+    client, _ = cards.qps()
+    cards.control.fault(1, f"fatal {when}")
+    client.post(hw.WQE_WRITE, b"data", rdma=cards.second.mr(4).at())
+    wait_for(lambda: not cards.first.read(hw.REG_STATUS), "the card to stop")
+    assert cards.first.read(hw.REG_FAULT) == hw.FAULT_INTERNAL
+    assert cards.control.rows("list", 1)[0]["state"] == "failed"
+    restart(cards.first)
+    exercise(*cards.qps(), 5000)
 
 
 @pytest.mark.parametrize("when", ["", "opcode=write count=1"])
-def test_a_card_that_has_vanished_heeds_nothing_until_it_is_back(rig: Rig, when: str) -> None:
-    client, _ = rig.qps()
-    target = rig.second.mr(4)
-    rig.control.fault(1, f"vanish {when}")
+def test_a_card_that_has_vanished_heeds_nothing_until_it_is_back(cards: Cards, when: str) -> None:
+    client, _ = cards.qps()
+    target = cards.second.mr(4)
+    cards.control.fault(1, f"vanish {when}")
     client.post(hw.WQE_WRITE, b"data", rdma=target.at())
-    wait_for(lambda: rig.first.read(hw.REG_MAGIC) == ALL_ONES, "the card to vanish")
-    rig.first.write(hw.REG_CONTROL, 0)
-    post_command(rig.first)
-    assert rig.first.read(hw.REG_STATUS) == ALL_ONES
-    assert rig.first.commands.outstanding() == 1
-    assert rig.control.rows("list", 1)[0]["state"] == "vanished"
+    wait_for(lambda: cards.first.read(hw.REG_MAGIC) == ALL_ONES, "the card to vanish")
+    cards.first.write(hw.REG_CONTROL, 0)
+    post_command(cards.first)
+    assert cards.first.read(hw.REG_STATUS) == ALL_ONES
+    assert cards.first.commands.outstanding() == 1
+    assert cards.control.rows("list", 1)[0]["state"] == "vanished"
 
-    rig.control.rows("fault", "clear", 1)
-    rig.first.start()
-    exercise(*rig.qps(), 5000)
+    cards.control.rows("fault", "clear", 1)
+    cards.first.start()
+    exercise(*cards.qps(), 5000)
 
 
-def test_faults_outlast_a_reset(roce_rig: Rig) -> None:
-    roce_rig.control.fault(1, "fail-command opcode=create-nq count=1")
+def test_faults_outlast_a_reset(roce_cards: Cards) -> None:
+    roce_cards.control.fault(1, "fail-command opcode=create-nq count=1")
     with refused(hw.CMD_NO_RESOURCES):
-        restart(roce_rig.first)
-    restart(roce_rig.first)
+        restart(roce_cards.first)
+    restart(roce_cards.first)

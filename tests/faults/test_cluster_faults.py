@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from harness.control import FLAGS, Control, Rig
+from harness.control import FLAGS, Cards, Control
 from harness.model.driver import Driver, join
 from harness.model.ethernet import Ethernet
 from harness.model.fixtures import Launcher
@@ -100,28 +100,28 @@ def test_only_that_peers_connections_are_refused(qprnicd: Launcher) -> None:
         ("link-up after=5s", "link-up takes no after"),
     ],
 )
-def test_a_wrong_peer_or_start_is_refused(roce_rig: Rig, words: str, cause: str) -> None:
-    assert cause in roce_rig.control.run("fault", "add", 1, words).stderr
-    assert roce_rig.control.hits(1) == []
+def test_a_wrong_peer_or_start_is_refused(roce_cards: Cards, words: str, cause: str) -> None:
+    assert cause in roce_cards.control.run("fault", "add", 1, words).stderr
+    assert roce_cards.control.hits(1) == []
 
 
-def test_a_fault_that_waits_sees_nothing_and_can_be_cleared(rig: Rig) -> None:
+def test_a_fault_that_waits_sees_nothing_and_can_be_cleared(cards: Cards) -> None:
     for words in ("drop", "fatal", "fail-wr status=rem-op-err"):
-        rig.control.fault(1, f"{words} after=10min")
-    exercise(*rig.qps(), 5000)
-    listed = rig.control.rows("fault", "clear")
+        cards.control.fault(1, f"{words} after=10min")
+    exercise(*cards.qps(), 5000)
+    listed = cards.control.rows("fault", "clear")
     assert [(fault["state"], fault["seen"]) for fault in listed] == [("waiting", 0)] * 3
 
 
-def test_a_fault_starts_after_its_time(roce_rig: Rig) -> None:
-    (qp, _), started = roce_rig.qps(), time.monotonic()
-    roce_rig.control.fault(1, "link-down 1ms after=200ms")
-    roce_rig.control.fault(1, "fail-wr status=rem-op-err after=200ms")
-    roce_rig.first.event(hw.EVENT_LINK)
+def test_a_fault_starts_after_its_time(roce_cards: Cards) -> None:
+    (qp, _), started = roce_cards.qps(), time.monotonic()
+    roce_cards.control.fault(1, "link-down 1ms after=200ms")
+    roce_cards.control.fault(1, "fail-wr status=rem-op-err after=200ms")
+    roce_cards.first.event(hw.EVENT_LINK)
     assert time.monotonic() - started > 0.2
 
     def states() -> list[str]:
-        return [fault["state"] for fault in roce_rig.control.rows("fault", "list")]
+        return [fault["state"] for fault in roce_cards.control.rows("fault", "list")]
 
     wait_for(lambda: states() == ["spent", "active"], "the faults to start")
     assert qp.run(hw.WQE_WRITE) == hw.WC_REMOTE_OPERATION

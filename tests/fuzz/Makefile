@@ -7,22 +7,22 @@ SECONDS ?= 600
 ADAPTER := ../../adapter
 CC := clang
 
-# The adapter reads the rig's clock, so timeouts take no time and every run repeats exactly.
-FLAGS := -std=gnu11 -D_GNU_SOURCE -Dclock_gettime=rig_clock_gettime -I. -I$(ADAPTER) \
+# The adapter reads the simulated clock, so timeouts take no time and every run repeats exactly.
+FLAGS := -std=gnu11 -D_GNU_SOURCE -Dclock_gettime=sim_clock_gettime -I. -I$(ADAPTER) \
 	-I../../include -O1 -g -Wall -Wextra -Wno-unused-parameter -Wno-c23-extensions \
 	-fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all
 LIBRARIES := -ljson-c -lisal
 
-# All but the programs' own files, those that speak vfio-user, and what rig/tcp.c replaces.
+# All but the programs' own files, those that speak vfio-user, and what support/tcp.c replaces.
 ENGINE := $(filter-out cli/% pci/server.c pci/vfio_device.c tcp/socket.c, \
 	$(patsubst $(ADAPTER)/%,%,$(wildcard $(ADAPTER)/*/*.c)))
-SHARED := $(patsubst %.c,$(O)/objects/%.o,$(ENGINE) $(wildcard rig/*.c))
+SHARED := $(patsubst %.c,$(O)/objects/%.o,$(ENGINE) $(wildcard support/*.c))
 TARGETS := $(patsubst targets/%.c,$(O)/%,$(wildcard targets/*.c))
 PROGRAMS := $(patsubst %.c,$(O)/%,$(wildcard *.c))
 
-# The adapter allocates through rig/heap.c, which can refuse.
-$(ENGINE:%.c=$(O)/objects/%.o): FLAGS += -Dmalloc=rig_malloc -Dcalloc=rig_calloc \
-	-Drealloc=rig_realloc
+# The adapter allocates through support/heap.c, which can refuse.
+$(ENGINE:%.c=$(O)/objects/%.o): FLAGS += -Dmalloc=heap_malloc -Dcalloc=heap_calloc \
+	-Drealloc=heap_realloc
 $(O)/out_of_memory: LIBRARIES += -Wl,--wrap=gateway_failure
 
 vpath %.c $(ADAPTER)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /*
  * One or three guests keep requests under way to another, over links with the given settings.
- * It checks the data, and prints as JSON what it measured by the rig's clock.
+ * It checks the data, and prints as JSON what it measured by the simulated clock.
  *
  * Usage: link_model "SETTINGS OF EACH SENDER" "OF THE RECEIVER" [NAME=NUMBER]...
  */
@@ -9,8 +9,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "rig/clock.h"
-#include "rig/scene.h"
+#include "support/clock.h"
+#include "support/testbed.h"
 
 enum {
 	SLOT_SIZE = 256 << 10,
@@ -31,13 +31,13 @@ enum parameter {
 };
 
 static uint64_t parameters[PARAMETERS] = {
-	[SENDERS] = 1,	     [MTU] = 4096,   [SIZE] = 64 << 10, [DEPTH] = SCENE_DEPTH,
+	[SENDERS] = 1,	     [MTU] = 4096,   [SIZE] = 64 << 10, [DEPTH] = TESTBED_DEPTH,
 	[DURATION_MS] = 100, [TIMEOUT] = 14, /* 67 ms, as in perftest and most other programs */
 };
 
 struct flow {
 	struct side *side;
-	struct scene_qp *qp;
+	struct testbed_qp *qp;
 	uint32_t offset;
 	uint64_t posted;
 	uint64_t completed;
@@ -117,11 +117,11 @@ static void run_until(struct flow *flows, uint64_t end)
 				post(&flows[i]);
 		}
 		if (parameters[STALL_MS] && clock_now() >= next_stall) {
-			rig_advance(parameters[STALL_MS] * MILLISECONDS);
+			sim_advance(parameters[STALL_MS] * MILLISECONDS);
 			next_stall = clock_now() + 4 * parameters[STALL_MS] * MILLISECONDS;
 		}
-		if (!rig_turn())
-			rig_advance(MIN(MAX(timers_next_deadline(), clock_now()), end) -
+		if (!sim_turn())
+			sim_advance(MIN(MAX(timers_next_deadline(), clock_now()), end) -
 				    clock_now());
 	}
 }
@@ -177,10 +177,10 @@ static void print_sides(struct flow *flows, struct side *receiver)
 	printf("]");
 }
 
-static void start_flow(struct flow *flow, struct scene *scene, unsigned int index)
+static void start_flow(struct flow *flow, struct testbed *testbed, unsigned int index)
 {
-	struct side *side = scene_client(scene, index);
-	uint8_t *source = (parameters[READS] ? &scene->sides[1] : side)->data;
+	struct side *side = testbed_client(testbed, index);
+	uint8_t *source = (parameters[READS] ? &testbed->sides[1] : side)->data;
 
 	*flow = (struct flow){ side, &side->qps[index], index * SLOT_SIZE, .shortest = NEVER };
 	for (uint32_t i = 0; i < parameters[SIZE]; i++)
@@ -189,7 +189,7 @@ static void start_flow(struct flow *flow, struct scene *scene, unsigned int inde
 
 static void finish(struct flow *flows, const struct side *receiver)
 {
-	while (rig_turn() || rig_sleep())
+	while (sim_turn() || sim_sleep())
 		;
 	for (struct flow *flow = flows; flow < flows + parameters[SENDERS]; flow++) {
 		flow->posted_at = clock_now() - flow->shortest;
@@ -202,12 +202,12 @@ static void finish(struct flow *flows, const struct side *receiver)
 
 int main(int argc, char **argv)
 {
-	struct scene_options options = {
+	struct testbed_options options = {
 		.data_length = INCAST_SENDERS * SLOT_SIZE,
 		.attr = { .ord = QPRNIC_MAX_READS, .ird = QPRNIC_MAX_READS, .retries = 7 },
 	};
 	struct flow flows[INCAST_SENDERS] = {};
-	struct scene *scene;
+	struct testbed *testbed;
 
 	assert(argc >= 3);
 	for (int i = 3; i < argc; i++)
@@ -217,18 +217,18 @@ int main(int argc, char **argv)
 	options.incast = parameters[SENDERS] > 1;
 	options.attr.timeout = parameters[TIMEOUT];
 	options.attr.mtu = parameters[MTU];
-	scene = scene_open(options);
-	set_link(&scene->sides[1], argv[2]);
+	testbed = testbed_open(options);
+	set_link(&testbed->sides[1], argv[2]);
 	for (unsigned int i = 0; i < parameters[SENDERS]; i++) {
-		start_flow(&flows[i], scene, i);
+		start_flow(&flows[i], testbed, i);
 		set_link(flows[i].side, argv[1]);
 	}
 
 	printf("{");
-	sample(flows, &scene->sides[1]);
-	finish(flows, &scene->sides[1]);
-	print_sides(flows, &scene->sides[1]);
+	sample(flows, &testbed->sides[1]);
+	finish(flows, &testbed->sides[1]);
+	print_sides(flows, &testbed->sides[1]);
 	printf("}\n");
-	scene_close(scene);
+	testbed_close(testbed);
 	return EXIT_SUCCESS;
 }

@@ -12,18 +12,18 @@
 
 #include "control/client.h"
 #include "iwarp/stream.h"
-#include "rig/clock.h"
-#include "rig/heap.h"
-#include "rig/scene.h"
-#include "rig/tcp.h"
+#include "support/clock.h"
+#include "support/heap.h"
+#include "support/testbed.h"
+#include "support/tcp.h"
 
 enum {
-	/* In a leaf of its table that the scene has not used, so that takes memory too. */
+	/* In a leaf of its table that the testbed has not used, so that takes memory too. */
 	FAR_NUMBER = TABLE_LEAF_SIZE,
 	TURNS = 64,
 };
 
-/* The linker sends the hand-over's question here, so that it can move onto the rig's TCP. */
+/* The linker sends the hand-over's question here, so that it can move onto the simulated TCP. */
 const char *working_gateway(void) __asm__("__wrap_gateway_failure");
 const char *working_gateway(void)
 {
@@ -46,7 +46,7 @@ static struct qprnic_ring_desc spare_ring(uint8_t stride_shift)
 }
 
 /* Each scenario says whether it got all that it asked for. */
-static bool create_objects(struct scene *scene)
+static bool create_objects(struct testbed *testbed)
 {
 	const struct qprnic_cmd commands[] = {
 		{ .opcode = QPRNIC_CMD_CREATE_CQ,
@@ -71,23 +71,23 @@ static bool create_objects(struct scene *scene)
 	bool all = true;
 
 	/* Only iWARP has the last. A refusal must leave the number free, so it is tried again. */
-	for (size_t i = 0; i < ARRAY_SIZE(commands) - scene->options.roce; i++) {
-		if (is_granted(&scene->sides[0], &commands[i]))
+	for (size_t i = 0; i < ARRAY_SIZE(commands) - testbed->options.roce; i++) {
+		if (is_granted(&testbed->sides[0], &commands[i]))
 			continue;
 		all = false;
-		is_granted(&scene->sides[0], &commands[i]);
+		is_granted(&testbed->sides[0], &commands[i]);
 	}
 	return all;
 }
 
-static bool start_a_third_adapter(struct scene *scene)
+static bool start_a_third_adapter(struct testbed *testbed)
 {
 	static uint64_t memory[QPRNIC_COUNTER_SETS * QPRNIC_COUNTER_SLOTS];
 	static struct ethernet_switch ethernet;
 	static struct function function;
-	struct function_config config = { .name = "third",
-					  .personality =
-						  scene->sides[0].guest.function.nic.personality };
+	struct function_config config = {
+		.name = "third", .personality = testbed->sides[0].guest.function.nic.personality
+	};
 	bool running;
 
 	function = (struct function){ .bus_master = true };
@@ -103,13 +103,13 @@ static bool start_a_third_adapter(struct scene *scene)
 }
 
 /* NULL if the command is refused. */
-static struct connection *connect_to(struct scene *scene, const uint8_t *next_hop)
+static struct connection *connect_to(struct testbed *testbed, const uint8_t *next_hop)
 {
-	struct side *side = &scene->sides[0];
+	struct side *side = &testbed->sides[0];
 	struct nic *nic = &side->guest.function.nic;
 	struct qprnic_cmd cmd = { .opcode = QPRNIC_CMD_CONNECT };
 
-	cmd.connect.qpn = side->qps[SCENE_RC].number;
+	cmd.connect.qpn = side->qps[TESTBED_RC].number;
 	cmd.connect.remote.port = LISTENER_PORT;
 	memcpy(cmd.connect.next_hop, next_hop, ETH_ALEN);
 	guest_command(&side->guest, (struct qprnic_cmd){ .opcode = QPRNIC_CMD_MODIFY_QP,
@@ -121,33 +121,33 @@ static struct connection *connect_to(struct scene *scene, const uint8_t *next_ho
 
 static bool is_connecting(const struct connection *connection)
 {
-	rig_run(TURNS);
+	sim_run(TURNS);
 	assert(!connection || connection->state == CONNECTION_CONNECTING ||
 	       connection->state == CONNECTION_CLOSED);
 	return connection && connection->state == CONNECTION_CONNECTING;
 }
 
-static bool connect_by_handover(struct scene *scene)
+static bool connect_by_handover(struct testbed *testbed)
 {
-	return is_connecting(connect_to(scene, scene->sides[1].address.mac));
+	return is_connecting(connect_to(testbed, testbed->sides[1].address.mac));
 }
 
 /* The peer hangs up on MPA's revision 2, so a second flow is needed. */
-static bool connect_over_tcp(struct scene *scene)
+static bool connect_over_tcp(struct testbed *testbed)
 {
 	static const uint8_t router[ETH_ALEN] = { 2, 1 };
 	struct connection *connection;
 
-	scene->ethernet.has_uplink = true;
-	connection = connect_to(scene, router);
+	testbed->ethernet.has_uplink = true;
+	connection = connect_to(testbed, router);
 	if (is_connecting(connection))
 		connection->stream->reader->ended(connection->stream, 0);
 	return is_connecting(connection);
 }
 
-static bool arrive_over_tcp(struct scene *scene)
+static bool arrive_over_tcp(struct testbed *testbed)
 {
-	struct tcp_host *host = &nic_iwarp(&scene->sides[0].guest.function.nic)->tcp;
+	struct tcp_host *host = &nic_iwarp(&testbed->sides[0].guest.function.nic)->tcp;
 	struct flow *flow = flow_new(host, &(struct tcp_route){ .local.port = LISTENER_PORT });
 
 	if (!flow)
@@ -158,21 +158,21 @@ static bool arrive_over_tcp(struct scene *scene)
 	return flow->user;
 }
 
-static void post(struct scene *scene, uint8_t opcode)
+static void post(struct testbed *testbed, uint8_t opcode)
 {
 	struct qprnic_send_wqe wqe = { .opcode = opcode, .flags = QPRNIC_WQE_SIGNALED };
 
-	side_send(&scene->sides[0], &scene->sides[0].qps[SCENE_RC], &wqe, NULL);
-	rig_run(TURNS);
+	side_send(&testbed->sides[0], &testbed->sides[0].qps[TESTBED_RC], &wqe, NULL);
+	sim_run(TURNS);
 }
 
 /* A responder takes the memory for its replies when the first read comes. */
-static bool answer_a_read(struct scene *scene)
+static bool answer_a_read(struct testbed *testbed)
 {
 	struct qprnic_cqe cqe;
 
-	post(scene, QPRNIC_WQE_READ);
-	assert(side_poll(&scene->sides[0].qps[SCENE_RC], &cqe));
+	post(testbed, QPRNIC_WQE_READ);
+	assert(side_poll(&testbed->sides[0].qps[TESTBED_RC], &cqe));
 	assert(cqe.status == QPRNIC_WC_SUCCESS || cqe.status == QPRNIC_WC_REMOTE_OPERATION);
 	assert(cqe.reason == (cqe.status ? QPRNIC_REASON_OUT_OF_MEMORY : 0));
 	return cqe.status == QPRNIC_WC_SUCCESS;
@@ -182,17 +182,17 @@ static void ignore_frame(struct port_observer *observer, const struct frame *fra
 {
 }
 
-/* The rig's TCP never answers, so the write waits unless the connection has failed. */
-static bool move_onto_tcp(struct scene *scene)
+/* The simulated TCP never answers, so the write waits unless the connection has failed. */
+static bool move_onto_tcp(struct testbed *testbed)
 {
 	struct port_observer observer = { .observe = ignore_frame };
-	struct side *side = &scene->sides[0];
+	struct side *side = &testbed->sides[0];
 	struct qprnic_cqe cqe;
 
 	LIST_INSERT_HEAD(&side->guest.function.nic.port.observers, &observer, link);
-	post(scene, QPRNIC_WQE_WRITE);
+	post(testbed, QPRNIC_WQE_WRITE);
 	LIST_REMOVE(&observer, link);
-	if (!side_poll(&side->qps[SCENE_RC], &cqe))
+	if (!side_poll(&side->qps[TESTBED_RC], &cqe))
 		return true;
 	assert(cqe.status == QPRNIC_WC_FLUSHED);
 	return false;
@@ -210,7 +210,7 @@ static bool ask(struct ports ports, const char *line)
 	assert(write(ends[0], line, strlen(line)) == (ssize_t)strlen(line));
 	client_open(&client, ends[1], ports);
 	client.watch.ready(&client.watch);
-	rig_run(TURNS);
+	sim_run(TURNS);
 	length = read(ends[0], answer, sizeof(answer) - 1);
 	assert(length >= 0);
 	close(ends[0]);
@@ -218,10 +218,10 @@ static bool ask(struct ports ports, const char *line)
 	return length && !strstr(answer, "\"error\"");
 }
 
-static bool capture_and_delay(struct scene *scene)
+static bool capture_and_delay(struct testbed *testbed)
 {
 	static struct faults faults;
-	struct side *side = &scene->sides[0];
+	struct side *side = &testbed->sides[0];
 	struct port port = { .number = 1, .function = &side->guest.function, .faults = &faults };
 	struct ports ports = { &port, 1 };
 	struct qprnic_cqe cqe;
@@ -231,34 +231,34 @@ static bool capture_and_delay(struct scene *scene)
 	all = ask(ports, "capture 1\n");
 	all &= ask(ports, "fault add 1 delay 1ms count=1\n");
 	/* A frame that cannot be held is lost, and RC sends it again. */
-	post(scene, QPRNIC_WQE_WRITE);
-	while (!side_poll(&side->qps[SCENE_RC], &cqe))
-		assert(rig_turn() || rig_sleep());
+	post(testbed, QPRNIC_WQE_WRITE);
+	while (!side_poll(&side->qps[TESTBED_RC], &cqe))
+		assert(sim_turn() || sim_sleep());
 	assert(cqe.status == QPRNIC_WC_SUCCESS);
 	faults_clear(&faults);
 	return all && !side->guest.counters->recoverable_errors;
 }
 
 /* A frame that cannot be queued, or whose payload cannot be taken back, is lost and sent again. */
-static bool cross_a_link(struct scene *scene)
+static bool cross_a_link(struct testbed *testbed)
 {
 	struct qprnic_send_wqe wqe = { .opcode = QPRNIC_WQE_WRITE,
 				       .flags = QPRNIC_WQE_SIGNALED,
 				       .sge_count = 1,
 				       .rdma.key = DATA_KEY };
-	struct side *side = &scene->sides[0];
+	struct side *side = &testbed->sides[0];
 	struct switch_port *port = &side->guest.function.nic.port;
 	struct qprnic_cqe cqe;
 
 	link_configure(port, (struct link_settings){ .delay = MILLISECONDS });
-	side_send(side, &side->qps[SCENE_RC], &wqe, &(struct qprnic_sge){ 0, PAGE, DATA_KEY });
-	rig_run(2);
+	side_send(side, &side->qps[TESTBED_RC], &wqe, &(struct qprnic_sge){ 0, PAGE, DATA_KEY });
+	sim_run(2);
 	link_return_payloads(port);
-	while (!side_poll(&side->qps[SCENE_RC], &cqe))
-		assert(rig_turn() || rig_sleep());
+	while (!side_poll(&side->qps[TESTBED_RC], &cqe))
+		assert(sim_turn() || sim_sleep());
 	assert(cqe.reason == (cqe.status ? QPRNIC_REASON_OUT_OF_MEMORY : 0));
 	link_configure(port, (struct link_settings){});
-	while (rig_turn() || rig_sleep())
+	while (sim_turn() || sim_sleep())
 		;
 	return !side->guest.counters->recoverable_errors;
 }
@@ -266,7 +266,7 @@ static bool cross_a_link(struct scene *scene)
 static const struct scenario {
 	const char *name;
 	bool roce;
-	bool (*run)(struct scene *scene);
+	bool (*run)(struct testbed *testbed);
 } scenarios[] = {
 	{ "roce-start", true, start_a_third_adapter },
 	{ "iwarp-start", false, start_a_third_adapter },
@@ -285,19 +285,19 @@ static const struct scenario {
 /* Says whether the scenario came as far as the shortage. */
 static bool play(const struct scenario *scenario, unsigned int granted, unsigned int refused)
 {
-	struct scene_options options = small_scene(scenario->roce);
-	struct scene *scene;
+	struct testbed_options options = small_testbed(scenario->roce);
+	struct testbed *testbed;
 	bool succeeded, met;
 
 	/* One packet for a page, whose payload is long enough to be lent. */
 	options.attr.mtu = PAGE;
-	scene = scene_open(options);
+	testbed = testbed_open(options);
 	heap_run_short(granted, refused);
-	succeeded = scenario->run(scene);
+	succeeded = scenario->run(testbed);
 	met = heap_recover();
 	assert(succeeded != met);
-	scene_check_neighbours(scene);
-	scene_close(scene);
+	testbed_check_neighbours(testbed);
+	testbed_close(testbed);
 	return met;
 }
 
@@ -306,7 +306,7 @@ static unsigned int fail_each_allocation(const struct scenario *scenario)
 	unsigned int granted = 0;
 	size_t allocated;
 
-	/* The rig keeps some memory from its first run. */
+	/* The testbed keeps some memory from its first run. */
 	play(scenario, 0, 0);
 	allocated = __sanitizer_get_current_allocated_bytes();
 	for (; play(scenario, granted, 1); granted++)

@@ -7,9 +7,9 @@
 #include <stdlib.h>
 
 #include "base/util.h"
-#include "rig/clock.h"
-#include "rig/network.h"
-#include "rig/pager.h"
+#include "support/clock.h"
+#include "support/network.h"
+#include "support/pager.h"
 
 enum {
 	REQUESTS = 300,
@@ -64,7 +64,7 @@ static uint32_t below(uint32_t limit)
 
 static uint32_t offset_of(enum area area, uint32_t index)
 {
-	return (area * SCENE_DEPTH + index % SCENE_DEPTH) * SLOT_SIZE;
+	return (area * TESTBED_DEPTH + index % TESTBED_DEPTH) * SLOT_SIZE;
 }
 
 static uint8_t *slot(const struct flow *flow, enum area area, uint32_t index)
@@ -149,7 +149,7 @@ static void post(struct flow *flow)
 	} else {
 		wqe.sge_count = ARRAY_SIZE(sges);
 	}
-	side_send(flow->from, &flow->from->qps[SCENE_RC], &wqe,
+	side_send(flow->from, &flow->from->qps[TESTBED_RC], &wqe,
 		  wqe.sge_count ? (void *)sges : request->data);
 }
 
@@ -203,7 +203,7 @@ static void poll(struct flow *outward, struct flow *inward)
 {
 	struct qprnic_cqe cqe;
 
-	while (side_poll(&outward->from->qps[SCENE_RC], &cqe)) {
+	while (side_poll(&outward->from->qps[TESTBED_RC], &cqe)) {
 		if (cqe.status)
 			fprintf(stderr, "request %u ended with status %u\n", cqe.tag, cqe.status);
 		assert(cqe.status == QPRNIC_WC_SUCCESS);
@@ -216,7 +216,7 @@ static void poll(struct flow *outward, struct flow *inward)
 
 static bool can_post(const struct flow *flow)
 {
-	return flow->posted < REQUESTS && flow->posted - flow->completed < SCENE_DEPTH;
+	return flow->posted < REQUESTS && flow->posted - flow->completed < TESTBED_DEPTH;
 }
 
 /* Both come in bursts, so that queues fill up, run dry and cause RNR NAKs. */
@@ -225,9 +225,9 @@ static void act(struct flow *flow)
 	for (uint32_t n = below(8) ? 0 : below(24); n && can_post(flow); n--)
 		post(flow);
 	for (uint32_t n = below(16) ? 0 : below(16);
-	     n && flow->receives_posted - flow->receives_completed < SCENE_DEPTH; n--)
-		side_receive(&flow->to->qps[SCENE_RC], offset_of(RECEIVED, flow->receives_posted++),
-			     SLOT_SIZE);
+	     n && flow->receives_posted - flow->receives_completed < TESTBED_DEPTH; n--)
+		side_receive(&flow->to->qps[TESTBED_RC],
+			     offset_of(RECEIVED, flow->receives_posted++), SLOT_SIZE);
 }
 
 /* Pages go at any time, and some faults take longer than every retry together. */
@@ -244,7 +244,7 @@ static void check_at_rest(struct flow *flow)
 	const union qprnic_counter_set *sender = flow->from->guest.counters;
 	const union qprnic_counter_set *receiver = flow->to->guest.counters;
 
-	for (uint32_t index = 0; index < SCENE_DEPTH; index++)
+	for (uint32_t index = 0; index < TESTBED_DEPTH; index++)
 		for (int area = LOCAL; area < ATOMIC_WORD; area++)
 			retire(slot(flow, area, index), "", 0);
 	assert(memcmp(slot(flow, ATOMIC_WORD, 0), &flow->word, sizeof(flow->word)) == 0);
@@ -270,13 +270,13 @@ static void check_at_rest(struct flow *flow)
 	guest_check_sums(&flow->from->guest);
 }
 
-static struct scene_options random_options(long seed)
+static struct testbed_options random_options(long seed)
 {
-	struct scene_options options = { .roce = true,
-					 .ipv6 = below(2),
-					 .on_demand = seed % 3 == 1,
-					 .xrc = seed % 5 == 2,
-					 .data_length = offset_of(AREAS, 0) };
+	struct testbed_options options = { .roce = true,
+					   .ipv6 = below(2),
+					   .on_demand = seed % 3 == 1,
+					   .xrc = seed % 5 == 2,
+					   .data_length = offset_of(AREAS, 0) };
 	struct qprnic_qp_attr *attr = &options.attr;
 
 	*attr = (struct qprnic_qp_attr){ .timeout = 10, .retries = 7, .rnr_retries = 7 };
@@ -287,11 +287,12 @@ static struct scene_options random_options(long seed)
 	return options;
 }
 
-static void start_flow(struct flow *flow, struct scene *scene, int index, struct network network)
+static void start_flow(struct flow *flow, struct testbed *testbed, int index,
+		       struct network network)
 {
 	memset(flow, 0, sizeof(*flow));
-	flow->from = &scene->sides[index];
-	flow->to = &scene->sides[!index];
+	flow->from = &testbed->sides[index];
+	flow->to = &testbed->sides[!index];
 	memset(flow->from->data, RETIRED, offset_of(ATOMIC_WORD, 0));
 	bad_link_attach(&flow->link, &flow->from->guest.function.nic.port, network);
 }
@@ -326,12 +327,12 @@ static void run(long seed)
 	/* Each mix of the three faults comes up, with and without a long wire. */
 	struct network network = { seed & 1 ? 0.05 : 0, seed & 2 ? 0.05 : 0, seed & 4 ? 0.05 : 0,
 				   seed & 8 ? 100 * MICROSECONDS : 0 };
-	struct scene *scene;
+	struct testbed *testbed;
 
 	srand48(seed);
-	scene = scene_open(random_options(seed));
+	testbed = testbed_open(random_options(seed));
 	for (int index = 0; index < SIDES; index++)
-		start_flow(&flows[index], scene, index, network);
+		start_flow(&flows[index], testbed, index, network);
 	if (seed & 32)
 		set_links(flows);
 	for (int turn = 0; flows[0].completed + flows[1].completed < 2 * REQUESTS; turn++) {
@@ -339,10 +340,10 @@ static void run(long seed)
 		if ((seed & 16) && !network.latency && below(TURNS_PER_TOGGLE) == 0)
 			toggle_faults(flows);
 		act(&flows[turn % SIDES]);
-		if (scene->options.on_demand)
+		if (testbed->options.on_demand)
 			page(&flows[turn % SIDES]);
-		if (!rig_turn())
-			rig_sleep();
+		if (!sim_turn())
+			sim_sleep();
 		poll(&flows[0], &flows[1]);
 		poll(&flows[1], &flows[0]);
 	}
@@ -351,13 +352,14 @@ static void run(long seed)
 		for (int index = 0; index < SIDES; index++)
 			flows[index].page_faults +=
 				pager_answer(flows[index].from, QPRNIC_PAGE_FAULT_SERVED);
-	} while (rig_turn() || rig_sleep());
+	} while (sim_turn() || sim_sleep());
 	for (int index = 0; index < SIDES; index++) {
 		poll(&flows[index], &flows[!index]);
 		check_at_rest(&flows[index]);
-		assert(flows[index].from->qps[SCENE_RC].sq.host.control->qp_state == QPRNIC_QP_RTS);
+		assert(flows[index].from->qps[TESTBED_RC].sq.host.control->qp_state ==
+		       QPRNIC_QP_RTS);
 	}
-	scene_close(scene);
+	testbed_close(testbed);
 }
 
 int main(int argc, char **argv)

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""Rates, delays and congestion on the rig's clock, where every run gives the same numbers."""
+"""Rates, delays and congestion on the simulated clock, where every run gives the same numbers."""
 
 import functools
 import json
@@ -13,7 +13,7 @@ from qprnic_lab import product
 # Around a middle packet: Ethernet with its framing, IPv4, UDP, the BTH and the ICRC.
 ROCE_OVERHEAD = 82
 MBIT = {"10mbit": 10, "400mbit": 400, "10gbit": 10_000, "25gbit": 25_000}
-# Each of the rig's turns takes 25 us, and a request and its ACK each wait for a few.
+# Each of the simulated turns takes 25 us, and a request and its ACK each wait for a few.
 TURNS_NS = 150_000
 
 programs = functools.cache(product.fuzzers)

@@ -9,9 +9,9 @@
 #include <sys/mman.h>
 
 #include "base/util.h"
-#include "rig/clock.h"
-#include "rig/network.h"
-#include "rig/scene.h"
+#include "support/clock.h"
+#include "support/network.h"
+#include "support/testbed.h"
 
 enum {
 	TRAP_FLAG = 0x100,
@@ -58,31 +58,31 @@ static void after_store(int number, siginfo_t *info, void *context)
 }
 
 /* The SGEs that a request names are cut one byte before their end, if @cut. */
-static void post(struct scene *scene, enum scene_qp_kind kind, uint8_t opcode, uint32_t target,
-		 uint32_t length, bool cut)
+static void post(struct testbed *testbed, enum testbed_qp_kind kind, uint8_t opcode,
+		 uint32_t target, uint32_t length, bool cut)
 {
 	bool reads = opcode == QPRNIC_WQE_READ;
-	struct side *side = &scene->sides[reads];
-	struct scene_qp *receiver = &scene->sides[1].qps[kind];
-	uint32_t local = reads ? target : 0, header = kind == SCENE_UD ? GRH_LENGTH : 0;
+	struct side *side = &testbed->sides[reads];
+	struct testbed_qp *receiver = &testbed->sides[1].qps[kind];
+	uint32_t local = reads ? target : 0, header = kind == TESTBED_UD ? GRH_LENGTH : 0;
 	struct qprnic_sge sges[] = { { local, length - cut, DATA_KEY },
 				     { reads ? local + length - 1 : WATCHED_PAGE, 1, DATA_KEY } };
 	struct qprnic_send_wqe wqe = { .opcode = opcode,
 				       .sge_count = 1 + cut,
 				       .rdma = { .addr = reads ? 0 : target, .key = DATA_KEY } };
 
-	if (kind == SCENE_UD)
-		wqe.datagram = (struct qprnic_wqe_datagram){ scene->sides[1].address,
+	if (kind == TESTBED_UD)
+		wqe.datagram = (struct qprnic_wqe_datagram){ testbed->sides[1].address,
 							     receiver->number, 0 };
 	if (opcode == QPRNIC_WQE_SEND)
 		side_receive(receiver, target - header, length + header);
 	side_send(side, &side->qps[kind], &wqe, sges);
 }
 
-static void watch(struct scene *scene, enum scene_qp_kind kind, uint8_t opcode, uint32_t end,
+static void watch(struct testbed *testbed, enum testbed_qp_kind kind, uint8_t opcode, uint32_t end,
 		  uint32_t length, bool cut)
 {
-	uint8_t *data = scene->sides[1].data;
+	uint8_t *data = testbed->sides[1].data;
 	struct qprnic_cqe cqe;
 
 	memset(data, 0, DATA_LENGTH);
@@ -94,25 +94,26 @@ static void watch(struct scene *scene, enum scene_qp_kind kind, uint8_t opcode, 
 		watched.word /= 2;
 
 	protect(PROT_READ);
-	post(scene, kind, opcode, end - length, length, cut);
-	rig_run(TURNS);
+	post(testbed, kind, opcode, end - length, length, cut);
+	sim_run(TURNS);
 	protect(PROT_READ | PROT_WRITE);
 	assert(watched.changes == 1);
-	while (side_poll(&scene->sides[1].qps[kind], &cqe))
+	while (side_poll(&testbed->sides[1].qps[kind], &cqe))
 		assert(cqe.status == QPRNIC_WC_SUCCESS);
 }
 
 /* Short messages, and those whose last packet or segment has only the end of a word. */
-static void watch_all(struct scene *scene, enum scene_qp_kind kind, uint8_t opcode, uint32_t room)
+static void watch_all(struct testbed *testbed, enum testbed_qp_kind kind, uint8_t opcode,
+		      uint32_t room)
 {
 	const uint32_t lengths[] = { 1, 2, 4, 8, 12, 100, room + 1, room + 4, 5 * room + 2 };
 
 	for (size_t i = 0; i < ARRAY_SIZE(lengths); i++) {
-		if (kind == SCENE_UD && lengths[i] > room)
+		if (kind == TESTBED_UD && lengths[i] > room)
 			break;
 		for (uint32_t end = WATCHED_PAGE + 9; end <= WATCHED_PAGE + 16; end++)
 			for (int cut = 0; cut <= (lengths[i] > 1); cut++)
-				watch(scene, kind, opcode, end, lengths[i], cut);
+				watch(testbed, kind, opcode, end, lengths[i], cut);
 	}
 }
 
@@ -123,25 +124,25 @@ static void watch_path(const char *name, bool roce, bool whole_frames)
 		TAGGED_ROOM = 1428,
 		UNTAGGED_ROOM = 1424
 	};
-	struct scene_options options = small_scene(roce);
+	struct testbed_options options = small_testbed(roce);
 	struct bad_link link;
-	struct scene *scene;
+	struct testbed *testbed;
 
 	options.data_length = DATA_LENGTH;
-	scene = scene_open(options);
-	memset(scene->sides[0].data, NEW, DATA_LENGTH);
+	testbed = testbed_open(options);
+	memset(testbed->sides[0].data, NEW, DATA_LENGTH);
 	if (whole_frames)
-		bad_link_attach(&link, &scene->sides[0].guest.function.nic.port,
+		bad_link_attach(&link, &testbed->sides[0].guest.function.nic.port,
 				(struct network){ .latency = 1 });
-	watch_all(scene, SCENE_RC, QPRNIC_WQE_SEND, roce ? options.attr.mtu : UNTAGGED_ROOM);
-	watch_all(scene, SCENE_RC, QPRNIC_WQE_WRITE, roce ? options.attr.mtu : TAGGED_ROOM);
-	watch_all(scene, SCENE_RC, QPRNIC_WQE_READ, roce ? options.attr.mtu : TAGGED_ROOM);
+	watch_all(testbed, TESTBED_RC, QPRNIC_WQE_SEND, roce ? options.attr.mtu : UNTAGGED_ROOM);
+	watch_all(testbed, TESTBED_RC, QPRNIC_WQE_WRITE, roce ? options.attr.mtu : TAGGED_ROOM);
+	watch_all(testbed, TESTBED_RC, QPRNIC_WQE_READ, roce ? options.attr.mtu : TAGGED_ROOM);
 	if (roce) {
-		watch_all(scene, SCENE_UC, QPRNIC_WQE_SEND, options.attr.mtu);
-		watch_all(scene, SCENE_UC, QPRNIC_WQE_WRITE, options.attr.mtu);
-		watch_all(scene, SCENE_UD, QPRNIC_WQE_SEND, options.attr.mtu);
+		watch_all(testbed, TESTBED_UC, QPRNIC_WQE_SEND, options.attr.mtu);
+		watch_all(testbed, TESTBED_UC, QPRNIC_WQE_WRITE, options.attr.mtu);
+		watch_all(testbed, TESTBED_UD, QPRNIC_WQE_SEND, options.attr.mtu);
 	}
-	scene_close(scene);
+	testbed_close(testbed);
 	printf("whole: %s\n", name);
 }
 
@@ -155,29 +156,29 @@ static void watch_relaxed(bool roce)
 		LENGTH = 64,
 		WRITES = 16
 	};
-	struct scene_options options = small_scene(roce);
+	struct testbed_options options = small_testbed(roce);
 	bool seen_between_turns = false;
-	struct scene *scene;
+	struct testbed *testbed;
 
 	options.data_length = DATA_LENGTH;
 	options.strict = true;
-	scene = scene_open(options);
-	memset(scene->sides[0].data, NEW, DATA_LENGTH);
-	watched = (typeof(watched)){ .page = scene->sides[1].data + WATCHED_PAGE,
+	testbed = testbed_open(options);
+	memset(testbed->sides[0].data, NEW, DATA_LENGTH);
+	watched = (typeof(watched)){ .page = testbed->sides[1].data + WATCHED_PAGE,
 				     .length = LENGTH,
 				     .relaxed = true };
 	watched.start = watched.page;
 	for (int i = 0; i < WRITES; i++) {
 		memset(watched.page, 0, LENGTH);
 		protect(PROT_READ);
-		post(scene, SCENE_RC, QPRNIC_WQE_WRITE, WATCHED_PAGE, LENGTH, false);
-		while (rig_turn() || rig_sleep())
+		post(testbed, TESTBED_RC, QPRNIC_WQE_WRITE, WATCHED_PAGE, LENGTH, false);
+		while (sim_turn() || sim_sleep())
 			seen_between_turns |= watched.page[LENGTH - 1] && !watched.page[0];
 		protect(PROT_READ | PROT_WRITE);
 		assert(!memchr(watched.page, 0, LENGTH));
 	}
 	assert(watched.early && seen_between_turns);
-	scene_close(scene);
+	testbed_close(testbed);
 	printf("relaxed: %s\n", roce ? "RoCE" : "iWARP");
 }
 

@@ -33,8 +33,8 @@ _COMMANDS = {
 }
 _SAMPLE = ("fatal", "client")
 _TABLE = [
-    pytest.param(blow, side, marks=[] if (blow, side) == _SAMPLE else [pytest.mark.long])
-    for blow in _FAULTS | _COMMANDS
+    pytest.param(outage, side, marks=[] if (outage, side) == _SAMPLE else [pytest.mark.long])
+    for outage in _FAULTS | _COMMANDS
     for side in _SIDES
 ]
 
@@ -53,21 +53,23 @@ def fail_and_await_return(lab: Lab, victim: Guest, fault: str = "fatal") -> None
     control.rows("fault", "clear")
 
 
-def strike(lab: Lab, victim: Guest, blow: str, programs: Programs) -> None:
+def start_outage(lab: Lab, victim: Guest, outage: str, programs: Programs) -> None:
     """Returns once the card is back, or the driver or the guest has gone."""
-    if blow in _FAULTS:
+    if outage in _FAULTS:
         programs.writing.flood()
-        fail_and_await_return(lab, victim, _FAULTS[blow])
+        fail_and_await_return(lab, victim, _FAULTS[outage])
         return
     # Beside a flood a program takes seconds to load. This shell has the commands built in.
-    shell = Dialogue(victim, ["busybox", "sh", "-c", f"echo ready; read -r go; {_COMMANDS[blow]}"])
+    shell = Dialogue(
+        victim, ["busybox", "sh", "-c", f"echo ready; read -r go; {_COMMANDS[outage]}"]
+    )
     shell.expect("ready")
     programs.writing.flood()
     earlier, emulator = returns(victim), lab.emulators[victim.number - 1]
     shell.tell("go")
-    if blow == "reset":
+    if outage == "reset":
         wait_in(victim, lambda: returns(victim) > earlier, "the card's return")
-    elif blow == "reboot":
+    elif outage == "reboot":
         wait_in(victim, lambda: emulator.poll() is not None, "the reboot")
         assert "Restarting system" in victim.console.text()
     else:
@@ -81,12 +83,12 @@ def expect_recovery(consumers: Consumers, victim: Guest) -> None:
     consumers.stop_loads()
 
 
-def verdict_of(programs: Programs, blow: str) -> str:
+def verdict_of(programs: Programs, outage: str) -> str:
     try:
-        if blow == "reboot":
+        if outage == "reboot":
             programs.expect_failure()
         else:
-            programs.expect_removal("an event" if blow in _FAULTS else "")
+            programs.expect_removal("an event" if outage in _FAULTS else "")
             programs.expect_the_other_to_notice()
     except LabError as error:
         return str(error)
@@ -95,36 +97,38 @@ def verdict_of(programs: Programs, blow: str) -> str:
     return RESUMED
 
 
-def give_back(consumers: Consumers, victim: Guest, blow: str) -> None:
+def give_back(consumers: Consumers, victim: Guest, outage: str) -> None:
     """What an administrator does afterwards."""
-    if blow == "reboot":
+    if outage == "reboot":
         consumers.restart(victim)
         return
-    if blow in REMOVALS:
-        victim.output(REMOVALS[blow][1])
+    if outage in REMOVALS:
+        victim.output(REMOVALS[outage][1])
         victim.bring_up()
     consumers.restore(victim)
 
 
-@pytest.mark.parametrize(("blow", "side"), _TABLE)
-def test_busy(lab: Lab, consumers: Consumers, blow: str, side: str) -> None:
+@pytest.mark.parametrize(("outage", "side"), _TABLE)
+def test_busy(lab: Lab, consumers: Consumers, outage: str, side: str) -> None:
     victim = getattr(consumers, side)
     before = victim.counters()
     # Each end of these is a client and a server. After a reboot, only the peer's is left to ask.
-    programs = Programs(victim.peer, victim) if blow == "reboot" else Programs(victim, victim.peer)
+    programs = (
+        Programs(victim.peer, victim) if outage == "reboot" else Programs(victim, victim.peer)
+    )
     consumers.brace(victim)
     consumers.start_loads()
     consumers.expect_progress()
 
-    strike(lab, victim, blow, programs)
-    verdicts = {"programs": verdict_of(programs, blow)}
-    give_back(consumers, victim, blow)
+    start_outage(lab, victim, outage, programs)
+    verdicts = {"programs": verdict_of(programs, outage)}
+    give_back(consumers, victim, outage)
     verdicts |= consumers.verdicts()
     assert verdicts == dict.fromkeys(["programs", *consumers.names], RESUMED)
 
     consumers.stop_loads()
     check_traffic(*lab.guests)
-    if blow in (*_FAULTS, "reset"):
+    if outage in (*_FAULTS, "reset"):
         views.check_only_gauges_fell(before, victim.counters())
 
 

@@ -93,18 +93,18 @@ class Soak:
             row["fault"] for row in self.control.rows("fault", "clear") if row["hits"]
         )
 
-    def take_card(self, victim: Guest, blow: str) -> None:
+    def take_card(self, victim: Guest, outage: str) -> None:
         """Returns once its guest has a new RDMA device."""
-        print(f"{victim}: {blow}")
-        if blow in REMOVALS:
-            victim.output("set -e; " + "; ".join(REMOVALS[blow]))
+        print(f"{victim}: {outage}")
+        if outage in REMOVALS:
+            victim.output("set -e; " + "; ".join(REMOVALS[outage]))
             victim.bring_up()
             # Unbinding forgets them.
             self.totals[victim.number] = victim.counters()
             return
         earlier = returns(victim)
-        if blow in _DEATHS:
-            self.add_fault(victim, _DEATHS[blow], self.dice)
+        if outage in _DEATHS:
+            self.add_fault(victim, _DEATHS[outage], self.dice)
         else:
             victim.output(RESET)
         wait_in(victim, lambda: returns(victim) > earlier or self.load.has_ended, "the return")
@@ -114,13 +114,13 @@ class Soak:
         before, self.totals[guest.number] = self.totals[guest.number], guest.counters()
         views.check_only_gauges_fell(before, self.totals[guest.number])
 
-    def blows(self) -> Iterator[str]:
+    def outages(self) -> Iterator[str]:
         while True:
             yield from self.dice.sample(_SEVERE, len(_SEVERE))
 
     def run(self, faults: int, consumers: Consumers | None) -> None:
         self.load.advance(_ROUNDS)
-        for done, blow in enumerate(itertools.islice(self.blows(), severe_among(faults)), 1):
+        for done, outage in enumerate(itertools.islice(self.outages(), severe_among(faults)), 1):
             # How many bursts it takes is chance, which must not change the later choices.
             dice = random.Random(self.dice.random())
             self.burst(dice, breaking=dice.random() < 0.5)
@@ -132,12 +132,12 @@ class Soak:
                 consumers.brace(victim)
                 # On this kernel the load spends much of its time between two connections.
                 self.load.advance(1)
-            self.take_card(victim, blow)
+            self.take_card(victim, outage)
             if consumers:
                 consumers.restore(victim)
                 consumers.expect_progress()
             counts = self.load.advance(_ROUNDS)
-            self.severe[blow] += 1
+            self.severe[outage] += 1
             self.check_totals(victim)
             print(f"{done} severe faults so far, and {counts['rounds']} rounds checked")
 

@@ -18,7 +18,7 @@ from qprnic_lab.lab import Lab
 pytestmark = pytest.mark.lab(ROCE_DEBUG, IWARP_DEBUG)
 
 # Faults, and a command that sets them off. After these the card comes back by itself.
-_BLOWS = {
+_OUTAGES = {
     "fatal": (["fatal"], None),
     "timeout": (["stall-command count=1"], "exec rdma resource show qp"),
     "reset": ([], RESET),
@@ -37,20 +37,22 @@ def only_in_long_runs(*names: str) -> list:
 
 
 # The long run has "fatal" again, so that its check for leaks covers it.
-@pytest.mark.parametrize("blow", [pytest.param("fatal", id="quick"), *only_in_long_runs(*_BLOWS)])
-def test_every_waiter_is_released_and_the_card_returns(lab: Lab, blow: str) -> None:
+@pytest.mark.parametrize(
+    "outage", [pytest.param("fatal", id="quick"), *only_in_long_runs(*_OUTAGES)]
+)
+def test_every_waiter_is_released_and_the_card_returns(lab: Lab, outage: str) -> None:
     guest, other = lab.guests
     check_traffic(guest, other)
     (before,) = views.snapshots(guest)
-    faults, command = _BLOWS[blow]
+    faults, command = _OUTAGES[outage]
     control = Control(lab.control)
     with loaded(guest, other) as load:
         for fault in faults:
             control.fault(guest.adapter, fault)
-        striking = guest.start(command or "true")
+        trigger = guest.start(command or "true")
         wait_for(lambda: all(control.hits(guest.adapter)), "the fault")
         load.expect_removal()
-        striking.wait()
+        trigger.wait()
         load.expect_the_other_to_notice()
     await_return(lab, guest)
     control.rows("fault", "clear")

@@ -78,7 +78,7 @@ class Control:
 
 
 @dataclass
-class Rig:
+class Cards:
     """Two started adapters, which are ports 1 and 2, and the control socket of their qprnicd."""
 
     control: Control
@@ -86,7 +86,7 @@ class Rig:
     second: Driver
 
     @classmethod
-    def start(cls, qprnicd: Launcher, protocol: str, other: str | None = None) -> "Rig":
+    def start(cls, qprnicd: Launcher, protocol: str, other: str | None = None) -> "Cards":
         daemon = qprnicd(protocol, other or protocol, flags=FLAGS)
         return cls(Control(daemon), daemon.driver(0), daemon.driver(1))
 
@@ -95,15 +95,15 @@ class Rig:
 
 
 @pytest.fixture(params=["roce", "iwarp"])
-def rig(qprnicd: Launcher, request: pytest.FixtureRequest) -> Rig:
-    return Rig.start(qprnicd, request.param)
+def cards(qprnicd: Launcher, request: pytest.FixtureRequest) -> Cards:
+    return Cards.start(qprnicd, request.param)
 
 
 @pytest.fixture
-def roce_rig(qprnicd: Launcher) -> Rig:
-    return Rig.start(qprnicd, "roce")
+def roce_cards(qprnicd: Launcher) -> Cards:
+    return Cards.start(qprnicd, "roce")
 
 
 @pytest.fixture
-def iwarp_rig(qprnicd: Launcher) -> Rig:
-    return Rig.start(qprnicd, "iwarp")
+def iwarp_cards(qprnicd: Launcher) -> Cards:
+    return Cards.start(qprnicd, "iwarp")

@@ -10,7 +10,7 @@ import pytest
 
 from qprnic_lab.paths import CHECKOUT
 
-from .control import Control, Rig
+from .control import Cards, Control
 from .model.driver import join
 from .model.fixtures import Launcher
 from .model.interface import hw
@@ -38,7 +38,7 @@ def said(control: Control, reason: str, *fragments: str) -> dict:
 
 
 @dataclass
-class Scene(Rig):
+class Peers(Cards):
     """`first` is the client's adapter, and `second` the server's."""
 
     def __post_init__(self) -> None:
@@ -72,28 +72,28 @@ class Scene(Rig):
         return cqe
 
 
-def _scene(qprnicd: Launcher, path: str, tmp_path: object) -> Iterator[Scene]:
+def _peers(qprnicd: Launcher, path: str, tmp_path: object) -> Iterator[Peers]:
     protocol, _, captured = path.partition("-")
-    scene = Scene.start(qprnicd, protocol)
+    peers = Peers.start(qprnicd, protocol)
     if not captured:
-        yield scene
+        yield peers
         return
-    with scene.control.capturing(1, f"{tmp_path}/capture", "snaplen=1"):
-        yield scene
+    with peers.control.capturing(1, f"{tmp_path}/capture", "snaplen=1"):
+        yield peers
 
 
 @pytest.fixture(params=["roce", "iwarp", "iwarp-captured"])
-def scene(qprnicd: Launcher, request: pytest.FixtureRequest, tmp_path: object) -> Iterator[Scene]:
-    yield from _scene(qprnicd, request.param, tmp_path)
+def peers(qprnicd: Launcher, request: pytest.FixtureRequest, tmp_path: object) -> Iterator[Peers]:
+    yield from _peers(qprnicd, request.param, tmp_path)
 
 
 @pytest.fixture(params=["iwarp", "iwarp-captured"])
-def iwarp_scene(
+def iwarp_peers(
     qprnicd: Launcher, request: pytest.FixtureRequest, tmp_path: object
-) -> Iterator[Scene]:
-    yield from _scene(qprnicd, request.param, tmp_path)
+) -> Iterator[Peers]:
+    yield from _peers(qprnicd, request.param, tmp_path)
 
 
 @pytest.fixture
-def roce_scene(qprnicd: Launcher) -> Scene:
-    return Scene.start(qprnicd, "roce")
+def roce_peers(qprnicd: Launcher) -> Peers:
+    return Peers.start(qprnicd, "roce")

@@ -7,7 +7,7 @@ import pytest
 
 from harness.model.driver import QKEY, gid_of
 from harness.model.interface import hw
-from harness.reasons import CLIENT, NUMBERS, SERVER, Scene
+from harness.reasons import CLIENT, NUMBERS, SERVER, Peers
 
 REQUEST, REJECT, REPLY, READY, LOOKUP, LOOKUP_REPLY = 0x10, 0x12, 0x13, 0x14, 0x17, 0x18
 TIMED_OUT, NO_SERVICE, STALE, BY_CONSUMER = 4, 8, 10, 28
@@ -20,9 +20,9 @@ ACCEPTING = "a connection from 10.71.0.1 to port 7471"
 class Managers:
     """The GSI QPs of both guests, and a QP of the first that wants to connect to port 7471."""
 
-    def __init__(self, scene: Scene) -> None:
-        self.qps = [driver.ud_qp(hw.GSI_QPN) for driver in (scene.first, scene.second)]
-        self.client, self.server = scene.first.qp(owner=CLIENT), scene.second.qp(owner=SERVER)
+    def __init__(self, peers: Peers) -> None:
+        self.qps = [driver.ud_qp(hw.GSI_QPN) for driver in (peers.first, peers.second)]
+        self.client, self.server = peers.first.qp(owner=CLIENT), peers.second.qp(owner=SERVER)
 
     def send(self, side: int, message: int, body: bytes, **address: bytes) -> None:
         peer = self.qps[1 - side]
@@ -48,8 +48,8 @@ class Managers:
 
 
 @pytest.fixture
-def managers(roce_scene: Scene) -> Managers:
-    return Managers(roce_scene)
+def managers(roce_peers: Peers) -> Managers:
+    return Managers(roce_peers)
 
 
 @pytest.mark.parametrize(
@@ -63,25 +63,25 @@ def managers(roce_scene: Scene) -> Managers:
     ],
 )
 def test_a_request_that_is_not_accepted(
-    roce_scene: Scene, fault: str | None, code: int | None, reason: str, facts: str
+    roce_peers: Peers, fault: str | None, code: int | None, reason: str, facts: str
 ) -> None:
-    managers = Managers(roce_scene)
+    managers = Managers(roce_peers)
     if fault:
-        roce_scene.control.fault(2, fault)
+        roce_peers.control.fault(2, fault)
     managers.request()
     if code:
         managers.reject(PASSIVE, code)
     else:
         managers.request()
-    row = roce_scene.said(reason, CONNECTING, facts)
-    assert (row["number"], set(roce_scene.reasons())) == (NUMBERS[reason], {reason})
+    row = roce_peers.said(reason, CONNECTING, facts)
+    assert (row["number"], set(roce_peers.reasons())) == (NUMBERS[reason], {reason})
 
 
-def test_a_connection_that_comes_about_is_no_news(roce_scene: Scene, managers: Managers) -> None:
+def test_a_connection_that_comes_about_is_no_news(roce_peers: Peers, managers: Managers) -> None:
     managers.request()
     managers.accept()
     managers.confirm()
-    assert roce_scene.reasons() == []
+    assert roce_peers.reasons() == []
 
 
 @pytest.mark.parametrize(
@@ -92,88 +92,88 @@ def test_a_connection_that_comes_about_is_no_news(roce_scene: Scene, managers: M
     ],
 )
 def test_a_client_rejects_the_accept(
-    roce_scene: Scene, managers: Managers, code: int, facts: str
+    roce_peers: Peers, managers: Managers, code: int, facts: str
 ) -> None:
     managers.request()
     managers.accept()
     managers.reject(ACTIVE, code)
-    roce_scene.said("rejected", f"(server, pid 388): {ACCEPTING} failed", facts)
-    assert roce_scene.reasons() == ["rejected"]
+    roce_peers.said("rejected", f"(server, pid 388): {ACCEPTING} failed", facts)
+    assert roce_peers.reasons() == ["rejected"]
 
 
 @pytest.mark.parametrize("confirmed", [False, True])
 def test_a_server_takes_its_accept_back(
-    roce_scene: Scene, managers: Managers, confirmed: bool
+    roce_peers: Peers, managers: Managers, confirmed: bool
 ) -> None:
     managers.request()
     managers.accept()
     if confirmed:
         managers.confirm()
     managers.reject(PASSIVE, BY_CONSUMER)
-    roce_scene.said("rejected", CONNECTING, "the listener at 10.71.0.2 took its accept back")
+    roce_peers.said("rejected", CONNECTING, "the listener at 10.71.0.2 took its accept back")
 
 
-def test_a_client_gives_up_before_the_answer(roce_scene: Scene, managers: Managers) -> None:
+def test_a_client_gives_up_before_the_answer(roce_peers: Peers, managers: Managers) -> None:
     managers.request()
     managers.reject(ACTIVE, TIMED_OUT)
-    roce_scene.said("not-accepted", f"{CONNECTING} was given up", "neither accepted nor rejected")
-    roce_scene.said("not-accepted", f"{ACCEPTING} failed", "the client at 10.71.0.1 gave up")
+    roce_peers.said("not-accepted", f"{CONNECTING} was given up", "neither accepted nor rejected")
+    roce_peers.said("not-accepted", f"{ACCEPTING} failed", "the client at 10.71.0.1 gave up")
 
 
-def test_a_client_never_confirms_the_accept(roce_scene: Scene, managers: Managers) -> None:
+def test_a_client_never_confirms_the_accept(roce_peers: Peers, managers: Managers) -> None:
     managers.request()
     managers.accept()
     managers.accept()
-    roce_scene.said("not-accepted", f"{ACCEPTING} has no answer", "neither confirmed nor rejected")
+    roce_peers.said("not-accepted", f"{ACCEPTING} has no answer", "neither confirmed nor rejected")
 
 
 @pytest.mark.parametrize("lost", ["accept", "rejection", "confirmation"])
 def test_an_answer_that_is_lost_is_not_blamed_on_the_peer(
-    roce_scene: Scene, managers: Managers, lost: str
+    roce_peers: Peers, managers: Managers, lost: str
 ) -> None:
     managers.request()
     if lost == "confirmation":
         managers.accept()
-    roce_scene.control.fault(1, "drop count=1")
+    roce_peers.control.fault(1, "drop count=1")
     if lost == "confirmation":
         managers.confirm()
         managers.accept()
     else:
         managers.accept() if lost == "accept" else managers.reject(PASSIVE, BY_CONSUMER)
         managers.request()
-    roce_scene.said("injected", "has no answer", "at the peer's answer", "struck: drop")
-    assert set(roce_scene.reasons()) == {"injected"}
+    roce_peers.said("injected", "has no answer", "at the peer's answer", "struck: drop")
+    assert set(roce_peers.reasons()) == {"injected"}
 
 
 def test_requests_at_the_same_time_each_keep_their_cause(
-    roce_scene: Scene, managers: Managers
+    roce_peers: Peers, managers: Managers
 ) -> None:
-    roce_scene.control.fault(2, "refuse-connection")
+    roce_peers.control.fault(2, "refuse-connection")
     for client_id in range(1, 4):
         managers.request(client_id)
     for client_id in range(1, 4):
         managers.reject(PASSIVE, NO_SERVICE, client_id)
-    assert roce_scene.reasons() == ["injected"] * 4
+    assert roce_peers.reasons() == ["injected"] * 4
 
 
 def test_a_peer_that_is_no_adapter_has_its_rejection_told_here(
-    roce_scene: Scene, managers: Managers
+    roce_peers: Peers, managers: Managers
 ) -> None:
     managers.request()
     managers.accept()
-    roce_scene.second.command(hw.CMD_DELETE_GID, 0)
-    roce_scene.second.add_gid(0, "10.71.0.9")
+    roce_peers.second.command(hw.CMD_DELETE_GID, 0)
+    roce_peers.second.add_gid(0, "10.71.0.9")
     managers.reject(ACTIVE, BY_CONSUMER)
-    roce_scene.said("rejected", CONNECTING, "the client at 10.71.0.1 rejected the accept")
+    roce_peers.said("rejected", CONNECTING, "the client at 10.71.0.1 rejected the accept")
 
 
 def test_a_request_for_an_address_that_the_next_hop_lacks(
-    roce_scene: Scene, managers: Managers
+    roce_peers: Peers, managers: Managers
 ) -> None:
     for _ in range(2):
         managers.request(gid=gid_of("10.71.0.9"))
-    assert "not-accepted" not in roce_scene.reasons()
-    assert roce_scene.control.rows("why", 1)
+    assert "not-accepted" not in roce_peers.reasons()
+    assert roce_peers.control.rows("why", 1)
 
 
 @pytest.mark.parametrize(
@@ -181,10 +181,10 @@ def test_a_request_for_an_address_that_the_next_hop_lacks(
     [(0, []), (1, ["no-listener"]), (2, ["rejected"]), (None, ["not-accepted"])],
 )
 def test_the_look_up_of_a_ud_service(
-    roce_scene: Scene, managers: Managers, status: int | None, reasons: list[str]
+    roce_peers: Peers, managers: Managers, status: int | None, reasons: list[str]
 ) -> None:
     for _ in range(2 if status is None else 1):
         managers.send(ACTIVE, LOOKUP, struct.pack(">I10xH", CLIENT_ID, 7471))
     if status is not None:
         managers.send(PASSIVE, LOOKUP_REPLY, struct.pack(">IB", CLIENT_ID, status))
-    assert roce_scene.reasons() == reasons
+    assert roce_peers.reasons() == reasons

@@ -9,12 +9,12 @@ import subprocess
 
 import pytest
 
-from harness.control import Rig
+from harness.control import Cards
 from harness.model.driver import QKEY, join
 from harness.model.interface import hw
 from harness.model.queues import Qp
 from harness.model.waiting import SECONDS
-from harness.reasons import CLIENT, Scene
+from harness.reasons import CLIENT, Peers
 
 ENTRIES = 256
 HOSTILE = b'a\033[2J\n\xff%s"' + b"z" * 10
@@ -25,64 +25,64 @@ def misring(qp: Qp) -> None:
     qp.function.sync()
 
 
-def test_the_text(roce_scene: Scene) -> None:
-    assert roce_scene.control.run("why").stdout == ""
-    client, _ = roce_scene.joined()
+def test_the_text(roce_peers: Peers) -> None:
+    assert roce_peers.control.run("why").stdout == ""
+    client, _ = roce_peers.joined()
     client.post(hw.WQE_WRITE, b"data", rdma={"key": 0x1707}, wr_id=42)
     client.send_cq.wait()
-    assert roce_scene.control.run("WHY", 1, "--qp", client.number).stdout == (
+    assert roce_peers.control.run("WHY", 1, "--qp", client.number).stdout == (
         f"port 1 QP {client.number} (client, pid 412): "
         "write, wr_id 42, failed: remote access error\n"
         "  bad-rkey: port 2 has no key 0x1707\n"
         "  cure: check how the rkey reaches the requester, and its byte order\n"
     )
-    assert [row["port"] for row in roce_scene.control.rows("why")] == [2, 1]
-    assert roce_scene.control.rows("why", "qp=999") == []
+    assert [row["port"] for row in roce_peers.control.rows("why")] == [2, 1]
+    assert roce_peers.control.rows("why", "qp=999") == []
 
 
-def test_a_driver_that_has_not_asked_is_told_nothing_and_names_nobody(roce_rig: Rig) -> None:
-    client, _ = join(roce_rig.first.qp(owner=CLIENT), roce_rig.second.qp())
+def test_a_driver_that_has_not_asked_is_told_nothing_and_names_nobody(roce_cards: Cards) -> None:
+    client, _ = join(roce_cards.first.qp(owner=CLIENT), roce_cards.second.qp())
     client.post(99, wr_id=42)
     assert client.send_cq.wait()[0].reason == 0
-    (row,) = roce_rig.control.rows("why")
+    (row,) = roce_cards.control.rows("why")
     assert (row["pid"], row["what"]) == (None, "a request failed: local QP operation error")
 
 
-def test_repeats_fold_and_count_as_news(roce_scene: Scene) -> None:
-    qp = roce_scene.first.qp()
+def test_repeats_fold_and_count_as_news(roce_peers: Peers) -> None:
+    qp = roce_peers.first.qp()
     misring(qp)
-    after = f"after={roce_scene.control.answer('why')['last']}"
-    assert roce_scene.control.rows("why", after) == []
+    after = f"after={roce_peers.control.answer('why')['last']}"
+    assert roce_peers.control.rows("why", after) == []
     misring(qp)
-    assert [row["count"] for row in roce_scene.control.rows("why", after)] == [2]
-    assert "ignored a doorbell (2 times)\n" in roce_scene.control.run("why").stdout
+    assert [row["count"] for row in roce_peers.control.rows("why", after)] == [2]
+    assert "ignored a doorbell (2 times)\n" in roce_peers.control.run("why").stdout
 
 
-def test_a_port_keeps_its_latest_entries_and_pushes_out_no_others(roce_scene: Scene) -> None:
-    misring(roce_scene.second.qp())
-    qp = roce_scene.first.qp()
+def test_a_port_keeps_its_latest_entries_and_pushes_out_no_others(roce_peers: Peers) -> None:
+    misring(roce_peers.second.qp())
+    qp = roce_peers.first.qp()
     for _ in range(ENTRIES + 5):
         qp.modify(state=hw.QP_INIT)
         misring(qp)
-    answer = roce_scene.control.answer("why")
+    answer = roce_peers.control.answer("why")
     assert [row["port"] for row in answer["reasons"]] == [2] + [1] * ENTRIES
     assert answer["lost"] == 5
-    assert "5 older entries" in roce_scene.control.run("why").stderr
+    assert "5 older entries" in roce_peers.control.run("why").stderr
 
 
-def test_a_name_stays_text(roce_scene: Scene) -> None:
-    misring(roce_scene.first.qp(owner=hw.owner(1, name=HOSTILE)))
+def test_a_name_stays_text(roce_peers: Peers) -> None:
+    misring(roce_peers.first.qp(owner=hw.owner(1, name=HOSTILE)))
     for words in (["why"], ["qps"], ["stats"], ["top", "--count=1", "--interval=0.01"]):
-        text = roce_scene.control.run(*words).stdout
+        text = roce_peers.control.run(*words).stdout
         assert r'a\x1b[2J\x0a\xff%s"zzzzzzzzzz' in text
         assert "\033" not in text
-    assert roce_scene.control.rows("why")[0]["process"] == 'a\033[2J\n\\xff%s"zzzzzzzzzz'
+    assert roce_peers.control.rows("why")[0]["process"] == 'a\033[2J\n\\xff%s"zzzzzzzzzz'
 
 
-def test_following(roce_scene: Scene) -> None:
-    earlier, later = roce_scene.first.qp(), roce_scene.first.qp()
+def test_following(roce_peers: Peers) -> None:
+    earlier, later = roce_peers.first.qp(), roce_peers.first.qp()
     misring(earlier)
-    command = roce_scene.control.command("why", "--follow", "--json")
+    command = roce_peers.control.command("why", "--follow", "--json")
     with subprocess.Popen(command, stdout=subprocess.PIPE, bufsize=0) as follower:
 
         def next_qp() -> int:
@@ -109,47 +109,47 @@ def test_following(roce_scene: Scene) -> None:
         ("qps --follow", "only why takes --follow"),
     ],
 )
-def test_bad_words(roce_rig: Rig, words: str, message: str) -> None:
-    done = roce_rig.control.run(*words.split())
+def test_bad_words(roce_cards: Cards, words: str, message: str) -> None:
+    done = roce_cards.control.run(*words.split())
     assert (done.returncode, message in done.stderr) == (2, True), done.stderr
 
 
-def test_the_qps(scene: Scene) -> None:
-    client, server = scene.joined()
+def test_the_qps(peers: Peers) -> None:
+    client, server = peers.joined()
     for _ in range(3):
-        server.rq.post(scene.second.mr(8).sge())
+        server.rq.post(peers.second.mr(8).sge())
     assert not client.run(hw.WQE_SEND, b"data")
-    early = scene.first.qp()
+    early = peers.first.qp()
     early.modify(state=hw.QP_INIT)
     early.post(hw.WQE_WRITE, b"data")
     early.settle()
     keys = ("qp", "process", "state", "sends", "receives", "unpolled", "waits_for")
-    assert [tuple(row[key] for key in keys) for row in scene.control.rows("qps")] == [
+    assert [tuple(row[key] for key in keys) for row in peers.control.rows("qps")] == [
         (early.number, None, "INIT", 1, 0, 0, "a move to RTS"),
         (client.number, "client", "RTS", 0, 0, 0, None),
         (server.number, "server", "RTS", 0, 2, 1, "a message"),
     ]
-    text = scene.control.run("qps", 2).stdout
+    text = peers.control.run("qps", 2).stdout
     assert re.search(rf"server +388 +RTS +port 1 QP {client.number} \(client, pid 412\) ", text)
 
 
-def test_a_process_keeps_its_counts_while_it_has_a_qp(roce_scene: Scene) -> None:
-    qps = [roce_scene.joined()[0] for _ in range(2)]
+def test_a_process_keeps_its_counts_while_it_has_a_qp(roce_peers: Peers) -> None:
+    qps = [roce_peers.joined()[0] for _ in range(2)]
     for qp in qps:
         assert not qp.run(hw.WQE_WRITE, b"")
-    roce_scene.first.command(hw.CMD_DESTROY_QP, qps[0].number)
-    (process,) = roce_scene.control.stats(1)["processes"].values()
+    roce_peers.first.command(hw.CMD_DESTROY_QP, qps[0].number)
+    (process,) = roce_peers.control.stats(1)["processes"].values()
     assert (process["qps"], process["tx_packets"], process["rx_packets"]) == (1, 2, 2)
-    top = roce_scene.control.answer("top", 1, "--count=1", "--interval=0.01")
+    top = roce_peers.control.answer("top", 1, "--count=1", "--interval=0.01")
     assert [(row["process"], row["pid"], row["tx_pkt/s"]) for row in top["processes"]] == [
         ("client", 412, 0)
     ]
-    roce_scene.first.command(hw.CMD_DESTROY_QP, qps[1].number)
-    assert roce_scene.control.stats(1)["processes"] == {}
+    roce_peers.first.command(hw.CMD_DESTROY_QP, qps[1].number)
+    assert roce_peers.control.stats(1)["processes"] == {}
 
 
-def losses(scene: Scene) -> list[tuple[int, str]]:
-    rows = scene.control.rows("why", 1)
+def losses(peers: Peers) -> list[tuple[int, str]]:
+    rows = peers.control.rows("why", 1)
     return [(row["count"], row["facts"]) for row in rows if row["what"] == "lost a packet"]
 
 
@@ -157,42 +157,42 @@ def send(sender: Qp, address: object, qpn: int = 999) -> None:
     assert not sender.run(hw.WQE_SEND, datagram=hw.wqe_datagram(address, qpn, QKEY))
 
 
-def test_each_fault_is_charged_with_its_own_losses(roce_scene: Scene) -> None:
-    sender = roce_scene.first.ud_qp()
+def test_each_fault_is_charged_with_its_own_losses(roce_peers: Peers) -> None:
+    sender = roce_peers.first.ud_qp()
     for fault in range(1, 5):
-        roce_scene.control.fault(2, "link-down")
+        roce_peers.control.fault(2, "link-down")
         for _ in range(fault):
-            send(sender, roce_scene.second.address())
-        roce_scene.control.rows("fault", "clear")
-    assert losses(roce_scene) == [
+            send(sender, roce_peers.second.address())
+        roce_peers.control.rows("fault", "clear")
+    assert losses(roce_peers) == [
         (n, f"fault {n} of port 2 struck: link-down") for n in range(1, 5)
     ]
 
 
 @pytest.mark.parametrize("other", ["vanish", "fatal"])
 def test_a_cut_link_keeps_its_cause_when_another_fault_has_passed(
-    roce_scene: Scene, other: str
+    roce_peers: Peers, other: str
 ) -> None:
-    roce_scene.control.fault(2, "link-down")
-    roce_scene.control.fault(2, other)
-    roce_scene.control.rows("fault", "clear", 2, 2)
-    roce_scene.second.write(hw.REG_CONTROL, 0)
-    roce_scene.second.sync()
-    send(roce_scene.first.ud_qp(), roce_scene.second.address())
-    assert losses(roce_scene) == [(1, "fault 1 of port 2 struck: link-down")]
+    roce_peers.control.fault(2, "link-down")
+    roce_peers.control.fault(2, other)
+    roce_peers.control.rows("fault", "clear", 2, 2)
+    roce_peers.second.write(hw.REG_CONTROL, 0)
+    roce_peers.second.sync()
+    send(roce_peers.first.ud_qp(), roce_peers.second.address())
+    assert losses(roce_peers) == [(1, "fault 1 of port 2 struck: link-down")]
 
 
-def test_losses_with_other_facts_are_no_repeats(roce_scene: Scene) -> None:
-    sender, second = roce_scene.first.ud_qp(), roce_scene.second
+def test_losses_with_other_facts_are_no_repeats(roce_peers: Peers) -> None:
+    sender, second = roce_peers.first.ud_qp(), roce_peers.second
     for last in (0x63, 0x64, 0x64):
         send(sender, second.address(mac=bytes([2, 0, 0, 0, 0, last])))
-    assert [(count, "00:64" in facts) for count, facts in losses(roce_scene)] == [(1, 0), (2, 1)]
+    assert [(count, "00:64" in facts) for count, facts in losses(roce_peers)] == [(1, 0), (2, 1)]
     for qpn in (998, 999, 999):
         send(sender, second.address(), qpn)
     receiver = second.ud_qp()
-    for qp in (sender, roce_scene.first.ud_qp()):
+    for qp in (sender, roce_peers.first.ud_qp()):
         send(qp, second.address(), receiver.number)
-    assert [(row["reason"], row["count"]) for row in roce_scene.control.rows("why", 2)] == [
+    assert [(row["reason"], row["count"]) for row in roce_peers.control.rows("why", 2)] == [
         ("no-such-qp", 1),
         ("no-such-qp", 2),
         ("no-receive", 1),

@@ -3,28 +3,28 @@
 
 import pytest
 
-from harness.control import Rig
+from harness.control import Cards
 from harness.model.driver import QKEY, gid_of, make_ready
 from harness.model.ethernet import Ethernet
 from harness.model.fixtures import Launcher
 from harness.model.interface import hw
 from harness.model.queues import Qp
 from harness.model.roce_peer import NAK_ACCESS, SEND_MIDDLE, SEND_ONLY, UC, Packet, Peer, answer
-from harness.reasons import SERVER, Scene, said
+from harness.reasons import SERVER, Peers, said
 
 HASTY = {"timeout": 10, "retries": 2}
 
 
-def misjoin(scene: Scene, ours: dict, theirs: dict) -> tuple[Qp, Qp]:
-    client, server = scene.apart()
+def misjoin(peers: Peers, ours: dict, theirs: dict) -> tuple[Qp, Qp]:
+    client, server = peers.apart()
     for qp, peer, changes in ((client, server, ours), (server, client, theirs)):
         path = {"address": peer.function.address(), "peer_qpn": peer.number}
         make_ready(qp, **(path | HASTY | changes))
     return client, server
 
 
-def write(scene: Scene, client: Qp, length: int = 4) -> None:
-    client.post(hw.WQE_WRITE, [scene.first.mr(length).sge()], rdma=scene.second.mr(length).at())
+def write(peers: Peers, client: Qp, length: int = 4) -> None:
+    client.post(hw.WQE_WRITE, [peers.first.mr(length).sge()], rdma=peers.second.mr(length).at())
 
 
 @pytest.mark.parametrize(
@@ -38,72 +38,72 @@ def write(scene: Scene, client: Qp, length: int = 4) -> None:
     ],
 )
 def test_attributes_that_disagree(
-    roce_scene: Scene, ours: dict, theirs: dict, reason: str, facts: str
+    roce_peers: Peers, ours: dict, theirs: dict, reason: str, facts: str
 ) -> None:
-    client, _ = misjoin(roce_scene, ours, theirs)
-    write(roce_scene, client, 2000)
-    roce_scene.fails(client, reason, facts)
+    client, _ = misjoin(roce_peers, ours, theirs)
+    write(roce_peers, client, 2000)
+    roce_peers.fails(client, reason, facts)
 
 
 def test_a_write_that_is_taken_for_a_duplicate_is_told_though_it_succeeds(
-    roce_scene: Scene,
+    roce_peers: Peers,
 ) -> None:
-    client, _ = misjoin(roce_scene, {}, {"recv_psn": 1})
-    write(roce_scene, client)
+    client, _ = misjoin(roce_peers, {}, {"recv_psn": 1})
+    write(roce_peers, client)
     assert client.send_cq.statuses() == [hw.WC_SUCCESS]
-    roce_scene.said("psn-mismatch", "pid 388) is 1, so it takes PSN 0 for a duplicate")
+    roce_peers.said("psn-mismatch", "pid 388) is 1, so it takes PSN 0 for a duplicate")
 
 
-def test_addresses(roce_scene: Scene) -> None:
-    scene = roce_scene
-    client, _ = misjoin(scene, {}, {"address": scene.first.address(gid=gid_of("10.71.0.9"))})
-    write(scene, client)
+def test_addresses(roce_peers: Peers) -> None:
+    peers = roce_peers
+    client, _ = misjoin(peers, {}, {"address": peers.first.address(gid=gid_of("10.71.0.9"))})
+    write(peers, client)
     came, wanted = "came from 10.71.0.1 to 10.71.0.2", "takes those from 10.71.0.9 to 10.71.0.2"
-    scene.fails(client, "address-mismatch", came, wanted)
-    client, _ = misjoin(scene, {"address": scene.second.address(mac=b"\x02\0\0\0\0\x63")}, {})
-    write(scene, client)
-    scene.fails(client, "unreachable", "no port of the switch has the address 02:00:00:00:00:63")
+    peers.fails(client, "address-mismatch", came, wanted)
+    client, _ = misjoin(peers, {"address": peers.second.address(mac=b"\x02\0\0\0\0\x63")}, {})
+    write(peers, client)
+    peers.fails(client, "unreachable", "no port of the switch has the address 02:00:00:00:00:63")
 
 
-def test_a_peer_that_is_not_ready_or_has_gone(roce_scene: Scene) -> None:
-    scene = roce_scene
-    client, server = scene.joined(**HASTY)
+def test_a_peer_that_is_not_ready_or_has_gone(roce_peers: Peers) -> None:
+    peers = roce_peers
+    client, server = peers.joined(**HASTY)
     server.modify(state=hw.QP_RESET)
-    write(scene, client)
-    scene.fails(client, "qp-state", "(server, pid 388) is in RESET")
-    client, server = scene.joined(**HASTY)
-    scene.second.command(hw.CMD_DESTROY_QP, server.number)
-    write(scene, client)
-    scene.fails(client, "no-such-qp", f"port 2 destroyed QP {server.number} (server, pid 388)")
-    assert scene.control.rows("why", 2) == []
+    write(peers, client)
+    peers.fails(client, "qp-state", "(server, pid 388) is in RESET")
+    client, server = peers.joined(**HASTY)
+    peers.second.command(hw.CMD_DESTROY_QP, server.number)
+    write(peers, client)
+    peers.fails(client, "no-such-qp", f"port 2 destroyed QP {server.number} (server, pid 388)")
+    assert peers.control.rows("why", 2) == []
 
 
-def test_a_qp_that_went_with_its_process_or_its_card(roce_scene: Scene) -> None:
-    scene = roce_scene
-    client, server = scene.joined(**HASTY)
-    scene.second.command(hw.CMD_DESTROY_QP, server.number, exiting_pid=SERVER.pid)
-    write(scene, client)
-    scene.fails(client, "no-such-qp", "(server, pid 388) of port 2 went when process 388 exited")
-    client, _ = scene.joined(**HASTY)
-    scene.second.write(hw.REG_CONTROL, 0)
-    scene.second.start()
-    write(scene, client)
-    scene.fails(client, "no-such-qp", "(server, pid 388) of port 2 went when the card stopped")
+def test_a_qp_that_went_with_its_process_or_its_card(roce_peers: Peers) -> None:
+    peers = roce_peers
+    client, server = peers.joined(**HASTY)
+    peers.second.command(hw.CMD_DESTROY_QP, server.number, exiting_pid=SERVER.pid)
+    write(peers, client)
+    peers.fails(client, "no-such-qp", "(server, pid 388) of port 2 went when process 388 exited")
+    client, _ = peers.joined(**HASTY)
+    peers.second.write(hw.REG_CONTROL, 0)
+    peers.second.start()
+    write(peers, client)
+    peers.fails(client, "no-such-qp", "(server, pid 388) of port 2 went when the card stopped")
 
 
-def test_links(roce_scene: Scene) -> None:
-    scene = roce_scene
-    client, _ = scene.joined(mtu=4096, **HASTY)
-    scene.second.write(hw.REG_PORT_MTU, 1500)
-    write(scene, client, 4096)
-    scene.fails(
+def test_links(roce_peers: Peers) -> None:
+    peers = roce_peers
+    client, _ = peers.joined(mtu=4096, **HASTY)
+    peers.second.write(hw.REG_PORT_MTU, 1500)
+    write(peers, client, 4096)
+    peers.fails(
         client, "link-mtu", "has 4156 bytes, and the interface of port 2 has an MTU of 1500"
     )
-    for port, driver in ((2, scene.second), (1, scene.first)):
-        client, _ = scene.joined(**HASTY)
+    for port, driver in ((2, peers.second), (1, peers.first)):
+        client, _ = peers.joined(**HASTY)
         driver.write(hw.REG_PORT_CONTROL, 0)
-        write(scene, client)
-        scene.fails(client, "link-down", f"the link of port {port} is down")
+        write(peers, client)
+        peers.fails(client, "link-down", f"the link of port {port} is down")
 
 
 @pytest.mark.parametrize(
@@ -117,67 +117,67 @@ def test_links(roce_scene: Scene) -> None:
         ("fatal", "at its packet with PSN 0"),
     ],
 )
-def test_a_timeout_names_the_fault(roce_scene: Scene, fault: str, where: str) -> None:
-    client, _ = roce_scene.joined(**HASTY)
-    roce_scene.control.fault(2, fault)
+def test_a_timeout_names_the_fault(roce_peers: Peers, fault: str, where: str) -> None:
+    client, _ = roce_peers.joined(**HASTY)
+    roce_peers.control.fault(2, fault)
     client.post(hw.WQE_WRITE, b"")
-    roce_scene.fails(client, "injected", where, f"of port 2 struck: {fault.split()[0]}")
+    roce_peers.fails(client, "injected", where, f"of port 2 struck: {fault.split()[0]}")
 
 
-def test_a_fault_on_another_qp_is_not_blamed(roce_scene: Scene) -> None:
-    other, _ = roce_scene.joined(**HASTY)
-    client, _ = misjoin(roce_scene, {"peer_qpn": 999}, {})
-    roce_scene.control.fault(1, f"drop qp={other.number}")
+def test_a_fault_on_another_qp_is_not_blamed(roce_peers: Peers) -> None:
+    other, _ = roce_peers.joined(**HASTY)
+    client, _ = misjoin(roce_peers, {"peer_qpn": 999}, {})
+    roce_peers.control.fault(1, f"drop qp={other.number}")
     for qp in (client, other):
-        write(roce_scene, qp)
-    roce_scene.fails(client, "no-such-qp")
-    roce_scene.fails(other, "injected")
+        write(roce_peers, qp)
+    roce_peers.fails(client, "no-such-qp")
+    roce_peers.fails(other, "injected")
 
 
-def test_a_send_that_waits_for_ever_is_told_once(roce_scene: Scene) -> None:
-    client, server = roce_scene.joined(rnr_timer=14)
+def test_a_send_that_waits_for_ever_is_told_once(roce_peers: Peers) -> None:
+    client, server = roce_peers.joined(rnr_timer=14)
     client.post(hw.WQE_SEND, b"data", wr_id=7)
-    roce_scene.said("no-receive", "send, wr_id 7, has waited for ", "has no receive posted")
-    (row,) = roce_scene.control.rows("qps", 1)
+    roce_peers.said("no-receive", "send, wr_id 7, has waited for ", "has no receive posted")
+    (row,) = roce_peers.control.rows("qps", 1)
     assert row["waits_for"].startswith("a receive at the peer, for ")
     assert (row["reason"], row["oldest"], row["sends"]) == ("no-receive", "send, wr_id 7", 1)
-    server.rq.post(roce_scene.second.mr(8).sge())
+    server.rq.post(roce_peers.second.mr(8).sge())
     assert client.send_cq.statuses() == [hw.WC_SUCCESS]
-    assert [row["count"] for row in roce_scene.control.rows("why")] == [1]
+    assert [row["count"] for row in roce_peers.control.rows("why")] == [1]
 
 
-def test_atomics(roce_scene: Scene) -> None:
-    client, _ = roce_scene.joined()
-    target = roce_scene.second.mr(16)
-    client.post(hw.WQE_FETCH_ADD, [roce_scene.first.mr(8).sge()], rdma=target.at(1))
-    roce_scene.fails(client, "bad-atomic", f"its address {target.iova + 1:#x} is not aligned")
+def test_atomics(roce_peers: Peers) -> None:
+    client, _ = roce_peers.joined()
+    target = roce_peers.second.mr(16)
+    client.post(hw.WQE_FETCH_ADD, [roce_peers.first.mr(8).sge()], rdma=target.at(1))
+    roce_peers.fails(client, "bad-atomic", f"its address {target.iova + 1:#x} is not aligned")
 
 
-def test_datagrams(roce_scene: Scene) -> None:
-    scene = roce_scene
-    sender, receiver, (_, connected) = scene.first.ud_qp(), scene.second.ud_qp(), scene.joined()
+def test_datagrams(roce_peers: Peers) -> None:
+    peers = roce_peers
+    sender, receiver, (_, connected) = peers.first.ud_qp(), peers.second.ud_qp(), peers.joined()
 
     def send(qpn: int = receiver.number, qkey: int = QKEY, **address: int) -> int:
-        datagram = hw.wqe_datagram(scene.second.address(**address), qpn, qkey)
+        datagram = hw.wqe_datagram(peers.second.address(**address), qpn, qkey)
         return sender.run(hw.WQE_SEND, b"data", datagram=datagram)
 
     assert [send(qkey=5), send(connected.number), send(), send(), send()] == [hw.WC_SUCCESS] * 5
-    scene.said("qkey-mismatch", "the packet has the Q_Key 0x5", f"has {QKEY:#x}")
-    scene.said("qp-type", "the packet is UD", "is RC")
-    assert scene.said("no-receive", f"datagram from QP {sender.number} at 10.71.0.1")["count"] == 3
+    peers.said("qkey-mismatch", "the packet has the Q_Key 0x5", f"has {QKEY:#x}")
+    peers.said("qp-type", "the packet is UD", "is RC")
+    assert peers.said("no-receive", f"datagram from QP {sender.number} at 10.71.0.1")["count"] == 3
     assert send(source_gid_index=5) == hw.WC_LOCAL_OPERATION
-    scene.said("bad-gid-index", "there is no GID at sgid_index 5")
+    peers.said("bad-gid-index", "there is no GID at sgid_index 5")
     assert send() == hw.WC_FLUSHED
-    scene.said("flushed", "the first error was bad-gid-index")
+    peers.said("flushed", "the first error was bad-gid-index")
 
 
 @pytest.fixture
-def foreign(qprnicd: Launcher) -> Rig:
+def foreign(qprnicd: Launcher) -> Cards:
     """The second adapter only lends its Ethernet rings, so its RoCE is none of qprnicd's."""
-    return Rig.start(qprnicd, "roce", "iwarp")
+    return Cards.start(qprnicd, "roce", "iwarp")
 
 
-def test_a_foreign_peer_is_said_to_be_unknown(foreign: Rig) -> None:
+def test_a_foreign_peer_is_said_to_be_unknown(foreign: Cards) -> None:
     peer = Peer(foreign.first, foreign.second)
     peer.qp.post(hw.WQE_SEND, b"data")
     peer.take()
@@ -187,7 +187,7 @@ def test_a_foreign_peer_is_said_to_be_unknown(foreign: Rig) -> None:
     )
 
 
-def test_bad_packets(foreign: Rig) -> None:
+def test_bad_packets(foreign: Cards) -> None:
     peer = Peer(foreign.first, foreign.second)
     frame = peer.encode(Packet(SEND_ONLY, 0, b"data"))
     peer.ethernet.send(frame[:-1] + bytes([frame[-1] ^ 1]), peer.encode(Packet(0x15, 0)))
@@ -197,23 +197,23 @@ def test_bad_packets(foreign: Rig) -> None:
     said(foreign.control, "bad-packet", "the opcode 0x1 came with no first one")
 
 
-def test_a_gap_in_uc(foreign: Rig) -> None:
+def test_a_gap_in_uc(foreign: Cards) -> None:
     peer = Peer(foreign.first, foreign.second, hw.QP_UC)
     peer.exchange(Packet(UC | SEND_MIDDLE, 1, bytes(256)))
     said(foreign.control, "packet-lost", "PSN 16777214 was expected, and PSN 16777215 came")
     assert len(foreign.control.rows("why")) == 1
 
 
-def test_silence_with_no_loss_is_not_explained_by_a_guess(roce_scene: Scene) -> None:
-    client, _ = roce_scene.joined(**HASTY)
-    roce_scene.control.fault(2, "reorder time=5s")
+def test_silence_with_no_loss_is_not_explained_by_a_guess(roce_peers: Peers) -> None:
+    client, _ = roce_peers.joined(**HASTY)
+    roce_peers.control.fault(2, "reorder time=5s")
     client.modify(retries=0)
-    write(roce_scene, client)
-    roce_scene.fails(client, "timeout", "has not answered PSN 0 for ", "no loss is on record")
+    write(roce_peers, client)
+    roce_peers.fails(client, "timeout", "has not answered PSN 0 for ", "no loss is on record")
 
 
-def test_an_ethernet_frame_with_no_buffer(roce_scene: Scene) -> None:
-    first, second = roce_scene.first, roce_scene.second
+def test_an_ethernet_frame_with_no_buffer(roce_peers: Peers) -> None:
+    first, second = roce_peers.first, roce_peers.second
     Ethernet(second, depth=2)
     Ethernet(first).send(*[second.mac + first.mac + bytes(50)] * 3)
-    roce_scene.said("ethernet-drop", "it has 62 bytes", "0 buffers are posted")
+    roce_peers.said("ethernet-drop", "it has 62 bytes", "0 buffers are posted")

@@ -10,18 +10,18 @@ from harness.model.interface import hw
 from harness.model.memory import PAGE, Ring
 from harness.model.queues import Cq, Qp
 from harness.model.waiting import wait_for
-from harness.reasons import SERVER, Scene
+from harness.reasons import SERVER, Peers
 
 
-def start(qprnicd: Launcher, protocol: str) -> Scene:
-    scene = Scene.start(qprnicd, f"{protocol},strict=ON,seed=7")
-    for driver in (scene.first, scene.second):
+def start(qprnicd: Launcher, protocol: str) -> Peers:
+    peers = Peers.start(qprnicd, f"{protocol},strict=ON,seed=7")
+    for driver in (peers.first, peers.second):
         driver.command(hw.CMD_ENABLE_CAPS, caps={"flags": hw.CAP_STRICT})
-    return scene
+    return peers
 
 
 @pytest.fixture(params=["roce", "iwarp"])
-def strict(qprnicd: Launcher, request: pytest.FixtureRequest) -> Scene:
+def strict(qprnicd: Launcher, request: pytest.FixtureRequest) -> Peers:
     return start(qprnicd, request.param)
 
 
@@ -29,20 +29,20 @@ def poll(qp: Qp) -> None:
     qp.function.doorbell(hw.DOORBELL_POLL, page=qp.page)
 
 
-def findings(scene: Scene) -> list[str]:
-    return [row["reason"] for row in scene.control.rows("why") if row["finding"]]
+def findings(peers: Peers) -> list[str]:
+    return [row["reason"] for row in peers.control.rows("why") if row["finding"]]
 
 
-def test_only_a_strict_card_offers_it(roce_scene: Scene) -> None:
+def test_only_a_strict_card_offers_it(roce_peers: Peers) -> None:
     with refused(hw.CMD_UNSUPPORTED):
-        roce_scene.first.command(hw.CMD_ENABLE_CAPS, caps={"flags": hw.CAP_STRICT})
+        roce_peers.first.command(hw.CMD_ENABLE_CAPS, caps={"flags": hw.CAP_STRICT})
     with refused(hw.CMD_BAD_PARAMETER):
-        roce_scene.first.mr(8, flags=hw.MR_OWN_RKEY)
-    assert "findings" not in roce_scene.control.stats(1)
+        roce_peers.first.mr(8, flags=hw.MR_OWN_RKEY)
+    assert "findings" not in roce_peers.control.stats(1)
 
 
 @pytest.mark.parametrize("flags", [0, hw.QP_PRIVILEGED])
-def test_a_correct_program_gets_all_its_completions_in_order(strict: Scene, flags: int) -> None:
+def test_a_correct_program_gets_all_its_completions_in_order(strict: Peers, flags: int) -> None:
     client, server = join(strict.first.qp(flags=flags), strict.second.qp())
     source, target = strict.first.mr(pattern(100_000)), strict.second.mr(100_000)
     for index in range(100):
@@ -56,7 +56,7 @@ def test_a_correct_program_gets_all_its_completions_in_order(strict: Scene, flag
     assert (target.read(), strict.reasons()) == (source.read(), [])
 
 
-def test_an_error_follows_the_completions_that_were_put_off(strict: Scene) -> None:
+def test_an_error_follows_the_completions_that_were_put_off(strict: Peers) -> None:
     client, _ = strict.joined()
     for opcode in (hw.WQE_WRITE, hw.WQE_WRITE, 99, hw.WQE_WRITE):
         client.add(opcode, b"")
@@ -65,21 +65,21 @@ def test_an_error_follows_the_completions_that_were_put_off(strict: Scene) -> No
 
 
 def test_unreliable_requests_are_held_too_and_a_reset_forgets_them(qprnicd: Launcher) -> None:
-    scene = start(qprnicd, "roce")
-    sender, receiver = scene.first.ud_qp(), scene.second.ud_qp()
-    datagram = hw.wqe_datagram(scene.second.address(), receiver.number, QKEY)
+    peers = start(qprnicd, "roce")
+    sender, receiver = peers.first.ud_qp(), peers.second.ud_qp()
+    datagram = hw.wqe_datagram(peers.second.address(), receiver.number, QKEY)
     sender.modify(state=hw.QP_SQD)
     sender.post(hw.WQE_SEND, b"lost", datagram=datagram)
     for state in (hw.QP_RESET, hw.QP_INIT, hw.QP_RTR, hw.QP_RTS):
         sender.modify(state=state)
-    receiver.rq.post(scene.second.mr(64).sge())
+    receiver.rq.post(peers.second.mr(64).sge())
     sender.post(hw.WQE_SEND, b"data!", datagram=datagram)
     assert [cqe.tag for cqe in sender.send_cq.wait()] == [1]
     assert receiver.recv_cq.wait()[0].length == 45
 
 
 @pytest.mark.parametrize("fence", [0, hw.WQE_FENCE])
-def test_a_buffer_that_changes_after_its_post(strict: Scene, fence: int) -> None:
+def test_a_buffer_that_changes_after_its_post(strict: Peers, fence: int) -> None:
     source, target = strict.first.mr(PAGE), strict.second.mr(PAGE)
 
     def was_changed_in_time() -> bool:
@@ -100,7 +100,7 @@ def test_a_buffer_that_changes_after_its_post(strict: Scene, fence: int) -> None
 
 
 @pytest.mark.parametrize("fenced", ["buffer", "inline", "read"])
-def test_a_fence_orders_every_request_after_it(strict: Scene, fenced: str) -> None:
+def test_a_fence_orders_every_request_after_it(strict: Peers, fenced: str) -> None:
     client, _ = strict.joined()
     here, there = strict.first.mr(PAGE), strict.second.mr(pattern(PAGE))
     spare, copies = strict.second.mr(PAGE), strict.second.mr(20 * PAGE)
@@ -119,7 +119,7 @@ def test_a_fence_orders_every_request_after_it(strict: Scene, fenced: str) -> No
     assert (copies.read(), findings(strict)) == (20 * there.read(), [])
 
 
-def test_a_relaxed_write_is_whole_for_whatever_follows_it(strict: Scene) -> None:
+def test_a_relaxed_write_is_whole_for_whatever_follows_it(strict: Peers) -> None:
     client, _ = strict.joined()
     target, seen = strict.second.mr(64, flags=hw.MR_RELAXED), strict.first.mr(64)
     for index in range(1, 21):
@@ -134,7 +134,7 @@ def test_a_relaxed_write_is_whole_for_whatever_follows_it(strict: Scene) -> None
         assert (client.send_cq.statuses(), target.read()) == ([hw.WC_SUCCESS], bytes(64))
 
 
-def test_the_two_keys_differ(strict: Scene) -> None:
+def test_the_two_keys_differ(strict: Peers) -> None:
     source = strict.first.mr(8, flags=hw.MR_OWN_RKEY)
     target = strict.second.mr(8, flags=hw.MR_OWN_RKEY, owner=SERVER)
     rkey = target.key | hw.RKEY_BIT
@@ -152,7 +152,7 @@ def test_the_two_keys_differ(strict: Scene) -> None:
     strict.fails(client, "deregistered")
 
 
-def test_only_the_use_of_an_unmapped_page_is_a_finding(strict: Scene) -> None:
+def test_only_the_use_of_an_unmapped_page_is_a_finding(strict: Peers) -> None:
     client, _ = strict.joined()
     target = strict.second.mr(4 * PAGE, unmapped=strict.second.memory.store(bytes([0b100])))
     start_of_page = 2 * PAGE - target.iova % PAGE
@@ -164,7 +164,7 @@ def test_only_the_use_of_an_unmapped_page_is_a_finding(strict: Scene) -> None:
     assert findings(strict) == ["stale-registration"]
 
 
-def test_a_send_with_no_receive(strict: Scene) -> None:
+def test_a_send_with_no_receive(strict: Peers) -> None:
     client, _ = strict.joined(**({"rnr_timer": 14} if strict.first.roce else {}))
     client.post(hw.WQE_SEND, b"data")
     assert strict.said("no-receive")["finding"]
@@ -173,7 +173,7 @@ def test_a_send_with_no_receive(strict: Scene) -> None:
         assert not strict.first.counters()["recoverable_errors"]
 
 
-def test_a_cq_holds_only_what_was_asked_for(strict: Scene) -> None:
+def test_a_cq_holds_only_what_was_asked_for(strict: Peers) -> None:
     cq: Cq = strict.first.cq(depth=4)
     cq.ring = Ring(strict.first.memory, 4, hw.CQE_SHIFT)
     strict.first.command(

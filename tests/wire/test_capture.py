@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness import tshark
-from harness.control import FLAGS, Control, Rig
+from harness.control import FLAGS, Cards, Control
 from harness.model.driver import QKEY, join
 from harness.model.ethernet import Ethernet
 from harness.model.fixtures import Launcher
@@ -53,10 +53,10 @@ def test_wireshark_counts_what_the_adapter_does(
     assert {int(op, 16): (n["packets"], n["bytes"]) for op, n in shown.items()} == received
 
 
-def test_wireshark_finds_each_field_where_it_belongs(roce_rig: Rig, pcap: Path) -> None:
-    client, server = roce_rig.qps(send_psn=77, recv_psn=77)
-    found, target = roce_rig.first.mr(8), roce_rig.second.mr((1234).to_bytes(8, "little"))
-    with roce_rig.control.capture(2, pcap):
+def test_wireshark_finds_each_field_where_it_belongs(roce_cards: Cards, pcap: Path) -> None:
+    client, server = roce_cards.qps(send_psn=77, recv_psn=77)
+    found, target = roce_cards.first.mr(8), roce_cards.second.mr((1234).to_bytes(8, "little"))
+    with roce_cards.control.capture(2, pcap):
         swap = target.at(operand=5678, compare=1234)
         assert not client.run(hw.WQE_COMPARE_SWAP, [found.sge()], rdma=swap)
         assert not client.run(hw.WQE_WRITE, b"12345", rdma=target.at())
@@ -74,10 +74,12 @@ def test_wireshark_finds_each_field_where_it_belongs(roce_rig: Rig, pcap: Path) 
     assert source_port >= 0xC000
 
 
-def test_a_capture_ends_at_its_count_and_cuts_frames_to_its_snaplen(rig: Rig, pcap: Path) -> None:
-    frame = rig.second.mac + rig.first.mac + b"\x88\xb5" + bytes(range(100))
-    with rig.control.capturing(1, pcap, "count=2", "snaplen=20") as capture:
-        Ethernet(rig.first).send(frame, frame, frame)
+def test_a_capture_ends_at_its_count_and_cuts_frames_to_its_snaplen(
+    cards: Cards, pcap: Path
+) -> None:
+    frame = cards.second.mac + cards.first.mac + b"\x88\xb5" + bytes(range(100))
+    with cards.control.capturing(1, pcap, "count=2", "snaplen=20") as capture:
+        Ethernet(cards.first).send(frame, frame, frame)
         assert capture.wait(SECONDS) == 0
         assert capture.stderr.read() == "qprnicctl: 2 frames captured, 0 lost\n"
     records = pcap.read_bytes()[24:]
@@ -85,10 +87,12 @@ def test_a_capture_ends_at_its_count_and_cuts_frames_to_its_snaplen(rig: Rig, pc
     assert [records[8:36], records[44:]] == [lengths + frame[:20]] * 2
 
 
-def test_a_reader_that_stops_loses_frames_and_is_told_how_many(roce_rig: Rig, pcap: Path) -> None:
-    client, _ = roce_rig.qps(mtu=4096)
-    source, target = roce_rig.first.mr(MIB), roce_rig.second.mr(MIB)
-    with roce_rig.control.capturing(1, pcap) as capture:
+def test_a_reader_that_stops_loses_frames_and_is_told_how_many(
+    roce_cards: Cards, pcap: Path
+) -> None:
+    client, _ = roce_cards.qps(mtu=4096)
+    source, target = roce_cards.first.mr(MIB), roce_cards.second.mr(MIB)
+    with roce_cards.control.capturing(1, pcap) as capture:
         capture.send_signal(signal.SIGSTOP)
         for _ in range(70):
             assert not client.run(hw.WQE_WRITE, [source.sge()], rdma=target.at())
@@ -98,7 +102,7 @@ def test_a_reader_that_stops_loses_frames_and_is_told_how_many(roce_rig: Rig, pc
         words = capture.stderr.read().split()
     pcap.unlink()
     captured, lost = int(words[1]), int(words[4])
-    stats = roce_rig.control.stats(1)
+    stats = roce_cards.control.stats(1)
     assert lost > 0
     assert captured + lost == stats["rx_frames"] + stats["tx_frames"]
 

@@ -8,7 +8,7 @@ import stat
 
 import pytest
 
-from harness.control import FLAGS, Control, Rig
+from harness.control import FLAGS, Cards, Control
 from harness.model.checks import ORDINARY_TRAFFIC
 from harness.model.driver import Driver
 from harness.model.fixtures import Launcher
@@ -51,17 +51,17 @@ def test_a_port_may_be_named_as_a_word_of_the_commands(qprnicd: Launcher, name: 
         assert control.run(*words).stdout.startswith("Usage:")
 
 
-def test_commas_part_the_settings_of_every_command(roce_rig: Rig) -> None:
-    control = roce_rig.control
+def test_commas_part_the_settings_of_every_command(roce_cards: Cards) -> None:
+    control = roce_cards.control
     spaced, joined = (control.fault(1, f"delay 5ms{gap}1%{gap}seed=3") for gap in " ,")
     assert joined | {"id": 0} == spaced | {"id": 0}
     assert control.rows("why", "qp=5,after=0") == []
     assert control.run("top", "interval=0.01,count=1").returncode == 0
 
 
-def test_stats_say_the_same_as_text_and_as_json(roce_rig: Rig) -> None:
-    client, _ = roce_rig.qps()
-    assert client.run(hw.WQE_WRITE, b"12345", rdma=roce_rig.second.mr(5).at()) == hw.WC_SUCCESS
+def test_stats_say_the_same_as_text_and_as_json(roce_cards: Cards) -> None:
+    client, _ = roce_cards.qps()
+    assert client.run(hw.WQE_WRITE, b"12345", rdma=roce_cards.second.mr(5).at()) == hw.WC_SUCCESS
     headers, write, ack = 42, 12 + 16 + 8 + 4, 12 + 4 + 4
     values = {
         **{"kind": "roce", "link": "up", "state": "running", "log_lost": 0},
@@ -75,10 +75,10 @@ def test_stats_say_the_same_as_text_and_as_json(roce_rig: Rig) -> None:
         *("pauses_sent", "pauses_received", "paused_us", "np_ecn_marked_roce_packets"),
         *("np_cnp_sent", "rp_cnp_handled", "rp_cnp_ignored", "rx_cnp_no_qp"),
     ]
-    roce_rig.first.counter_set().cq_overruns = 3
-    stats = roce_rig.control.stats(1)
+    roce_cards.first.counter_set().cq_overruns = 3
+    stats = roce_cards.control.stats(1)
     lines = [
-        " ".join(line.split()) for line in roce_rig.control.run("stats", 1).stdout.splitlines()
+        " ".join(line.split()) for line in roce_cards.control.run("stats", 1).stdout.splitlines()
     ]
     assert stats.pop("clock_us") < int(lines.pop(5).removeprefix("clock_us "))
     assert stats == {
@@ -98,23 +98,23 @@ def test_stats_say_the_same_as_text_and_as_json(roce_rig: Rig) -> None:
     ]
 
 
-def test_stats_have_every_error_counter_summed_over_the_sets(roce_rig: Rig) -> None:
+def test_stats_have_every_error_counter_summed_over_the_sets(roce_cards: Cards) -> None:
     wanted = {}
     for value, name in enumerate(COUNTER_NAMES, 1):
-        setattr(roce_rig.first.counter_set(), name, value)
-        setattr(roce_rig.first.counter_set(hw.COUNTER_SETS - 1), name, 100)
+        setattr(roce_cards.first.counter_set(), name, value)
+        setattr(roce_cards.first.counter_set(hw.COUNTER_SETS - 1), name, 100)
         of_link = any(part in name for part in ("_ecn_", "_cnp_", "_phy", "_pause_"))
         if not of_link and not name.endswith((*ORDINARY_TRAFFIC, "doorbells", "page_faults")):
             wanted[name] = value + 100
-    assert roce_rig.control.stats(1)["errors"] == wanted
+    assert roce_cards.control.stats(1)["errors"] == wanted
 
 
-def test_any_opcode_that_a_guest_writes_down_gets_a_name(rig: Rig) -> None:
-    for row in rig.first.opcode_blocks[1].count[hw.RX]:
+def test_any_opcode_that_a_guest_writes_down_gets_a_name(cards: Cards) -> None:
+    for row in cards.first.opcode_blocks[1].count[hw.RX]:
         row.packets = 1
-    names = [row["name"] for row in rig.control.stats(1)["rx_opcodes"].values()]
+    names = [row["name"] for row in cards.control.stats(1)["rx_opcodes"].values()]
     wanted = {0x07: "terminate", 0x08: "unknown"}
-    if rig.first.roce:
+    if cards.first.roce:
         wanted = {0x14: "RC fetch and add", 0x15: "unknown", 0x26: "UC write first"}
         wanted |= {0x40: "unknown", 0x65: "UD send only with immediate"}
     assert {opcode: names[opcode] for opcode in wanted} == wanted
@@ -209,10 +209,10 @@ def test_any_line_gets_one_answer(qprnicd: Launcher, parts: list[bytes], key: st
         assert key in json.loads(answer.read())
 
 
-def test_silent_clients_are_bounded_and_hold_nothing_up(roce_rig: Rig) -> None:
+def test_silent_clients_are_bounded_and_hold_nothing_up(roce_cards: Cards) -> None:
     with contextlib.ExitStack() as stack:
         for _ in range(MAX_CLIENTS):
-            stack.enter_context(connect(roce_rig.control)).sendall(b"sta")
-        assert f"has {MAX_CLIENTS} clients" in roce_rig.control.run("list").stderr
-        exercise(*roce_rig.qps(), 5000)
-    wait_for(lambda: roce_rig.control.run("list").returncode == 0, "a free place")
+            stack.enter_context(connect(roce_cards.control)).sendall(b"sta")
+        assert f"has {MAX_CLIENTS} clients" in roce_cards.control.run("list").stderr
+        exercise(*roce_cards.qps(), 5000)
+    wait_for(lambda: roce_cards.control.run("list").returncode == 0, "a free place")

@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from harness.control import Rig
+from harness.control import Cards
 from harness.model import roce_peer
 from harness.model.checks import errors
 from harness.model.driver import QKEY, make_ready
@@ -21,11 +21,11 @@ IP, UDP, BTH = 14, 34, 42
 class Wire:
     """A QP that expects `good`, and the means to send it anything else first."""
 
-    def __init__(self, rig: Rig) -> None:
-        self.adapter = rig.first
-        self.host_stack = Ethernet(rig.first)
-        self.peer = Peer(rig.first, rig.second)
-        self.target = rig.first.mr(5)
+    def __init__(self, cards: Cards) -> None:
+        self.adapter = cards.first
+        self.host_stack = Ethernet(cards.first)
+        self.peer = Peer(cards.first, cards.second)
+        self.target = cards.first.mr(5)
         body = roce_peer.reth(self.target, 5) + b"hello"
         self.good = self.peer.encode(Packet(roce_peer.WRITE_ONLY, 0, body, ack_request=True))
 
@@ -51,7 +51,7 @@ class Wire:
 
 @pytest.fixture
 def wire(qprnicd: Launcher) -> Wire:
-    return Wire(Rig.start(qprnicd, "roce", "iwarp"))
+    return Wire(Cards.start(qprnicd, "roce", "iwarp"))
 
 
 def with_ip_checksum(frame: bytes) -> bytes:
@@ -122,9 +122,9 @@ def test_vlan_0_counts_as_untagged(wire: Wire) -> None:
 
 
 @pytest.mark.parametrize("vlan", [hw.NO_VLAN, 0], ids=["untagged", "vlan-0"])
-def test_a_datagram_on_vlan_0_is_tagged_as_its_gid_is(roce_rig: Rig, vlan: int) -> None:
+def test_a_datagram_on_vlan_0_is_tagged_as_its_gid_is(roce_cards: Cards, vlan: int) -> None:
     """The kernel finds the GID for its answer by the completion's VLAN."""
-    near, far = roce_rig.first, roce_rig.second
+    near, far = roce_cards.first, roce_cards.second
     near.add_gid(1, near.addr, vlan=0)
     far.addr = "10.71.0.9"
     far.add_gid(1, far.addr, vlan=vlan)
@@ -135,12 +135,12 @@ def test_a_datagram_on_vlan_0_is_tagged_as_its_gid_is(roce_rig: Rig, vlan: int) 
     assert [bool(cqe.flags & hw.CQE_VLAN) for cqe in receiver.recv_cq.poll()] == [vlan == 0]
 
 
-def test_tagged_frames_pass_the_check_once_built_whole(roce_rig: Rig) -> None:
-    ends = roce_rig.first.qp(), roce_rig.second.qp()
+def test_tagged_frames_pass_the_check_once_built_whole(roce_cards: Cards) -> None:
+    ends = roce_cards.first.qp(), roce_cards.second.qp()
     for qp, peer in (ends, ends[::-1]):
         qp.function.add_gid(1, qp.function.addr, vlan=7)
         make_ready(qp, peer.function.address(source_gid_index=1), peer.number)
-    roce_rig.control.fault(1, "delay 1us")
+    roce_cards.control.fault(1, "delay 1us")
     exercise(*ends, 5003)
 
 

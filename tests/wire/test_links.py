@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import tshark
-from harness.control import FLAGS, Control, Rig
+from harness.control import FLAGS, Cards, Control
 from harness.model import roce_peer
 from harness.model.checks import errors, pattern
 from harness.model.daemon import program
@@ -116,21 +116,21 @@ def test_an_adapter_with_a_wrong_link_does_not_start(typed: str, tmp_path: Path)
     assert (done.returncode, REFUSED[typed] in done.stderr) == (USAGE, True)
 
 
-def test_a_driver_that_asks_is_told_the_rate_and_the_pauses(rig: Rig) -> None:
+def test_a_driver_that_asks_is_told_the_rate_and_the_pauses(cards: Cards) -> None:
     def mode() -> tuple[int, int]:
-        return rig.first.read(hw.REG_LINK_SPEED), rig.first.read(hw.REG_LINK_PAUSE)
+        return cards.first.read(hw.REG_LINK_SPEED), cards.first.read(hw.REG_LINK_PAUSE)
 
-    rig.control.link(1, "rate=400mbit pfc=on")
-    assert (rig.first.events(), mode()) == ([], (0, 0))
-    rig.first.command(hw.CMD_ENABLE_CAPS, caps={"flags": hw.CAP_LINK_MODE})
+    cards.control.link(1, "rate=400mbit pfc=on")
+    assert (cards.first.events(), mode()) == ([], (0, 0))
+    cards.first.command(hw.CMD_ENABLE_CAPS, caps={"flags": hw.CAP_LINK_MODE})
     assert mode() == (400, hw.PAUSE_TX)
     for port, words, expected in [
         (2, "pfc=on", (400, hw.PAUSE_TX | hw.PAUSE_RX)),
         (1, "rate=100kbit pfc=off", (1, hw.PAUSE_RX)),
         (1, "rate=off", (0, hw.PAUSE_RX)),
     ]:
-        rig.control.link(port, words)
-        assert (rig.first.events(), mode()) == ([(hw.EVENT_LINK, 0)], expected)
+        cards.control.link(port, words)
+        assert (cards.first.events(), mode()) == ([(hw.EVENT_LINK, 0)], expected)
 
 
 def seconds_to_move(qp: Qp, peer: Qp, opcode: int, length: int) -> float:
@@ -143,31 +143,31 @@ def seconds_to_move(qp: Qp, peer: Qp, opcode: int, length: int) -> float:
 
 
 @pytest.mark.parametrize("port", [1, 2])
-def test_a_connection_that_is_open_meets_a_new_rate_and_delay(rig: Rig, port: int) -> None:
-    qps = rig.qps()
-    rig.control.link(port, "rate=10mbit")
+def test_a_connection_that_is_open_meets_a_new_rate_and_delay(cards: Cards, port: int) -> None:
+    qps = cards.qps()
+    cards.control.link(port, "rate=10mbit")
     for opcode in (hw.WQE_WRITE, hw.WQE_READ):
         assert seconds_to_move(*qps, opcode, 125_000) > 0.1
-    rig.control.link(port, "rate=off delay=50ms")
+    cards.control.link(port, "rate=off delay=50ms")
     assert seconds_to_move(*qps, hw.WQE_READ, 8) > 0.1
-    rig.control.rows("link", "clear")
+    cards.control.rows("link", "clear")
     exercise(*qps, 100_000)
 
 
 @pytest.mark.parametrize("words", ["rate=2gbit", "rate=25gbit delay=1ms jitter=1ms ecn=on pfc=on"])
-def test_data_is_whole_and_packets_add_up(rig: Rig, words: str) -> None:
+def test_data_is_whole_and_packets_add_up(cards: Cards, words: str) -> None:
     for port in (1, 2):
-        rig.control.link(port, words)
-    exercise(*rig.qps(), 1 << 20)
-    assert rig.first.opcodes(hw.TX) == rig.second.opcodes(hw.RX)
-    assert rig.second.opcodes(hw.TX) == rig.first.opcodes(hw.RX)
+        cards.control.link(port, words)
+    exercise(*cards.qps(), 1 << 20)
+    assert cards.first.opcodes(hw.TX) == cards.second.opcodes(hw.RX)
+    assert cards.second.opcodes(hw.TX) == cards.first.opcodes(hw.RX)
 
 
-def test_ethernet_is_held_back_and_loses_nothing(roce_rig: Rig) -> None:
-    near, far = Ethernet(roce_rig.first), Ethernet(roce_rig.second)
-    head = roce_rig.second.mac + roce_rig.first.mac + b"\x88\xb5"
+def test_ethernet_is_held_back_and_loses_nothing(roce_cards: Cards) -> None:
+    near, far = Ethernet(roce_cards.first), Ethernet(roce_cards.second)
+    head = roce_cards.second.mac + roce_cards.first.mac + b"\x88\xb5"
     frames, received = [(head + bytes([n])).ljust(1226) for n in range(100)], []
-    roce_rig.control.link(2, "rate=10mbit")
+    roce_cards.control.link(2, "rate=10mbit")
     started = time.monotonic()
     near.send(*frames)
     wait_for(lambda: received.extend(far.poll()) or len(received) == len(frames), "the frames")
@@ -175,12 +175,12 @@ def test_ethernet_is_held_back_and_loses_nothing(roce_rig: Rig) -> None:
     assert received == frames
 
 
-def test_a_datagram_is_what_it_was_when_it_completed(roce_rig: Rig) -> None:
-    sender, receiver = roce_rig.first.ud_qp(), roce_rig.second.ud_qp()
-    source, inbox = roce_rig.first.mr(pattern(4000)), roce_rig.second.mr(4040)
+def test_a_datagram_is_what_it_was_when_it_completed(roce_cards: Cards) -> None:
+    sender, receiver = roce_cards.first.ud_qp(), roce_cards.second.ud_qp()
+    source, inbox = roce_cards.first.mr(pattern(4000)), roce_cards.second.mr(4040)
     receiver.rq.post(inbox.sge())
-    roce_rig.control.link(2, "delay=200ms")
-    datagram = {"address": roce_rig.second.address(), "qpn": receiver.number, "qkey": QKEY}
+    roce_cards.control.link(2, "delay=200ms")
+    datagram = {"address": roce_cards.second.address(), "qpn": receiver.number, "qkey": QKEY}
     assert sender.run(hw.WQE_SEND, [source.sge()], datagram=datagram) == hw.WC_SUCCESS
     source.write(bytes(4000))
     assert receiver.recv_cq.statuses() == [hw.WC_SUCCESS]
@@ -188,51 +188,51 @@ def test_a_datagram_is_what_it_was_when_it_completed(roce_rig: Rig) -> None:
 
 
 @pytest.mark.parametrize("ending", ["key", "qp", "card"])
-def test_memory_that_is_taken_back_is_not_read_again(roce_rig: Rig, ending: str) -> None:
-    (sender, _), length = roce_rig.qps(), 100_000
-    source, target = roce_rig.first.mr(pattern(length)), roce_rig.second.mr(length)
-    roce_rig.control.link(2, "delay=300ms")
+def test_memory_that_is_taken_back_is_not_read_again(roce_cards: Cards, ending: str) -> None:
+    (sender, _), length = roce_cards.qps(), 100_000
+    source, target = roce_cards.first.mr(pattern(length)), roce_cards.second.mr(length)
+    roce_cards.control.link(2, "delay=300ms")
     sender.post(hw.WQE_WRITE, [source.sge()], rdma=target.at())
-    wait_for(lambda: roce_rig.first.opcodes(hw.TX).get(roce_peer.WRITE_LAST), "the last packet")
-    wait_for(lambda: not roce_rig.control.stats(2)["congestion"]["queue_bytes"], "the queue")
+    wait_for(lambda: roce_cards.first.opcodes(hw.TX).get(roce_peer.WRITE_LAST), "the last packet")
+    wait_for(lambda: not roce_cards.control.stats(2)["congestion"]["queue_bytes"], "the queue")
     if ending == "key":
-        roce_rig.first.command(hw.CMD_DESTROY_MR, source.key)
+        roce_cards.first.command(hw.CMD_DESTROY_MR, source.key)
     elif ending == "qp":
         sender.modify(state=hw.QP_ERROR)
     else:
-        roce_rig.first.write(hw.REG_CONTROL, 0)
-        roce_rig.first.read(hw.REG_STATUS)
+        roce_cards.first.write(hw.REG_CONTROL, 0)
+        roce_cards.first.read(hw.REG_STATUS)
     source.write(bytes(length))
-    wait_for(lambda: roce_rig.second.opcodes(hw.RX).get(roce_peer.WRITE_LAST), "its arrival")
-    roce_rig.second.sync()
+    wait_for(lambda: roce_cards.second.opcodes(hw.RX).get(roce_peer.WRITE_LAST), "its arrival")
+    roce_cards.second.sync()
     assert target.read() == pattern(length)
 
 
 def test_a_capture_sees_each_packet_of_a_train_that_was_under_way(
-    roce_rig: Rig, tmp_path: Path
+    roce_cards: Cards, tmp_path: Path
 ) -> None:
-    (sender, _), pcap = roce_rig.qps(), tmp_path / "late.pcap"
-    source, target = roce_rig.first.mr(pattern(100 << 10)), roce_rig.second.mr(100 << 10)
-    roce_rig.control.link(2, "delay=5s")
+    (sender, _), pcap = roce_cards.qps(), tmp_path / "late.pcap"
+    source, target = roce_cards.first.mr(pattern(100 << 10)), roce_cards.second.mr(100 << 10)
+    roce_cards.control.link(2, "delay=5s")
     sender.post(hw.WQE_WRITE, [source.sge()], rdma=target.at())
     sender.settle()
-    with roce_rig.control.capture(2, pcap):
-        roce_rig.control.rows("link", "clear")
+    with roce_cards.control.capture(2, pcap):
+        roce_cards.control.rows("link", "clear")
         assert sender.send_cq.statuses() == [hw.WC_SUCCESS]
     frames = tshark.decode(pcap, "infiniband.bth.psn", "ip.dst")
-    psns = [int(f["infiniband.bth.psn"]) for f in frames if f["ip.dst"] == roce_rig.second.addr]
+    psns = [int(f["infiniband.bth.psn"]) for f in frames if f["ip.dst"] == roce_cards.second.addr]
     assert psns == list(range(100))
     assert target.read() == source.read()
 
 
-def test_a_link_that_goes_down_is_counted_and_loses_what_is_on_it(roce_rig: Rig) -> None:
-    ethernet, broadcast = Ethernet(roce_rig.first), (b"\xff" * 6 + roce_rig.first.mac).ljust(60)
-    roce_rig.control.link(1, "delay=10s")
+def test_a_link_that_goes_down_is_counted_and_loses_what_is_on_it(roce_cards: Cards) -> None:
+    ethernet, broadcast = Ethernet(roce_cards.first), (b"\xff" * 6 + roce_cards.first.mac).ljust(60)
+    roce_cards.control.link(1, "delay=10s")
     ethernet.send(broadcast, broadcast)
-    roce_rig.control.fault(1, "link-down")
+    roce_cards.control.fault(1, "link-down")
     ethernet.send(broadcast)
-    assert errors(roce_rig.first) == {"link_down_events_phy": 1, "tx_discards_phy": 3}
-    assert {"link_downs": 1, "tx_discards": 3}.items() <= roce_rig.control.stats(1).items()
+    assert errors(roce_cards.first) == {"link_down_events_phy": 1, "tx_discards_phy": 3}
+    assert {"link_downs": 1, "tx_discards": 3}.items() <= roce_cards.control.stats(1).items()
 
 
 @pytest.mark.parametrize("protocol", ["roce", "iwarp"])
@@ -305,11 +305,13 @@ def test_a_cnp_is_ignored_only_by_a_qp_that_has_no_congestion_control(scripted: 
     assert errors(peer.adapter) == {"rp_cnp_ignored": 1}
 
 
-def test_many_qps_share_a_slow_link_without_a_timeout(roce_rig: Rig) -> None:
-    roce_rig.control.link(1, "rate=10mbit")
-    source, target = roce_rig.first.mr(8 << 10), roce_rig.second.mr(8 << 10)
-    senders = [join(roce_rig.first.qp(), roce_rig.second.qp(), timeout=14)[0] for _ in range(100)]
+def test_many_qps_share_a_slow_link_without_a_timeout(roce_cards: Cards) -> None:
+    roce_cards.control.link(1, "rate=10mbit")
+    source, target = roce_cards.first.mr(8 << 10), roce_cards.second.mr(8 << 10)
+    senders = [
+        join(roce_cards.first.qp(), roce_cards.second.qp(), timeout=14)[0] for _ in range(100)
+    ]
     for qp in senders:
         qp.post(hw.WQE_WRITE, [source.sge()], rdma=target.at())
     assert [qp.send_cq.statuses() for qp in senders] == [[hw.WC_SUCCESS]] * len(senders)
-    assert errors(roce_rig.first) == {}
+    assert errors(roce_cards.first) == {}

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.control import FLAGS, Control, Rig
+from harness.control import FLAGS, Cards, Control
 from harness.metrics import RULES, Metrics, serving
 from harness.model.driver import join
 from harness.model.fixtures import Launcher
@@ -118,21 +118,21 @@ def test_the_start_time_is_that_of_qprnicd(qprnicd: Launcher) -> None:
     assert before <= float(started) <= after
 
 
-def test_they_are_the_counters_of_the_card(rig: Rig) -> None:
-    sender, receiver = rig.qps()
+def test_they_are_the_counters_of_the_card(cards: Cards) -> None:
+    sender, receiver = cards.qps()
     exercise(sender, receiver, 5000)
     sender.run(hw.WQE_WRITE, b"x", rdma={"addr": 0, "key": 0x7700})
-    metrics, counters = scrape(rig.control), rig.first.counters()
+    metrics, counters = scrape(cards.control), cards.first.counters()
     for name in ("tx_pkts", "rx_bytes", "tx_send_requests"):
         assert metrics.value(f"{name}_total", port=1) == counters[name] > 0
     assert metrics.value("errors_total", port=1, error="req_remote_access_errors") == 1
     assert metrics.value("reasons_total", port=1, reason="bad-rkey") == 1
     assert metrics.value("objects", port=2, type="qp") == 1
-    for opcode, counts in rig.second.opcodes(hw.RX).items():
+    for opcode, counts in cards.second.opcodes(hw.RX).items():
         labels = {"port": 2, "direction": "rx", "opcode": f"{opcode:#04x}"}
         units = ("packets", "bytes")
         assert tuple(metrics.value(f"opcode_{unit}_total", **labels) for unit in units) == counts
-    assert {labels["port"] for _, labels, _ in scrape(rig.control, 2).series} == {"2"}
+    assert {labels["port"] for _, labels, _ in scrape(cards.control, 2).series} == {"2"}
 
 
 def test_congestion_adds_up_in_the_metrics_and_shows_in_top(qprnicd: Launcher) -> None:
@@ -153,11 +153,13 @@ def test_congestion_adds_up_in_the_metrics_and_shows_in_top(qprnicd: Launcher) -
     assert [row["buffer"] for row in json.loads(top.stdout)["congestion"]] == [0, 0, 0, 64 << 10]
 
 
-def test_no_counter_falls_when_a_set_is_released_or_the_driver_begins_again(roce_rig: Rig) -> None:
+def test_no_counter_falls_when_a_set_is_released_or_the_driver_begins_again(
+    roce_cards: Cards,
+) -> None:
     """Nothing scrapes in between, so what was cleared must have been collected in time."""
-    driver = roce_rig.first
+    driver = roce_cards.first
     for leave in ("unbind", "destroy", "unbind"):
-        qp, _ = roce_rig.qps()
+        qp, _ = roce_cards.qps()
         qp.modify(counter_set=5)
         assert qp.run(hw.WQE_WRITE) == hw.WC_SUCCESS
         if leave == "unbind":
@@ -168,23 +170,23 @@ def test_no_counter_falls_when_a_set_is_released_or_the_driver_begins_again(roce
     assert qp.run(hw.WQE_WRITE) == hw.WC_SUCCESS
     driver.write(hw.REG_CONTROL, 0)
     driver.start()
-    assert roce_rig.qps()[0].run(hw.WQE_WRITE) == hw.WC_SUCCESS
+    assert roce_cards.qps()[0].run(hw.WQE_WRITE) == hw.WC_SUCCESS
     for _ in ("running", "stopped"):
-        metrics = scrape(roce_rig.control, 1)
+        metrics = scrape(roce_cards.control, 1)
         assert metrics.value("tx_write_requests_total") == 5
         assert metrics.value("opcode_packets_total", direction="tx") == 5
         driver.write(hw.REG_CONTROL, 0)
         driver.read(hw.REG_STATUS)
 
 
-def test_totals_that_a_driver_hands_back_are_not_counted_twice(roce_rig: Rig) -> None:
-    driver = roce_rig.first
-    assert roce_rig.qps()[0].run(hw.WQE_WRITE) == hw.WC_SUCCESS
+def test_totals_that_a_driver_hands_back_are_not_counted_twice(roce_cards: Cards) -> None:
+    driver = roce_cards.first
+    assert roce_cards.qps()[0].run(hw.WQE_WRITE) == hw.WC_SUCCESS
     driver.write(hw.REG_CONTROL, 0)
     driver.prepare()
     driver.counter_set().tx_pkts = 1
     assert driver.enable() == hw.FAULT_NONE
-    assert scrape(roce_rig.control, 1).value("tx_pkts_total") == 1
+    assert scrape(roce_cards.control, 1).value("tx_pkts_total") == 1
 
 
 def test_it_serves_on_loopback_past_a_silent_client_and_a_lost_qprnicd(qprnicd: Launcher) -> None:

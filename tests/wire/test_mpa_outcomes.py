@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.control import FLAGS, Control, Rig
+from harness.control import FLAGS, Cards, Control
 from harness.model.checks import errors, pattern
 from harness.model.driver import Driver
 from harness.model.ethernet import Ethernet
@@ -64,9 +64,9 @@ CASES: dict[Case, int] = {
 def ways(qprnicd: Launcher, tmp_path: Path) -> Iterator[list[tuple[Qp, Qp]]]:
     """Connections that are never captured, captured from the start, and captured once up."""
     with contextlib.ExitStack() as stack:
-        plain, early, late = (Rig.start(qprnicd, "iwarp") for _ in range(3))
+        plain, early, late = (Cards.start(qprnicd, "iwarp") for _ in range(3))
         stack.enter_context(early.control.capturing(1, tmp_path / "early"))
-        connections = [rig.qps() for rig in (plain, early, late)]
+        connections = [cards.qps() for cards in (plain, early, late)]
         stack.enter_context(late.control.capturing(2, tmp_path / "late"))
         yield connections
 
@@ -189,8 +189,8 @@ def reset_for(syn: bytes) -> bytes:
 
 
 @pytest.mark.parametrize("captured", [False, True], ids=["plain", "captured"])
-def test_nobody_listens(iwarp_rig: Rig, tmp_path: Path, captured: bool) -> None:
-    control, client, server = iwarp_rig.control, iwarp_rig.first, iwarp_rig.second
+def test_nobody_listens(iwarp_cards: Cards, tmp_path: Path, captured: bool) -> None:
+    control, client, server = iwarp_cards.control, iwarp_cards.first, iwarp_cards.second
     stack = Ethernet(server)
     with control.capturing(1, tmp_path / "pcap") if captured else contextlib.nullcontext():
         client.connect(client.qp(), client.addr, PORT, client.mac)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.control import FLAGS, Control, Rig
+from harness.control import FLAGS, Cards, Control
 from harness.model.fixtures import Launcher
 from harness.model.interface import hw
 from harness.model.waiting import SECONDS, wait_for
@@ -126,12 +126,14 @@ def test_a_tap_shows_its_frames() -> None:
     assert rates_of(tap(1), tap(5)) == [[1, 60, 2, 3000]]
 
 
-def test_real_traffic_and_errors_appear_by_name(rig: Rig) -> None:
-    client, _ = rig.qps()
-    target = rig.second.mr(5)
+def test_real_traffic_and_errors_appear_by_name(cards: Cards) -> None:
+    client, _ = cards.qps()
+    target = cards.second.mr(5)
     assert client.run(hw.WQE_WRITE, b"12345", rdma=target.at()) == hw.WC_SUCCESS
     assert client.run(hw.WQE_WRITE, b"123456", rdma=target.at()) == hw.WC_REMOTE_ACCESS
-    report = json.loads(rig.control.run("--json", "top", 1, "--count=1", "--interval=0.01").stdout)
+    report = json.loads(
+        cards.control.run("--json", "top", 1, "--count=1", "--interval=0.01").stdout
+    )
 
     assert [(row["port"], row["state"], row["qps"]) for row in report["ports"]] == [("1", "up", 1)]
     assert {row["error"]: row["total"] for row in report["errors"]} == {
@@ -139,7 +141,7 @@ def test_real_traffic_and_errors_appear_by_name(rig: Rig) -> None:
         "req_remote_access_errors": 1,
     }
     sent = {row["opcode"]: row["packets"] for row in report["opcodes"] if row["way"] == "tx"}
-    assert sent == {"RC write only" if rig.first.roce else "write": 2}
+    assert sent == {"RC write only" if cards.first.roce else "write": 2}
 
 
 @pytest.mark.parametrize(
@@ -148,9 +150,9 @@ def test_real_traffic_and_errors_appear_by_name(rig: Rig) -> None:
     ids=["q", "Ctrl-C", "SIGTERM", "SIGHUP"],
 )
 def test_every_ending_restores_the_terminal(
-    roce_rig: Rig, ending: bytes | int, status: int
+    roce_cards: Cards, ending: bytes | int, status: int
 ) -> None:
-    with on_terminal(roce_rig.control.command(*RESTING)) as (terminal, top):
+    with on_terminal(roce_cards.control.command(*RESTING)) as (terminal, top):
         assert picture(terminal)[3].split() == ["1", "roce", "up", "0", *"----"]
         assert not terminal.is_as_it_was
         (terminal.press if isinstance(ending, bytes) else top.send_signal)(ending)
@@ -158,8 +160,8 @@ def test_every_ending_restores_the_terminal(
         assert terminal.is_as_it_was
 
 
-def test_ctrl_z_lends_the_terminal_back(roce_rig: Rig) -> None:
-    with on_terminal(roce_rig.control.command(*RESTING)) as (terminal, top):
+def test_ctrl_z_lends_the_terminal_back(roce_cards: Cards) -> None:
+    with on_terminal(roce_cards.control.command(*RESTING)) as (terminal, top):
         first = picture(terminal)
         terminal.press(b"\x1a")
         wait_for(lambda: "(stopped)" in Path(f"/proc/{top.pid}/status").read_text(), "it to stop")
@@ -169,8 +171,8 @@ def test_ctrl_z_lends_the_terminal_back(roce_rig: Rig) -> None:
         assert not terminal.is_as_it_was
 
 
-def test_it_fits_the_terminal_as_that_is_resized(roce_rig: Rig) -> None:
-    with on_terminal(roce_rig.control.command(*RESTING), rows=5, columns=30) as (terminal, _):
+def test_it_fits_the_terminal_as_that_is_resized(roce_cards: Cards) -> None:
+    with on_terminal(roce_cards.control.command(*RESTING), rows=5, columns=30) as (terminal, _):
         title, *rest = picture(terminal)
         assert len(title) == 30
         assert rest == ["", "PORT  KIND  STATE  QPS", "(2 more)"]
@@ -180,15 +182,15 @@ def test_it_fits_the_terminal_as_that_is_resized(roce_rig: Rig) -> None:
         assert [len(line.split()) for line in picture(terminal)[1:]] == [0, 8, 8, 8]
 
 
-def test_no_resize_is_missed_just_after_a_picture(roce_rig: Rig) -> None:
-    with on_terminal(roce_rig.control.command(*RESTING), rows=9, columns=30) as (terminal, _):
+def test_no_resize_is_missed_just_after_a_picture(roce_cards: Cards) -> None:
+    with on_terminal(roce_cards.control.command(*RESTING), rows=9, columns=30) as (terminal, _):
         for columns in [30, 31] * 200:
             assert len(picture(terminal)[0]) == columns
             terminal.resize(9, 61 - columns)
 
 
-def test_a_dumb_terminal_gets_no_escapes(roce_rig: Rig) -> None:
-    command = roce_rig.control.command("top", "--interval", 0.01, "--count", 1)
+def test_a_dumb_terminal_gets_no_escapes(roce_cards: Cards) -> None:
+    command = roce_cards.control.command("top", "--interval", 0.01, "--count", 1)
     with on_terminal(command, kind="dumb") as (terminal, top):
         assert "\033" not in terminal.read_until("TX_BYTE/S")
         assert top.wait(SECONDS) == 0

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* A guest's kernel does anything at all to its adapter, which must survive, as must the other. */
 #include "core/qp.h"
-#include "rig/clock.h"
-#include "rig/heap.h"
-#include "rig/process.h"
+#include "support/clock.h"
+#include "support/heap.h"
+#include "support/process.h"
 
 static struct qprnic_ring_desc spare_ring(uint8_t stride_shift)
 {
@@ -60,7 +60,7 @@ static void make_sound(struct qprnic_cmd *cmd, const struct side *peer, struct i
 		cmd->create_qp = (struct qprnic_cmd_create_qp){
 			.sq = spare_ring(QPRNIC_MIN_SQ_STRIDE_SHIFT),
 			.rq = spare_ring(QPRNIC_MIN_RQ_STRIDE_SHIFT),
-			.pd = SCENE_PD,
+			.pd = TESTBED_PD,
 			.send_cq = QPRNIC_FIRST_QPN,
 			.recv_cq = QPRNIC_FIRST_QPN,
 			.type = input_byte(input) % (QPRNIC_QP_XRC_RECV + 1),
@@ -77,7 +77,7 @@ static void make_sound(struct qprnic_cmd *cmd, const struct side *peer, struct i
 		cmd->create_mr = (struct qprnic_cmd_create_mr){
 			.pages.page_shift = QPRNIC_MIN_PAGE_SHIFT,
 			.length = QPRNIC_MAX_MESSAGE,
-			.pd = SCENE_PD,
+			.pd = TESTBED_PD,
 			.access = QPRNIC_MR_ACCESS,
 		};
 		if (input_rarely(input))
@@ -169,7 +169,7 @@ static void meddle(struct guest *guest, struct input *input)
 		dma_add_region(&function->nic.dma, 0, guest->size, guest->memory);
 		break;
 	default:
-		/* The scene's QPs are a process's, but a kernel's may register memory as well. */
+		/* The testbed's QPs are a process's, but a kernel's may register memory as well. */
 		if (table_get(&function->nic.qps, where))
 			((struct qp *)table_get(&function->nic.qps, where))->flags |=
 				QPRNIC_QP_PRIVILEGED;
@@ -179,30 +179,30 @@ static void meddle(struct guest *guest, struct input *input)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct input input = { data, size };
-	struct scene *scene = scene_open(process_scene(input_byte(&input)));
-	struct side *side = &scene->sides[0];
-	struct side *peer = &scene->sides[1];
+	struct testbed *testbed = testbed_open(process_testbed(input_byte(&input)));
+	struct side *side = &testbed->sides[0];
+	struct side *peer = &testbed->sides[1];
 	struct guest_ring tx[SIDES];
 
 	for (int index = 0; index < SIDES; index++)
-		start_ethernet(&scene->sides[index].guest, &tx[index]);
-	process_start(scene);
+		start_ethernet(&testbed->sides[index].guest, &tx[index]);
+	process_start(testbed);
 	while (input.left) {
 		uint8_t choice = input_byte(&input) % 8;
 
 		if (choice < 4)
 			command(side, peer, &input);
 		else if (choice < 6)
-			process_act(scene, &input);
+			process_act(testbed, &input);
 		else if (choice == 6 || !input_rarely(&input))
 			transmit(&side->guest, &tx[0], &input);
 		else
 			meddle(&side->guest, &input);
-		rig_turn();
+		sim_turn();
 	}
-	rig_run(64);
+	sim_run(64);
 	assert(function_read(&peer->guest.function, QPRNIC_REG_STATUS) & QPRNIC_STATUS_RUNNING);
 	guest_check_sums(&peer->guest);
-	scene_close(scene);
+	testbed_close(testbed);
 	return 0;
 }

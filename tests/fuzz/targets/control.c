@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "control/client.h"
-#include "rig/clock.h"
-#include "rig/process.h"
+#include "support/clock.h"
+#include "support/process.h"
 
 /* A byte above ASCII stands for one of these, since a fuzzer is slow to spell. */
 /* clang-format off */
@@ -63,7 +63,7 @@ static int ask(struct client *client, struct ports ports, struct input *input)
 	assert(write(ends[0], line, length) == length);
 	client_open(client, ends[1], ports);
 	client->watch.ready(&client->watch);
-	rig_run(32);
+	sim_run(32);
 	length = read(ends[0], answer, sizeof(answer));
 	assert(length > 0 && memchr(answer, '\n', length));
 	*(char *)memchr(answer, '\n', length) = '\0';
@@ -98,21 +98,21 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	static struct faults faults[SIDES];
 	static struct client client;
 	struct input input = { data, size };
-	struct scene *scene = scene_open(small_scene(input_byte(&input) % 2));
+	struct testbed *testbed = testbed_open(small_testbed(input_byte(&input) % 2));
 	struct port ports[SIDES] = { { .number = 1 }, { .number = 2, .name = "second" } };
 
 	for (int index = 0; index < SIDES; index++) {
-		ports[index].function = &scene->sides[index].guest.function;
+		ports[index].function = &testbed->sides[index].guest.function;
 		ports[index].faults = &faults[index];
 		faults_init(&faults[index], ports[index].function);
 	}
-	process_start(scene);
+	process_start(testbed);
 	while (input.left) {
 		int ours = ask(&client, (struct ports){ ports, SIDES }, &input);
 
 		for (int left = input_byte(&input) % 8; left; left--) {
-			process_act(scene, &input);
-			rig_run(4);
+			process_act(testbed, &input);
+			sim_run(4);
 		}
 		close(ours);
 		client_close(&client);
@@ -121,12 +121,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		check_detached(&faults[index]);
 		faults_clear(&faults[index]);
 		check_detached(&faults[index]);
-		guest_stop(&scene->sides[index].guest);
+		guest_stop(&testbed->sides[index].guest);
 		assert(!faults[index].injected_errors.used);
 	}
 	/* Frames that were delayed outlast their fault. */
-	while (rig_turn() || rig_sleep())
+	while (sim_turn() || sim_sleep())
 		;
-	scene_close(scene);
+	testbed_close(testbed);
 	return 0;
 }

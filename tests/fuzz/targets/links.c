@@ -6,8 +6,8 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "rig/clock.h"
-#include "rig/input.h"
+#include "support/clock.h"
+#include "support/input.h"
 #include "switch/switch.h"
 
 enum {
@@ -168,10 +168,10 @@ static void act(struct input *input)
 			LIST_EMPTY(&end->port.observers) ? &end->observer : NULL;
 		break;
 	case 6:
-		rig_advance(input_byte(input) * MILLISECONDS);
+		sim_advance(input_byte(input) * MILLISECONDS);
 		break;
 	case 7 ... 10:
-		for (int left = input_byte(input); left && (rig_turn() || rig_sleep()); left--)
+		for (int left = input_byte(input); left && (sim_turn() || sim_sleep()); left--)
 			;
 		break;
 	default:
@@ -213,7 +213,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct input input = { data, size };
 
-	rig_advance(0);
+	sim_advance(0);
 	switch_init(&ethernet);
 	totals = (struct totals){};
 	for (struct end *end = ends; end < ends + PORTS; end++) {
@@ -237,7 +237,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	totals.sent = 0;
 	while (input.left)
 		act(&input);
-	while (rig_turn() || rig_sleep())
+	while (sim_turn() || sim_sleep())
 		;
 	check_at_rest();
 	return 0;

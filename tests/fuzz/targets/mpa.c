@@ -3,9 +3,9 @@
 #include <errno.h>
 
 #include "iwarp/stream.h"
-#include "rig/clock.h"
-#include "rig/process.h"
-#include "rig/tcp.h"
+#include "support/clock.h"
+#include "support/process.h"
+#include "support/tcp.h"
 
 enum {
 	LONGEST_PAYLOAD = 600,
@@ -14,20 +14,20 @@ enum {
 
 static uint8_t filler[LONGEST_PAYLOAD];
 
-static struct connection *open_connection(struct scene *scene, bool initiator)
+static struct connection *open_connection(struct testbed *testbed, bool initiator)
 {
-	struct guest *guest = &scene->sides[0].guest;
+	struct guest *guest = &testbed->sides[0].guest;
 	struct iwarp *iwarp = nic_iwarp(&guest->function.nic);
 	struct qprnic_cmd cmd = { .opcode = QPRNIC_CMD_CONNECT };
 	struct flow *flow;
 
-	cmd.connect.qpn = scene->sides[0].qps[SCENE_RC].number;
-	cmd.connect.conn_param.ord = cmd.connect.conn_param.ird = scene->options.attr.ord;
+	cmd.connect.qpn = testbed->sides[0].qps[TESTBED_RC].number;
+	cmd.connect.conn_param.ord = cmd.connect.conn_param.ird = testbed->options.attr.ord;
 	guest_command(guest, (struct qprnic_cmd){ .opcode = QPRNIC_CMD_MODIFY_QP,
 						  .id = cmd.connect.qpn,
 						  .qp_attr = { .mask = QPRNIC_QP_ATTR_STATE,
 							       .state = QPRNIC_QP_RESET } });
-	scene->ethernet.has_uplink = true;
+	testbed->ethernet.has_uplink = true;
 	if (initiator) {
 		guest_command(guest, cmd);
 	} else {
@@ -103,7 +103,7 @@ static void answer(struct side *side, const struct connection *connection, bool 
 	struct qprnic_cmd cmd = { .opcode = accept ? QPRNIC_CMD_ACCEPT : QPRNIC_CMD_REJECT,
 				  .id = connection->number };
 
-	cmd.connect.qpn = side->qps[SCENE_RC].number;
+	cmd.connect.qpn = side->qps[TESTBED_RC].number;
 	cmd.connect.conn_param.ord = cmd.connect.conn_param.ird = 2;
 	assert(guest_try(&side->guest, &cmd));
 }
@@ -121,41 +121,41 @@ static void change_the_socket(struct input *input)
 	}
 }
 
-static void act(struct scene *scene, struct connection *connection, struct input *input)
+static void act(struct testbed *testbed, struct connection *connection, struct input *input)
 {
 	uint8_t choice = input_byte(input) % 8;
 
 	if (connection->state == CONNECTION_REQUESTED && choice < 3)
-		answer(&scene->sides[0], connection, choice < 2);
+		answer(&testbed->sides[0], connection, choice < 2);
 	else if (choice < 4)
 		say(connection, input);
 	else if (choice == 4)
 		change_the_socket(input);
 	else
-		process_act(scene, input);
+		process_act(testbed, input);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct input input = { data, size };
-	struct scene *scene = scene_open(small_scene(false));
-	struct nic *nic = &scene->sides[0].guest.function.nic;
+	struct testbed *testbed = testbed_open(small_testbed(false));
+	struct nic *nic = &testbed->sides[0].guest.function.nic;
 	struct connection *connection;
 	uint32_t number;
 
 	far_end = (struct far_end){ .longest_read = SIZE_MAX };
-	number = open_connection(scene, input_byte(&input) % 2)->number;
+	number = open_connection(testbed, input_byte(&input) % 2)->number;
 	/* One that closes before the driver knows of it frees itself. */
-	process_start(scene);
+	process_start(testbed);
 	while (input.left && (connection = connection_find(nic, number))) {
-		act(scene, connection, &input);
+		act(testbed, connection, &input);
 		connection = connection_find(nic, number);
 		if (connection && connection->state != CONNECTION_CLOSED)
 			connection->stream->user.ready(&connection->stream->user);
-		rig_run(4);
+		sim_run(4);
 	}
-	rig_run(64);
-	scene_check_neighbours(scene);
-	scene_close(scene);
+	sim_run(64);
+	testbed_check_neighbours(testbed);
+	testbed_close(testbed);
 	return 0;
 }

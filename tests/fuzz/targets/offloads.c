@@ -2,7 +2,7 @@
 /* Any frame with any offloads is refused, or becomes just the segments that it is counted as. */
 #include <stdlib.h>
 
-#include "rig/input.h"
+#include "support/input.h"
 #include "tcp/datagram.h"
 
 enum {

@@ -2,8 +2,8 @@
 /* Any frame reaches an adapter whose QPs are at work. It gets no further than its keys allow. */
 #include <stdlib.h>
 
-#include "rig/clock.h"
-#include "rig/process.h"
+#include "support/clock.h"
+#include "support/process.h"
 #include "roce/transport.h"
 
 enum {
@@ -20,18 +20,18 @@ static void add_addresses(struct side *side)
 	memcpy(cmd.gid.gid, side->address.gid, sizeof(cmd.gid.gid));
 	guest_command(&side->guest, cmd);
 	cmd = (struct qprnic_cmd){ .opcode = QPRNIC_CMD_JOIN_GROUP,
-				   .id = side->qps[SCENE_UD].number };
+				   .id = side->qps[TESTBED_UD].number };
 	memcpy(cmd.gid.gid, group.gid, sizeof(group.gid));
 	guest_command(&side->guest, cmd);
 }
 
-static void aim(const struct scene *scene, struct path *path, struct packet *packet,
+static void aim(const struct testbed *testbed, struct path *path, struct packet *packet,
 		struct input *input)
 {
-	const struct gid_table *gids = &nic_roce(&scene->sides[1].guest.function.nic)->gids;
-	struct qprnic_address address = scene->sides[0].address;
+	const struct gid_table *gids = &nic_roce(&testbed->sides[1].guest.function.nic)->gids;
+	struct qprnic_address address = testbed->sides[0].address;
 
-	if (input_rarely(input) && scene->options.ipv6) {
+	if (input_rarely(input) && testbed->options.ipv6) {
 		address = group;
 		packet->qpn = MULTICAST_QPN;
 	}
@@ -75,18 +75,18 @@ static void deliver(struct nic *nic, const uint8_t *bytes, size_t length)
 	free(copy);
 }
 
-static void inject(struct scene *scene, struct input *input)
+static void inject(struct testbed *testbed, struct input *input)
 {
 	static uint8_t filler[LONGEST_PAYLOAD], bytes[MAX_FRAME];
-	uint32_t number = scene->sides[0].qps[process_pick(scene, input)].number;
-	struct nic *nic = &scene->sides[0].guest.function.nic;
+	uint32_t number = testbed->sides[0].qps[process_pick(testbed, input)].number;
+	struct nic *nic = &testbed->sides[0].guest.function.nic;
 	struct packet packet = sound_packet(table_get(&nic->qps, number), input);
 	struct pieces payload;
 	struct frame frame;
 	struct path path;
 	size_t length;
 
-	aim(scene, &path, &packet, input);
+	aim(testbed, &path, &packet, input);
 	pieces_clear(&payload);
 	if (packet_traits(&packet) & HAS_PAYLOAD)
 		pieces_add(&payload, filler, input_length(input, LONGEST_PAYLOAD));
@@ -104,10 +104,10 @@ static void inject(struct scene *scene, struct input *input)
 }
 
 /* Such a frame is the peer's own, as far as any RoCE adapter can tell. */
-static bool neighbour_was_addressed(const struct scene *scene)
+static bool neighbour_was_addressed(const struct testbed *testbed)
 {
-	const struct qp *qp = table_get(&scene->sides[0].guest.function.nic.qps,
-					scene->sides[0].qps[SCENE_NEIGHBOUR].number);
+	const struct qp *qp = table_get(&testbed->sides[0].guest.function.nic.qps,
+					testbed->sides[0].qps[TESTBED_NEIGHBOUR].number);
 
 	return ((const struct roce_qp *)qp->transport)->responder.heard;
 }
@@ -115,28 +115,28 @@ static bool neighbour_was_addressed(const struct scene *scene)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct input input = { data, size };
-	struct scene_options options = process_scene(input_byte(&input) | 1);
-	struct scene *scene;
+	struct testbed_options options = process_testbed(input_byte(&input) | 1);
+	struct testbed *testbed;
 
 	options.ipv6 = input_byte(&input) % 2;
 	options.attr.send_psn = options.attr.recv_psn = PSN_MASK - 2;
-	scene = scene_open(options);
+	testbed = testbed_open(options);
 	for (int index = 0; index < SIDES; index++)
-		add_addresses(&scene->sides[index]);
+		add_addresses(&testbed->sides[index]);
 	/* The input answers in its place. */
-	function_write(&scene->sides[1].guest.function, QPRNIC_REG_PORT_CONTROL, 0);
-	process_start(scene);
+	function_write(&testbed->sides[1].guest.function, QPRNIC_REG_PORT_CONTROL, 0);
+	process_start(testbed);
 	while (input.left) {
 		if (input_byte(&input) % 2)
-			inject(scene, &input);
+			inject(testbed, &input);
 		else
-			process_act(scene, &input);
-		rig_turn();
+			process_act(testbed, &input);
+		sim_turn();
 	}
-	rig_run(64);
-	function_write(&scene->sides[1].guest.function, QPRNIC_REG_PORT_CONTROL, QPRNIC_PORT_UP);
-	if (!neighbour_was_addressed(scene))
-		scene_check_neighbours(scene);
-	scene_close(scene);
+	sim_run(64);
+	function_write(&testbed->sides[1].guest.function, QPRNIC_REG_PORT_CONTROL, QPRNIC_PORT_UP);
+	if (!neighbour_was_addressed(testbed))
+		testbed_check_neighbours(testbed);
+	testbed_close(testbed);
 	return 0;
 }

@@ -2,7 +2,7 @@
 /* Any Ethernet frame is searched for a TCP segment. One that is found can be sent on. */
 #include <stdlib.h>
 
-#include "rig/input.h"
+#include "support/input.h"
 #include "tcp/datagram.h"
 
 enum {

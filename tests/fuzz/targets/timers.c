@@ -3,8 +3,8 @@
 #include <assert.h>
 
 #include "base/timer.h"
-#include "rig/clock.h"
-#include "rig/input.h"
+#include "support/clock.h"
+#include "support/input.h"
 
 enum {
 	TIMERS = 32
@@ -42,7 +42,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		unsigned int i = choice % TIMERS;
 
 		if (choice / TIMERS == 0) {
-			rig_advance(delay / 8);
+			sim_advance(delay / 8);
 			assert(earliest() > clock_now());
 		} else if (choice / TIMERS == 1) {
 			timer_cancel(&timers[i]);
@@ -53,7 +53,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		}
 		assert(timers_next_deadline() == earliest());
 	}
-	while (rig_sleep())
+	while (sim_sleep())
 		;
 	assert(earliest() == NEVER);
 	return 0;

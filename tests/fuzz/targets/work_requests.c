@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* A process fills its own rings with anything, and rings any doorbell. It harms only itself. */
-#include "rig/clock.h"
-#include "rig/process.h"
+#include "support/clock.h"
+#include "support/process.h"
 
-static void scribble(struct scene_qp *qp, struct input *input)
+static void scribble(struct testbed_qp *qp, struct input *input)
 {
 	struct guest_ring *rings[] = { &qp->sq, qp->rq, &qp->cq };
 	struct guest_ring *ring = rings[input_byte(input) % ARRAY_SIZE(rings)];
@@ -14,7 +14,7 @@ static void scribble(struct scene_qp *qp, struct input *input)
 		input_patch(input, ring->memory, qprnic_ring_size(ring->host.shape));
 }
 
-static void change_state(struct side *side, const struct scene_qp *qp, struct input *input)
+static void change_state(struct side *side, const struct testbed_qp *qp, struct input *input)
 {
 	struct qprnic_cmd cmd = { .opcode = QPRNIC_CMD_MODIFY_QP, .id = qp->number };
 
@@ -23,11 +23,11 @@ static void change_state(struct side *side, const struct scene_qp *qp, struct in
 	assert(guest_try(&side->guest, &cmd));
 }
 
-static void misbehave(struct scene *scene, struct input *input)
+static void misbehave(struct testbed *testbed, struct input *input)
 {
-	struct side *side = &scene->sides[input_byte(input) % SIDES];
-	enum scene_qp_kind kind = process_pick(scene, input);
-	struct scene_qp *qp = &side->qps[kind];
+	struct side *side = &testbed->sides[input_byte(input) % SIDES];
+	enum testbed_qp_kind kind = process_pick(testbed, input);
+	struct testbed_qp *qp = &side->qps[kind];
 
 	switch (input_byte(input) % 4) {
 	case 0:
@@ -41,8 +41,8 @@ static void misbehave(struct scene *scene, struct input *input)
 		break;
 	default:
 		/* iWARP would need a driver that attends to its events. */
-		if (scene->options.roce)
-			scene_connect(scene, kind);
+		if (testbed->options.roce)
+			testbed_connect(testbed, kind);
 	}
 }
 
@@ -50,21 +50,21 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct input input = { data, size };
 	uint8_t card = input_byte(&input);
-	struct scene_options options = process_scene(card);
-	struct scene *scene;
+	struct testbed_options options = process_testbed(card);
+	struct testbed *testbed;
 
 	options.strict = card / 8 % 2;
-	scene = scene_open(options);
-	process_start(scene);
+	testbed = testbed_open(options);
+	process_start(testbed);
 	while (input.left) {
 		if (input_rarely(&input))
-			misbehave(scene, &input);
+			misbehave(testbed, &input);
 		else
-			process_act(scene, &input);
-		rig_turn();
+			process_act(testbed, &input);
+		sim_turn();
 	}
-	rig_run(64);
-	scene_check_neighbours(scene);
-	scene_close(scene);
+	sim_run(64);
+	testbed_check_neighbours(testbed);
+	testbed_close(testbed);
 	return 0;
 }

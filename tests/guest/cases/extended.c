@@ -9,22 +9,22 @@ enum {
 	DEPTH = 8
 };
 
-struct scene {
+struct fixture {
 	struct pair pair;
 	struct ibv_qp_ex *qp;
 	struct ibv_cq_ex *cq;
 };
 
-static struct scene scene_new(void)
+static struct fixture fixture_new(void)
 {
 	struct ibv_cq_init_attr_ex cq = {
 		.cqe = DEPTH,
 		.wc_flags = IBV_WC_EX_WITH_BYTE_LEN | IBV_WC_EX_WITH_COMPLETION_TIMESTAMP,
 		.channel = ibv_create_comp_channel(device),
 	};
-	struct scene scene = { .cq = ibv_create_cq_ex(device, &cq) };
+	struct fixture fixture = { .cq = ibv_create_cq_ex(device, &cq) };
 	struct ibv_qp_init_attr_ex init = {
-		.send_cq = ibv_cq_ex_to_cq(scene.cq),
+		.send_cq = ibv_cq_ex_to_cq(fixture.cq),
 		.recv_cq = cq_new(1, 0),
 		.cap = { DEPTH, 1, 1, 1, 0 },
 		.qp_type = IBV_QPT_RC,
@@ -35,12 +35,12 @@ static struct scene scene_new(void)
 	};
 	struct ibv_qp *qp = ibv_create_qp_ex(device, &init);
 
-	CHECK(scene.cq && qp);
-	scene.qp = ibv_qp_to_qp_ex(qp);
-	scene.pair.active = (struct end){ qp, init.cap, init.send_cq, init.recv_cq, NULL };
-	scene.pair.passive = end_new((struct shape){});
-	pair_connect(&scene.pair);
-	return scene;
+	CHECK(fixture.cq && qp);
+	fixture.qp = ibv_qp_to_qp_ex(qp);
+	fixture.pair.active = (struct end){ qp, init.cap, init.send_cq, init.recv_cq, NULL };
+	fixture.pair.passive = end_new((struct shape){});
+	pair_connect(&fixture.pair);
+	return fixture;
 }
 
 static void add_writes(struct ibv_qp_ex *qp, const struct buffer *target, int count)
@@ -64,23 +64,23 @@ static uint64_t device_clock(void)
 CASE(a_batch_that_fails_or_is_aborted_posts_nothing)
 {
 	struct buffer spared = buffer_new(DEPTH + 1), target = buffer_new(DEPTH);
-	struct scene scene = scene_new();
+	struct fixture fixture = fixture_new();
 
-	add_writes(scene.qp, &spared, DEPTH + 1);
-	CHECK_EQUAL(ibv_wr_complete(scene.qp), ENOMEM);
-	add_writes(scene.qp, &spared, 2);
-	ibv_wr_set_inline_data(scene.qp, spared.bytes, SIZE_MAX);
-	CHECK_EQUAL(ibv_wr_complete(scene.qp), EINVAL);
-	add_writes(scene.qp, &spared, 2);
-	ibv_wr_abort(scene.qp);
+	add_writes(fixture.qp, &spared, DEPTH + 1);
+	CHECK_EQUAL(ibv_wr_complete(fixture.qp), ENOMEM);
+	add_writes(fixture.qp, &spared, 2);
+	ibv_wr_set_inline_data(fixture.qp, spared.bytes, SIZE_MAX);
+	CHECK_EQUAL(ibv_wr_complete(fixture.qp), EINVAL);
+	add_writes(fixture.qp, &spared, 2);
+	ibv_wr_abort(fixture.qp);
 
-	add_writes(scene.qp, &target, DEPTH);
-	CHECK_EQUAL(ibv_wr_complete(scene.qp), 0);
+	add_writes(fixture.qp, &target, DEPTH);
+	CHECK_EQUAL(ibv_wr_complete(fixture.qp), 0);
 	for (int i = 0; i < DEPTH; i++)
-		expect_completion(scene.pair.active.send_cq, i, IBV_WC_SUCCESS);
+		expect_completion(fixture.pair.active.send_cq, i, IBV_WC_SUCCESS);
 	CHECK(memcmp(target.bytes, "xxxxxxxx", DEPTH) == 0);
 	CHECK(untouched(spared.bytes, spared.size));
-	pair_free(&scene.pair);
+	pair_free(&fixture.pair);
 	buffer_free(&spared);
 	buffer_free(&target);
 }
@@ -88,24 +88,24 @@ CASE(a_batch_that_fails_or_is_aborted_posts_nothing)
 CASE(a_timestamp_lies_between_the_post_and_the_poll)
 {
 	struct buffer target = buffer_new(1);
-	struct scene scene = scene_new();
+	struct fixture fixture = fixture_new();
 
 	for (int round = 0; round < 20; round++) {
 		uint64_t before = device_clock();
 		int64_t since = now_ms();
 
-		add_writes(scene.qp, &target, 1);
-		CHECK_EQUAL(ibv_wr_complete(scene.qp), 0);
-		while (ibv_start_poll(scene.cq, &(struct ibv_poll_cq_attr){}))
+		add_writes(fixture.qp, &target, 1);
+		CHECK_EQUAL(ibv_wr_complete(fixture.qp), 0);
+		while (ibv_start_poll(fixture.cq, &(struct ibv_poll_cq_attr){}))
 			keep_waiting(since, "a completion");
-		CHECK_EQUAL(scene.cq->status, IBV_WC_SUCCESS);
-		CHECK_EQUAL(ibv_wc_read_opcode(scene.cq), IBV_WC_RDMA_WRITE);
-		CHECK(before < ibv_wc_read_completion_ts(scene.cq));
-		CHECK(ibv_wc_read_completion_ts(scene.cq) < device_clock());
-		CHECK_EQUAL(ibv_next_poll(scene.cq), ENOENT);
-		ibv_end_poll(scene.cq);
+		CHECK_EQUAL(fixture.cq->status, IBV_WC_SUCCESS);
+		CHECK_EQUAL(ibv_wc_read_opcode(fixture.cq), IBV_WC_RDMA_WRITE);
+		CHECK(before < ibv_wc_read_completion_ts(fixture.cq));
+		CHECK(ibv_wc_read_completion_ts(fixture.cq) < device_clock());
+		CHECK_EQUAL(ibv_next_poll(fixture.cq), ENOENT);
+		ibv_end_poll(fixture.cq);
 	}
-	pair_free(&scene.pair);
+	pair_free(&fixture.pair);
 	buffer_free(&target);
 }
 

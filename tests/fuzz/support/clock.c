@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "rig/clock.h"
+#include "support/clock.h"
 
 #include <time.h>
 
@@ -11,39 +11,39 @@
 static uint64_t now = SECONDS;
 
 /* The Makefile turns the adapter's calls of clock_gettime() into this. */
-int rig_clock_gettime(clockid_t clock, struct timespec *time)
+int sim_clock_gettime(clockid_t clock, struct timespec *time)
 {
 	*time = (struct timespec){ (time_t)(now / SECONDS), (long)(now % SECONDS) };
 	return 0;
 }
 
-void rig_advance(uint64_t nanoseconds)
+void sim_advance(uint64_t nanoseconds)
 {
 	now += nanoseconds;
 	clock_update();
 	timers_run();
 }
 
-bool rig_turn(void)
+bool sim_turn(void)
 {
 	if (!loop_turn())
 		return false;
-	rig_advance(TURN);
+	sim_advance(TURN);
 	return true;
 }
 
-bool rig_sleep(void)
+bool sim_sleep(void)
 {
 	uint64_t deadline = timers_next_deadline();
 
 	if (deadline == NEVER)
 		return false;
-	rig_advance(deadline > now ? deadline - now : 0);
+	sim_advance(deadline > now ? deadline - now : 0);
 	return true;
 }
 
-void rig_run(unsigned int turns)
+void sim_run(unsigned int turns)
 {
-	while (turns && rig_turn())
+	while (turns && sim_turn())
 		turns--;
 }

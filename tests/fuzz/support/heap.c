@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "rig/heap.h"
+#include "support/heap.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -38,17 +38,17 @@ static bool refuses(void)
 }
 
 /* The Makefile turns the adapter's calls into these. */
-void *rig_malloc(size_t size)
+void *heap_malloc(size_t size)
 {
 	return refuses() ? NULL : malloc(size);
 }
 
-void *rig_calloc(size_t count, size_t size)
+void *heap_calloc(size_t count, size_t size)
 {
 	return refuses() ? NULL : calloc(count, size);
 }
 
-void *rig_realloc(void *block, size_t size)
+void *heap_realloc(void *block, size_t size)
 {
 	return refuses() ? NULL : realloc(block, size);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "rig/pager.h"
+#include "support/pager.h"
 
 static void enter_page(struct side *side, const struct qprnic_page_fault *fault)
 {

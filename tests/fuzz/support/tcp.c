@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "rig/tcp.h"
+#include "support/tcp.h"
 
 #include <errno.h>
 

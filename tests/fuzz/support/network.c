@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "rig/network.h"
+#include "support/network.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
 /* An adapter in this process, with the least of a driver. */
-#ifndef QPRNIC_RIG_GUEST_H
-#define QPRNIC_RIG_GUEST_H
+#ifndef QPRNIC_FUZZ_GUEST_H
+#define QPRNIC_FUZZ_GUEST_H
 
 #include "pci/function.h"
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
-/* A bad network between the ports of a scene. Its faults follow from drand48()'s seed. */
-#ifndef QPRNIC_RIG_NETWORK_H
-#define QPRNIC_RIG_NETWORK_H
+/* A bad network between the ports of a testbed. Its faults follow from drand48()'s seed. */
+#ifndef QPRNIC_FUZZ_NETWORK_H
+#define QPRNIC_FUZZ_NETWORK_H
 
 #include "switch/switch.h"
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
-/* The adapter's allocations, which fail on demand. The rig's own never do. */
-#ifndef QPRNIC_RIG_HEAP_H
-#define QPRNIC_RIG_HEAP_H
+/* The adapter's allocations, which fail on demand. The test's own never do. */
+#ifndef QPRNIC_FUZZ_HEAP_H
+#define QPRNIC_FUZZ_HEAP_H
 
 #include <stdbool.h>
 

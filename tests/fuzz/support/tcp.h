@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
 /* Stands in for the adapter's TCP sockets, so that no fuzzer ever opens one. */
-#ifndef QPRNIC_RIG_TCP_H
-#define QPRNIC_RIG_TCP_H
+#ifndef QPRNIC_FUZZ_TCP_H
+#define QPRNIC_FUZZ_TCP_H
 
 #include "tcp/socket.h"
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
 /* A fuzzer's input, read as a series of actions. Past its end it gives zeros. */
-#ifndef QPRNIC_RIG_INPUT_H
-#define QPRNIC_RIG_INPUT_H
+#ifndef QPRNIC_FUZZ_INPUT_H
+#define QPRNIC_FUZZ_INPUT_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "rig/scene.h"
+#include "support/testbed.h"
 
 #include "iwarp/iwarp.h"
-#include "rig/clock.h"
+#include "support/clock.h"
 #include "roce/roce.h"
 
 enum {
@@ -14,9 +14,9 @@ enum {
 	CONNECTION_ATTRS = (QPRNIC_QP_ATTR_DRAIN_EVENT - 1) & ~QPRNIC_QP_ATTR_COUNTER_SET,
 };
 
-struct scene_options small_scene(bool roce)
+struct testbed_options small_testbed(bool roce)
 {
-	return (struct scene_options){
+	return (struct testbed_options){
 		.roce = roce,
 		.data_length = 4 * PAGE,
 		.attr = { .ord = 2,
@@ -51,7 +51,7 @@ static void make_on_demand(struct side *side, struct qprnic_cmd_create_mr *data)
 	data->unmapped = 0;
 }
 
-static void create_keys(struct side *side, const struct scene_options *options)
+static void create_keys(struct side *side, const struct testbed_options *options)
 {
 	uint32_t length = options->data_length;
 	struct guest *guest = &side->guest;
@@ -59,12 +59,12 @@ static void create_keys(struct side *side, const struct scene_options *options)
 	uint32_t table = guest_allocate(guest, length / PAGE * sizeof(uint64_t));
 	struct qprnic_cmd_create_mr data = { .pages = { .addr = table, .levels = 1 },
 					     .length = length,
-					     .pd = SCENE_PD };
+					     .pd = TESTBED_PD };
 	struct qprnic_cmd_create_mr other = { .pages.addr = around,
 					      .length = PAGE,
 					      .pd = NEIGHBOUR_PD };
 	struct qprnic_cmd_create_mr empty = { .pages.addr = guest_allocate(guest, PAGE),
-					      .pd = SCENE_PD,
+					      .pd = TESTBED_PD,
 					      .max_pages = 4 };
 
 	side->data = guest->memory + around + PAGE;
@@ -84,7 +84,7 @@ static void create_keys(struct side *side, const struct scene_options *options)
 	create_key(side, DATA_KEY, data);
 	create_key(side, DEVICE_KEY,
 		   (struct qprnic_cmd_create_mr){
-			   .length = PAGE, .pd = SCENE_PD, .type = QPRNIC_MR_DEVICE });
+			   .length = PAGE, .pd = TESTBED_PD, .type = QPRNIC_MR_DEVICE });
 	create_key(side, NEIGHBOUR_KEY, other);
 	empty.type = QPRNIC_MR_WINDOW_1;
 	create_key(side, WINDOW_1_KEY, empty);
@@ -94,42 +94,42 @@ static void create_keys(struct side *side, const struct scene_options *options)
 	create_key(side, FAST_REG_KEY, empty);
 }
 
-static bool is_xrc(const struct scene_options *options, enum scene_qp_kind kind)
+static bool is_xrc(const struct testbed_options *options, enum testbed_qp_kind kind)
 {
-	return options->xrc && kind <= SCENE_RC_WITH_SRQ;
+	return options->xrc && kind <= TESTBED_RC_WITH_SRQ;
 }
 
-static enum qprnic_qp_type type_of(const struct scene_options *options, enum scene_qp_kind kind)
+static enum qprnic_qp_type type_of(const struct testbed_options *options, enum testbed_qp_kind kind)
 {
-	static const uint8_t types[SCENE_QPS] = {
-		[SCENE_UC] = QPRNIC_QP_UC, [SCENE_UD] = QPRNIC_QP_UD
+	static const uint8_t types[TESTBED_QPS] = {
+		[TESTBED_UC] = QPRNIC_QP_UC, [TESTBED_UD] = QPRNIC_QP_UD
 	};
 
 	if (is_xrc(options, kind))
-		return kind == SCENE_RC ? QPRNIC_QP_XRC_SEND : QPRNIC_QP_XRC_RECV;
+		return kind == TESTBED_RC ? QPRNIC_QP_XRC_SEND : QPRNIC_QP_XRC_RECV;
 	return options->incast ? QPRNIC_QP_RC : types[kind];
 }
 
-static enum scene_qp_kind peer_kind(const struct scene *scene, enum scene_qp_kind kind)
+static enum testbed_qp_kind peer_kind(const struct testbed *testbed, enum testbed_qp_kind kind)
 {
-	return is_xrc(&scene->options, kind) ? SCENE_RC_WITH_SRQ - kind : kind;
+	return is_xrc(&testbed->options, kind) ? TESTBED_RC_WITH_SRQ - kind : kind;
 }
 
-static void create_qp(struct side *side, enum scene_qp_kind kind,
-		      const struct scene_options *options)
+static void create_qp(struct side *side, enum testbed_qp_kind kind,
+		      const struct testbed_options *options)
 {
-	uint32_t pd = kind == SCENE_NEIGHBOUR ? NEIGHBOUR_PD : SCENE_PD;
+	uint32_t pd = kind == TESTBED_NEIGHBOUR ? NEIGHBOUR_PD : TESTBED_PD;
 	uint32_t number = QPRNIC_FIRST_QPN + kind;
 	struct qprnic_cmd cq = { .opcode = QPRNIC_CMD_CREATE_CQ,
 				 .id = number,
 				 .create_cq.nq = GUEST_NQ };
 	struct qprnic_cmd cmd = { .opcode = QPRNIC_CMD_CREATE_QP, .id = number };
-	struct scene_qp *qp = &side->qps[kind];
+	struct testbed_qp *qp = &side->qps[kind];
 	struct guest *guest = &side->guest;
 
-	*qp = (struct scene_qp){ .number = number, .page = pd, .rq = &qp->own_rq };
+	*qp = (struct testbed_qp){ .number = number, .page = pd, .rq = &qp->own_rq };
 	cq.create_cq.ring =
-		guest_ring_open(guest, &qp->cq, qprnic_shape(2 * SCENE_DEPTH, QPRNIC_CQE_SHIFT));
+		guest_ring_open(guest, &qp->cq, qprnic_shape(2 * TESTBED_DEPTH, QPRNIC_CQE_SHIFT));
 	cmd.create_qp = (struct qprnic_cmd_create_qp){
 		.pd = pd,
 		.send_cq = number,
@@ -140,10 +140,10 @@ static void create_qp(struct side *side, enum scene_qp_kind kind,
 		.nq = GUEST_NQ,
 	};
 	cmd.create_qp.sq =
-		guest_ring_open(guest, &qp->sq, qprnic_sq_shape(SCENE_DEPTH, WQE_SGES, 0));
+		guest_ring_open(guest, &qp->sq, qprnic_sq_shape(TESTBED_DEPTH, WQE_SGES, 0));
 	if (is_xrc(options, kind)) {
 		qp->rq = &side->srq;
-	} else if (kind == SCENE_RC_WITH_SRQ) {
+	} else if (kind == TESTBED_RC_WITH_SRQ) {
 		cmd.create_qp.flags = QPRNIC_QP_HAS_SRQ;
 		qp->rq = &side->srq;
 	} else {
@@ -184,36 +184,37 @@ static void give_address(struct side *side, bool roce)
 	guest_command(&side->guest, cmd);
 }
 
-static void open_side(struct scene *scene, unsigned int index)
+static void open_side(struct testbed *testbed, unsigned int index)
 {
-	const struct scene_options *options = &scene->options;
-	struct function_config config = { .name = "rig",
+	const struct testbed_options *options = &testbed->options;
+	struct function_config config = { .name = "testbed",
 					  .strict = options->strict,
 					  .personality = options->roce ? &roce_personality :
 									 &iwarp_personality };
 	struct qprnic_cmd srq = { .opcode = QPRNIC_CMD_CREATE_SRQ,
 				  .id = SRQ_NUMBER,
-				  .create_srq.pd = SCENE_PD };
-	struct side *side = &scene->sides[index];
+				  .create_srq.pd = TESTBED_PD };
+	struct side *side = &testbed->sides[index];
 
 	side->address = address_of(index, options->ipv6);
 	memcpy(config.mac, side->address.mac, ETH_ALEN);
-	guest_start(&side->guest, &config, &scene->ethernet, DRIVER_MEMORY + options->data_length);
+	guest_start(&side->guest, &config, &testbed->ethernet,
+		    DRIVER_MEMORY + options->data_length);
 	give_address(side, options->roce);
 	create_keys(side, options);
 	srq.create_srq.ring =
-		guest_ring_open(&side->guest, &side->srq, qprnic_rq_shape(SCENE_DEPTH, 3));
+		guest_ring_open(&side->guest, &side->srq, qprnic_rq_shape(TESTBED_DEPTH, 3));
 	/* An XRC SRQ completes into the first QP's CQ. */
-	create_qp(side, SCENE_RC, options);
+	create_qp(side, TESTBED_RC, options);
 	srq.create_srq.flags = options->xrc ? QPRNIC_SRQ_XRC : 0;
-	srq.create_srq.cq = side->qps[SCENE_RC].number;
+	srq.create_srq.cq = side->qps[TESTBED_RC].number;
 	guest_command(&side->guest, srq);
-	for (int kind = SCENE_RC + 1; kind < SCENE_QPS; kind++)
-		if (scene_has(scene, kind))
+	for (int kind = TESTBED_RC + 1; kind < TESTBED_QPS; kind++)
+		if (testbed_has(testbed, kind))
 			create_qp(side, kind, options);
 }
 
-static void modify(struct side *side, enum scene_qp_kind kind, enum qprnic_qp_state state,
+static void modify(struct side *side, enum testbed_qp_kind kind, enum qprnic_qp_state state,
 		   struct qprnic_qp_attr attr)
 {
 	attr.mask |= QPRNIC_QP_ATTR_STATE;
@@ -223,30 +224,30 @@ static void modify(struct side *side, enum scene_qp_kind kind, enum qprnic_qp_st
 							 .qp_attr = attr });
 }
 
-static void connect_roce(const struct scene *scene, struct side *side, const struct side *peer,
-			 enum scene_qp_kind kind)
+static void connect_roce(const struct testbed *testbed, struct side *side, const struct side *peer,
+			 enum testbed_qp_kind kind)
 {
-	struct qprnic_qp_attr attr = scene->options.attr;
+	struct qprnic_qp_attr attr = testbed->options.attr;
 
 	attr.mask = CONNECTION_ATTRS;
 	attr.access = QPRNIC_ACCESS_REMOTE;
 	attr.address = peer->address;
-	attr.peer_qpn = side->qps[peer_kind(scene, kind)].number;
+	attr.peer_qpn = side->qps[peer_kind(testbed, kind)].number;
 	modify(side, kind, QPRNIC_QP_INIT, (struct qprnic_qp_attr){});
 	modify(side, kind, QPRNIC_QP_RTR, attr);
 	modify(side, kind, QPRNIC_QP_RTS, (struct qprnic_qp_attr){});
 }
 
-static void connect_iwarp(struct scene *scene, enum scene_qp_kind kind)
+static void connect_iwarp(struct testbed *testbed, enum testbed_qp_kind kind)
 {
 	struct qprnic_cmd cmd = { .opcode = QPRNIC_CMD_CONNECT };
 	struct qprnic_cmd_connect *request = &cmd.connect;
-	struct side *client = &scene->sides[0];
-	struct side *server = &scene->sides[1];
+	struct side *client = &testbed->sides[0];
+	struct side *server = &testbed->sides[1];
 
 	request->qpn = client->qps[kind].number;
-	request->conn_param.ord = scene->options.attr.ord;
-	request->conn_param.ird = scene->options.attr.ird;
+	request->conn_param.ord = testbed->options.attr.ord;
+	request->conn_param.ird = testbed->options.attr.ird;
 	request->local.port = request->qpn;
 	request->remote.port = LISTENER_PORT;
 	memcpy(request->local.addr, client->address.gid, sizeof(request->local.addr));
@@ -258,49 +259,49 @@ static void connect_iwarp(struct scene *scene, enum scene_qp_kind kind)
 	guest_command(&server->guest, cmd);
 }
 
-void scene_connect(struct scene *scene, enum scene_qp_kind kind)
+void testbed_connect(struct testbed *testbed, enum testbed_qp_kind kind)
 {
-	struct side *ends[SIDES] = { scene_client(scene, kind), &scene->sides[1] };
-	enum scene_qp_kind kinds[SIDES] = { kind, peer_kind(scene, kind) };
+	struct side *ends[SIDES] = { testbed_client(testbed, kind), &testbed->sides[1] };
+	enum testbed_qp_kind kinds[SIDES] = { kind, peer_kind(testbed, kind) };
 
 	for (int index = 0; index < SIDES; index++)
 		modify(ends[index], kinds[index], QPRNIC_QP_ERROR, (struct qprnic_qp_attr){});
 	for (int index = 0; index < SIDES; index++)
 		modify(ends[index], kinds[index], QPRNIC_QP_RESET, (struct qprnic_qp_attr){});
-	if (!scene->options.roce)
-		connect_iwarp(scene, kind);
-	for (int index = 0; scene->options.roce && index < SIDES; index++)
-		connect_roce(scene, ends[index], ends[!index], kinds[index]);
+	if (!testbed->options.roce)
+		connect_iwarp(testbed, kind);
+	for (int index = 0; testbed->options.roce && index < SIDES; index++)
+		connect_roce(testbed, ends[index], ends[!index], kinds[index]);
 }
 
-static int sides_of(const struct scene *scene)
+static int sides_of(const struct testbed *testbed)
 {
-	return scene->options.incast ? INCAST_SENDERS + 1 : SIDES;
+	return testbed->options.incast ? INCAST_SENDERS + 1 : SIDES;
 }
 
-struct scene *scene_open(struct scene_options options)
+struct testbed *testbed_open(struct testbed_options options)
 {
-	static struct scene scene;
+	static struct testbed testbed;
 
-	rig_advance(0);
-	scene.options = options;
-	switch_init(&scene.ethernet);
-	for (int index = 0; index < sides_of(&scene); index++)
-		open_side(&scene, index);
-	for (int kind = 0; kind < SCENE_QPS; kind++)
-		if (scene_has(&scene, kind))
-			scene_connect(&scene, kind);
-	return &scene;
+	sim_advance(0);
+	testbed.options = options;
+	switch_init(&testbed.ethernet);
+	for (int index = 0; index < sides_of(&testbed); index++)
+		open_side(&testbed, index);
+	for (int kind = 0; kind < TESTBED_QPS; kind++)
+		if (testbed_has(&testbed, kind))
+			testbed_connect(&testbed, kind);
+	return &testbed;
 }
 
-void scene_close(struct scene *scene)
+void testbed_close(struct testbed *testbed)
 {
-	for (int index = 0; index < sides_of(scene); index++)
-		guest_stop(&scene->sides[index].guest);
-	assert(!rig_turn() && !rig_sleep());
+	for (int index = 0; index < sides_of(testbed); index++)
+		guest_stop(&testbed->sides[index].guest);
+	assert(!sim_turn() && !sim_sleep());
 }
 
-void side_send(struct side *side, struct scene_qp *qp, const struct qprnic_send_wqe *wqe,
+void side_send(struct side *side, struct testbed_qp *qp, const struct qprnic_send_wqe *wqe,
 	       const void *payload)
 {
 	struct qprnic_send_wqe *entry = qprnic_ring_entry(&qp->sq.host, qp->sq.host.index++);
@@ -313,7 +314,7 @@ void side_send(struct side *side, struct scene_qp *qp, const struct qprnic_send_
 	side_submit(side, qp);
 }
 
-void side_receive(struct scene_qp *qp, uint32_t offset, uint32_t length)
+void side_receive(struct testbed_qp *qp, uint32_t offset, uint32_t length)
 {
 	struct qprnic_ring *ring = &qp->rq->host;
 	struct qprnic_recv_wqe *wqe = qprnic_ring_entry(ring, ring->index);
@@ -323,13 +324,13 @@ void side_receive(struct scene_qp *qp, uint32_t offset, uint32_t length)
 	qprnic_ring_publish(ring);
 }
 
-void side_release(struct side *side, const struct scene_qp *qp)
+void side_release(struct side *side, const struct testbed_qp *qp)
 {
 	function_doorbell(&side->guest.function, qp->page,
 			  qprnic_doorbell(QPRNIC_DOORBELL_POLL, 0));
 }
 
-bool side_poll(struct scene_qp *qp, struct qprnic_cqe *cqe)
+bool side_poll(struct testbed_qp *qp, struct qprnic_cqe *cqe)
 {
 	struct qprnic_ring *ring = &qp->cq.host;
 
@@ -345,7 +346,7 @@ static bool is_untouched(const uint8_t *page)
 	return page[0] == NEIGHBOUR_BYTE && memcmp(page, page + 1, PAGE - 1) == 0;
 }
 
-void scene_check_neighbours(struct scene *scene)
+void testbed_check_neighbours(struct testbed *testbed)
 {
 	struct qprnic_send_wqe wqe = {
 		.opcode = QPRNIC_WQE_READ,
@@ -353,23 +354,23 @@ void scene_check_neighbours(struct scene *scene)
 		.sge_count = 1,
 		.rdma.key = NEIGHBOUR_KEY,
 	};
-	struct scene_qp *qp = &scene->sides[0].qps[SCENE_NEIGHBOUR];
+	struct testbed_qp *qp = &testbed->sides[0].qps[TESTBED_NEIGHBOUR];
 	struct qprnic_cqe cqe;
 
 	for (int index = 0; index < SIDES; index++) {
-		const struct side *side = &scene->sides[index];
+		const struct side *side = &testbed->sides[index];
 
 		assert(is_untouched(side->data - PAGE));
-		assert(is_untouched(side->data + scene->options.data_length));
+		assert(is_untouched(side->data + testbed->options.data_length));
 		guest_check_sums(&side->guest);
 	}
-	side_send(&scene->sides[0], qp, &wqe, &(struct qprnic_sge){ 0, 1, NEIGHBOUR_KEY });
-	if (scene->options.strict)
-		side_release(&scene->sides[0], qp);
+	side_send(&testbed->sides[0], qp, &wqe, &(struct qprnic_sge){ 0, 1, NEIGHBOUR_KEY });
+	if (testbed->options.strict)
+		side_release(&testbed->sides[0], qp);
 	for (int turn = 0; !side_poll(qp, &cqe); turn++) {
 		assert(turn < TURNS_PER_REQUEST);
-		if (!rig_turn() && scene->options.strict)
-			rig_advance(MILLISECONDS);
+		if (!sim_turn() && testbed->options.strict)
+			sim_advance(MILLISECONDS);
 	}
 	assert(cqe.status == QPRNIC_WC_SUCCESS);
 }

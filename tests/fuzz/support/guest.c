@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "rig/guest.h"
+#include "support/guest.h"
 
 #include <stdlib.h>
 
-#include "rig/clock.h"
+#include "support/clock.h"
 
 enum {
 	/* Left unused, for the rings that a fuzzer makes. */
@@ -54,7 +54,7 @@ const struct qprnic_cmd *guest_try(struct guest *guest, const struct qprnic_cmd 
 	guest_submit(guest, &guest->commands, QPRNIC_DRIVER_DOORBELL_PAGE,
 		     qprnic_doorbell(QPRNIC_DOORBELL_CMD, 0));
 	for (int turn = 0; turn < TURNS_PER_COMMAND; turn++) {
-		rig_turn();
+		sim_turn();
 		if (qprnic_ring_adapter_index(ring) == ring->index)
 			return entry;
 	}

@@ -1,19 +1,19 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
 /* The data thread, run turn by turn on a clock of our own. */
-#ifndef QPRNIC_RIG_CLOCK_H
-#define QPRNIC_RIG_CLOCK_H
+#ifndef QPRNIC_FUZZ_CLOCK_H
+#define QPRNIC_FUZZ_CLOCK_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
 /* Each of these runs the timers that fall due. */
-void rig_advance(uint64_t nanoseconds);
+void sim_advance(uint64_t nanoseconds);
 /* False if no task is awake. */
-bool rig_turn(void);
+bool sim_turn(void);
 /* Skips to the next timer. False if there is none. */
-bool rig_sleep(void);
+bool sim_sleep(void);
 
 /* Stops early if no task is awake. */
-void rig_run(unsigned int turns);
+void sim_run(unsigned int turns);
 
 #endif

@@ -3,25 +3,25 @@
  * Two guests on a switch, alike in all but their addresses. Each runs a process that has a QP of
  * every kind, and a neighbour whose memory lies on both sides of that process's.
  */
-#ifndef QPRNIC_RIG_SCENE_H
-#define QPRNIC_RIG_SCENE_H
+#ifndef QPRNIC_FUZZ_TESTBED_H
+#define QPRNIC_FUZZ_TESTBED_H
 
-#include "rig/guest.h"
+#include "support/guest.h"
 
-enum scene_qp_kind {
-	SCENE_RC,
-	SCENE_RC_WITH_SRQ,
-	SCENE_UC, /* these two exist only on RoCE */
-	SCENE_UD,
-	SCENE_NEIGHBOUR,
-	SCENE_QPS,
+enum testbed_qp_kind {
+	TESTBED_RC,
+	TESTBED_RC_WITH_SRQ,
+	TESTBED_UC, /* these two exist only on RoCE */
+	TESTBED_UD,
+	TESTBED_NEIGHBOUR,
+	TESTBED_QPS,
 };
 
 enum {
 	SIDES = 2,
 	INCAST_SENDERS = 3,
-	SCENE_DEPTH = 64,
-	SCENE_PD = 1,
+	TESTBED_DEPTH = 64,
+	TESTBED_PD = 1,
 	NEIGHBOUR_PD = 2,
 	LISTENER_PORT = 0x0101,
 
@@ -34,7 +34,7 @@ enum {
 	SRQ_NUMBER = 1,
 };
 
-struct scene_qp {
+struct testbed_qp {
 	uint32_t number;
 	unsigned int page;
 	struct guest_ring sq;
@@ -47,67 +47,68 @@ struct side {
 	struct guest guest;
 	struct qprnic_address address; /* how the other side reaches it */
 	struct guest_ring srq;
-	struct scene_qp qps[SCENE_QPS];
+	struct testbed_qp qps[TESTBED_QPS];
 	uint8_t *data;
 	uint64_t *leaf; /* of the data, if that is on demand */
 };
 
-struct scene_options {
+struct testbed_options {
 	bool roce;
 	bool ipv6;
 	bool strict; /* and the data's MR is relaxed, and has a map of unmapped pages */
 	/* RoCE: two more guests, and the first three QPs of the second are RC, one for each other. */
 	bool incast;
-	bool on_demand; /* RoCE: the data's MR is, and has no page at first. See rig/pager.h */
+	bool on_demand; /* RoCE: the data's MR is, and has no page at first. See support/pager.h */
 	/* RoCE: each first QP is XRC_SEND, and its peer the other side's second, which is XRC_RECV. */
 	bool xrc;
 	uint32_t data_length;	    /* whole pages, and the same in every run of a program */
 	struct qprnic_qp_attr attr; /* of every RoCE connection, without the mask */
 };
 
-struct scene {
-	struct scene_options options;
+struct testbed {
+	struct testbed_options options;
 	struct ethernet_switch ethernet;
 	struct side sides[INCAST_SENDERS + 1];
 };
 
 /* What the fuzzers use: little memory, short packets and limited retries. */
-struct scene_options small_scene(bool roce);
+struct testbed_options small_testbed(bool roce);
 
-/* There is one scene at a time. */
-struct scene *scene_open(struct scene_options options);
+/* There is one testbed at a time. */
+struct testbed *testbed_open(struct testbed_options options);
 /* Asserts that the stopped adapters leave no task and no timer behind. */
-void scene_close(struct scene *scene);
+void testbed_close(struct testbed *testbed);
 
 /* Resets both QPs of a kind, and connects them. */
-void scene_connect(struct scene *scene, enum scene_qp_kind kind);
+void testbed_connect(struct testbed *testbed, enum testbed_qp_kind kind);
 /* Asserts that no byte of either neighbour has changed, and that their connection works. */
-void scene_check_neighbours(struct scene *scene);
+void testbed_check_neighbours(struct testbed *testbed);
 
-static inline bool scene_has(const struct scene *scene, enum scene_qp_kind kind)
+static inline bool testbed_has(const struct testbed *testbed, enum testbed_qp_kind kind)
 {
-	return scene->options.roce || (kind != SCENE_UC && kind != SCENE_UD);
+	return testbed->options.roce || (kind != TESTBED_UC && kind != TESTBED_UD);
 }
 
 /* The side that the second is connected to by its QP of this kind. */
-static inline struct side *scene_client(struct scene *scene, enum scene_qp_kind kind)
+static inline struct side *testbed_client(struct testbed *testbed, enum testbed_qp_kind kind)
 {
-	return &scene->sides[scene->options.incast && kind && kind < INCAST_SENDERS ? kind + 1 : 0];
+	return &testbed->sides[testbed->options.incast && kind && kind < INCAST_SENDERS ? kind + 1 :
+											  0];
 }
 
-static inline void side_submit(struct side *side, struct scene_qp *qp)
+static inline void side_submit(struct side *side, struct testbed_qp *qp)
 {
 	guest_submit(&side->guest, &qp->sq, qp->page,
 		     qprnic_doorbell(QPRNIC_DOORBELL_QP, qp->number));
 }
 
 /* @payload holds as many SGEs, or as much inline data, as the WQE says. */
-void side_send(struct side *side, struct scene_qp *qp, const struct qprnic_send_wqe *wqe,
+void side_send(struct side *side, struct testbed_qp *qp, const struct qprnic_send_wqe *wqe,
 	       const void *payload);
-void side_receive(struct scene_qp *qp, uint32_t offset, uint32_t length);
+void side_receive(struct testbed_qp *qp, uint32_t offset, uint32_t length);
 /* False if the CQ is empty. */
 /* Tells a strict card that the QP's process polls. */
-void side_release(struct side *side, const struct scene_qp *qp);
-bool side_poll(struct scene_qp *qp, struct qprnic_cqe *cqe);
+void side_release(struct side *side, const struct testbed_qp *qp);
+bool side_poll(struct testbed_qp *qp, struct qprnic_cqe *cqe);
 
 #endif
