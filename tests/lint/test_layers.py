@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""Includes and calls go down the tables of Documentation/architecture.rst, and never up."""
+"""Includes and calls go down the tables of Documentation/architecture.md, and never up."""
 
 import re
 from pathlib import Path
@@ -13,17 +13,9 @@ _PEERS = {"roce", "iwarp"}
 
 def layers(heading: str) -> list[list[str]]:
     """The names in the first column of the table with that heading, row by row."""
-    manual = (CHECKOUT / "Documentation/architecture.rst").read_text()
-    rule, body = re.search(rf"^{heading} +Job\n(=+) .*\n((?:[^=].*\n)+)", manual, re.M).groups()
-    rows: list[list[str]] = []
-    continues = False
-    for line in body.splitlines():
-        cell = line[: len(rule)].strip()
-        if cell:
-            names = re.findall(r"``([^`]+?)/?``", cell)
-            rows.append(rows.pop() + names if continues else names)
-            continues = cell.endswith(",")
-    return rows
+    manual = (CHECKOUT / "Documentation/architecture.md").read_text()
+    table = re.search(rf"^\| {heading} \| Job \|\n.*\n((?:\|.*\n)+)", manual, re.M)[1]
+    return [re.findall(r"`([^`]+?)/?`", row.split("|")[1]) for row in table.splitlines()]
 
 
 def code(path: Path) -> str:
