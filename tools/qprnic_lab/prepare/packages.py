@@ -50,7 +50,8 @@ class Group:
 COMPILERS = Group(
     "the compilers",
     "gcc make libc6-dev perl pkgconf meson cmake ninja-build patch xz-utils kmod libjson-c-dev "
-    "libcmocka-dev libibverbs-dev librdmacm-dev libnl-3-dev libnl-route-3-dev libisal-dev",
+    "libcmocka-dev libibverbs-dev librdmacm-dev libnl-3-dev libnl-route-3-dev libisal-dev "
+    "libmicrohttpd-dev libncurses-dev libsmartcols-dev",
 )
 EMULATOR = Group("QEMU", f"qemu-system-x86/{BACKPORTS}")
 GUEST = Group(
@@ -85,7 +86,7 @@ SPARSE = Group("sparse", "sparse")
 TESTING = Group(
     "pytest and the linters",
     "python3-pytest python3-pytest-timeout python3-pytest-xdist mypy clang clang-format "
-    "clang-tidy libclang-rt-dev python3-sphinx shellcheck bubblewrap git perl",
+    "clang-tidy libclang-rt-dev python3-sphinx shellcheck bubblewrap git perl python3-pyte",
 )
 
 
