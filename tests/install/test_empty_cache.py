@@ -74,7 +74,9 @@ def newcomer(tmp_path):
     shutil.rmtree(tmp_path)
 
 
-@pytest.mark.boots
+# Not marked "boots", although it does. Downloads and builds take nearly all of its minutes, and
+# the worker that runs the tests with guests has no time to spare for them.
+@pytest.mark.slow
 def test_make_run(newcomer):
     done = newcomer.run("make run")
     first_run.check_results(done.stdout)
