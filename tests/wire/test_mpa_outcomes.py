@@ -76,8 +76,13 @@ def aftermath(qp: Qp) -> tuple[object, ...]:
     reason = qp.function.event(hw.EVENT_CLOSED).connection.reason
     qp.settle()
     counted = errors(qp.function)
+    # TCP repeats a segment whenever a busy host is slow to acknowledge it.
     counted.pop("recoverable_errors", None)
     return reason, qp.function.events(), [cqe.status for cqe in qp.recv_cq.poll()], counted
+
+
+def was_retried(qp: Qp) -> bool:
+    return "recoverable_errors" in errors(qp.function)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -94,6 +99,8 @@ def test_a_failure_among_good_requests(ways: list[tuple[Qp, Qp]], case: Case) ->
     assert [remote.read() for remote in memory] == [b"a" + bytes(LENGTH - 1)] * 3
     plain, *captured = ([aftermath(qp) for qp in ends] for ends in ways)
     assert captured == [plain] * 2
+    # A hand-over tries again only while a send waits for a receive.
+    assert [was_retried(qp) for qp in ways[0]] == [case is no_receive, False]
 
 
 @pytest.mark.parametrize(
@@ -106,6 +113,7 @@ def test_the_peer_learns_how_a_connection_was_closed(
         assert qp.run(hw.WQE_WRITE) == OK
         qp.modify(state=state)
         assert aftermath(qp) == aftermath(peer) == (reason, [], [], {})
+    assert not any(map(was_retried, ways[0]))
 
 
 @pytest.mark.long
