@@ -1,28 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """The C programs in cases/, whose connections lead from a guest to itself."""
 
-import re
-from pathlib import Path
-
 import pytest
 
+from guest.helpers.cases import CASES, check_cases
 from harness.setups import IWARP, IWARP_DEBUG, ONE_CPU, ROCE, ROCE_DEBUG
 from qprnic_lab.lab import Lab
 
-_SECONDS = 240
-CASES = {
-    source.stem: re.findall(r"^CASE\((\w+)\)$", source.read_text(), re.MULTILINE)
-    for source in sorted(Path(__file__).with_name("cases").glob("*.c"))
-}
 _ROCE = ("roce", "paging", "xrc")
 _COMMON = [program for program in CASES if program not in (*_ROCE, "iwarp", "backlog")]
-
-
-def check_cases(lab: Lab, program: str, names: list[str] | None = None) -> None:
-    guest, names = lab.guests[0], names or CASES[program]
-    guest.output("echo 4 >/proc/sys/vm/nr_hugepages")
-    printed = guest.output([f"check-{program}", *names], _SECONDS)
-    assert printed.splitlines() == [f"ok {name}" for name in names]
 
 
 def every_case(*programs: str) -> list[tuple[str, str]]:

@@ -9,10 +9,10 @@ from contextlib import contextmanager
 import pytest
 
 from guest.helpers import leftovers, views
+from guest.helpers.cases import check_cases
 from guest.helpers.consumers import Consumers
 from guest.helpers.load import await_return
 from guest.helpers.peers import Dialogue
-from guest.test_cases import check_cases
 from harness.control import Control
 from harness.setups import ROCE, ROCE_CONSUMERS, ROCE_DEBUG, slow
 from qprnic_lab.guest import Guest

@@ -2,11 +2,10 @@
 """The strict card under real programs. A finding that a test does not take fails it."""
 
 import re
-from pathlib import Path
 
 import pytest
 
-from guest import test_rdma_core as rdma_core
+from guest.helpers import rdma_core
 from guest.helpers.recipes import run_recipe
 from harness.setups import IWARP, ROCE, slow
 from qprnic_lab import workloads
@@ -73,11 +72,7 @@ def test_mpi_raises_no_alarm(lab: Lab) -> None:
 
 @pytest.mark.lab(slow(ROCE), strict=True)
 def test_rdma_cores_tests_raise_no_alarm(lab: Lab) -> None:
-    guest, folder = lab.guests[0], Path(rdma_core.__file__).with_name("rdma_core")
-    guest.output("echo 16 >/proc/sys/vm/nr_hugepages")
-    command = ["python3", str(folder / "run_suite.py"), "--dev", guest.dev, "--gid", "1"]
-    found = rdma_core.outcomes(guest.output(command, 800))
-    expected = rdma_core.outcomes((folder / "roce.txt").read_text())
-    # It shrinks a CQ below what is outstanding: see strict.rst.
+    found, expected = rdma_core.run_suite(lab), rdma_core.expected_outcomes("roce")
+    # That test has a race of its own: it may shrink a CQ below the work that is outstanding.
     del found["test_cq.CQTest.test_resize_cq"], expected["test_cq.CQTest.test_resize_cq"]
     assert found == expected
