@@ -1,8 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #
-# Entry points only. The kernel's build system reads Kbuild, and the lab does the rest.
+# Entry points only. The kernel's build system reads Kbuild, and tools/ does the rest.
 
 LAB := tools/qprnic-lab
+DEV := tools/qprnic-dev
 PYTEST := $(LAB) exec -- python3 -m pytest
 ON_TWO_CORES := --numprocesses=2 --dist=loadgroup
 BUILT := build/built
@@ -14,7 +15,7 @@ all: ## build the driver, the adapter and the provider into build/
 	@touch $(BUILT)
 
 deb: ## build the Debian 13 packages into build/deb/
-	@$(LAB) build packages
+	@$(DEV) deb
 
 install: install-programs install-provider install-driver ## install under DESTDIR and PREFIX
 
@@ -23,19 +24,19 @@ include packaging/install.mk
 run: ## boot two guests, move data and check the counters; ARGS=--full shows every view
 	@$(LAB) demo $(ARGS)
 
-bench: ## measure speed and scale; ARGS goes to "qprnic-lab bench"
-	@$(LAB) bench $(ARGS)
+bench: ## measure speed and scale; ARGS goes to "qprnic-dev bench"
+	@$(DEV) bench $(ARGS)
 
 check: ## the quick loop: lint what changed, run the host tests and boot one pair of guests
-	@$(LAB) setup pytest
+	@$(DEV) setup pytest
 	@$(PYTEST) --quick $(ON_TWO_CORES) $(ARGS)
 
 test: ## run the linters and the tests; ARGS goes to pytest
-	@$(LAB) setup pytest
+	@$(DEV) setup pytest
 	@$(PYTEST) -m "not long" $(ON_TWO_CORES) $(ARGS)
 
 test-long: ## run the tests that are too slow for "make test"
-	@$(LAB) setup pytest
+	@$(DEV) setup pytest
 	@$(if $(ARGS),,$(MAKE) --no-print-directory test-hosts)
 	@$(PYTEST) -m long $(ARGS)
 
@@ -44,16 +45,16 @@ test-hosts: ## as root, run "make run" on fresh Debian machines; ARGS names them
 	@PYTHONPATH=tools:tests python3 -B -m hosts.fresh_machines $(ARGS)
 
 fuzz: ## run each fuzzer, or only TARGET, for SECONDS (600)
-	@$(LAB) setup lint
+	@$(DEV) setup lint
 	@$(LAB) exec -- make --silent -C tests/fuzz run $(if $(TARGET),TARGET=$(TARGET)) \
 		$(if $(SECONDS),SECONDS=$(SECONDS))
 
 lint: ## run the linters alone
-	@$(LAB) setup lint
+	@$(DEV) setup lint
 	@$(PYTEST) tests/lint $(ARGS)
 
 format: ## reformat the Python and the user-space C
-	@$(LAB) format
+	@$(DEV) format
 
 clean: ## remove build/; the lab's cache stays
 	rm -rf build

@@ -7,8 +7,8 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 _SOURCES = """
-    *.[ch] Kbuild adapter provider include tests/kunit/*.[ch] tests/kunit/Kbuild tools/bench
-    tools/qprnic-lab packaging/version.mk debian/changelog Documentation/recipes/*.sh
+    *.[ch] Kbuild adapter provider include tests/kunit/*.[ch] tests/kunit/Kbuild
+    tools/qprnic-lab packaging/version.mk debian/changelog
 """
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness.programs import output
-from qprnic_lab import product
+from qprnic_dev import builds
 
 TARGETS = sorted(source.stem for source in Path(__file__).with_name("targets").glob("*.c"))
 RUNS = 3000
@@ -15,7 +15,7 @@ RUNS = 3000
 
 @pytest.fixture(scope="module")
 def programs() -> Path:
-    return product.fuzzers()
+    return builds.fuzzers()
 
 
 def output_of(program: Path, *arguments: str) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pytest
 
 from harness.programs import output
-from qprnic_lab import product
+from qprnic_dev import builds
 
 # Around a middle packet: Ethernet with its framing, IPv4, UDP, the BTH and the ICRC.
 ROCE_OVERHEAD = 82
@@ -16,7 +16,7 @@ MBIT = {"10mbit": 10, "400mbit": 400, "10gbit": 10_000, "25gbit": 25_000}
 # Each of the simulated turns takes 25 us, and a request and its ACK each wait for a few.
 TURNS_NS = 150_000
 
-programs = functools.cache(product.fuzzers)
+programs = functools.cache(builds.fuzzers)
 
 
 @dataclass

@@ -16,7 +16,7 @@ from harness import programs
 from harness.control import Control
 from harness.model.waiting import wait_for
 from harness.setups import IWARP, ROCE, slow
-from qprnic_lab import product
+from qprnic_dev import builds
 from qprnic_lab.config import Config
 from qprnic_lab.lab import Lab
 from qprnic_lab.vm.console import find_warning
@@ -27,7 +27,7 @@ from qprnic_lab.vm.qemu import Machine
 def own_lab(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -> Iterator[Lab]:
     """Not the shared lab, which must stay whole. Its guests outlive qprnicd, as a user's own do."""
     monkeypatch.setattr(Lab, "_stop_guests", lambda _: None)
-    product.guest_programs()
+    builds.guest_programs()
     with Lab(Config(guests=2, kernel="debug", protocol=request.param)) as lab:
         yield lab
         assert [find_warning(guest.console.text()) for guest in lab.guests] == [None, None]
@@ -76,7 +76,7 @@ def test_connections_outlive_a_pause_that_is_longer_than_every_timeout(lab: Lab)
 
 @pytest.mark.long
 def test_connections_outlive_a_pause_of_a_minute() -> None:
-    product.guest_programs()
+    builds.guest_programs()
     with Lab(Config(guests=2, protocol="both")) as lab:
         # This moves iWARP onto the host's TCP, whose timers do not stop with qprnicd.
         Control(lab.control).fault(lab.guests[0].cards[1].adapter, "delay 1us 1%")
@@ -125,7 +125,7 @@ def test_a_guest_reboots_under_traffic_within_its_qemu(
     monkeypatch.setattr(
         Machine, "command", lambda *given: [w for w in usual(*given) if w != "-no-reboot"]
     )
-    product.guest_programs()
+    builds.guest_programs()
     with Lab(Config(guests=2, protocol=protocol)) as lab:
         guest, other = lab.guests
         # A reset runs no shutdown code, so there it is the card that must stop its DMA.

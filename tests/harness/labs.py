@@ -5,10 +5,10 @@ import functools
 
 import pytest
 
-from qprnic_lab import product
+from qprnic_dev import builds
 from qprnic_lab.pytest_marker import config_of
 
-_guest_programs = functools.cache(product.guest_programs)
+_guest_programs = functools.cache(builds.guest_programs)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from harness import programs
+from qprnic_dev.linters import SPARSE, Linter
 from qprnic_lab.paths import CHECKOUT
-from qprnic_lab.prepare.linters import SPARSE, Linter
 
 
 def _changed_files() -> set[Path]:

@@ -10,7 +10,8 @@ from functools import partial
 
 import pytest
 
-from qprnic_lab.commands.build import TIERS
+from qprnic_dev import dependencies
+from qprnic_lab import build_root
 from qprnic_lab.paths import CHECKOUT
 from qprnic_lab.prepare import kernels, libraries, packages, peers
 from qprnic_lab.pytest_marker import config_of
@@ -18,9 +19,9 @@ from qprnic_lab.report import LabError
 
 _Step = Callable[[], object]
 _KERNELS = {name: partial(kernels.get, name) for name in kernels.NAMES}
-_WIRE = partial(packages.install, packages.WIRE)
-_APPLICATIONS = partial(packages.install, packages.APPLICATIONS)
-_ROOTS = partial(packages.install, packages.BOOTSTRAP, packages.OPENPGP, packages.ARCHIVES)
+_WIRE = partial(packages.install, dependencies.WIRE)
+_APPLICATIONS = partial(packages.install, dependencies.APPLICATIONS)
+_ROOTS = partial(packages.install, dependencies.BOOTSTRAP, dependencies.OPENPGP, packages.ARCHIVES)
 # The guests' programs include iproute2, with which host tests make their networks.
 _ADAPTER = [partial(packages.install, packages.GUEST), libraries.vfio_user]
 
@@ -34,13 +35,14 @@ _BY_PATH: dict[str, list[_Step]] = {
     "adapter/": _ADAPTER,
     "adapter/test_xrc.py": [_WIRE],
     "faults/": _ADAPTER,
-    "guest/": [TIERS["run"], _APPLICATIONS, _WIRE],
-    "install/": [TIERS["run"], TIERS["lint"], _ROOTS],
-    "lab/": [TIERS["run"], _ROOTS],
-    "lab/test_versions.py": [TIERS["lint"]],
-    "lint/": [TIERS["lint"]],
+    "guest/": [build_root.prepare_for_guests, _APPLICATIONS, _WIRE],
+    "install/": [build_root.prepare_for_guests, dependencies.for_linting, _ROOTS],
+    "install/test_wheel.py": [partial(packages.install, dependencies.PYTHON_PACKAGING)],
+    "lab/": [build_root.prepare_for_guests, _ROOTS],
+    "lab/test_versions.py": [dependencies.for_linting],
+    "lint/": [dependencies.for_linting],
     "reasons/": _ADAPTER,
-    "wire/": [*_ADAPTER, _WIRE, partial(packages.install, packages.PROMTOOL)],
+    "wire/": [*_ADAPTER, _WIRE, partial(packages.install, dependencies.PROMTOOL)],
 }
 
 
@@ -49,10 +51,14 @@ def _steps(item: pytest.Item) -> Iterator[_Step]:
         if str(item.path).startswith(f"{CHECKOUT}/tests/{start}"):
             yield from steps
     if config := config_of(item):
-        yield from (TIERS["run"], _APPLICATIONS, *([_siw] if config.peer == "siw" else []))
+        yield from (
+            build_root.prepare_for_guests,
+            _APPLICATIONS,
+            *([_siw] if config.peer == "siw" else []),
+        )
         yield from [_KERNELS[config.kernel]] if config.kernel in _KERNELS else []
     for marker in item.iter_markers("boots"):
-        yield from (TIERS["run"], *(_KERNELS[name] for name in marker.args))
+        yield from (build_root.prepare_for_guests, *(_KERNELS[name] for name in marker.args))
 
 
 @pytest.hookimpl(tryfirst=True)

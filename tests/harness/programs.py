@@ -5,8 +5,8 @@ import os
 import subprocess
 from pathlib import Path
 
+from qprnic_lab import last_lines
 from qprnic_lab.paths import CHECKOUT
-from qprnic_lab.report import last_lines
 
 _SECONDS = 800
 _LINES_QUOTED = 60

@@ -7,6 +7,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from qprnic_dev import dependencies
 from qprnic_lab.paths import ROOT
 from qprnic_lab.prepare import mirror, packages, root
 from qprnic_lab.steps import Step, cached
@@ -45,7 +46,7 @@ def debian(suite: str) -> Path:
             shutil.rmtree(new / "usr/share" / name, ignore_errors=True)
         step.run("ldconfig", "-r", new)
 
-    packages.install(packages.BOOTSTRAP)
+    packages.install(dependencies.BOOTSTRAP)
     return cached(f"debian-{suite}", contents, f"making a root of Debian {suite}", make) / "root"
 
 

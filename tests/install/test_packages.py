@@ -9,6 +9,7 @@ import pytest
 
 from harness.programs import assert_clean, output
 from install.helpers import clean_root, installed_lab, machines
+from qprnic_dev import dependencies
 from qprnic_lab import counters, workloads
 from qprnic_lab.paths import BUILD, CHECKOUT
 from qprnic_lab.prepare import packages
@@ -68,7 +69,7 @@ def field(deb, name):
 
 def test_lintian_has_no_error_or_warning(debs):
     assert sorted(debs) == ["qprnic-dkms", "qprnic-lab", "qprnic-provider", "qprnicd"]
-    packages.install(packages.PACKAGE_CHECKS)
+    packages.install(dependencies.PACKAGE_CHECKS)
     (changes,) = (BUILD / "deb").glob("*.changes")
     assert_clean("lintian", "--allow-root", "--fail-on=error,warning", changes)
 

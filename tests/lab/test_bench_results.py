@@ -6,7 +6,7 @@ import math
 
 import pytest
 
-from qprnic_lab.bench.results import (
+from qprnic_dev.bench.results import (
     IWARP,
     MEMCPY,
     ROCE,

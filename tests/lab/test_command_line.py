@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 
 from harness.launcher import LAUNCHER, SECONDS, on_a_host, qprnic_lab, verdict
-from qprnic_lab import cli, options
+from qprnic_dev.__main__ import parser
+from qprnic_dev.bench import main as bench
+from qprnic_lab import options
 from qprnic_lab.config import Config
 from qprnic_lab.paths import BUILD
 
@@ -75,7 +77,7 @@ def test_a_path_cannot_steer_the_terminal() -> None:
 @pytest.mark.parametrize(("given", "used"), [("", "parallel"), ("--emulation serial", "serial")])
 def test_the_benchmarks_labs_get_its_emulation(given: str, used: str, monkeypatch) -> None:
     monkeypatch.setattr(os, "environ", {})
-    cli._config(options.parser().parse_args(["bench", *given.split()]))
+    bench.set_lab_defaults(parser().parse_args(["bench", *given.split()]))
     assert Config().emulation == used
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from harness.launcher import on_a_host, verdict
 from qprnic_lab import cli, processes
-from qprnic_lab.commands import named
+from qprnic_lab.commands import background
 
 # conda's builds have no pidfds, and one from source lacks each module whose library was missing.
 _LEAN = """
@@ -42,18 +42,18 @@ def test_a_process_is_awaited_without_a_pidfd():
 
 def test_a_bug_in_the_lab_is_one_line_and_status_125(monkeypatch, capsys):
     def show():
-        thread = threading.Thread(target=named._duration, args=[None])
+        thread = threading.Thread(target=background._duration, args=[None])
         thread.start()
         thread.join()
-        return named._duration(None)
+        return background._duration(None)
 
-    monkeypatch.setattr(named, "show", show)
+    monkeypatch.setattr(background, "show", show)
     monkeypatch.setattr(threading, "excepthook", threading.__excepthook__)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     assert cli.main(["list"]) == 125
     in_thread, last = capsys.readouterr().err.splitlines()
-    assert in_thread.startswith("qprnic-lab: a bug in the lab, at named.py:")
-    assert last.startswith("qprnic-lab: FAILED: a bug in the lab, at named.py:")
+    assert in_thread.startswith("qprnic-lab: a bug in the lab, at background.py:")
+    assert last.startswith("qprnic-lab: FAILED: a bug in the lab, at background.py:")
 
 
 @pytest.mark.parametrize("option", ["--share", "--kernel", "--root", "--disk"])

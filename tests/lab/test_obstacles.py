@@ -11,6 +11,7 @@ import pytest
 
 from harness.launcher import AS_A_USER, altered, on_a_host, verdict
 from harness.programs import output
+from qprnic_dev import dependencies
 from qprnic_lab.paths import BUILD, CACHE, CHECKOUT
 from qprnic_lab.prepare import packages
 
@@ -211,7 +212,7 @@ def test_a_mirror_that_is_no_address(host):
 
 
 def test_a_mirror_without_debian(tmp_path):
-    packages.install(packages.BOOTSTRAP)
+    packages.install(dependencies.BOOTSTRAP)
 
     def serve_nothing(*arguments):
         return http.server.SimpleHTTPRequestHandler(*arguments, directory=tmp_path / "empty")

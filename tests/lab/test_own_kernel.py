@@ -12,6 +12,7 @@ from guest.helpers.recipes import RECIPES
 from harness.kernel_warnings import warn_command
 from harness.launcher import SECONDS, as_on_the_host, on_a_host, qprnic_lab, verdict
 from harness.setups import IWARP
+from qprnic_dev import builds
 from qprnic_lab import steps
 from qprnic_lab.config import Config
 from qprnic_lab.lab import Lab
@@ -195,7 +196,7 @@ def small_tree(tmp_path, monkeypatch):
     tree = pretend_tree(tmp_path / "linux")
     needed = "".join(f"config {name}\n\tdef_bool y\n" for name in kernels.NEEDED)
     (tree / "Kconfig").write_text(_SMALL_KCONFIG + needed)
-    program = kernels.headers_without_debugfs() / "scripts/kconfig/conf"
+    program = builds.headers_without_debugfs() / "scripts/kconfig/conf"
     with (tree / "Makefile").open("a") as makefile:
         makefile.write(_SMALL_RULES.format(tree=tree, conf=program))
     for module in (steps, kernel_trees):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from qprnic_lab import steps
-from qprnic_lab.report import LabError, cause_in
+from qprnic_lab.messages import LabError, error_line
 
 
 @pytest.fixture(autouse=True)
@@ -57,4 +57,4 @@ def test_a_failed_step_names_its_log_and_starts_afresh() -> None:
     ],
 )
 def test_the_cause_is_picked_from_a_log(log: str, cause: str) -> None:
-    assert cause_in(log) == cause
+    assert error_line(log) == cause

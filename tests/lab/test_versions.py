@@ -9,9 +9,10 @@ import pytest
 
 from harness import linters as linting
 from harness.programs import assert_clean, output
-from qprnic_lab import cli
+from qprnic_dev import dependencies, linters
+from qprnic_lab import failures
 from qprnic_lab.paths import CHECKOUT
-from qprnic_lab.prepare import kernels, libraries, linters, mirror, packages, root, versions
+from qprnic_lab.prepare import kernels, libraries, mirror, packages, root, versions
 from qprnic_lab.report import LabError
 
 
@@ -41,7 +42,7 @@ def test_a_point_release_is_no_mismatch(debian):
 
 def test_a_failure_names_what_has_moved(debian, capsys):
     debian("99.0.1+ds")
-    assert cli._fail(LabError("building adapter/ failed: too few arguments\nmore")) == 125
+    assert failures._fail(LabError("building adapter/ failed: too few arguments\nmore")) == 125
     last = capsys.readouterr().err.splitlines()[-1]
     assert last.startswith("qprnic-lab: FAILED: building adapter/ failed: too few arguments; ")
     assert last.endswith(f"libvfio-user of QEMU 99.0.1+ds (tested: {versions.TESTED['QEMU']})")
@@ -118,7 +119,7 @@ def test_the_keys_that_the_lab_carries_are_debians():
     def fingerprints(keyring):
         return set(re.findall(r"Fingerprint: (\w+)", output("sq", "inspect", keyring)))
 
-    packages.install(packages.OPENPGP)
+    packages.install(dependencies.OPENPGP)
     ours = fingerprints(root.KEYS)
     assert len(ours) == 2
     assert ours < fingerprints("/usr/share/keyrings/debian-archive-keyring.gpg")

@@ -8,7 +8,8 @@ import pytest
 from harness.linters import build_under_latest_sparse
 from harness.programs import assert_clean
 from harness.quick import Unlinted
-from qprnic_lab import product, sources
+from qprnic_dev import builds, sources
+from qprnic_lab import product
 from qprnic_lab.paths import CHECKOUT
 from qprnic_lab.prepare import kernels
 from qprnic_lab.steps import JOBS
@@ -45,7 +46,7 @@ def test_builds_without_a_warning(kernel: str, tmp_path: Path, unlinted: Unlinte
 
 @pytest.mark.slow
 def test_compiles_without_debugfs(tmp_path: Path) -> None:
-    headers = kernels.headers_without_debugfs()
+    headers = builds.headers_without_debugfs()
     assert "CONFIG_DEBUG_FS=y" not in (headers / ".config").read_text()
     build_under_latest_sparse(*make_driver(headers, tmp_path), "qprnic.o")
     assert (tmp_path / "qprnic.o").exists()

@@ -4,7 +4,7 @@
 import re
 from pathlib import Path
 
-from qprnic_lab import sources
+from qprnic_dev import sources
 
 _BUILD_FILES = ("Makefile", "Kbuild", "Kconfig", "rules")
 # A header of the user ABI adds the kernel's usual exception for system calls.

@@ -4,8 +4,8 @@
 from harness.linters import assert_accepted
 from harness.programs import assert_clean
 from harness.quick import Unlinted
-from qprnic_lab import sources
-from qprnic_lab.prepare.linters import RUFF
+from qprnic_dev import sources
+from qprnic_dev.linters import RUFF
 
 
 def test_ruff_check() -> None:
@@ -17,7 +17,9 @@ def test_ruff_format() -> None:
 
 
 def test_mypy() -> None:
-    assert_clean("mypy", "--no-error-summary", "tools/qprnic_lab", "tools/qprnic-lab")
+    assert_clean(
+        "mypy", "--no-error-summary", "tools/qprnic_lab", "tools/qprnic_dev", "tools/qprnic-lab"
+    )
 
 
 def test_shellcheck(unlinted: Unlinted) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.programs import assert_clean, complaints
 from harness.quick import Unlinted
-from qprnic_lab import sources
+from qprnic_dev import sources
 from qprnic_lab.paths import CHECKOUT
 from qprnic_lab.prepare import libraries, versions
 

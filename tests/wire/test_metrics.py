@@ -20,6 +20,7 @@ from harness.model.interface import hw
 from harness.model.waiting import SECONDS
 from harness.programs import complaints, output
 from harness.traffic import Incast, exercise
+from qprnic_dev import dependencies
 from qprnic_lab.prepare import packages
 
 USAGE = 2
@@ -39,7 +40,7 @@ def request(port: int, method: str = "GET", path: str = "/metrics") -> tuple[int
 
 
 def test_promtool_accepts_the_metrics_and_the_rules_name_only_those(qprnicd: Launcher) -> None:
-    packages.install(packages.PROMTOOL)
+    packages.install(dependencies.PROMTOOL)
     daemon = qprnicd("roce", "roce", "iwarp", flags=[*FLAGS, "--adapter", "socket=x,name=a.b-c"])
     exercise(*join(daemon.driver(0).qp(), daemon.driver(1).qp()), 5000)
     text = Control(daemon).run("metrics").stdout
@@ -61,7 +62,7 @@ def test_promtool_accepts_the_metrics_and_the_rules_name_only_those(qprnicd: Lau
 
 def check_alerts(folder: Path, series: dict[str, str], expected: dict[str, list[str]]) -> None:
     """The summaries of all that fires after five minutes, of series with a value each minute."""
-    packages.install(packages.PROMTOOL)
+    packages.install(dependencies.PROMTOOL)
     names = re.findall(r"alert: (\w+)", RULES.read_text())
     assert set(expected) <= set(names)
     case = {

@@ -48,9 +48,13 @@ class Card:
     second_of_both: bool = False
 
     @property
+    def is_peer(self) -> bool:
+        return self.driver in PEERS
+
+    @property
     def adapter(self) -> str:
         """Its port, as qprnicctl names it."""
-        if self.driver in PEERS:
+        if self.is_peer:
             return UPLINK
         suffix = "iwarp" if self.second_of_both else f"card{self.index + 1}"
         return f"guest{self.guest_number}" + (f"-{suffix}" if self.index else "")

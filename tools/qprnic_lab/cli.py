@@ -4,26 +4,20 @@
 import argparse
 import dataclasses
 import os
-import shlex
-import signal
-import subprocess
 import sys
-import threading
-import traceback
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
+from . import failures, sandbox, shares
 from . import options as command_line
-from . import sandbox, shares, storage
-from .commands import bench, build, demo, doctor, execute, named, run, shell, tidy
+from .commands import background, build, demo, doctor, execute, run, shell
 from .config import Config
 from .lab import Lab
+from .messages import LabError, say
 from .paths import CHECKOUT
-from .prepare import host, layers, packages, root, versions
+from .prepare import host, layers, packages, root
 from .remote import holder
 from .remote.client import RemoteLab
-from .report import LabError, cause_in, say
 from .vm import accelerator
 
 _USAGE_ERROR = 2
@@ -41,7 +35,7 @@ def _config(options: argparse.Namespace) -> Config:
             folders = (*config.shares, shares.find(checkout, writable=False))
             config = dataclasses.replace(config, shares=folders)
     # So that it also holds for the labs that an action configures itself.
-    if "accel" in options or options.action == "bench":
+    if "accel" in options:
         os.environ[accelerator.VARIABLE] = config.accel
         os.environ[accelerator.EMULATION_VARIABLE] = config.emulation
     return config
@@ -63,14 +57,10 @@ def _act_in_root(options: argparse.Namespace, config: Config) -> int:
             return demo.main(config.kernel, options.full)
         case "doctor":
             return doctor.examine_root()
-        case "bench":
-            return bench.main(options.only or bench.PARTS, options.rounds)
         case "build":
             return build.build(options.parts, config)
         case "setup":
             return build.setup(options.tier, config, "kernel" in options)
-        case "format":
-            return tidy.main()
         case _:
             return execute.main(options.command, config, "kernel" in options)
 
@@ -78,7 +68,7 @@ def _act_in_root(options: argparse.Namespace, config: Config) -> int:
 def _enter_root(options: argparse.Namespace, config: Config, arguments: Sequence[str]) -> int:
     if options.action == "doctor":
         return doctor.examine_host(config, options.fix)
-    if options.action in ("run", "shell", "up", "demo", "bench"):
+    if options.action in ("run", "shell", "up", "demo"):
         accelerator.check(config.accel)
     host.prepare()
     root.create()
@@ -110,54 +100,15 @@ def _act(options: argparse.Namespace, config: Config, arguments: Sequence[str], 
     if options.action in ("run", "shell") and options.name is not None:
         return _session(options, config, RemoteLab(options.name))
     if options.action == "up" and not holder.descriptors():
-        return named.up(options.name, config, options.timeout)
+        return background.up(options.name, config, options.timeout)
     if options.action == "list":
-        return named.show()
+        return background.show()
     if options.action == "down":
-        return named.down(options.name)
+        return background.down(options.name)
     # An exec that is typed in the build root gets its packages only by entering a copy of that.
     if root.inside() and not (new and options.action == "exec" and config.packages):
         return _act_in_root(options, config)
     return _enter_root(options, config, arguments)
-
-
-def _describe(error: Exception) -> str:
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    if isinstance(error, subprocess.CalledProcessError):
-        said = os.fsdecode(error.stderr or "")
-        return f"{shlex.join(map(str, error.cmd))} failed: {cause_in(said)}"
-    if isinstance(error, LabError | OSError | subprocess.SubprocessError):
-        return str(error)
-    frames = traceback.extract_tb(error.__traceback__)
-    place = next((f for f in reversed(frames) if __package__ in Path(f.filename).parts), frames[-1])
-    kind = type(error).__name__
-    return f"a bug in the lab, at {Path(place.filename).name}:{place.lineno}: {kind}: {error}"
-
-
-def _fail(error: Exception) -> int:
-    """End with one line that names the cause, and with it any that hides behind that."""
-    summary, _, details = _describe(error).partition("\n")
-    if details:
-        say(f"{summary}\n{details}")
-    summary = summary.rstrip(":")
-    # These look at the cache, whose damage may be the very failure.
-    with suppress(OSError):
-        if "is full" not in summary and (folder := storage.full_disk()):
-            summary = f"the disk of {folder} is full; {summary}"
-        if root.inside() and (untested := versions.untested()):
-            summary += f"; Debian has moved on to {untested}"
-    say(f"FAILED: {summary}")
-    return run.LAB_FAILED
-
-
-def _exit_on_signal(number: int, _frame: object) -> None:
-    sys.exit(128 + number)
-
-
-def _report_thread(failure: threading.ExceptHookArgs) -> None:
-    if isinstance(failure.exc_value, Exception):
-        say(_describe(failure.exc_value))
 
 
 def _run(arguments: Sequence[str]) -> int:
@@ -168,15 +119,8 @@ def _run(arguments: Sequence[str]) -> int:
     except LabError as error:
         say(str(error))
         return _USAGE_ERROR
-    signal.signal(signal.SIGTERM, _exit_on_signal)
     return _act(options, config, arguments, is_new)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    threading.excepthook = _report_thread
-    try:
-        return _run(sys.argv[1:] if arguments is None else arguments)
-    except Exception as error:
-        return _fail(error)
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
+    return failures.run_program(lambda: _run(sys.argv[1:] if arguments is None else arguments))

@@ -15,9 +15,9 @@ from . import disks as images
 from . import shares as sharing
 from . import units
 from .cards import MAX_ADAPTERS, MAX_CARDS, PEERS, PERSONALITIES, Card, Host
+from .messages import LabError
 from .paths import visible
 from .prepare import kernel_trees, kernels
-from .report import LabError
 from .shares import Share
 from .vm import accelerator
 

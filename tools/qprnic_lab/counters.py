@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .cards import Card
 from .guest import Counters, Guest
-from .report import LabError
+from .messages import LabError
 
 _SEPARATOR = "=== next view ==="
 _REST_SECONDS = 60

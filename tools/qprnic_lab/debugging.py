@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from .artifacts import Artifacts
 from .guest import Guest
-from .parts import Parts
 from .paths import ALIASES, CHECKOUT, on_host
 
 _FRAME = re.compile(
@@ -20,14 +20,17 @@ _FRAME = re.compile(
 _FUNCTION = re.compile(r"^(\w+) .{6}F (\S+)\t(\w+) +(?:\.hidden )?(\S+)$", re.MULTILINE)
 
 
-def _file_with_symbols(module: str | None, parts: Parts) -> Path | None:
+def _file_with_symbols(module: str | None, artifacts: Artifacts) -> Path | None:
     if module is None:
-        return parts.kernel.vmlinux
+        return artifacts.kernel.vmlinux
     if module == "qprnic":
-        return parts.module
+        return artifacts.module
     pattern = re.sub("[-_]", "[-_]", module) + ".ko"
-    folders = (parts.kernel.modules, *(share.source for share in parts.config.folders()))
-    places = (parts.kernel.modules.rglob(pattern), *(each.glob(pattern) for each in folders[1:]))
+    folders = (artifacts.kernel.modules, *(share.source for share in artifacts.config.folders()))
+    places = (
+        artifacts.kernel.modules.rglob(pattern),
+        *(each.glob(pattern) for each in folders[1:]),
+    )
     return next((path for place in places for path in place), None)
 
 
@@ -56,7 +59,7 @@ def _places(binary: Path, frames: dict[int, re.Match[str]]) -> Iterator[tuple[in
         yield from zip(addresses, answers.splitlines(), strict=False)
 
 
-def decode(report: str, parts: Parts) -> str:
+def decode(report: str, artifacts: Artifacts) -> str:
     """With the file and line after each frame whose binary has them."""
     lines = report.splitlines()
     wanted: dict[str | None, dict[int, re.Match[str]]] = {}
@@ -64,7 +67,7 @@ def decode(report: str, parts: Parts) -> str:
         if frame := _FRAME.search(line):
             wanted.setdefault(frame["module"], {})[index] = frame
     for module, frames in wanted.items():
-        binary = _file_with_symbols(module, parts)
+        binary = _file_with_symbols(module, artifacts)
         for index, place in _places(binary, frames) if binary else ():
             if found := re.match(r"([^?]+):([1-9]\d*)", place):
                 lines[index] += f"  {os.path.realpath(found[1])}:{found[2]}"
@@ -87,7 +90,7 @@ def gdb_listener(wanted: bool, logs: Path, name: str) -> Iterator[socket.socket 
         yield listener
 
 
-def gdb_command(guest: Guest, parts: Parts, logs: Path) -> str:
+def gdb_command(guest: Guest, artifacts: Artifacts, logs: Path) -> str:
     """Write gdb's script for this guest, and return the command that runs it."""
 
     def quoted(path: Path | None) -> str:
@@ -95,12 +98,12 @@ def gdb_command(guest: Guest, parts: Parts, logs: Path) -> str:
 
     script = [f"set substitute-path {alias} {quoted(real)}" for real, alias in ALIASES.items()]
     script += [f"directory {quoted(CHECKOUT)}"]
-    if parts.kernel.vmlinux and not guest.is_peer:
-        script += [f"file {quoted(parts.kernel.vmlinux)}"]
+    if artifacts.kernel.vmlinux and not guest.is_peer:
+        script += [f"file {quoted(artifacts.kernel.vmlinux)}"]
     listing = guest.system.run("cd /sys/module/qprnic/sections && grep -H . .[!.]*").stdout
     if sections := dict(line.split(":") for line in listing.split()):
         places = " ".join(f"-s {name} {at}" for name, at in sections.items() if "init" not in name)
-        script += ["set confirm off", f"add-symbol-file {quoted(parts.module)} {places}"]
+        script += ["set confirm off", f"add-symbol-file {quoted(artifacts.module)} {places}"]
     script += ["set confirm on", f"target remote ./guest{guest.number}.socket", ""]
     (logs / f"guest{guest.number}.gdb").write_text("\n".join(script))
     return f"gdb -q -cd {shlex.quote(on_host(str(logs)))} -x guest{guest.number}.gdb"

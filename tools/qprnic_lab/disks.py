@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from . import compression
+from .messages import LabError
 from .paths import visible
-from .report import LabError
 
 # QEMU's name for each format, and the bytes that it has at an offset. Anything else is raw.
 _FORMATS = (

@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import datetime, timezone
 
 from .guest import Guest
-from .report import LabError
+from .messages import LabError
 from .running import Row, RunningLab
 from .vm.console import find_warning
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from . import storage
-from .cards import PEERS, Card
-from .report import LabError, last_lines
+from .cards import Card
+from .messages import LabError, last_lines
 from .vm.channel import (
     DEFAULT_SECONDS,
     Channel,
@@ -106,7 +106,7 @@ class Guest:
 
     @property
     def is_peer(self) -> bool:
-        return any(card.driver in PEERS for card in self.cards)
+        return any(card.is_peer for card in self.cards)
 
     @property
     def host_names(self) -> list[str]:

@@ -10,17 +10,17 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from . import debugging, parts, storage
-from .cards import PEERS, Card
+from . import artifacts, debugging, storage
+from .cards import Card
 from .config import Config
 from .explain import Findings
 from .guest import Guest
+from .messages import LabError, progress, say
 from .paths import BUILD
 from .prepare import kernels, root, versions
 from .product import BUILD_MIB
 from .remote.forward import forwarding
 from .remote.server import GuestServer
-from .report import LabError, progress, say
 from .running import Row, RunningLab
 from .steps import in_use, remove_unless_in_use
 from .vm import accelerator, adapter, daemons, initramfs, network, priority, qemu
@@ -92,9 +92,9 @@ class Lab(RunningLab):
         ]
 
     def qprnicctl(self, *words: str) -> list[Row]:
-        if not self._parts.qprnicd:
+        if not self._artifacts.qprnicd:
             raise LabError("this lab has no card")
-        return adapter.ask(self._parts.qprnicd.with_name("qprnicctl"), self.control, words)
+        return adapter.ask(self._artifacts.qprnicd.with_name("qprnicctl"), self.control, words)
 
     def restart(self, old: Guest) -> Guest:
         """End the guest's QEMU, if it still runs, and boot a new one on the same adapters."""
@@ -146,18 +146,18 @@ class Lab(RunningLab):
             self._cleanup.enter_context(forwarding(each, partial(self.guest, each.guest)))
         cards = [config.cards_of(number) for number in range(1, config.guests + 1)]
         every_card = [card for own in cards for card in own]
-        self._parts = parts.gather(config, every_card)
-        self.kernel = self._parts.kernel
+        self._artifacts = artifacts.gather(config, every_card)
+        self.kernel = self._artifacts.kernel
         self.logs = _new_log_folder()
-        for folder in (self.logs, self._parts.base):
+        for folder in (self.logs, self._artifacts.base):
             self._cleanup.enter_context(in_use(folder))
         # The root's /run is private and in memory, so even a killed lab leaves no socket behind.
         self._runtime = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(dir="/run")))
         self.control = adapter.control_path(self._runtime)
         self._make_bridge(every_card)
-        if self._parts.module and self._parts.qprnicd:
-            self.module = self._parts.module
-            self._start_adapters(self._parts.qprnicd, _emulated(every_card))
+        if self._artifacts.module and self._artifacts.qprnicd:
+            self.module = self._artifacts.module
+            self._start_adapters(self._artifacts.qprnicd, _emulated(every_card))
         self._set_links(every_card)
         self._serve_guests()
 
@@ -175,7 +175,7 @@ class Lab(RunningLab):
             self._bring_up()
         if config.gdb:
             for guest in self.guests:
-                say(f"for {guest}: {debugging.gdb_command(guest, self._parts, self.logs)}")
+                say(f"for {guest}: {debugging.gdb_command(guest, self._artifacts, self.logs)}")
 
     def _make_bridge(self, cards: list[Card]) -> None:
         uplinks = {card.host.tap for card in _emulated(cards) if card.host.has_uplink}
@@ -212,8 +212,8 @@ class Lab(RunningLab):
 
     def _launch(self, number: int, cards: list[Card]) -> Guest:
         virtio = _virtio(cards)
-        kernel = self._parts.peer_kernel if virtio else self.kernel
-        layout = self._parts.layout(self.logs)
+        kernel = self._artifacts.peer_kernel if virtio else self.kernel
+        layout = self._artifacts.layout(self.logs)
         if kernel not in self._archives:
             self._archives[kernel] = initramfs.build(self._runtime, kernel, layout)
         self._instances[number] = instance = Instance(f"guest{number}", self.logs, self._runtime)
@@ -239,7 +239,7 @@ class Lab(RunningLab):
         if self._guests_give_way:
             priority.give_way(instance.emulator.pid)
         guest = Guest(number, cards, channel, instance.console, instance.kernel_log)
-        self._parts.equip(guest)
+        self._artifacts.set_environment(guest)
         return guest
 
     def _await_boot(self, guests: list[Guest]) -> None:
@@ -273,11 +273,12 @@ class Lab(RunningLab):
             pool.shutdown(wait=False)
 
     def _warning_of(self, guest: Guest) -> str:
-        return debugging.decode(find_warning(guest.console.text()) or "", self._parts)
+        return debugging.decode(find_warning(guest.console.text()) or "", self._artifacts)
 
     def _describe_warning(self, guest: Guest, warning: str) -> str:
+        decoded = debugging.decode(warning, self._artifacts)
         return (
-            f"the kernel of {guest} logged a warning:\n{debugging.decode(warning, self._parts)}\n"
+            f"the kernel of {guest} logged a warning:\n{decoded}\n"
             f"The whole log is {guest.kernel_log.file.path}"
         )
 
@@ -300,11 +301,11 @@ def _excuse_boot_trace(guest: Guest) -> None:
 
 
 def _emulated(cards: list[Card]) -> list[Card]:
-    return [card for card in cards if card.driver not in PEERS]
+    return [card for card in cards if not card.is_peer]
 
 
 def _virtio(cards: list[Card]) -> list[Card]:
-    return [card for card in cards if card.driver in PEERS]
+    return [card for card in cards if card.is_peer]
 
 
 def _new_log_folder() -> Path:

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from . import cards, config, units
-from .commands import bench, build
+from .commands import build
 from .config import Config
+from .messages import LabError
 from .prepare import kernels
-from .report import LabError
 from .vm import accelerator
 
 _Value = TypeVar("_Value")
@@ -51,7 +51,7 @@ LAB_OPTIONS = {
         "--emulation",
         "|".join(accelerator.EMULATIONS),
         "without KVM, a guest's CPUs take turns, or run at once and may run stale code "
-        f"(default: ${accelerator.EMULATION_VARIABLE}, or serial; for bench, parallel)",
+        f"(default: ${accelerator.EMULATION_VARIABLE}, or serial)",
     ),
     "cpu_model": ("--cpu-model", "NAME", "as for QEMU's -cpu; max has AVX2"),
     "shares": ("--share", "DIR", "make DIR writable at the same path; may be repeated"),
@@ -136,25 +136,6 @@ def _add_session_options(parser: _Parser, seconds: float, guest_meaning: str) ->
     _add_lab_options(parser)
 
 
-def _add_bench_options(parser: _Parser) -> None:
-    _add_lab_options(parser, "accel", "emulation")
-    parser.add_argument(
-        "--only",
-        type=units.name,
-        choices=bench.PARTS,
-        action="append",
-        help="just this part; may be repeated",
-    )
-    parser.add_argument(
-        "--rounds",
-        metavar="N",
-        type=int,
-        choices=range(1, 26),
-        default=5,
-        help="how often to take each figure (default: %(default)s)",
-    )
-
-
 def parser() -> _Parser:
     whole = _Parser(prog="qprnic-lab", description="Virtual machines with the qprnic RDMA card.")
     actions = whole.add_subparsers(dest="action", required=True, metavar="ACTION")
@@ -181,7 +162,6 @@ def parser() -> _Parser:
     examining = action("doctor", "check this host, and show what the cache holds")
     _add_lab_options(examining, "accel")
     examining.add_argument("--fix", action="store_true", help="remove each obstacle, with sudo")
-    _add_bench_options(action("bench", "measure speed and scale, against memcpy, rxe and siw"))
 
     building = action("build", "build parts of the product into build/, and print their paths")
     _add_lab_options(building, "kernel", "kconfig")
@@ -191,7 +171,6 @@ def parser() -> _Parser:
     setting_up = action("setup", "fetch all that a job needs")
     setting_up.add_argument("tier", type=units.name, choices=build.TIERS)
     _add_lab_options(setting_up, "packages", "kernel", "kconfig")
-    action("format", "reformat the Python and the user-space C")
     executing = action("exec", "run a command in the build root, with no guest")
     _add_lab_options(executing, "shares", "packages", "env", "kernel", "kconfig")
     executing.add_argument("command", metavar="COMMAND", nargs="+", help="put -- before it")
@@ -206,8 +185,6 @@ def config_of(options: argparse.Namespace) -> Config:
         return Config(**given)
     if protocol := cards.PEERS.get(units.name(given.get("peer", ""))):
         given = {"guests": Config.guests + 1, "protocol": protocol} | given
-    if options.action == "bench":
-        given.setdefault("emulation", accelerator.requested_emulation("parallel"))
     lab = Config(**given)
     if getattr(options, "guest", None) is not None and not 1 <= options.guest <= lab.guests:
         raise LabError(f"--guest must be from 1 to {lab.guests}, as --guests is {lab.guests}")

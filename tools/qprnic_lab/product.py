@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""Incremental builds into build/: the product, and the programs that test and measure it."""
+"""Incremental builds of the product into build/. Each returns the path of what it has built."""
 
 import subprocess
 import sys
@@ -8,15 +8,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from . import storage
+from .messages import LabError, error_line, progress
 from .paths import BUILD, CHECKOUT, on_host
-from .prepare import libraries, packages
+from .prepare import libraries
 from .prepare.kernels import Kernel
-from .report import LabError, cause_in, progress
 from .steps import JOBS, locked
 
 BUILD_SECONDS = 900
 BUILD_MIB = 32
 KUNIT_OPTION = "CONFIG_INFINIBAND_QPRNIC_KUNIT_TEST=m"
+# Programs that are built into this folder are on every guest's PATH.
 GUEST_PROGRAMS = BUILD / "guest"
 
 _DRIVER_SOURCES = ("Kbuild", "*.c", "*.h", "include/**/*", "tests/kunit/**/*")
@@ -61,63 +62,29 @@ def driver(kernel: Kernel) -> Path:
     return folder / "qprnic.ko"
 
 
-def adapter() -> Path:
-    """qprnicd."""
-    return _adapter_in("adapter")
-
-
-def sanitized_adapter() -> Path:
-    """A qprnicd for tests, which ends at its first memory error or undefined behaviour."""
-    flags = "CFLAGS=-O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all"
-    return _adapter_in("adapter-sanitized", flags)
-
-
-def uncounted_adapter() -> Path:
-    """A qprnicd that counts nothing, against which the benchmark weighs the counters."""
-    flags = f"CPPFLAGS=-include {CHECKOUT / 'tools/bench/uncounted.h'}"
-    return _adapter_in("adapter-uncounted", flags)
-
-
-def _adapter_in(name: str, *variables: str) -> Path:
-    folder = BUILD / name
-    _make_folder("adapter", folder, f"VFIO_USER={libraries.vfio_user()}", *variables)
-    return folder / "qprnicd"
-
-
-def bench_programs() -> Path:
-    """The folder of the benchmark's own programs."""
-    folder = BUILD / "bench-programs"
-    packages.install(packages.COMPILERS)
-    _make_folder("tools/bench", folder)
-    return folder
+def adapter(name: str = "adapter", *variables: str) -> Path:
+    """qprnicd, with qprnicctl beside it. A build with other make variables needs its own name."""
+    return (
+        make("adapter", BUILD / name, f"VFIO_USER={libraries.vfio_user()}", *variables) / "qprnicd"
+    )
 
 
 def perftest_hooks() -> Path:
     """The library with which the lab keeps perftest's two ends in order."""
-    folder = BUILD / "perftest"
-    _make_folder("tools/qprnic_lab/perftest", folder)
-    return folder / "perftest-hooks.so"
-
-
-def fuzzers() -> Path:
-    """The folder of the programs that run the adapter's code in their own process."""
-    folder = BUILD / "fuzz"
-    _make_folder("tests/fuzz", folder)
-    return folder
+    return make("tools/qprnic_lab/perftest", BUILD / "perftest") / "perftest-hooks.so"
 
 
 def provider() -> Path:
     """The provider's shared object, whose name carries libibverbs' private ABI number."""
-    folder = BUILD / "provider"
-    _make_folder("provider", folder, f"RDMA_CORE={libraries.rdma_core_headers()}")
+    folder = make("provider", BUILD / "provider", f"RDMA_CORE={libraries.rdma_core_headers()}")
     return max(folder.glob("libqprnic-rdmav*.so"), key=lambda library: library.stat().st_mtime)
 
 
-def guest_programs() -> Path:
-    """The folder of C programs that tests run in guests."""
-    packages.install(packages.COMPILERS)
-    _make_folder("tests/guest", GUEST_PROGRAMS)
-    return GUEST_PROGRAMS
+def make(source: str, output: Path, *variables: str) -> Path:
+    """Run the Makefile in a folder of the checkout with O=`output`, and return `output`."""
+    with _building(f"{source}/", output):
+        _make(f"{source}/", "-C", str(CHECKOUT / source), f"O={output}", *variables)
+    return output
 
 
 @contextmanager
@@ -129,11 +96,6 @@ def _building(what: str, output: Path) -> Iterator[None]:
             progress.step(f"building {what}")
             output.mkdir(parents=True)
         yield
-
-
-def _make_folder(source: str, output: Path, *variables: str) -> None:
-    with _building(f"{source}/", output):
-        _make(f"{source}/", "-C", str(CHECKOUT / source), f"O={output}", *variables)
 
 
 def _make(what: str, *arguments: str) -> None:
@@ -152,5 +114,5 @@ def _make(what: str, *arguments: str) -> None:
     except subprocess.TimeoutExpired:
         raise LabError(f"building {what} took over {BUILD_SECONDS} s") from None
     if done.returncode != 0:
-        raise LabError(f"building {what} failed: {cause_in(done.stdout)}\n{done.stdout.rstrip()}")
+        raise LabError(f"building {what} failed: {error_line(done.stdout)}\n{done.stdout.rstrip()}")
     sys.stderr.write(on_host(done.stdout))

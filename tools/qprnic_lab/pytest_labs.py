@@ -18,11 +18,11 @@ import pytest
 from .config import Config
 from .explain import Explainer
 from .lab import Lab
+from .messages import LabError, last_lines, printable
 from .prepare import root
 from .pytest_marker import choices, config_of, shares
 from .remote import address, holder
 from .remote.client import RemoteLab
-from .report import LabError, last_lines, printable
 from .running import RunningLab
 
 _KERNEL_LOG_LINES = 30

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import pytest
 
 from .config import LISTS, Config
-from .report import LabError
+from .messages import LabError
 
 _GUESTS = 2
 _FIELDS = {field.name for field in dataclasses.fields(Config)}

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from .cards import Card
 from .guest import Counters, Guest
-from .report import LabError
+from .messages import LabError
 
 Row = dict[str, Any]
 _Self = TypeVar("_Self", bound="RunningLab")

@@ -14,9 +14,9 @@ from pathlib import Path
 
 from . import processes, shares
 from .config import Config
+from .messages import PROGRESS_VARIABLE, LabError, progress
 from .paths import ALIASES, CACHE, CHECKOUT, HOST_FILES, INSIDE_VARIABLE, INSTALLED, LAUNCHER, ROOT
 from .prepare import host, kernel_trees, root
-from .report import PROGRESS_VARIABLE, LabError, progress
 from .shares import Share
 from .steps import locked
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .report import LabError
+from .messages import LabError
 
 # A share appears at its own path. It would hide these, or the lab would write to it.
 _SYSTEM_FOLDERS = (

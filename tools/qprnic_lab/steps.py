@@ -13,8 +13,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from . import storage
+from .messages import LabError, error_line, last_lines, progress
 from .paths import CACHE
-from .report import LabError, cause_in, last_lines, progress
 
 JOBS = f"-j{len(os.sched_getaffinity(0))}"
 PROGRESS_SECONDS = 30
@@ -101,7 +101,7 @@ class Step:
         if status != 0:
             output = self.log.read_bytes()[start:].decode(errors="replace")
             raise LabError(
-                f"{self.title} failed: {cause_in(output)}\n"
+                f"{self.title} failed: {error_line(output)}\n"
                 f"{last_lines(output)}\nThe whole log is {self.log}"
             )
 

@@ -5,8 +5,8 @@ import os
 import tempfile
 from pathlib import Path
 
+from .messages import LabError
 from .paths import BUILD, CACHE
-from .report import LabError
 
 _MIB = 1 << 20
 # A program that meets a full disk often removes what it had half written.

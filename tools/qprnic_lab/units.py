@@ -3,7 +3,7 @@
 
 import re
 
-from .report import LabError
+from .messages import LabError
 
 _SECONDS = {"": 1, "s": 1, "sec": 1, "min": 60, "h": 3600}
 # Memory and disks come in powers of two, however they are spelled.

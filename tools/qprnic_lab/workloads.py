@@ -4,7 +4,7 @@
 import time
 
 from .guest import Guest
-from .report import LabError
+from .messages import LabError
 from .vm.channel import DEFAULT_SECONDS, Process, Result
 
 _HOOKS = "export LD_PRELOAD=/run/qprnic/perftest-hooks.so"

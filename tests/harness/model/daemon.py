@@ -10,7 +10,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from qprnic_lab import product
+from qprnic_dev import builds
 
 from .driver import Driver
 from .waiting import SECONDS, wait_for
@@ -18,7 +18,7 @@ from .waiting import SECONDS, wait_for
 
 @functools.cache
 def program() -> Path:
-    return product.sanitized_adapter()
+    return builds.sanitized_adapter()
 
 
 class Daemon:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.programs import assert_clean
+from qprnic_dev import dependencies
 from qprnic_lab.prepare import layers, packages, root
 from qprnic_lab.steps import Step, cached
 
@@ -52,6 +53,6 @@ def pristine() -> CleanRoot:
         new.apt_get(step, "install", *_CONTENTS.split())
         new.apt_get(step, "clean")
 
-    packages.install(packages.PACKAGE_CHECKS, packages.BOOTSTRAP)
+    packages.install(dependencies.PACKAGE_CHECKS, dependencies.BOOTSTRAP)
     title = "making a clean Debian root"
     return CleanRoot(cached("clean-root", [root.SUITE, _CONTENTS], title, make) / "root")

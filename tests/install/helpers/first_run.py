@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from qprnic_lab import sources
+from qprnic_dev import sources
 from qprnic_lab.paths import CHECKOUT
 
 _SCREEN_LINES = 24

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.programs import assert_clean
-from qprnic_lab import sources
+from qprnic_dev import sources
 from qprnic_lab.paths import CHECKOUT
 from qprnic_lab.prepare import kernels
 from qprnic_lab.steps import JOBS, Step, cached
@@ -70,7 +70,7 @@ class Build:
 
 def without_driver(tree: Path, target: str, *variables: str) -> Build:
     """The smallest kernel that could take the driver, built as far as `target`."""
-    wanted = kernels.least_options() | {"CONFIG_DEBUG_FS": "y", "CONFIG_KUNIT": "y"}
+    wanted = kernels.driver_options() | {"CONFIG_DEBUG_FS": "y", "CONFIG_KUNIT": "y"}
     # W=1 from the start, because other flags would compile everything again.
     variables = (*variables, "W=1")
 

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from qprnic_lab import last_lines
 from qprnic_lab.config import Config
 from qprnic_lab.guest import Guest
 from qprnic_lab.in_guest import frames
 from qprnic_lab.prepare import packages
 from qprnic_lab.prepare.kernels import Kernel
-from qprnic_lab.report import last_lines
 from qprnic_lab.vm import accelerator, adapter, daemons, initramfs, qemu, virtiofs
 from qprnic_lab.vm.channel import Channel
 from qprnic_lab.vm.console import LogFile

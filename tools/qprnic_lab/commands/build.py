@@ -4,71 +4,26 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from .. import debs, product
+from .. import artifacts, product
 from ..config import Config
 from ..paths import on_host
-from ..prepare import kernel_trees, kernels, layers, libraries, linters, packages, peers
+from ..prepare import kernel_trees, layers, packages
 
 PARTS: dict[str, Callable[[Config], Path]] = {
     "driver": lambda config: product.driver(kernel_trees.get(config.kernel, config.kconfig)),
     "adapter": lambda _: product.adapter(),
     "provider": lambda _: product.provider(),
-    "guest-tests": lambda _: product.guest_programs(),
-    "packages": lambda _: debs.build(),
 }
-DEFAULT_PARTS = ("driver", "adapter", "provider")
+TIERS: dict[str, Callable[[], None]] = {
+    "build": lambda: packages.install(packages.COMPILERS),
+    "run": artifacts.prepare_for_guests,
+}
 
 
 def build(parts: Sequence[str], config: Config) -> int:
-    for part in parts or DEFAULT_PARTS:
+    for part in parts or PARTS:
         print(on_host(str(PARTS[part](config))), flush=True)
     return 0
-
-
-def _for_building() -> None:
-    packages.install(packages.COMPILERS)
-
-
-def _for_running() -> None:
-    packages.install(packages.COMPILERS, packages.EMULATOR, packages.GUEST)
-    kernels.get("lts")
-    libraries.vfio_user()
-    libraries.rdma_core_headers()
-
-
-def _for_pytest() -> None:
-    """The tests then set up what they need themselves."""
-    packages.install(packages.COMPILERS, packages.TESTING)
-
-
-def _for_linting() -> None:
-    _for_pytest()
-    packages.install(packages.SPARSE)
-    linters.RUFF.program()
-    linters.SPARSE.program()
-    kernels.get("lts")
-    kernels.get("latest")
-    kernels.headers_without_debugfs()
-    libraries.vfio_user()
-    libraries.rdma_core_headers()
-
-
-def _for_testing() -> None:
-    _for_running()
-    _for_linting()
-    packages.install(packages.APPLICATIONS, packages.WIRE, packages.BOOTSTRAP, packages.OPENPGP)
-    packages.install(packages.ARCHIVES, packages.PROMTOOL)
-    peers.siw(kernels.get("lts"))
-    kernels.get("debug")
-
-
-TIERS = {
-    "build": _for_building,
-    "run": _for_running,
-    "pytest": _for_pytest,
-    "lint": _for_linting,
-    "test": _for_testing,
-}
 
 
 def setup(tier: str, config: Config, with_kernel: bool) -> int:

@@ -13,8 +13,8 @@ from ..config import Config
 from ..counters import Snapshot, Sum
 from ..guest import Guest
 from ..lab import Lab
+from ..messages import progress
 from ..paths import CACHE, CHECKOUT, on_host
-from ..report import progress
 from ..workloads import run_pair, run_perftest
 from .run import verdict
 

@@ -5,9 +5,9 @@ import platform
 
 from .. import sandbox
 from ..config import Config
+from ..messages import LabError, printable
 from ..paths import ROOT
-from ..prepare import host, kernels, linters, versions
-from ..report import LabError, printable
+from ..prepare import host, kernels, versions
 from ..vm import accelerator
 
 
@@ -49,15 +49,10 @@ def examine_root() -> int:
 
 def _show_cache(can_run: bool) -> None:
     """Only in the build root can the cache's programs run."""
-    fetched, tested = versions.in_cache(), dict(versions.TESTED)
+    fetched = versions.in_cache()
     print(f"Accelerator: {_accelerator(fetched if can_run else {})}")
-    if can_run:
-        for linter in (linters.RUFF, linters.SPARSE):
-            tested[linter.name] = linter.tested
-            if linter.fetched:
-                fetched[linter.name] = linter.version()
     print(f"In the cache, against what was tested on {versions.TESTED_ON}:")
-    for name, series in tested.items():
+    for name, series in versions.TESTED.items():
         if name not in fetched:
             _row("-", name, "not fetched yet")
         elif versions.is_of(fetched[name], series):

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from ..config import Config
 from ..explain import Explainer
+from ..failures import LAB_FAILED
 from ..guest import Guest
-from ..report import LabError, say
+from ..messages import LabError, say
 from ..running import RunningLab
 from ..vm.channel import GuestStoppedError, Process
 from .relay import LineRelay, Outputs
 
 TIMED_OUT = 124
-LAB_FAILED = 125
 # Once the command has failed in one guest, its peers may be waiting for it in vain.
 _GRACE_SECONDS = 30
 # A command's last output comes with its end, but one that is stuck in the kernel has no end.

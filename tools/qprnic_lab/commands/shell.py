@@ -13,13 +13,14 @@ from functools import partial
 
 from ..config import Config
 from ..explain import Explainer
+from ..failures import LAB_FAILED
 from ..guest import Guest
 from ..lab import Lab
-from ..report import say
+from ..messages import say
 from ..running import RunningLab
 from ..vm.channel import GuestStoppedError, Process
 from .relay import Outputs
-from .run import LAB_FAILED, TIMED_OUT, examine, explain, finish, settle, verdict
+from .run import TIMED_OUT, examine, explain, finish, settle, verdict
 
 _NEXT_GUEST_KEY = b"\x1d"  # Ctrl-]
 _STDIN = 0

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from .. import compression
-from ..report import LabError
+from ..messages import LabError
 from ..steps import Step
 
 _CHUNK = 1 << 20

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from .. import storage
+from ..messages import LabError, error_line, say
 from ..paths import CACHE, ROOT
-from ..report import LabError, cause_in, say
 from ..steps import Step
 from . import mirror
 
@@ -66,7 +66,7 @@ def bubblewrap() -> list[str]:
 def refusal(*command: str) -> str | None:
     """Why a quick command fails, if it does."""
     done = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
-    return cause_in(done.stderr) if done.returncode else None
+    return error_line(done.stderr) if done.returncode else None
 
 
 def missing_packages() -> list[str]:

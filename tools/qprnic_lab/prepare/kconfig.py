@@ -5,7 +5,7 @@ import difflib
 import re
 from pathlib import Path
 
-from ..report import LabError
+from ..messages import LabError
 
 _UNSET = re.compile(r"#\s*(CONFIG_\w+)\s+is\s+not\s+set\b.*", re.IGNORECASE)
 _ASSIGNMENT = re.compile(r'(?i:CONFIG_)?(\w+)\s*=\s*("(?:[^"\\]|\\.)*"|[\w-]+)(?:\s+#.*)?')

@@ -5,8 +5,8 @@ import re
 import shutil
 from pathlib import Path
 
+from ..messages import LabError
 from ..paths import CACHE, visible
-from ..report import LabError
 from ..steps import JOBS, Step, digest, locked
 from . import kconfig, kernels, packages, versions
 from .kernels import Kernel

@@ -1,13 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""The kernels that guests boot, and the one that the driver is only compiled against."""
+"""The kernels that guests boot: Debian's, and those that the lab builds with checkers."""
 
 import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..messages import LabError, say
 from ..paths import CACHE, PACKAGE
-from ..report import LabError, say
 from ..steps import JOBS, Step, cached, digest
 from . import kconfig, packages, versions
 from .root import BACKPORTS, SUITE
@@ -140,7 +140,7 @@ def _own_options(*names: str) -> dict[str, str]:
     return {option: value for config in configs for option, value in config.items()}
 
 
-def least_options() -> dict[str, str]:
+def driver_options() -> dict[str, str]:
     """What the driver needs on top of tinyconfig."""
     return _own_options("driver")
 
@@ -204,19 +204,6 @@ def _check_changes(tree: Path, config: Path, wanted: dict[str, str], more: dict[
     actual = kconfig.read(config)
     if lost := [name for name, value in wanted.items() if value != "n" and name not in actual]:
         say(f"note: --kconfig has also switched off {' '.join(lost)}")
-
-
-def headers_without_debugfs() -> Path:
-    """A kernel prepared for compiling modules, though not for linking them, with no debugfs."""
-    tree = source()
-    wanted = least_options()
-
-    def prepare(step: Step, folder: Path) -> None:
-        configure(step, tree, folder, wanted)
-        step.run("make", "-C", folder, JOBS, "modules_prepare")
-
-    title = "configuring a kernel without debugfs"
-    return cached("kernel-minimal", [tree.name, sorted(wanted.items())], title, prepare)
 
 
 def get(name: str, more_options: dict[str, str] | None = None) -> Kernel:

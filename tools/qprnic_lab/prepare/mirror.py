@@ -7,8 +7,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from ..messages import LabError
 from ..paths import ROOT
-from ..report import LabError
 from ..steps import Step
 
 VARIABLE = "QPRNIC_MIRROR"
@@ -62,11 +62,11 @@ def source_line(kind: str, uri: str, suite: str) -> str:
     return f"{kind} {options}{uri} {suite} main\n"
 
 
-def apt_options_for(step: Step, state: Path, kind: str, suite: str) -> tuple[str, ...]:
-    """Give apt a state of its own for this suite, so that the build root never sees the suite."""
+def apt_options_for(step: Step, state: Path, kind: str, *suites: str) -> tuple[str, ...]:
+    """Give apt a state of its own for these suites, so that the build root never sees them."""
     (state / "lists/partial").mkdir(parents=True)
     sources = state / "sources.list"
-    sources.write_text(source_line(kind, of_root(ROOT), suite))
+    sources.write_text("".join(source_line(kind, of_root(ROOT), suite) for suite in suites))
     options = (
         f"-oDir::Etc::SourceList={sources}",
         f"-oDir::State::Lists={state / 'lists'}",

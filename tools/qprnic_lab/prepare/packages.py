@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..messages import LabError
 from ..paths import CACHE, ROOT
-from ..report import LabError
 from ..steps import Step, digest, locked
 from . import versions
 from .root import BACKPORTS, require_inside
@@ -61,32 +61,11 @@ GUEST = Group(
     # Debian compresses rdma-core's tests, as it does all documentation.
     ("gunzip", "--recursive", "--force", "/usr/share/doc/rdma-core/tests"),
 )
-APPLICATIONS = Group(
-    "the programs of the manual's recipes",
-    "nvme-cli nfs-kernel-server libfabric-bin openmpi-bin python3-mpi4py ucx-utils "
-    "prometheus-node-exporter open-iscsi",
-)
 KERNEL_BUILD = Group("the kernel's build tools", "bc bison flex libelf-dev libssl-dev lz4 perl")
-ARM64 = Group("the compiler for arm64", "gcc-aarch64-linux-gnu")
-PACKAGING = Group("Debian's packaging tools", "build-essential debhelper dh-dkms")
-PYTHON_PACKAGING = Group(
-    "Python's packaging tools", "dh-python python3-build python3-hatchling python3-installer"
-)
-PACKAGE_CHECKS = Group("the checker of packages", "lintian")
-BOOTSTRAP = Group("the tools that make a Debian root", "mmdebstrap fakechroot")
 # The umoci of the stable suite cannot read layers that are compressed with zstd.
 ARCHIVES = Group(
     "the tools that unpack images",
     f"bzip2 lz4 xz-utils zstd libarchive-tools skopeo umoci/{BACKPORTS}",
-)
-WIRE = Group("the tools that inspect and disturb a wire", "tshark nftables")
-OPENPGP = Group("an OpenPGP tool", "sq")
-PROMTOOL = Group("the checker of metrics and alert rules", "promtool")
-SPARSE = Group("sparse", "sparse")
-TESTING = Group(
-    "pytest and the linters",
-    "python3-pytest python3-pytest-timeout python3-pytest-xdist mypy clang clang-format "
-    "clang-tidy libclang-rt-dev python3-sphinx shellcheck bubblewrap git perl python3-pyte",
 )
 
 

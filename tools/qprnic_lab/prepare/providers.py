@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..messages import LabError, progress
 from ..paths import CHECKOUT
-from ..report import LabError, progress
 from ..steps import JOBS, Step, cached
 from . import rdma_core, versions
 from .user_root import UserRoot, is_x86_64

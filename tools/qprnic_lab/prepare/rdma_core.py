@@ -8,7 +8,7 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from ..report import LabError
+from ..messages import LabError
 from ..steps import Step, cached, digest
 from . import mirror, packages
 from .root import BACKPORTS, SUITE

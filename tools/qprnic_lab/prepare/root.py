@@ -6,8 +6,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from ..messages import LabError
 from ..paths import CACHE, INSIDE_VARIABLE, ROOT
-from ..report import LabError
 from ..steps import Step, locked
 from . import mirror
 

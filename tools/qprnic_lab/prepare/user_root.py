@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from ..report import LabError
+from ..messages import LabError
 from ..steps import Step, cached
 from . import archives, packages
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from ..messages import LabError
 from ..paths import CACHE, ROOT
-from ..report import LabError
 
 # A version counts as tested if it begins so. Documentation/requirements.rst repeats these.
 TESTED = {

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import processes
-from ..report import LabError
+from ..messages import LabError
 
 # The longest answer waits for every guest's console, and then for its cards.
 ANSWER_SECONDS = 600

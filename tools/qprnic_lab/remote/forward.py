@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 from ..config import Forward
 from ..guest import Guest
-from ..report import LabError
+from ..messages import LabError
 from .server import accept_all
 
 # A process for each direction: one socat for both gives up on a slow client once either end has

@@ -13,9 +13,9 @@ from pathlib import Path
 from .. import sandbox
 from ..config import Config
 from ..lab import Lab
+from ..messages import PROGRESS_VARIABLE, LabError, progress
 from ..paths import INSIDE_VARIABLE, LAUNCHER
 from ..prepare import host, root
-from ..report import PROGRESS_VARIABLE, LabError, progress
 from . import address
 from .server import HostServer
 

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..in_guest import frames
+from ..messages import LabError
 from ..paths import on_host
-from ..report import LabError
 from ..vm.channel import Process, Relay
 from ..vm.flow import Outbox
 from . import address

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from ..messages import LabError, error_line
 from ..paths import CACHE
-from ..report import LabError, cause_in
 from ..steps import locked
 from . import daemons
 
@@ -55,8 +55,8 @@ def requested() -> str:
     return _from_variable(VARIABLE, CHOICES, "auto")
 
 
-def requested_emulation(default: str = "serial") -> str:
-    return _from_variable(EMULATION_VARIABLE, EMULATIONS, default)
+def requested_emulation() -> str:
+    return _from_variable(EMULATION_VARIABLE, EMULATIONS, "serial")
 
 
 def device_problem() -> str | None:
@@ -117,7 +117,7 @@ def _probe(image: Path) -> str | None:
         output = log.read().decode(errors="replace")
     if "Unable to mount root fs" in output:
         return None
-    return f"KVM cannot boot Linux here ({cause_in(output)})"
+    return f"KVM cannot boot Linux here ({error_line(output)})"
 
 
 def _boot(

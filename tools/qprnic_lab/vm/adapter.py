@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..cards import Card, Host
-from ..report import LabError
+from ..messages import LabError
 from . import daemons, network
 
 _READY_LINE = b"qprnicd: ready\n"

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from ..in_guest import frames
-from ..report import LabError, last_lines
+from ..messages import LabError, last_lines
 from .flow import Outbox, Window
 from .tunnel import Tunnel
 

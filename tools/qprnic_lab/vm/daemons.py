@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import IO
 
-from ..report import LabError
+from ..messages import LabError
 
 STOP_SECONDS = 30
 

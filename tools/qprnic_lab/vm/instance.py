@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from ..disks import Image, chain
-from ..report import cause_in, last_lines
+from ..messages import error_line, last_lines
 from . import daemons, qemu, virtiofs
 from .channel import Channel
 from .console import LogFile, last_word
@@ -99,4 +99,4 @@ class Instance:
         status = self.emulator.returncode
         if status and status < 0:
             return f"QEMU {daemons.describe_exit(status)}"
-        return cause_in(self.output()) if status else last_word(self.console.text())
+        return error_line(self.output()) if status else last_word(self.console.text())

@@ -5,7 +5,7 @@ import re
 from datetime import datetime, timezone
 from pathlib import Path
 
-from ..report import LabError
+from ..messages import LabError
 from .console import LAB_PREFIX, LogFile, find_warning
 
 # Linux gives no process's record the facility 0, which is the priority's upper bits.

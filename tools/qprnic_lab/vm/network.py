@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from ..report import LabError
+from ..messages import LabError
 from . import daemons
 
 MTU = 9000

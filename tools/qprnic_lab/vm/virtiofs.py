@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import IO
 
 from .. import shares
+from ..messages import LabError
 from ..paths import BUILD, CHECKOUT, HOST_CACHE, HOST_CHECKOUT
-from ..report import LabError
 from ..shares import Share
 from ..steps import Step, cached
 from . import daemons

@@ -1,18 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""qprnic-lab format. The driver is left alone: checkpatch judges it, not a formatter."""
+"""make format. The driver is left alone: checkpatch judges it, not a formatter."""
 
 import subprocess
 from pathlib import Path
 
-from .. import sources
-from ..paths import CHECKOUT
-from ..prepare import linters, packages
+from qprnic_lab import build_root
+from qprnic_lab.paths import CHECKOUT
+
+from . import dependencies, linters, sources
 
 _SECONDS = 300
 
 
 def main() -> int:
-    packages.install(packages.TESTING)
+    build_root.install(dependencies.TESTING)
     ruff = linters.RUFF.program()
     jobs: list[tuple[list[str | Path], list[Path]]] = [
         ([ruff, "check", "--quiet", "--select=I", "--fix"], sources.python()),

@@ -2,10 +2,11 @@
 """qprnic-lab up, list and down: labs that outlive the command that started them."""
 
 from ..config import Config
+from ..failures import LAB_FAILED
+from ..messages import LabError, printable, progress
 from ..remote import address, holder
 from ..remote.client import RemoteLab
-from ..report import LabError, printable, progress
-from .run import LAB_FAILED, verdict
+from .run import verdict
 
 _ANSWER_SECONDS = 2
 

@@ -10,11 +10,13 @@ from .cards import PEERS, Card
 from .config import Config
 from .guest import Guest, UserSpace
 from .in_guest import frames
+from .messages import say
 from .paths import CACHE, on_host, visible
 from .prepare import (
     kernel_trees,
     kernels,
     layers,
+    libraries,
     packages,
     peers,
     providers,
@@ -23,7 +25,6 @@ from .prepare import (
     versions,
 )
 from .prepare.kernels import Kernel
-from .report import say
 from .vm import virtiofs
 from .vm.initramfs import SIW_MODULE, Layout
 
@@ -34,7 +35,7 @@ _USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 @dataclass(frozen=True)
-class Parts:
+class Artifacts:
     config: Config
     cards: list[Card]
     kernel: Kernel
@@ -67,7 +68,7 @@ class Parts:
             perftest_hooks=product.perftest_hooks() if self.cards else None,
         )
 
-    def equip(self, guest: Guest) -> None:
+    def set_environment(self, guest: Guest) -> None:
         search_path = f"{_HELPERS}:{root.SEARCH_PATH}:{product.GUEST_PROGRAMS}"
         guest.variables |= {
             "HOME": "/root",
@@ -97,7 +98,15 @@ class Parts:
         guest.set_variables(self.config.env)
 
 
-def gather(config: Config, cards: list[Card]) -> Parts:
+def prepare_for_guests() -> None:
+    """Fetch all that a lab with the default options needs."""
+    packages.install(packages.COMPILERS, packages.EMULATOR, packages.GUEST)
+    kernels.get("lts")
+    libraries.vfio_user()
+    libraries.rdma_core_headers()
+
+
+def gather(config: Config, cards: list[Card]) -> Artifacts:
     packages.install(packages.COMPILERS, packages.EMULATOR, packages.GUEST)
     versions.check_qemu()
     virtiofs.check_limit()
@@ -113,10 +122,10 @@ def gather(config: Config, cards: list[Card]) -> Parts:
     drivers = {card.driver for card in cards}
     peer_kernel = peers.kernel(config.kernel) if drivers & set(PEERS) else kernel
     siw = peers.siw(peer_kernel) if "siw" in drivers else None
-    parts = Parts(config, cards, kernel, peer_kernel, Path(), siw, users_root=users_root)
+    artifacts = Artifacts(config, cards, kernel, peer_kernel, Path(), siw, users_root=users_root)
     if config.protocol:
-        parts = dataclasses.replace(
-            parts,
+        artifacts = dataclasses.replace(
+            artifacts,
             module=product.driver(kernel),
             qprnicd=product.adapter(),
             provider=product.provider(),
@@ -124,7 +133,7 @@ def gather(config: Config, cards: list[Card]) -> Parts:
         )
     # Last, since it is a copy of the build root with all that the steps above have installed.
     names = [*config.packages, *(["udev"] if config.udev else [])]
-    return dataclasses.replace(parts, base=layers.get(names))
+    return dataclasses.replace(artifacts, base=layers.get(names))
 
 
 def _provider_for(users_root: user_root.UserRoot, config: Config) -> providers.Provider | None:
@@ -138,8 +147,8 @@ def _for_bring_up(cards: list[Card]) -> dict[str, str]:
     """What qprnic-up needs to know."""
     if not cards:
         return {}
-    emulated = (f"{c.addr},{c.addr6}" for c in cards if c.driver not in PEERS)
-    virtio = (f"{c.driver},{c.mac},{c.addr},{c.addr6}" for c in cards if c.driver in PEERS)
+    emulated = (f"{c.addr},{c.addr6}" for c in cards if not c.is_peer)
+    virtio = (f"{c.driver},{c.mac},{c.addr},{c.addr6}" for c in cards if c.is_peer)
     return {
         "QPRNIC_DRIVER": cards[0].driver,
         "QPRNIC_CARD_ADDRESSES": " ".join(emulated),

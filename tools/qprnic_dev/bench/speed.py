@@ -3,13 +3,10 @@
 
 from dataclasses import dataclass
 
-from .. import product
-from ..cards import PEERS, Card, Host
-from ..config import Config
-from ..lab import Lab
-from ..prepare import packages
-from ..report import LabError, say
-from . import programs, stock
+from qprnic_lab import Card, Config, Host, Lab, LabError, build_root, say
+
+from .. import builds
+from . import labs, programs, stock
 from .results import (
     MEMCPY,
     NAMES,
@@ -65,11 +62,12 @@ _TARGETS = (
 class _EveryCard(Config):
     def cards_of(self, guest_number: int) -> list[Card]:
         apart = Host(str(guest_number), has_uplink=True)
-        uncounted = Host("uncounted", program=product.uncounted_adapter())
+        uncounted = Host("uncounted", program=builds.uncounted_adapter())
         kinds = [
             *((personality, "qprnic", host) for host in (Host(), apart) for personality in NAMES),
             ("roce", "qprnic", uncounted),
-            *((personality, driver, Host()) for driver, personality in PEERS.items()),
+            ("roce", "rxe", Host()),
+            ("iwarp", "siw", Host()),
         ]
         return [
             Card(personality, guest_number, index, driver, host)
@@ -78,7 +76,7 @@ class _EveryCard(Config):
 
 
 def _name(route: Route) -> str:
-    return route.card.driver if route.card.driver in PEERS else NAMES[route.card.personality]
+    return route.card.driver if route.card.is_peer else NAMES[route.card.personality]
 
 
 class _Round:
@@ -148,8 +146,8 @@ class _Round:
 
 
 def measure(results: Results, rounds: int) -> None:
-    packages.install(packages.Group("the benchmark's tools", "fio iperf3 nvme-cli"))
-    with Lab(_EveryCard(guests=2)) as lab:
+    build_root.install(build_root.Group("the benchmark's tools", "fio iperf3 nvme-cli"))
+    with labs.running(_EveryCard(guests=2), results) as lab:
         each = _Round(lab, results)
         for number in range(1, rounds + 1):
             for step in (each.bandwidths, each.tcp, each.rates, each.latencies, each.storage):
@@ -158,5 +156,4 @@ def measure(results: Results, rounds: int) -> None:
         for route in [*each.direct, *each.apart]:
             if broken := route.broken_sums():
                 raise LabError(f"the counters of {route.card.dev} do not add up: {broken[0]}")
-        lab.check()
     results.targets += _TARGETS

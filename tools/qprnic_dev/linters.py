@@ -9,9 +9,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..paths import CACHE, ROOT
-from ..steps import Step, cached
-from . import mirror, versions
+from qprnic_lab.build_root import Step, apt_options_for, cached, is_of
 
 _SUITES = ("testing", "unstable")
 _LIBRARIES = ("libc6", "libgcc-s1")
@@ -28,10 +26,6 @@ class Linter:
     name: str
     tested: str  # the series whose findings fail a test
 
-    @property
-    def fetched(self) -> bool:
-        return any(CACHE.glob(f"{self.name}-*/.complete"))
-
     def program(self) -> Path:
         folder = cached(self.name, _SUITES, f"fetching {self.name}", self._fetch)
         return folder / "usr/bin" / self.name
@@ -42,21 +36,11 @@ class Linter:
         return printed.split()[-1].rstrip(")")
 
     def is_tested(self) -> bool:
-        return versions.is_of(self.version(), self.tested)
+        return is_of(self.version(), self.tested)
 
     def _fetch(self, step: Step, folder: Path) -> None:
-        # apt gets a state of its own here, so that the root never sees these suites.
         state = folder / "apt"
-        (state / "lists/partial").mkdir(parents=True)
-        sources = state / "sources.list"
-        uri = mirror.of_root(ROOT)
-        sources.write_text("".join(mirror.source_line("deb", uri, suite) for suite in _SUITES))
-        options = (
-            f"-oDir::Etc::SourceList={sources}",
-            f"-oDir::State::Lists={state / 'lists'}",
-            f"-oDir::Cache={state}",
-        )
-        step.run("apt-get", *options, "update")
+        options = apt_options_for(step, state, "deb", *_SUITES)
         step.run("apt-get", *options, "download", self.name, *_LIBRARIES, cwd=state)
         for package in state.glob("*.deb"):
             step.run("dpkg-deb", "--extract", package, folder / "tree")

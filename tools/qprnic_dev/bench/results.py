@@ -77,6 +77,7 @@ class Results:
     def __init__(self) -> None:
         self.samples: dict[Measure, dict[str, list[float]]] = {}
         self.targets: list[Target] = []
+        self.machine: dict[str, object] = {}
         self.series: dict[str, list[list[float]]] = {}  # rows of numbers, for a chart
 
     def add(self, measure: Measure, subject: str, value: float) -> None:

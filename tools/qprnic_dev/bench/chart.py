@@ -4,7 +4,8 @@
 import subprocess
 from pathlib import Path
 
-from ..prepare import packages
+from qprnic_lab import build_root
+
 from . import links, speed
 from .results import IWARP, MEMCPY, ROCE, Measure, Results, show
 
@@ -72,7 +73,7 @@ plot [0:{max(figures.values()) * _MARGIN}] [{len(figures) - 0.5}:-0.5] \\
 
 
 def _plot(script: str, path: Path) -> None:
-    packages.install(packages.Group("gnuplot", "gnuplot-nox"))
+    build_root.install(build_root.Group("gnuplot", "gnuplot-nox"))
     with path.open("wb") as picture:
         subprocess.run(["gnuplot"], input=script.encode(), stdout=picture, timeout=60, check=True)
 

@@ -6,12 +6,9 @@ import math
 import re
 from dataclasses import dataclass
 
-from .. import counters
-from ..cards import Card
-from ..guest import Guest
-from ..paths import CHECKOUT
-from ..report import LabError, say
-from ..workloads import run_pair, run_perftest
+from qprnic_lab import Card, Guest, LabError, counters, say
+from qprnic_lab.paths import CHECKOUT
+from qprnic_lab.workloads import run_pair, run_perftest
 
 _SECONDS = 60
 _PAYLOAD = "/tmp/perftest-payload"
@@ -101,7 +98,7 @@ def nvme_reads(route: Route) -> float:
         f"modprobe nvme-rdma && nvme connect -t rdma -a {address} -s 4420 -n demo", _SECONDS
     )
     route.client.wait_until("test -b /dev/nvme0n1")
-    report = json.loads(route.client.output(_FIO, _SECONDS))
+    figures = json.loads(route.client.output(_FIO, _SECONDS))
     route.client.output("nvme disconnect -n demo")
     route.server.output(f"{_NVME_TARGET} down")
-    return float(report["jobs"][0]["read"]["iops"])
+    return float(figures["jobs"][0]["read"]["iops"])

@@ -6,11 +6,10 @@ import socket
 import time
 from typing import NamedTuple
 
-from ..config import Config
-from ..lab import Lab
-from ..report import LabError, say
-from ..workloads import start_server
-from . import stock
+from qprnic_lab import Config, Lab, LabError, say
+from qprnic_lab.workloads import start_server
+
+from . import labs, stock
 from .results import NAMES, ROCE, Measure, Results, Target, one
 from .stock import Route
 
@@ -172,7 +171,7 @@ def _measure_incast(results: Results, lab: Lab, name: str) -> None:
 
 
 def measure(results: Results, rounds: int) -> None:
-    with Lab(Config(guests=2, protocol="both", cards=_SENDERS)) as lab:
+    with labs.running(Config(guests=2, protocol="both", cards=_SENDERS), results) as lab:
         routes = [Route(lab.guests[0], lab.guests[1], index) for index in range(len(NAMES))]
         for number in range(1, rounds + 1):
             say(f"round {number} of {rounds}")
@@ -185,5 +184,4 @@ def measure(results: Results, rounds: int) -> None:
                 _measure_delays(results, lab, route)
             for name in _MECHANISMS:
                 _measure_incast(results, lab, name)
-        lab.check()
     results.targets += _targets()

@@ -4,17 +4,18 @@
 import shutil
 from pathlib import Path
 
-from .paths import BUILD, CHECKOUT
-from .prepare import libraries, packages
-from .steps import Step, locked
+from qprnic_lab.build_root import Step, install, locked, rdma_core_headers, vfio_user
+from qprnic_lab.paths import BUILD, CHECKOUT
+
+from . import dependencies
 
 
 def build() -> Path:
     """The folder with the binary packages, the source package and their .changes file."""
-    packages.install(packages.COMPILERS, packages.PACKAGING, packages.PYTHON_PACKAGING)
+    install(dependencies.PACKAGING, dependencies.PYTHON_PACKAGING)
     variables = (
-        f"VFIO_USER={libraries.vfio_user()}",
-        f"RDMA_CORE={libraries.rdma_core_headers()}",
+        f"VFIO_USER={vfio_user()}",
+        f"RDMA_CORE={rdma_core_headers()}",
         "DEB_BUILD_OPTIONS=noautodbgsym",
     )
     folder = BUILD / "deb"

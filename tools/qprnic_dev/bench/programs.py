@@ -8,11 +8,10 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from .. import product
-from ..guest import Guest
-from ..report import LabError
-from ..vm.channel import Process
-from ..workloads import start_server
+from qprnic_lab import Guest, LabError, Process
+from qprnic_lab.workloads import start_server
+
+from .. import builds
 from .stock import Route
 
 SECONDS = 1800
@@ -20,7 +19,7 @@ SECONDS = 1800
 
 @functools.cache
 def _program(name: str) -> str:
-    return str(product.bench_programs() / f"bench-{name}")
+    return str(builds.bench_programs() / f"bench-{name}")
 
 
 def memcpy_rate(size: int) -> float:

@@ -4,8 +4,8 @@
 import subprocess
 from pathlib import Path
 
-from . import product
-from .paths import CHECKOUT
+from qprnic_lab import product
+from qprnic_lab.paths import CHECKOUT
 
 
 def everything() -> list[Path]:

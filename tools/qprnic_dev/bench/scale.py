@@ -6,12 +6,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import counters
-from ..cards import Card, Host
-from ..config import Config
-from ..lab import Lab
-from ..report import LabError, say
-from . import programs
+from qprnic_lab import Card, Config, Host, Lab, LabError, counters, say
+
+from . import labs, programs
 from .programs import Dialogue
 from .results import DAEMON, NAMES, Measure, Results, Target, one, own
 from .stock import Route
@@ -118,21 +115,19 @@ def _idle_qps(lab: Lab, results: Results, rounds: int) -> None:
 
 
 def busy_qps(results: Results, rounds: int) -> None:
-    with Lab(Config(guests=2, protocol="both", memory=3072)) as lab:
+    with labs.running(Config(guests=2, protocol="both", memory=3072), results) as lab:
         for index, name in enumerate(NAMES.values()):
             say(f"{name}: busy QPs, and making objects")
             _busy_qps(Route(lab.guests[0], lab.guests[1], index), results, rounds)
-        lab.check()
     results.targets += _BUSY_TARGETS
 
 
 def idle_connections(results: Results, rounds: int) -> None:
     # A new qprnicd for each, since it would use freed memory again.
     for personality, name in NAMES.items():
-        with Lab(_TwoDaemons(guests=2, protocol=personality)) as lab:
+        with labs.running(_TwoDaemons(guests=2, protocol=personality), results) as lab:
             say(f"{name}: {_CONNECTIONS:,} connections")
             _idle_qps(lab, results, rounds)
-            lab.check()
     results.targets += _IDLE_TARGETS
 
 
@@ -157,24 +152,24 @@ def _write_all_to_all(lab: Lab, results: Results, rounds: int, name: str) -> Non
 
 def all_to_all(results: Results, rounds: int) -> None:
     for personality, name in NAMES.items():
-        with Lab(Config(guests=_MANY_GUESTS, cpus=1, protocol=personality)) as lab:
+        with labs.running(
+            Config(guests=_MANY_GUESTS, cpus=1, protocol=personality), results
+        ) as lab:
             _write_all_to_all(lab, results, rounds, name)
-            lab.check()
 
 
 def idle_guests(results: Results, rounds: int) -> None:
-    with Lab(Config(guests=_MANY_GUESTS, cpus=1)) as lab:
+    with labs.running(Config(guests=_MANY_GUESTS, cpus=1), results) as lab:
         for _ in range(rounds):
             before = int(_process_file(lab, "schedstat").split()[0])
             time.sleep(_IDLE_SECONDS)
             nanoseconds = int(_process_file(lab, "schedstat").split()[0]) - before
             results.add(_IDLE_CPU, DAEMON, nanoseconds / 1e9 / _IDLE_SECONDS * 100)
-        lab.check()
     results.targets.append(Target(_IDLE_CPU, "itself", one, most=1))
 
 
 def interrupts(results: Results, rounds: int) -> None:
-    with Lab(Config(guests=2, cpus=_CPUS_FOR_NQS)) as lab:
+    with labs.running(Config(guests=2, cpus=_CPUS_FOR_NQS), results) as lab:
         route = Route(lab.guests[0], lab.guests[1], 0)
         with programs.served(route, 4096):
             for measure, parameters in [(_EVENTS_ONE_NQ, ["max_nqs=1"]), (_EVENTS, [])] * rounds:
@@ -186,7 +181,6 @@ def interrupts(results: Results, rounds: int) -> None:
                 )
                 if not parameters:
                     _add_nq_shares(results, counters.read(route.client).eth)
-        lab.check()
 
 
 def _add_nq_shares(results: Results, statistics: dict[str, int]) -> None:

@@ -6,11 +6,9 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
-from ..cards import Card, Host
-from ..config import Config
-from ..lab import Lab
-from ..report import LabError, say
-from . import programs, stock
+from qprnic_lab import Card, Config, Host, LabError, say
+
+from . import labs, programs, stock
 from .results import NAMES, Measure, Results, Target, own
 from .stock import Route
 
@@ -47,7 +45,7 @@ def _compare(results: Results, setting: str, route: Route, plain: Route) -> None
 
 
 def settings(results: Results, rounds: int) -> None:
-    with Lab(_EverySetting(guests=2)) as lab:
+    with labs.running(_EverySetting(guests=2), results) as lab:
         server, client = lab.guests
         routes = [Route(server, client, card.index) for card in server.cards]
         for number in range(1, rounds + 1):
@@ -55,24 +53,21 @@ def settings(results: Results, rounds: int) -> None:
             for index, route in enumerate(routes[len(NAMES) :]):
                 setting, protocol = divmod(index, len(NAMES))
                 _compare(results, _SETTINGS[setting], route, routes[protocol])
-        lab.check()
 
 
-def _bandwidths(rounds: int) -> list[tuple[str, str, float]]:
-    with Lab(Config(guests=2, protocol="both")) as lab:
+def _bandwidths(results: Results, rounds: int) -> list[tuple[str, str, float]]:
+    with labs.running(Config(guests=2, protocol="both"), results) as lab:
         server, client = lab.guests
-        rows = [
+        return [
             (verb, name, stock.bandwidth(Route(server, client, index), verb, _MIB, _MESSAGES))
             for verb in _VERBS * rounds
             for index, name in enumerate(NAMES.values())
         ]
-        lab.check()
-    return rows
 
 
 def unprivileged(results: Results, rounds: int) -> None:
     """Of all that a user who is not root lacks, only CAP_SYS_NICE bears on speed."""
-    for verb, name, rate in _bandwidths(rounds):
+    for verb, name, rate in _bandwidths(results, rounds):
         results.add(_AS_ROOT[verb], name, rate)
     command = ["setpriv", "--bounding-set=-sys_nice", "--inh-caps=-sys_nice"]
     command += [sys.executable, "-m", __name__, str(rounds)]
@@ -88,4 +83,4 @@ def unprivileged(results: Results, rounds: int) -> None:
 
 
 if __name__ == "__main__":
-    print(json.dumps(_bandwidths(int(sys.argv[1]))))
+    print(json.dumps(_bandwidths(Results(), int(sys.argv[1]))))

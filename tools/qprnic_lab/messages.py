@@ -1,0 +1,71 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""How the lab speaks to its user: on stderr, since stdout belongs to the user's command."""
+
+import os
+import re
+import sys
+import time
+
+from .paths import on_host
+
+# Carries the clock and the count of steps into the build root, and no further.
+PROGRESS_VARIABLE = "QPRNIC_PROGRESS"
+
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# How tools mark the line that says what went wrong, the most telling first.
+_ERROR_PATTERNS = (
+    r"No space left on device|Disk quota exceeded|Kernel panic",
+    r"^(E|FATAL|bwrap|sudo|qemu-system-\w+): |\b(error|ERROR): |^dpkg: error",
+    r"Can't locate|[Nn]ot found|No such file|Permission denied|undefined reference",
+)
+
+
+class LabError(Exception):
+    """A failure. Its first line names the cause and, where there is one, the fix."""
+
+
+class Progress:
+    """Numbers the steps of one command, and times them from its start."""
+
+    def __init__(self, state: str) -> None:
+        started, steps = state.split()
+        self._started, self._steps = float(started), int(steps)
+
+    @property
+    def state(self) -> str:
+        return f"{self._started} {self._steps}"
+
+    def step(self, title: str) -> None:
+        self._steps += 1
+        self.note(f"step {self._steps}: {title}")
+
+    def note(self, text: str) -> None:
+        minutes, seconds = divmod(int(time.monotonic() - self._started), 60)
+        say(f"[{minutes}:{seconds:02}] {text}")
+
+
+progress = Progress(os.environ.pop(PROGRESS_VARIABLE, f"{time.monotonic()} 0"))
+
+
+def printable(text: str) -> str:
+    """A path or a log may hold anything, and must not steer the terminal."""
+    return _CONTROL_CHARACTER.sub(lambda found: repr(found[0])[1:-1], on_host(text))
+
+
+def say(message: str) -> None:
+    print(f"qprnic-lab: {printable(message)}", file=sys.stderr, flush=True)
+
+
+def last_lines(text: str, count: int = 20) -> str:
+    """The end of a log, indented for quoting in a message."""
+    return "\n".join(f"    {line}" for line in text.splitlines()[-count:])
+
+
+def error_line(log: str) -> str:
+    """The one line of a failed program's output that best says why."""
+    lines = [line.strip() for line in log.splitlines() if line.strip()]
+    for pattern in _ERROR_PATTERNS:
+        if found := next((line for line in lines if re.search(pattern, line)), None):
+            return found
+    own = [line for line in lines if not line.startswith(("make", "bsdtar: Error exit"))]
+    return (own or lines or ["it said nothing"])[-1]
