@@ -9,7 +9,7 @@ static void get_drvinfo(struct net_device *netdev, struct ethtool_drvinfo *info)
 
 	strscpy(info->driver, KBUILD_MODNAME);
 	strscpy(info->bus_info, pci_name(hw->pdev));
-	qplib_format_version(hw, info->fw_version, sizeof(info->fw_version));
+	strscpy(info->fw_version, QPLIB_FW_VERSION);
 }
 
 static int get_link_ksettings(struct net_device *netdev, struct ethtool_link_ksettings *settings)

@@ -50,7 +50,7 @@ int qprnic_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 	if (attr->flags & ~(udata ? IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION : 0))
 		return qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "create_cq",
 				     "the card has no CQ with the flags %#x", attr->flags);
-	if (qprnic_check_limit("create_cq", "cqe", attr->cqe, 1, dev->hw.caps.max_cqes) ||
+	if (qprnic_check_limit("create_cq", "cqe", attr->cqe, 1, QPRNIC_MAX_CQES) ||
 	    qprnic_check_limit("create_cq", "comp_vector", nq_number, 0, dev->hw.nq_count))
 		return -EINVAL;
 	err = alloc_ring(cq, attr->cqe, udata);
@@ -81,8 +81,7 @@ int qprnic_resize_user_cq(struct ib_cq *ibcq, QPRNIC_CQE_COUNT entries, struct i
 	if (!udata)
 		return qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "resize_cq",
 				     "the card cannot resize a CQ of the kernel's");
-	if (qprnic_check_limit("resize_cq", "cqe", entries, 1,
-			       qprnic_caps_of(ibcq->device)->max_cqes))
+	if (qprnic_check_limit("resize_cq", "cqe", entries, 1, QPRNIC_MAX_CQES))
 		return -EINVAL;
 	err = pin_user_ring(ibcq->device, entries, udata, &mem, &umem);
 	if (err)
@@ -103,8 +102,7 @@ int qprnic_resize_user_cq(struct ib_cq *ibcq, QPRNIC_CQE_COUNT entries, struct i
 
 int qprnic_modify_cq(struct ib_cq *ibcq, u16 count, u16 period)
 {
-	return qprnic_require(ibcq->device, QPRNIC_CAP_MODERATE_CQ, "modify_cq", "moderation") ?:
-	       qplib_cq_moderate(&to_qprnic_cq(ibcq)->hw, count, period);
+	return qplib_cq_moderate(&to_qprnic_cq(ibcq)->hw, count, period);
 }
 
 /* Tells the provider that no more completions will come, so that it flushes what is left. */

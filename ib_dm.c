@@ -23,7 +23,8 @@ u64 qprnic_dm_offset(struct ib_dm *ibdm)
 
 u64 qprnic_max_dm_size(const struct qplib *hw)
 {
-	return min_t(u64, hw->caps.memory_size & PAGE_MASK, QPRNIC_MAX_DM_PAGES * PAGE_SIZE);
+	return min_t(u64, pci_resource_len(hw->pdev, QPRNIC_BAR_MEMORY) & PAGE_MASK,
+		     QPRNIC_MAX_DM_PAGES * PAGE_SIZE);
 }
 
 static int alloc_pages_on_card(struct qprnic_dev *dev, u32 count, u32 align_shift)
@@ -91,8 +92,7 @@ struct ib_dm *qprnic_alloc_dm(struct ib_device *ibdev, struct ib_ucontext *conte
 	struct qprnic_dm *dm;
 	int err;
 
-	err = qprnic_require(ibdev, QPRNIC_CAP_DEVICE_MEMORY, "alloc_dm", "memory") ?:
-	      qprnic_check_limit("alloc_dm", "length", attr->length, 1, size) ?:
+	err = qprnic_check_limit("alloc_dm", "length", attr->length, 1, size) ?:
 	      qprnic_check_limit("alloc_dm", "log_align_req", attr->alignment, 0, ilog2(size));
 	if (err)
 		return ERR_PTR(err);

@@ -80,7 +80,6 @@ void qprnic_ib_event(struct qprnic_dev *dev, const struct qprnic_event *event)
 
 	lockdep_assert_held(&dev->hw.event_lock);
 
-	/* A newer adapter may know more types. */
 	if (type < ARRAY_SIZE(events) && events[type].deliver)
 		events[type].deliver(&dev->hw, le32_to_cpu(event->id), events[type].type);
 }

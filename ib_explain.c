@@ -79,9 +79,9 @@ int qprnic_check_limit(const char *what, const char *name, u64 value, u64 least,
 			     "%s is %llu, and must be from %llu to %llu", name, value, least, most);
 }
 
-int qprnic_require(struct ib_device *ibdev, u64 cap, const char *what, const char *things)
+int qprnic_require(struct ib_device *ibdev, u32 feature, const char *what, const char *things)
 {
-	if (qprnic_caps_of(ibdev)->flags & cap)
+	if (to_qprnic(ibdev)->hw.features & feature)
 		return 0;
 	return qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, what, "the card has no %s",
 			     things);

@@ -36,8 +36,8 @@ static inline int qprnic_refuse_value(const char *what, const char *name, u64 va
 	return -EINVAL;
 }
 
-/* -EOPNOTSUPP unless the adapter has this capability, which is to have the @things. */
-int qprnic_require(struct ib_device *ibdev, u64 cap, const char *what, const char *things);
+/* -EOPNOTSUPP unless the adapter has this feature, which the message calls @things. */
+int qprnic_require(struct ib_device *ibdev, u32 feature, const char *what, const char *things);
 
 /* For a move that ib_modify_qp_is_ok() has refused. Returns -EINVAL. */
 int qprnic_refuse_move(const struct ib_qp *ibqp, enum ib_qp_state from, enum ib_qp_state to,

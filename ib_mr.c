@@ -79,13 +79,6 @@ static struct qprnic_cmd_create_mr build_request(struct ib_pd *ibpd, enum qprnic
 	};
 }
 
-static int check_request(struct ib_device *ibdev, int access, struct ib_udata *udata)
-{
-	if ((access & IB_ZERO_BASED) && !(qprnic_caps_of(ibdev)->flags & QPRNIC_CAP_ZERO_BASED_MR))
-		return -EOPNOTSUPP;
-	return ib_no_udata_io(udata);
-}
-
 static int pin_memory(struct qprnic_dev *dev, struct ib_pd *ibpd, struct qprnic_mr *mr)
 {
 	struct qprnic_unmap_watch *watch;
@@ -133,7 +126,7 @@ static struct ib_mr *register_memory(struct ib_pd *ibpd, u64 start, u64 length, 
 struct ib_mr *qprnic_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 iova, int access,
 				 QPRNIC_DMAH_PARAM struct ib_udata *udata)
 {
-	int err = QPRNIC_DMAH ? -EOPNOTSUPP : check_request(ibpd->device, access, udata);
+	int err = QPRNIC_DMAH ? -EOPNOTSUPP : ib_no_udata_io(udata);
 
 	return err ? ERR_PTR(err) : register_memory(ibpd, start, length, iova, access);
 }
@@ -147,7 +140,7 @@ struct ib_mr *qprnic_reg_user_mr_dmabuf(struct ib_pd *ibpd, u64 offset, u64 leng
 	struct ib_umem *umem;
 	int err;
 
-	err = QPRNIC_DMAH ? -EOPNOTSUPP : check_request(ibpd->device, access, &attrs->driver_udata);
+	err = QPRNIC_DMAH ? -EOPNOTSUPP : ib_no_udata_io(&attrs->driver_udata);
 	if (err)
 		return ERR_PTR(err);
 	mr = kzalloc_obj(*mr);
@@ -225,7 +218,7 @@ struct ib_mr *qprnic_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64
 					     "the MR of a dma-buf cannot be changed"));
 	if (!(flags & IB_MR_REREG_ACCESS))
 		access = mr->access;
-	err = check_request(ibmr->device, access, udata) ?: check_no_windows(mr, "rereg_mr");
+	err = ib_no_udata_io(udata) ?: check_no_windows(mr, "rereg_mr");
 	if (err)
 		return ERR_PTR(err);
 	replace = (access | mr->access) & IB_ACCESS_ON_DEMAND;

@@ -438,7 +438,8 @@ int qprnic_advise_mr(struct ib_pd *ibpd, enum ib_uverbs_advise_mr_advice advice,
 		[IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE] = WANT_WRITABLE,
 		[IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT] = WANT_PRESENT,
 	};
-	int err = qprnic_require(ibpd->device, QPRNIC_CAP_ON_DEMAND, "advise_mr", "on-demand MRs");
+	int err = qprnic_require(ibpd->device, QPRNIC_FEATURE_ON_DEMAND, "advise_mr",
+				 "on-demand MRs");
 
 	if (!err && (u32)advice >= ARRAY_SIZE(wants))
 		err = qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "advise_mr",
@@ -481,8 +482,7 @@ static int check_range(struct ib_device *ibdev, const struct qprnic_mr *mr)
 {
 	u64 length = mr->ibmr.length;
 
-	if (qprnic_check_limit("reg_mr", "the length", length, 1,
-			       qprnic_caps_of(ibdev)->max_mr_size))
+	if (qprnic_check_limit("reg_mr", "the length", length, 1, QPRNIC_MAX_MR_SIZE))
 		return -EINVAL;
 	return qprnic_check_limit("reg_mr", "the address", mr->start, 0, TASK_SIZE_MAX - length);
 }

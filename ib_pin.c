@@ -43,8 +43,7 @@ struct ib_umem *qprnic_pin(struct ib_device *ibdev, u64 start, u64 length, u64 i
 	struct ib_umem *umem;
 
 	/* Some kernels would pin no bytes from within a page, which no notifier can watch. */
-	if (qprnic_check_limit("reg_mr", "the length", length, 1,
-			       qprnic_caps_of(ibdev)->max_mr_size))
+	if (qprnic_check_limit("reg_mr", "the length", length, 1, QPRNIC_MAX_MR_SIZE))
 		return ERR_PTR(-EINVAL);
 	umem = ib_umem_get_va(ibdev, start, length, access);
 	if (IS_ERR(umem))
@@ -57,8 +56,7 @@ struct ib_umem *qprnic_pin_dmabuf(struct ib_device *ibdev, int fd, u64 offset, u
 {
 	struct ib_umem_dmabuf *dmabuf;
 
-	if (qprnic_check_limit("reg_dmabuf_mr", "the length", length, 1,
-			       qprnic_caps_of(ibdev)->max_mr_size))
+	if (qprnic_check_limit("reg_dmabuf_mr", "the length", length, 1, QPRNIC_MAX_MR_SIZE))
 		return ERR_PTR(-EINVAL);
 	dmabuf = ib_umem_dmabuf_get_pinned(ibdev, offset, length, fd, access);
 	if (!IS_ERR(dmabuf))

@@ -10,16 +10,16 @@ static int adapter_type(const struct qplib *hw, enum ib_qp_type type, bool for_p
 		return QPRNIC_QP_RC;
 	if (!qplib_is_roce(hw))
 		return -EOPNOTSUPP;
-	if (type == IB_QPT_XRC_INI && for_process && (hw->caps.flags & QPRNIC_CAP_XRC))
+	if (type == IB_QPT_XRC_INI && for_process && (hw->features & QPRNIC_FEATURE_XRC))
 		return QPRNIC_QP_XRC_SEND;
-	if (type == IB_QPT_XRC_TGT && (hw->caps.flags & QPRNIC_CAP_XRC))
+	if (type == IB_QPT_XRC_TGT && (hw->features & QPRNIC_FEATURE_XRC))
 		return QPRNIC_QP_XRC_RECV;
 	if (type == IB_QPT_UC)
 		return QPRNIC_QP_UC;
 	return type == IB_QPT_UD || type == IB_QPT_GSI ? QPRNIC_QP_UD : -EOPNOTSUPP;
 }
 
-static int check_init_attr(const struct ib_qp_init_attr *init, int type, u32 max_wrs)
+static int check_init_attr(const struct ib_qp_init_attr *init, int type)
 {
 	const struct ib_qp_cap *cap = &init->cap;
 	const char *what = "create_qp";
@@ -33,13 +33,13 @@ static int check_init_attr(const struct ib_qp_init_attr *init, int type, u32 max
 	if (!init->send_cq || (!init->recv_cq && type != QPRNIC_QP_XRC_SEND))
 		return qprnic_refuse(-EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, what,
 				     "a QP needs a send_cq and a recv_cq");
-	if (qprnic_check_limit(what, "max_send_wr", cap->max_send_wr, 0, max_wrs) ||
+	if (qprnic_check_limit(what, "max_send_wr", cap->max_send_wr, 0, QPRNIC_MAX_WRS) ||
 	    qprnic_check_limit(what, "max_send_sge", cap->max_send_sge, 0, QPRNIC_MAX_SGES) ||
 	    qprnic_check_limit(what, "max_inline_data", cap->max_inline_data, 0, QPRNIC_MAX_INLINE))
 		return -EINVAL;
 	if (init->srq || type == QPRNIC_QP_XRC_SEND)
 		return 0;
-	return qprnic_check_limit(what, "max_recv_wr", cap->max_recv_wr, 0, max_wrs) ?:
+	return qprnic_check_limit(what, "max_recv_wr", cap->max_recv_wr, 0, QPRNIC_MAX_WRS) ?:
 	       qprnic_check_limit(what, "max_recv_sge", cap->max_recv_sge, 0, QPRNIC_MAX_SGES);
 }
 
@@ -162,7 +162,7 @@ int qprnic_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib
 	struct qplib_qp_params params;
 	int err;
 
-	err = check_init_attr(init, type, dev->hw.caps.max_wrs);
+	err = check_init_attr(init, type);
 	if (err)
 		return err;
 	qp->hw.type = type;

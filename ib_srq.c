@@ -44,13 +44,14 @@ int qprnic_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struc
 	struct qprnic_dev *dev = to_qprnic(ibsrq->device);
 	struct qprnic_srq *srq = to_qprnic_srq(ibsrq);
 	struct ib_srq_attr *attr = &init->attr;
-	bool xrc = init->srq_type == IB_SRQT_XRC && udata && (dev->hw.caps.flags & QPRNIC_CAP_XRC);
+	bool xrc = init->srq_type == IB_SRQT_XRC && udata &&
+		   (dev->hw.features & QPRNIC_FEATURE_XRC);
 	int err;
 
 	if (init->srq_type != IB_SRQT_BASIC && !xrc)
 		return qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "create_srq",
 				     "the card has no SRQ of type %d", init->srq_type);
-	if (qprnic_check_limit("create_srq", "max_wr", attr->max_wr, 1, dev->hw.caps.max_wrs) ||
+	if (qprnic_check_limit("create_srq", "max_wr", attr->max_wr, 1, QPRNIC_MAX_WRS) ||
 	    qprnic_check_limit("create_srq", "max_sge", attr->max_sge, 0, QPRNIC_MAX_SGES))
 		return -EINVAL;
 	err = alloc_ring(srq, qprnic_rq_shape(attr->max_wr, attr->max_sge), udata);
@@ -116,10 +117,10 @@ static int set_max_wr(struct qprnic_srq *srq, u32 max_wr, struct ib_udata *udata
 
 	lockdep_assert_held(&srq->resize_lock);
 
-	if (!udata || !(hw->caps.flags & QPRNIC_CAP_RESIZE_SRQ))
+	if (!udata)
 		return qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "modify_srq",
 				     "the card cannot resize this SRQ");
-	if (qprnic_check_limit("modify_srq", "max_wr", max_wr, 1, hw->caps.max_wrs))
+	if (qprnic_check_limit("modify_srq", "max_wr", max_wr, 1, QPRNIC_MAX_WRS))
 		return -EINVAL;
 
 	shape = wq->mem.shape;

@@ -45,21 +45,6 @@ static void add_paging(struct ib_device_attr *attr)
 	attr->odp_caps.per_transport_caps.ud_odp_caps = IB_ODP_SUPPORT_SEND;
 }
 
-static void add_negotiated(struct ib_device_attr *attr, const struct qplib *hw)
-{
-	u64 caps = hw->caps.flags;
-
-	attr->max_dm_size = qprnic_max_dm_size(hw);
-	if (caps & QPRNIC_CAP_XRC)
-		attr->device_cap_flags |= IB_DEVICE_XRC;
-	if (caps & QPRNIC_CAP_RESIZE_SRQ)
-		attr->device_cap_flags |= IB_DEVICE_SRQ_RESIZE;
-	if (caps & QPRNIC_CAP_MODERATE_CQ)
-		attr->cq_caps = (struct ib_cq_caps){ U16_MAX, U16_MAX };
-	if (caps & QPRNIC_CAP_ON_DEMAND)
-		add_paging(attr);
-}
-
 static int qprnic_query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
 			       struct ib_udata *udata)
 {
@@ -69,24 +54,24 @@ static int qprnic_query_device(struct ib_device *ibdev, struct ib_device_attr *a
 	if (err)
 		return err;
 	*attr = (struct ib_device_attr){
-		.fw_ver = (u64)hw->version << 16,
+		.fw_ver = (u64)QPRNIC_INTERFACE_VERSION << 16,
 		.sys_image_guid = ibdev->node_guid,
 		.vendor_id = hw->pdev->vendor,
 		.vendor_part_id = hw->pdev->device,
 		.hw_ver = hw->pdev->revision,
 		.device_cap_flags = IB_DEVICE_MEM_MGT_EXTENSIONS | IB_DEVICE_SYS_IMAGE_GUID |
 				    IB_DEVICE_PORT_ACTIVE_EVENT | IB_DEVICE_MEM_WINDOW |
-				    IB_DEVICE_MEM_WINDOW_TYPE_2B,
-		.max_pd = hw->caps.max_pds,
+				    IB_DEVICE_MEM_WINDOW_TYPE_2B | IB_DEVICE_SRQ_RESIZE,
+		.max_pd = QPRNIC_MAX_PDS,
 		.max_mr = qplib_numbers_count(&hw->keys),
 		.max_mw = qplib_numbers_count(&hw->keys),
-		.max_mr_size = hw->caps.max_mr_size,
+		.max_mr_size = QPRNIC_MAX_MR_SIZE,
 		.page_size_cap = QPRNIC_PAGE_SIZES,
 		.max_fast_reg_page_list_len = QPRNIC_MAX_FAST_REG_PAGES,
 		.max_cq = qplib_numbers_count(&hw->cqs),
-		.max_cqe = hw->caps.max_cqes,
+		.max_cqe = QPRNIC_MAX_CQES,
 		.max_qp = qplib_numbers_count(&hw->qps),
-		.max_qp_wr = hw->caps.max_wrs,
+		.max_qp_wr = QPRNIC_MAX_WRS,
 		.max_send_sge = QPRNIC_MAX_SGES,
 		.max_recv_sge = QPRNIC_MAX_SGES,
 		.max_sge_rd = QPRNIC_MAX_SGES,
@@ -94,20 +79,25 @@ static int qprnic_query_device(struct ib_device *ibdev, struct ib_device_attr *a
 		.max_qp_init_rd_atom = QPRNIC_MAX_READS,
 		.max_res_rd_atom = QPRNIC_MAX_READS * qplib_numbers_count(&hw->qps),
 		.max_srq = qplib_numbers_count(&hw->srqs),
-		.max_srq_wr = hw->caps.max_wrs,
+		.max_srq_wr = QPRNIC_MAX_WRS,
 		.max_srq_sge = QPRNIC_MAX_SGES,
+		.max_dm_size = qprnic_max_dm_size(hw),
+		.cq_caps = { U16_MAX, U16_MAX },
 		.timestamp_mask = U64_MAX,
 		.hca_core_clock = QPRNIC_CLOCK_KHZ,
 	};
 	if (qplib_is_roce(hw))
 		add_roce_limits(attr);
-	add_negotiated(attr, hw);
+	if (hw->features & QPRNIC_FEATURE_XRC)
+		attr->device_cap_flags |= IB_DEVICE_XRC;
+	if (hw->features & QPRNIC_FEATURE_ON_DEMAND)
+		add_paging(attr);
 	return 0;
 }
 
 static void qprnic_get_dev_fw_str(struct ib_device *ibdev, char *text)
 {
-	qplib_format_version(&to_qprnic(ibdev)->hw, text, IB_FW_VERSION_NAME_MAX);
+	strscpy(text, QPLIB_FW_VERSION, IB_FW_VERSION_NAME_MAX);
 }
 
 static const struct qplib *hw_of(struct device *device)
@@ -198,22 +188,13 @@ static void qprnic_dealloc_ucontext(struct ib_ucontext *ibcontext)
 static struct qprnic_context_resp describe_context(struct ib_ucontext *ibcontext)
 {
 	const struct qplib *hw = &to_qprnic(ibcontext->device)->hw;
-	u64 caps = hw->caps.flags;
 
 	return (struct qprnic_context_resp){
-		.features = (caps & QPRNIC_CAP_ZERO_BASED_MR ? QPRNIC_CONTEXT_ZERO_BASED_MR : 0) |
-			    (caps & QPRNIC_CAP_REASONS ? QPRNIC_CONTEXT_WR_IDS : 0) |
-			    (caps & QPRNIC_CAP_STRICT ? QPRNIC_CONTEXT_STRICT : 0) |
-			    (caps & QPRNIC_CAP_XRC ? QPRNIC_CONTEXT_XRC : 0) |
-			    (caps & QPRNIC_CAP_DEVICE_MEMORY ? QPRNIC_CONTEXT_DEVICE_MEMORY : 0) |
-			    (caps & QPRNIC_CAP_RESIZE_SRQ ? QPRNIC_CONTEXT_RESIZE_SRQ : 0) |
-			    (caps & QPRNIC_CAP_ON_DEMAND ? QPRNIC_CONTEXT_ON_DEMAND : 0) |
+		.features = (qplib_is_strict(hw) ? QPRNIC_CONTEXT_STRICT : 0) |
+			    (hw->features & QPRNIC_FEATURE_XRC ? QPRNIC_CONTEXT_XRC : 0) |
+			    (hw->features & QPRNIC_FEATURE_ON_DEMAND ?
+			     QPRNIC_CONTEXT_ON_DEMAND : 0) |
 			    (qplib_dead(hw) ? QPRNIC_CONTEXT_CARD_FAILED : 0),
-		.max_qps = hw->qps.limit.max + 1,
-		.max_cqes = hw->caps.max_cqes,
-		.max_wrs = hw->caps.max_wrs,
-		.max_sges = QPRNIC_MAX_SGES,
-		.max_inline = QPRNIC_MAX_INLINE,
 	};
 }
 
@@ -239,7 +220,7 @@ ADD_UVERBS_ATTRIBUTES_SIMPLE(qprnic_query_context_attrs, UVERBS_OBJECT_DEVICE,
 			     UVERBS_METHOD_QUERY_CONTEXT,
 			     UVERBS_ATTR_PTR_OUT(QPRNIC_ATTR_QUERY_CONTEXT_RESP,
 						 UVERBS_ATTR_STRUCT(struct qprnic_context_resp,
-								    reserved),
+								    features),
 						 UA_OPTIONAL));
 
 static const struct uapi_definition qprnic_uapi[] = {
@@ -278,9 +259,9 @@ static int qprnic_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 
 	if (err)
 		return err;
-	number = ida_alloc_max(&dev->pds, dev->hw.caps.max_pds - 1, GFP_KERNEL);
+	number = ida_alloc_max(&dev->pds, QPRNIC_MAX_PDS - 1, GFP_KERNEL);
 	if (number < 0)
-		return qprnic_explain_exhaustion(number, "alloc_pd", dev->hw.caps.max_pds, "PDs");
+		return qprnic_explain_exhaustion(number, "alloc_pd", QPRNIC_MAX_PDS, "PDs");
 	to_qprnic_pd(ibpd)->number = number;
 	return 0;
 }
@@ -300,7 +281,7 @@ static int qprnic_alloc_xrcd(struct ib_xrcd *ibxrcd, struct ib_udata *udata)
 	struct qprnic_dev *dev = to_qprnic(ibxrcd->device);
 	int number, err;
 
-	err = qprnic_require(ibxrcd->device, QPRNIC_CAP_XRC, "open_xrcd", "XRC") ?:
+	err = qprnic_require(ibxrcd->device, QPRNIC_FEATURE_XRC, "open_xrcd", "XRC") ?:
 	      ib_no_udata_io(udata);
 	if (err)
 		return err;
@@ -471,16 +452,6 @@ static int register_as_before(struct qprnic_dev *dev, struct ib_device *ibdev)
 	return ib_register_device(ibdev, "qprnic%d", dev->hw.dev);
 }
 
-static int negotiate(struct qprnic_dev *dev)
-{
-	int err = qplib_negotiate_caps(&dev->hw);
-
-	/* Only now does the adapter tell the link's rate. */
-	if (!err)
-		qprnic_netdev_update_link(dev);
-	return err;
-}
-
 int qprnic_ib_register(struct qprnic_dev *dev)
 {
 	struct qprnic_ibdev *rdma =
@@ -498,8 +469,7 @@ int qprnic_ib_register(struct qprnic_dev *dev)
 	init_device(&rdma->ibdev, dev);
 	rcu_assign_pointer(dev->ibdev, &rdma->ibdev);
 	WRITE_ONCE(dev->cm.registrar, current);
-	err = negotiate(dev) ?:
-	      ib_device_set_netdev(&rdma->ibdev, dev->netdev, QPRNIC_PORT) ?:
+	err = ib_device_set_netdev(&rdma->ibdev, dev->netdev, QPRNIC_PORT) ?:
 	      register_as_before(dev, &rdma->ibdev);
 	WRITE_ONCE(dev->cm.registrar, NULL);
 	if (err) {

@@ -95,11 +95,6 @@ static inline struct qprnic_dev *to_qprnic(struct ib_device *ibdev)
 	return container_of(ibdev, struct qprnic_ibdev, ibdev)->dev;
 }
 
-static inline const struct qplib_caps *qprnic_caps_of(struct ib_device *ibdev)
-{
-	return &to_qprnic(ibdev)->hw.caps;
-}
-
 static inline struct qprnic_pd *to_qprnic_pd(struct ib_pd *ibpd)
 {
 	return container_of(ibpd, struct qprnic_pd, ibpd);

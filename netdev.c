@@ -7,7 +7,6 @@
 
 #include "compat.h"
 #include "netdev_rings.h"
-#include "qplib_res.h"
 
 #define TX_OFFLOADS	(NETIF_F_SG | NETIF_F_IP_CSUM | NETIF_F_IPV6_CSUM | \
 			 NETIF_F_TSO | NETIF_F_TSO6)
@@ -81,17 +80,13 @@ static void write_address_and_mtu(struct qprnic_dev *dev)
 	qplib_read(&dev->hw, QPRNIC_REG_PORT_MTU);
 }
 
-static int start_rings(struct qprnic_eth *eth)
-{
-	write_address_and_mtu(eth->dev);
-	return qprnic_eth_start_rings(eth);
-}
-
 static int qprnic_open(struct net_device *netdev)
 {
 	struct qprnic_eth *eth = netdev_priv(netdev);
-	int err = start_rings(eth);
+	int err;
 
+	write_address_and_mtu(eth->dev);
+	err = qprnic_eth_start_rings(eth);
 	if (!err)
 		set_port(eth, true);
 	return err;
@@ -106,33 +101,16 @@ static int qprnic_stop(struct net_device *netdev)
 	return 0;
 }
 
-/* The link stays up, so RDMA connections go on. */
 static int qprnic_change_mtu(struct net_device *netdev, int mtu)
 {
-	struct qprnic_eth *eth = netdev_priv(netdev);
-	unsigned int old_mtu = netdev->mtu;
-	int err;
-
-	qprnic_eth_stop_rings(eth);
 	WRITE_ONCE(netdev->mtu, mtu);
-	err = netif_running(netdev) ? start_rings(eth) : 0;
-	if (!err)
-		return 0;
-
-	/* The core takes a failure to mean that nothing has changed. */
-	WRITE_ONCE(netdev->mtu, old_mtu);
-	/* An interface that is up has its rings, or else the adapter starts afresh. */
-	if (start_rings(eth))
-		qplib_reset(&eth->dev->hw);
-	return err;
+	if (netif_running(netdev))
+		write_address_and_mtu(qprnic_netdev_owner(netdev));
+	return 0;
 }
 
 static netdev_features_t qprnic_fix_features(struct net_device *netdev, netdev_features_t features)
 {
-	const struct qprnic_eth *eth = netdev_priv(netdev);
-
-	if (!eth->has_offloads)
-		return features & ~(TX_OFFLOADS | RX_OFFLOADS);
 	/* The adapter has one switch for both. */
 	return (features & RX_OFFLOADS) == RX_OFFLOADS ? features : features & ~RX_OFFLOADS;
 }
@@ -179,17 +157,11 @@ static const struct net_device_ops qprnic_netdev_ops = {
 
 int qprnic_netdev_attach(struct qprnic_dev *dev)
 {
-	struct qprnic_eth *eth = netdev_priv(dev->netdev);
-	bool has_offloads;
-	int err;
+	int err = 0;
 
-	err = qplib_negotiate_offloads(&dev->hw, &has_offloads);
-	if (err)
-		return err;
-
+	/* The RDMA port shows the link's rate even while the interface is down. */
+	qprnic_netdev_update_link(dev);
 	rtnl_lock();
-	eth->has_offloads = has_offloads;
-	netdev_update_features(dev->netdev);
 	if (netif_running(dev->netdev))
 		err = qprnic_open(dev->netdev);
 	if (!err)

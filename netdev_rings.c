@@ -182,8 +182,8 @@ static void post_buffer(struct qprnic_eth_ring *rx, struct qprnic_eth_slot slot)
 
 static bool post_new_buffer(struct qprnic_eth *eth, gfp_t gfp)
 {
-	struct qprnic_eth_slot slot = { .length = min(PAGE_SIZE << eth->rx_order, SZ_32K) };
-	struct page *page = __dev_alloc_pages(gfp | __GFP_NOWARN, eth->rx_order);
+	struct qprnic_eth_slot slot = { .length = min(PAGE_SIZE, SZ_32K) };
+	struct page *page = __dev_alloc_page(gfp | __GFP_NOWARN);
 	struct device *dma = eth->dev->hw.dev;
 
 	if (!page)
@@ -198,10 +198,9 @@ static bool post_new_buffer(struct qprnic_eth *eth, gfp_t gfp)
 	return true;
 }
 
-/* Larger buffers are fewer, so that the ring holds the same memory. */
 static void refill(struct qprnic_eth *eth, gfp_t gfp)
 {
-	while (QPRNIC_ETH_ENTRIES - ring_room(&eth->rx) < QPRNIC_ETH_ENTRIES >> eth->rx_order) {
+	while (ring_room(&eth->rx)) {
 		if (post_new_buffer(eth, gfp))
 			continue;
 		atomic64_inc(&eth->dev->counters.driver.eth_rx_alloc_failures);
@@ -250,7 +249,7 @@ static bool take_buffer(struct qprnic_eth *eth, struct sk_buff *skb, u32 receive
 	}
 	dma_unmap_page(dma, slot.bus, slot.length, DMA_FROM_DEVICE);
 	skb_add_rx_frag(skb, skb_shinfo(skb)->nr_frags, slot.owner, head, length - head,
-			PAGE_SIZE << eth->rx_order);
+			PAGE_SIZE);
 	return true;
 }
 
@@ -369,8 +368,6 @@ int qprnic_eth_start_rings(struct qprnic_eth *eth)
 	struct qprnic_dev *dev = eth->dev;
 	int err;
 
-	/* An adapter without offloads needs each frame in one buffer. */
-	eth->rx_order = eth->has_offloads ? 0 : get_order(dev->netdev->mtu + QPRNIC_FRAME_OVERHEAD);
 	refill(eth, GFP_KERNEL);
 	cmd.start_eth.tx = qplib_ring_desc(&eth->tx.mem);
 	cmd.start_eth.rx = qplib_ring_desc(&eth->rx.mem);

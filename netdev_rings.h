@@ -25,9 +25,7 @@ struct qprnic_eth {
 	struct delayed_work refill_work;
 	struct qprnic_eth_ring tx;
 	struct qprnic_eth_ring rx;
-	unsigned int rx_order;	/* of each buffer */
 	bool rings_started;	/* under RTNL */
-	bool has_offloads;	/* under RTNL */
 	/* Protects these two and the port control register, and so the carrier. */
 	spinlock_t port_lock;
 	bool up;

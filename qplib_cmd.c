@@ -15,7 +15,7 @@
 
 static const char *const fault_texts[] = {
 	[QPRNIC_FAULT_NONE] = "it does not answer",
-	[QPRNIC_FAULT_FEATURES] = "it refuses the driver's features",
+	[QPRNIC_FAULT_VERSION] = "it is of another release than the driver",
 	[QPRNIC_FAULT_BUS_MASTER] = "bus mastering is off",
 	[QPRNIC_FAULT_MEMORY] = "it cannot reach system memory, which must be shared with it",
 	[QPRNIC_FAULT_RING] = "it found a corrupt ring",
@@ -167,8 +167,6 @@ static bool is_function_cmd(const struct qprnic_cmd *cmd)
 {
 	switch (le16_to_cpu(cmd->opcode)) {
 	case QPRNIC_CMD_CREATE_EQ:
-	case QPRNIC_CMD_QUERY_CAPS:
-	case QPRNIC_CMD_ENABLE_CAPS:
 	case QPRNIC_CMD_START_ETH:
 	case QPRNIC_CMD_STOP_ETH:
 		return true;
@@ -306,7 +304,7 @@ static int enable_adapter(struct qplib *hw)
 
 	reset_adapter(hw);
 	pci_set_master(hw->pdev);
-	qplib_write(hw, QPRNIC_REG_DRIVER_FEATURES, hw->features);
+	qplib_write(hw, QPRNIC_REG_DRIVER_VERSION, QPRNIC_INTERFACE_VERSION);
 	qplib_write(hw, QPRNIC_REG_OPTIONAL_COUNTERS, 0);
 	lo_hi_writeq(hw->cmd_mem.chunk_bus[0], registers + QPRNIC_REG_CMD_RING_LO);
 	lo_hi_writeq(hw->counter_sets.bus, registers + QPRNIC_REG_COUNTERS_LO);
@@ -389,17 +387,17 @@ static int identify(struct qplib *hw)
 
 	if (!qplib_answers(hw))
 		return dev_err_probe(hw->dev, -ENODEV, "this is not a qprnic adapter\n");
-	if (upper_16_bits(version) != QPRNIC_VERSION_MAJOR)
+	if (version != QPRNIC_INTERFACE_VERSION)
 		return dev_err_probe(hw->dev, -ENODEV,
-				     "the adapter has interface version %u, the driver %u\n",
-				     upper_16_bits(version), QPRNIC_VERSION_MAJOR);
-	hw->version = version;
-	hw->features = qplib_read(hw, QPRNIC_REG_FEATURES) &
-		       (QPRNIC_FEATURE_IWARP | QPRNIC_FEATURE_ROCE);
-	if (!is_power_of_2(hw->features))
-		return dev_err_probe(hw->dev, -ENODEV,
-				     "the adapter's protocol needs a newer driver\n");
-	return 0;
+				     "the adapter has hardware interface %u.%u, and the driver has %s: upgrade %s\n",
+				     upper_16_bits(version), lower_16_bits(version),
+				     QPLIB_FW_VERSION,
+				     version < QPRNIC_INTERFACE_VERSION ? "qprnicd" : "the driver");
+	hw->features = qplib_read(hw, QPRNIC_REG_FEATURES);
+	if (!IS_ENABLED(CONFIG_INFINIBAND_ON_DEMAND_PAGING))
+		hw->features &= ~QPRNIC_FEATURE_ON_DEMAND;
+	hw->memory = pcim_iomap(hw->pdev, QPRNIC_BAR_MEMORY, 0);
+	return hw->memory ? 0 : -ENOMEM;
 }
 
 static int map_bars(struct qplib *hw)
@@ -412,7 +410,6 @@ static int map_bars(struct qplib *hw)
 		return dev_err_probe(hw->dev, -ENODEV, "these are not a qprnic adapter's BARs\n");
 	hw->registers = pcim_iomap(pdev, QPRNIC_BAR_REGISTERS, 0);
 	hw->doorbell = pcim_iomap(pdev, QPRNIC_BAR_DOORBELLS, QPRNIC_DOORBELL_PAGE_SIZE);
-	hw->memory = pcim_iomap(pdev, QPRNIC_BAR_MEMORY, 0);
 	return hw->registers && hw->doorbell ? 0 : -ENOMEM;
 }
 

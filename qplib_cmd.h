@@ -28,21 +28,14 @@ struct qplib_ops {
 	void (*sweep)(struct qplib *hw);
 };
 
+/* Probing refuses an adapter that has any other version. */
+#define QPLIB_FW_VERSION __stringify(QPRNIC_VERSION_MAJOR) "." __stringify(QPRNIC_VERSION_MINOR)
+
 /* Objects by number. Numbers are handed out in turn, so that they come back late. */
 struct qplib_numbers {
 	struct xarray objects;
 	struct xa_limit limit;
 	u32 next;
-};
-
-/* What the driver and the adapter have agreed on. The counts of objects are in their tables. */
-struct qplib_caps {
-	u64 flags;
-	u64 max_mr_size;
-	u64 memory_size;
-	u32 max_pds;
-	u32 max_cqes;
-	u32 max_wrs;
 };
 
 struct qplib {
@@ -51,10 +44,8 @@ struct qplib {
 	const struct qplib_ops *ops;
 	void __iomem *registers;
 	void __iomem *doorbell;
-	void __iomem *memory;	/* NULL if the card has none */
-	u32 version;
+	void __iomem *memory;
 	u32 features;
-	struct qplib_caps caps;
 	struct qplib_buffer counter_sets;
 
 	/*
@@ -107,11 +98,6 @@ static inline void qplib_write(const struct qplib *hw, enum qprnic_register reg,
 	writel(value, hw->registers + reg);
 }
 
-static inline void qplib_format_version(const struct qplib *hw, char *text, size_t size)
-{
-	snprintf(text, size, "%u.%u", upper_16_bits(hw->version), lower_16_bits(hw->version));
-}
-
 static inline bool qplib_answers(const struct qplib *hw)
 {
 	return qplib_read(hw, QPRNIC_REG_MAGIC) == QPRNIC_MAGIC;
@@ -119,7 +105,7 @@ static inline bool qplib_answers(const struct qplib *hw)
 
 static inline bool qplib_is_strict(const struct qplib *hw)
 {
-	return hw->caps.flags & QPRNIC_CAP_STRICT;
+	return hw->features & QPRNIC_FEATURE_STRICT;
 }
 
 /* What a queue is said to hold. */

@@ -355,7 +355,7 @@ void qplib_wq_submit(struct qplib *hw, struct qplib_wq *wq)
 
 bool qplib_cq_recover(struct qplib_cq *cq)
 {
-	bool recovers = cq->hw->caps.flags & QPRNIC_CAP_CQ_OUTLIVES_OVERRUN;
+	bool recovers = true;
 	struct qplib_wq *wq;
 
 	local_bh_disable();

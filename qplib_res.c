@@ -4,77 +4,6 @@
 
 #include "qplib_res.h"
 
-#define KNOWN_CAPS	(QPRNIC_CAP_ZERO_BASED_MR | QPRNIC_CAP_DROP_TOO_LONG | QPRNIC_CAP_TOS | \
-			 QPRNIC_CAP_LINK_MODE | QPRNIC_CAP_CQ_OUTLIVES_OVERRUN | \
-			 QPRNIC_CAP_REASONS | QPRNIC_CAP_STRICT | QPRNIC_CAP_XRC | \
-			 QPRNIC_CAP_RESIZE_SRQ | QPRNIC_CAP_MODERATE_CQ)
-
-static u64 usable_caps(const struct qplib *hw)
-{
-	return KNOWN_CAPS | (hw->memory ? QPRNIC_CAP_DEVICE_MEMORY : 0) |
-	       (IS_ENABLED(CONFIG_INFINIBAND_ON_DEMAND_PAGING) ? QPRNIC_CAP_ON_DEMAND : 0);
-}
-
-static u32 lower_limit(__le32 answer, u32 ours)
-{
-	return min_not_zero(le32_to_cpu(answer), ours);
-}
-
-static void adopt_caps(struct qplib *hw, const struct qprnic_caps *caps)
-{
-	hw->caps = (struct qplib_caps){
-		.flags = le64_to_cpu(caps->flags) & usable_caps(hw),
-		.max_mr_size = min_not_zero(le64_to_cpu(caps->max_mr_size), QPRNIC_MAX_MR_SIZE),
-		.max_pds = lower_limit(caps->max_pds, QPRNIC_MAX_PDS),
-		.max_cqes = rounddown_pow_of_two(lower_limit(caps->max_cqes, QPRNIC_MAX_CQES)),
-		.max_wrs = rounddown_pow_of_two(lower_limit(caps->max_wrs, QPRNIC_MAX_WRS)),
-	};
-	if (hw->caps.flags & QPRNIC_CAP_DEVICE_MEMORY)
-		hw->caps.memory_size = pci_resource_len(hw->pdev, QPRNIC_BAR_MEMORY);
-	hw->qps.limit.max = lower_limit(caps->max_qps, QPRNIC_MAX_QPS) - 1;
-	hw->cqs.limit.max = lower_limit(caps->max_cqs, QPRNIC_MAX_CQS) - 1;
-	hw->srqs.limit.max = lower_limit(caps->max_srqs, QPRNIC_MAX_SRQS) - 1;
-	hw->keys.limit.max = lower_limit(caps->max_keys, QPRNIC_MAX_KEYS) - 1;
-}
-
-/* An adapter that cannot be asked is taken to have answered with zeros. */
-static int query_caps(struct qplib *hw, struct qprnic_cmd *cmd)
-{
-	*cmd = qplib_cmd_init(QPRNIC_CMD_QUERY_CAPS, 0);
-	return lower_16_bits(hw->version) >= QPRNIC_CAPS_SINCE_MINOR ? qplib_cmd(hw, cmd) : 0;
-}
-
-static int enable_caps(struct qplib *hw, u64 flags)
-{
-	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_ENABLE_CAPS, 0);
-
-	cmd.caps.flags = cpu_to_le64(flags);
-	return flags ? qplib_cmd(hw, &cmd) : 0;
-}
-
-int qplib_negotiate_caps(struct qplib *hw)
-{
-	struct qprnic_cmd cmd;
-	int err = query_caps(hw, &cmd);
-
-	if (err)
-		return err;
-	adopt_caps(hw, &cmd.caps);
-	return enable_caps(hw, hw->caps.flags);
-}
-
-/* Apart from the rest, since the netdev starts before the RDMA device does. */
-int qplib_negotiate_offloads(struct qplib *hw, bool *enabled)
-{
-	struct qprnic_cmd cmd;
-	int err = query_caps(hw, &cmd);
-
-	if (err)
-		return err;
-	*enabled = le64_to_cpu(cmd.caps.flags) & QPRNIC_CAP_ETH_OFFLOAD;
-	return enable_caps(hw, *enabled ? QPRNIC_CAP_ETH_OFFLOAD : 0);
-}
-
 int qplib_wq_alloc(struct qplib *hw, struct qplib_wq *wq, struct qprnic_ring_shape shape,
 		   bool shared)
 {
@@ -120,10 +49,10 @@ int qplib_cq_create(struct qplib *hw, struct qplib_cq *cq, u32 nq_number, u32 fl
 	cmd.create_cq.ring = qplib_ring_desc(&cq->mem);
 	cmd.create_cq.nq = cpu_to_le32(cq->nq->number);
 	/* The kernel's consumers share their CQs, and the core never replaces one. */
-	if (qplib_cq_in_kernel(cq) && (hw->caps.flags & QPRNIC_CAP_CQ_OUTLIVES_OVERRUN))
+	if (qplib_cq_in_kernel(cq))
 		flags |= QPRNIC_CQ_OUTLIVES_OVERRUN;
 	cmd.create_cq.flags = cpu_to_le32(flags);
-	cmd.create_cq.entries = cpu_to_le32(qplib_is_strict(hw) ? entries : 0);
+	cmd.create_cq.entries = cpu_to_le32(entries);
 	err = qplib_cmd(hw, &cmd);
 	if (err)
 		goto detach;
@@ -141,7 +70,7 @@ int qplib_cq_resize(struct qplib_cq *cq, const struct qplib_ring_mem *mem, u32 e
 	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_RESIZE_CQ, cq->number);
 
 	cmd.create_cq.ring = qplib_ring_desc(mem);
-	cmd.create_cq.entries = cpu_to_le32(qplib_is_strict(cq->hw) ? entries : 0);
+	cmd.create_cq.entries = cpu_to_le32(entries);
 	return qplib_cmd(cq->hw, &cmd);
 }
 
@@ -266,6 +195,7 @@ static int send_create_qp(struct qplib_qp *qp, const struct qplib_qp_params *par
 		.flags = (qplib_wq_in_kernel(&qp->sq) ? QPRNIC_QP_PRIVILEGED : 0) |
 			 (params->signal_all ? QPRNIC_QP_SIGNAL_ALL : 0) |
 			 (qp->srq ? QPRNIC_QP_HAS_SRQ : 0),
+		.owner = params->owner,
 	};
 	if (qp->type == QPRNIC_QP_XRC_RECV) {
 		cmd.create_qp.xrcd = cpu_to_le32(params->xrcd);
@@ -274,8 +204,6 @@ static int send_create_qp(struct qplib_qp *qp, const struct qplib_qp_params *par
 		cmd.create_qp.send_cq = cpu_to_le32(qp->sq.cq->number);
 		cmd.create_qp.recv_cq = cpu_to_le32(qp->rq.cq->number);
 	}
-	if (qp->hw->caps.flags & QPRNIC_CAP_REASONS)
-		cmd.create_qp.owner = params->owner;
 	return qplib_cmd(qp->hw, &cmd);
 }
 
@@ -404,8 +332,6 @@ static int mr_cmd(struct qplib *hw, enum qprnic_cmd_opcode opcode,
 	struct qprnic_cmd cmd = qplib_cmd_init(opcode, key);
 
 	cmd.create_mr = *mr;
-	if (!(hw->caps.flags & QPRNIC_CAP_REASONS))
-		cmd.create_mr.owner = (struct qprnic_owner){};
 	return qplib_cmd(hw, &cmd);
 }
 

@@ -8,10 +8,6 @@
 
 #include "qplib_fp.h"
 
-/* After each start, and before any of the rest. */
-int qplib_negotiate_caps(struct qplib *hw);
-int qplib_negotiate_offloads(struct qplib *hw, bool *enabled);
-
 int qplib_wq_alloc(struct qplib *hw, struct qplib_wq *wq, struct qprnic_ring_shape shape,
 		   bool shared);
 void qplib_wq_free(struct qplib *hw, struct qplib_wq *wq);

@@ -17,8 +17,6 @@ enum qprnic_cmd_opcode {
 	QPRNIC_CMD_CREATE_NQ		= 0x02,	/* NQ number, which is its vector */
 	QPRNIC_CMD_START_ETH		= 0x03,
 	QPRNIC_CMD_STOP_ETH		= 0x04,
-	QPRNIC_CMD_QUERY_CAPS		= 0x08,	/* since version 1.1, as is the next */
-	QPRNIC_CMD_ENABLE_CAPS		= 0x09,
 	QPRNIC_CMD_CREATE_CQ		= 0x10,	/* CQ number */
 	QPRNIC_CMD_DESTROY_CQ		= 0x11,
 	QPRNIC_CMD_RESIZE_CQ		= 0x12,
@@ -64,44 +62,7 @@ enum qprnic_cmd_status {
 	QPRNIC_CMD_PEER_GONE		= 10,
 };
 
-#define QPRNIC_CAPS_SINCE_MINOR		1
-
-/* Each is off until ENABLE_CAPS names it. */
-enum {
-	QPRNIC_CAP_ZERO_BASED_MR	= 1 << 0,
-	QPRNIC_CAP_DROP_TOO_LONG	= 1 << 1,	/* RoCE */
-	QPRNIC_CAP_CQ_OUTLIVES_OVERRUN	= 1 << 2,
-	QPRNIC_CAP_TOS			= 1 << 3,	/* iWARP */
-	QPRNIC_CAP_LINK_MODE		= 1 << 4,
-	QPRNIC_CAP_ETH_OFFLOAD		= 1 << 5,
-	QPRNIC_CAP_REASONS		= 1 << 8,
-	QPRNIC_CAP_STRICT		= 1 << 9,	/* offered only by a strict card */
-	QPRNIC_CAP_ON_DEMAND		= 1 << 10,	/* RoCE */
-	QPRNIC_CAP_XRC			= 1 << 11,	/* RoCE */
-	QPRNIC_CAP_DEVICE_MEMORY	= 1 << 12,
-	QPRNIC_CAP_RESIZE_SRQ		= 1 << 13,
-	QPRNIC_CAP_MODERATE_CQ		= 1 << 14,
-};
-
-/* It grows at its end, where an older adapter answers zero. ENABLE_CAPS uses only the flags. */
-struct qprnic_caps {
-	__le64 flags;
-	__le64 max_mr_size;
-	/* An object's number, or a key's index, is less than these. */
-	__le32 max_qps;
-	__le32 max_cqs;
-	__le32 max_srqs;
-	__le32 max_keys;
-	__le32 max_pds;
-	/* The depths of rings, so powers of two. */
-	__le32 max_cqes;
-	__le32 max_wrs;
-	__le32 reserved;
-};
-
-static_assert(sizeof(struct qprnic_caps) == 48);
-
-/* For whom an object is made, so that the adapter can say so. It needs QPRNIC_CAP_REASONS. */
+/* The process or module for which an object is made, so that the journal can name it. */
 struct qprnic_owner {
 	__le32 pid;		/* zero: the kernel */
 	__u8 name[20];		/* of the process or the module, padded with zeros */
@@ -123,7 +84,7 @@ struct qprnic_cmd_start_eth {
 
 enum {
 	QPRNIC_CQ_TIMESTAMPS		= 1 << 0,
-	QPRNIC_CQ_OUTLIVES_OVERRUN	= 1 << 1,	/* needs QPRNIC_CAP_CQ_OUTLIVES_OVERRUN */
+	QPRNIC_CQ_OUTLIVES_OVERRUN	= 1 << 1,
 };
 
 /* RESIZE_CQ uses only the ring and the entries. */
@@ -131,7 +92,7 @@ struct qprnic_cmd_create_cq {
 	struct qprnic_ring_desc ring;
 	__le32 nq;
 	__le32 flags;
-	__le32 entries;		/* zero: as many as the ring has; needs QPRNIC_CAP_STRICT */
+	__le32 entries;		/* a strict card's limit; zero: as many as the ring has */
 	__le32 reserved;
 };
 
@@ -142,7 +103,7 @@ struct qprnic_cmd_moderate_cq {
 };
 
 enum {
-	QPRNIC_SRQ_XRC			= 1 << 0,	/* needs QPRNIC_CAP_XRC */
+	QPRNIC_SRQ_XRC			= 1 << 0,	/* needs QPRNIC_FEATURE_XRC */
 };
 
 /* RESIZE_SRQ uses only the ring. */
@@ -254,11 +215,11 @@ enum qprnic_mr_type {
 	QPRNIC_MR_FAST_REG		= 2,	/* invalid until a WQE registers it */
 	QPRNIC_MR_WINDOW_1		= 3,	/* invalid until a WQE binds it */
 	QPRNIC_MR_WINDOW_2		= 4,
-	QPRNIC_MR_ON_DEMAND		= 5,	/* needs QPRNIC_CAP_ON_DEMAND */
+	QPRNIC_MR_ON_DEMAND		= 5,	/* needs QPRNIC_FEATURE_ON_DEMAND */
 	QPRNIC_MR_DEVICE		= 6,	/* at pages.addr in QPRNIC_BAR_MEMORY */
 };
 
-/* These need QPRNIC_CAP_STRICT, and an MR of the type PAGED, ON_DEMAND or DEVICE. */
+/* These need QPRNIC_FEATURE_STRICT, and an MR of the type PAGED, ON_DEMAND or DEVICE. */
 enum {
 	QPRNIC_MR_OWN_RKEY		= 1 << 0,
 	QPRNIC_MR_RELAXED		= 1 << 1,	/* a write's bytes may land in any order */
@@ -307,7 +268,7 @@ enum {
 struct qprnic_cmd_create_listener {
 	struct qprnic_endpoint local;
 	__le32 flags;
-	__u8 tos;		/* needs QPRNIC_CAP_TOS */
+	__u8 tos;
 	__u8 reserved[3];
 };
 
@@ -334,7 +295,7 @@ struct qprnic_cmd_connect {
 	__u8 next_hop[6];
 	__le16 vlan;		/* zero: untagged */
 	struct qprnic_conn_param conn_param;
-	__u8 tos;		/* needs QPRNIC_CAP_TOS */
+	__u8 tos;
 	__u8 reserved[3];
 };
 
@@ -346,7 +307,6 @@ struct qprnic_cmd {
 	__le16 status;
 	__le32 id;
 	union {
-		struct qprnic_caps caps;
 		struct qprnic_cmd_create_eq create_eq;
 		struct qprnic_cmd_create_nq create_nq;
 		struct qprnic_cmd_start_eth start_eth;

@@ -11,10 +11,15 @@
 #define QPRNIC_PCI_VENDOR		0x1af4
 #define QPRNIC_PCI_DEVICE		0x10f4
 #define QPRNIC_MAGIC			0x4e525051	/* "QPRN" */
-#define QPRNIC_VERSION_MAJOR		1
-#define QPRNIC_VERSION_MINOR		1
 
-/* The interface's limits. QUERY_CAPS may answer with lower ones, for those in qprnic_caps. */
+/*
+ * The driver and the adapter work together only if their versions are equal. The provider writes
+ * WQEs and reads CQEs too, so QPRNIC_ABI_VERSION must rise whenever this version does.
+ */
+#define QPRNIC_VERSION_MAJOR		2
+#define QPRNIC_VERSION_MINOR		0
+#define QPRNIC_INTERFACE_VERSION	(QPRNIC_VERSION_MAJOR << 16 | QPRNIC_VERSION_MINOR)
+
 enum {
 	QPRNIC_MAX_NQS			= 64,
 	QPRNIC_MAX_QPS			= 1 << 16,
@@ -54,7 +59,7 @@ enum {
 enum {
 	QPRNIC_BAR_REGISTERS		= 0,
 	QPRNIC_BAR_DOORBELLS		= 2,
-	QPRNIC_BAR_MEMORY		= 4,	/* needs QPRNIC_CAP_DEVICE_MEMORY */
+	QPRNIC_BAR_MEMORY		= 4,
 	QPRNIC_REGISTERS_SIZE		= 0x4000,
 	QPRNIC_MSIX_TABLE		= 0x1000,
 	QPRNIC_MSIX_PBA			= 0x2000,
@@ -68,9 +73,9 @@ enum {
 
 enum qprnic_register {
 	QPRNIC_REG_MAGIC		= 0x00,
-	QPRNIC_REG_VERSION		= 0x04,	/* major << 16 | minor */
+	QPRNIC_REG_VERSION		= 0x04,	/* the adapter's QPRNIC_INTERFACE_VERSION */
 	QPRNIC_REG_FEATURES		= 0x08,
-	QPRNIC_REG_DRIVER_FEATURES	= 0x0c,
+	QPRNIC_REG_DRIVER_VERSION	= 0x0c,	/* the driver's, written before ENABLE */
 	QPRNIC_REG_CONTROL		= 0x10,
 	QPRNIC_REG_STATUS		= 0x14,
 	QPRNIC_REG_FAULT		= 0x18,
@@ -86,17 +91,19 @@ enum qprnic_register {
 	QPRNIC_REG_PORT_MTU		= 0x40,
 	QPRNIC_REG_PORT_CONTROL		= 0x44,
 	QPRNIC_REG_OPTIONAL_COUNTERS	= 0x48,
-	/* These two read as zero without QPRNIC_CAP_LINK_MODE. */
 	QPRNIC_REG_LINK_SPEED		= 0x4c,	/* Mbit/s; zero if the link has no rate */
 	QPRNIC_REG_LINK_PAUSE		= 0x50,
 	/* Reads as zero, once the adapter has finished with the pages that it has looked up. */
 	QPRNIC_REG_INVALIDATE		= 0x54,
 };
 
-/* An adapter offers exactly one of the two protocols. */
+/* QPRNIC_REG_FEATURES is read-only, and names exactly one of the two protocols. */
 enum {
 	QPRNIC_FEATURE_IWARP		= 1 << 0,
 	QPRNIC_FEATURE_ROCE		= 1 << 1,
+	QPRNIC_FEATURE_STRICT		= 1 << 2,
+	QPRNIC_FEATURE_XRC		= 1 << 3,
+	QPRNIC_FEATURE_ON_DEMAND	= 1 << 4,
 };
 
 enum {
@@ -111,7 +118,7 @@ enum {
 enum {
 	QPRNIC_PORT_UP			= 1 << 0,
 	QPRNIC_PORT_PROMISCUOUS		= 1 << 1,
-	QPRNIC_PORT_RX_OFFLOAD		= 1 << 2,	/* needs QPRNIC_CAP_ETH_OFFLOAD */
+	QPRNIC_PORT_RX_OFFLOAD		= 1 << 2,
 };
 
 enum {
@@ -122,7 +129,7 @@ enum {
 /* Why the adapter refused to start, or stopped. */
 enum qprnic_fault {
 	QPRNIC_FAULT_NONE		= 0,
-	QPRNIC_FAULT_FEATURES		= 1,
+	QPRNIC_FAULT_VERSION		= 1,
 	QPRNIC_FAULT_BUS_MASTER		= 2,
 	QPRNIC_FAULT_MEMORY		= 3,
 	QPRNIC_FAULT_RING		= 4,
@@ -136,7 +143,7 @@ enum qprnic_doorbell_kind {
 	QPRNIC_DOORBELL_EQ		= 2,
 	QPRNIC_DOORBELL_NQ		= 3,
 	QPRNIC_DOORBELL_ETH_TX		= 4,
-	QPRNIC_DOORBELL_POLL		= 5,	/* needs QPRNIC_CAP_STRICT */
+	QPRNIC_DOORBELL_POLL		= 5,	/* needs QPRNIC_FEATURE_STRICT */
 };
 
 #define QPRNIC_DOORBELL_KIND_SHIFT	24
@@ -183,8 +190,9 @@ struct qprnic_ring_desc {
 static_assert(sizeof(struct qprnic_ring_desc) == 24);
 
 /*
- * A host that cannot reach the adapter to reset it changes the lease, which was not zero at
- * ENABLE. From this much later, the adapter touches no memory.
+ * The driver puts a lease, which is any number but zero, into the command ring before ENABLE.
+ * If it cannot reach the adapter to reset it, it changes that number. The adapter stops touching
+ * memory at most this long after the change.
  */
 #define QPRNIC_LEASE_MS			100
 
@@ -197,8 +205,7 @@ struct qprnic_ring_control {
 	__le32 arm;		/* a change asks for one notification */
 	__le32 arm_solicited;	/* CQ: the same, for a solicited or failed completion */
 	__le32 lease;		/* command ring: see QPRNIC_LEASE_MS */
-	__le32 wr_ids;		/* SQ, RQ and SRQ: the WQEs carry them; needs QPRNIC_CAP_REASONS */
-	__le32 host_reserved[11];
+	__le32 host_reserved[12];
 
 	__le32 adapter_index;
 	__le32 watching;	/* zero: ring the doorbell after moving host_index */
@@ -213,7 +220,7 @@ enum qprnic_qp_type {
 	QPRNIC_QP_RC			= 0,
 	QPRNIC_QP_UC			= 1,
 	QPRNIC_QP_UD			= 2,	/* with the number QPRNIC_GSI_QPN, the GSI */
-	/* These two need QPRNIC_CAP_XRC. */
+	/* These two need QPRNIC_FEATURE_XRC. */
 	QPRNIC_QP_XRC_SEND		= 3,	/* has no RQ */
 	QPRNIC_QP_XRC_RECV		= 4,	/* has no ring, no CQ and no PD */
 };
@@ -234,7 +241,7 @@ enum {
 	QPRNIC_ACCESS_REMOTE_READ	= 1 << 2,
 	QPRNIC_ACCESS_REMOTE_ATOMIC	= 1 << 3,
 	QPRNIC_ACCESS_BIND		= 1 << 4,
-	QPRNIC_ACCESS_ZERO_BASED	= 1 << 5,	/* MRs need QPRNIC_CAP_ZERO_BASED_MR */
+	QPRNIC_ACCESS_ZERO_BASED	= 1 << 5,
 	QPRNIC_ACCESS_FLUSH		= 1 << 8,
 
 	QPRNIC_ACCESS_REMOTE		= QPRNIC_ACCESS_REMOTE_WRITE | QPRNIC_ACCESS_REMOTE_READ |
@@ -388,7 +395,7 @@ struct qprnic_send_wqe {
 		struct qprnic_wqe_bind bind;
 		__u8 operands[40];
 	};
-	__le64 wr_id;		/* see wr_ids in struct qprnic_ring_control */
+	__le64 wr_id;		/* for the journal; ignored on a privileged QP */
 };
 
 static_assert(sizeof(struct qprnic_send_wqe) == 64);
@@ -460,7 +467,7 @@ struct qprnic_cqe {
 	__u8 kind;
 	__u8 status;
 	__u8 flags;
-	__u8 reason;		/* of an error; needs QPRNIC_CAP_REASONS */
+	__u8 reason;		/* of an error: enum qprnic_reason */
 	union {
 		__le32 source_qpn;
 		__le32 srq;	/* with QPRNIC_CQE_XRC */
@@ -476,7 +483,7 @@ struct qprnic_nqe {
 
 static_assert(sizeof(struct qprnic_nqe) == 1 << QPRNIC_NQE_SHIFT);
 
-/* These are for QPRNIC_CAP_ETH_OFFLOAD. */
+/* The limits of Ethernet offloads. */
 enum {
 	QPRNIC_MAX_ETH_DESCS		= 48,		/* of one frame */
 	QPRNIC_MAX_OFFLOAD_FRAME	= 65600,
@@ -491,7 +498,6 @@ enum {
 	QPRNIC_ETH_UDP_CHECKSUM		= 1 << 2,
 };
 
-/* @segment_size, @transport and @flags need QPRNIC_CAP_ETH_OFFLOAD. */
 struct qprnic_eth_desc {
 	__le64 addr;
 	__le16 length;

@@ -27,7 +27,6 @@ struct qprnic_request {
  * @least_state: the QP takes no request before it has come this far
  * @first_free: SRQ: heads the list of unused @requests, since they complete in any order
  * @shared: it is an SRQ
- * @wr_ids: its WQEs carry them, for the adapter's messages
  *
  * In an SQ or RQ the poller alone writes @retired, under the CQ's lock.
  * In an SRQ it needs the poster's lock.
@@ -42,7 +41,6 @@ struct qprnic_wq {
 	enum qprnic_qp_state least_state;
 	__u16 first_free;
 	bool shared;
-	bool wr_ids;
 };
 
 static inline void qprnic_wq_init(struct qprnic_wq *wq, struct qprnic_request *requests,
@@ -56,7 +54,6 @@ static inline void qprnic_wq_init(struct qprnic_wq *wq, struct qprnic_request *r
 	wq->least_state = shared ? QPRNIC_QP_RESET : QPRNIC_QP_INIT;
 	wq->first_free = 0;
 	wq->shared = shared;
-	wq->wr_ids = false;
 	for (slot = 0; shared && slot < qprnic_ring_depth(wq->ring.shape); slot++)
 		requests[slot].next_free = slot + 1;
 }
@@ -136,7 +133,7 @@ static inline struct qprnic_sge *qprnic_rq_add(struct qprnic_wq *rq, __u64 wr_id
 	*wqe = (struct qprnic_recv_wqe){
 		.tag = __cpu_to_le16(tag),
 		.sge_count = sge_count,
-		.wr_id = __cpu_to_le64(rq->wr_ids ? wr_id : 0),
+		.wr_id = __cpu_to_le64(wr_id),
 	};
 	rq->ring.index++;
 	return (struct qprnic_sge *)(wqe + 1);

@@ -36,7 +36,7 @@ static int check_init_attr(struct ibv_context *context, const struct ibv_cq_init
 	if (attr->channel &&
 	    qprnic_check_context("create_cq", "channel", attr->channel->context, context))
 		return EINVAL;
-	return qprnic_check_limit("create_cq", "cqe", attr->cqe, 1, caps_of(context)->max_cqes) ?:
+	return qprnic_check_limit("create_cq", "cqe", attr->cqe, 1, QPRNIC_MAX_CQES) ?:
 		       qprnic_check_limit("create_cq", "comp_vector", attr->comp_vector, 0,
 					  context->num_comp_vectors - 1);
 }
@@ -127,8 +127,7 @@ static int resize_cq(struct ibv_cq *verbs, int entries)
 	struct qprnic_ring ring;
 	int error;
 
-	if (qprnic_check_limit("resize_cq", "cqe", (uint32_t)entries, 1,
-			       caps_of(verbs->context)->max_cqes))
+	if (qprnic_check_limit("resize_cq", "cqe", (uint32_t)entries, 1, QPRNIC_MAX_CQES))
 		return set_errno(EINVAL);
 	error = qprnic_ring_map(&ring, &spare, qprnic_shape(entries, QPRNIC_CQE_SHIFT),
 				&description);

@@ -70,8 +70,7 @@ static const struct verbs_context_ops device_ops = {
 	.free_context = free_context,
 };
 
-/* The first release's driver answers nothing, so the caller's zeros stay. */
-static int get_context(struct qprnic_context *context)
+static int get_context(struct qprnic_context *context, struct qprnic_context_resp *answer)
 {
 	struct {
 		struct ib_uverbs_get_context_resp verbs;
@@ -80,7 +79,7 @@ static int get_context(struct qprnic_context *context)
 	struct ibv_get_context cmd = {};
 	int error = cmd_get_context(&context->verbs, &cmd, sizeof(cmd), &resp.verbs, sizeof(resp));
 
-	context->caps = resp.driver;
+	*answer = resp.driver;
 	return error;
 }
 
@@ -89,7 +88,7 @@ static int query_context(struct ibv_context *context, struct qprnic_context_resp
 	DECLARE_COMMAND_BUFFER_LINK(attrs, UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_CONTEXT, 1,
 				    NULL);
 
-	attr_optional(fill_attr_out_ptr(attrs, QPRNIC_ATTR_QUERY_CONTEXT_RESP, resp));
+	fill_attr_out_ptr(attrs, QPRNIC_ATTR_QUERY_CONTEXT_RESP, resp);
 	return ibv_cmd_query_context(context, attrs);
 }
 
@@ -100,23 +99,13 @@ bool qprnic_card_has_failed(struct ibv_context *context)
 	return query_context(context, &now) == EIO || (now.features & QPRNIC_CONTEXT_CARD_FAILED);
 }
 
-/* Zero stands for the interface's own limit, beyond which we could not shape a ring. */
-static void clamp_limit(uint32_t *limit, uint32_t most)
-{
-	if (!*limit || *limit > most)
-		*limit = most;
-}
-
 static int open_in_kernel(struct qprnic_context *context, bool imported)
 {
-	struct qprnic_context_resp *caps = &context->caps;
-	int error = imported ? query_context(&context->verbs.context, caps) : get_context(context);
+	struct qprnic_context_resp resp = {};
+	int error = imported ? query_context(&context->verbs.context, &resp) :
+			       get_context(context, &resp);
 
-	caps->max_qps = caps->max_qps ?: QPRNIC_MAX_QPS;
-	clamp_limit(&caps->max_cqes, QPRNIC_MAX_CQES);
-	clamp_limit(&caps->max_wrs, QPRNIC_MAX_WRS);
-	clamp_limit(&caps->max_sges, QPRNIC_MAX_SGES);
-	clamp_limit(&caps->max_inline, QPRNIC_MAX_INLINE);
+	context->features = resp.features;
 	if (error == EAGAIN)
 		return qprnic_refuse(error, QPRNIC_REASON_OVER_LIMIT, "open_device",
 				     "the process's cgroup has reached hca_handle in rdma.max");
@@ -131,7 +120,7 @@ static int map_context(struct qprnic_context *context, int fd)
 	if (doorbell == MAP_FAILED)
 		return errno;
 	context->doorbell = doorbell;
-	context->qps = calloc(context->caps.max_qps, sizeof(struct qprnic_qp *));
+	context->qps = calloc(QPRNIC_MAX_QPS, sizeof(struct qprnic_qp *));
 	return context->qps ? 0 : ENOMEM;
 }
 
@@ -188,11 +177,26 @@ static const struct verbs_match_ent matches[] = {
 	{},
 };
 
+/* libibverbs compares the versions too, but its warning does not say what to do. */
+static bool match_device(struct verbs_sysfs_dev *sysfs)
+{
+	if (!sysfs->match)
+		return false;
+	if (sysfs->abi_ver == QPRNIC_ABI_VERSION)
+		return true;
+	fprintf(stderr,
+		"qprnic: the driver of %s has user ABI %u, and this provider has %d: upgrade %s\n",
+		sysfs->ibdev_name, sysfs->abi_ver, QPRNIC_ABI_VERSION,
+		sysfs->abi_ver < QPRNIC_ABI_VERSION ? "the driver" : "the provider");
+	return false;
+}
+
 static const struct verbs_device_ops driver = {
 	.name = "qprnic",
 	.match_min_abi_version = QPRNIC_ABI_VERSION,
 	.match_max_abi_version = QPRNIC_ABI_VERSION,
 	.match_table = matches,
+	.match_device = match_device,
 	.alloc_device = alloc_device,
 	.uninit_device = uninit_device,
 	.alloc_context = alloc_context,

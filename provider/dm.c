@@ -101,9 +101,6 @@ static struct ibv_dm *alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_
 	struct qprnic_dm *dm;
 	int error;
 
-	if (!has_feature(context, QPRNIC_CONTEXT_DEVICE_MEMORY))
-		return fail_with(qprnic_refuse(EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "alloc_dm",
-					       "the card has no memory"));
 	if (attr->comp_mask)
 		return fail_with(qprnic_refuse(EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, "alloc_dm",
 					       "comp_mask is %#x, and must be 0", attr->comp_mask));

@@ -29,7 +29,7 @@ static struct qprnic_work_queue *queue_of(struct qprnic_cq *cq, const struct qpr
 
 	if (cqe->flags & QPRNIC_CQE_XRC)
 		return xrc_queue_of(cq, le32toh(cqe->srq));
-	qp = qpn < context->caps.max_qps ? context->qps[qpn] : NULL;
+	qp = qpn < QPRNIC_MAX_QPS ? context->qps[qpn] : NULL;
 	if (!qp)
 		return NULL;
 	if (cqe->kind == QPRNIC_CQE_SEND)

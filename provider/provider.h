@@ -15,7 +15,7 @@
 
 struct qprnic_context {
 	struct verbs_context verbs;
-	struct qprnic_context_resp caps;
+	uint64_t features;
 	void *doorbell;
 	/* A strict card holds what was posted until the program waits for a completion. */
 	atomic_bool has_held_posts;
@@ -110,14 +110,9 @@ static inline struct qprnic_context *to_context(struct ibv_context *context)
 	return container_of(context, struct qprnic_context, verbs.context);
 }
 
-static inline const struct qprnic_context_resp *caps_of(struct ibv_context *context)
-{
-	return &to_context(context)->caps;
-}
-
 static inline bool has_feature(struct ibv_context *context, enum qprnic_context_features feature)
 {
-	return caps_of(context)->features & feature;
+	return to_context(context)->features & feature;
 }
 
 static inline bool is_strict(struct ibv_context *context)

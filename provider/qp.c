@@ -17,25 +17,24 @@ static bool has_own_rq(const struct qprnic_qp *qp, enum ibv_qp_type type)
 }
 
 static int init_queues(struct qprnic_qp *qp, const struct ibv_qp_init_attr_ex *init,
-		       const struct qprnic_context_resp *limits,
 		       struct qprnic_create_qp_req *request)
 {
 	const struct ibv_qp_cap *cap = &init->cap;
 	int error;
 
-	if (qprnic_check_limit("create_qp", "max_send_wr", cap->max_send_wr, 0, limits->max_wrs) ||
+	if (qprnic_check_limit("create_qp", "max_send_wr", cap->max_send_wr, 0, QPRNIC_MAX_WRS) ||
 	    qprnic_check_limit("create_qp", "max_send_sge", cap->max_send_sge, 0,
-			       limits->max_sges) ||
+			       QPRNIC_MAX_SGES) ||
 	    qprnic_check_limit("create_qp", "max_inline_data", cap->max_inline_data, 0,
-			       limits->max_inline))
+			       QPRNIC_MAX_INLINE))
 		return EINVAL;
 	error = qprnic_work_queue_init(
 		&qp->sq, qprnic_sq_shape(cap->max_send_wr, cap->max_send_sge, cap->max_inline_data),
 		false, &request->sq);
 	if (error || !has_own_rq(qp, init->qp_type))
 		return error;
-	if (qprnic_check_limit("create_qp", "max_recv_wr", cap->max_recv_wr, 0, limits->max_wrs) ||
-	    qprnic_check_limit("create_qp", "max_recv_sge", cap->max_recv_sge, 0, limits->max_sges))
+	if (qprnic_check_limit("create_qp", "max_recv_wr", cap->max_recv_wr, 0, QPRNIC_MAX_WRS) ||
+	    qprnic_check_limit("create_qp", "max_recv_sge", cap->max_recv_sge, 0, QPRNIC_MAX_SGES))
 		return EINVAL;
 	return qprnic_work_queue_init(&qp->rq, qprnic_rq_shape(cap->max_recv_wr, cap->max_recv_sge),
 				      false, &request->rq);
@@ -261,7 +260,7 @@ static struct ibv_qp *create_with_queues(struct ibv_context *context,
 	qp->srq = init->srq && init->qp_type != IBV_QPT_XRC_SEND ? to_srq(init->srq) : NULL;
 	qp->sq.memory.domain = to_pd(init->pd);
 	qp->rq.memory.domain = to_pd(init->pd);
-	error = init_queues(qp, init, caps_of(context), &cmd.driver);
+	error = init_queues(qp, init, &cmd.driver);
 	if (!error)
 		error = qprnic_explain_create(cmd_create_qp_ex2(context, &qp->verbs, init,
 								&cmd.verbs, sizeof(cmd), &resp,

@@ -86,8 +86,6 @@ int qprnic_work_queue_init(struct qprnic_work_queue *wq, struct qprnic_ring_shap
 	if (!requests)
 		return ENOMEM;
 	qprnic_wq_init(&wq->queue, requests, shared);
-	wq->queue.wr_ids = has_feature(wq->memory.domain->verbs.context, QPRNIC_CONTEXT_WR_IDS);
-	wq->queue.ring.control->wr_ids = htole32(wq->queue.wr_ids);
 	lock_init(&wq->lock, needs_locks(wq->memory.domain));
 	return 0;
 }

@@ -34,9 +34,9 @@ static int check_init_attr(struct ibv_context *context, const struct ibv_srq_ini
 	    (qprnic_check_context("create_srq", "xrcd", init->xrcd->context, context) ||
 	     qprnic_check_context("create_srq", "cq", init->cq->context, context)))
 		return EINVAL;
-	return qprnic_check_limit("create_srq", "max_wr", init->attr.max_wr, 1, caps_of(context)->max_wrs) ?:
+	return qprnic_check_limit("create_srq", "max_wr", init->attr.max_wr, 1, QPRNIC_MAX_WRS) ?:
 		       qprnic_check_limit("create_srq", "max_sge", init->attr.max_sge, 0,
-					  caps_of(context)->max_sges);
+					  QPRNIC_MAX_SGES);
 }
 
 static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq_init_attr_ex *init)
@@ -189,11 +189,8 @@ static int resize(struct qprnic_srq *srq, struct ibv_srq_attr *attr, int mask)
 	struct qprnic_wq *queue = &srq->wq.queue;
 	int error;
 
-	if (!has_feature(context, QPRNIC_CONTEXT_RESIZE_SRQ))
-		return qprnic_refuse(EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "modify_srq",
-				     "the card cannot resize an SRQ");
 	if (qprnic_check_limit("modify_srq", "max_wr", attr->max_wr,
-			       qprnic_wq_outstanding(queue) ?: 1, caps_of(context)->max_wrs))
+			       qprnic_wq_outstanding(queue) ?: 1, QPRNIC_MAX_WRS))
 		return EINVAL;
 	error = attr->max_wr > qprnic_ring_depth(queue->ring.shape) ?
 			deepen(srq, attr, mask) :

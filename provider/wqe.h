@@ -81,7 +81,7 @@ static inline struct qprnic_send_wqe *wqe_add(struct qprnic_qp *qp, enum qprnic_
 	}
 	wqe = qprnic_sq_prepare(sq);
 	wqe->opcode = opcode;
-	wqe->wr_id = htole64(sq->wr_ids ? wr_id : 0);
+	wqe->wr_id = htole64(wr_id);
 	wqe->flags = (flags & IBV_SEND_SIGNALED ? QPRNIC_WQE_SIGNALED : 0) |
 		     (flags & IBV_SEND_FENCE ? QPRNIC_WQE_FENCE : 0) |
 		     (flags & IBV_SEND_SOLICITED ? QPRNIC_WQE_SOLICITED : 0);

@@ -46,7 +46,7 @@ static uint32_t size_for(const struct nic *nic, const struct ring *ring, uint32_
 {
 	uint32_t depth = qprnic_ring_depth(ring->shape);
 
-	return entries && (nic->caps & QPRNIC_CAP_STRICT) ? MIN(entries, depth) : depth;
+	return entries && nic->strict ? MIN(entries, depth) : depth;
 }
 
 static bool is_full(const struct cq *cq)
@@ -68,8 +68,7 @@ enum qprnic_cmd_status cq_create(struct nic *nic, struct qprnic_cmd *cmd)
 
 	if (status)
 		return status;
-	if (cmd->create_cq.flags & ~(QPRNIC_CQ_TIMESTAMPS | QPRNIC_CQ_OUTLIVES_OVERRUN) ||
-	    (cq.outlives_overrun && !(nic->caps & QPRNIC_CAP_CQ_OUTLIVES_OVERRUN)))
+	if (cmd->create_cq.flags & ~(QPRNIC_CQ_TIMESTAMPS | QPRNIC_CQ_OUTLIVES_OVERRUN))
 		return QPRNIC_CMD_BAD_PARAMETER;
 	if (!cq.context)
 		return QPRNIC_CMD_NOT_FOUND;
@@ -114,8 +113,6 @@ enum qprnic_cmd_status cq_moderate(struct nic *nic, struct qprnic_cmd *cmd)
 {
 	struct cq *cq = table_get(&nic->cqs, cmd->id);
 
-	if (!(nic->caps & QPRNIC_CAP_MODERATE_CQ))
-		return QPRNIC_CMD_UNSUPPORTED;
 	if (!cq)
 		return QPRNIC_CMD_NOT_FOUND;
 	cq->moderation.count = cmd->moderate_cq.count;

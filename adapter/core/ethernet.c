@@ -17,13 +17,7 @@ struct outgoing {
 	struct pieces data;
 };
 
-static bool has_offloads(const struct nic *nic)
-{
-	return nic->caps & QPRNIC_CAP_ETH_OFFLOAD;
-}
-
-static bool read_desc(const struct nic *nic, const struct ring *ring, uint32_t ahead,
-		      struct qprnic_eth_desc *desc)
+static bool read_desc(const struct ring *ring, uint32_t ahead, struct qprnic_eth_desc *desc)
 {
 	const void *entry =
 		ahead < ring_posted(ring) ? ring_entry(ring, ring->index + ahead) : NULL;
@@ -31,11 +25,6 @@ static bool read_desc(const struct nic *nic, const struct ring *ring, uint32_t a
 	if (!entry)
 		return false;
 	memcpy(desc, entry, sizeof(*desc));
-	/* In version 1.0 the length has 32 bits, and nothing follows it. */
-	if (!has_offloads(nic))
-		*desc = (struct qprnic_eth_desc){ .addr = desc->addr,
-						  .length = desc->segment_size ? UINT16_MAX :
-										 desc->length };
 	return true;
 }
 
@@ -49,7 +38,7 @@ static bool gather(const struct nic *nic, struct outgoing *outgoing)
 		void *data;
 
 		if (outgoing->descs == QPRNIC_MAX_ETH_DESCS ||
-		    !read_desc(nic, &nic->ethernet.tx, outgoing->descs, &desc))
+		    !read_desc(&nic->ethernet.tx, outgoing->descs, &desc))
 			return false;
 		if (!outgoing->descs++)
 			outgoing->first = desc;
@@ -157,16 +146,14 @@ struct buffers {
 
 static bool find_buffers(const struct nic *nic, size_t length, struct buffers *buffers)
 {
-	uint32_t most = has_offloads(nic) ? QPRNIC_MAX_ETH_DESCS : 1;
-
 	pieces_clear(&buffers->data);
 	buffers->count = 0;
 	do {
 		struct qprnic_eth_desc *desc = &buffers->desc[buffers->count];
 		void *data;
 
-		if (buffers->count == most ||
-		    !read_desc(nic, &nic->ethernet.rx, buffers->count, desc))
+		if (buffers->count == QPRNIC_MAX_ETH_DESCS ||
+		    !read_desc(&nic->ethernet.rx, buffers->count, desc))
 			return false;
 		*desc = (struct qprnic_eth_desc){
 			.addr = desc->addr,

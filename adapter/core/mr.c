@@ -12,11 +12,9 @@ static bool range_valid(uint64_t iova, uint64_t length)
 	return length <= QPRNIC_MAX_MR_SIZE && (!length || iova + length - 1 >= iova);
 }
 
-static bool access_valid(const struct nic *nic, uint32_t access)
+static bool access_valid(uint32_t access)
 {
-	if (nic->caps & QPRNIC_CAP_ZERO_BASED_MR)
-		access &= ~QPRNIC_ACCESS_ZERO_BASED;
-	return !(access & ~QPRNIC_MR_ACCESS);
+	return !(access & ~(QPRNIC_MR_ACCESS | QPRNIC_ACCESS_ZERO_BASED));
 }
 
 /* Call with the page size and the access flags set. */
@@ -34,7 +32,7 @@ static bool has_range(enum qprnic_mr_type type)
 
 static bool strictness_valid(const struct nic *nic, const struct qprnic_cmd_create_mr *request)
 {
-	if (!(nic->caps & QPRNIC_CAP_STRICT) || !has_range(request->type))
+	if (!nic->strict || !has_range(request->type))
 		return !request->flags && !request->unmapped;
 	return !(request->flags & ~(QPRNIC_MR_OWN_RKEY | QPRNIC_MR_RELAXED)) &&
 	       (!request->unmapped || request->type == QPRNIC_MR_PAGED);
@@ -54,7 +52,7 @@ static bool is_on_the_card(const struct nic *nic, const struct qprnic_cmd_create
 
 static bool mr_request_valid(const struct nic *nic, const struct qprnic_cmd_create_mr *request)
 {
-	if (!access_valid(nic, request->access) || !strictness_valid(nic, request))
+	if (!access_valid(request->access) || !strictness_valid(nic, request))
 		return false;
 	switch (request->type) {
 	case QPRNIC_MR_PAGED:
@@ -63,10 +61,11 @@ static bool mr_request_valid(const struct nic *nic, const struct qprnic_cmd_crea
 	case QPRNIC_MR_FAST_REG:
 		return request->max_pages && request->max_pages <= QPRNIC_MAX_FAST_REG_PAGES;
 	case QPRNIC_MR_ON_DEMAND:
-		return (nic->caps & QPRNIC_CAP_ON_DEMAND) && page_table_valid(&request->pages) &&
+		return nic_has(nic, QPRNIC_FEATURE_ON_DEMAND) &&
+		       page_table_valid(&request->pages) &&
 		       (is_implicit(request) || range_valid(request->iova, request->length));
 	case QPRNIC_MR_DEVICE:
-		return (nic->caps & QPRNIC_CAP_DEVICE_MEMORY) && is_on_the_card(nic, request);
+		return is_on_the_card(nic, request);
 	default:
 		return request->type <= QPRNIC_MR_WINDOW_2;
 	}
@@ -89,7 +88,7 @@ static struct mr describe_mr(struct nic *nic, const struct qprnic_cmd *cmd)
 		.rkey_bit = request->flags & QPRNIC_MR_OWN_RKEY ? QPRNIC_RKEY_BIT : 0,
 		.relaxed = request->flags & QPRNIC_MR_RELAXED,
 		.unmapped = request->unmapped,
-		.owner = nic_owner(nic, &request->owner),
+		.owner = request->owner,
 	};
 
 	if (has_range(mr.type))
@@ -352,7 +351,7 @@ static struct cause check_registration(struct key_user user, const struct mr *mr
 	if (mr->valid)
 		return cause_new(QPRNIC_REASON_BAD_FAST_REG,
 				 "the MR is still registered, as key %#x", mr->key);
-	if (!access_valid(user.nic, reg->access))
+	if (!access_valid(reg->access))
 		return cause_new(QPRNIC_REASON_BAD_FAST_REG,
 				 "the access flags %#x include unknown ones", reg->access);
 	if (!registration_fits(mr, reg))

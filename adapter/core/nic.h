@@ -25,8 +25,7 @@ struct qp_view {
 /* What differs between the protocols. */
 struct personality {
 	const char *name;
-	uint32_t feature;
-	uint64_t caps; /* those that only this protocol offers */
+	uint32_t features; /* the QPRNIC_FEATURE_ flags that come with this protocol */
 
 	/* Says false for want of memory. */
 	bool (*start)(struct nic *nic);
@@ -90,7 +89,6 @@ struct nic {
 	uint32_t exiting_pid; /* of the command under way, or zero */
 	struct dma dma;
 	struct device_memory memory;
-	uint64_t caps; /* those that the driver has enabled */
 
 	struct switch_port port;
 	uint32_t mtu;
@@ -123,9 +121,14 @@ struct nic {
 	struct totals totals;
 };
 
+static inline bool nic_has(const struct nic *nic, uint32_t protocol_feature)
+{
+	return nic->personality->features & protocol_feature;
+}
+
 static inline bool nic_is_roce(const struct nic *nic)
 {
-	return nic->personality->feature == QPRNIC_FEATURE_ROCE;
+	return nic_has(nic, QPRNIC_FEATURE_ROCE);
 }
 
 /* The name of its port, for a sentence. */
@@ -186,11 +189,6 @@ static inline enum qprnic_cmd_status check_number_free(const struct table *table
 /* Stores a copy of @object on the heap under a free number. NULL for want of memory. */
 void *nic_store(struct table *table, uint32_t number, const void *object, size_t size);
 
-/* What the driver has said of an object's owner: nothing, unless it has enabled that. */
-struct qprnic_owner nic_owner(const struct nic *nic, const struct qprnic_owner *named);
-
-enum qprnic_cmd_status nic_query_caps(struct nic *nic, struct qprnic_cmd *cmd);
-enum qprnic_cmd_status nic_enable_caps(struct nic *nic, struct qprnic_cmd *cmd);
 enum qprnic_cmd_status nic_create_eq(struct nic *nic, struct qprnic_cmd *cmd);
 enum qprnic_cmd_status nic_create_nq(struct nic *nic, struct qprnic_cmd *cmd);
 /* NULL unless that NQ was created. */

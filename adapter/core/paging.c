@@ -118,7 +118,7 @@ enum qprnic_cmd_status paging_resume(struct nic *nic, struct qprnic_cmd *cmd)
 	struct qp *qp = table_get(&nic->qps, cmd->id);
 	uint32_t result = cmd->resume_qp.result;
 
-	if (!(nic->caps & QPRNIC_CAP_ON_DEMAND))
+	if (!nic_has(nic, QPRNIC_FEATURE_ON_DEMAND))
 		return QPRNIC_CMD_UNSUPPORTED;
 	if (result >= ARRAY_SIZE(results))
 		return QPRNIC_CMD_BAD_PARAMETER;

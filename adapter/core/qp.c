@@ -369,7 +369,6 @@ enum qprnic_cmd_status qp_create(struct nic *nic, struct qprnic_cmd *cmd)
 {
 	const struct qprnic_cmd_create_qp *request = &cmd->create_qp;
 	enum qprnic_cmd_status status = check_number_free(&nic->qps, cmd->id, QPRNIC_MAX_QPS);
-	struct qprnic_owner owner = nic_owner(nic, &request->owner);
 	struct qp draft = {
 		.nic = nic,
 		.number = cmd->id,
@@ -385,7 +384,7 @@ enum qprnic_cmd_status qp_create(struct nic *nic, struct qprnic_cmd *cmd)
 
 	if (status)
 		return status;
-	if (is_xrc(&draft) ? !(nic->caps & QPRNIC_CAP_XRC) : !draft.opcodes)
+	if (is_xrc(&draft) ? !nic_has(nic, QPRNIC_FEATURE_XRC) : !draft.opcodes)
 		return QPRNIC_CMD_UNSUPPORTED;
 	if (cmd->id < (draft.type == QPRNIC_QP_UD ? QPRNIC_GSI_QPN : QPRNIC_FIRST_QPN) ||
 	    (is_xrc(&draft) && (request->flags & QPRNIC_QP_HAS_SRQ)) ||
@@ -395,7 +394,7 @@ enum qprnic_cmd_status qp_create(struct nic *nic, struct qprnic_cmd *cmd)
 						    open_queues(&draft, request);
 	if (status)
 		return status;
-	draft.process = process_get(&nic->processes, &owner);
+	draft.process = process_get(&nic->processes, &request->owner);
 	if (!draft.process)
 		return QPRNIC_CMD_NO_RESOURCES;
 	qp = store(&draft);

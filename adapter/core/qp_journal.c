@@ -50,9 +50,10 @@ struct phrase phrase_qp(const struct qp *qp)
 	return phrase_subject(&qp->nic->port.journal, subject_of(qp));
 }
 
-static struct phrase with_wr_id(const char *name, const struct ring *ring, uint64_t wr_id)
+static struct phrase with_wr_id(const char *name, const struct qp *qp, uint64_t wr_id)
 {
-	if (!qprnic_load_acquire(&ring->control->wr_ids))
+	/* The kernel's wr_ids are pointers into its memory, which a log must not show. */
+	if (qp->flags & QPRNIC_QP_PRIVILEGED)
 		return phrase_of("%s", name);
 	/* Most large ones are pointers. */
 	return phrase_of(wr_id > UINT32_MAX ? "%s, wr_id %#" PRIx64 "," : "%s, wr_id %" PRIu64 ",",
@@ -68,7 +69,7 @@ struct phrase phrase_request(const struct qp *qp, uint32_t index)
 		return phrase_of("a request");
 	memcpy(&wqe, entry, sizeof(wqe));
 	return with_wr_id(wqe.opcode < QPRNIC_WQE_OPCODES ? opcode_names[wqe.opcode] : "a request",
-			  &qp->sq, wqe.wr_id);
+			  qp, wqe.wr_id);
 }
 
 struct cause qp_read_depth_cause(const struct qp *qp, uint32_t outstanding)
@@ -120,11 +121,9 @@ static bool flush_is_news(const struct qp *qp, enum qprnic_cqe_kind kind)
 
 static struct phrase phrase_completion(const struct qp *qp, enum qprnic_cqe_kind kind)
 {
-	const struct srq *srq = qp->receive.target.srq;
-
 	if (kind == QPRNIC_CQE_SEND)
 		return phrase_request(qp, qp->sq.index);
-	return with_wr_id("receive", srq ? &srq->ring : &qp->rq, qp->receive.wr_id);
+	return with_wr_id("receive", qp, qp->receive.wr_id);
 }
 
 uint8_t qp_report_completion(const struct qp *qp, enum qprnic_cqe_kind kind,
@@ -137,5 +136,5 @@ uint8_t qp_report_completion(const struct qp *qp, enum qprnic_cqe_kind kind,
 			  status_names[status]);
 	else if (flush_is_news(qp, kind))
 		qp_report(qp, qp->flush_cause, "%s was flushed", phrase_completion(qp, kind).text);
-	return qp->nic->caps & QPRNIC_CAP_REASONS ? cause.vendor_err : 0;
+	return cause.vendor_err;
 }

@@ -11,10 +11,9 @@ const struct ring_limits receive_ring_limits = { QPRNIC_MAX_WRS, QPRNIC_MIN_RQ_S
 static enum qprnic_cmd_status join_domain(struct nic *nic, struct srq *srq,
 					  const struct qprnic_cmd_create_srq *request)
 {
-	/* To a driver that knows no XRC, these are reserved fields. */
-	if (!(nic->caps & QPRNIC_CAP_XRC) || !request->flags)
+	if (!request->flags)
 		return QPRNIC_CMD_OK;
-	if (request->flags != QPRNIC_SRQ_XRC)
+	if (request->flags != QPRNIC_SRQ_XRC || !nic_has(nic, QPRNIC_FEATURE_XRC))
 		return QPRNIC_CMD_BAD_PARAMETER;
 	srq->xrcd = request->xrcd;
 	srq->cq = table_get(&nic->cqs, request->cq);
@@ -47,8 +46,6 @@ enum qprnic_cmd_status srq_resize(struct nic *nic, struct qprnic_cmd *cmd)
 	enum qprnic_cmd_status status;
 	struct ring ring;
 
-	if (!(nic->caps & QPRNIC_CAP_RESIZE_SRQ))
-		return QPRNIC_CMD_UNSUPPORTED;
 	if (!srq)
 		return QPRNIC_CMD_NOT_FOUND;
 	status = ring_open(&ring, &nic->dma, &cmd->create_srq.ring, receive_ring_limits);

@@ -159,8 +159,7 @@ static bool transmit(struct qp *qp)
 
 const struct personality iwarp_personality = {
 	.name = "iwarp",
-	.feature = QPRNIC_FEATURE_IWARP,
-	.caps = QPRNIC_CAP_TOS,
+	.features = QPRNIC_FEATURE_IWARP,
 	.start = start,
 	.stop = stop,
 	.command = command,

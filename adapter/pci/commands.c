@@ -9,23 +9,20 @@
 typedef enum qprnic_cmd_status command_handler(struct nic *nic, struct qprnic_cmd *cmd);
 
 static command_handler *const handlers[] = {
-	[QPRNIC_CMD_CREATE_EQ] = nic_create_eq,	  [QPRNIC_CMD_CREATE_NQ] = nic_create_nq,
-	[QPRNIC_CMD_START_ETH] = ethernet_start,  [QPRNIC_CMD_STOP_ETH] = ethernet_stop,
-	[QPRNIC_CMD_CREATE_CQ] = cq_create,	  [QPRNIC_CMD_DESTROY_CQ] = cq_destroy,
-	[QPRNIC_CMD_RESIZE_CQ] = cq_resize,	  [QPRNIC_CMD_CREATE_SRQ] = srq_create,
-	[QPRNIC_CMD_DESTROY_SRQ] = srq_destroy,	  [QPRNIC_CMD_ARM_SRQ] = srq_arm,
-	[QPRNIC_CMD_QUERY_SRQ] = srq_query,	  [QPRNIC_CMD_CREATE_QP] = qp_create,
-	[QPRNIC_CMD_DESTROY_QP] = qp_destroy,	  [QPRNIC_CMD_MODIFY_QP] = qp_modify,
-	[QPRNIC_CMD_QUERY_QP] = qp_query,	  [QPRNIC_CMD_CREATE_MR] = mr_create,
-	[QPRNIC_CMD_DESTROY_MR] = mr_destroy,	  [QPRNIC_CMD_MODIFY_MR] = mr_modify,
-	[QPRNIC_CMD_QUERY_CAPS] = nic_query_caps, [QPRNIC_CMD_ENABLE_CAPS] = nic_enable_caps,
-	[QPRNIC_CMD_MODERATE_CQ] = cq_moderate,	  [QPRNIC_CMD_RESIZE_SRQ] = srq_resize,
-	[QPRNIC_CMD_RESUME_QP] = paging_resume,	  [QPRNIC_CMD_QUERY_MR] = mr_query,
+	[QPRNIC_CMD_CREATE_EQ] = nic_create_eq,	 [QPRNIC_CMD_CREATE_NQ] = nic_create_nq,
+	[QPRNIC_CMD_START_ETH] = ethernet_start, [QPRNIC_CMD_STOP_ETH] = ethernet_stop,
+	[QPRNIC_CMD_CREATE_CQ] = cq_create,	 [QPRNIC_CMD_DESTROY_CQ] = cq_destroy,
+	[QPRNIC_CMD_RESIZE_CQ] = cq_resize,	 [QPRNIC_CMD_CREATE_SRQ] = srq_create,
+	[QPRNIC_CMD_DESTROY_SRQ] = srq_destroy,	 [QPRNIC_CMD_ARM_SRQ] = srq_arm,
+	[QPRNIC_CMD_QUERY_SRQ] = srq_query,	 [QPRNIC_CMD_CREATE_QP] = qp_create,
+	[QPRNIC_CMD_DESTROY_QP] = qp_destroy,	 [QPRNIC_CMD_MODIFY_QP] = qp_modify,
+	[QPRNIC_CMD_QUERY_QP] = qp_query,	 [QPRNIC_CMD_CREATE_MR] = mr_create,
+	[QPRNIC_CMD_DESTROY_MR] = mr_destroy,	 [QPRNIC_CMD_MODIFY_MR] = mr_modify,
+	[QPRNIC_CMD_MODERATE_CQ] = cq_moderate,	 [QPRNIC_CMD_RESIZE_SRQ] = srq_resize,
+	[QPRNIC_CMD_RESUME_QP] = paging_resume,	 [QPRNIC_CMD_QUERY_MR] = mr_query,
 };
 
 const struct named command_names[] = {
-	{ "query-caps", QPRNIC_CMD_QUERY_CAPS },
-	{ "enable-caps", QPRNIC_CMD_ENABLE_CAPS },
 	{ "create-eq", QPRNIC_CMD_CREATE_EQ },
 	{ "create-nq", QPRNIC_CMD_CREATE_NQ },
 	{ "start-eth", QPRNIC_CMD_START_ETH },

@@ -17,7 +17,7 @@ static const char unshared_text[] =
 	"QEMU -object memory-backend-memfd,id=ram,size=SIZE,share=on -machine memory-backend=ram";
 
 static const char *const fault_texts[] = {
-	[QPRNIC_FAULT_FEATURES] = "the driver does not support this adapter's protocol",
+	[QPRNIC_FAULT_VERSION] = "the driver is of another release",
 	[QPRNIC_FAULT_BUS_MASTER] = "bus mastering is off",
 	[QPRNIC_FAULT_MEMORY] = unshared_text,
 	[QPRNIC_FAULT_RING] = "the driver corrupted one of its rings",
@@ -56,7 +56,7 @@ static void link_event(struct switch_port *port, enum link_event event, uint64_t
 		return;
 	if (event != LINK_CHANGED)
 		count(&nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET].slot[slots[event]], amount);
-	else if (nic->caps & QPRNIC_CAP_LINK_MODE)
+	else
 		event_raise(&nic->link_events, QPRNIC_EVENT_LINK);
 }
 
@@ -155,24 +155,39 @@ static void interrupt(struct nic *nic, unsigned int vector)
 
 static const struct nic_bus bus = { .interrupt = interrupt, .fault = fault_after_turn };
 
+static enum qprnic_fault refuse_driver(const struct function *function)
+{
+	uint32_t version = function->driver_version;
+
+	log_error("%s: the driver has hardware interface %u.%u, and qprnicd has %d.%d: upgrade %s",
+		  function->nic.name, version >> 16, version & UINT16_MAX, QPRNIC_VERSION_MAJOR,
+		  QPRNIC_VERSION_MINOR,
+		  version < QPRNIC_INTERFACE_VERSION ? "the driver" : "qprnicd");
+	return QPRNIC_FAULT_VERSION;
+}
+
 static enum qprnic_fault try_start(struct function *function)
 {
 	struct nic *nic = &function->nic;
+	uint32_t lease;
 
-	if (function->driver_features != nic->personality->feature)
-		return QPRNIC_FAULT_FEATURES;
+	if (function->driver_version != QPRNIC_INTERFACE_VERSION)
+		return refuse_driver(function);
 	if (!function->bus_master)
 		return QPRNIC_FAULT_BUS_MASTER;
 	nic->counter_sets = dma_pin(&nic->dma, function->counters,
 				    QPRNIC_COUNTER_SETS * sizeof(*nic->counter_sets));
 	if (!nic->counter_sets || !commands_open(&function->commands, nic, function->command_ring))
 		return QPRNIC_FAULT_MEMORY;
+	lease = qprnic_load_acquire(&function->commands.ring.control->lease);
+	if (!lease)
+		return QPRNIC_FAULT_RING;
 	if (!nic->personality->start(nic))
 		return QPRNIC_FAULT_INTERNAL;
 	event_source_init(&nic->link_events, &nic->eq, 0);
 	totals_skip(nic);
 	function->running = true;
-	function->lease = qprnic_load_acquire(&function->commands.ring.control->lease);
+	function->lease = lease;
 	update_link(function);
 	return QPRNIC_FAULT_NONE;
 }
@@ -181,13 +196,12 @@ void function_reset(struct function *function)
 {
 	stop(function);
 	function->fault = QPRNIC_FAULT_NONE;
-	function->driver_features = 0;
+	function->driver_version = 0;
 	function->port_control = 0;
 	function->command_ring = 0;
 	function->counters = 0;
 	function->nic.mtu = ETHERMTU;
 	function->nic.optional_counters = 0;
-	function->nic.caps = 0;
 	memcpy(function->nic.port.address, function->factory_mac, ETH_ALEN);
 }
 
@@ -276,8 +290,6 @@ static uint32_t read_link_mode(const struct nic *nic, uint32_t offset)
 {
 	const struct link_settings *settings = &nic->port.link.settings;
 
-	if (!(nic->caps & QPRNIC_CAP_LINK_MODE))
-		return 0;
 	if (offset == QPRNIC_REG_LINK_SPEED)
 		return settings->rate ? MAX((settings->rate + MBIT / 2) / MBIT, 1) : 0;
 	return (link_may_be_paused(&nic->port) ? QPRNIC_PAUSE_RX : 0) |
@@ -294,11 +306,11 @@ uint32_t function_read(struct function *function, uint32_t offset)
 	case QPRNIC_REG_MAGIC:
 		return QPRNIC_MAGIC;
 	case QPRNIC_REG_VERSION:
-		return QPRNIC_VERSION_MAJOR << 16 | QPRNIC_VERSION_MINOR;
+		return QPRNIC_INTERFACE_VERSION;
 	case QPRNIC_REG_FEATURES:
-		return nic->personality->feature;
-	case QPRNIC_REG_DRIVER_FEATURES:
-		return function->driver_features;
+		return nic->personality->features | (nic->strict ? QPRNIC_FEATURE_STRICT : 0);
+	case QPRNIC_REG_DRIVER_VERSION:
+		return function->driver_version;
 	case QPRNIC_REG_STATUS:
 		return (function->running ? QPRNIC_STATUS_RUNNING : 0) |
 		       (nic->port.up ? QPRNIC_STATUS_LINK_UP : 0);
@@ -357,8 +369,8 @@ void function_write(struct function *function, uint32_t offset, uint32_t value)
 	case QPRNIC_REG_CONTROL:
 		write_control(function, value);
 		break;
-	case QPRNIC_REG_DRIVER_FEATURES:
-		function->driver_features = value;
+	case QPRNIC_REG_DRIVER_VERSION:
+		function->driver_version = value;
 		break;
 	case QPRNIC_REG_CMD_RING_LO:
 	case QPRNIC_REG_CMD_RING_HI:
@@ -382,9 +394,8 @@ void function_write(struct function *function, uint32_t offset, uint32_t value)
 		nic->optional_counters = value & QPRNIC_COUNT_DOORBELLS;
 		break;
 	case QPRNIC_REG_PORT_CONTROL:
-		function->port_control = value & (QPRNIC_PORT_UP | QPRNIC_PORT_PROMISCUOUS);
-		if (nic->caps & QPRNIC_CAP_ETH_OFFLOAD)
-			function->port_control |= value & QPRNIC_PORT_RX_OFFLOAD;
+		function->port_control =
+			value & (QPRNIC_PORT_UP | QPRNIC_PORT_PROMISCUOUS | QPRNIC_PORT_RX_OFFLOAD);
 		update_link(function);
 		break;
 	default:
@@ -425,7 +436,7 @@ void function_doorbell(struct function *function, unsigned int page, uint32_t va
 		return;
 	if (kind == QPRNIC_DOORBELL_QP)
 		qp_doorbell(&function->nic, number, page);
-	else if (kind == QPRNIC_DOORBELL_POLL && (function->nic.caps & QPRNIC_CAP_STRICT))
+	else if (kind == QPRNIC_DOORBELL_POLL && function->nic.strict)
 		strict_release_page(&function->nic, page);
 	else if (page == QPRNIC_DRIVER_DOORBELL_PAGE)
 		driver_doorbell(function, kind, number);

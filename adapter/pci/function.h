@@ -19,12 +19,12 @@ struct function {
 	struct timer fault_timer;
 	bool link_cut;
 	bool vanished;
-	/* Not zero while it runs under a lease. A signal handler reads this. */
+	/* The driver's lease while the function runs, else zero. A signal handler reads this. */
 	volatile uint32_t lease;
 	/* A signal handler has put zeros in place of its memory, and it is about to be stopped. */
 	volatile bool reads_zeros;
 
-	uint32_t driver_features;
+	uint32_t driver_version;
 	uint32_t port_control;
 	uint32_t heartbeat;
 	uint64_t command_ring;

@@ -55,7 +55,7 @@ static void complete_receive(struct qp *qp, const struct packet *packet, struct 
 /* As InfiniBand has it. A receive of an SRQ cannot be kept, since other QPs would go without. */
 static bool drops_too_long(const struct qp *qp)
 {
-	return !qp_is_reliable(qp) && !qp->srq && (qp->nic->caps & QPRNIC_CAP_DROP_TOO_LONG);
+	return !qp_is_reliable(qp) && !qp->srq;
 }
 
 static enum delivery fail_receive(struct roce_qp *roce, enum qprnic_wc_status status)

@@ -112,8 +112,7 @@ static bool transmit(struct qp *qp)
 
 const struct personality roce_personality = {
 	.name = "roce",
-	.feature = QPRNIC_FEATURE_ROCE,
-	.caps = QPRNIC_CAP_DROP_TOO_LONG | QPRNIC_CAP_ON_DEMAND | QPRNIC_CAP_XRC,
+	.features = QPRNIC_FEATURE_ROCE | QPRNIC_FEATURE_XRC | QPRNIC_FEATURE_ON_DEMAND,
 	.start = start,
 	.stop = stop,
 	.command = command,

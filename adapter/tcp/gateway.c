@@ -73,8 +73,7 @@ static void pass_outward(struct flow *flow, struct datagram *datagram)
 	datagram->destination = flow->route.remote;
 	datagram->vlan = flow->route.vlan;
 	/* The low bits are TCP's own, for ECN. */
-	if (flow->host->nic->caps & QPRNIC_CAP_TOS)
-		datagram->tos |= IPTOS_DSCP(flow->route.tos);
+	datagram->tos |= IPTOS_DSCP(flow->route.tos);
 	if (!datagram_frame(datagram, port->address, flow->route.next_hop, &frame, &offload))
 		return;
 	if (memcmp(flow->route.next_hop, port->address, ETH_ALEN) == 0)

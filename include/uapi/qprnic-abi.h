@@ -2,41 +2,29 @@
 /*
  * What the provider and the driver pass each other.
  *
- * A structure grows only at its end, and zero in a new field means what was done before it
- * existed. The driver refuses a request whose unknown or reserved bytes are not zero, and fills
- * the unknown end of a response with zeros. So the version stays, and a provider learns what it
- * may use from struct qprnic_context_resp.
+ * The provider works only with a driver that has the same QPRNIC_ABI_VERSION. The driver refuses
+ * a request whose unknown or reserved bytes are not zero, and fills the unknown end of a response
+ * with zeros.
  */
 #ifndef QPRNIC_ABI_USER_H
 #define QPRNIC_ABI_USER_H
 
 #include <linux/types.h>
 
-#define QPRNIC_ABI_VERSION	1
+#define QPRNIC_ABI_VERSION	2
 
 /* Where a context's doorbell page is mapped. It is fixed, so that a context can be imported. */
 #define QPRNIC_DOORBELL_MMAP_OFFSET	0
 
 enum qprnic_context_features {
-	QPRNIC_CONTEXT_ZERO_BASED_MR	= 1 << 0,
-	QPRNIC_CONTEXT_WR_IDS		= 1 << 1,	/* WQEs may carry them */
-	QPRNIC_CONTEXT_STRICT		= 1 << 2,	/* the card is a strict one */
-	QPRNIC_CONTEXT_XRC		= 1 << 3,
-	QPRNIC_CONTEXT_DEVICE_MEMORY	= 1 << 4,
-	QPRNIC_CONTEXT_RESIZE_SRQ	= 1 << 5,
-	QPRNIC_CONTEXT_ON_DEMAND	= 1 << 6,
-	QPRNIC_CONTEXT_CARD_FAILED	= 1 << 15,	/* as of this response */
+	QPRNIC_CONTEXT_STRICT		= 1 << 0,	/* the card is a strict one */
+	QPRNIC_CONTEXT_XRC		= 1 << 1,
+	QPRNIC_CONTEXT_ON_DEMAND	= 1 << 2,
+	QPRNIC_CONTEXT_CARD_FAILED	= 1 << 3,	/* as of this response */
 };
 
-/* The first release's driver writes none of this, and does not check requests for unknown bytes. */
 struct qprnic_context_resp {
 	__aligned_u64 features;
-	__u32 max_qps;		/* every QP number is less */
-	__u32 max_cqes;
-	__u32 max_wrs;
-	__u32 max_sges;
-	__u32 max_inline;
-	__u32 reserved;
 };
 
 /* Of UVERBS_METHOD_QUERY_CONTEXT, by which a process that imports a context gets the response. */

@@ -168,7 +168,7 @@ def test_reserved_numbers_and_unknown_types(pair: Pair) -> None:
         lambda: driver.qp(flags=0x80),
         lambda: driver.qp().modify(access=1 << 31),
         lambda: driver.qp().modify(1 << 31, state=hw.QP_ERROR),
-        lambda: driver.cq(flags=2),
+        lambda: driver.cq(flags=1 << 31),
         lambda: driver.mr(1, access=1 << 31),
         lambda: driver.command(hw.CMD_CREATE_MR, create_mr={"type": 9}),
         lambda: driver.command(
@@ -178,4 +178,4 @@ def test_reserved_numbers_and_unknown_types(pair: Pair) -> None:
         with refused(hw.CMD_BAD_PARAMETER):
             attempt()
     with refused(hw.CMD_UNSUPPORTED):
-        driver.qp(kind=3 if driver.roce else hw.QP_UD)
+        driver.qp(kind=9 if driver.roce else hw.QP_UD)

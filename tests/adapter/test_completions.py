@@ -109,7 +109,6 @@ def test_an_overrun_keeps_the_old_entries_and_fails_the_qp(pair: Pair) -> None:
 
 def test_a_cq_that_outlives_overruns_closes_one_queue_and_serves_the_others(pair: Pair) -> None:
     client, server = pair
-    client.command(hw.CMD_ENABLE_CAPS, caps={"flags": hw.CAP_CQ_OUTLIVES_OVERRUN})
     cq = client.cq(depth=2, flags=hw.CQ_OUTLIVES_OVERRUN)
     qp, other = (join(client.qp(send_cq=cq), server.qp())[0] for _ in range(2))
     for _ in range(4):

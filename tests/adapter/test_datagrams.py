@@ -118,9 +118,9 @@ def test_a_send_error_stops_only_the_send_queue(roce: Pair) -> None:
     assert send(qp, peer) == hw.WC_SUCCESS
 
 
-def test_a_receive_that_is_too_short_gets_no_byte_and_spares_its_qp(roce: Pair) -> None:
+def test_an_srqs_receive_that_is_too_short_gets_no_byte_and_spares_its_qp(roce: Pair) -> None:
     client, server = roce
-    receiver, target = server.ud_qp(), server.mr(GRH + 1)
+    receiver, target = server.ud_qp(srq=server.srq()), server.mr(GRH + 1)
     receiver.rq.post(target.sge())
     send(client.ud_qp(), receiver, b"12")
     assert receiver.recv_cq.statuses() == [hw.WC_LOCAL_LENGTH]

@@ -22,8 +22,6 @@ def register(driver: Driver, offset: int, length: int) -> int:
 
 def test_requests_and_the_bar_see_the_same_bytes(pair: Pair) -> None:
     client, server = pair
-    for driver in pair:
-        driver.enable_caps(hw.CAP_DEVICE_MEMORY)
     qp, _ = join(client.qp(), server.qp())
     source, target = hw.sge(8, 8, register(client, 4096, 16)), register(server, SIZE - 12, 12)
     client.client.write(hw.BAR_MEMORY, 4104, 0x1122334455667788, 8)
@@ -35,11 +33,8 @@ def test_requests_and_the_bar_see_the_same_bytes(pair: Pair) -> None:
 @pytest.mark.parametrize(
     ("offset", "length"), [(SIZE, 1), (1, SIZE), (2**64 - 1, 2), (2, 2**64 - 1)]
 )
-def test_an_mr_needs_the_capability_and_must_fit(roce: Pair, offset: int, length: int) -> None:
+def test_an_mr_must_fit(roce: Pair, offset: int, length: int) -> None:
     driver = roce[0]
-    with refused(hw.CMD_BAD_PARAMETER):
-        register(driver, 0, SIZE)
-    driver.enable_caps(hw.CAP_DEVICE_MEMORY)
     register(driver, 0, SIZE)
     with refused(hw.CMD_BAD_PARAMETER):
         register(driver, offset, length)

@@ -80,8 +80,6 @@ class Flow:
 
 
 def ends_of(cards: Cards, rx_offload: bool, **receiver: int) -> tuple[Ethernet, Ethernet, bytes]:
-    for driver in (cards.first, cards.second):
-        driver.enable_caps(hw.CAP_ETH_OFFLOAD)
     cards.second.write(hw.REG_PORT_CONTROL, hw.PORT_UP | (hw.PORT_RX_OFFLOAD if rx_offload else 0))
     near, far = Ethernet(cards.first), Ethernet(cards.second, **{"buffer_size": 4096, **receiver})
     # So that the switch knows where it is.
@@ -187,12 +185,3 @@ def test_a_frame_that_has_no_end_is_a_corrupt_ring(
     tx.publish()
     roce_cards.first.doorbell(hw.DOORBELL_ETH_TX)
     assert wait_for(lambda: roce_cards.first.read(hw.REG_FAULT), "a fault") == hw.FAULT_RING
-
-
-def test_without_the_capability_nothing_is_offloaded(roce_cards: Cards) -> None:
-    roce_cards.second.write(hw.REG_PORT_CONTROL, hw.PORT_UP | hw.PORT_RX_OFFLOAD)
-    assert roce_cards.second.read(hw.REG_PORT_CONTROL) == hw.PORT_UP
-    near, far = Ethernet(roce_cards.first), Ethernet(roce_cards.second)
-    flow = Flow(roce_cards.second.mac + roce_cards.first.mac)
-    near.send_parts(flow.whole(b"abc"), [], **flow.offloads(0))
-    assert far.poll() == [flow.whole(b"abc")]

@@ -17,13 +17,15 @@ from harness.model.waiting import wait_for
 
 
 def test_identity(qprnicd: Launcher) -> None:
-    daemon = qprnicd("roce", "iwarp")
-    for index, feature in enumerate((hw.FEATURE_ROCE, hw.FEATURE_IWARP)):
+    daemon = qprnicd("roce", "iwarp", "iwarp,strict=on")
+    roce = hw.FEATURE_ROCE | hw.FEATURE_XRC | hw.FEATURE_ON_DEMAND
+    strict = hw.FEATURE_IWARP | hw.FEATURE_STRICT
+    for index, features in enumerate((roce, hw.FEATURE_IWARP, strict)):
         driver = daemon.attach(index)
         assert driver.client.read(vfio_user.CONFIG_REGION, 0) == hw.PCI_DEVICE << 16 | hw.PCI_VENDOR
         assert driver.read(hw.REG_MAGIC) == hw.MAGIC
         assert driver.read(hw.REG_VERSION) == hw.VERSION_MAJOR << 16 | hw.VERSION_MINOR
-        assert (driver.read(hw.REG_FEATURES), driver.read(hw.REG_STATUS)) == (feature, 0)
+        assert (driver.read(hw.REG_FEATURES), driver.read(hw.REG_STATUS)) == (features, 0)
         assert driver.mac == bytes([2, 0, 0, 0, 0, index + 1])
 
 
@@ -81,7 +83,8 @@ def test_a_failed_start_names_its_cause_and_can_be_repeated(qprnicd: Launcher) -
     driver = qprnicd("roce").attach(0)
     last_page = Memory.start + Memory.size - PAGE
     for spoil, fault in (
-        (lambda: driver.write(hw.REG_DRIVER_FEATURES, hw.FEATURE_IWARP), hw.FAULT_FEATURES),
+        (lambda: driver.write(hw.REG_DRIVER_VERSION, 0), hw.FAULT_VERSION),
+        (lambda: setattr(driver.commands.control, "lease", 0), hw.FAULT_RING),
         (lambda: driver.set_bus_master(False), hw.FAULT_BUS_MASTER),
         (lambda: driver.write_address(hw.REG_CMD_RING_LO, 0), hw.FAULT_MEMORY),
         (lambda: driver.write_address(hw.REG_CMD_RING_LO, 2**64 - PAGE), hw.FAULT_MEMORY),
@@ -93,6 +96,22 @@ def test_a_failed_start_names_its_cause_and_can_be_repeated(qprnicd: Launcher) -
         spoil()
         assert driver.enable() == fault
         assert_stopped_until_reset(driver, fault)
+
+
+@pytest.mark.parametrize(
+    ("major", "minor", "outdated"),
+    [(1, 1, "the driver"), (hw.VERSION_MAJOR, hw.VERSION_MINOR + 1, "qprnicd")],
+)
+def test_a_driver_of_another_release_is_refused(qprnicd, major, minor, outdated):
+    daemon = qprnicd("roce")
+    driver = daemon.attach(0)
+    driver.prepare()
+    driver.write(hw.REG_DRIVER_VERSION, major << 16 | minor)
+    assert (driver.enable(), driver.read(hw.REG_STATUS)) == (hw.FAULT_VERSION, 0)
+    assert (
+        f"the driver has hardware interface {major}.{minor}, "
+        f"and qprnicd has {hw.VERSION_MAJOR}.{hw.VERSION_MINOR}: upgrade {outdated}\n"
+    ) in daemon.log()
 
 
 def test_commands_before_the_start_are_not_run(qprnicd: Launcher) -> None:

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.model.driver import Driver, join
+from harness.model.driver import join
 from harness.model.fixtures import Launcher
 from harness.model.interface import hw
 from harness.model.waiting import SECONDS, wait_for
@@ -18,25 +18,13 @@ _LENGTH = 4 << 20
 _PTRACE_CONT, _PTRACE_DETACH, _PTRACE_SEIZE = 7, 17, 0x4206
 
 
-def leased(driver: Driver, monkeypatch: pytest.MonkeyPatch) -> Driver:
-    enable = driver.enable
-
-    def enable_under_a_lease() -> int:
-        driver.commands.control.lease = 0x1EA5E
-        return enable()
-
-    monkeypatch.setattr(driver, "enable", enable_under_a_lease)
-    driver.start()
-    return driver
-
-
 @pytest.mark.parametrize("protocol", ["roce", "iwarp"])
 @pytest.mark.parametrize("revoked", [True, False])
 def test_a_copy_that_was_stopped_goes_on_only_under_the_lease(
-    qprnicd: Launcher, monkeypatch: pytest.MonkeyPatch, protocol: str, revoked: bool
+    qprnicd: Launcher, protocol: str, revoked: bool
 ) -> None:
     daemon = qprnicd(protocol, protocol)
-    sender, receiver = daemon.driver(0), leased(daemon.attach(1), monkeypatch)
+    sender, receiver = daemon.driver(0), daemon.driver(1)
     qp, _ = join(sender.qp(), receiver.qp())
     source, target = sender.mr(_LENGTH), receiver.mr(_LENGTH)
     source.write(b"\1" * _LENGTH)
@@ -80,12 +68,10 @@ def next_signal(pid: int) -> int:
     return wait_for(lambda: os.waitid(os.P_PID, pid, os.WSTOPPED | os.WNOHANG), "a stop").si_status
 
 
-def test_a_look_at_the_lease_as_its_ram_goes_stops_only_that_adapter(
-    qprnicd: Launcher, monkeypatch: pytest.MonkeyPatch
-) -> None:
+def test_a_look_at_the_lease_as_its_ram_goes_stops_only_that_adapter(qprnicd: Launcher) -> None:
     """The data thread is held at its SIGBUS, so that the lease's timer comes in the handler."""
     daemon = qprnicd("roce", "roce")
-    bystander, driver = daemon.driver(0), leased(daemon.attach(1), monkeypatch)
+    bystander, driver = daemon.driver(0), daemon.driver(1)
     pid = daemon.process.pid
     daemon.wait_until_asleep()
     os.ftruncate(driver.memory.descriptor, 0)

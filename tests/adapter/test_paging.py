@@ -209,7 +209,7 @@ def test_an_entry_that_leads_nowhere_fails_the_access(roce: Pair) -> None:
     assert qp.run(hw.WQE_WRITE, [source.sge()], rdma=server.mr(8).at()) == hw.WC_LOCAL_PROTECTION
 
 
-def test_an_mr_needs_the_capability_and_sound_tables(pair: Pair) -> None:
+def test_an_mr_needs_roce_and_sound_tables(pair: Pair) -> None:
     driver = pair[0]
 
     def create(levels: int, iova: int = 0, length: int = 1) -> None:
@@ -217,13 +217,10 @@ def test_an_mr_needs_the_capability_and_sound_tables(pair: Pair) -> None:
         request = hw.cmd_create_mr(pages, iova, length, PD, ALL_ACCESS, type=hw.MR_ON_DEMAND)
         driver.command(hw.CMD_CREATE_MR, driver.new_key(), create_mr=request)
 
-    with refused(hw.CMD_BAD_PARAMETER):
-        create(2)
     if not driver.roce:
-        with refused(hw.CMD_UNSUPPORTED):
-            driver.enable_caps(hw.CAP_ON_DEMAND)
+        with refused(hw.CMD_BAD_PARAMETER):
+            create(2)
         return
-    driver.enable_caps(hw.CAP_ON_DEMAND)
     create(hw.MAX_TABLE_LEVELS)
     for bad in ((0,), (hw.MAX_TABLE_LEVELS + 1,), (2, 1, 2**64 - 1), (2, 0, hw.MAX_MR_SIZE + 1)):
         with refused(hw.CMD_BAD_PARAMETER):

@@ -67,7 +67,7 @@ def test_settings_and_protocols_take_any_letter_case(qprnicd: Launcher) -> None:
     specs = ["socket=a,protocol=RoCE", "Socket=b,PROTOCOL=iWARP,MAC=02:00:00:00:00:AB"]
     folder = qprnicd(flags=[f"--adapter={spec}" for spec in specs]).folder
     for name, feature in (("a", hw.FEATURE_ROCE), ("b", hw.FEATURE_IWARP)):
-        assert vfio_user.Client(folder / name).read(hw.BAR_REGISTERS, hw.REG_FEATURES) == feature
+        assert vfio_user.Client(folder / name).read(hw.BAR_REGISTERS, hw.REG_FEATURES) & feature
 
 
 def test_help_and_version(tmp_path: Path) -> None:

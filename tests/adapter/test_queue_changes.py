@@ -20,9 +20,6 @@ def test_a_notification_waits_for_the_count_or_the_period(roce: Pair) -> None:
     client, server = roce
     cq = client.cq(flags=hw.CQ_TIMESTAMPS)
     qp, _ = join(client.qp(send_cq=cq), server.qp())
-    with refused(hw.CMD_UNSUPPORTED):
-        moderate(client, cq, 3, LONGEST_PERIOD)
-    client.enable_caps(hw.CAP_MODERATE_CQ)
     moderate(client, cq, 3, LONGEST_PERIOD)
 
     cq.ring.arm()
@@ -43,7 +40,6 @@ def test_a_notification_waits_for_the_count_or_the_period(roce: Pair) -> None:
 def test_an_error_or_a_new_setting_ends_the_wait(roce: Pair) -> None:
     client, server = roce
     qp, _ = join(client.qp(), server.qp())
-    client.enable_caps(hw.CAP_MODERATE_CQ)
     moderate(client, qp.send_cq, 0, LONGEST_PERIOD)
     qp.send_cq.ring.arm()
     qp.run(hw.WQE_WRITE)
@@ -64,9 +60,6 @@ def test_an_srq_goes_on_in_a_deeper_ring(pair: Pair) -> None:
     peer.recv_cq.wait()
 
     old, new, shallow = srq.ring, *(Ring(server.memory, n, hw.MAX_WQE_STRIDE_SHIFT) for n in (8, 1))
-    with refused(hw.CMD_UNSUPPORTED):
-        server.command(hw.CMD_RESIZE_SRQ, srq.number, create_srq={"ring": new.desc})
-    server.enable_caps(hw.CAP_RESIZE_SRQ)
     with refused(hw.CMD_BAD_PARAMETER):
         server.command(hw.CMD_RESIZE_SRQ, srq.number, create_srq={"ring": shallow.desc})
     new.write(1, server.memory.read(old.entry(1), old.stride))

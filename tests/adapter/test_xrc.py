@@ -73,12 +73,17 @@ def test_destroying_an_srq_half_way_through_a_message_fails_the_qp(roce: Pair) -
     server.command(hw.CMD_DESTROY_CQ, srq.cq.number)
 
 
-def test_xrc_and_the_other_services_do_not_mix(roce: Pair) -> None:
-    driver = roce[0]
+def test_iwarp_has_no_xrc(qprnicd: Launcher) -> None:
+    driver = qprnicd("iwarp").driver(0)
+    with refused(hw.CMD_BAD_PARAMETER):
+        xrc_srq(driver)
     for kind in (hw.QP_XRC_SEND, hw.QP_XRC_RECV):
         with refused(hw.CMD_UNSUPPORTED):
             driver.qp(kind=kind, nq=1)
-    driver.enable_caps(hw.CAP_XRC)
+
+
+def test_xrc_and_the_other_services_do_not_mix(roce: Pair) -> None:
+    driver = roce[0]
     with refused(hw.CMD_NOT_FOUND):
         driver.qp(kind=hw.QP_XRC_RECV, nq=2)
     with refused(hw.CMD_NOT_FOUND):

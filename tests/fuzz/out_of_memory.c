@@ -88,13 +88,17 @@ static bool start_a_third_adapter(struct testbed *testbed)
 	struct function_config config = {
 		.name = "third", .personality = testbed->sides[0].guest.function.nic.personality
 	};
+	struct qprnic_ring_control *control;
 	bool running;
 
 	function = (struct function){ .bus_master = true };
 	switch_init(&ethernet);
 	function_init(&function, &config, &ethernet);
 	dma_add_region(&function.nic.dma, 0, sizeof(memory), memory);
-	function_write(&function, QPRNIC_REG_DRIVER_FEATURES, config.personality->feature);
+	/* The command ring is at address zero, and this is its control block. */
+	control = (void *)((uint8_t *)memory + (1 << (QPRNIC_CMD_DEPTH_SHIFT + QPRNIC_CMD_SHIFT)));
+	control->lease = 1;
+	function_write(&function, QPRNIC_REG_DRIVER_VERSION, QPRNIC_INTERFACE_VERSION);
 	function_write(&function, QPRNIC_REG_CONTROL, QPRNIC_CONTROL_ENABLE);
 	running = function_read(&function, QPRNIC_REG_STATUS);
 	assert(function_read(&function, QPRNIC_REG_FAULT) == (running ? 0 : QPRNIC_FAULT_INTERNAL));

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from guest.helpers import views
-from guest.helpers.load import await_return
 from guest.helpers.peers import Dialogue, check_traffic
 from harness import tshark
 from harness.control import Control
@@ -156,17 +155,15 @@ def test_the_mtu_bounds_frames_and_sets_the_ports(lab: Lab) -> None:
     assert first.run(f"ip link set {first.netdev} mtu 9001").status != 0
 
 
-def test_a_change_of_mtu_that_fails_changes_nothing(lab: Lab) -> None:
+def test_an_interface_that_failed_to_come_up_can_try_again(lab: Lab) -> None:
     guest, other = lab.guests
     control = Control(lab.control)
-    # The second refusal is of the return to the old MTU, and the card then starts afresh.
-    for refusals in (1, 2):
-        control.fault(guest.adapter, f"fail-command opcode=start-eth count={refusals}")
-        assert guest.run(f"ip link set {guest.netdev} mtu 1500").status != 0
-        await_return(lab, guest)
-        assert guest.output(f"cat /sys/class/net/{guest.netdev}/mtu") == "9000\n"
-        guest.wait_until(f"ping -c 1 -W 1 -M do -s {9000 - _IP_AND_ICMP} {other.addr}")
-    assert control.hits(guest.adapter) == [1, 2]
+    guest.output(f"ip link set {guest.netdev} down")
+    control.fault(guest.adapter, "fail-command opcode=start-eth count=1")
+    assert guest.run(f"ip link set {guest.netdev} up").status != 0
+    guest.bring_up()
+    guest.wait_until(f"ping -c 1 -W 1 -M do -s {9000 - _IP_AND_ICMP} {other.addr}")
+    assert control.hits(guest.adapter) == [1]
     control.rows("fault", "clear")
 
 
@@ -205,7 +202,7 @@ def test_port_events_are_the_cards_own_when_rxe_shares_its_interface(lab: Lab) -
 def test_ethtool_names_the_driver_and_the_card(lab: Lab) -> None:
     guest = lab.guests[0]
     lines = guest.output(["ethtool", "-i", guest.netdev]).splitlines()
-    assert {"driver: qprnic", f"bus-info: {guest.pci}", "firmware-version: 1.1"} <= set(lines)
+    assert {"driver: qprnic", f"bus-info: {guest.pci}", "firmware-version: 2.0"} <= set(lines)
 
 
 def test_ethtool_counts_frames_as_the_netdev_does(lab: Lab) -> None:

@@ -41,15 +41,8 @@ def said(control: Control, reason: str, *fragments: str) -> dict:
 class Peers(Cards):
     """`first` is the client's adapter, and `second` the server's."""
 
-    def __post_init__(self) -> None:
-        for driver in (self.first, self.second):
-            driver.command(hw.CMD_ENABLE_CAPS, caps={"flags": hw.CAP_REASONS})
-
     def apart(self, **options: object) -> tuple[Qp, Qp]:
-        qps = self.first.qp(owner=CLIENT, **options), self.second.qp(owner=SERVER, **options)
-        for qp in qps:
-            qp.sq.control.wr_ids = qp.rq.ring.control.wr_ids = 1
-        return qps
+        return self.first.qp(owner=CLIENT, **options), self.second.qp(owner=SERVER, **options)
 
     def joined(self, kind: int = hw.QP_RC, **attributes: object) -> tuple[Qp, Qp]:
         return join(*self.apart(kind=kind), **attributes)

@@ -22,6 +22,8 @@ from qprnic_lab.report import LabError
 DEBIAN = "/usr/lib/x86_64-linux-gnu"
 INSTALLED = Path(DEBIAN, "libibverbs.so.1").resolve()
 VERSION = INSTALLED.name.split(".", 4)[4]
+_ABI_HEADER = (CHECKOUT / "include/uapi/qprnic-abi.h").read_text()
+ABI = int(re.search(r"#define QPRNIC_ABI_VERSION\s+(\d+)", _ABI_HEADER)[1])
 ELF_HEADER = INSTALLED.read_bytes()[:64]
 
 
@@ -52,13 +54,15 @@ def search(tmp_path, monkeypatch):
     return lambda **variables: providers.for_root(UserRoot(tmp_path, variables), None)
 
 
-def devices(tmp_path, library, root=Path("/"), *, folder=None, config_folder=None, variables=()):
+def devices(
+    tmp_path, library, root=Path("/"), *, folder=None, config_folder=None, variables=(), abi=ABI
+):
     """All that a root's ibv_devices says, with this provider and a made-up card."""
     sysfs = tmp_path / "sys"
     for name, text in {
         "infiniband_verbs/abi_version": "6",
         "infiniband_verbs/uverbs0/ibdev": "made_up0",
-        "infiniband_verbs/uverbs0/abi_version": "1",
+        "infiniband_verbs/uverbs0/abi_version": abi,
         "infiniband_verbs/uverbs0/dev": "1:3",
         "infiniband_verbs/uverbs0/device/modalias": "pci:v00001AF4d000010F4sv0sd0bc02sc00i00",
         "infiniband/made_up0/device/modalias": "pci:v00001AF4d000010F4sv0sd0bc02sc00i00",
@@ -161,6 +165,15 @@ def test_the_provider_loads_only_into_its_own_release(tmp_path, ending, loads, m
     said = devices(tmp_path, product.provider(), variables=["LD_LIBRARY_PATH=/tmp/test"])
     assert ("made_up0" in said) == loads, said
     assert f"built for rdma-core {VERSION}, {message}" in said if message else "qprnic" not in said
+
+
+@pytest.mark.parametrize(("abi", "outdated"), [(ABI - 1, "driver"), (ABI + 1, "provider")])
+def test_the_provider_refuses_a_driver_of_another_release(tmp_path, abi, outdated):
+    said = devices(tmp_path, product.provider(), abi=abi)
+    assert [line for line in said.splitlines() if "made_up0" in line] == [
+        f"qprnic: the driver of made_up0 has user ABI {abi}, and this provider has {ABI}: "
+        f"upgrade the {outdated}"
+    ]
 
 
 @pytest.mark.long

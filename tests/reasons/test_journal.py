@@ -40,10 +40,10 @@ def test_the_text(roce_peers: Peers) -> None:
     assert roce_peers.control.rows("why", "qp=999") == []
 
 
-def test_a_driver_that_has_not_asked_is_told_nothing_and_names_nobody(roce_cards: Cards) -> None:
-    client, _ = join(roce_cards.first.qp(owner=CLIENT), roce_cards.second.qp())
+def test_the_wr_id_of_a_kernel_qp_is_not_shown(roce_cards: Cards) -> None:
+    client, _ = join(roce_cards.first.qp(flags=hw.QP_PRIVILEGED), roce_cards.second.qp())
     client.post(99, wr_id=42)
-    assert client.send_cq.wait()[0].reason == 0
+    client.send_cq.wait()
     (row,) = roce_cards.control.rows("why")
     assert (row["pid"], row["what"]) == (None, "a request failed: local QP operation error")
 

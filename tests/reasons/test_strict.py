@@ -14,10 +14,7 @@ from harness.reasons import SERVER, Peers
 
 
 def start(qprnicd: Launcher, protocol: str) -> Peers:
-    peers = Peers.start(qprnicd, f"{protocol},strict=ON,seed=7")
-    for driver in (peers.first, peers.second):
-        driver.command(hw.CMD_ENABLE_CAPS, caps={"flags": hw.CAP_STRICT})
-    return peers
+    return Peers.start(qprnicd, f"{protocol},strict=ON,seed=7")
 
 
 @pytest.fixture(params=["roce", "iwarp"])
@@ -33,9 +30,7 @@ def findings(peers: Peers) -> list[str]:
     return [row["reason"] for row in peers.control.rows("why") if row["finding"]]
 
 
-def test_only_a_strict_card_offers_it(roce_peers: Peers) -> None:
-    with refused(hw.CMD_UNSUPPORTED):
-        roce_peers.first.command(hw.CMD_ENABLE_CAPS, caps={"flags": hw.CAP_STRICT})
+def test_only_a_strict_card_takes_its_flags(roce_peers: Peers) -> None:
     with refused(hw.CMD_BAD_PARAMETER):
         roce_peers.first.mr(8, flags=hw.MR_OWN_RKEY)
     assert "findings" not in roce_peers.control.stats(1)

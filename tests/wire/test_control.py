@@ -180,8 +180,8 @@ def test_an_odd_socket_path_stays_text(qprnicd: Launcher) -> None:
     assert control.rows("list")[0]["socket"] == SHOWN.replace("\\x1b", "\x1b")
     driver = Driver(daemon.folder / ODD_TEXT, "10.71.0.1")
     with contextlib.closing(driver):
-        assert driver.enable() == hw.FAULT_FEATURES
-    assert f"qprnicd: {SHOWN}: the driver does not support" in daemon.log()
+        assert driver.enable() == hw.FAULT_VERSION
+    assert f"qprnicd: {SHOWN}: the driver has hardware interface 0.0" in daemon.log()
 
 
 def test_odd_text_in_a_message_stays_text(qprnicd: Launcher) -> None:

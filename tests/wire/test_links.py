@@ -116,14 +116,12 @@ def test_an_adapter_with_a_wrong_link_does_not_start(typed: str, tmp_path: Path)
     assert (done.returncode, REFUSED[typed] in done.stderr) == (USAGE, True)
 
 
-def test_a_driver_that_asks_is_told_the_rate_and_the_pauses(cards: Cards) -> None:
+def test_the_driver_is_told_the_rate_and_the_pauses(cards: Cards) -> None:
     def mode() -> tuple[int, int]:
         return cards.first.read(hw.REG_LINK_SPEED), cards.first.read(hw.REG_LINK_PAUSE)
 
     cards.control.link(1, "rate=400mbit pfc=on")
-    assert (cards.first.events(), mode()) == ([], (0, 0))
-    cards.first.command(hw.CMD_ENABLE_CAPS, caps={"flags": hw.CAP_LINK_MODE})
-    assert mode() == (400, hw.PAUSE_TX)
+    assert (cards.first.events(), mode()) == ([(hw.EVENT_LINK, 0)], (400, hw.PAUSE_TX))
     for port, words, expected in [
         (2, "pfc=on", (400, hw.PAUSE_TX | hw.PAUSE_RX)),
         (1, "rate=100kbit pfc=off", (1, hw.PAUSE_RX)),

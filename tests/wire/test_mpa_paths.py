@@ -183,8 +183,6 @@ def test_each_end_sends_with_its_own_type_of_service(
 ) -> None:
     ctl, client, server = start(qprnicd, family)
     active, passive, pcap = client.qp(), server.qp(), tmp_path / "tos.pcap"
-    for driver in (client, server):
-        driver.command(hw.CMD_ENABLE_CAPS, caps={"flags": hw.CAP_TOS})
 
     def connect() -> None:
         server.listen(7000, tos=0x48)

@@ -94,10 +94,10 @@ static void enable(struct guest *guest)
 
 	guest->counters = (void *)(guest->memory + counters);
 	function_set_bus_master(function, true);
-	function_write(function, QPRNIC_REG_DRIVER_FEATURES,
-		       function_read(function, QPRNIC_REG_FEATURES));
+	function_write(function, QPRNIC_REG_DRIVER_VERSION, QPRNIC_INTERFACE_VERSION);
 	function_write(function, QPRNIC_REG_CMD_RING_LO,
 		       guest_ring_open(guest, &guest->commands, shape).pages.addr);
+	guest->commands.host.control->lease = 1;
 	function_write(function, QPRNIC_REG_COUNTERS_LO, counters);
 	function_write(function, QPRNIC_REG_CONTROL, QPRNIC_CONTROL_ENABLE);
 }
@@ -117,13 +117,6 @@ static void create_notify_rings(struct guest *guest)
 	guest_command(guest, nq);
 }
 
-static uint64_t caps_for(const struct function_config *config)
-{
-	return QPRNIC_CAP_REASONS | QPRNIC_CAP_DEVICE_MEMORY | QPRNIC_CAP_RESIZE_SRQ |
-	       QPRNIC_CAP_MODERATE_CQ | (config->strict ? QPRNIC_CAP_STRICT : 0) |
-	       (config->personality->caps & (QPRNIC_CAP_ON_DEMAND | QPRNIC_CAP_XRC));
-}
-
 void guest_start(struct guest *guest, const struct function_config *config,
 		 struct ethernet_switch *ethernet, uint32_t memory_size)
 {
@@ -141,8 +134,6 @@ void guest_start(struct guest *guest, const struct function_config *config,
 	dma_add_region(&guest->function.nic.dma, 0, memory_size, memory);
 	enable(guest);
 	create_notify_rings(guest);
-	guest_command(guest, (struct qprnic_cmd){ .opcode = QPRNIC_CMD_ENABLE_CAPS,
-						  .caps.flags = caps_for(config) });
 	function_write(&guest->function, QPRNIC_REG_PORT_MTU, QPRNIC_MAX_MTU);
 	function_write(&guest->function, QPRNIC_REG_PORT_CONTROL, QPRNIC_PORT_UP);
 }

@@ -48,9 +48,6 @@ class Driver(Function):
         if self.roce:
             self.add_gid(0, self.addr)
 
-    def enable_caps(self, flags: int) -> None:
-        self.command(hw.CMD_ENABLE_CAPS, caps={"flags": flags})
-
     def number(self) -> int:
         """One that no object of any kind has."""
         return next(self._numbers)

@@ -13,6 +13,7 @@ from .waiting import wait_for
 
 _PCI_COMMAND = 4
 _MEMORY_SPACE, _BUS_MASTER = 2, 4
+_LEASE = 0x1EA5E
 
 COUNTER_NAMES = [name for name, _ in hw.counter_set._fields_[0][1]._fields_]
 
@@ -29,7 +30,7 @@ class Function:
         self.memory = Memory()
         self.client.map(Memory.start, Memory.size, self.memory.descriptor)
         self.set_bus_master(True)
-        self.roce = self.read(hw.REG_FEATURES) == hw.FEATURE_ROCE
+        self.roce = bool(self.read(hw.REG_FEATURES) & hw.FEATURE_ROCE)
         mac = self.read(hw.REG_FACTORY_MAC_HI) << 32 | self.read(hw.REG_FACTORY_MAC_LO)
         self.mac = mac.to_bytes(6, "little")
         self.ignored_counters: set[str] = set()
@@ -86,7 +87,8 @@ class Function:
         self.nqs: dict[int, Ring] = {}
         self.opcode_blocks: dict[int, ctypes.Structure] = {}
         self._events: list[ctypes.Structure] = []
-        self.write(hw.REG_DRIVER_FEATURES, self.read(hw.REG_FEATURES))
+        self.commands.control.lease = _LEASE
+        self.write(hw.REG_DRIVER_VERSION, hw.INTERFACE_VERSION)
         self.write_address(hw.REG_CMD_RING_LO, self.commands.desc.pages.addr)
         self.write_address(hw.REG_COUNTERS_LO, sets_addr)
 

@@ -19,7 +19,6 @@ class OnDemandMr(Mr):
         self, driver: Driver, contents: bytes | int, levels: int = 3, pd: int = PD
     ) -> None:
         data = bytes(contents)
-        driver.enable_caps(hw.CAP_ON_DEMAND)
         self.driver, self.key, self.length = driver, driver.new_key(), len(data)
         self.iova = 0x7F0000000000 + 3000
         self.pages = Pages(driver.memory, self.iova % PAGE + self.length)

@@ -10,8 +10,6 @@ DOMAIN = 7
 
 def xrc_pair(client: Driver, server: Driver, **attributes: object) -> tuple[Qp, Qp]:
     """The second ignores the rings that it is given."""
-    for driver in (client, server):
-        driver.enable_caps(hw.CAP_XRC)
     target = server.qp(kind=hw.QP_XRC_RECV, xrcd=DOMAIN, nq=1)
     return join(client.qp(kind=hw.QP_XRC_SEND), target, **attributes)
 

@@ -94,7 +94,7 @@ def apt_install(step: Step, names: Sequence[str], entering: Sequence[str] = ()) 
     # Finishes whatever an interrupted installation left half done.
     step.run(*entering, *AS_ROOT, "dpkg", "--configure", "--pending", "--force-depends")
     step.run(*entering, *AS_ROOT, "apt-get", "install", "--yes", "--fix-broken")
-    # An older root may have updates from a suite that its sources do not name.
+    # The root may hold newer packages than the mirror does, if it was filled from another.
     options = ("--yes", "--allow-downgrades", *_FEWEST_BACKPORTS)
     step.run(*entering, *AS_ROOT, "apt-get", "install", *options, *names)
     step.run(*entering, "apt-get", "clean")

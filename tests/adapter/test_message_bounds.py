@@ -1,11 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""The capability query, and what each flag changes once the driver enables it."""
-
-import ctypes
+"""Zero-based MRs, and messages that are too long for their receives."""
 
 import pytest
 
-from harness.model.checks import errors, pattern, refused
+from harness.model.checks import errors, pattern
 from harness.model.driver import QKEY, join
 from harness.model.fixtures import Pair
 from harness.model.interface import hw
@@ -16,45 +14,9 @@ GRH = 40
 ZERO_BASED = ALL_ACCESS | hw.ACCESS_ZERO_BASED
 
 
-def test_the_answer_has_the_limits_and_then_zeros(pair: Pair) -> None:
-    driver = pair[0]
-    answer = driver.command(hw.CMD_QUERY_CAPS, operands=b"\xff" * hw.cmd.operands.size)
-    assert answer.caps.flags == (
-        hw.CAP_ZERO_BASED_MR
-        | hw.CAP_CQ_OUTLIVES_OVERRUN
-        | hw.CAP_LINK_MODE
-        | hw.CAP_REASONS
-        | hw.CAP_ETH_OFFLOAD
-        | hw.CAP_DEVICE_MEMORY
-        | hw.CAP_RESIZE_SRQ
-        | hw.CAP_MODERATE_CQ
-        | (hw.CAP_DROP_TOO_LONG | hw.CAP_ON_DEMAND | hw.CAP_XRC if driver.roce else hw.CAP_TOS)
-    )
-    limits = [name for name, _ in hw.caps._fields_ if name.startswith("max_")]
-    assert [getattr(answer.caps, name) for name in limits] == [
-        getattr(hw, name.upper()) for name in limits
-    ]
-    assert not any(answer.operands[ctypes.sizeof(hw.caps) :])
-
-
-def test_a_flag_is_on_from_its_enabling_until_a_reset(pair: Pair) -> None:
-    driver = pair[0]
-    for _ in range(2):
-        with refused(hw.CMD_UNSUPPORTED):
-            driver.enable_caps(hw.CAP_ZERO_BASED_MR | 1 << 63)
-        with refused(hw.CMD_BAD_PARAMETER):
-            driver.mr(1, access=ZERO_BASED)
-        driver.enable_caps(hw.CAP_ZERO_BASED_MR)
-        driver.mr(1, access=ZERO_BASED)
-        driver.write(hw.REG_CONTROL, 0)
-        driver.start()
-
-
 def test_a_zero_based_mr_starts_at_its_first_byte_within_the_page(pair: Pair) -> None:
     client, server = pair
     length = 3 * PAGE
-    for driver in pair:
-        driver.enable_caps(hw.CAP_ZERO_BASED_MR)
     qp, _ = join(client.qp(), server.qp())
     source = client.mr(pattern(length), access=ZERO_BASED)
     target = server.mr(length + 5, access=ZERO_BASED)
@@ -66,7 +28,6 @@ def test_a_zero_based_mr_starts_at_its_first_byte_within_the_page(pair: Pair) ->
 
 def test_a_fast_registration_can_be_zero_based(pair: Pair) -> None:
     client, server = pair
-    server.enable_caps(hw.CAP_ZERO_BASED_MR)
     qp, owner = join(client.qp(), server.qp(flags=hw.QP_PRIVILEGED))
     key, pages = server.new_key(), Pages(server.memory, 2 * PAGE)
     room = hw.page_list(server.memory.allocate(PAGE))
@@ -82,7 +43,6 @@ def test_a_fast_registration_can_be_zero_based(pair: Pair) -> None:
 @pytest.mark.parametrize("kind", ["ud", "uc"])
 def test_a_message_that_is_too_long_leaves_its_receive_to_the_next(roce: Pair, kind: str) -> None:
     client, server = roce
-    server.enable_caps(hw.CAP_DROP_TOO_LONG)
     if kind == "ud":
         sender, receiver, header = client.ud_qp(), server.ud_qp(), GRH
         to = {"datagram": {"address": server.address(), "qpn": receiver.number, "qkey": QKEY}}
@@ -107,7 +67,6 @@ def test_a_message_that_is_too_long_leaves_its_receive_to_the_next(roce: Pair, k
 
 def test_a_receive_of_an_srq_still_fails(roce: Pair) -> None:
     client, server = roce
-    server.enable_caps(hw.CAP_DROP_TOO_LONG)
     receiver = server.ud_qp(srq=server.srq())
     receiver.rq.post(server.mr(GRH).sge())
     to = {"address": server.address(), "qpn": receiver.number, "qkey": QKEY}
