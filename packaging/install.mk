@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-# What goes where, for "make install" and the Debian packages. See Documentation/install.rst.
+# What goes where, for "make install" and the Debian packages. See Documentation/install.md.
 
 include packaging/version.mk
 

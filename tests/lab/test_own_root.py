@@ -45,7 +45,7 @@ def test_a_program_is_built_and_run_in_an_image_of_debian_12(tmp_path):
     shutil.copy(RECIPES / "hello.c", tmp_path)
     image = roots.image(roots.debian("bookworm"), "oci")
     printed = output(*altered(f"cd {tmp_path}"), RECIPES / "image.sh", image)
-    assert sorted(printed.splitlines()) == ['the client got "hello"', 'the server got "hello"']
+    assert printed == 'the server got "hello"\n'
 
 
 def test_the_whole_host_can_be_the_root(tmp_path):

@@ -108,11 +108,13 @@ def test_a_new_sparse_only_warns(tmp_path, monkeypatch):
 
 
 def test_the_manual_gives_the_tested_versions():
-    page = (CHECKOUT / "Documentation/requirements.rst").read_text()
-    tested = versions.TESTED | {each.name: each.tested for each in (linters.RUFF, linters.SPARSE)}
-    for name, series in tested.items():
-        assert re.search(rf"^{name}  +{re.escape(series)}( |$)", page, re.MULTILINE), name
+    page = (CHECKOUT / "Documentation/install.md").read_text()
+    for name, series in versions.TESTED.items():
+        assert f"| {name} | {series} |" in page
     assert versions.TESTED_ON in page
+    page = " ".join((CHECKOUT / "Documentation/contributing.md").read_text().split())
+    for linter in (linters.RUFF, linters.SPARSE):
+        assert f"{linter.name} {linter.tested}" in page
 
 
 def test_the_keys_that_the_lab_carries_are_debians():

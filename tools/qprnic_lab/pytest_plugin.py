@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""The `lab` fixture and marker. Documentation/pytest.rst is their manual.
+"""The `lab` fixture and marker. Documentation/testing.md is their manual.
 
 pytest loads this into every project beside which the lab is installed, whatever its pytest and
 its system. So all that does work is loaded only once a test asks for a lab.

@@ -13,7 +13,7 @@ from qprnic_lab.steps import JOBS, Step, cached
 
 DRIVER = "drivers/infiniband/hw/qprnic"
 _OPTIONS = ("CONFIG_INFINIBAND_QPRNIC", "CONFIG_INFINIBAND_QPRNIC_KUNIT_TEST")
-# The lines that Documentation/install.rst tells the user to add, and the text that each follows.
+# The lines that Documentation/driver.rst tells the user to add, and the text that each follows.
 _HOOKS = {
     "drivers/infiniband/Kconfig": ('hw/qedr/Kconfig"\n', f'source "{DRIVER}/Kconfig"\n'),
     "drivers/infiniband/hw/Makefile": ("+= qedr/\n", f"obj-$({_OPTIONS[0]}) += qprnic/\n"),

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /*
- * With -R, perftest's two ends race each other; see Documentation/other-projects.rst. This library
+ * With -R, perftest's two ends race each other; see Documentation/troubleshooting.md. This library
  * lets the lab put them in order. It changes no call, but at these points it runs the shell
  * command in the variable of that name, and waits for it:
  *
