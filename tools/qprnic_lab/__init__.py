@@ -24,6 +24,7 @@ __all__ = [
     "Process",
     "Result",
     "RunningLab",
+    "Switch",
     "build_root",
     "config_of",
     "counters",
@@ -44,7 +45,7 @@ if TYPE_CHECKING:
     from .lab import Lab
     from .messages import LabError, last_lines, say
     from .pytest_marker import config_of
-    from .running import Fault, RunningLab
+    from .running import Fault, RunningLab, Switch
     from .vm.channel import CommandTimeoutError, GuestStoppedError, Process, Result
     from .vm.console import find_warning
 else:
@@ -56,7 +57,7 @@ else:
         "lab": "Lab",
         "messages": "LabError last_lines say",
         "pytest_marker": "config_of",
-        "running": "Fault RunningLab",
+        "running": "Fault RunningLab Switch",
         "vm.channel": "CommandTimeoutError GuestStoppedError Process Result",
         "vm.console": "find_warning",
     }

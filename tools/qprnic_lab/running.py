@@ -2,8 +2,7 @@
 """What tests and commands can do with a lab, whichever process holds it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,43 +12,80 @@ from .messages import LabError
 
 Row = dict[str, Any]
 _Self = TypeVar("_Self", bound="RunningLab")
+Port = Guest | Card | str | int  # a guest stands for its first card
 _LINK_KEYS = ("rate", "delay", "jitter", "buffer", "ecn", "pfc")
 
 
-class Fault:
-    """One that is set, or was."""
+def _name(port: Port) -> str:
+    return port.adapter if isinstance(port, Guest | Card) else str(port)
 
-    def __init__(self, lab: "RunningLab", port: str, row: Row) -> None:
-        self._lab: RunningLab | None = lab
+
+class Fault(AbstractContextManager["Fault"]):
+    """A fault that has been set. A `with` block clears it, and its counts stay readable."""
+
+    def __init__(self, switch: "Switch", port: str, row: Row) -> None:
+        self._switch: Switch | None = switch
         self._port = port
         self._row = row
 
+    def __exit__(self, *_: object) -> None:
+        self.clear()
+
     def _current(self) -> Row:
-        if self._lab:
-            rows = self._lab.qprnicctl("fault", "list", self._port)
+        if self._switch:
+            rows = self._switch.qprnicctl("fault", "list", self._port)
             self._row = next((row for row in rows if row["id"] == self._row["id"]), self._row)
         return self._row
 
     @property
     def hits(self) -> int:
-        """How often it has struck."""
+        """How often the fault has taken effect."""
         return int(self._current()["hits"])
 
     @property
     def seen(self) -> int:
-        """How often it could have."""
+        """How many events the fault could have taken effect on."""
         return int(self._current()["seen"])
 
     def clear(self) -> None:
-        if not self._lab:
+        if not self._switch:
             return
-        listed = self._lab.qprnicctl("fault", "list", self._port)
-        if any(row["id"] == self._row["id"] for row in listed):
-            (self._row,) = self._lab.qprnicctl("fault", "clear", self._port, str(self._row["id"]))
-        self._lab = None
+        number, listed = self._row["id"], self._switch.qprnicctl("fault", "list", self._port)
+        if any(row["id"] == number for row in listed):
+            (self._row,) = self._switch.qprnicctl("fault", "clear", self._port, str(number))
+        self._switch = None
 
 
-class RunningLab(ABC):
+class Switch(ABC):
+    """A lab is one. For a qprnicd of your own, subclass this and say how to run qprnicctl."""
+
+    @abstractmethod
+    def qprnicctl(self, *words: str) -> list[Row]:
+        """Run qprnicctl, and return the rows of its JSON answer."""
+
+    def fault(self, where: Port, fault: str) -> Fault:
+        """Set a fault, in the words of "qprnicctl fault add"."""
+        rows = self.qprnicctl("fault", "add", _name(where), *fault.split())
+        if not rows:
+            raise LabError(f"{fault!r} sets no fault that could be cleared")
+        return Fault(self, _name(where), rows[0])
+
+    def link(self, where: Port, settings: str) -> AbstractContextManager[object]:
+        """Change a link, in the words of "qprnicctl link set". A `with` block changes it back."""
+        port, undo = _name(where), ExitStack()
+        (before,) = self.qprnicctl("link", "show", port)
+        self.qprnicctl("link", "set", port, settings)
+        undo.callback(
+            self.qprnicctl, "link", "set", port, *(f"{k}={before[k]}" for k in _LINK_KEYS)
+        )
+        return undo
+
+    def congestion(self, where: Port) -> Counters:
+        """The port's queue, drops, marks and pauses, as "qprnicctl stats" gives them."""
+        return Counters(self.qprnicctl("stats", _name(where))[0]["congestion"])
+
+
+class RunningLab(Switch):
     """Use it in a `with` block."""
 
     logs: Path
@@ -83,10 +119,6 @@ class RunningLab(ABC):
     def lost_cards(self) -> list[str]:
         """Each card that has a driver and no fault, and yet does not come back to life."""
 
-    @abstractmethod
-    def qprnicctl(self, *words: str) -> list[Row]:
-        """The rows of its JSON answer."""
-
     def check(self) -> None:
         if found := self.problems():
             raise LabError("\n".join(found))
@@ -95,32 +127,6 @@ class RunningLab(ABC):
         if not 1 <= number <= len(self.guests):
             raise LabError(f"there is no guest {number}; this lab has {len(self.guests)}")
         return self.guests[number - 1]
-
-    @contextmanager
-    def fault(self, where: Guest | Card, fault: str) -> Iterator[Fault]:
-        """Set a fault, in the words of "qprnicctl fault add", until the block ends."""
-        rows = self.qprnicctl("fault", "add", where.adapter, *fault.split())
-        if not rows:
-            raise LabError(f"{fault!r} sets no fault that could be cleared")
-        active = Fault(self, where.adapter, rows[0])
-        try:
-            yield active
-        finally:
-            active.clear()
-
-    @contextmanager
-    def link(self, where: Guest | Card, settings: str) -> Iterator[None]:
-        """Change a link, in the words of "qprnicctl link set", until the block ends."""
-        (before,) = self.qprnicctl("link", "show", where.adapter)
-        self.qprnicctl("link", "set", where.adapter, settings)
-        try:
-            yield
-        finally:
-            self.qprnicctl("link", "set", where.adapter, *(f"{k}={before[k]}" for k in _LINK_KEYS))
-
-    def congestion(self, where: Guest | Card) -> Counters:
-        """Its queue, drops, marks and pauses, as "qprnicctl stats" gives them."""
-        return Counters(self.qprnicctl("stats", where.adapter)[0]["congestion"])
 
     def working_folder(self, here: Path) -> Path:
         """This folder of the host's where the guests can write to it, else root's home."""
