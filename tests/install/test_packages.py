@@ -8,11 +8,10 @@ import shutil
 import pytest
 
 from harness.programs import assert_clean, output
-from install.helpers import clean_root, installed_lab, machines
+from install.helpers import clean_root, installed_lab, systemd
 from qprnic_dev import dependencies
-from qprnic_lab import counters, workloads
+from qprnic_lab import build_root, counters, workloads
 from qprnic_lab.paths import BUILD, CHECKOUT
-from qprnic_lab.prepare import packages
 
 pytestmark = pytest.mark.long
 
@@ -38,29 +37,15 @@ def root(debs, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def sockets(tmp_path_factory):
-    return tmp_path_factory.mktemp("run")
+def lab_of_packages(root, tmp_path_factory):
+    with systemd.running(root, tmp_path_factory.mktemp("qprnicd")) as lab:
+        yield lab
+        lab.check()
 
 
-@pytest.fixture(scope="module")
-def guests(root, sockets):
-    with machines.running(root, sockets) as booted:
-        for guest in booted:
-            guest.wait_until("test -c /dev/infiniband/rdma_cm && udevadm settle")
-            for card, name in zip(guest.cards, cards_in_sysfs(guest), strict=True):
-                card.pci, card.dev, card.netdev = name
-                guest.output(f"ip address add {card.addr}/24 dev {card.netdev}")
-                guest.output(f"echo 1 >/proc/sys/net/ipv4/conf/{card.netdev}/arp_ignore")
-                guest.output(f"ip link set {card.netdev} up")
-                guest.wait_until(f"rdma link show {card.dev}/1 | grep 'state ACTIVE'")
-        yield booted
-        assert [guest.new_warning() for guest in booted] == [None, None]
-
-
-def cards_in_sysfs(guest):
-    script = "for c in 0*; do echo $c $(ls $c/infiniband) $(ls $c/net); done"
-    lines = guest.output(f"cd /sys/bus/pci/drivers/qprnic && {script}").splitlines()
-    return [line.split() for line in lines]
+@pytest.fixture
+def systems(lab_of_packages):
+    return [systemd.System(guest) for guest in lab_of_packages.guests]
 
 
 def field(deb, name):
@@ -69,7 +54,7 @@ def field(deb, name):
 
 def test_lintian_has_no_error_or_warning(debs):
     assert sorted(debs) == ["qprnic-dkms", "qprnic-lab", "qprnic-provider", "qprnicd"]
-    packages.install(dependencies.PACKAGE_CHECKS)
+    build_root.install(dependencies.PACKAGE_CHECKS)
     (changes,) = (BUILD / "deb").glob("*.changes")
     assert_clean("lintian", "--allow-root", "--fail-on=error,warning", changes)
 
@@ -97,29 +82,29 @@ def test_systemd_finds_no_fault_in_the_unit(root):
     assert_clean(*root.entering(), *verify)
 
 
-def test_udev_loads_the_module_that_dkms_built(debs, guests):
-    guest = guests[0]
-    version, release = field(debs["qprnic-dkms"], "Version"), guest.output("uname -r").strip()
-    assert guest.output("dkms status") == f"qprnic/{version}, {release}, x86_64: installed\n"
-    assert f"/{release}/updates/dkms/qprnic.ko" in guest.output("modinfo --filename qprnic")
-    assert guest.output("cat /sys/module/qprnic/initstate") == "live\n"
+def test_udev_loads_the_module_that_dkms_built(debs, systems):
+    system = systems[0]
+    version, release = field(debs["qprnic-dkms"], "Version"), system.output("uname -r").strip()
+    assert system.output("dkms status") == f"qprnic/{version}, {release}, x86_64: installed\n"
+    assert f"/{release}/updates/dkms/qprnic.ko" in system.output("modinfo --filename qprnic")
+    assert system.output("cat /sys/module/qprnic/initstate") == "live\n"
 
 
-def test_libibverbs_finds_the_devices_that_udev_renamed(guests):
-    for guest in guests:
-        slots = [int(card.pci.split(":")[2].split(".")[0], 16) for card in guest.cards]
+def test_libibverbs_finds_the_devices_that_udev_renamed(systems):
+    for system in systems:
+        slots = [int(card.pci.split(":")[2].split(".")[0], 16) for card in system.cards]
         names = [f"rocep0s{slots[0]}", f"iwp0s{slots[1]}"]
-        assert [card.dev for card in guest.cards] == names
-        listing = guest.run("ibv_devinfo").check()
+        assert [card.dev for card in system.cards] == names
+        listing = system.run("ibv_devinfo").check()
         assert sorted(re.findall(r"hca_id:\s+(\S+)", listing.stdout)) == sorted(names)
         assert listing.stderr == ""
 
 
 @pytest.mark.parametrize("index", [0, 1], ids=["roce", "iwarp"])
-def test_checked_data_moves_and_the_counters_agree(root, sockets, guests, index):
-    server, client = guests
+def test_checked_data_moves_and_the_counters_agree(root, lab_of_packages, index):
+    server, client = guests = lab_of_packages.guests
     card = server.cards[index]
-    rping = f"rping -V -C {_PINGS} -S {_PING_BYTES} -a {card.addr}"
+    rping = f"{systemd.ENTERING} rping -V -C {_PINGS} -S {_PING_BYTES} -a {card.addr}"
     workloads.run_pair(server, f"{rping} -s", client, f"{rping} -c")
 
     ours, theirs = (counters.read_at_rest(guest, guest.cards[index]) for guest in guests)
@@ -130,44 +115,45 @@ def test_checked_data_moves_and_the_counters_agree(root, sockets, guests, index)
     assert theirs.hw["rx_read_requests"] == theirs.hw["rx_write_requests"] == _PINGS
     assert ours.hw["rx_bytes"] > _PINGS * _PING_BYTES
 
-    qprnicctl = (*root.entering(sockets), "qprnicctl", "--socket", sockets / "control", "--json")
+    control = lab_of_packages.control
+    qprnicctl = (*root.entering(control.parent), "qprnicctl", "--socket", control, "--json")
     (port,) = json.loads(output(*qprnicctl, "list", card.adapter))["ports"]
     assert (port["kind"], port["state"]) == (card.personality, "running")
 
 
-def ports_of_the_service(guest, groups):
+def ports_of_the_service(system, groups):
     user = f"setpriv --reuid=nobody --regid=nogroup --groups={groups}"
-    return guest.run(f"{user} qprnicctl --json list")
+    return system.run(f"{user} qprnicctl --json list")
 
 
-def test_the_service_starts_at_boot_for_its_group_alone(guests):
-    guest = guests[0]
-    guest.wait_until("systemctl is-active qprnicd")
-    ports = json.loads(ports_of_the_service(guest, "qprnic").check().stdout)["ports"]
+def test_the_service_starts_at_boot_for_its_group_alone(systems):
+    system = systems[0]
+    system.wait_until("systemctl is-active qprnicd")
+    ports = json.loads(ports_of_the_service(system, "qprnic").check().stdout)["ports"]
     assert [port["name"] for port in ports] == ["card1", "card2"]
-    assert guest.output("stat --format='%U:%G %a' /run/qprnicd/card1") == "qprnic:qprnic 760\n"
-    assert "Permission denied" in ports_of_the_service(guest, "users").stderr
+    assert system.output("stat --format='%U:%G %a' /run/qprnicd/card1") == "qprnic:qprnic 760\n"
+    assert "Permission denied" in ports_of_the_service(system, "users").stderr
 
 
-def test_the_service_may_join_iwarp_to_a_tap(guests):
-    guest = guests[1]
+def test_the_service_may_join_iwarp_to_a_tap(systems):
+    system = systems[1]
     options = "--tap uplink --adapter socket=card,protocol=iwarp"
-    guest.output(f"echo 'QPRNICD_OPTIONS=\"{options}\"' >/etc/default/qprnicd")
-    guest.output("modprobe tun && ip tuntap add uplink mode tap user qprnic")
-    guest.output("systemctl restart qprnicd || { journalctl -u qprnicd >&2; false; }")
-    ports = json.loads(ports_of_the_service(guest, "qprnic").check().stdout)["ports"]
+    system.output(f"echo 'QPRNICD_OPTIONS=\"{options}\"' >/etc/default/qprnicd")
+    system.output("modprobe tun && ip tuntap add uplink mode tap user qprnic")
+    system.output("systemctl restart qprnicd || { journalctl -u qprnicd >&2; false; }")
+    ports = json.loads(ports_of_the_service(system, "qprnic").check().stdout)["ports"]
     assert [port["kind"] for port in ports] == ["iwarp", "tap"]
-    guest.output("systemctl stop qprnicd && ! test -e /run/qprnicd")
-    assert guest.output("systemctl show --value -p Result qprnicd") == "success\n"
+    system.output("systemctl stop qprnicd && ! test -e /run/qprnicd")
+    assert system.output("systemctl show --value -p Result qprnicd") == "success\n"
 
 
-def test_the_service_fails_with_the_cause_of_a_wrong_option(guests):
-    guest = guests[1]
-    guest.output("echo QPRNICD_OPTIONS=--wrong >/etc/default/qprnicd")
-    assert guest.run("systemctl restart qprnicd").status != 0
-    guest.wait_until("journalctl -t qprnicd | grep 'there is no option --wrong'")
-    guest.wait_until("systemctl is-failed qprnicd")
-    assert guest.output("systemctl show --value -p NRestarts qprnicd") == "0\n"
+def test_the_service_fails_with_the_cause_of_a_wrong_option(systems):
+    system = systems[1]
+    system.output("echo QPRNICD_OPTIONS=--wrong >/etc/default/qprnicd")
+    assert system.run("systemctl restart qprnicd").status != 0
+    system.wait_until("journalctl -t qprnicd | grep 'there is no option --wrong'")
+    system.wait_until("systemctl is-failed qprnicd")
+    assert system.output("systemctl show --value -p NRestarts qprnicd") == "0\n"
 
 
 def test_purging_leaves_nothing_behind(debs, root):
@@ -177,5 +163,5 @@ def test_purging_leaves_nothing_behind(debs, root):
     find = (*root.entering(), "sh", "-c", f"find {places} {ours} 2>/dev/null; true")
     assert "/updates/dkms/qprnic.ko" in output(*find)
     # Not in a guest, where depmod would take many minutes.
-    output(*root.entering(), *packages.AS_ROOT, "dpkg", "--purge", *debs)
+    output(*root.entering(), *build_root.AS_ROOT, "dpkg", "--purge", *debs)
     assert output(*find) == ""

@@ -6,14 +6,11 @@ from pathlib import Path
 
 from harness.programs import assert_clean
 from qprnic_dev import dependencies
-from qprnic_lab.prepare import layers, packages, root
-from qprnic_lab.steps import Step, cached
+from qprnic_lab import build_root
+from qprnic_lab.build_root import Step, cached
 
 # Not DKMS, nor the libraries of qprnicd: the packages under test must ask for those.
-_CONTENTS = (
-    "linux-image-amd64 linux-headers-amd64 tiny-initramfs systemd udev kmod rdma-core "
-    "ibverbs-utils rdmacm-utils iproute2 ethtool"
-)
+_CONTENTS = "tiny-initramfs systemd udev kmod rdma-core ibverbs-utils rdmacm-utils iproute2"
 
 
 @dataclass(frozen=True)
@@ -22,13 +19,11 @@ class CleanRoot:
 
     def entering(self, *visible: Path) -> list[str]:
         """The start of a command that runs in it, and sees only these folders of ours."""
-        return [
-            *layers.entering(self.folder, *visible),
-            *("--clearenv", "--setenv", "PATH", root.SEARCH_PATH, "--setenv", "LANG", "C.UTF-8"),
-        ]
+        variables = ("--setenv", "PATH", build_root.SEARCH_PATH, "--setenv", "LANG", "C.UTF-8")
+        return [*build_root.entering(self.folder, *visible), "--clearenv", *variables]
 
     def apt_get(self, step: Step, *arguments: str, visible: tuple[Path, ...] = ()) -> None:
-        step.run(*self.entering(*visible), *packages.AS_ROOT, "apt-get", "--yes", *arguments)
+        step.run(*self.entering(*visible), *build_root.AS_ROOT, "apt-get", "--yes", *arguments)
 
     def install(self, debs: list[Path]) -> None:
         step = Step("install", "installing the packages in a clean root")
@@ -41,18 +36,21 @@ class CleanRoot:
 
 
 def pristine() -> CleanRoot:
-    """It stays in the cache, so change only a copy."""
+    """The root stays in the cache, so change only a copy of it."""
+    # DKMS must build for the kernel that the lab boots.
+    release = build_root.kernel("lts").release
+    contents = f"linux-image-{release} linux-headers-{release} {_CONTENTS}"
 
     def make(step: Step, folder: Path) -> None:
         new = CleanRoot(folder / "root")
         new.folder.mkdir()
-        certificates = f'--aptopt=Acquire::https::CAInfo "{root.HOST_CERTIFICATES}"'
+        certificates = f'--aptopt=Acquire::https::CAInfo "{build_root.HOST_CERTIFICATES}"'
         # The build root has one user only, which rules out mmdebstrap's other modes.
-        root.bootstrap(step, new.folder, "--mode=fakechroot", certificates)
+        build_root.bootstrap(step, new.folder, "--mode=fakechroot", certificates)
         new.apt_get(step, "update")
-        new.apt_get(step, "install", *_CONTENTS.split())
+        new.apt_get(step, "install", *contents.split())
         new.apt_get(step, "clean")
 
-    packages.install(dependencies.PACKAGE_CHECKS, dependencies.BOOTSTRAP)
+    build_root.install(dependencies.PACKAGE_CHECKS, dependencies.BOOTSTRAP)
     title = "making a clean Debian root"
-    return CleanRoot(cached("clean-root", [root.SUITE, _CONTENTS], title, make) / "root")
+    return CleanRoot(cached("clean-root", [build_root.SUITE, contents], title, make) / "root")
