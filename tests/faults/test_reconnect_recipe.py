@@ -4,7 +4,7 @@
 import pytest
 
 from harness.setups import IWARP, ROCE, slow
-from qprnic_lab.lab import Lab
+from qprnic_lab import Lab
 from qprnic_lab.paths import CHECKOUT
 
 SECONDS = 300

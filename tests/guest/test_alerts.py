@@ -18,11 +18,10 @@ from harness.control import Control
 from harness.metrics import RULES, serving
 from harness.model.waiting import SECONDS, wait_for
 from harness.setups import IWARP, ROCE, slow
-from qprnic_lab.lab import Lab
-from qprnic_lab.prepare import packages
+from qprnic_lab import Lab, build_root
 from qprnic_lab.workloads import run_perftest
 
-_SERVER = packages.Group("Prometheus", "prometheus")
+_SERVER = build_root.Group("Prometheus", "prometheus")
 
 
 class Prometheus:
@@ -81,7 +80,7 @@ def scraping(port: int, folder: Path) -> Iterator[Prometheus]:
 def test_the_rules_fire_on_a_flap_a_pause_storm_and_loss_but_not_before(
     lab: Lab, tmp_path: Path
 ) -> None:
-    packages.install(_SERVER)
+    build_root.install(_SERVER)
     server, client = lab.guests
 
     def write(messages: int) -> None:

@@ -5,7 +5,7 @@ import pytest
 
 from guest.helpers.cases import CASES, check_cases
 from harness.setups import IWARP, IWARP_DEBUG, ONE_CPU, ROCE, ROCE_DEBUG
-from qprnic_lab.lab import Lab
+from qprnic_lab import Lab
 
 _ROCE = ("roce", "paging", "xrc")
 _COMMON = [program for program in CASES if program not in (*_ROCE, "iwarp", "backlog")]

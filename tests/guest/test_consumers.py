@@ -14,12 +14,9 @@ from guest.helpers import views
 from guest.helpers.consumers import RESUMED, SCRIPT, Consumers, wait_in
 from guest.helpers.load import REMOVALS, RESET, Programs, returns
 from guest.helpers.peers import Dialogue, check_traffic, connected
-from harness.control import Control
 from harness.model.waiting import wait_for
 from harness.setups import IWARP_CONSUMERS, LTS_CONSUMERS, ROCE_CONSUMERS
-from qprnic_lab.guest import Guest
-from qprnic_lab.lab import Lab
-from qprnic_lab.report import LabError
+from qprnic_lab import Guest, Lab, LabError
 
 pytestmark = pytest.mark.lab(ROCE_CONSUMERS, IWARP_CONSUMERS, LTS_CONSUMERS)
 
@@ -47,10 +44,11 @@ def consumers(lab: Lab) -> Iterator[Consumers]:
 
 
 def fail_and_await_return(lab: Lab, victim: Guest, fault: str = "fatal") -> None:
-    control, earlier = Control(lab.control), returns(victim)
-    control.fault(victim.adapter, fault)
+    earlier = returns(victim)
+    lab.fault(victim, fault)
     wait_in(victim, lambda: returns(victim) > earlier, "the card's return")
-    control.rows("fault", "clear")
+    # Also the faults that the caller has set.
+    lab.qprnicctl("fault", "clear")
 
 
 def start_outage(lab: Lab, victim: Guest, outage: str, programs: Programs) -> None:
@@ -144,14 +142,14 @@ def test_idle(lab: Lab, consumers: Consumers, side: str) -> None:
 @pytest.mark.long
 @pytest.mark.parametrize("side", _SIDES)
 def test_connecting(lab: Lab, consumers: Consumers, side: str) -> None:
-    victim, control = getattr(consumers, side), Control(lab.control)
+    victim = getattr(consumers, side)
     consumers.detach()
     consumers.brace(victim)
-    control.fault(consumers.server.adapter, "stall-connection")
+    stall = lab.fault(consumers.server, "stall-connection")
     attempts = consumers.start_each("attach")
     # RDS has no attach, but stays connected.
     callers = len(set(attempts) - {"rds"})
-    wait_for(lambda: control.hits(consumers.server.adapter)[0] >= callers, "every request")
+    wait_for(lambda: stall.hits >= callers, "every request")
     fail_and_await_return(lab, victim)
     for attempt in attempts.values():
         attempt.wait()
@@ -160,12 +158,12 @@ def test_connecting(lab: Lab, consumers: Consumers, side: str) -> None:
 
 @pytest.mark.parametrize("side", ["client", pytest.param("server", marks=pytest.mark.long)])
 def test_disconnecting(lab: Lab, consumers: Consumers, side: str) -> None:
-    victim, control = getattr(consumers, side), Control(lab.control)
+    victim = getattr(consumers, side)
     consumers.brace(victim)
     # The first step of every disconnect is to move a QP, so none gets further than that.
-    control.fault(victim.adapter, "stall-command opcode=modify-qp count=1")
+    stall = lab.fault(victim, "stall-command opcode=modify-qp count=1")
     leaving = consumers.start_each("detach")
-    wait_for(lambda: control.hits(victim.adapter) == [1], "a disconnect")
+    wait_for(lambda: stall.hits == 1, "a disconnect")
     fail_and_await_return(lab, victim)
     if side == "server":
         consumers.serve()
@@ -179,14 +177,13 @@ def test_disconnecting(lab: Lab, consumers: Consumers, side: str) -> None:
 def test_an_overrun_of_a_shared_cq_costs_one_connection(
     lab: Lab, consumers: Consumers, side: str
 ) -> None:
-    victim, control = getattr(consumers, side), Control(lab.control)
+    victim = getattr(consumers, side)
     earlier = returns(victim)
     with connected(*lab.guests) as bystander:
         consumers.start_loads()
         for _ in range(3):
-            control.fault(victim.adapter, "cq-overrun nth=20")
-            wait_for(lambda: control.hits(victim.adapter) == [1], "the overrun")
-            control.rows("fault", "clear")
+            with lab.fault(victim, "cq-overrun nth=20") as overrun:
+                wait_for(lambda: overrun.hits == 1, "the overrun")
             consumers.expect_progress()
         consumers.stop_loads()
         bystander.exercise(10, 40_000)

@@ -8,10 +8,8 @@ import pytest
 from guest.helpers import views
 from guest.helpers.load import await_return
 from guest.helpers.peers import Connection, check_traffic, connected
-from harness.control import Control
 from harness.setups import IWARP, IWARP_DEBUG, ROCE, slow
-from qprnic_lab.guest import Guest
-from qprnic_lab.lab import Lab
+from qprnic_lab import Guest, Lab
 from qprnic_lab.workloads import run_perftest
 
 pytestmark = pytest.mark.lab(ROCE, IWARP, slow(IWARP_DEBUG))
@@ -73,7 +71,7 @@ def test_manual_bind_and_unbind_lose_and_double_nothing(lab: Lab) -> None:
 @pytest.mark.lab(ROCE, slow(IWARP_DEBUG))
 def test_a_refused_unbind_leaves_no_qp_counting_into_the_released_set(lab: Lab) -> None:
     server, client = lab.guests
-    link, control = f"link {client.dev}/1", Control(lab.control)
+    link = f"link {client.dev}/1"
     (before,) = views.snapshots(client)
     connection = Connection(server, client)
     client.output(f"rdma statistic qp bind {link} lqpn {connection.client_qpn}")
@@ -81,10 +79,9 @@ def test_a_refused_unbind_leaves_no_qp_counting_into_the_released_set(lab: Lab) 
     (number,) = writes_by_set(client)
     registration = client.output(f"rdma dev show {client.dev}").split(":")[0]
 
-    control.fault(client.adapter, "fail-command opcode=modify-qp count=1")
-    client.output(f"rdma statistic qp unbind {link} cntn {number}")
-    assert control.hits(client.adapter) == [1]
-    control.rows("fault", "clear")
+    with lab.fault(client, "fail-command opcode=modify-qp count=1") as refusal:
+        client.output(f"rdma statistic qp unbind {link} cntn {number}")
+    assert refusal.hits == 1
     # Either these fail or they are counted. The sums of the snapshot tell.
     connection.client.tell("write 300 40000")
     connection.client.process.write(b"")

@@ -8,8 +8,8 @@ import pytest
 from guest.helpers import views, wire
 from guest.helpers.peers import Connection, connected
 from harness.setups import IWARP, IWARP_DEBUG, ONE_CPU, ROCE, ROCE_LATEST, TWELVE_CPUS
+from qprnic_lab import Lab
 from qprnic_lab.counters import WORD_BYTES, Snapshot
-from qprnic_lab.lab import Lab
 
 pytestmark = pytest.mark.lab(ROCE, IWARP)
 

@@ -6,9 +6,8 @@ import re
 import pytest
 
 from guest.helpers.peers import Connection, check_traffic
-from harness.control import Control
 from harness.setups import IWARP, ROCE
-from qprnic_lab.lab import Lab
+from qprnic_lab import Lab
 from qprnic_lab.workloads import start_server
 
 pytestmark = [pytest.mark.lab(ROCE, IWARP), pytest.mark.long]
@@ -29,14 +28,13 @@ _OUTCOMES = {
 def test_rping_meets(lab: Lab, fault: str) -> None:
     server, client = lab.guests
     side, complaint = _OUTCOMES[fault]
-    victim, control = client if side == "client" else server, Control(lab.control)
+    victim = client if side == "client" else server
     check_traffic(server, client)
     rping = f"rping -V -C 20 -S 2000 -a {server.addr}"
     start_server(server, f"{rping} -s")
-    control.fault(victim.adapter, fault)
-    result = client.run(f"{rping} -c", 180)
-    assert control.hits(victim.adapter)[0]
-    control.rows("fault", "clear")
+    with lab.fault(victim, fault) as injected:
+        result = client.run(f"{rping} -c", 180)
+    assert injected.hits
     server.kill_commands()
     assert re.search(complaint, result.stderr) if complaint else result.status == 0, result.stderr
     check_traffic(server, client)
@@ -45,12 +43,11 @@ def test_rping_meets(lab: Lab, fault: str) -> None:
 def test_a_writer_meets_a_qp_error(lab: Lab) -> None:
     """Not rping, which ignores flushes and asynchronous events, and so waits for ever."""
     server, client = lab.guests
-    connection, control = Connection(server, client), Control(lab.control)
-    control.fault(client.adapter, f"qp-error qp={connection.client_qpn} nth=3")
-    connection.flood().client.expect("done")
-    assert control.hits(client.adapter) == [1]
-    assert "state ERR" in client.output(
-        f"rdma resource show qp link {client.dev}/1 lqpn {connection.client_qpn}"
-    )
-    control.rows("fault", "clear")
+    connection = Connection(server, client)
+    with lab.fault(client, f"qp-error qp={connection.client_qpn} nth=3") as error:
+        connection.flood().client.expect("done")
+        assert error.hits == 1
+        assert "state ERR" in client.output(
+            f"rdma resource show qp link {client.dev}/1 lqpn {connection.client_qpn}"
+        )
     check_traffic(server, client)

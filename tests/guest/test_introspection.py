@@ -10,7 +10,7 @@ from guest.helpers import views
 from guest.helpers.peers import connected
 from guest.helpers.recipes import nvme_disk
 from harness.setups import IWARP, ROCE_LATEST
-from qprnic_lab.lab import Lab
+from qprnic_lab import Lab
 
 pytestmark = pytest.mark.lab(ROCE_LATEST, IWARP)
 

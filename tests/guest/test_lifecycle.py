@@ -8,10 +8,9 @@ import pytest
 from guest.helpers import leftovers, views
 from guest.helpers.load import returns
 from guest.helpers.peers import Connection, check_traffic, connected
-from harness.control import Control
 from harness.model.waiting import wait_for
 from harness.setups import IWARP, IWARP_DEBUG, ROCE, slow
-from qprnic_lab.lab import Lab
+from qprnic_lab import Lab
 
 pytestmark = pytest.mark.lab(slow(ROCE), IWARP, slow(IWARP_DEBUG))
 
@@ -85,9 +84,8 @@ def test_a_function_level_reset_keeps_the_totals(lab: Lab) -> None:
 
 def fail_card(lab: Lab) -> None:
     guest, earlier = lab.guests[0], returns(lab.guests[0])
-    Control(lab.control).fault(guest.adapter, "fatal")
-    wait_for(lambda: returns(guest) > earlier, "the card's return")
-    Control(lab.control).rows("fault", "clear")
+    with lab.fault(guest, "fatal"):
+        wait_for(lambda: returns(guest) > earlier, "the card's return")
 
 
 @pytest.mark.lab(ROCE, slow(IWARP_DEBUG))
@@ -111,13 +109,13 @@ def test_an_administrators_settings_outlive_a_failure(lab: Lab) -> None:
 
 @pytest.mark.lab(slow({"protocol": "both", "guests": 1}))
 def test_two_cards_whose_outages_overlap_keep_their_names(lab: Lab) -> None:
-    (guest,), control = lab.guests, Control(lab.control)
+    (guest,) = lab.guests
     first, second = guest.cards
-    control.fault(first.adapter, "vanish")
+    lab.fault(first, "vanish")
     guest.wait_until(f"! test -e /sys/class/infiniband/{first.dev}")
-    control.fault(second.adapter, "fatal")
+    lab.fault(second, "fatal")
     wait_for(lambda: returns(guest) == 1, "the second card's return")
-    control.rows("fault", "clear")
+    lab.qprnicctl("fault", "clear")
     wait_for(lambda: returns(guest) == 2, "the first card's return")
     for card in guest.cards:
         assert guest.output(f"ls /sys/bus/pci/devices/{card.pci}/infiniband") == f"{card.dev}\n"

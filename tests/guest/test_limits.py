@@ -6,7 +6,7 @@ import pytest
 from guest.helpers import leftovers
 from guest.helpers.peers import check_traffic
 from harness.setups import IWARP
-from qprnic_lab.lab import Lab
+from qprnic_lab import Lab
 
 pytestmark = [pytest.mark.lab(IWARP | {"memory": 4096}), pytest.mark.long]
 

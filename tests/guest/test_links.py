@@ -7,9 +7,7 @@ import re
 import pytest
 
 from harness.setups import IWARP, IWARP_DEBUG, ROCE, ROCE_LATEST, slow
-from qprnic_lab import counters
-from qprnic_lab.guest import Counters, Guest
-from qprnic_lab.lab import Lab
+from qprnic_lab import Counters, Guest, Lab, counters
 from qprnic_lab.workloads import run_perftest
 
 # The setting, ethtool's Mbit/s, and the nearest that InfiniBand can say.

@@ -10,9 +10,7 @@ from guest.helpers import views
 from guest.helpers.load import REMOVALS
 from guest.helpers.peers import Connection, Dialogue
 from harness.setups import IWARP, IWARP_DEBUG, TWELVE_CPUS, slow
-from qprnic_lab import counters
-from qprnic_lab.guest import Guest
-from qprnic_lab.lab import Lab
+from qprnic_lab import Guest, Lab, counters
 
 pytestmark = pytest.mark.lab(IWARP)
 

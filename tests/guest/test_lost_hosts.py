@@ -13,20 +13,17 @@ from guest.helpers import leftovers
 from guest.helpers.load import start_fragile_load
 from guest.helpers.peers import Connection, check_traffic
 from harness import programs
-from harness.control import Control
 from harness.model.waiting import wait_for
 from harness.setups import IWARP, ROCE, slow
+from lab import patches
 from qprnic_dev import builds
-from qprnic_lab.config import Config
-from qprnic_lab.lab import Lab
-from qprnic_lab.vm.console import find_warning
-from qprnic_lab.vm.qemu import Machine
+from qprnic_lab import Config, Lab, find_warning
 
 
 @pytest.fixture(params=["roce", "iwarp"])
 def own_lab(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -> Iterator[Lab]:
     """Not the shared lab, which must stay whole. Its guests outlive qprnicd, as a user's own do."""
-    monkeypatch.setattr(Lab, "_stop_guests", lambda _: None)
+    patches.let_guests_outlive_qprnicd(monkeypatch)
     builds.guest_programs()
     with Lab(Config(guests=2, kernel="debug", protocol=request.param)) as lab:
         yield lab
@@ -79,7 +76,7 @@ def test_connections_outlive_a_pause_of_a_minute() -> None:
     builds.guest_programs()
     with Lab(Config(guests=2, protocol="both")) as lab:
         # This moves iWARP onto the host's TCP, whose timers do not stop with qprnicd.
-        Control(lab.control).fault(lab.guests[0].cards[1].adapter, "delay 1us 1%")
+        lab.fault(lab.guests[0].cards[1], "delay 1us 1%")
         pause_qprnicd(lab, 60)
         for guest in lab.guests:
             log = guest.new_kernel_log()
@@ -104,7 +101,7 @@ def test_a_peer_that_is_killed_or_shut_down_fails_its_traffic_and_returns(own_la
         load.expect_failure()
         if way == "halt":
             # The machine still has its memory, so it is the driver that stopped the DMA.
-            (port,) = Control(own_lab.control).rows("list", other.adapter)
+            (port,) = own_lab.qprnicctl("list", other.adapter)
             assert (port["state"], own_lab.emulators[1].poll()) == ("idle", None)
         if way == "reboot":
             assert own_lab.emulators[1].wait(60) == 0
@@ -121,10 +118,7 @@ def test_a_peer_that_is_killed_or_shut_down_fails_its_traffic_and_returns(own_la
 def test_a_guest_reboots_under_traffic_within_its_qemu(
     protocol: str, monkeypatch: pytest.MonkeyPatch
 ) -> None:
-    usual = Machine.command
-    monkeypatch.setattr(
-        Machine, "command", lambda *given: [w for w in usual(*given) if w != "-no-reboot"]
-    )
+    patches.let_guests_reboot(monkeypatch)
     builds.guest_programs()
     with Lab(Config(guests=2, protocol=protocol)) as lab:
         guest, other = lab.guests
@@ -134,7 +128,7 @@ def test_a_guest_reboots_under_traffic_within_its_qemu(
             boot = other.output("cat /proc/sys/kernel/random/boot_id")
             other.start(way)
             load.expect_failure()
-            assert Control(lab.control).rows("list", other.adapter)[0]["state"] != "running"
+            assert lab.qprnicctl("list", other.adapter)[0]["state"] != "running"
             guest.kill_commands()
             guest.wait_until("! test -e /dev/nvme0")
             assert other.output("cat /proc/sys/kernel/random/boot_id", 240) != boot

@@ -9,9 +9,8 @@ from guest.helpers import views
 from guest.helpers.peers import check_traffic
 from guest.helpers.recipes import RECIPES
 from harness.setups import IWARP, ROCE, ROCE_LATEST, slow
+from qprnic_lab import Guest, Lab
 from qprnic_lab.counters import WORD_BYTES, Snapshot
-from qprnic_lab.guest import Guest
-from qprnic_lab.lab import Lab
 
 _UP = {"state_id": 4, "physical_state_id": 5}
 _DOWN = {"state_id": 1, "physical_state_id": 3}

@@ -7,9 +7,8 @@ import pytest
 
 from guest.helpers import views
 from guest.helpers.recipes import nvme_disk
-from harness.control import Control
 from harness.setups import ROCE, ROCE_LATEST
-from qprnic_lab.lab import Lab
+from qprnic_lab import Lab
 from qprnic_lab.workloads import run_pair
 
 pytestmark = pytest.mark.lab(ROCE, ROCE_LATEST)
@@ -74,13 +73,13 @@ def test_moderation_shows_in_the_interrupts_of_the_nq(lab: Lab) -> None:
 
 def test_adaptive_moderation_reaches_the_card(lab: Lab) -> None:
     target, host = lab.guests
-    control = Control(lab.control)
     host.output(f"rdma dev set {host.dev} adaptive-moderation on")
     assert json.loads(host.output("rdma -j -d dev show"))[0]["adaptive-moderation"] in (True, "on")
-    # It counts the commands, and never strikes.
-    control.fault(host.adapter, "fail-command opcode=moderate-cq nth=1000000")
-    with nvme_disk(target, host) as disk:
+    # This fault only counts the commands, because there are never so many.
+    with (
+        lab.fault(host, "fail-command opcode=moderate-cq nth=1000000") as commands,
+        nvme_disk(target, host) as disk,
+    ):
         host.output(f"dd if={disk} of=/dev/null bs=4k count=1000 iflag=direct", _SECONDS)
-    assert control.rows("fault", "list", host.adapter)[0]["seen"] >= 1
-    control.rows("fault", "clear")
+    assert commands.seen >= 1
     host.output(f"rdma dev set {host.dev} adaptive-moderation off")

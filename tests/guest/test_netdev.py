@@ -11,8 +11,7 @@ from harness import tshark
 from harness.control import Control
 from harness.model.waiting import wait_for
 from harness.setups import IWARP, IWARP_DEBUG, ROCE, ROCE_DEBUG, ROCE_LATEST, slow
-from qprnic_lab.guest import Guest
-from qprnic_lab.lab import Lab
+from qprnic_lab import Guest, Lab
 
 pytestmark = pytest.mark.lab(IWARP)
 

@@ -6,8 +6,7 @@ import pytest
 from guest.helpers import views
 from guest.helpers.peers import Dialogue, check_traffic
 from harness.setups import IWARP, ONE_CPU, TWELVE_CPUS
-from qprnic_lab.guest import Guest
-from qprnic_lab.lab import Lab
+from qprnic_lab import Guest, Lab
 
 pytestmark = pytest.mark.lab(IWARP, ONE_CPU, TWELVE_CPUS)
 

@@ -13,10 +13,8 @@ from guest.helpers.cases import check_cases
 from guest.helpers.consumers import Consumers
 from guest.helpers.load import await_return
 from guest.helpers.peers import Dialogue
-from harness.control import Control
 from harness.setups import ROCE, ROCE_CONSUMERS, ROCE_DEBUG, slow
-from qprnic_lab.guest import Guest
-from qprnic_lab.lab import Lab
+from qprnic_lab import Guest, Lab
 
 _SWAP = "/dev/ram0"
 
@@ -48,11 +46,10 @@ def swapped_out(guest: Guest) -> int:
 @pytest.mark.lab(ROCE_CONSUMERS, slow(ROCE))
 @pytest.mark.parametrize("kind", ["implicit", pytest.param("explicit", marks=pytest.mark.long)])
 def test_data_stays_right_while_pages_go_and_packets_are_lost(lab: Lab, kind: str) -> None:
-    guest, control = lab.guests[0], Control(lab.control)
+    guest = lab.guests[0]
     Consumers.rest(lab)
     before = guest.counters()
-    with swapping(guest):
-        control.fault(guest.adapter, "drop 1% seed=1 direction=tx")
+    with swapping(guest), lab.fault(guest, "drop 1% seed=1 direction=tx") as loss:
         dialogue = churner(guest, kind)
         deadline = time.monotonic() + 120
         while (guest.counters() - before)["num_page_faults"] < 500 and dialogue.process.running:
@@ -60,8 +57,7 @@ def test_data_stays_right_while_pages_go_and_packets_are_lost(lab: Lab, kind: st
             time.sleep(1)
         rounds, churns = finish(dialogue)
         swapped = swapped_out(guest)
-    (lost,) = control.hits(guest.adapter)
-    control.rows("fault", "clear", guest.adapter)
+    lost = loss.hits
     moved = guest.counters() - before
     print(f"{rounds} rounds, {churns} churns, {moved['num_page_faults']} faults, {lost} lost")
     assert min(churns, lost, swapped) >= 10
@@ -101,14 +97,13 @@ def test_invalidations_wait_for_a_card_that_is_held_up(lab: Lab) -> None:
     ],
 )
 def test_invalidations_end_when_the_card_dies(lab: Lab, fault: str) -> None:
-    guest, control = lab.guests[0], Control(lab.control)
+    guest = lab.guests[0]
     with swapping(guest):
         dialogue = churner(guest, "implicit")
-        control.fault(guest.adapter, fault)
-        dialogue.expect("flushed")
-        dialogue.process.wait().check()
-        await_return(lab, guest)
-        control.rows("fault", "clear")
+        with lab.fault(guest, fault):
+            dialogue.expect("flushed")
+            dialogue.process.wait().check()
+            await_return(lab, guest)
         finish(churner(guest))
     leftovers.check_nothing_is_left(guest)
 

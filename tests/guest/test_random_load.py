@@ -5,7 +5,7 @@ import pytest
 
 from guest.helpers.random_load import random_load, unused
 from harness.setups import IWARP, ROCE
-from qprnic_lab.lab import Lab
+from qprnic_lab import Lab
 
 pytestmark = pytest.mark.lab(ROCE, IWARP)
 

@@ -5,7 +5,7 @@ import pytest
 
 from guest.helpers import rdma_core
 from harness.setups import IWARP, ROCE, slow
-from qprnic_lab.lab import Lab
+from qprnic_lab import Lab
 
 _LEAST_PASSES = {"roce": 152, "iwarp": 46}
 

@@ -8,7 +8,7 @@ import pytest
 from guest.helpers import views
 from guest.helpers.recipes import nvme_disk, run_recipe
 from harness.setups import IWARP, IWARP_DEBUG, ROCE, ROCE_DEBUG, ROCE_LATEST, slow
-from qprnic_lab.lab import Lab
+from qprnic_lab import Lab
 
 pytestmark = pytest.mark.lab(ROCE, IWARP)
 

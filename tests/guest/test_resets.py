@@ -5,11 +5,9 @@ import pytest
 
 from guest.helpers import views
 from guest.helpers.load import returns
-from harness.control import Control
 from harness.model.waiting import wait_for
 from harness.setups import ROCE
-from qprnic_lab.explain import Explainer
-from qprnic_lab.lab import Lab
+from qprnic_lab import Explainer, Lab
 
 pytestmark = pytest.mark.lab(ROCE)
 
@@ -30,14 +28,13 @@ def test_affinities_and_the_automatic_counter_mode_outlive_a_reset(lab: Lab) -> 
 
 
 def test_nobody_is_blamed_for_a_card_that_has_failed(lab: Lab) -> None:
-    guest, control, explainer = lab.guests[0], Control(lab.control), Explainer(lab)
+    guest, explainer = lab.guests[0], Explainer(lab)
     earlier = returns(guest)
     program = guest.start("outlive-card >/tmp/outlive")
     guest.wait_until("grep -q ready /tmp/outlive && rm /tmp/outlive")
     # It stays away, so that no address can be resolved either.
-    control.fault(guest.adapter, "vanish")
-    result = program.wait(60)
-    control.rows("fault", "clear")
+    with lab.fault(guest, "vanish"):
+        result = program.wait(60)
     wait_for(lambda: returns(guest) > earlier, "the card's return")
     guest.bring_up()
     lab.check()

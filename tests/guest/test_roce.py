@@ -8,8 +8,7 @@ import pytest
 from guest.helpers import views
 from guest.helpers.peers import Dialogue, connected
 from harness.setups import IWARP, ROCE, ROCE_DEBUG
-from qprnic_lab.guest import Guest
-from qprnic_lab.lab import Lab
+from qprnic_lab import Guest, Lab
 from qprnic_lab.workloads import run_pair
 
 pytestmark = pytest.mark.lab(ROCE)

@@ -22,11 +22,9 @@ from guest.helpers.consumers import Consumers, wait_in
 from guest.helpers.load import REMOVALS, RESET, returns
 from guest.helpers.peers import check_traffic
 from guest.helpers.random_load import RandomLoad, random_load, unused
-from harness.control import Control
 from harness.model.waiting import wait_for
 from harness.setups import IWARP, IWARP_CONSUMERS, ROCE, ROCE_CONSUMERS
-from qprnic_lab.guest import Guest
-from qprnic_lab.lab import Lab
+from qprnic_lab import Guest, Lab
 
 _FAULTS = int(os.environ.get("QPRNIC_SOAK_FAULTS", "1000"))
 _FAULTS_FOR_EACH_SEVERE = 10
@@ -70,7 +68,6 @@ _ROUNDS = 8
 class Soak:
     def __init__(self, lab: Lab, load: RandomLoad, dice: random.Random) -> None:
         self.lab, self.load, self.dice = lab, load, dice
-        self.control = Control(lab.control)
         self.lesser: Counter[str] = Counter()
         self.severe: Counter[str] = Counter()
         self.mild = _MILD + (_MILD_ON_ROCE if lab.config.protocol == "roce" else ())
@@ -79,7 +76,7 @@ class Soak:
     def add_fault(self, victim: Guest, template: str, dice: random.Random) -> None:
         fault = template.format(nth=dice.randint(1, 30), few=dice.randint(1, 5))
         print(f"{victim}: {fault}")
-        self.control.fault(victim.adapter, fault)
+        self.lab.fault(victim, fault)
 
     def burst(self, dice: random.Random, breaking: bool) -> None:
         templates = dice.choices(self.mild, k=_FAULTS_FOR_EACH_SEVERE)
@@ -90,7 +87,7 @@ class Soak:
             self.add_fault(dice.choice(self.lab.guests), template, dice)
         self.load.advance(_ROUNDS)
         self.lesser.update(
-            row["fault"] for row in self.control.rows("fault", "clear") if row["hits"]
+            row["fault"] for row in self.lab.qprnicctl("fault", "clear") if row["hits"]
         )
 
     def take_card(self, victim: Guest, outage: str) -> None:
@@ -108,7 +105,7 @@ class Soak:
         else:
             victim.output(RESET)
         wait_in(victim, lambda: returns(victim) > earlier or self.load.has_ended, "the return")
-        self.control.rows("fault", "clear")
+        self.lab.qprnicctl("fault", "clear")
 
     def check_totals(self, guest: Guest) -> None:
         before, self.totals[guest.number] = self.totals[guest.number], guest.counters()

@@ -7,7 +7,7 @@ import pytest
 
 from guest.helpers import views
 from harness.setups import IWARP, IWARP_DEBUG, ROCE, ROCE_DEBUG, ROCE_LATEST, slow
-from qprnic_lab.lab import Lab
+from qprnic_lab import Lab
 from qprnic_lab.workloads import run_pair, run_perftest, start_perftest, start_server
 
 pytestmark = pytest.mark.lab(IWARP)

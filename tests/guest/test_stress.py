@@ -9,10 +9,8 @@ import pytest
 from guest.helpers import leftovers, views
 from guest.helpers.peers import Dialogue, check_traffic, connected
 from guest.helpers.recipes import nvme_disk
-from harness.control import Control
 from harness.setups import IWARP, IWARP_DEBUG, ROCE, ROCE_DEBUG, slow
-from qprnic_lab.config import Config
-from qprnic_lab.lab import Lab
+from qprnic_lab import Config, Lab
 from qprnic_lab.workloads import run_pair, start_server
 
 pytestmark = pytest.mark.lab(ROCE_DEBUG)
@@ -101,13 +99,12 @@ def test_probe_unwinds_from_the_failure_of_each_allocation(lab: Lab) -> None:
 def test_a_wildcard_listen_that_one_card_refuses_leaves_none() -> None:
     with Lab(Config(protocol="iwarp", cards=2, kernel="debug")) as lab:
         (guest,) = lab.guests
-        control = Control(lab.control)
 
         def listeners() -> list[tuple[int, int]]:
             shown = (guest.output(["ethtool", "-S", card.netdev]) for card in guest.cards)
             return [tuple(map(int, re.findall(r"cm_listens_\w+: (\d+)", text))) for text in shown]
 
-        control.fault(guest.cards[1].adapter, "fail-command opcode=create-listener count=1")
+        lab.fault(guest.cards[1], "fail-command opcode=create-listener count=1")
         assert "rdma_listen" in guest.run("rping -s -a 0.0.0.0").stderr
         assert listeners() == [(1, 1), (0, 0)]
         run_pair(

@@ -10,10 +10,9 @@ from guest.helpers import leftovers, views
 from guest.helpers.load import REMOVALS, RESET, await_return, loaded
 from guest.helpers.peers import check_traffic, connected
 from guest.helpers.recipes import nvme_disk
-from harness.control import Control
 from harness.model.waiting import wait_for
 from harness.setups import IWARP, IWARP_DEBUG, ROCE_DEBUG
-from qprnic_lab.lab import Lab
+from qprnic_lab import Lab
 
 pytestmark = pytest.mark.lab(ROCE_DEBUG, IWARP_DEBUG)
 
@@ -45,17 +44,15 @@ def test_every_waiter_is_released_and_the_card_returns(lab: Lab, outage: str) ->
     check_traffic(guest, other)
     (before,) = views.snapshots(guest)
     faults, command = _OUTAGES[outage]
-    control = Control(lab.control)
     with loaded(guest, other) as load:
-        for fault in faults:
-            control.fault(guest.adapter, fault)
+        injected = [lab.fault(guest, fault) for fault in faults]
         trigger = guest.start(command or "true")
-        wait_for(lambda: all(control.hits(guest.adapter)), "the fault")
+        wait_for(lambda: all(fault.hits for fault in injected), "the fault")
         load.expect_removal()
         trigger.wait()
         load.expect_the_other_to_notice()
     await_return(lab, guest)
-    control.rows("fault", "clear")
+    lab.qprnicctl("fault", "clear")
 
     check_traffic(guest, other)
     (after,) = views.snapshots(guest)
@@ -80,11 +77,10 @@ def test_removal_finishes_under_live_connections_and_listeners(lab: Lab, removal
 @pytest.mark.long
 def test_data_arrives_intact_through_loss_reordering_and_duplication(lab: Lab) -> None:
     target, host = lab.guests
-    control = Control(lab.control)
     before = views.snapshots(host)[0].hw["recoverable_errors"]
     with nvme_disk(target, host) as disk, connected(target, host) as connection:
-        for seed, kind in enumerate(("drop", "reorder", "duplicate")):
-            control.fault(host.adapter, f"{kind} 5% seed={seed}")
+        kinds = enumerate(("drop", "reorder", "duplicate"))
+        injected = [lab.fault(host, f"{kind} 5% seed={seed}") for seed, kind in kinds]
         storing = host.start(
             f"set -e; seq 200000 | head -c 1M >/tmp/data;"
             f"dd if=/tmp/data of={disk} bs=128k oflag=direct status=none;"
@@ -94,8 +90,8 @@ def test_data_arrives_intact_through_loss_reordering_and_duplication(lab: Lab) -
         if lab.config.protocol == "roce":
             connection.client.do("add 100")
         storing.wait(180).check()
-        assert all(control.hits(host.adapter))
-        control.rows("fault", "clear")
+        assert all(fault.hits for fault in injected)
+        lab.qprnicctl("fault", "clear")
     host.wait_until("! rdma resource show cm_id | grep -v LISTEN")
     assert views.snapshots(host)[0].hw["recoverable_errors"] > before
 
@@ -103,25 +99,23 @@ def test_data_arrives_intact_through_loss_reordering_and_duplication(lab: Lab) -
 @pytest.mark.lab(IWARP)
 def test_lost_interrupts_only_delay_their_work(lab: Lab) -> None:
     guest, other = lab.guests
-    control = Control(lab.control)
-    control.fault(guest.adapter, "lose-interrupt")
-    assert " 0% packet loss" in guest.output(f"ping -c 1 -W 60 {other.addr}")
-    assert guest.output("flood-events 1 2") == "2 events\n"
-    assert "RDMA_CM_EVENT_REJECTED" in guest.run(f"rping -c -a {other.addr}").stderr
-    assert control.hits(guest.adapter)[0] >= 4
-    control.rows("fault", "clear")
+    with lab.fault(guest, "lose-interrupt") as loss:
+        assert " 0% packet loss" in guest.output(f"ping -c 1 -W 60 {other.addr}")
+        assert guest.output("flood-events 1 2") == "2 events\n"
+        assert "RDMA_CM_EVENT_REJECTED" in guest.run(f"rping -c -a {other.addr}").stderr
+    assert loss.hits >= 4
 
 
 @pytest.mark.lab(IWARP)
 @pytest.mark.long
 def test_a_command_whose_interrupt_is_lost_does_not_wait_for_its_timeout(lab: Lab) -> None:
-    guest, control = lab.guests[0], Control(lab.control)
-    control.fault(guest.adapter, "lose-interrupt vector=0")
-    control.fault(guest.adapter, "stall-command 50ms")
+    guest = lab.guests[0]
+    lab.fault(guest, "lose-interrupt vector=0")
+    stall = lab.fault(guest, "stall-command 50ms")
     flooding = guest.start("timeout 300 flood-events 4 1")
     issued_at: dict[int, float] = {}
     while flooding.running:
-        issued_at.setdefault(control.hits(guest.adapter)[1], time.monotonic())
+        issued_at.setdefault(stall.hits, time.monotonic())
         time.sleep(0.1)
     assert flooding.wait().check().stdout == "4 events\n"
     assert max(issued_at) > 8
@@ -129,7 +123,7 @@ def test_a_command_whose_interrupt_is_lost_does_not_wait_for_its_timeout(lab: La
     # whereas a busy host delays only some.
     moments = [moment for hits, moment in issued_at.items() if hits]
     assert sum(later - earlier < 4 for earlier, later in itertools.pairwise(moments)) > 1
-    control.rows("fault", "clear")
+    lab.qprnicctl("fault", "clear")
 
 
 @pytest.mark.long

@@ -3,15 +3,15 @@
 
 from pathlib import Path
 
-from qprnic_lab.prepare import mirror
-from qprnic_lab.steps import Step, cached
+from qprnic_lab import build_root
+from qprnic_lab.build_root import Step, cached
 
 
 def files(*packages: str) -> Path:
     """A folder into which these packages of Debian 12 are unpacked."""
 
     def fetch(step: Step, folder: Path) -> None:
-        options = mirror.apt_options_for(step, folder / "apt", "deb", "bookworm")
+        options = build_root.apt_options_for(step, folder / "apt", "deb", "bookworm")
         names = (f"{name}/bookworm" for name in packages)
         step.run("apt-get", *options, "download", *names, cwd=folder)
         for package in folder.glob("*.deb"):

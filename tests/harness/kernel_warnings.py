@@ -2,8 +2,7 @@
 """Real reports of a guest's kernel. What a process writes to /dev/kmsg is none."""
 
 from harness import programs
-from qprnic_lab import product
-from qprnic_lab.lab import Lab
+from qprnic_lab import Lab, product
 from qprnic_lab.paths import BUILD
 
 # It prints "Call Trace:", and needs no module.

@@ -6,7 +6,7 @@ import functools
 import pytest
 
 from qprnic_dev import builds
-from qprnic_lab.pytest_marker import config_of
+from qprnic_lab import config_of
 
 _guest_programs = functools.cache(builds.guest_programs)
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from qprnic_lab.vm import network
+from qprnic_lab import build_root
 
 from .control import FLAGS
 from .model.daemon import Daemon
@@ -132,7 +132,7 @@ class Outside:
 
     daemon: Daemon
     driver: Driver
-    namespace: network.Namespace
+    namespace: build_root.Namespace
     _sockets: contextlib.ExitStack
 
     def new_socket(self, *arguments: int) -> socket.socket:
@@ -192,7 +192,7 @@ class Outside:
 
 @contextlib.contextmanager
 def behind_tap(qprnicd: Launcher, prefix: Sequence[str] = ()) -> Iterator[Outside]:
-    with network.namespace() as namespace, contextlib.ExitStack() as sockets:
+    with build_root.network_namespace() as namespace, contextlib.ExitStack() as sockets:
         namespace.ip("tuntap add tap mode tap user 0")
         namespace.run("tee", "/proc/sys/net/ipv6/conf/tap/disable_ipv6", feed="0")
         daemon = qprnicd(

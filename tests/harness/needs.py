@@ -11,23 +11,22 @@ from functools import partial
 import pytest
 
 from qprnic_dev import dependencies
-from qprnic_lab import build_root
+from qprnic_lab import LabError, build_root, config_of
 from qprnic_lab.paths import CHECKOUT
-from qprnic_lab.prepare import kernels, libraries, packages, peers
-from qprnic_lab.pytest_marker import config_of
-from qprnic_lab.report import LabError
 
 _Step = Callable[[], object]
-_KERNELS = {name: partial(kernels.get, name) for name in kernels.NAMES}
-_WIRE = partial(packages.install, dependencies.WIRE)
-_APPLICATIONS = partial(packages.install, dependencies.APPLICATIONS)
-_ROOTS = partial(packages.install, dependencies.BOOTSTRAP, dependencies.OPENPGP, packages.ARCHIVES)
+_KERNELS = {name: partial(build_root.kernel, name) for name in build_root.KERNEL_NAMES}
+_WIRE = partial(build_root.install, dependencies.WIRE)
+_APPLICATIONS = partial(build_root.install, dependencies.APPLICATIONS)
+_ROOTS = partial(
+    build_root.install, dependencies.BOOTSTRAP, dependencies.OPENPGP, build_root.ARCHIVES
+)
 # The guests' programs include iproute2, with which host tests make their networks.
-_ADAPTER = [partial(packages.install, packages.GUEST), libraries.vfio_user]
+_ADAPTER = [partial(build_root.install, build_root.GUEST), build_root.vfio_user]
 
 
 def _siw() -> None:
-    peers.siw(kernels.get("lts"))
+    build_root.siw(build_root.kernel("lts"))
 
 
 # By the start of a test's path. A test's `lab` marker adds to this.
@@ -37,12 +36,12 @@ _BY_PATH: dict[str, list[_Step]] = {
     "faults/": _ADAPTER,
     "guest/": [build_root.prepare_for_guests, _APPLICATIONS, _WIRE],
     "install/": [build_root.prepare_for_guests, dependencies.for_linting, _ROOTS],
-    "install/test_wheel.py": [partial(packages.install, dependencies.PYTHON_PACKAGING)],
+    "install/test_wheel.py": [partial(build_root.install, dependencies.PYTHON_PACKAGING)],
     "lab/": [build_root.prepare_for_guests, _ROOTS],
     "lab/test_versions.py": [dependencies.for_linting],
     "lint/": [dependencies.for_linting],
     "reasons/": _ADAPTER,
-    "wire/": [*_ADAPTER, _WIRE, partial(packages.install, dependencies.PROMTOOL)],
+    "wire/": [*_ADAPTER, _WIRE, partial(build_root.install, dependencies.PROMTOOL)],
 }
 
 

@@ -9,9 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from qprnic_lab.config import Config
+from qprnic_lab import Config, config_of
 from qprnic_lab.paths import BUILD, CHECKOUT
-from qprnic_lab.pytest_marker import config_of
 
 Unlinted = Callable[[Sequence[Path]], AbstractContextManager[list[Path]]]
 _SETTINGS = (".clang-format", ".clang-tidy", "pyproject.toml")

@@ -8,9 +8,9 @@ import tempfile
 from pathlib import Path
 
 from qprnic_dev import dependencies
+from qprnic_lab import build_root
+from qprnic_lab.build_root import Step, cached
 from qprnic_lab.paths import ROOT
-from qprnic_lab.prepare import mirror, packages, root
-from qprnic_lab.steps import Step, cached
 
 from .programs import output
 
@@ -32,12 +32,12 @@ def debian(suite: str) -> Path:
         step.run(
             *("mmdebstrap", "--mode=chrootless", "--variant=extract", "--skip=check/chrootless"),
             *(f"--include={name}" for name in contents),
-            *(f"--aptopt={line}" for line in mirror.apt_network_settings()),
-            f'--aptopt=Acquire::https::CAInfo "{root.HOST_CERTIFICATES}"',
+            *(f"--aptopt={line}" for line in build_root.apt_network_settings()),
+            f'--aptopt=Acquire::https::CAInfo "{build_root.HOST_CERTIFICATES}"',
             '--aptopt=APT::Sandbox::User "root"',
             "--setup-hook=for d in bin sbin lib lib64; do "
             'mkdir -p "$1/usr/$d"; ln -s "usr/$d" "$1/$d"; done',
-            *(suite, new, mirror.source_line("deb", mirror.of_root(ROOT), suite).strip()),
+            *(suite, new, build_root.source_line("deb", build_root.mirror_of(ROOT), suite).strip()),
         )
         for name in ("passwd", "group"):
             shutil.copy(new / f"usr/share/base-passwd/{name}.master", new / "etc" / name)
@@ -46,7 +46,7 @@ def debian(suite: str) -> Path:
             shutil.rmtree(new / "usr/share" / name, ignore_errors=True)
         step.run("ldconfig", "-r", new)
 
-    packages.install(dependencies.BOOTSTRAP)
+    build_root.install(dependencies.BOOTSTRAP)
     return cached(f"debian-{suite}", contents, f"making a root of Debian {suite}", make) / "root"
 
 

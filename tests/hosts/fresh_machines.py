@@ -14,12 +14,12 @@ import traceback
 from pathlib import Path
 
 from install.helpers import first_run
+from qprnic_lab import build_root
 from qprnic_lab.paths import ROOT
-from qprnic_lab.prepare import host, mirror, root
 
 _SECONDS = 1800
 _ENTER = Path(__file__).with_name("enter")
-_MIRROR = mirror.of_root(ROOT)
+_MIRROR = build_root.mirror_of(ROOT)
 
 
 def _keys(folder: Path) -> Path:
@@ -36,8 +36,8 @@ class Machine:
             [
                 *("mmdebstrap", "--quiet", "--variant=minbase", "--include=make,python3,sudo"),
                 *(f"--keyring={_keys(folder.parent)}", "--dpkgopt=force-unsafe-io"),
-                *(f"--aptopt={line}" for line in mirror.apt_network_settings()),
-                *(suite, folder, mirror.source_line("deb", _MIRROR, suite).strip()),
+                *(f"--aptopt={line}" for line in build_root.apt_network_settings()),
+                *(suite, folder, build_root.source_line("deb", _MIRROR, suite).strip()),
             ],
             check=True,
             timeout=_SECONDS,
@@ -122,7 +122,7 @@ def foreign(folder: Path) -> None:
 
 def container(folder: Path) -> None:
     """Debian 13 as its container image is: root, and no package lists."""
-    machine = Machine(folder, root.SUITE)
+    machine = Machine(folder, build_root.SUITE)
     machine.make_run("root")
 
 
@@ -133,7 +133,7 @@ def main(names: list[str]) -> int:
     if os.geteuid() != 0 or not MACHINES.keys() >= set(names):
         sys.exit(f"usage, as root: make test-hosts [ARGS='{' '.join(MACHINES)}']")
     if not shutil.which("mmdebstrap"):
-        host.install(["mmdebstrap"])
+        build_root.install_on_host(["mmdebstrap"])
     failed = 0
     for name in names:
         print(f"== {name}", flush=True)

@@ -8,9 +8,9 @@ from harness.programs import assert_clean, output
 from install.helpers import kernel_tree
 from install.helpers.kernel_tree import DRIVER
 from qprnic_dev import dependencies, sources
+from qprnic_lab import build_root
+from qprnic_lab.build_root import locked
 from qprnic_lab.paths import CACHE, CHECKOUT
-from qprnic_lab.prepare import packages
-from qprnic_lab.steps import locked
 
 pytestmark = pytest.mark.long
 
@@ -28,7 +28,7 @@ def x86(tree):
 
 @pytest.fixture
 def arm64(tree):
-    packages.install(dependencies.ARM64)
+    build_root.install(dependencies.ARM64)
     variables = ("ARCH=arm64", "CROSS_COMPILE=aarch64-linux-gnu-")
     return kernel_tree.without_driver(tree, "prepare", *variables)
 

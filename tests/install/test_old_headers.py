@@ -7,8 +7,8 @@ import pytest
 
 from harness import debian_12
 from harness.programs import assert_clean
+from qprnic_lab import build_root
 from qprnic_lab.paths import CHECKOUT
-from qprnic_lab.prepare import libraries
 
 
 @pytest.mark.long
@@ -17,6 +17,6 @@ def test_qprnicd_compiles_with_the_headers_of_linux_6_1(tmp_path: Path) -> None:
     assert "PATCHLEVEL 1\n" in (include / "linux/version.h").read_text()
     assert_clean(
         *("make", "--silent", "-C", CHECKOUT / "adapter", f"O={tmp_path}", "CFLAGS=-O0"),
-        f"VFIO_USER={libraries.vfio_user()}",
+        f"VFIO_USER={build_root.vfio_user()}",
         f"CPPFLAGS=-isystem {include} -isystem {include}/x86_64-linux-gnu",
     )

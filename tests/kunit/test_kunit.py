@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness.setups import IWARP_DEBUG, ROCE_DEBUG
-from qprnic_lab.lab import Lab
+from qprnic_lab import Lab
 
 pytestmark = pytest.mark.lab(IWARP_DEBUG, ROCE_DEBUG)
 

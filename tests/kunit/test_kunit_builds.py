@@ -6,15 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from qprnic_lab import product
-from qprnic_lab.prepare import kernels
-from qprnic_lab.steps import JOBS
+from qprnic_lab import build_root, product
+from qprnic_lab.build_root import JOBS
 
 
 @pytest.mark.long
 def test_it_builds_for_the_lts_kernel(tmp_path: Path) -> None:
     product.link_driver_sources(tmp_path)
-    arguments = product.kbuild_arguments(kernels.get("lts").headers, tmp_path)
+    arguments = product.kbuild_arguments(build_root.kernel("lts").headers, tmp_path)
     # Debian's kernel has no KUnit. Its headers have, so only KUnit's own symbols stay undefined.
     with_kunit = [product.KUNIT_OPTION, "KCFLAGS=-DCONFIG_KUNIT_MODULE", "KBUILD_MODPOST_WARN=1"]
     command = ["make", "--silent", JOBS, *arguments, *with_kunit, "modules"]

@@ -9,10 +9,9 @@ from harness.linters import build_under_latest_sparse
 from harness.programs import assert_clean
 from harness.quick import Unlinted
 from qprnic_dev import builds, sources
-from qprnic_lab import product
+from qprnic_lab import build_root, product
+from qprnic_lab.build_root import JOBS
 from qprnic_lab.paths import CHECKOUT
-from qprnic_lab.prepare import kernels
-from qprnic_lab.steps import JOBS
 
 
 def make_driver(headers: Path, folder: Path) -> list[str]:
@@ -22,7 +21,7 @@ def make_driver(headers: Path, folder: Path) -> list[str]:
 
 
 def test_checkpatch(unlinted: Unlinted) -> None:
-    tree = kernels.source()
+    tree = build_root.kernel_source()
     # Once it sees any git repository, checkpatch takes the kernel's source to be one too.
     checkpatch = ("env", "GIT_DIR=/nonexistent", tree / "scripts/checkpatch.pl", f"--root={tree}")
     options = ("--strict", "--terse", "--no-summary", "--show-types")
@@ -39,7 +38,7 @@ def test_builds_without_a_warning(kernel: str, tmp_path: Path, unlinted: Unlinte
     with unlinted(every) as files:
         goals = ["qprnic.ko"] if files == every else [f"{path.stem}.o" for path in files]
         if goals:
-            make = make_driver(kernels.get(kernel).headers, tmp_path)
+            make = make_driver(build_root.kernel(kernel).headers, tmp_path)
             assert_clean(*make, *checks, *(["modules"] if files == every else goals))
         assert all((tmp_path / goal).exists() for goal in goals)
 

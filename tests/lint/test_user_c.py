@@ -5,24 +5,25 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness.programs import assert_clean, complaints
+from harness.programs import assert_clean, complaints, output
 from harness.quick import Unlinted
 from qprnic_dev import sources
+from qprnic_lab import build_root
 from qprnic_lab.paths import CHECKOUT
-from qprnic_lab.prepare import libraries, versions
 
 
 def compiler_flags(path: Path) -> list[str]:
     flags = ["-std=gnu11", "-D_GNU_SOURCE", "-Wall", "-Iinclude"]
     folders = path.relative_to(CHECKOUT).parts[:-1]
     if "adapter" in folders:
-        flags += ["-Iadapter", f"-isystem{libraries.vfio_user() / 'include'}"]
+        flags += ["-Iadapter", f"-isystem{build_root.vfio_user() / 'include'}"]
         flags += ['-DQPRNIC_RELEASE="0"']
     if "fuzz" in folders:
         flags += ["-Iadapter", "-Itests/fuzz"]
     if "provider" in folders:
-        flags += [f"-isystem{libraries.rdma_core_headers()}"]
-        flags += [f"-DRDMA_CORE_RELEASE={versions.numbers(versions.installed()['libibverbs1'])[0]}"]
+        flags += [f"-isystem{build_root.rdma_core_headers()}"]
+        version = output("dpkg-query", "--show", "--showformat=${Version}", "libibverbs1")
+        flags += [f"-DRDMA_CORE_RELEASE={version.partition('.')[0]}"]
     return flags
 
 

@@ -6,8 +6,7 @@ import pytest
 from guest.helpers.peers import Connection
 from harness.model.waiting import wait_for
 from harness.setups import IWARP, ROCE
-from qprnic_lab.explain import Explainer
-from qprnic_lab.lab import Lab
+from qprnic_lab import Explainer, Lab
 
 pytestmark = pytest.mark.lab(ROCE, IWARP)
 

@@ -7,11 +7,7 @@ import pytest
 
 from harness.reasons import NUMBERS
 from harness.setups import IWARP, ROCE
-from qprnic_lab import workloads
-from qprnic_lab.commands import run
-from qprnic_lab.config import Config
-from qprnic_lab.explain import Explainer
-from qprnic_lab.lab import Lab
+from qprnic_lab import Explainer, Lab, workloads
 
 # What the program sees, and some of the facts.
 _ON_BOTH = {
@@ -101,41 +97,3 @@ def test_nothing_is_said_unless_it_is_asked_for(lab: Lab) -> None:
 def test_the_kernels_qps_have_their_modules_name(lab: Lab) -> None:
     (row,) = lab.qprnicctl("qps", "guest1", "qp=1")
     assert (row["process"], row["pid"], row["waits_for"]) == ("ib_core", None, "a message")
-
-
-class _Borrowed:
-    """A lab that outlasts the command, as one that is up does."""
-
-    def __init__(self, lab: Lab) -> None:
-        self._lab = lab
-
-    def __getattr__(self, name: str) -> object:
-        return getattr(self._lab, name)
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, *_: object) -> None:
-        pass
-
-
-@pytest.mark.lab(ROCE)
-@pytest.mark.parametrize(
-    ("choice", "status", "explained"),
-    [("failure", 0, False), ("failure", 1, True), ("Always", 0, True), ("never", 1, False)],
-)
-def test_when_the_lab_explains(
-    lab: Lab, capfd: pytest.CaptureFixture[str], choice: str, status: int, explained: bool
-) -> None:
-    command = ["sh", "-c", f"mistakes deregistered no-grh; exit {status}"]
-    assert run.main(_Borrowed(lab), command, 60, 1, Config(explain=choice)) == status
-    reasons = re.findall(r"^  (?!cure)([a-z-]+): ", capfd.readouterr().err, re.MULTILINE)
-    assert reasons == ["deregistered", "deregistered", "no-grh"] * explained
-
-
-@pytest.mark.lab(ROCE)
-def test_a_timeout_says_what_each_qp_waits_for(lab: Lab, capfd: pytest.CaptureFixture[str]) -> None:
-    command = ["mistakes", *["no-receive"] * 20]
-    assert run.main(_Borrowed(lab), command, 5, 1, Config()) == run.TIMED_OUT
-    lab.guests[0].kill_commands()
-    assert "the oldest is send, wr_id 42\n  it waits for a receive at" in capfd.readouterr().err

@@ -8,8 +8,7 @@ from itertools import batched, zip_longest
 import pytest
 
 from harness.setups import IWARP, IWARP_DEBUG, ROCE, ROCE_LATEST
-from qprnic_lab.explain import Explainer
-from qprnic_lab.lab import Lab
+from qprnic_lab import Explainer, Lab
 
 # By the cases of tests/guest/tools/refusals.c: the reason, and a pattern for its facts.
 _ON_BOTH = {

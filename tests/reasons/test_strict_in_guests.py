@@ -8,9 +8,7 @@ import pytest
 from guest.helpers import rdma_core
 from guest.helpers.recipes import run_recipe
 from harness.setups import IWARP, ROCE, slow
-from qprnic_lab import workloads
-from qprnic_lab.explain import Explainer
-from qprnic_lab.lab import Lab
+from qprnic_lab import Explainer, Lab, workloads
 
 pytestmark = pytest.mark.lab(slow(ROCE), slow(IWARP), strict=True)
 

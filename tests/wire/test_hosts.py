@@ -15,7 +15,7 @@ from harness.model.driver import Driver, join
 from harness.model.fixtures import Launcher
 from harness.model.waiting import wait_for
 from harness.traffic import exercise, resending
-from qprnic_lab.vm import network
+from qprnic_lab import build_root
 
 VXLAN_PORT = 4789
 # 268 ms, so that a host that stalls one qprnicd does not use up the other's retries.
@@ -32,7 +32,7 @@ table ip lossy {{
 
 @dataclass
 class Host:
-    network: network.Namespace
+    network: build_root.Namespace
     driver: Driver
     control: Control
 
@@ -69,7 +69,7 @@ def kind(request: pytest.FixtureRequest) -> Setup:
 def hosts(qprnicd: Launcher, kind: Setup) -> Iterator[Hosts]:
     """Each has its tap on br0, and the interface `cable`, which leads to the other."""
 
-    def host(inside: network.Namespace, index: int) -> Host:
+    def host(inside: build_root.Namespace, index: int) -> Host:
         inside.bridge_taps("uplink")
         flags = [*FLAGS, "--tap", kind.tap]
         # Addresses follow an adapter's place, so each host uses another.
@@ -77,7 +77,7 @@ def hosts(qprnicd: Launcher, kind: Setup) -> Iterator[Hosts]:
         driver = daemon.driver(index, f"{kind.prefix}{index + 1}", mtu=1500)
         return Host(inside, driver, Control(daemon))
 
-    with network.namespace() as left, network.namespace() as right:
+    with build_root.network_namespace() as left, build_root.network_namespace() as right:
         left.ip(f"link add name cable type veth peer name cable netns {right.path}")
         yield host(left, 0), host(right, 1)
 

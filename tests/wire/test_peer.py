@@ -13,9 +13,7 @@ from guest.helpers import views
 from guest.helpers.recipes import RECIPES
 from harness import tshark
 from harness.control import Control
-from qprnic_lab import counters, workloads
-from qprnic_lab.guest import Guest
-from qprnic_lab.lab import Lab
+from qprnic_lab import Guest, Lab, counters, workloads
 
 MIB = 1 << 20
 SECONDS = 180

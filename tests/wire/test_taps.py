@@ -16,7 +16,7 @@ from harness.model.ethernet import Ethernet
 from harness.model.fixtures import Launcher
 from harness.model.waiting import SECONDS, wait_for
 from harness.traffic import exercise
-from qprnic_lab.vm import network
+from qprnic_lab import build_root
 
 BROADCAST = b"\xff" * 6 + b"\x02\x00\x00\x00\x00\x99\x88\xb5"
 SEND_BROADCASTS = f"""
@@ -28,20 +28,20 @@ with socket.socket(socket.AF_PACKET, socket.SOCK_RAW) as raw:
 
 
 @pytest.fixture
-def host() -> Iterator[network.Namespace]:
-    with network.namespace() as inside:
+def host() -> Iterator[build_root.Namespace]:
+    with build_root.network_namespace() as inside:
         yield inside
 
 
 @pytest.fixture
-def daemon(qprnicd: Launcher, host: network.Namespace) -> Daemon:
+def daemon(qprnicd: Launcher, host: build_root.Namespace) -> Daemon:
     """It makes the taps `one` and `two` itself, and leaves them down."""
     flags = [*FLAGS, "--tap", "one", "--tap", "two"]
     return qprnicd("roce", "roce", flags=flags, prefix=host.prefix)
 
 
 def test_a_tap_that_is_down_or_gone_disturbs_no_adapter(
-    daemon: Daemon, host: network.Namespace
+    daemon: Daemon, host: build_root.Namespace
 ) -> None:
     control, first, second = Control(daemon), daemon.driver(0), daemon.driver(1)
     Ethernet(first).send(*[BROADCAST] * 3)
@@ -53,7 +53,7 @@ def test_a_tap_that_is_down_or_gone_disturbs_no_adapter(
 
 
 def test_an_oversized_frame_is_counted_and_none_crosses_between_taps(
-    daemon: Daemon, host: network.Namespace
+    daemon: Daemon, host: build_root.Namespace
 ) -> None:
     control, ethernet = Control(daemon), Ethernet(daemon.driver(0))
     host.ip("link set one mtu 20000 up", "link set two up")
@@ -71,7 +71,7 @@ def test_a_tap_takes_no_faults(daemon: Daemon) -> None:
     ("name", "cause"), [("one", "another program has it open"), ("lo", "must be a tap")]
 )
 def test_a_tap_that_cannot_be_had_is_explained(
-    daemon: Daemon, host: network.Namespace, name: str, cause: str
+    daemon: Daemon, host: build_root.Namespace, name: str, cause: str
 ) -> None:
     command = [*host.prefix, program(), "--tap", name, "--adapter", "socket=unused"]
     done = subprocess.run(
@@ -83,7 +83,7 @@ def test_a_tap_that_cannot_be_had_is_explained(
 
 
 def test_a_taps_link_holds_frames_back_and_drops_what_no_pause_can_stop(
-    daemon: Daemon, host: network.Namespace
+    daemon: Daemon, host: build_root.Namespace
 ) -> None:
     control, ethernet, received = Control(daemon), Ethernet(daemon.driver(0)), []
     host.ip("link set one up")

@@ -4,7 +4,7 @@
 import re
 from pathlib import Path
 
-from qprnic_lab.lab import Lab
+from qprnic_lab import Lab
 
 _SECONDS = 240
 _SOURCES = {

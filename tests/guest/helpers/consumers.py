@@ -7,9 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness.model.waiting import wait_for
-from qprnic_lab.guest import Guest
-from qprnic_lab.lab import Lab
-from qprnic_lab.vm.channel import Process
+from qprnic_lab import Guest, Lab, Process
 
 from .leftovers import check_unloads_without_a_leak
 from .views import snapshots

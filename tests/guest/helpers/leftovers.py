@@ -3,7 +3,7 @@
 
 import json
 
-from qprnic_lab.guest import Guest
+from qprnic_lab import Guest
 
 from .views import snapshots
 

@@ -4,10 +4,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from harness.control import Control
 from harness.model.waiting import wait_for
-from qprnic_lab.guest import Guest
-from qprnic_lab.lab import Lab
+from qprnic_lab import Guest, Lab
 
 from .peers import Connection, Dialogue
 from .recipes import attach_nvme_disk, nvme_disk
@@ -97,8 +95,7 @@ def returns(guest: Guest) -> int:
 
 def await_return(lab: Lab, guest: Guest) -> None:
     """Until the card runs and is registered again, with the address that it had."""
-    control = Control(lab.control)
-    wait_for(lambda: control.rows("list", guest.adapter)[0]["state"] == "running", "the adapter")
+    wait_for(lambda: lab.qprnicctl("list", guest.adapter)[0]["state"] == "running", "the adapter")
     # The old device stays for a while, and may show an active port, but it makes no CQ.
     state = f"/sys/class/infiniband/{guest.dev}/ports/1/state"
     guest.wait_until(f"hold-cqs <<<'1 0' && [[ $(<{state}) == *ACTIVE ]]")

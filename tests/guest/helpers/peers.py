@@ -5,8 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from qprnic_lab.guest import Command, Guest
-from qprnic_lab.report import LabError
+from qprnic_lab import Command, Guest, LabError
 
 _SECONDS = 60
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from harness.model.waiting import wait_for
-from qprnic_lab.guest import Guest
+from qprnic_lab import Guest
 
 from .peers import Dialogue
 

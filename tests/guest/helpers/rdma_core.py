@@ -4,7 +4,7 @@
 import re
 from pathlib import Path
 
-from qprnic_lab.lab import Lab
+from qprnic_lab import Lab
 
 _FOLDER = Path(__file__).parents[1] / "rdma_core"
 _SECONDS = 800

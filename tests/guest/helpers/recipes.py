@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from qprnic_lab.guest import Guest
+from qprnic_lab import Guest
 from qprnic_lab.paths import CHECKOUT
 
 from . import views

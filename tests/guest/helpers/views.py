@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from qprnic_lab import counters
+from qprnic_lab import Guest, counters
 from qprnic_lab.counters import Snapshot, Traffic
-from qprnic_lab.guest import Guest
 
 _Key = TypeVar("_Key")
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from harness.programs import assert_clean
 from qprnic_dev import sources
+from qprnic_lab import build_root
+from qprnic_lab.build_root import JOBS, Step, cached
 from qprnic_lab.paths import CHECKOUT
-from qprnic_lab.prepare import kernels
-from qprnic_lab.steps import JOBS, Step, cached
 
 DRIVER = "drivers/infiniband/hw/qprnic"
 _OPTIONS = ("CONFIG_INFINIBAND_QPRNIC", "CONFIG_INFINIBAND_QPRNIC_KUNIT_TEST")
@@ -21,7 +21,7 @@ _HOOKS = {
 
 
 def with_driver() -> Path:
-    original = kernels.source()
+    original = build_root.kernel_source()
 
     def link(step: Step, folder: Path) -> None:
         step.run("cp", "--archive", "--link", original, folder / "linux")
@@ -70,12 +70,12 @@ class Build:
 
 def without_driver(tree: Path, target: str, *variables: str) -> Build:
     """The smallest kernel that could take the driver, built as far as `target`."""
-    wanted = kernels.driver_options() | {"CONFIG_DEBUG_FS": "y", "CONFIG_KUNIT": "y"}
+    wanted = build_root.driver_options() | {"CONFIG_DEBUG_FS": "y", "CONFIG_KUNIT": "y"}
     # W=1 from the start, because other flags would compile everything again.
     variables = (*variables, "W=1")
 
     def build(step: Step, folder: Path) -> None:
-        kernels.configure(step, tree, folder, wanted, *variables)
+        build_root.configure_kernel(step, tree, folder, wanted, *variables)
         step.run("make", "-C", folder, JOBS, *variables, target)
 
     inputs = [tree.parent.name, sorted(wanted.items()), target, variables]

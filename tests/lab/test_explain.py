@@ -1,0 +1,48 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""When "qprnic-lab run" explains what happened to its command."""
+
+import re
+
+import pytest
+
+from harness.setups import ROCE
+from qprnic_lab import Config, Lab
+from qprnic_lab.commands import run
+
+pytestmark = pytest.mark.lab(ROCE)
+
+
+class _Borrowed:
+    """A lab that outlasts the command, as one that is up does."""
+
+    def __init__(self, lab: Lab) -> None:
+        self._lab = lab
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._lab, name)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+
+@pytest.mark.parametrize(
+    ("choice", "status", "explained"),
+    [("failure", 0, False), ("failure", 1, True), ("Always", 0, True), ("never", 1, False)],
+)
+def test_when_the_lab_explains(
+    lab: Lab, capfd: pytest.CaptureFixture[str], choice: str, status: int, explained: bool
+) -> None:
+    command = ["sh", "-c", f"mistakes deregistered no-grh; exit {status}"]
+    assert run.main(_Borrowed(lab), command, 60, 1, Config(explain=choice)) == status
+    reasons = re.findall(r"^  (?!cure)([a-z-]+): ", capfd.readouterr().err, re.MULTILINE)
+    assert reasons == ["deregistered", "deregistered", "no-grh"] * explained
+
+
+def test_a_timeout_says_what_each_qp_waits_for(lab: Lab, capfd: pytest.CaptureFixture[str]) -> None:
+    command = ["mistakes", *["no-receive"] * 20]
+    assert run.main(_Borrowed(lab), command, 5, 1, Config()) == run.TIMED_OUT
+    lab.guests[0].kill_commands()
+    assert "the oldest is send, wr_id 42\n  it waits for a receive at" in capfd.readouterr().err
