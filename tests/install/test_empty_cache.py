@@ -14,9 +14,10 @@ import pytest
 from harness.launcher import altered
 from harness.programs import output
 from install.helpers import first_run
+from qprnic_dev import dependencies
+from qprnic_lab import last_lines
 from qprnic_lab.paths import ROOT
 from qprnic_lab.prepare import mirror, packages, root
-from qprnic_lab.report import last_lines
 
 _SECONDS = 3600
 _RELEASED = "35db320"
@@ -56,7 +57,7 @@ def _without_other_user_ids(folder: Path) -> str:
 @pytest.fixture
 def newcomer(tmp_path):
     """Its host has no Debian keyring, and its paths have what make and QEMU trip over."""
-    packages.install(packages.BOOTSTRAP)
+    packages.install(dependencies.BOOTSTRAP)
     checkout = first_run.copy_checkout(tmp_path / "Zoë's work, #1" / "qprnic")
     changes = f"""
         mount -t tmpfs none /usr/share/keyrings
