@@ -75,10 +75,9 @@ def test_a_failure_is_remembered_until_the_host_boots_again(choose, tmp_path, mo
 def test_the_doctor_tries_again(choose, monkeypatch, capsys):
     assert choose("exec sleep 60").startswith("emulation, because KVM booted Linux more slowly")
     assert choose(_BOOTED, "exec sleep 60") != "KVM"
-    monkeypatch.setenv(accelerator.VARIABLE, "auto")
     with monkeypatch.context() as anew:
         anew.setattr(accelerator, "choose", accelerator.choose.__wrapped__)
-        doctor.examine_root()
+        doctor.examine_root("auto")
     assert "Accelerator: KVM\n" in capsys.readouterr().out
     assert choose("exit 1") == "KVM"
 

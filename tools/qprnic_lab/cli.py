@@ -3,123 +3,127 @@
 
 import argparse
 import dataclasses
-import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from . import failures, sandbox, shares
+from . import failures, handover, sandbox, shares
 from . import options as command_line
 from .commands import background, build, demo, doctor, execute, run, shell
 from .config import Config
 from .lab import Lab
 from .messages import LabError, say
 from .paths import CHECKOUT
-from .prepare import host, layers, packages, root
+from .prepare import host, root
 from .remote import holder
 from .remote.client import RemoteLab
+from .running import RunningLab
 from .vm import accelerator
 
 _USAGE_ERROR = 2
-_SETUP_ATTEMPTS = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class _Call:
+    """One run of the program."""
+
+    arguments: Sequence[str]
+    options: argparse.Namespace
+    config: Config
+    listener: int | None  # only in the background process of "up"
+    is_child: bool  # whether another qprnic-lab has started it
+
+
+_Action = Callable[[_Call], int]
+
+
+def _in_root(action: _Action, boots: bool = False) -> _Action:
+    """An action that, on the host, runs the same command line again in the build root."""
+
+    def enter(call: _Call) -> int:
+        if root.inside():
+            return action(call)
+        if call.listener is not None:
+            holder.adopt(call.listener)
+        if boots:
+            accelerator.check(call.config.accel)
+        _make_root()
+        return sandbox.run(call.arguments, call.config, listener=call.listener)
+
+    return enter
+
+
+def _make_root() -> None:
+    host.prepare()
+    root.create()
+
+
+def _with_lab(use: Callable[[RunningLab, argparse.Namespace, Config], int]) -> _Action:
+    """An action on a new lab or, with --in, on one that is up, which needs no build root."""
+    on_new = _in_root(lambda call: use(Lab(call.config), call.options, call.config), boots=True)
+
+    def action(call: _Call) -> int:
+        name = call.options.name
+        return on_new(call) if name is None else use(RemoteLab(name), call.options, call.config)
+
+    return action
+
+
+def _up(call: _Call) -> int:
+    seconds, listener = call.options.timeout, call.listener
+    if listener is None:
+        return background.up(call.options.name, call.config, seconds)
+    return _in_root(lambda _: holder.hold(call.config, listener, seconds), boots=True)(call)
+
+
+def _doctor(call: _Call) -> int:
+    if root.inside():
+        return doctor.examine_root(call.config.accel)
+    return doctor.examine_host(call.config, call.options.fix)
+
+
+def _exec(call: _Call) -> int:
+    config, with_kernel = call.config, "kernel" in call.options
+    # An exec that is typed in the build root gets its packages only by entering a copy of the root.
+    if root.inside() and (call.is_child or not config.packages):
+        return execute.main(call.options.command, config, with_kernel)
+    _make_root()
+    return execute.enter(call.arguments, config, with_kernel)
+
+
+_ACTIONS: dict[str, _Action] = {
+    "run": _with_lab(lambda lab, o, config: run.main(lab, o.command, o.timeout, o.guest, config)),
+    "shell": _with_lab(lambda lab, o, config: shell.main(lab, o.timeout, o.guest, config)),
+    "up": _up,
+    "list": lambda _: background.show(),
+    "down": lambda call: background.down(call.options.name),
+    "demo": _in_root(lambda call: demo.main(call.config, call.options.full), boots=True),
+    "doctor": _doctor,
+    "build": _in_root(lambda call: build.build(call.options.parts, call.config)),
+    "setup": _in_root(lambda c: build.setup(c.options.job, c.config, "kernel" in c.options)),
+    "exec": _exec,
+}
 
 
 def _config(options: argparse.Namespace) -> Config:
-    if handed_over := os.environ.pop(sandbox.CONFIG_VARIABLE, ""):
-        config = Config.decode(handed_over)
-    else:
-        config = command_line.config_of(options)
-        # A command may name the checkout through the same link as the lab itself was started.
-        checkout = shares.as_typed(Path(sys.argv[0])).parent.parent
-        if checkout != checkout.resolve() == CHECKOUT:
-            folders = (*config.shares, shares.find(checkout, writable=False))
-            config = dataclasses.replace(config, shares=folders)
-    # So that it also holds for the labs that an action configures itself.
-    if "accel" in options:
-        os.environ[accelerator.VARIABLE] = config.accel
-        os.environ[accelerator.EMULATION_VARIABLE] = config.emulation
+    config = command_line.config_of(options)
+    # A command may name the checkout through the same link as the lab itself was started.
+    checkout = shares.as_typed(Path(sys.argv[0])).parent.parent
+    if checkout != checkout.resolve() == CHECKOUT:
+        folders = (*config.shares, shares.find(checkout, writable=False))
+        return dataclasses.replace(config, shares=folders)
     return config
-
-
-def _session(options: argparse.Namespace, config: Config, lab: Lab | RemoteLab) -> int:
-    if options.action == "run":
-        return run.main(lab, options.command, options.timeout, options.guest, config)
-    return shell.main(lab, options.timeout, options.guest, config)
-
-
-def _act_in_root(options: argparse.Namespace, config: Config) -> int:
-    match options.action:
-        case "run" | "shell":
-            return _session(options, config, Lab(config))
-        case "up":
-            return holder.hold(config, options.timeout)
-        case "demo":
-            return demo.main(config.kernel, options.full)
-        case "doctor":
-            return doctor.examine_root()
-        case "build":
-            return build.build(options.parts, config)
-        case "setup":
-            return build.setup(options.tier, config, "kernel" in options)
-        case _:
-            return execute.main(options.command, config, "kernel" in options)
-
-
-def _enter_root(options: argparse.Namespace, config: Config, arguments: Sequence[str]) -> int:
-    if options.action == "doctor":
-        return doctor.examine_host(config, options.fix)
-    if options.action in ("run", "shell", "up", "demo"):
-        accelerator.check(config.accel)
-    host.prepare()
-    root.create()
-    if options.action != "exec":
-        return sandbox.run(arguments, config, descriptors=holder.descriptors())
-    return _execute(arguments, config, "kernel" in options)
-
-
-def _execute(arguments: Sequence[str], config: Config, with_kernel: bool) -> int:
-    """Set-up runs apart from the command, so that apt cannot write to a share."""
-    setup = ["setup", "build", *(["--kernel", config.kernel] if with_kernel else [])]
-    needs_setup = with_kernel or not packages.COMPILERS.is_installed()
-    # Whatever another lab installs in the build root puts each copy with more packages out of date.
-    for _ in range(_SETUP_ATTEMPTS):
-        if needs_setup and (status := sandbox.run(setup, config)):
-            return status
-        with layers.holding(config.packages) as folder:
-            if folder:
-                return sandbox.run(arguments, config, in_place=folder)
-        needs_setup = True
-    raise LabError(
-        f"other labs kept changing the build root while this one added {', '.join(config.packages)}"
-        "; try again when they have finished their set-up"
-    )
-
-
-def _act(options: argparse.Namespace, config: Config, arguments: Sequence[str], new: bool) -> int:
-    """Those for a lab that is up need no build root."""
-    if options.action in ("run", "shell") and options.name is not None:
-        return _session(options, config, RemoteLab(options.name))
-    if options.action == "up" and not holder.descriptors():
-        return background.up(options.name, config, options.timeout)
-    if options.action == "list":
-        return background.show()
-    if options.action == "down":
-        return background.down(options.name)
-    # An exec that is typed in the build root gets its packages only by entering a copy of that.
-    if root.inside() and not (new and options.action == "exec" and config.packages):
-        return _act_in_root(options, config)
-    return _enter_root(options, config, arguments)
 
 
 def _run(arguments: Sequence[str]) -> int:
     options = command_line.parser().parse_args(arguments)
-    is_new = sandbox.CONFIG_VARIABLE not in os.environ
     try:
-        config = _config(options)
+        handed_over = handover.take()
+        config, listener = handed_over or (_config(options), None)
     except LabError as error:
         say(str(error))
         return _USAGE_ERROR
-    return _act(options, config, arguments, is_new)
+    return _ACTIONS[options.action](_Call(arguments, options, config, listener, bool(handed_over)))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,15 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """How the lab speaks to its user: on stderr, since stdout belongs to the user's command."""
 
-import os
 import re
 import sys
 import time
 
 from .paths import on_host
-
-# Carries the clock and the count of steps into the build root, and no further.
-PROGRESS_VARIABLE = "QPRNIC_PROGRESS"
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # How tools mark the line that says what went wrong, the most telling first.
@@ -27,24 +23,20 @@ class LabError(Exception):
 class Progress:
     """Numbers the steps of one command, and times them from its start."""
 
-    def __init__(self, state: str) -> None:
-        started, steps = state.split()
-        self._started, self._steps = float(started), int(steps)
-
-    @property
-    def state(self) -> str:
-        return f"{self._started} {self._steps}"
+    def __init__(self) -> None:
+        self.started = time.monotonic()
+        self.steps = 0
 
     def step(self, title: str) -> None:
-        self._steps += 1
-        self.note(f"step {self._steps}: {title}")
+        self.steps += 1
+        self.note(f"step {self.steps}: {title}")
 
     def note(self, text: str) -> None:
-        minutes, seconds = divmod(int(time.monotonic() - self._started), 60)
+        minutes, seconds = divmod(int(time.monotonic() - self.started), 60)
         say(f"[{minutes}:{seconds:02}] {text}")
 
 
-progress = Progress(os.environ.pop(PROGRESS_VARIABLE, f"{time.monotonic()} 0"))
+progress = Progress()
 
 
 def printable(text: str) -> str:

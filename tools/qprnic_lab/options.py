@@ -169,7 +169,7 @@ def parser() -> _Parser:
         "parts", metavar="PART", nargs="*", type=_typed(_part), help=", ".join(build.PARTS)
     )
     setting_up = action("setup", "fetch all that a job needs")
-    setting_up.add_argument("tier", type=units.name, choices=build.TIERS)
+    setting_up.add_argument("job", type=units.name, choices=build.SETUPS)
     _add_lab_options(setting_up, "packages", "kernel", "kconfig")
     executing = action("exec", "run a command in the build root, with no guest")
     _add_lab_options(executing, "shares", "packages", "env", "kernel", "kconfig")

@@ -12,16 +12,13 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import processes, shares
+from . import handover, processes, shares
 from .config import Config
-from .messages import PROGRESS_VARIABLE, LabError, progress
+from .messages import LabError
 from .paths import ALIASES, CACHE, CHECKOUT, HOST_FILES, INSIDE_VARIABLE, INSTALLED, LAUNCHER, ROOT
 from .prepare import host, kernel_trees, root
 from .shares import Share
 from .steps import locked
-
-# Links and relative paths can be followed only on the host, so the result is handed over.
-CONFIG_VARIABLE = "QPRNIC_CONFIG"
 
 _KEPT_VARIABLES = ("TERM", "COLUMNS", "NO_COLOR", "CI", "http_proxy", "https_proxy", "no_proxy")
 _KEPT_PREFIXES = ("QPRNIC_", "PYTEST_")
@@ -50,7 +47,7 @@ def run(
     arguments: Sequence[str],
     config: Config,
     in_place: Path | None = None,
-    descriptors: Sequence[int] = (),
+    listener: int | None = None,
 ) -> int:
     """Run qprnic-lab in the root, which must exist, and return its exit status.
 
@@ -70,8 +67,9 @@ def run(
         *("/usr/bin/env", "--default-signal=INT", _PYTHON, str(LAUNCHER), *arguments),
     ]
     inside = dataclasses.replace(config, shares=tuple(folders), env=(*_home(config), *config.env))
-    variables = _environment(inside)
-    bubblewrap = subprocess.Popen(command, env=variables, pass_fds=[info_writer, *descriptors])
+    variables = _environment() | handover.variables(inside, listener)
+    descriptors = [info_writer] if listener is None else [info_writer, listener]
+    bubblewrap = subprocess.Popen(command, env=variables, pass_fds=descriptors)
     os.close(info_writer)
     with open(info_reader) as info:
         description = info.read()
@@ -153,7 +151,7 @@ def _outside_repository() -> list[str]:
     return [str(folder.parent.parent if folder.parent.name == "worktrees" else folder)]
 
 
-def _environment(config: Config) -> dict[str, str]:
+def _environment() -> dict[str, str]:
     kept = {
         name: value
         for name, value in os.environ.items()
@@ -163,8 +161,6 @@ def _environment(config: Config) -> dict[str, str]:
     checkout = ALIASES[CHECKOUT] if os.pathsep in str(CHECKOUT) else CHECKOUT
     return kept | {
         INSIDE_VARIABLE: "1",
-        PROGRESS_VARIABLE: progress.state,
-        CONFIG_VARIABLE: config.encode(),
         "QPRNIC_CACHE": str(CACHE),
         "HOME": "/root",
         "LANG": "C.UTF-8",

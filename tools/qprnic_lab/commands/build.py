@@ -14,7 +14,7 @@ PARTS: dict[str, Callable[[Config], Path]] = {
     "adapter": lambda _: product.adapter(),
     "provider": lambda _: product.provider(),
 }
-TIERS: dict[str, Callable[[], None]] = {
+SETUPS: dict[str, Callable[[], None]] = {
     "build": lambda: packages.install(packages.COMPILERS),
     "run": artifacts.prepare_for_guests,
 }
@@ -26,8 +26,8 @@ def build(parts: Sequence[str], config: Config) -> int:
     return 0
 
 
-def setup(tier: str, config: Config, with_kernel: bool) -> int:
-    TIERS[tier]()
+def setup(job: str, config: Config, with_kernel: bool) -> int:
+    SETUPS[job]()
     if with_kernel:
         kernel_trees.get(config.kernel, config.kconfig)
     layers.get(config.packages)

@@ -36,8 +36,8 @@ class _Outcome:
     views: str
 
 
-def main(kernel: str, full: bool) -> int:
-    with Lab(Config(guests=2, kernel=kernel, protocol="both")) as lab:
+def main(config: Config, full: bool) -> int:
+    with Lab(Config(guests=2, protocol="both", kernel=config.kernel, accel=config.accel)) as lab:
         server, client = lab.guests
         outcomes = [_exercise(server, client, card) for card in server.cards]
         problems = lab.problems()

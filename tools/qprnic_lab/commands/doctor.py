@@ -36,21 +36,21 @@ def examine_host(config: Config, fix: bool) -> int:
             unfit.append(name)
     if not unfit and ROOT.exists() and not host.missing_packages():
         return sandbox.run(["doctor"], config)
-    _show_cache(can_run=False)
+    _show_cache(config.accel, can_run=False)
     if unfit:
         raise LabError(f"the lab cannot run on this host; see above: {'; '.join(unfit)}")
     return 0
 
 
-def examine_root() -> int:
-    _show_cache(can_run=True)
+def examine_root(accel: str) -> int:
+    _show_cache(accel, can_run=True)
     return 0
 
 
-def _show_cache(can_run: bool) -> None:
+def _show_cache(accel: str, can_run: bool) -> None:
     """Only in the build root can the cache's programs run."""
     fetched = versions.in_cache()
-    print(f"Accelerator: {_accelerator(fetched if can_run else {})}")
+    print(f"Accelerator: {_accelerator(accel, fetched if can_run else {})}")
     print(f"In the cache, against what was tested on {versions.TESTED_ON}:")
     for name, series in versions.TESTED.items():
         if name not in fetched:
@@ -61,8 +61,7 @@ def _show_cache(can_run: bool) -> None:
             _row("?", name, f"{fetched[name]}, but {series} was tested")
 
 
-def _accelerator(fetched: dict[str, str]) -> str:
-    request = accelerator.requested()
+def _accelerator(request: str, fetched: dict[str, str]) -> str:
     if problem := accelerator.device_problem():
         return f"none: {problem}" if request == "kvm" else str(accelerator.Accelerator(problem))
     if request == "auto":

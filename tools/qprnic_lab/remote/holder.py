@@ -10,16 +10,14 @@ import tempfile
 import time
 from pathlib import Path
 
-from .. import sandbox
+from .. import handover, sandbox
 from ..config import Config
 from ..lab import Lab
-from ..messages import PROGRESS_VARIABLE, LabError, progress
+from ..messages import LabError
 from ..paths import INSIDE_VARIABLE, LAUNCHER
 from ..prepare import host, root
 from . import address
 from .server import HostServer
-
-_LISTENER_VARIABLE = "QPRNIC_LISTENER"
 
 
 class StartError(LabError):
@@ -34,11 +32,7 @@ def start(name: str, config: Config, seconds: float, tied: bool = False) -> sock
             host.prepare()
             sandbox.unpack_installed()
         variables = {key: value for key, value in os.environ.items() if key != INSIDE_VARIABLE}
-        variables |= {
-            _LISTENER_VARIABLE: str(listener.fileno()),
-            sandbox.CONFIG_VARIABLE: config.encode(),
-            PROGRESS_VARIABLE: progress.state,
-        }
+        variables |= handover.variables(config, listener.fileno())
         process = subprocess.Popen(
             [sys.executable, LAUNCHER, "up", "--name", name, "--timeout", str(seconds)],
             env=variables,
@@ -76,19 +70,14 @@ def _await_ready(connection: socket.socket, process: subprocess.Popen[bytes], lo
         raise StartError(last.removeprefix("qprnic-lab: FAILED: "))
 
 
-def descriptors() -> list[int]:
-    """The listener, if this process is a holder."""
-    if not (number := os.environ.get(_LISTENER_VARIABLE)):
-        return []
-    if not root.inside():
-        # This makes it the process that clients see at the other end, and so can end.
-        with socket.fromfd(int(number), socket.AF_UNIX, socket.SOCK_STREAM) as listener:
-            listener.listen()
-    return [int(number)]
+def adopt(descriptor: int) -> None:
+    """Listen again, so that clients see this process as the socket's owner, and can end it."""
+    with socket.fromfd(descriptor, socket.AF_UNIX, socket.SOCK_STREAM) as listener:
+        listener.listen()
 
 
-def hold(config: Config, seconds: float) -> int:
-    listener = socket.socket(fileno=int(os.environ.pop(_LISTENER_VARIABLE)))
+def hold(config: Config, descriptor: int, seconds: float) -> int:
+    listener = socket.socket(fileno=descriptor)
     listener.set_inheritable(False)
     with Lab(config) as lab:
         server = HostServer(lab, time.monotonic() + seconds, Path("/proc/self/fd/2"))
