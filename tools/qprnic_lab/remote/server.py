@@ -5,17 +5,19 @@ import json
 import socket
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from .. import failures
 from ..in_guest import frames
 from ..messages import LabError
 from ..paths import on_host
-from ..vm.channel import Process, Relay
+from ..vm.channel import Channel, Process, Relay
 from ..vm.flow import Outbox
 from . import address
 
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
     from ..lab import Lab
 
 Starter = Callable[[list[str], bool, Relay], Process]
+
+_BAD_REQUEST = "the lab cannot read that request"
 
 
 def accept_all(listener: socket.socket, serve: Callable[[socket.socket], None]) -> None:
@@ -68,9 +72,7 @@ def _relay_commands(connection: socket.socket, start: Starter) -> None:
         outbox.close()
 
 
-class _Server:
-    """A request names one of the methods that begin with do_, and gives its arguments."""
-
+class _Server(ABC):
     def __init__(self, lab: "Lab") -> None:
         self._lab = lab
 
@@ -79,12 +81,16 @@ class _Server:
 
     def _serve(self, connection: socket.socket) -> None:
         try:
-            name, *arguments = json.loads(address.read_line(connection))
-            getattr(self, f"do_{name}")(connection, *arguments)
-        except LabError as error:
-            address.send(connection, {"error": on_host(str(error))})
-        except (AttributeError, TypeError, ValueError):
-            address.send(connection, {"error": "the lab cannot read that request"})
+            request = json.loads(address.read_line(connection))
+        except (ValueError, RecursionError):
+            request = None
+        try:
+            self._dispatch(connection, request)
+        except Exception as error:
+            address.send(connection, {"error": on_host(failures.describe(error))})
+
+    @abstractmethod
+    def _dispatch(self, connection: socket.socket, request: object) -> None: ...
 
     @staticmethod
     def _answer(connection: socket.socket, answer: object = None) -> None:
@@ -99,7 +105,16 @@ class GuestServer(_Server):
         self._lock = threading.Lock()  # protects _waiting
         self._waiting: dict[int, deque[socket.socket]] = {}
 
-    def do_barrier(self, connection: socket.socket, number: int) -> None:
+    def _dispatch(self, connection: socket.socket, request: object) -> None:
+        match request:
+            case ["barrier", int(number)]:
+                self._barrier(connection, number)
+            case ["ssh", str(target)]:
+                self._ssh(connection, target)
+            case _:
+                raise LabError(_BAD_REQUEST)
+
+    def _barrier(self, connection: socket.socket, number: int) -> None:
         with self._lock:
             own = self._waiting.setdefault(self._lab.guest(number).number, deque())
             own.append(connection)
@@ -115,7 +130,7 @@ class GuestServer(_Server):
             if connection in own:
                 own.remove(connection)
 
-    def do_ssh(self, connection: socket.socket, target: str) -> None:
+    def _ssh(self, connection: socket.socket, target: str) -> None:
         found = [guest for guest in self._lab.guests if target.lower() in guest.host_names]
         self._answer(connection, bool(found))
         if not found:
@@ -142,9 +157,39 @@ class HostServer(_Server):
         address.other_end(connection)
         super()._serve(connection)
 
-    def do_describe(self, connection: socket.socket) -> None:
+    def _dispatch(self, connection: socket.socket, request: object) -> None:
         lab = self._lab
-        about: dict[str, Any] = {
+        match request:
+            case ["describe"]:
+                self._answer(connection, self._description())
+            case ["attach", int(number)]:
+                self._attach(connection, lab.guest(number).channel)
+            case ["problems"]:
+                with self._lock:
+                    found = list(map(on_host, lab.problems()))
+                    messages = self._messages.read().decode(errors="replace")
+                    self._answer(connection, [found, messages])
+            case ["lost_cards"]:
+                self._answer(connection, list(map(on_host, lab.lost_cards())))
+            case ["kernel_log", int(number)]:
+                with self._lock:
+                    self._answer(connection, lab.guest(number).new_kernel_log())
+            case ["qprnicctl", list(words)] if all(isinstance(word, str) for word in words):
+                self._answer(connection, lab.qprnicctl(*words))
+            case ["tie"]:  # end the lab when this client goes
+                self._answer(connection)
+                with suppress(OSError):
+                    connection.recv(1)
+                self.asked_to_end.set()
+            case ["down"]:
+                self._awaiting_end.append(connection.dup())
+                self.asked_to_end.set()
+            case _:
+                raise LabError(_BAD_REQUEST)
+
+    def _description(self) -> dict[str, object]:
+        lab = self._lab
+        return {
             "guests": [guest.describe() for guest in lab.guests],
             "shared": list(map(str, lab.shared)),
             "logs": on_host(str(lab.logs)),
@@ -152,39 +197,12 @@ class HostServer(_Server):
             "kernel": lab.kernel.release,
             "seconds_left": self._deadline - time.monotonic(),
         }
-        self._answer(connection, about)
 
-    def do_attach(self, connection: socket.socket, number: int) -> None:
-        channel = self._lab.guest(number).channel
+    def _attach(self, connection: socket.socket, channel: Channel) -> None:
         self._answer(connection)
         _relay_commands(
             connection, lambda words, terminal, relay: channel.start(words, "it", relay, terminal)
         )
-
-    def do_problems(self, connection: socket.socket) -> None:
-        with self._lock:
-            found = list(map(on_host, self._lab.problems()))
-            self._answer(connection, [found, self._messages.read().decode(errors="replace")])
-
-    def do_lost_cards(self, connection: socket.socket) -> None:
-        self._answer(connection, list(map(on_host, self._lab.lost_cards())))
-
-    def do_kernel_log(self, connection: socket.socket, number: int) -> None:
-        with self._lock:
-            self._answer(connection, self._lab.guest(number).new_kernel_log())
-
-    def do_qprnicctl(self, connection: socket.socket, words: Sequence[str]) -> None:
-        self._answer(connection, self._lab.qprnicctl(*words))
-
-    def do_tie(self, connection: socket.socket) -> None:
-        self._answer(connection)
-        with suppress(OSError):
-            connection.recv(1)
-        self.asked_to_end.set()
-
-    def do_down(self, connection: socket.socket) -> None:
-        self._awaiting_end.append(connection.dup())
-        self.asked_to_end.set()
 
     def finish(self, problems: list[str]) -> None:
         """Tell those who asked for the end how it went."""
