@@ -196,6 +196,7 @@ def small_tree(tmp_path, monkeypatch):
     tree = pretend_tree(tmp_path / "linux")
     needed = "".join(f"config {name}\n\tdef_bool y\n" for name in kernels.NEEDED)
     (tree / "Kconfig").write_text(_SMALL_KCONFIG + needed)
+    (tree / "scripts").symlink_to(kernels.source() / "scripts")
     program = builds.headers_without_debugfs() / "scripts/kconfig/conf"
     with (tree / "Makefile").open("a") as makefile:
         makefile.write(_SMALL_RULES.format(tree=tree, conf=program))

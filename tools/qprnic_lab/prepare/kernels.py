@@ -160,8 +160,9 @@ def configure(
     """Every option that is to be on must take effect, or else those in `insist_on`."""
     config = objects / ".config"
     step.run("make", "-C", tree, f"O={objects}", *variables, "tinyconfig")
-    with config.open("a") as file:
-        file.writelines(f"{name}={value}\n" for name, value in wanted.items())
+    (objects / "lab.config").write_text("".join(f"{k}={v}\n" for k, v in wanted.items()))
+    merge = tree / "scripts/kconfig/merge_config.sh"
+    step.run("sh", merge, "-m", config.name, "lab.config", cwd=objects)
     step.run("make", "-C", tree, f"O={objects}", *variables, "olddefconfig")
     switched_on = {name: value for name, value in wanted.items() if value != "n"}
     kconfig.check(tree, config, switched_on if insist_on is None else insist_on)
