@@ -32,6 +32,7 @@ def is_of(version: str, series: str) -> bool:
 
 def installed() -> dict[str, str]:
     """The upstream version of each package that is wholly installed in the build root."""
+    # Not by dpkg-query: exec and doctor call this on the host, which need not have dpkg.
     status = ROOT / "var/lib/dpkg/status"
     stanza = r"^Package: (\S+)\nStatus: \w+ ok installed\n(?:.+\n)*?Version: (?:\d+:)?([^-\n]+)"
     text = status.read_text(errors="replace") if status.exists() else ""
