@@ -25,7 +25,8 @@ SPARSE = Group("sparse", "sparse")
 TESTING = Group(
     "pytest and the linters",
     "python3-pytest python3-pytest-timeout python3-pytest-xdist mypy clang clang-format "
-    "clang-tidy libclang-rt-dev python3-sphinx shellcheck bubblewrap git perl python3-pyte",
+    "clang-tidy libclang-rt-dev python3-sphinx shellcheck bubblewrap git perl python3-pyte "
+    "python3-pycparser cpp",
 )
 
 

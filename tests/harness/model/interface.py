@@ -5,14 +5,24 @@ QPRNIC_CMD_OK is `hw.CMD_OK`, and struct qprnic_sge is the ctypes class `hw.sge`
 """
 
 import ctypes
-import re
-from collections.abc import Iterator
+import operator
+import subprocess
 from types import SimpleNamespace
+
+from pycparser import CParser, c_ast
 
 from qprnic_lab.paths import CHECKOUT
 
-_HEADERS = ("qprnic_hw.h", "qprnic_cmd.h", "qprnic_counters.h")
-_INTEGERS = {8: ctypes.c_uint8, 16: ctypes.c_uint16, 32: ctypes.c_uint32, 64: ctypes.c_uint64}
+_HEADERS = ("qprnic_hw.h", "qprnic_cmd.h", "qprnic_counters.h", "qprnic_reason_list.h")
+_INTEGERS = {"bool": ctypes.c_bool} | {
+    f"__{kind}{bits}": getattr(ctypes, f"c_uint{bits}")
+    for kind in ("u", "le", "be")
+    for bits in (8, 16, 32, 64)
+}
+_OPERATORS = {
+    **{"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.floordiv},
+    **{"<<": operator.lshift, ">>": operator.rshift, "|": operator.or_, "&": operator.and_},
+}
 
 hw = SimpleNamespace()
 
@@ -27,52 +37,66 @@ class _Fields:
         super().__setattr__(name, tuple(value) if isinstance(value, bytes) else value)
 
 
-def _evaluate(expression: str) -> int:
-    return eval(f"({expression.replace('ULL', '')})", {}, vars(hw))
+def _short(name: str) -> str:
+    return name.split("QPRNIC_")[-1].removeprefix("qprnic_")
 
 
-def _field(words: list[str]) -> tuple[str, type]:
-    name, *lengths = words[-1].replace("]", "").split("[")
-    integer = re.fullmatch(r"__(?:u|le|be)(\d+)", words[0])
-    kind = _INTEGERS[int(integer[1])] if integer else getattr(hw, words[1])
-    for length in reversed(lengths):
-        kind *= _evaluate(length)
-    return name, kind
+def _value(node: c_ast.Node) -> int:
+    match node:
+        case c_ast.Constant():
+            return int(node.value.rstrip("UL"), 0)
+        case c_ast.ID():
+            return getattr(hw, _short(node.name))
+        case c_ast.UnaryOp(op="~"):
+            return ~_value(node.expr)
+        case c_ast.BinaryOp():
+            return _OPERATORS[node.op](_value(node.left), _value(node.right))
+    raise NotImplementedError(f"{node.coord}: the model cannot compute {node}")
 
 
-def _compound(keyword: str, name: str, statements: Iterator[str]) -> type:
-    fields, anonymous = [], []
-    while (statement := next(statements)) != "};":
-        words = statement.replace(" + ", "+")[:-1].split()
-        if statement.endswith("{"):
-            anonymous.append(f"{name}_{len(anonymous)}")
-            fields.append((anonymous[-1], _compound(words[0], anonymous[-1], statements)))
-        else:
-            fields.append(_field(words))
-    base = ctypes.Union if keyword == "union" else ctypes.Structure
-    return type(name, (_Fields, base), {"_anonymous_": anonymous, "_fields_": fields})
+def _type(node: c_ast.Node) -> type:
+    match node:
+        case c_ast.TypeDecl():
+            return _type(node.type)
+        case c_ast.IdentifierType():
+            return _INTEGERS[node.names[-1]]
+        case c_ast.ArrayDecl():
+            return _type(node.type) * _value(node.dim)
+        case c_ast.PtrDecl():
+            return ctypes.c_void_p
+    if node.decls is None:
+        return getattr(hw, _short(node.name))
+    fields = [(each.name or f"_{index}", _type(each.type)) for index, each in enumerate(node.decls)]
+    anonymous = [f"_{index}" for index, each in enumerate(node.decls) if not each.name]
+    base = ctypes.Union if isinstance(node, c_ast.Union) else ctypes.Structure
+    return type(node.name or "", (_Fields, base), {"_anonymous_": anonymous, "_fields_": fields})
 
 
-def _load(header: str) -> None:
-    text = re.sub(r"/\*.*?\*/|QPRNIC_|qprnic_", "", header, flags=re.DOTALL)
-    for name, value in re.findall(r"^#define (\w+)\t+(.+)", text, re.MULTILINE):
-        setattr(hw, name, _evaluate(value))
-    for body in re.findall(r"^enum[ \w]*\{(.*?)\};", text, re.MULTILINE | re.DOTALL):
-        value = -1
-        for name, expression in re.findall(r"(\w+)\s*(?:=([^,]+))?", body):
-            value = _evaluate(expression) if expression else value + 1
-            setattr(hw, name, value)
-    compounds = re.findall(r"^(struct|union) (\w+) \{(.*?^\};)", text, re.MULTILINE | re.DOTALL)
-    for keyword, name, body in compounds:
-        statements = (statement.strip() for statement in re.findall(r"[^;{]+[;{]", body))
-        setattr(hw, name, _compound(keyword, name, statements))
+def _preprocess(more: str, *options: str) -> str:
+    # The guard keeps the system's headers out, whose GNU C pycparser cannot read.
+    lines = ["#define QPRNIC_PLATFORM_H", "#define static_assert(...)"]
+    lines += [f"typedef int {', '.join(_INTEGERS)};", *(f'#include "{name}"' for name in _HEADERS)]
+    command = ["cpp", "-std=c11", "-nostdinc", f"-I{CHECKOUT}/include", *options]
+    return subprocess.check_output(command, input="\n".join([*lines, more]), text=True, timeout=60)
 
 
-def _read(header: str) -> str:
-    return (CHECKOUT / "include" / header).read_text()
+def _source() -> str:
+    """The headers, followed by an enum that has the value of each of their constant macros."""
+    macros = (line.split(maxsplit=2)[1:] for line in _preprocess("", "-dM").splitlines())
+    names = [name for name, *body in macros if name.startswith("QPRNIC_") and body]
+    return _preprocess("".join(f"enum {{ MACRO_{n} = {n} }};" for n in names if "(" not in n))
 
 
-_counters = re.findall(r"^ADAPTER_COUNTER\((\w+),", _read("qprnic_counter_list.h"), re.MULTILINE)
-_slots = "".join(f"__le64 {name};" for name in _counters)
-for _header in _HEADERS:
-    _load(re.sub(r"#define ADAPTER_COUNTER.*\n#include.*", _slots, _read(_header)))
+def _define(node: c_ast.Node | None) -> None:
+    match node:
+        case c_ast.Enum():
+            value = -1
+            for each in node.values.enumerators:
+                value = _value(each.value) if each.value else value + 1
+                setattr(hw, _short(each.name), value)
+        case c_ast.Struct() | c_ast.Union():
+            setattr(hw, _short(node.name), _type(node))
+
+
+for _declaration in CParser().parse(_source()).ext:
+    _define(getattr(_declaration, "type", None))
