@@ -133,7 +133,7 @@ def test_tcp_stays_whole_for_a_driver_that_asks_and_counts_as_its_segments(
 def test_a_fault_or_a_link_sees_single_frames(roce_cards: Cards, obstacle: str) -> None:
     near, far, addresses = ends_of(roce_cards, rx_offload=True)
     flow, payload, received = Flow(addresses), pattern(20_000), []
-    roce_cards.control.rows(*obstacle.split())
+    roce_cards.control.qprnicctl(*obstacle.split())
     near.send_parts(flow.whole(payload), [], **flow.offloads(1000))
     wait_for(lambda: received.extend(far.poll()) or len(received) == 20, "the segments")
     assert received == flow.segments(payload, 1000)
@@ -172,7 +172,7 @@ def test_offloads_that_do_not_fit_their_frame_lose_only_that(
         near.send_parts(flow.whole(payload), [], **(flow.offloads(1000) | changes))
     assert far.poll() == [flow.whole(payload)]
     assert roce_cards.first.counters() == {"eth_tx_errors": 1}
-    assert [row["reason"] for row in roce_cards.control.rows("why")] == ["bad-packet"]
+    assert [row["reason"] for row in roce_cards.control.qprnicctl("why")] == ["bad-packet"]
 
 
 @pytest.mark.parametrize(("descs", "last_flags"), [(2, hw.ETH_MORE), (hw.MAX_ETH_DESCS + 1, 0)])

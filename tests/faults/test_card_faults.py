@@ -52,11 +52,11 @@ def test_a_stalled_command_holds_those_behind_it_but_no_traffic(
     assert control.hits(1) == [1]
     assert ending == "time" or driver.commands.outstanding() == 2
     if ending == "clear":
-        control.rows("fault", "clear")
+        control.qprnicctl("fault", "clear")
     elif ending == "reset":
         restart(driver)
     driver.cq()
-    states = [fault["state"] for fault in control.rows("fault", "list")]
+    states = [fault["state"] for fault in control.qprnicctl("fault", "list")]
     assert states == ([] if ending == "clear" else ["spent"])
 
 
@@ -81,7 +81,7 @@ def test_a_fatal_error_stops_the_card_until_it_is_reset(cards: Cards, when: str)
     client.post(hw.WQE_WRITE, b"data", rdma=cards.second.mr(4).at())
     wait_for(lambda: not cards.first.read(hw.REG_STATUS), "the card to stop")
     assert cards.first.read(hw.REG_FAULT) == hw.FAULT_INTERNAL
-    assert cards.control.rows("list", 1)[0]["state"] == "failed"
+    assert cards.control.qprnicctl("list", 1)[0]["state"] == "failed"
     restart(cards.first)
     exercise(*cards.qps(), 5000)
 
@@ -97,9 +97,9 @@ def test_a_card_that_has_vanished_heeds_nothing_until_it_is_back(cards: Cards, w
     post_command(cards.first)
     assert cards.first.read(hw.REG_STATUS) == ALL_ONES
     assert cards.first.commands.outstanding() == 1
-    assert cards.control.rows("list", 1)[0]["state"] == "vanished"
+    assert cards.control.qprnicctl("list", 1)[0]["state"] == "vanished"
 
-    cards.control.rows("fault", "clear", 1)
+    cards.control.qprnicctl("fault", "clear", 1)
     cards.first.start()
     exercise(*cards.qps(), 5000)
 

@@ -62,7 +62,7 @@ def test_connections_to_others_go_on_and_the_cut_one_mends(
     cut.post(hw.WQE_WRITE, [source.sge()], rdma=target.at())
     exercise(*join(first.qp(), third.qp()), 5000)
     assert wait_for(lambda: control.hits(1)[0], "a hit") and target.read() == bytes(4)
-    control.rows("fault", "clear")
+    control.qprnicctl("fault", "clear")
     # It has no timeout that could run out meanwhile. This shows its peer what was lost.
     cut.post(hw.WQE_WRITE)
     assert (cut.send_cq.statuses(2), target.read()) == ([hw.WC_SUCCESS] * 2, b"late")
@@ -109,7 +109,7 @@ def test_a_fault_that_waits_sees_nothing_and_can_be_cleared(cards: Cards) -> Non
     for words in ("drop", "fatal", "fail-wr status=rem-op-err"):
         cards.control.fault(1, f"{words} after=10min")
     exercise(*cards.qps(), 5000)
-    listed = cards.control.rows("fault", "clear")
+    listed = cards.control.qprnicctl("fault", "clear")
     assert [(fault["state"], fault["seen"]) for fault in listed] == [("waiting", 0)] * 3
 
 
@@ -121,7 +121,7 @@ def test_a_fault_starts_after_its_time(roce_cards: Cards) -> None:
     assert time.monotonic() - started > 0.2
 
     def states() -> list[str]:
-        return [fault["state"] for fault in roce_cards.control.rows("fault", "list")]
+        return [fault["state"] for fault in roce_cards.control.qprnicctl("fault", "list")]
 
     wait_for(lambda: states() == ["spent", "active"], "the faults to start")
     assert qp.run(hw.WQE_WRITE) == hw.WC_REMOTE_OPERATION
@@ -131,5 +131,5 @@ def test_a_late_fault_with_nothing_to_strike_says_so(qprnicd: Launcher) -> None:
     daemon = qprnicd("roce", flags=FLAGS)
     Control(daemon).fault(1, "qp-error after=1ms")
     wait_for(lambda: "has no working QP" in daemon.log(), "the message")
-    (fault,) = Control(daemon).rows("fault", "list")
+    (fault,) = Control(daemon).qprnicctl("fault", "list")
     assert (fault["state"], fault["hits"]) == ("spent", 0)

@@ -51,7 +51,7 @@ def test_counting_picks_the_frames(roce_cards: Cards, port: int) -> None:
     }.items():
         roce_cards.control.fault(port, fault)
         assert frames.send(5) == arrivals, fault
-        roce_cards.control.rows("fault", "clear")
+        roce_cards.control.qprnicctl("fault", "clear")
     assert frames.send(3) == [0, 1, 2]
 
 
@@ -61,7 +61,7 @@ def test_a_seed_replays_and_one_is_shown_if_none_was_given(roce_cards: Cards) ->
     def survivors(settings: str) -> tuple[str, list[int]]:
         shown = control.fault(1, f"drop {settings}")["settings"]
         arrived = frames.send(250)
-        assert [row["hits"] for row in control.rows("fault", "clear")] == [250 - len(arrived)]
+        assert [row["hits"] for row in control.qprnicctl("fault", "clear")] == [250 - len(arrived)]
         return shown, arrived
 
     shown, arrived = survivors("20%")
@@ -128,7 +128,7 @@ def test_an_opcode_picks_its_packets(roce_cards: Cards, opcode: str, packets: in
     client, server = roce_cards.qps()
     roce_cards.control.fault(1, f"delay 1us opcode={opcode} nth=1000")
     exercise(client, server, 4096)
-    assert roce_cards.control.rows("fault", "list")[0]["seen"] == packets
+    assert roce_cards.control.qprnicctl("fault", "list")[0]["seen"] == packets
 
 
 def test_a_lost_acknowledgement_makes_the_request_come_again(roce_cards: Cards) -> None:
@@ -197,7 +197,7 @@ def test_a_groups_members_on_the_sending_adapter_lose_it_too(roce_cards: Cards, 
     for arrivals in (0, 1):
         qp.run(hw.WQE_SEND, datagram={"address": group, "qpn": 0xFFFFFF, "qkey": QKEY})
         assert len(qp.recv_cq.poll()) == arrivals
-        roce_cards.control.rows("fault", "clear")
+        roce_cards.control.qprnicctl("fault", "clear")
 
 
 def test_only_a_frame_of_the_chosen_qp_overtakes(roce_cards: Cards) -> None:

@@ -219,7 +219,7 @@ def test_a_stalled_roce_request_is_not_helped_by_its_repeats(roce_cards: Cards) 
     roce_cards.control.fault(2, "stall-connection count=1")
     cm.ask(1, 1, 2, 1, 3)
     assert cm.heard(2) == [(2, True), (3, True)]
-    roce_cards.control.rows("fault", "clear")
+    roce_cards.control.qprnicctl("fault", "clear")
     roce_cards.control.fault(2, "stall-connection 500ms")
     cm.ask(1, 1, 4)
     assert cm.heard(2) == [(1, True), (4, True)]

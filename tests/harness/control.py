@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""qprnicctl, run on the host's side against one qprnicd."""
+"""Runs qprnicctl on the host, for tests of its own output and for a qprnicd with no lab."""
 
 import json
 import select
@@ -12,17 +12,19 @@ from pathlib import Path
 
 import pytest
 
+from qprnic_lab import Switch
+
 from .model.daemon import Daemon, program
 from .model.driver import Driver, join
 from .model.fixtures import Launcher
 from .model.queues import Qp
 from .model.waiting import SECONDS
 
-# For Daemon, whose qprnicd runs in its folder.
+# These give a Daemon a control socket in its own folder.
 FLAGS = ["--control", "control"]
 
 
-class Control:
+class Control(Switch):
     def __init__(self, target: Path | Daemon) -> None:
         self.path = target.folder / FLAGS[1] if isinstance(target, Daemon) else target
 
@@ -34,21 +36,23 @@ class Control:
             self.command(*words), capture_output=True, text=True, timeout=SECONDS, check=False
         )
 
-    def rows(self, *words: object) -> list[dict]:
-        """The rows of the JSON answer to a request that must succeed."""
+    def qprnicctl(self, *words: object) -> list[dict]:
         return next(iter(self.answer(*words).values()))
 
+    rows = qprnicctl
+
     def answer(self, *words: object) -> dict:
+        """The whole JSON answer to a request that must succeed."""
         done = self.run("--json", *words)
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)
 
     def stats(self, port: object) -> dict:
-        return self.rows("stats", port)[0]
+        return self.qprnicctl("stats", port)[0]
 
     @contextmanager
     def capturing(self, port: object, file: Path, *settings: str) -> Iterator[subprocess.Popen]:
-        """qprnicctl, once it sees frames."""
+        """Starts a capture, and gives its process once frames are being recorded."""
         command = self.command("capture", port, "-w", file, *settings)
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
             try:
@@ -60,21 +64,18 @@ class Control:
 
     @contextmanager
     def capture(self, port: object, file: Path, *settings: str) -> Iterator[None]:
-        """Records all that passes meanwhile, and fails if a frame was lost."""
+        """Records every frame of the port until the block ends, and fails if a frame was lost."""
         with self.capturing(port, file, *settings) as process:
             yield
             process.send_signal(signal.SIGINT)
             assert process.wait(SECONDS) == 0, process.stderr.read()
 
     def fault(self, port: object, words: str) -> dict | None:
-        """Adds a fault, and returns its row."""
-        return next(iter(self.rows("fault", "add", port, *words.split())), None)
-
-    def link(self, port: object, words: str) -> None:
-        self.rows("link", "set", port, *words.split())
+        return next(iter(self.qprnicctl("fault", "add", port, *words.split())), None)
 
     def hits(self, port: object) -> list[int]:
-        return [fault["hits"] for fault in self.rows("fault", "list", port)]
+        """The hits of each of the port's faults, in the order in which they were set."""
+        return [fault["hits"] for fault in self.qprnicctl("fault", "list", port)]
 
 
 @dataclass

@@ -1,14 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""Two model guests whose driver asks for reasons, and what their journal says."""
+"""A client and a server on two model guests, and the reasons that their journal gives."""
 
 import ctypes
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pytest
-
-from qprnic_lab.paths import CHECKOUT
 
 from .control import Cards, Control
 from .model.driver import join
@@ -17,9 +14,12 @@ from .model.interface import hw
 from .model.queues import Cq, Qp
 from .model.waiting import wait_for
 
-_LIST = (CHECKOUT / "include/qprnic_reason_list.h").read_text()
-_VALUES = dict(re.findall(r"^\t(QPRNIC_REASON_\w+)\t+= (\d+),", _LIST, re.M))
-NUMBERS = {name: int(_VALUES[key]) for key, name in re.findall(r'\[(\w+)\] = \{ "(.+?)"', _LIST)}
+# The number of each reason, by the name that the journal shows.
+NUMBERS = {
+    name.removeprefix("REASON_").lower().replace("_", "-"): number
+    for name, number in vars(hw).items()
+    if name.startswith("REASON_") and name != "REASON_LIMIT"
+}
 
 CLIENT, SERVER = hw.owner(412, name=b"client"), hw.owner(388, name=b"server")
 
@@ -28,7 +28,9 @@ def said(control: Control, reason: str, *fragments: str) -> dict:
     """Waits for an entry with that reason, whose text has all the fragments."""
     __tracebackhide__ = True
     rows = wait_for(
-        lambda: [row for row in control.rows("why") if row["reason"] == reason], reason, seconds=25
+        lambda: [row for row in control.qprnicctl("why") if row["reason"] == reason],
+        reason,
+        seconds=25,
     )
     texts = [f"{row['who']}: {row['what']}: {row['facts']}" for row in rows]
     for row, text in zip(rows, texts, strict=True):
@@ -52,7 +54,7 @@ class Peers(Cards):
         return said(self.control, reason, *fragments)
 
     def reasons(self) -> list[str]:
-        return [row["reason"] for row in self.control.rows("why")]
+        return [row["reason"] for row in self.control.qprnicctl("why")]
 
     def fails(self, where: Qp | Cq, reason: str, *fragments: str) -> ctypes.Structure:
         """The next completion carries the reason, and the journal explains it."""

@@ -173,7 +173,7 @@ def test_a_request_for_an_address_that_the_next_hop_lacks(
     for _ in range(2):
         managers.request(gid=gid_of("10.71.0.9"))
     assert "not-accepted" not in roce_peers.reasons()
-    assert roce_peers.control.rows("why", 1)
+    assert roce_peers.control.qprnicctl("why", 1)
 
 
 @pytest.mark.parametrize(

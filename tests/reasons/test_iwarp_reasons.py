@@ -42,7 +42,7 @@ def test_a_request_that_is_never_answered(iwarp_peers: Peers) -> None:
     listener = iwarp_peers.second.listen(PORT)
     connect(iwarp_peers)
     iwarp_peers.second.event(hw.EVENT_CONNECT_REQUEST)
-    (row,) = iwarp_peers.control.rows("qps", 1)
+    (row,) = iwarp_peers.control.qprnicctl("qps", 1)
     assert (row["waits_for"], row["reason"]) == ("its connection", "not-accepted")
     iwarp_peers.second.command(hw.CMD_DESTROY_LISTENER, listener)
     iwarp_peers.said("not-accepted", "was destroyed before it answered")
@@ -115,7 +115,7 @@ def test_a_hang_on_a_link_that_a_fault_has_cut(iwarp_peers: Peers) -> None:
     iwarp_peers.control.fault(2, "link-down")
     client.post(hw.WQE_SEND, b"data")
     client.settle()
-    (row,) = iwarp_peers.control.rows("qps", 1)
+    (row,) = iwarp_peers.control.qprnicctl("qps", 1)
     assert (row["waits_for"], row["reason"]) == ("the peer to take its data", "injected")
 
 

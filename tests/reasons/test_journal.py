@@ -14,7 +14,7 @@ from harness.model.driver import QKEY, join
 from harness.model.interface import hw
 from harness.model.queues import Qp
 from harness.model.waiting import SECONDS
-from harness.reasons import CLIENT, Peers
+from harness.reasons import Peers
 
 ENTRIES = 256
 HOSTILE = b'a\033[2J\n\xff%s"' + b"z" * 10
@@ -36,15 +36,15 @@ def test_the_text(roce_peers: Peers) -> None:
         "  bad-rkey: port 2 has no key 0x1707\n"
         "  cure: check how the rkey reaches the requester, and its byte order\n"
     )
-    assert [row["port"] for row in roce_peers.control.rows("why")] == [2, 1]
-    assert roce_peers.control.rows("why", "qp=999") == []
+    assert [row["port"] for row in roce_peers.control.qprnicctl("why")] == [2, 1]
+    assert roce_peers.control.qprnicctl("why", "qp=999") == []
 
 
 def test_the_wr_id_of_a_kernel_qp_is_not_shown(roce_cards: Cards) -> None:
     client, _ = join(roce_cards.first.qp(flags=hw.QP_PRIVILEGED), roce_cards.second.qp())
     client.post(99, wr_id=42)
     client.send_cq.wait()
-    (row,) = roce_cards.control.rows("why")
+    (row,) = roce_cards.control.qprnicctl("why")
     assert (row["pid"], row["what"]) == (None, "a request failed: local QP operation error")
 
 
@@ -52,9 +52,9 @@ def test_repeats_fold_and_count_as_news(roce_peers: Peers) -> None:
     qp = roce_peers.first.qp()
     misring(qp)
     after = f"after={roce_peers.control.answer('why')['last']}"
-    assert roce_peers.control.rows("why", after) == []
+    assert roce_peers.control.qprnicctl("why", after) == []
     misring(qp)
-    assert [row["count"] for row in roce_peers.control.rows("why", after)] == [2]
+    assert [row["count"] for row in roce_peers.control.qprnicctl("why", after)] == [2]
     assert "ignored a doorbell (2 times)\n" in roce_peers.control.run("why").stdout
 
 
@@ -76,7 +76,7 @@ def test_a_name_stays_text(roce_peers: Peers) -> None:
         text = roce_peers.control.run(*words).stdout
         assert r'a\x1b[2J\x0a\xff%s"zzzzzzzzzz' in text
         assert "\033" not in text
-    assert roce_peers.control.rows("why")[0]["process"] == 'a\033[2J\n\\xff%s"zzzzzzzzzz'
+    assert roce_peers.control.qprnicctl("why")[0]["process"] == 'a\033[2J\n\\xff%s"zzzzzzzzzz'
 
 
 def test_following(roce_peers: Peers) -> None:
@@ -124,7 +124,7 @@ def test_the_qps(peers: Peers) -> None:
     early.post(hw.WQE_WRITE, b"data")
     early.settle()
     keys = ("qp", "process", "state", "sends", "receives", "unpolled", "waits_for")
-    assert [tuple(row[key] for key in keys) for row in peers.control.rows("qps")] == [
+    assert [tuple(row[key] for key in keys) for row in peers.control.qprnicctl("qps")] == [
         (early.number, None, "INIT", 1, 0, 0, "a move to RTS"),
         (client.number, "client", "RTS", 0, 0, 0, None),
         (server.number, "server", "RTS", 0, 2, 1, "a message"),
@@ -149,7 +149,7 @@ def test_a_process_keeps_its_counts_while_it_has_a_qp(roce_peers: Peers) -> None
 
 
 def losses(peers: Peers) -> list[tuple[int, str]]:
-    rows = peers.control.rows("why", 1)
+    rows = peers.control.qprnicctl("why", 1)
     return [(row["count"], row["facts"]) for row in rows if row["what"] == "lost a packet"]
 
 
@@ -163,7 +163,7 @@ def test_each_fault_is_charged_with_its_own_losses(roce_peers: Peers) -> None:
         roce_peers.control.fault(2, "link-down")
         for _ in range(fault):
             send(sender, roce_peers.second.address())
-        roce_peers.control.rows("fault", "clear")
+        roce_peers.control.qprnicctl("fault", "clear")
     assert losses(roce_peers) == [
         (n, f"fault {n} of port 2 struck: link-down") for n in range(1, 5)
     ]
@@ -175,7 +175,7 @@ def test_a_cut_link_keeps_its_cause_when_another_fault_has_passed(
 ) -> None:
     roce_peers.control.fault(2, "link-down")
     roce_peers.control.fault(2, other)
-    roce_peers.control.rows("fault", "clear", 2, 2)
+    roce_peers.control.qprnicctl("fault", "clear", 2, 2)
     roce_peers.second.write(hw.REG_CONTROL, 0)
     roce_peers.second.sync()
     send(roce_peers.first.ud_qp(), roce_peers.second.address())
@@ -192,7 +192,7 @@ def test_losses_with_other_facts_are_no_repeats(roce_peers: Peers) -> None:
     receiver = second.ud_qp()
     for qp in (sender, roce_peers.first.ud_qp()):
         send(qp, second.address(), receiver.number)
-    assert [(row["reason"], row["count"]) for row in roce_peers.control.rows("why", 2)] == [
+    assert [(row["reason"], row["count"]) for row in roce_peers.control.qprnicctl("why", 2)] == [
         ("no-such-qp", 1),
         ("no-such-qp", 2),
         ("no-receive", 1),

@@ -42,7 +42,7 @@ def test_a_fault_that_is_served_is_no_news(roce_peers: Peers) -> None:
     target = OnDemandMr(roce_peers.second, 8)
     client.post(hw.WQE_WRITE, b"data", rdma=target.at())
     event = target.fault()
-    waits = {row["process"]: row["waits_for"] for row in roce_peers.control.rows("qps")}
+    waits = {row["process"]: row["waits_for"] for row in roce_peers.control.qprnicctl("qps")}
     assert waits["server"].startswith("a page, for")
     assert waits["client"].startswith("a page at the peer, for")
     target.enter()

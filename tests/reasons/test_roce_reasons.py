@@ -75,7 +75,7 @@ def test_a_peer_that_is_not_ready_or_has_gone(roce_peers: Peers) -> None:
     peers.second.command(hw.CMD_DESTROY_QP, server.number)
     write(peers, client)
     peers.fails(client, "no-such-qp", f"port 2 destroyed QP {server.number} (server, pid 388)")
-    assert peers.control.rows("why", 2) == []
+    assert peers.control.qprnicctl("why", 2) == []
 
 
 def test_a_qp_that_went_with_its_process_or_its_card(roce_peers: Peers) -> None:
@@ -138,12 +138,12 @@ def test_a_send_that_waits_for_ever_is_told_once(roce_peers: Peers) -> None:
     client, server = roce_peers.joined(rnr_timer=14)
     client.post(hw.WQE_SEND, b"data", wr_id=7)
     roce_peers.said("no-receive", "send, wr_id 7, has waited for ", "has no receive posted")
-    (row,) = roce_peers.control.rows("qps", 1)
+    (row,) = roce_peers.control.qprnicctl("qps", 1)
     assert row["waits_for"].startswith("a receive at the peer, for ")
     assert (row["reason"], row["oldest"], row["sends"]) == ("no-receive", "send, wr_id 7", 1)
     server.rq.post(roce_peers.second.mr(8).sge())
     assert client.send_cq.statuses() == [hw.WC_SUCCESS]
-    assert [row["count"] for row in roce_peers.control.rows("why")] == [1]
+    assert [row["count"] for row in roce_peers.control.qprnicctl("why")] == [1]
 
 
 def test_atomics(roce_peers: Peers) -> None:
@@ -201,7 +201,7 @@ def test_a_gap_in_uc(foreign: Cards) -> None:
     peer = Peer(foreign.first, foreign.second, hw.QP_UC)
     peer.exchange(Packet(UC | SEND_MIDDLE, 1, bytes(256)))
     said(foreign.control, "packet-lost", "PSN 16777214 was expected, and PSN 16777215 came")
-    assert len(foreign.control.rows("why")) == 1
+    assert len(foreign.control.qprnicctl("why")) == 1
 
 
 def test_silence_with_no_loss_is_not_explained_by_a_guess(roce_peers: Peers) -> None:

@@ -27,7 +27,7 @@ def poll(qp: Qp) -> None:
 
 
 def findings(peers: Peers) -> list[str]:
-    return [row["reason"] for row in peers.control.rows("why") if row["finding"]]
+    return [row["reason"] for row in peers.control.qprnicctl("why") if row["finding"]]
 
 
 def test_only_a_strict_card_takes_its_flags(roce_peers: Peers) -> None:

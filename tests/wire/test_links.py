@@ -80,9 +80,9 @@ def settings(row: dict) -> dict:
 def test_values_are_taken_as_people_and_tc_write_them(qprnicd: Launcher) -> None:
     control = Control(qprnicd("roce", flags=FLAGS))
     for typed, shown in ACCEPTED.items():
-        (row,) = control.rows("link", "set", 1, typed)
+        (row,) = control.qprnicctl("link", "set", 1, typed)
         assert dict(word.split("=") for word in shown.split()).items() <= row.items(), typed
-        assert settings(control.rows("link", "clear")[0]) == CLEAR
+        assert settings(control.qprnicctl("link", "clear")[0]) == CLEAR
 
 
 def test_what_is_ambiguous_or_wrong_is_refused_by_name_and_changes_nothing(
@@ -92,7 +92,7 @@ def test_what_is_ambiguous_or_wrong_is_refused_by_name_and_changes_nothing(
     for typed, cause in REFUSED.items():
         done = control.run("link", "set", 1, *(["pfc=on", typed] if typed else []))
         assert (done.returncode, cause in done.stderr) == (USAGE, True), (typed, done.stderr)
-    assert settings(control.rows("link", "show")[0]) == CLEAR
+    assert settings(control.qprnicctl("link", "show")[0]) == CLEAR
 
 
 def test_settings_come_with_the_adapter_and_change_one_by_one(qprnicd: Launcher) -> None:
@@ -148,7 +148,7 @@ def test_a_connection_that_is_open_meets_a_new_rate_and_delay(cards: Cards, port
         assert seconds_to_move(*qps, opcode, 125_000) > 0.1
     cards.control.link(port, "rate=off delay=50ms")
     assert seconds_to_move(*qps, hw.WQE_READ, 8) > 0.1
-    cards.control.rows("link", "clear")
+    cards.control.qprnicctl("link", "clear")
     exercise(*qps, 100_000)
 
 
@@ -215,7 +215,7 @@ def test_a_capture_sees_each_packet_of_a_train_that_was_under_way(
     sender.post(hw.WQE_WRITE, [source.sge()], rdma=target.at())
     sender.settle()
     with roce_cards.control.capture(2, pcap):
-        roce_cards.control.rows("link", "clear")
+        roce_cards.control.qprnicctl("link", "clear")
         assert sender.send_cq.statuses() == [hw.WC_SUCCESS]
     frames = tshark.decode(pcap, "infiniband.bth.psn", "ip.dst")
     psns = [int(f["infiniband.bth.psn"]) for f in frames if f["ip.dst"] == roce_cards.second.addr]

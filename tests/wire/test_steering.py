@@ -78,13 +78,13 @@ def test_packets_for_another_address_push_out_no_other_cause(roce_peers: Peers) 
     failed, _ = roce_peers.apart()
     make_ready(failed, far.address(), 999, **HASTY)
     failed.run(hw.WQE_WRITE)
-    before = roce_peers.control.rows("qps", 1, f"qp={failed.number}")
+    before = roce_peers.control.qprnicctl("qps", 1, f"qp={failed.number}")
     sender = near.ud_qp()
     datagram = {"address": far.address(gid=gid_of(FOREIGN)), "qpn": 999, "qkey": QKEY}
     for _ in range(4200):
         sender.run(hw.WQE_SEND, datagram=datagram)
     assert "999" in before[0]["facts"]
-    assert roce_peers.control.rows("qps", 1, f"qp={failed.number}") == before
+    assert roce_peers.control.qprnicctl("qps", 1, f"qp={failed.number}") == before
 
 
 def test_a_train_reaches_the_guest_as_its_packets(roce_peers: Peers) -> None:

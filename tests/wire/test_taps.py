@@ -48,7 +48,7 @@ def test_a_tap_that_is_down_or_gone_disturbs_no_adapter(
     assert control.stats("one")["tx_refused"] == 3
     host.ip("link delete one")
     wait_for(lambda: "the tap one is gone" in daemon.log(), "the message")
-    assert [tap["link"] for tap in control.rows("list")[2:]] == ["down", "up"]
+    assert [tap["link"] for tap in control.qprnicctl("list")[2:]] == ["down", "up"]
     exercise(*join(first.qp(), second.qp()), 5000)
 
 
