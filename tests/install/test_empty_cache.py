@@ -17,7 +17,7 @@ from install.helpers import first_run
 from qprnic_dev import dependencies
 from qprnic_lab import last_lines
 from qprnic_lab.paths import ROOT
-from qprnic_lab.prepare import mirror, packages, root
+from qprnic_lab import build_root
 
 _SECONDS = 3600
 _RELEASED = "35db320"
@@ -57,17 +57,17 @@ def _without_other_user_ids(folder: Path) -> str:
 @pytest.fixture
 def newcomer(tmp_path):
     """Its host has no Debian keyring, and its paths have what make and QEMU trip over."""
-    packages.install(dependencies.BOOTSTRAP)
+    build_root.install(dependencies.BOOTSTRAP)
     checkout = first_run.copy_checkout(tmp_path / "Zoë's work, #1" / "qprnic")
     changes = f"""
         mount -t tmpfs none /usr/share/keyrings
         mount -t tmpfs none /etc/apt/trusted.gpg.d
         mkdir -p /etc/ssl/certs
         mount -t tmpfs none /etc/ssl/certs
-        ! test -e {root.HOST_CERTIFICATES} ||
-            cp {root.HOST_CERTIFICATES} /etc/ssl/certs/ca-certificates.crt
+        ! test -e {build_root.HOST_CERTIFICATES} ||
+            cp {build_root.HOST_CERTIFICATES} /etc/ssl/certs/ca-certificates.crt
         export QPRNIC_CACHE={shlex.quote(os.fspath(tmp_path / "my cache: $1"))}
-        export QPRNIC_MIRROR={shlex.quote(mirror.of_root(ROOT))}
+        export QPRNIC_MIRROR={shlex.quote(build_root.mirror_of(ROOT))}
         unset PYTEST_ADDOPTS PYTEST_XDIST_WORKER PYTEST_CURRENT_TEST
         {_without_other_user_ids(tmp_path)}
     """
