@@ -11,7 +11,7 @@ enum {
 	QPRNIC_EVENT_SHIFT		= 9,
 };
 
-/* The comment says what the command's id is. */
+/* A comment says what @id holds, in that command and in those below it. */
 enum qprnic_cmd_opcode {
 	QPRNIC_CMD_CREATE_EQ		= 0x01,
 	QPRNIC_CMD_CREATE_NQ		= 0x02,	/* NQ number, which is its vector */
@@ -96,9 +96,9 @@ struct qprnic_cmd_create_cq {
 	__le32 reserved;
 };
 
-/* A notification waits for so many completions, but only for so many microseconds. */
+/* A notification is held back for @count completions, but at most @period microseconds. */
 struct qprnic_cmd_moderate_cq {
-	__le16 count;		/* zero: for any number */
+	__le16 count;		/* zero: only @period ends the wait */
 	__le16 period;
 };
 
@@ -146,14 +146,14 @@ struct qprnic_cmd_create_qp {
 static_assert(sizeof(struct qprnic_cmd_create_qp) == 104);
 
 enum qprnic_page_fault_result {
-	QPRNIC_PAGE_FAULT_SERVED	= 0,	/* the adapter is to look again */
-	QPRNIC_PAGE_FAULT_UNMAPPED	= 1,	/* the process lacks the page, or that right */
+	QPRNIC_PAGE_FAULT_SERVED	= 0,	/* the adapter retries the translation */
+	QPRNIC_PAGE_FAULT_UNMAPPED	= 1,	/* no mapping allows the access */
 	QPRNIC_PAGE_FAULT_NO_MEMORY	= 2,
 	QPRNIC_PAGE_FAULT_NO_PROCESS	= 3,
 };
 
 struct qprnic_cmd_resume_qp {
-	__le32 token;		/* the event's */
+	__le32 token;		/* from the PAGE_FAULT event */
 	__le32 result;
 };
 
@@ -182,8 +182,8 @@ struct qprnic_qp_attr {
 	__le32 access;
 	__le16 counter_set;
 	__u8 state;
-	__u8 ord;		/* reads that it may have outstanding */
-	__u8 ird;		/* reads that its peer may */
+	__u8 ord;		/* RDMA reads that this QP may have outstanding */
+	__u8 ird;		/* RDMA reads that its peer may have outstanding */
 	__u8 reserved[3];
 
 	/* QUERY_QP alone fills these in. */
@@ -236,13 +236,13 @@ struct qprnic_cmd_create_mr {
 	__u8 flags;
 	__u8 reserved[2];
 	struct qprnic_owner owner;
-	__le64 unmapped;	/* PAGED: a bit for each 4 KiB page that its process has lost */
+	__le64 unmapped;	/* PAGED: address of a bitmap of 4 KiB pages since unmapped */
 };
 
 static_assert(sizeof(struct qprnic_cmd_create_mr) == 80);
 
 struct qprnic_mr_attr {
-	__le32 windows;		/* that are bound to it */
+	__le32 windows;		/* the number of memory windows bound to the MR */
 };
 
 #define QPRNIC_NO_VLAN			0xffff
@@ -301,7 +301,7 @@ struct qprnic_cmd_connect {
 
 static_assert(sizeof(struct qprnic_cmd_connect) == 316);
 
-/* The adapter answers in place. */
+/* The adapter writes the status and any results into the same ring entry. */
 struct qprnic_cmd {
 	__le16 opcode;
 	__le16 status;
@@ -331,7 +331,10 @@ struct qprnic_cmd {
 
 static_assert(sizeof(struct qprnic_cmd) == 1 << QPRNIC_CMD_SHIFT);
 
-/* One object's pending events are delivered in this order. The comment says what the id is. */
+/*
+ * One object's pending events are delivered in this order. A comment says what @id holds, in that
+ * event and in those below it.
+ */
 enum qprnic_event_type {
 	QPRNIC_EVENT_LINK		= 0,
 	QPRNIC_EVENT_CQ_OVERRUN		= 1,	/* CQ number */
@@ -369,7 +372,7 @@ enum {
 	QPRNIC_PAGE_FAULT_WRITE		= 1 << 0,
 };
 
-/* The QP waits for the first page of the range, and will want the others. */
+/* The QP stalls on the first page of the range. The other pages are a hint for prefetching. */
 struct qprnic_page_fault {
 	__le64 offset;		/* from the start of the MR's first page */
 	__le64 length;

@@ -6,7 +6,8 @@
  * ADAPTER_COUNTER: the adapter keeps it. These are the slots of a counter set, in this order.
  * DRIVER_COUNTER: the driver keeps it.
  *
- * A snapshot reads from the bottom up, so a count stands below the one that it must not pass.
+ * A snapshot reads from the bottom up. So a counter that must never exceed another, as destroyed
+ * objects must not exceed created ones, is listed below that other counter.
  */
 #ifndef ADAPTER_COUNTER
 #define ADAPTER_COUNTER(...)

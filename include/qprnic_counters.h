@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
 /*
- * The counters that the adapter keeps in the driver's memory. It is their only
- * writer, with whole 64-bit stores. Documentation/counters.rst says what each means.
+ * The counters that the adapter keeps in the driver's memory. It updates each with one
+ * 64-bit store. Documentation/counters.rst says what each means.
  */
 #ifndef QPRNIC_COUNTERS_H
 #define QPRNIC_COUNTERS_H
@@ -54,7 +54,7 @@ enum qprnic_direction {
 	QPRNIC_DIRECTIONS
 };
 
-/* One for each context. */
+/* Packets and bytes by opcode. Each receive context, and so each NQ, has one block. */
 struct qprnic_opcode_block {
 	struct qprnic_opcode_count count[QPRNIC_DIRECTIONS][QPRNIC_OPCODES];
 };

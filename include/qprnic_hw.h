@@ -67,7 +67,7 @@ enum {
 	QPRNIC_DOORBELL_PAGE_SIZE	= 0x1000,
 	QPRNIC_DOORBELL_PAGES		= 4096,
 	QPRNIC_DRIVER_DOORBELL_PAGE	= 0,
-	/* In every doorbell page, for a 64-bit read. */
+	/* The offset, in every doorbell page, at which a 64-bit read returns the clock. */
 	QPRNIC_DOORBELL_CLOCK		= 8,
 };
 
@@ -93,7 +93,7 @@ enum qprnic_register {
 	QPRNIC_REG_OPTIONAL_COUNTERS	= 0x48,
 	QPRNIC_REG_LINK_SPEED		= 0x4c,	/* Mbit/s; zero if the link has no rate */
 	QPRNIC_REG_LINK_PAUSE		= 0x50,
-	/* Reads as zero, once the adapter has finished with the pages that it has looked up. */
+	/* A read returns zero once the adapter has stopped using every page it has looked up. */
 	QPRNIC_REG_INVALIDATE		= 0x54,
 };
 
@@ -171,8 +171,8 @@ struct qprnic_page_list {
 static_assert(sizeof(struct qprnic_page_list) == 16);
 
 /*
- * The page list of an on-demand MR has up to this many levels, each of tables as long as a leaf.
- * Their entries have these flags below the address.
+ * An on-demand MR has a page table of up to QPRNIC_MAX_TABLE_LEVELS levels. Each table has as many
+ * entries as a leaf, and each entry has the QPRNIC_PAGE_ flags in the low bits of its address.
  */
 enum {
 	QPRNIC_MAX_TABLE_LEVELS		= 5,
@@ -202,15 +202,15 @@ static_assert(sizeof(struct qprnic_ring_desc) == 24);
  */
 struct qprnic_ring_control {
 	__le32 host_index;
-	__le32 arm;		/* a change asks for one notification */
-	__le32 arm_solicited;	/* CQ: the same, for a solicited or failed completion */
+	__le32 arm;		/* the host changes it to ask for one notification */
+	__le32 arm_solicited;	/* CQ: like @arm, but for a solicited or failed completion */
 	__le32 lease;		/* command ring: see QPRNIC_LEASE_MS */
 	__le32 host_reserved[12];
 
 	__le32 adapter_index;
 	__le32 watching;	/* zero: ring the doorbell after moving host_index */
 	__le32 qp_state;	/* SQ and RQ: enum qprnic_qp_state */
-	__le32 closed;		/* no more completions come: in a process's CQ, or an SQ or RQ */
+	__le32 closed;		/* SQ, RQ or a process's CQ: no more completions will come */
 	__le32 adapter_reserved[12];
 };
 
@@ -219,7 +219,7 @@ static_assert(sizeof(struct qprnic_ring_control) == 128);
 enum qprnic_qp_type {
 	QPRNIC_QP_RC			= 0,
 	QPRNIC_QP_UC			= 1,
-	QPRNIC_QP_UD			= 2,	/* with the number QPRNIC_GSI_QPN, the GSI */
+	QPRNIC_QP_UD			= 2,	/* the one numbered QPRNIC_GSI_QPN is the GSI QP */
 	/* These two need QPRNIC_FEATURE_XRC. */
 	QPRNIC_QP_XRC_SEND		= 3,	/* has no RQ */
 	QPRNIC_QP_XRC_RECV		= 4,	/* has no ring, no CQ and no PD */
@@ -288,7 +288,7 @@ enum {
 				  1 << QPRNIC_WQE_BIND,
 	QPRNIC_WQES_READ	= 1 << QPRNIC_WQE_READ | 1 << QPRNIC_WQE_READ_INV,
 	QPRNIC_WQES_ATOMIC	= 1 << QPRNIC_WQE_COMPARE_SWAP | 1 << QPRNIC_WQE_FETCH_ADD,
-	/* Their SGEs are written to, so they cannot be inline. */
+	/* These write to their local buffers, so they cannot be inline. */
 	QPRNIC_WQES_FETCHING	= QPRNIC_WQES_READ | QPRNIC_WQES_ATOMIC,
 	QPRNIC_WQES_NO_PAYLOAD	= QPRNIC_WQES_LOCAL | 1 << QPRNIC_WQE_ATOMIC_WRITE |
 				  1 << QPRNIC_WQE_FLUSH,
@@ -308,7 +308,7 @@ static inline bool qprnic_opcode_in(__u32 opcode, __u32 set)
 	return opcode < QPRNIC_WQE_OPCODES && (set >> opcode & 1);
 }
 
-/* What such a QP can post: nothing, if the protocol has no such QP. */
+/* The set of opcodes that a QP of this type can post. Empty if the protocol lacks the type. */
 static inline __u32 qprnic_qp_opcodes(bool roce, __u32 type)
 {
 	if (type == QPRNIC_QP_RC)
@@ -387,7 +387,7 @@ struct qprnic_send_wqe {
 		__le32 key;	/* to invalidate, to register or to bind */
 		__be32 immediate;
 	};
-	__le32 srq;		/* XRC: the peer's */
+	__le32 srq;		/* XRC: the number of the SRQ at the peer */
 	union {
 		struct qprnic_wqe_rdma rdma;
 		struct qprnic_wqe_fast_reg fast_reg;
@@ -428,13 +428,13 @@ enum qprnic_wc_status {
 	QPRNIC_WC_FLUSHED		= 5,
 	QPRNIC_WC_MEMORY_MANAGEMENT	= 6,
 	QPRNIC_WC_BAD_RESPONSE		= 7,
-	QPRNIC_WC_LOCAL_ACCESS		= 8,	/* only from a fault */
+	QPRNIC_WC_LOCAL_ACCESS		= 8,	/* only from an injected fault */
 	QPRNIC_WC_REMOTE_INVALID	= 9,
 	QPRNIC_WC_REMOTE_ACCESS		= 10,
 	QPRNIC_WC_REMOTE_OPERATION	= 11,
 	QPRNIC_WC_RETRY_EXCEEDED	= 12,
 	QPRNIC_WC_RNR_EXCEEDED		= 13,
-	QPRNIC_WC_FATAL			= 19,	/* only from a fault, as are the rest */
+	QPRNIC_WC_FATAL			= 19,	/* from here on: only from an injected fault */
 	QPRNIC_WC_RESPONSE_TIMEOUT	= 20,
 	QPRNIC_WC_GENERAL		= 21,
 };
@@ -449,10 +449,10 @@ enum {
 	QPRNIC_CQE_SOLICITED		= 1 << 1,
 	QPRNIC_CQE_IMMEDIATE		= 1 << 2,
 	QPRNIC_CQE_WRITTEN		= 1 << 3,	/* by an RDMA write, not into the receive */
-	QPRNIC_CQE_DATAGRAM		= 1 << 4,	/* the data starts with 40 bytes for IP */
+	QPRNIC_CQE_DATAGRAM		= 1 << 4,	/* the data starts with the 40-byte GRH */
 	QPRNIC_CQE_IPV4			= 1 << 5,
 	QPRNIC_CQE_VLAN			= 1 << 6,
-	QPRNIC_CQE_XRC			= 1 << 7,	/* the QP may be any process's */
+	QPRNIC_CQE_XRC			= 1 << 7,	/* an XRC receive: use @srq, not @qpn */
 };
 
 struct qprnic_cqe {
@@ -472,7 +472,7 @@ struct qprnic_cqe {
 		__le32 source_qpn;
 		__le32 srq;	/* with QPRNIC_CQE_XRC */
 	};
-	__le64 timestamp;	/* if the CQ was created to have them */
+	__le64 timestamp;	/* only in a CQ with QPRNIC_CQ_TIMESTAMPS */
 };
 
 static_assert(sizeof(struct qprnic_cqe) == 1 << QPRNIC_CQE_SHIFT);
@@ -492,8 +492,8 @@ enum {
 };
 
 enum {
-	QPRNIC_ETH_MORE			= 1 << 0,	/* the frame goes on in the next one */
-	/* The checksum is yet to be made. Its field holds the sum of the pseudo-header. */
+	QPRNIC_ETH_MORE			= 1 << 0,	/* the next descriptor continues the frame */
+	/* The checksum is not computed yet. Its field holds the sum of the pseudo-header. */
 	QPRNIC_ETH_TCP_CHECKSUM		= 1 << 1,
 	QPRNIC_ETH_UDP_CHECKSUM		= 1 << 2,
 };
@@ -501,7 +501,7 @@ enum {
 struct qprnic_eth_desc {
 	__le64 addr;
 	__le16 length;
-	__le16 segment_size;	/* of each segment's payload; zero if it is one frame */
+	__le16 segment_size;	/* the payload of each segment; zero: do not segment */
 	__le16 received;	/* RX: the bytes in this buffer, written by the adapter */
 	__u8 transport;		/* where TCP's or UDP's header starts */
 	__u8 flags;

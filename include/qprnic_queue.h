@@ -8,7 +8,7 @@
 /* What a strict card puts in each byte that a failed completion leaves undefined. */
 #define QPRNIC_POISON	0xa5
 
-/* What a completion must report but the adapter need not know. */
+/* The host's record of a posted work request, from which it fills in the work completion. */
 struct qprnic_request {
 	__u64 wr_id;
 	__u32 length;
@@ -22,9 +22,9 @@ struct qprnic_request {
  * @requests: one for each entry of the ring
  * @retired: counts the requests whose completion was polled, or implied by a later one
  * @size: how many requests it takes, which is at most the ring's depth
- * @max_sges: of one request
- * @max_inline: SQ: likewise, in bytes
- * @least_state: the QP takes no request before it has come this far
+ * @max_sges: the most SGEs in one request
+ * @max_inline: SQ: the most bytes of inline data in one request
+ * @least_state: the first QP state in which requests may be posted
  * @first_free: SRQ: heads the list of unused @requests, since they complete in any order
  * @shared: it is an SRQ
  *
@@ -63,7 +63,7 @@ static inline __u32 qprnic_wq_outstanding(const struct qprnic_wq *wq)
 	return wq->ring.index - qprnic_load_acquire(&wq->retired);
 }
 
-/* Those of them that the adapter has not finished with. */
+/* The number of posted requests that the adapter has not finished. */
 static inline __u32 qprnic_wq_unfinished(const struct qprnic_wq *wq)
 {
 	return wq->ring.index - qprnic_ring_adapter_index(&wq->ring);
@@ -105,7 +105,7 @@ static inline struct qprnic_send_wqe *qprnic_sq_prepare(struct qprnic_wq *sq)
 	return wqe;
 }
 
-/* The SGEs or the inline data. */
+/* Where a send WQE's SGEs or inline data start. */
 static inline void *qprnic_send_wqe_payload(struct qprnic_send_wqe *wqe)
 {
 	return wqe + 1;
@@ -139,7 +139,7 @@ static inline struct qprnic_sge *qprnic_rq_add(struct qprnic_wq *rq, __u64 wr_id
 	return (struct qprnic_sge *)(wqe + 1);
 }
 
-/* Gives back the request that a completion names, with the unsignalled ones before it. */
+/* Frees and returns the request that a completion names. Unsignalled ones before it go too. */
 static inline struct qprnic_request qprnic_wq_retire(struct qprnic_wq *wq, __u16 tag)
 {
 	struct qprnic_request *slot = qprnic_wq_request(wq, tag);
@@ -156,7 +156,7 @@ static inline struct qprnic_request qprnic_wq_retire(struct qprnic_wq *wq, __u16
 	return request;
 }
 
-/* Finds the oldest request that a dead adapter neither reported nor finished in silence. */
+/* Finds the oldest request to flush after the adapter has died. False if there is none. */
 static inline bool qprnic_wq_first_unfinished(const struct qprnic_wq *wq, __u32 *index)
 {
 	const struct qprnic_ring_control *control = wq->ring.control;

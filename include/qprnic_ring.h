@@ -47,7 +47,7 @@ static inline __u32 qprnic_ring_size(struct qprnic_ring_shape shape)
 	return qprnic_ring_control_offset(shape) + sizeof(struct qprnic_ring_control);
 }
 
-/* The least shift, @least or more, at which 1 << shift holds @count. */
+/* The base-2 logarithm of @count, rounded up, and at least @least. */
 static inline __u8 qprnic_shift_for(__u32 count, __u8 least)
 {
 	__u8 shift = least;

@@ -6,7 +6,7 @@
 #include "base/words.h"
 #include "core/nic.h"
 
-/* What a fault has done to the oldest command. */
+/* Whether an injected fault is holding up the oldest command. */
 enum command_stall {
 	COMMAND_FLOWING,
 	COMMAND_STALLED,
@@ -22,7 +22,7 @@ struct commands {
 
 extern const struct named command_names[];
 
-/* The QP that it is about, or zero. */
+/* The number of the QP that the command acts on, or zero. */
 uint32_t command_qpn(const struct qprnic_cmd *cmd);
 
 /* False if the ring is not in the guest's memory. */

@@ -76,7 +76,7 @@ static void free_objects(struct nic *nic, struct cause cause)
 	struct cq *cq;
 	struct mr *mr;
 
-	/* First, so that no QP fails, and tells its guest, because its peer here is freed. */
+	/* Reset every QP first: freeing one would otherwise fail its peer on the same card. */
 	table_for_each(&nic->qps, qp) {
 		qp->state = QPRNIC_QP_RESET;
 		qp->failure = cause;
@@ -102,7 +102,7 @@ static void stop(struct function *function)
 		update_link(function);
 		commands_close(&function->commands);
 		ethernet_stop(nic, NULL);
-		/* No further event goes out. */
+		/* Freeing the objects must not raise events. */
 		nic->eq.nic = NULL;
 		free_objects(nic, stop_cause(function));
 		totals_collect(nic);
@@ -138,7 +138,7 @@ static void fault_after_turn(struct nic *nic, enum qprnic_fault fault)
 {
 	struct function *function = container_of(nic, struct function, nic);
 
-	/* Zeros look like a corrupt ring, for which the driver is not to blame. */
+	/* Zeros in place of lost RAM look like a corrupt ring, but the driver did no wrong. */
 	if (function->reads_zeros)
 		return;
 	record_fault(function, fault);
@@ -227,7 +227,7 @@ void function_set_bus_master(struct function *function, bool enabled)
 	function->bus_master = enabled;
 	if (enabled || !function->running)
 		return;
-	/* A guest does this as it reboots, so it is not worth a message. */
+	/* A guest turns bus mastering off whenever it reboots, so nothing is logged. */
 	function->fault = QPRNIC_FAULT_BUS_MASTER;
 	stop(function);
 }
@@ -243,7 +243,7 @@ static void stop_for_memory(struct function *function)
 void function_remove_memory(struct function *function, uint64_t start)
 {
 	nic_let_go_of_memory(&function->nic);
-	/* Every client does this as it leaves, so it is not worth a message either. */
+	/* Every client unmaps its RAM as it disconnects, so nothing is logged. */
 	if (dma_remove_region(&function->nic.dma, start))
 		stop_for_memory(function);
 }
@@ -317,7 +317,7 @@ uint32_t function_read(struct function *function, uint32_t offset)
 	case QPRNIC_REG_FAULT:
 		return function->fault;
 	case QPRNIC_REG_HEARTBEAT:
-		/* The data thread answers this itself, so it needs no timer to prove that it lives. */
+		/* The data thread serves this read itself, so an answer proves that it is alive. */
 		return function->running ? ++function->heartbeat : function->heartbeat;
 	case QPRNIC_REG_FACTORY_MAC_LO:
 		return bytes_to_word(function->factory_mac, MAC_LOW_BYTES);

@@ -21,7 +21,7 @@ struct function {
 	bool vanished;
 	/* The driver's lease while the function runs, else zero. A signal handler reads this. */
 	volatile uint32_t lease;
-	/* A signal handler has put zeros in place of its memory, and it is about to be stopped. */
+	/* A signal handler has replaced the guest's RAM with zeros. The function stops next. */
 	volatile bool reads_zeros;
 
 	uint32_t driver_version;
@@ -36,7 +36,7 @@ struct function_config {
 	const struct personality *personality;
 	uint8_t mac[ETH_ALEN];
 	bool strict;
-	uint64_t seed; /* of its delays, in 32 bits */
+	uint64_t seed; /* of a strict card's random delays; the low 32 bits are used */
 	struct link_settings link;
 };
 
@@ -59,14 +59,15 @@ void function_init(struct function *function, const struct function_config *conf
 /* Stops all work and frees every object. Nothing touches guest memory afterwards. */
 void function_reset(struct function *function);
 void function_set_bus_master(struct function *function, bool enabled);
-/* The first stops the function only if it has a ring or counters there, and the second always. */
+/* The client has unmapped a region. The function stops if a ring or its counters were there. */
 void function_remove_memory(struct function *function, uint64_t start);
+/* A region has become inaccessible without notice. The function always stops. */
 void function_lose_memory(struct function *function, uint64_t start);
 
 /* Injected faults. Those that stop the function do so once this turn is over. */
 void function_cut_link(struct function *function, bool cut);
 void function_fail(struct function *function);
-/* While away, it reads as all ones and heeds nothing. It comes back as from a reset. */
+/* A vanished function reads as all ones and ignores writes. It returns in the reset state. */
 void function_set_vanished(struct function *function, bool vanished);
 
 uint32_t function_read(struct function *function, uint32_t offset);

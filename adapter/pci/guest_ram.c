@@ -16,10 +16,10 @@ enum {
 	SMALLEST_PAGE = 1 << QPRNIC_MIN_PAGE_SHIFT
 };
 
-/* The handlers may read these: they run in the data thread, and not while it changes them. */
+/* The signal handlers use these. They run in the data thread, which sets @changing as a guard. */
 static LIST_HEAD(, guest_ram) every_ram;
 static struct sigaction earlier_action;
-static int loss_event;
+static int lost_ram_event;
 static volatile sig_atomic_t changing;
 
 static struct ram_mapping *mapping_around(const void *address)
@@ -43,7 +43,7 @@ static bool replace_with_zeros(struct iovec pages)
 		    MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != MAP_FAILED;
 }
 
-/* The turn cannot be cut short, so it goes on in zeros, which are as good as any guest's data. */
+/* The faulting access is restarted on zeros. That is safe, since no guest's data is trusted. */
 static void bus_error(int number, siginfo_t *info, void *context)
 {
 	struct ram_mapping *mapping = info->si_code > 0 ? mapping_around(info->si_addr) : NULL;
@@ -52,7 +52,7 @@ static void bus_error(int number, siginfo_t *info, void *context)
 	if (mapping && replace_with_zeros(mapping->pages)) {
 		mapping->lost = true;
 		mapping->function->reads_zeros = true;
-		eventfd_write(loss_event, 1);
+		eventfd_write(lost_ram_event, 1);
 	} else {
 		sigaction(SIGBUS, &earlier_action, NULL);
 		raise(SIGBUS);
@@ -71,7 +71,7 @@ static bool lease_was_revoked(const struct guest_ram *ram)
 	return !mapping || !mapping->lost;
 }
 
-/* qprnicd may have been stopped in the middle of a copy, which must not go on where it was. */
+/* After SIGSTOP, qprnicd resumes in mid-copy. Remapping keeps that copy out of revoked RAM. */
 static void check_leases(void)
 {
 	struct guest_ram *ram;
@@ -85,7 +85,7 @@ static void check_leases(void)
 		ram->function->reads_zeros = true;
 		for (unsigned int i = 0; i < ram->count; i++)
 			ram->mappings[i].lost = replace_with_zeros(ram->mappings[i].pages);
-		eventfd_write(loss_event, 1);
+		eventfd_write(lost_ram_event, 1);
 	}
 }
 
@@ -102,7 +102,7 @@ static void end_change(void)
 	check_leases();
 }
 
-static void forget(struct guest_ram *ram, struct ram_mapping *mapping)
+static void remove_mapping(struct guest_ram *ram, struct ram_mapping *mapping)
 {
 	if (mapping->lost && !ram->revoked)
 		log_error("%s: the guest's RAM at %#" PRIx64 " has gone: its file was truncated, "
@@ -115,17 +115,17 @@ static void forget(struct guest_ram *ram, struct ram_mapping *mapping)
 	*mapping = ram->mappings[--ram->count];
 }
 
-static void forget_losses(struct watch *watch)
+static void remove_lost_mappings(struct watch *watch)
 {
 	struct guest_ram *ram;
 	eventfd_t ignored;
 
-	eventfd_read(loss_event, &ignored);
+	eventfd_read(lost_ram_event, &ignored);
 	begin_change();
 	LIST_FOREACH(ram, &every_ram, link) {
 		for (unsigned int i = ram->count; i--;)
 			if (ram->mappings[i].lost)
-				forget(ram, &ram->mappings[i]);
+				remove_mapping(ram, &ram->mappings[i]);
 		if (ram->revoked)
 			log_error("%s: the driver gave the card up while qprnicd did not answer. "
 				  "Start QEMU again, with a longer x-msg-timeout",
@@ -137,13 +137,13 @@ static void forget_losses(struct watch *watch)
 
 bool guest_ram_catch_losses(void)
 {
-	static struct watch watch = { forget_losses };
+	static struct watch watch = { remove_lost_mappings };
 	struct sigaction action = { .sa_sigaction = bus_error, .sa_flags = SA_SIGINFO };
 
-	/* A tick reads guests' RAM, and Linux kills a process that faults within this handler. */
+	/* Block the lease timer: it reads guests' RAM, and a nested SIGBUS is fatal. */
 	sigfillset(&action.sa_mask);
-	loss_event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	return loss_event >= 0 && loop_watch(loss_event, EPOLLIN, &watch) &&
+	lost_ram_event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	return lost_ram_event >= 0 && loop_watch(lost_ram_event, EPOLLIN, &watch) &&
 	       !sigaction(SIGBUS, &action, &earlier_action) &&
 	       tick_start(check_leases, QPRNIC_LEASE_MS * MILLISECONDS / 2);
 }
@@ -176,7 +176,7 @@ void guest_ram_add(struct guest_ram *ram, struct dma_region region, struct iovec
 	uint64_t mapped = (uint8_t *)pages.iov_base + pages.iov_len - region.data;
 	struct nic *nic = &ram->function->nic;
 
-	/* It also reports a region each time that it is mapped, but its removal only once. */
+	/* libvfio-user announces a region each time that it is mapped, but its removal only once. */
 	if (mapping_at(ram, region.start))
 		return;
 	if ((region.start - (uintptr_t)region.data) % SMALLEST_PAGE) {
@@ -207,6 +207,6 @@ void guest_ram_remove(struct guest_ram *ram, uint64_t start)
 
 	begin_change();
 	if (mapping)
-		forget(ram, mapping);
+		remove_mapping(ram, mapping);
 	end_change();
 }

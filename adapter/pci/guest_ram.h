@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
 /*
- * The files that a client shares as its guest's RAM. One may shrink, or find its file system
- * full, at any time. The access that meets the gap gets SIGBUS, and only that adapter stops.
- * A driver that revokes its lease loses the whole of its RAM to the adapter in the same way.
+ * The files that a client shares as its guest's RAM. If one is truncated, or its file system fills
+ * up, an access raises SIGBUS. The handler maps zeros over that file, and only its adapter stops.
+ * When a driver revokes its lease, all of its guest's RAM is replaced with zeros in the same way.
  */
 #ifndef QPRNIC_PCI_GUEST_RAM_H
 #define QPRNIC_PCI_GUEST_RAM_H
@@ -27,7 +27,7 @@ struct guest_ram {
 	LIST_ENTRY(guest_ram) link;
 };
 
-/* Once for the process. False, with errno, if that fails. */
+/* Installs the SIGBUS handler and the lease timer, once per process. False sets errno. */
 bool guest_ram_catch_losses(void);
 
 void guest_ram_open(struct guest_ram *ram, struct function *function);

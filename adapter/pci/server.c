@@ -75,7 +75,7 @@ static void handshake_ended(struct watch *watch)
 		watch_socket(server, SERVER_LISTENING);
 		return;
 	}
-	/* A client that reads no replies gets an error instead of our time. */
+	/* Otherwise a client that reads no replies would block the data thread. */
 	fcntl(fd, F_SETFL, O_NONBLOCK);
 	watch_socket(server, SERVER_CONNECTED);
 }
@@ -96,7 +96,7 @@ static void socket_ready(struct watch *watch)
 		listen_later(server, error);
 }
 
-/* The library then sees the end of the stream, and cleans up as for any client that leaves. */
+/* Drops the client. libvfio-user then reads end of file, and cleans up as for any disconnect. */
 static void hang_up(int fd)
 {
 	char unread[MAX_MESSAGE];
@@ -111,7 +111,7 @@ static bool peer_has_hung_up(int fd)
 	return send(fd, "", 0, MSG_NOSIGNAL) < 0 && errno == EPIPE;
 }
 
-static bool can_serve_at_once(struct server *server, struct message_start *start)
+static bool can_serve_without_blocking(struct server *server, struct message_start *start)
 {
 	ssize_t peeked = recv(server->fd, start, sizeof(*start), MSG_PEEK);
 	int queued = 0;
@@ -142,7 +142,7 @@ static bool serve(struct task *task)
 	struct server *server = container_of(task, struct server, task);
 	struct message_start start = {};
 
-	if (server->state != SERVER_CONNECTED || !can_serve_at_once(server, &start))
+	if (server->state != SERVER_CONNECTED || !can_serve_without_blocking(server, &start))
 		return false;
 	/* Closing the client's socket, as the library has done, takes it out of the loop. */
 	if (!vfio_device_serve(&server->device, &start))

@@ -27,7 +27,7 @@ struct server {
 	struct timer retry;
 	struct task task;
 
-	/* While it runs, it alone may call the library. */
+	/* While this thread runs, no other may call libvfio-user. */
 	pthread_t handshake_thread;
 	int handshake_error;
 	int handshake_done;

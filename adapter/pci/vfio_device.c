@@ -30,7 +30,7 @@ static struct function *function_of(vfu_ctx_t *context)
 	return &device_of(context)->function;
 }
 
-/* A guest's odd access is no protocol error: it reads zeros and writes nothing. */
+/* An unaligned or partial access is not an error: it reads zeros and writes nothing. */
 static bool is_word(size_t count, loff_t offset)
 {
 	return count == sizeof(uint32_t) && offset % sizeof(uint32_t) == 0;
@@ -73,7 +73,7 @@ static ssize_t access_doorbells(vfu_ctx_t *context, char *data, size_t count, lo
 	return (ssize_t)count;
 }
 
-/* The library has checked the range. */
+/* libvfio-user has checked the range against the BAR's size. */
 static ssize_t access_memory(vfu_ctx_t *context, char *data, size_t count, loff_t offset,
 			     bool is_write)
 {
@@ -111,7 +111,7 @@ static void memory_removed(vfu_ctx_t *context, vfu_dma_info_t *info)
 static int reset(vfu_ctx_t *context, vfu_reset_type_t type)
 {
 	function_reset(function_of(context));
-	/* The next client may be another guest. */
+	/* The next client may be another guest, which must not see this one's device memory. */
 	memset(function_of(context)->nic.memory.data, 0, MEMORY_SIZE);
 	vfu_pci_get_config_space(context)->hdr.cmd.bme = 0;
 	return 0;
@@ -119,7 +119,7 @@ static int reset(vfu_ctx_t *context, vfu_reset_type_t type)
 
 static void interrupt(struct function *function, unsigned int vector)
 {
-	/* It fails while the guest has not set the vector up, and is then rightly lost. */
+	/* This fails if the guest has not set the vector up. The interrupt is then dropped. */
 	vfu_irq_trigger(container_of(function, struct vfio_device, function)->context, vector);
 }
 
@@ -148,7 +148,7 @@ static bool add_bar(vfu_ctx_t *context, int bar, size_t size, vfu_region_access_
 				NULL, 0, -1, 0) == 0;
 }
 
-/* It is not for mapping: QEMU would then wait for an answer to every write, doorbells too. */
+/* With any mappable BAR, QEMU would wait for a reply to every write, doorbells included. */
 static bool add_memory(struct vfio_device *device)
 {
 	device->function.nic.memory = (struct device_memory){ calloc(1, MEMORY_SIZE), MEMORY_SIZE };
@@ -164,7 +164,7 @@ static void destroy_context(struct vfio_device *device)
 
 static int setup_dma(vfu_ctx_t *context)
 {
-	/* The library gained this name and the limit together, in March 2026. */
+	/* libvfio-user gained this macro together with the argument for the limit. */
 #ifdef LIBVFIO_USER_MAX_DMA_REGIONS
 	return vfu_setup_device_dma(context, REPORTED_REGIONS, memory_added, memory_removed);
 #else
@@ -190,7 +190,7 @@ static bool describe(vfu_ctx_t *context)
 	       !vfu_realize_ctx(context);
 }
 
-/* The library marks them as I/O BARs. */
+/* libvfio-user marks the upper half of each 64-bit BAR as an I/O BAR. */
 static void clear_upper_halves(vfu_ctx_t *context)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(bars); i++)
@@ -205,10 +205,10 @@ bool vfio_device_create(struct vfio_device *device, const char *socket_path)
 	if (!device->context)
 		return false;
 	if (!describe(device->context)) {
-		int cause = errno;
+		int error = errno;
 
 		destroy_context(device);
-		errno = cause;
+		errno = error;
 		return false;
 	}
 	clear_upper_halves(device->context);
@@ -240,7 +240,7 @@ bool vfio_device_serve(struct vfio_device *device, const struct message_start *s
 	bool connected = vfu_run_ctx(device->context) >= 0 || errno != ENOTCONN;
 
 	write_upper_half(device->context, start);
-	/* The library only records this bit. */
+	/* libvfio-user has no callback for the bus master bit, so look after each message. */
 	function_set_bus_master(&device->function,
 				vfu_pci_get_config_space(device->context)->hdr.cmd.bme);
 	return connected;

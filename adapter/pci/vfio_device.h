@@ -13,7 +13,7 @@ struct vfio_device {
 	vfu_ctx_t *context;
 };
 
-/* Enough of a message to know a write of one register. */
+/* The first bytes of a vfio-user message: enough to recognise a write to one register. */
 struct message_start {
 	struct vfio_user_header header;
 	uint64_t offset;

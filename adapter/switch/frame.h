@@ -37,12 +37,12 @@ struct frame {
 	uint32_t extra_packets;
 	/* RoCE: the payload stays where it is, and as it is, until link_return_payloads(). */
 	bool lends_payload;
-	/* It has a priority of its own, so no queue and no pause holds it up. */
+	/* The frame has strict priority: it bypasses queues and pauses. */
 	bool urgent;
 	/* Only for switch_forward(), switch_loop_back() and a port's receive(). See offload.h. */
 	const struct offload *offload;
 
-	/* For the switch and the filters. The first is known once the frame has left its port. */
+	/* For the switch and the filters. @origin is set once the frame has left its port. */
 	struct switch_port *origin;
 	port_set withheld_from;
 };
@@ -57,7 +57,7 @@ static inline bool mac_is_group(const uint8_t *address)
 	return address[0] & 1;
 }
 
-/* Most packets travel alone, and need no division. */
+/* The payload of one packet of a train. The test spares single packets a division. */
 static inline size_t payload_of_each(const struct pieces *payload, uint32_t extra_packets)
 {
 	return extra_packets ? payload->length / (extra_packets + 1) : payload->length;
@@ -74,10 +74,10 @@ static inline size_t frame_wire_length(const struct frame *frame)
 	return frame_length(frame) + frame->offloaded;
 }
 
-/* A frame that is whole already. */
+/* Describes bytes that are a complete frame, with nothing offloaded. */
 struct frame frame_of(const uint8_t *bytes, size_t length);
 
-/* One packet of a train, which lives in @parts. */
+/* Storage for the one packet of a train that frame_of_train() returns. */
 struct packet_parts {
 	uint8_t head[MAX_HEADERS + sizeof(struct udphdr) + BTH_LENGTH + XRCETH_LENGTH];
 	struct pieces payload;
@@ -91,7 +91,7 @@ size_t frame_peek(const struct frame *frame, uint8_t *bytes, size_t length);
 /* Writes the frame as it is on a wire, and returns frame_wire_length(). */
 size_t frame_assemble(const struct frame *frame, uint8_t *bytes);
 
-/* The same frame, made whole in @bytes. */
+/* Assembles the frame in @bytes, as it is on a wire, and describes that copy. */
 struct frame frame_copy(const struct frame *frame, uint8_t *bytes);
 
 /* RoCEv2's invariant CRC of the frame up to @end, where its padding ends. It must have a BTH. */

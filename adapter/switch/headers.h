@@ -14,7 +14,7 @@ enum {
 	VLAN_TAG_LENGTH = 4,
 	VLAN_ID_MASK = 0xfff,
 	IP6_VERSION = 6,
-	/* With IPv4's options, which make it longer than IPv6's. */
+	/* The longest is an IPv4 header with options. */
 	MAX_IP_HEADER = 60,
 	MAX_HEADERS = ETH_HLEN + VLAN_TAG_LENGTH + MAX_IP_HEADER,
 };
@@ -41,19 +41,20 @@ static inline uint8_t *put16(uint8_t *at, uint16_t value)
 	return at + sizeof(value);
 }
 
-/* False unless the frame, of at least ETH_HLEN bytes, carries IP. The second takes bare IPv4. */
+/* False unless the frame, of at least ETH_HLEN bytes, carries IP. */
 bool headers_parse(struct headers *headers, const uint8_t *bytes, size_t length);
+/* For an IPv4 packet that has no Ethernet header. */
 bool headers_parse_v4(struct headers *headers, const uint8_t *bytes, size_t length);
 
-/* Whether a header of this protocol is at @transport, as it is in no fragment but the first. */
+/* Whether a header of this protocol is at @transport. Of fragments, only the first has one. */
 bool headers_lead_to(const struct headers *headers, uint8_t protocol);
 /* Whether the IP header has the version that its frame says, and at least its fixed length. */
 bool headers_are_well_formed(const struct headers *headers);
-/* Whether it is also no fragment, and has a good checksum. All up to @transport must be there. */
+/* Whether the packet is unfragmented, with a good IP checksum. Reads up to @transport. */
 bool headers_are_intact(const struct headers *headers);
 /* Where IP says that the packet ends. A link may have padded it, or cut it short. */
 size_t headers_packet_end(const struct headers *headers);
-/* Each gets 16 bytes. An IPv4 address is mapped. */
+/* Copies out the two IP addresses, 16 bytes each. IPv4 addresses are mapped into IPv6. */
 void headers_addresses(const struct headers *headers, void *source, void *destination);
 
 /* Both keep IPv4's checksum right. @length counts from the start of the IP header. */

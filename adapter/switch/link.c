@@ -27,13 +27,13 @@ static struct link_clock *clock_of(const struct switch_port *port)
 	return &port->owner->clock;
 }
 
-static void tell(struct switch_port *port, enum link_event event, uint64_t amount)
+static void notify_owner(struct switch_port *port, enum link_event event, uint64_t amount)
 {
 	if (port->link_event)
 		port->link_event(port, event, amount);
 }
 
-/* Takes a frame that has just been made, or NULL. */
+/* Counts a newly queued frame as a user of the links. Passes NULL through. */
 static struct queued_frame *hold(struct switch_port *origin, struct queued_frame *frame)
 {
 	if (frame) {
@@ -51,13 +51,13 @@ static void release(struct queued_frame *frame)
 
 static uint64_t packets_in(const struct queued_frame *frame)
 {
-	return frame->hollow ? 0 : frame_packets(&frame->frame);
+	return frame->placeholder ? 0 : frame_packets(&frame->frame);
 }
 
 void link_count_discards(struct switch_port *port, uint64_t packets)
 {
 	port->link.counters.tx_discards += packets;
-	tell(port, LINK_DISCARDED, packets);
+	notify_owner(port, LINK_DISCARDED, packets);
 }
 
 static struct cause full_cause(const struct switch_port *port, const struct transmitter *queue)
@@ -105,8 +105,8 @@ static void pause_sender(struct switch_port *port, struct switch_port *sender)
 	port->link.pausing |= port_bit(sender);
 	port->link.counters.pauses_sent++;
 	link->counters.pauses_received++;
-	tell(port, LINK_PAUSED_OTHER, 1);
-	tell(sender, LINK_PAUSED, 1);
+	notify_owner(port, LINK_PAUSED_OTHER, 1);
+	notify_owner(sender, LINK_PAUSED, 1);
 	if (link->paused_by++)
 		return;
 	link->paused_at = link_clock_now(clock_of(sender));
@@ -120,8 +120,8 @@ static void resume_sender(struct switch_port *sender)
 
 	if (link->paused_by == 1) {
 		link->counters.paused_time = link_paused_time(sender);
-		tell(sender, LINK_RESUMED,
-		     link->counters.paused_time / MICROSECONDS - before / MICROSECONDS);
+		notify_owner(sender, LINK_RESUMED,
+			     link->counters.paused_time / MICROSECONDS - before / MICROSECONDS);
 		pause_transmitters(sender, false);
 	}
 	link->paused_by--;
@@ -155,7 +155,7 @@ bool link_may_be_paused(const struct switch_port *port)
 	return false;
 }
 
-static bool holds_for_receiver(const struct link *link)
+static bool needs_egress_queue(const struct link *link)
 {
 	return link->is_set || transmitter_depth(&link->egress) ||
 	       !STAILQ_EMPTY(&link->downward.frames);
@@ -180,7 +180,7 @@ static void enter_queue(struct switch_port *port, struct queued_frame *frame)
 {
 	struct switch_port *sender = frame->frame.origin;
 	struct link *link = &port->link;
-	/* What is on its way when a pause begins always finds room. No pause reaches past a tap. */
+	/* PFC never drops a frame that is already in flight, but it cannot pause a tap's host. */
 	bool lossless = link->settings.pfc && !sender->uplink;
 
 	if (frame->frame.urgent) {
@@ -211,7 +211,7 @@ static bool should_mark(struct link *link)
 	return excess >= 1 || (excess > 0 && erand48(link->random) < excess * MARK_PROBABILITY);
 }
 
-/* A mark is made as the frame leaves, so it tells of the queue as it is now, and is never dropped. */
+/* ECN marks on dequeue, so that a mark reflects the current depth and is never dropped. */
 static void left_queue(struct transmitter *egress, struct queued_frame *frame)
 {
 	struct switch_port *port = container_of(egress, struct switch_port, link.egress);
@@ -228,8 +228,8 @@ static void reach_switch(struct queued_frame *queued, const struct frame *frame)
 {
 	struct switch_port *to = switch_sole_destination(frame);
 
-	/* Most frames go on as they are, and need no second descriptor. */
-	if (to && holds_for_receiver(&to->link)) {
+	/* A unicast frame moves to the egress queue as it is, without being queued anew. */
+	if (to && needs_egress_queue(&to->link)) {
 		enter_queue(to, queued);
 		return;
 	}
@@ -242,7 +242,7 @@ static void arrive(struct cable *cable, struct queued_frame *queued)
 	struct pieces payload;
 	struct frame frame;
 
-	if (queued->hollow) {
+	if (queued->placeholder) {
 		release(queued);
 		return;
 	}
@@ -255,7 +255,7 @@ static void arrive(struct cable *cable, struct queued_frame *queued)
 	release(queued);
 }
 
-static void await_first(struct cable *cable)
+static void start_arrival_timer(struct cable *cable)
 {
 	const struct queued_frame *first = STAILQ_FIRST(&cable->frames);
 	struct link_clock *clock = clock_of(cable->port);
@@ -270,7 +270,7 @@ static void first_arrives(struct timer *timer)
 	struct queued_frame *first = STAILQ_FIRST(&cable->frames);
 
 	STAILQ_REMOVE_HEAD(&cable->frames, link);
-	await_first(cable);
+	start_arrival_timer(cable);
 	arrive(cable, first);
 }
 
@@ -293,7 +293,7 @@ static void carry(struct cable *cable, struct queued_frame *frame)
 	cable->last_arrival = frame->arrives_at;
 	STAILQ_INSERT_TAIL(&cable->frames, frame, link);
 	if (empty)
-		await_first(cable);
+		start_arrival_timer(cable);
 }
 
 static void left_sender(struct transmitter *transmitter, struct queued_frame *frame)
@@ -344,7 +344,7 @@ bool link_enqueue(struct switch_port *to, const struct frame *frame)
 {
 	struct queued_frame *queued;
 
-	if (!holds_for_receiver(&to->link))
+	if (!needs_egress_queue(&to->link))
 		return false;
 	queued = hold(frame->origin, queued_new(&frame->origin->link.sent, frame));
 	if (queued)
@@ -415,10 +415,11 @@ bool link_admits_handover(struct switch_port *from, struct switch_port *to,
 
 static void charge(struct switch_port *from, struct transmitter *transmitter, uint32_t bytes)
 {
-	struct queued_frame *hollow = hold(from, queued_new_hollow(&from->link.sent, bytes));
+	struct queued_frame *placeholder =
+		hold(from, queued_new_placeholder(&from->link.sent, bytes));
 
-	if (hollow)
-		transmitter_add(transmitter, hollow);
+	if (placeholder)
+		transmitter_add(transmitter, placeholder);
 }
 
 void link_charge(struct switch_port *from, struct switch_port *to, uint32_t bytes)
@@ -448,7 +449,7 @@ static void cable_flush(struct cable *cable, struct frame_queue *lost)
 	link_timer_cancel(clock_of(cable->port), &cable->timer);
 }
 
-/* Returns how many packets they were. They are no news, unless a sender fails for them. */
+/* Returns the number of packets. They reach the journal only if a sender fails for them. */
 static uint64_t lose_all(struct switch_port *port, struct frame_queue *frames)
 {
 	struct queued_frame *frame;
@@ -458,7 +459,7 @@ static uint64_t lose_all(struct switch_port *port, struct frame_queue *frames)
 		struct pieces payload;
 		struct frame lost = queued_view(frame, &payload);
 
-		if (!frame->hollow)
+		if (!frame->placeholder)
 			loss_note_frame(&lost, switch_down_cause(port));
 		packets += packets_in(frame);
 		STAILQ_REMOVE_HEAD(frames, link);
@@ -520,7 +521,7 @@ void link_configure(struct switch_port *port, struct link_settings settings)
 		resume_senders(port);
 	TAILQ_FOREACH(other, &port->owner->ports, next)
 		if (other == port || pfc_changes)
-			tell(other, LINK_CHANGED, 0);
+			notify_owner(other, LINK_CHANGED, 0);
 }
 
 static void cable_init(struct cable *cable, struct switch_port *port)

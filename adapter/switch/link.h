@@ -9,7 +9,7 @@
  * that port's rate. So one sender never congests a link, and its other traffic does not wait.
  *
  * A frame skips each part that has no settings and holds no earlier frame. While no port has
- * either, link_in_use() is all that a frame meets.
+ * settings or queued frames, links cost a frame only the test link_in_use().
  */
 #ifndef QPRNIC_SWITCH_LINK_H
 #define QPRNIC_SWITCH_LINK_H
@@ -17,9 +17,9 @@
 #include "switch/link_settings.h"
 #include "switch/transmitter.h"
 
-/* What a port's owner is told, with an amount. */
+/* The events of a port's link_event() callback, each with an amount. */
 enum link_event {
-	LINK_CHANGED,	/* its settings have, or whether any port may pause it */
+	LINK_CHANGED,	/* the settings changed, or whether any port may pause this one */
 	LINK_DISCARDED, /* packets that it sent, but that never reached the switch */
 	LINK_PAUSED,
 	LINK_RESUMED, /* after that many microseconds */
@@ -54,7 +54,7 @@ struct link {
 	struct transmitter transmitter;
 	struct transmitter lanes[SWITCH_PORTS];
 	struct cable upward;
-	unsigned int paused_by; /* so many queues */
+	unsigned int paused_by; /* the number of egress queues that are pausing this port */
 	uint64_t paused_at;
 
 	struct transmitter egress;
@@ -74,30 +74,30 @@ struct link_path {
 
 void link_init(struct switch_port *port);
 void link_configure(struct switch_port *port, struct link_settings settings);
-/* The link has gone down, with all that was on it. */
+/* Drops every frame on a link that has gone down. */
 void link_lose_frames(struct switch_port *port);
 void link_count_discards(struct switch_port *port, uint64_t packets);
 
-/* For the switch. Each says false, and leaves the frame to it, if there is nothing to wait for. */
+/* Each queues the frame, or returns false if the switch can pass it on at once. */
 bool link_send(struct switch_port *from, const struct frame *frame);
 bool link_enqueue(struct switch_port *to, const struct frame *frame);
 
 /* How long a frame that is sent there now would wait in the queues, if none were paused. */
 uint64_t link_queue_time(struct switch_port *from, const uint8_t *address);
 struct link_path link_path_to(struct switch_port *from, const uint8_t *address);
-/* Whether it may send a frame there now. If not, the waiter's task is run once it may. */
+/* Whether @from may send to @address now. If not, the waiter's task is run once it may. */
 bool link_admits(struct switch_port *from, const uint8_t *address, struct link_waiter *waiter);
 
-/* The same for data that goes with no frame. link_charge() then takes its time on both links. */
+/* Like link_admits(), for an iWARP hand-over. link_charge() then occupies both links for it. */
 bool link_admits_handover(struct switch_port *from, struct switch_port *to,
 			  struct link_waiter *waiter);
 void link_charge(struct switch_port *from, struct switch_port *to, uint32_t bytes);
 
-/* Call before memory that the port may have lent stops being the sender's. */
+/* Copies the payloads that queued frames still point at, so that the guest can reuse its RAM. */
 void link_return_payloads(struct switch_port *port);
 
 bool link_may_be_paused(const struct switch_port *port);
-/* Nanoseconds, with the pause that it is in. */
+/* The nanoseconds for which the port has been paused, including a pause that is under way. */
 uint64_t link_paused_time(struct switch_port *port);
 
 #endif

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "switch/link_clock.h"
 
-/* The shortest is a turn's work at the highest rates. Longer ones keep up with longer turns. */
+/* The clock catches up in steps. The shortest step is one turn's work at the highest rates. */
 #define MIN_STEP (50 * MICROSECONDS)
 #define MAX_STEP (400 * MICROSECONDS)
 #define MAX_LAG (100 * MILLISECONDS)
@@ -12,7 +12,7 @@ enum {
 
 static void run_step(struct timer *wakeup);
 
-/* Never for this instant, so that the tasks have their turns while the clock catches up. */
+/* The wakeup is never immediate, so that other tasks run while the clock catches up. */
 static void schedule(struct link_clock *clock)
 {
 	uint64_t next = timer_heap_next(&clock->timers);

@@ -13,9 +13,9 @@
 
 struct link_clock {
 	struct timer_heap timers;
-	struct timer wakeup; /* by the host's clock, for the earliest of those */
+	struct timer wakeup; /* on the host's clock, for the earliest of @timers */
 	uint64_t now;
-	uint64_t lost; /* what was too much to catch up with */
+	uint64_t lost; /* the lag behind the host's clock that will not be made up */
 	bool in_timer;
 };
 

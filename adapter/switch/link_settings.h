@@ -6,7 +6,7 @@
 #include "base/words.h"
 
 #define MBIT UINT64_C(1000000)
-/* That of a link which has other settings, but no rate. */
+/* The rate of a link that has other settings, but no rate. */
 #define NOMINAL_RATE (100000 * MBIT)
 
 /* The low bits are left to a table that has other settings as well. */
@@ -53,12 +53,12 @@ static inline uint64_t link_settings_rate(const struct link_settings *settings)
 	return settings->rate ?: NOMINAL_RATE;
 }
 
-/* The one that was set, or else one that suits the rate. */
+/* The buffer's size in bytes: the one that was set, or else one that suits the rate. */
 uint64_t link_settings_buffer(const struct link_settings *settings);
 
 bool link_setting_read(struct link_settings *settings, enum link_setting setting, const char *text,
 		       struct errmsg *errmsg);
-/* Whether they make sense together. */
+/* Refuses settings that contradict each other. */
 bool link_settings_check(const struct link_settings *settings, struct errmsg *errmsg);
 
 /* Reads to the end of the line. */

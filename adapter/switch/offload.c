@@ -95,7 +95,7 @@ static void put_checksum(uint8_t *bytes, size_t length, const struct offload *of
 	uint8_t *transport = bytes + offload->transport;
 	uint16_t sum = checksum_fold(checksum_add(0, transport, length - offload->transport));
 
-	/* In UDP, zero says that there is none. */
+	/* In UDP, a checksum of zero would mean that there is no checksum. */
 	if (!sum && !has_tcp_checksum(offload))
 		sum = UINT16_MAX;
 	memcpy(transport + offload->checksum_offset, &sum, sizeof(sum));
@@ -136,7 +136,7 @@ static void finish_segment(uint8_t *bytes, size_t length, const struct offload *
 	else
 		put16(transport + offsetof(struct udphdr, len), length - offload->transport);
 
-	/* RoCE has its ICRC instead. */
+	/* RoCE packets have no UDP checksum: their ICRC protects them. */
 	if (!has_tcp_checksum(offload) &&
 	    get16(transport + offsetof(struct udphdr, dest)) == ROCE_UDP_PORT) {
 		put16(check, 0);

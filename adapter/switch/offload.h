@@ -16,10 +16,10 @@ struct offload {
 	/* The checksum covers all from @transport on. Its field holds the pseudo-header's sum. */
 	uint16_t transport;
 	uint16_t checksum_offset;
-	uint16_t segment_size; /* of the payload; zero if it is one frame */
+	uint16_t segment_size; /* the payload of each segment; zero: do not segment */
 
-	/* offload_attach() sets the rest. The last three are known of segments, and of TCP. */
-	bool is_tcp; /* straight after a sound IP header */
+	/* Set by offload_attach(). The last three are valid only for TCP or with a segment size. */
+	bool is_tcp; /* TCP directly follows a valid IP header */
 	uint32_t segments;
 	bool ipv4;
 	uint16_t ip;
@@ -28,7 +28,7 @@ struct offload {
 
 typedef void frame_sink(struct switch_port *port, const struct frame *frame);
 
-/* False if it does not fit the frame, whose head must hold the headers of any segments. */
+/* False if @offload does not fit the frame. To be segmented, a frame's head needs all headers. */
 bool offload_attach(struct frame *frame, struct offload *offload);
 
 static inline size_t offload_longest_segment(const struct frame *frame)
@@ -42,7 +42,7 @@ static inline size_t offload_longest_segment(const struct frame *frame)
 /* VLAN tags do not count against an MTU, and there is room for one even in an untagged frame. */
 bool frame_fits_mtu(const struct frame *frame, uint32_t mtu);
 
-/* For a frame that has one. */
+/* The bytes of all segments together. The frame must have an offload. */
 static inline size_t offload_wire_bytes(const struct frame *frame)
 {
 	return frame_length(frame) +
@@ -54,19 +54,20 @@ static inline uint32_t offload_segments(const struct frame *frame)
 	return frame->offload ? frame->offload->segments : 1;
 }
 
-/* Gives @sink each frame as it is on a wire. The second overwrites @bytes, and saves a copy. */
+/* Segments the frame, computes the checksums, and gives each resulting frame to @sink. */
 void offload_finish(const struct frame *frame, frame_sink *sink, struct switch_port *port);
+/* Like offload_finish(), but it overwrites @bytes to save a copy. */
 void offload_finish_in_place(uint8_t *bytes, size_t length, const struct offload *offload,
 			     frame_sink *sink, struct switch_port *port);
 
 /*
- * The reverse, for @count packets of a RoCE train: one UDP datagram in @bytes, whose segments they
- * are. Each ICRC is made for the IP identification that its segment will get.
+ * Joins @count packets of a RoCE train into one UDP datagram in @bytes, for the host to segment.
+ * Each ICRC is made for the IP identification that its segment will get.
  */
 struct frame offload_join_train(const struct frame *train, uint32_t first, uint32_t count,
 				uint8_t *bytes, struct offload *offload);
 
-/* As tun and tap devices say it. Their packet starts @skip bytes into the frame. */
+/* Convert from and to the header of tun and tap, whose packet starts @skip bytes into the frame. */
 struct offload offload_from_virtio(const struct virtio_net_hdr *header);
 struct virtio_net_hdr offload_to_virtio(const struct offload *offload, size_t skip);
 

@@ -67,13 +67,13 @@ struct queued_frame *queued_new(struct queued_frames *all, const struct frame *f
 	return queued;
 }
 
-struct queued_frame *queued_new_hollow(struct queued_frames *all, uint32_t bytes)
+struct queued_frame *queued_new_placeholder(struct queued_frames *all, uint32_t bytes)
 {
 	struct queued_frame *queued = make(all, 0, 0);
 
 	if (queued) {
 		queued->bytes = bytes;
-		queued->hollow = true;
+		queued->placeholder = true;
 	}
 	return queued;
 }
@@ -100,7 +100,7 @@ struct frame queued_view(const struct queued_frame *queued, struct pieces *paylo
 
 bool queued_mark(struct queued_frame *queued)
 {
-	return !queued->hollow &&
+	return !queued->placeholder &&
 	       headers_mark_congestion((uint8_t *)queued->frame.head, queued->frame.head_length);
 }
 
@@ -112,8 +112,8 @@ bool queued_return_payload(struct queued_frame *queued)
 	queued->frame.lends_payload = false;
 	queued_view(queued, &payload);
 	queued->copy = allocate(queued->all, payload.length);
-	queued->hollow = !queued->copy;
-	if (queued->hollow)
+	queued->placeholder = !queued->copy;
+	if (queued->placeholder)
 		return false;
 	pieces_gather(queued->copy, &payload);
 	queued->memory += payload.length;

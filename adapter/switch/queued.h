@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
 /*
- * A frame or a train that is on its way over a link. Its headers are copied. Its payload stays in
- * the sender's memory if that lends it, and is copied only if the sender wants it back too soon.
+ * A frame or a train that is on its way over a link. Its headers are copied. With lends_payload,
+ * its payload stays in the sender's memory, and is copied only if the sender needs that back.
  */
 #ifndef QPRNIC_SWITCH_QUEUED_H
 #define QPRNIC_SWITCH_QUEUED_H
@@ -26,9 +26,9 @@ struct queued_frames {
 struct queued_frame {
 	STAILQ_ENTRY(queued_frame) link;
 	uint64_t arrives_at; /* while it is on a cable */
-	uint32_t bytes;	     /* that it takes of a link's time, and of a buffer */
-	/* It only takes that time: a hand-over has delivered the data, or the payload was lost. */
-	bool hollow;
+	uint32_t bytes;	     /* charged to a link's rate and to a buffer */
+	/* It only occupies the link: a hand-over has delivered the data, or the payload was lost. */
+	bool placeholder;
 
 	struct frame frame; /* without the payload, which is in @piece */
 	struct queued_frames *all;
@@ -41,20 +41,20 @@ struct queued_frame {
 
 STAILQ_HEAD(frame_queue, queued_frame);
 
-/* With the preamble, padding, FCS and gap of each packet. */
+/* The frame's bytes on a link, with the preamble, padding, FCS and gap of each packet. */
 uint32_t frame_link_bytes(const struct frame *frame);
 
-/* These two give NULL at the limit, or for want of memory. */
+/* These two return NULL at MAX_QUEUED_MEMORY, or when out of memory. */
 struct queued_frame *queued_new(struct queued_frames *all, const struct frame *frame);
-struct queued_frame *queued_new_hollow(struct queued_frames *all, uint32_t bytes);
+struct queued_frame *queued_new_placeholder(struct queued_frames *all, uint32_t bytes);
 void queued_free(struct queued_frame *queued);
 
-/* The frame is good while @queued and @payload are. */
+/* The returned frame points into @queued and @payload. */
 struct frame queued_view(const struct queued_frame *queued, struct pieces *payload);
-/* Sets CE in its IP header. False unless that allows it, and has no mark yet. */
+/* Sets CE in the IP header. False if the packet is not ECN-capable, or is marked already. */
 bool queued_mark(struct queued_frame *queued);
 
-/* Copies a payload that is borrowed. Without the memory for that, the frame becomes hollow. */
+/* Copies a payload that is borrowed. Out of memory, the frame becomes a placeholder. */
 bool queued_return_payload(struct queued_frame *queued);
 
 #endif

@@ -22,12 +22,12 @@ void switch_plug(struct ethernet_switch *ethernet, struct switch_port *port)
 
 void switch_set_link(struct switch_port *port, bool up)
 {
-	bool falls = port->up && !up;
+	bool goes_down = port->up && !up;
 
 	port->up = up;
 	if (up)
 		port->outage = (struct cause){};
-	if (falls) {
+	if (goes_down) {
 		port->link.counters.downs++;
 		link_lose_frames(port);
 	}
@@ -60,8 +60,8 @@ static struct switch_port *learnt_port(struct ethernet_switch *ethernet, const u
 	return memcmp(station->address, address, ETH_ALEN) == 0 ? station->port : NULL;
 }
 
-static void tally(struct switch_port *port, enum qprnic_direction direction,
-		  const struct frame *frame)
+static void count_traffic(struct switch_port *port, enum qprnic_direction direction,
+			  const struct frame *frame)
 {
 	uint64_t frames = frame_packets(frame);
 
@@ -74,7 +74,7 @@ static void tally(struct switch_port *port, enum qprnic_direction direction,
 	port->traffic[direction].bytes += frames * frame_wire_length(frame);
 }
 
-static void show(struct switch_port *port, const struct frame *frame)
+static void notify_observers(struct switch_port *port, const struct frame *frame)
 {
 	struct port_observer *observer;
 
@@ -84,13 +84,13 @@ static void show(struct switch_port *port, const struct frame *frame)
 
 static void arrive(struct switch_port *port, const struct frame *frame)
 {
-	tally(port, QPRNIC_RX, frame);
+	count_traffic(port, QPRNIC_RX, frame);
 	port->receive(port, frame);
 }
 
 static void enter(struct switch_port *port, const struct frame *frame)
 {
-	show(port, frame);
+	notify_observers(port, frame);
 	arrive(port, frame);
 }
 
@@ -158,7 +158,7 @@ void switch_distribute(const struct frame *frame)
 		offer(to, frame);
 }
 
-static void send_off(struct switch_port *from, const struct frame *frame)
+static void enter_switch(struct switch_port *from, const struct frame *frame)
 {
 	const struct ether_header *header = (const void *)frame->head;
 	struct frame sent = *frame;
@@ -176,7 +176,7 @@ void switch_pass(struct switch_port *port, enum port_direction dir, const struct
 	if (!port->up)
 		return;
 	if (dir == PORT_EGRESS)
-		send_off(port, frame);
+		enter_switch(port, frame);
 	else if (dir == PORT_INGRESS)
 		enter(port, frame);
 	else
@@ -199,8 +199,8 @@ static void leave(struct switch_port *port, enum port_direction dir, const struc
 		switch_drop_if_undeliverable(port, frame);
 		return;
 	}
-	tally(port, QPRNIC_TX, frame);
-	show(port, frame);
+	count_traffic(port, QPRNIC_TX, frame);
+	notify_observers(port, frame);
 	filter_or_pass(port, dir, frame);
 }
 
@@ -227,7 +227,7 @@ void switch_forward(struct switch_port *from, const struct frame *frame)
 	if (frame->offload && !(to && frame->offload->is_tcp)) {
 		offload_finish(frame, switch_forward, from);
 	} else if (to) {
-		tally(from, QPRNIC_TX, frame);
+		count_traffic(from, QPRNIC_TX, frame);
 		arrive(to, frame);
 	} else {
 		leave(from, PORT_EGRESS, frame);
@@ -265,9 +265,9 @@ struct switch_port *switch_route_train(struct switch_port *from, const uint8_t *
 
 void switch_send_train(struct switch_port *from, struct switch_port *to, const struct frame *train)
 {
-	tally(from, QPRNIC_TX, train);
+	count_traffic(from, QPRNIC_TX, train);
 	if (link_in_use(from) && to != from)
-		send_off(from, train);
+		enter_switch(from, train);
 	else
 		arrive(to, train);
 }

@@ -49,7 +49,7 @@ struct switch_port {
 	void (*link_event)(struct switch_port *port, enum link_event event, uint64_t amount);
 	bool up;
 	bool uplink;
-	uint32_t longest_train; /* the bytes of payload that suit it; zero if it takes none */
+	uint32_t longest_train; /* in bytes of payload; zero if the port takes no trains */
 
 	LIST_HEAD(, port_observer) observers;
 	struct port_filter *filter;
@@ -103,20 +103,20 @@ static inline port_set port_bit(const struct switch_port *port)
 	return (port_set)1 << port->index;
 }
 
-/* Whether any link of this port's switch is. If not, no function of link.h has anything to do. */
+/* Whether any link of the switch has settings or frames. If not, link.h can be skipped. */
 static inline bool link_in_use(const struct switch_port *port)
 {
 	return port->owner->link_users;
 }
 
 void switch_init(struct ethernet_switch *ethernet);
-/* It has room for SWITCH_PORTS. */
+/* A switch has room for SWITCH_PORTS ports. */
 void switch_plug(struct ethernet_switch *ethernet, struct switch_port *port);
 void switch_set_link(struct switch_port *port, bool up);
 
 void switch_forward(struct switch_port *from, const struct frame *frame);
 void switch_loop_back(struct switch_port *port, const struct frame *frame);
-/* The copy of a group's frame, just forwarded, for the members behind its own port. */
+/* Loops a multicast frame that was just forwarded back to the sender's own port. */
 void switch_hear_own(struct switch_port *port, const struct frame *frame);
 /* Sends a frame on its way from just past the port's filter. */
 void switch_pass(struct switch_port *port, enum port_direction dir, const struct frame *frame);

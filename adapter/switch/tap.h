@@ -8,7 +8,7 @@
 
 struct tap_config {
 	const char *name;
-	bool trains; /* whatever cuts up an IPv4 datagram is known to number its segments */
+	bool trains; /* the host's segmentation is known to increment the IPv4 ID */
 };
 
 struct tap {
@@ -21,7 +21,7 @@ struct tap {
 	uint64_t refused;     /* frames that the host did not take */
 };
 
-/* Makes the device unless it exists. Logs the cause if it fails. */
+/* Opens the tap device, and creates it if it does not exist. Logs any failure. */
 bool tap_open(struct tap *tap, const struct tap_config *config, struct ethernet_switch *ethernet);
 
 #endif

@@ -24,7 +24,7 @@ static void serve(struct transmitter *transmitter, struct link_waiter *waiter)
 	link_waiter_cancel(waiter);
 	waiter->served_by = transmitter;
 	waiter->limit = transmitter->taken + burst_of(transmitter);
-	/* A turn that ends for another reason than the link goes on among the tasks. */
+	/* A sender that has more work, and is not waiting for the link, runs as a normal task. */
 	if (waiter->task->run(waiter->task) && !waiter->waits_at)
 		task_wake(waiter->task);
 	waiter->served_by = NULL;

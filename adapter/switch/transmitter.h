@@ -15,12 +15,12 @@
 
 #define BURST_TIME (50 * MICROSECONDS)
 
-/* A QP or an Ethernet ring. */
+/* A sender that waits for room in a transmitter: a QP or an Ethernet ring. */
 struct link_waiter {
 	struct task *task;
 	struct transmitter *waits_at;
 	TAILQ_ENTRY(link_waiter) link;
-	/* During its turn: it may send until this one has taken that many bytes. */
+	/* During its turn, the sender may go on until @served_by->taken reaches @limit. */
 	struct transmitter *served_by;
 	uint64_t limit;
 };
@@ -33,15 +33,15 @@ struct transmitter {
 	bool paused;
 
 	struct frame_queue frames;
-	bool sending; /* the first of them, until the timer expires */
+	bool sending; /* the first of @frames is leaving, until @timer expires */
 	struct timer timer;
 	uint64_t remainder; /* of the last frame's time, so that rounding does not add up */
-	/* Bytes, ever. */
+	/* Running totals of the bytes that were queued, and of those that have left. */
 	uint64_t taken;
 	uint64_t done;
 
 	TAILQ_HEAD(, link_waiter) waiters;
-	uint64_t serve_at; /* the first of them has its turn when that much is done */
+	uint64_t serve_at; /* the first waiter has its turn when @done reaches this */
 };
 
 static inline uint64_t bytes_in_time(uint64_t rate, uint64_t nanoseconds)
@@ -62,7 +62,7 @@ static inline uint64_t transmitter_depth(const struct transmitter *transmitter)
 void transmitter_init(struct transmitter *transmitter, struct link_clock *clock,
 		      void (*sent)(struct transmitter *, struct queued_frame *));
 void transmitter_add(struct transmitter *transmitter, struct queued_frame *frame);
-/* The frame that is leaving still does. */
+/* A pause does not interrupt the frame that is leaving. */
 void transmitter_pause(struct transmitter *transmitter, bool paused);
 /* Moves its frames to the end of @lost. Its waiters get an ordinary turn. */
 void transmitter_flush(struct transmitter *transmitter, struct frame_queue *lost);

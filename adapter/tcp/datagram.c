@@ -70,6 +70,11 @@ struct tcphdr datagram_header(const struct datagram *datagram)
 	return header;
 }
 
+size_t datagram_header_length(const struct datagram *datagram)
+{
+	return (size_t)datagram_header(datagram).doff * 4;
+}
+
 /* IP says that the segment runs from @start to @end. A link may have padded the packet. */
 static enum datagram_verdict find_segment(uint8_t *bytes, size_t length, size_t start, size_t end,
 					  struct datagram *datagram)
@@ -84,7 +89,7 @@ static enum datagram_verdict find_segment(uint8_t *bytes, size_t length, size_t 
 		return DATAGRAM_BROKEN;
 	datagram->segment = bytes + start;
 	datagram->length = end - start;
-	header_length = datagram_header(datagram).doff * 4;
+	header_length = datagram_header_length(datagram);
 	if (header_length < sizeof(struct tcphdr) || header_length > datagram->length)
 		return DATAGRAM_BROKEN;
 	return DATAGRAM_WHOLE;
@@ -129,7 +134,7 @@ enum datagram_verdict datagram_parse(uint8_t *bytes, size_t length, struct datag
 
 uint16_t datagram_limit_mss(const struct datagram *datagram, uint16_t limit)
 {
-	const uint8_t *end = datagram->segment + datagram_header(datagram).doff * 4;
+	const uint8_t *end = datagram->segment + datagram_header_length(datagram);
 	uint8_t *option = datagram->segment + sizeof(struct tcphdr);
 	uint16_t mss = MIN(TCP_MSS_DEFAULT, limit);
 
@@ -174,7 +179,7 @@ static void put_v6(uint8_t *at, const struct datagram *datagram)
 	memcpy(at, &ip, sizeof(ip));
 }
 
-static uint8_t *wrap(const struct datagram *datagram)
+static uint8_t *prepend_ip_header(const struct datagram *datagram)
 {
 	uint8_t *ip = datagram->segment - ip_header_length(&datagram->source);
 	struct tcphdr header = datagram_header(datagram);
@@ -194,7 +199,8 @@ static uint8_t *wrap(const struct datagram *datagram)
 bool datagram_frame(const struct datagram *datagram, const uint8_t *from, const uint8_t *to,
 		    struct frame *frame, struct offload *offload)
 {
-	uint8_t *start = wrap(datagram) - ETH_HLEN - (datagram->vlan ? VLAN_TAG_LENGTH : 0);
+	uint8_t *start =
+		prepend_ip_header(datagram) - ETH_HLEN - (datagram->vlan ? VLAN_TAG_LENGTH : 0);
 	uint8_t *at = mempcpy(mempcpy(start, to, ETH_ALEN), from, ETH_ALEN);
 
 	if (datagram->vlan)

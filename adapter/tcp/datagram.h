@@ -21,7 +21,7 @@ struct datagram {
 	uint8_t tos;   /* parsing keeps only the ECN bits */
 	uint8_t *segment;
 	size_t length;
-	uint16_t segment_size; /* if it stands for several segments, of their payload */
+	uint16_t segment_size; /* the payload of each segment, if this stands for several */
 };
 
 enum datagram_verdict {
@@ -37,13 +37,16 @@ in_addr_t endpoint_v4_address(const struct qprnic_endpoint *endpoint);
 /* The most that a segment without options can carry at this MTU. */
 uint16_t endpoint_mss(const struct qprnic_endpoint *endpoint, uint32_t mtu);
 
-/* An Ethernet frame of at least ETH_HLEN bytes, and a bare IPv4 packet. */
+/* Parses an Ethernet frame of at least ETH_HLEN bytes. */
 enum datagram_verdict datagram_parse(uint8_t *bytes, size_t length, struct datagram *datagram);
+/* Parses an IPv4 packet that has no Ethernet header. */
 enum datagram_verdict datagram_parse_v4(uint8_t *bytes, size_t length, struct datagram *datagram);
 
-/* The rest need a whole datagram. */
+/* The functions below need a datagram that parsed as DATAGRAM_WHOLE. */
 bool datagram_checksum_holds(const struct datagram *datagram);
 struct tcphdr datagram_header(const struct datagram *datagram);
+/* The length of the TCP header, with its options. */
+size_t datagram_header_length(const struct datagram *datagram);
 /* Lowers the MSS that a SYN announces to @limit, and returns what it then announces. */
 uint16_t datagram_limit_mss(const struct datagram *datagram, uint16_t limit);
 

@@ -12,7 +12,7 @@
 #define CLOSING_TIMEOUT (30 * SECONDS)
 #define CLOSED_TIMEOUT (2 * SECONDS)
 
-/* Aliases go round, so the stack has long forgotten one before it comes back. */
+/* Aliases are allocated cyclically, so Linux has no state left for one when it is reused. */
 static struct table by_alias;
 static uint32_t aliases_used;
 
@@ -96,7 +96,7 @@ void flows_free(struct tcp_host *host)
 	}
 }
 
-/* A user has its own deadline. */
+/* A half-open flow that has a user is left alone: that user has its own timeout. */
 static void expire(struct timer *timer)
 {
 	struct flow *flow = container_of(timer, struct flow, expiry);

@@ -18,11 +18,11 @@ struct tcp_route {
 	struct qprnic_endpoint remote;
 	uint8_t next_hop[ETH_ALEN];
 	uint16_t vlan;
-	uint8_t tos; /* of what we send */
+	uint8_t tos; /* of outgoing packets */
 };
 
 struct tcp_user {
-	/* There may be something to read, or room to write. It is said once for each change. */
+	/* The flow may be readable or writable. This is edge-triggered. */
 	void (*ready)(struct tcp_user *user);
 	void (*retransmitted)(struct tcp_user *user, uint32_t segments);
 };
@@ -30,8 +30,8 @@ struct tcp_user {
 enum flow_state {
 	FLOW_HALF_OPEN, /* the peer opens it, and there is no socket yet */
 	FLOW_OPEN,
-	FLOW_CLOSING, /* its user has left, and what that wrote is still going out */
-	FLOW_CLOSED,  /* kept a moment, so that the last segments find their way */
+	FLOW_CLOSING, /* closed by its user, with data still to be sent */
+	FLOW_CLOSED,  /* kept briefly, to route the last segments */
 };
 
 struct flow {
@@ -62,7 +62,7 @@ struct tcp_host {
 	struct nic *nic;
 	/* If a listener has the route's local end, this gives the route that listener's TOS. */
 	bool (*listens)(struct tcp_host *host, struct tcp_route *route);
-	/* A peer has opened @flow. This gives it a user, or else closes it. */
+	/* A peer has opened @flow. The callback must set the flow's user or close the flow. */
 	void (*accepted)(struct tcp_host *host, struct flow *flow);
 
 	uint32_t flows;
@@ -70,12 +70,12 @@ struct tcp_host {
 	LIST_HEAD(, flow) by_route[FLOW_BUCKETS];
 };
 
-/* Half open. NULL at the limit, for want of memory, or if a flow with a user has the route. */
+/* A new half-open flow. NULL at the limit, out of memory, or if the route is in use. */
 struct flow *flow_new(struct tcp_host *host, const struct tcp_route *route);
 void flow_set_state(struct flow *flow, enum flow_state state);
 /* Closes the socket, with a reset unless TCP has finished. */
 void flow_end(struct flow *flow);
-/* None of them may have a user. */
+/* Frees all of an adapter's flows. Their users must have closed them. */
 void flows_free(struct tcp_host *host);
 
 struct flow *flow_by_route(struct tcp_host *host, const struct tcp_route *route);

@@ -15,9 +15,9 @@
 #include "tcp/stack.h"
 
 enum {
-	/* Either ends a turn. */
+	/* Reading from the tun device yields to other work at either of these limits. */
 	PACKETS_PER_TURN = 64,
-	BYTES_PER_READING = 512 << 10,
+	BYTES_PER_TURN = 512 << 10,
 };
 
 static struct stack stack = { .failure = "the TCP stack was not started" };
@@ -27,22 +27,18 @@ static uint16_t own_mss(const struct flow *flow)
 	return endpoint_mss(&flow->route.local, flow->host->nic->mtu);
 }
 
-static size_t header_length(const struct datagram *datagram)
-{
-	return (size_t)datagram_header(datagram).doff * 4;
-}
-
 static size_t longest_segment(const struct datagram *datagram)
 {
-	return datagram->segment_size ? header_length(datagram) + datagram->segment_size :
+	return datagram->segment_size ? datagram_header_length(datagram) + datagram->segment_size :
 					datagram->length;
 }
 
-/* Linux keeps a count, but asking for it would cost a system call, and come late. */
+/* TCP_INFO counts retransmissions too, but it would cost a system call and lag behind. */
 static void detect_retransmission(struct flow *flow, const struct datagram *datagram)
 {
 	struct tcphdr header = datagram_header(datagram);
-	uint32_t span = datagram->length - header_length(datagram) + header.syn + header.fin;
+	uint32_t span =
+		datagram->length - datagram_header_length(datagram) + header.syn + header.fin;
 	uint32_t start = ntohl(header.seq);
 	uint32_t again = MIN(flow->sent_up_to - start, span - header.fin);
 
@@ -57,7 +53,7 @@ static void detect_retransmission(struct flow *flow, const struct datagram *data
 	flow->has_sent = true;
 }
 
-static void pass_outward(struct flow *flow, struct datagram *datagram)
+static void send_to_wire(struct flow *flow, struct datagram *datagram)
 {
 	struct switch_port *port = &flow->host->nic->port;
 	struct offload offload;
@@ -72,7 +68,7 @@ static void pass_outward(struct flow *flow, struct datagram *datagram)
 	datagram->source = flow->route.local;
 	datagram->destination = flow->route.remote;
 	datagram->vlan = flow->route.vlan;
-	/* The low bits are TCP's own, for ECN. */
+	/* Only the DSCP comes from the route. The stack has set the ECN bits. */
 	datagram->tos |= IPTOS_DSCP(flow->route.tos);
 	if (!datagram_frame(datagram, port->address, flow->route.next_hop, &frame, &offload))
 		return;
@@ -88,7 +84,7 @@ static void device_ready(struct watch *watch)
 	uint8_t *packet = buffer + DATAGRAM_HEADROOM;
 	struct virtio_net_hdr header;
 
-	for (size_t packets = 0, bytes = 0; packets < PACKETS_PER_TURN && bytes < BYTES_PER_READING;
+	for (size_t packets = 0, bytes = 0; packets < PACKETS_PER_TURN && bytes < BYTES_PER_TURN;
 	     packets++) {
 		ssize_t length =
 			read(stack.device, packet - sizeof(header), sizeof(header) + IP_MAXPACKET);
@@ -110,11 +106,11 @@ static void device_ready(struct watch *watch)
 		datagram.segment_size = offload_from_virtio(&header).segment_size;
 		flow = flow_by_alias(ntohl(endpoint_v4_address(&datagram.destination)));
 		if (flow)
-			pass_outward(flow, &datagram);
+			send_to_wire(flow, &datagram);
 	}
 }
 
-static bool pass_inward(struct flow *flow, struct datagram *datagram)
+static bool send_to_stack(struct flow *flow, struct datagram *datagram)
 {
 	const uint8_t *address = flow->host->nic->port.address;
 	struct virtio_net_hdr header;
@@ -133,7 +129,7 @@ static bool pass_inward(struct flow *flow, struct datagram *datagram)
 	datagram->vlan = 0;
 	if (!datagram_frame(datagram, address, address, &frame, &offload))
 		return false;
-	/* A tun device has this where the Ethernet header would end. */
+	/* A tun device takes a virtio header in place of the Ethernet header. */
 	header = offload_to_virtio(&offload, ETH_HLEN);
 	start = memcpy((uint8_t *)frame.head + ETH_HLEN - sizeof(header), &header, sizeof(header));
 	return write(stack.device, start, datagram->segment + datagram->length - start) > 0;
@@ -146,11 +142,11 @@ static bool opens_connection(const struct datagram *datagram)
 	return header.syn && !header.ack && !header.rst;
 }
 
-static void drop(struct nic *nic, const struct frame *frame, bool sound)
+static void drop(struct nic *nic, const struct frame *frame, bool intact)
 {
 	struct cause cause;
 
-	if (sound)
+	if (intact)
 		cause = cause_new(QPRNIC_REASON_OUT_OF_MEMORY,
 				  "the TCP of %s has no room for the segment or its connection",
 				  nic_label(nic));
@@ -175,7 +171,7 @@ bool gateway_receive(struct tcp_host *host, const struct frame *frame)
 	struct datagram datagram;
 	struct tcp_route route;
 	struct flow *flow;
-	bool opens, sound;
+	bool opens, intact;
 
 	if (gateway_failure() || frame->offloaded ||
 	    memcmp(frame->head, host->nic->port.address, ETH_ALEN) != 0)
@@ -195,13 +191,13 @@ bool gateway_receive(struct tcp_host *host, const struct frame *frame)
 
 	if (frame->offload)
 		datagram.segment_size = frame->offload->segment_size;
-	sound = verdict == DATAGRAM_WHOLE &&
-		(frame->offload || datagram_checksum_holds(&datagram)) &&
-		frame_fits_mtu(frame, host->nic->mtu);
-	if (sound && !flow && host->half_open < MAX_HALF_OPEN_FLOWS)
+	intact = verdict == DATAGRAM_WHOLE &&
+		 (frame->offload || datagram_checksum_holds(&datagram)) &&
+		 frame_fits_mtu(frame, host->nic->mtu);
+	if (intact && !flow && host->half_open < MAX_HALF_OPEN_FLOWS)
 		flow = flow_new(host, &route);
-	if (!sound || !flow || !pass_inward(flow, &datagram))
-		drop(host->nic, frame, sound);
+	if (!intact || !flow || !send_to_stack(flow, &datagram))
+		drop(host->nic, frame, intact);
 	else if (datagram.tos == IPTOS_ECN_CE)
 		count(&counters->rx_ecn_marked_tcp_packets, offload_segments(frame));
 	return true;

@@ -5,12 +5,12 @@
 
 #include "tcp/flow.h"
 
-/* Makes the stack: see stack_create(). There may be no flow unless it succeeds. */
+/* Creates the TCP stack: see stack_create(). No flow may be created unless that succeeds. */
 void gateway_start(void);
 /* Why there is no stack, or NULL if there is one. */
 const char *gateway_failure(void);
 
-/* Says false if the frame is not for an offloaded connection, and so is the guest's. */
+/* Returns false if the frame is not for an offloaded connection, and so belongs to the guest. */
 bool gateway_receive(struct tcp_host *host, const struct frame *frame);
 
 #endif

@@ -65,7 +65,7 @@ bool tcp_write(struct flow *flow, const void *record, size_t length)
 	return !flow->error;
 }
 
-/* What arrived before a failure comes first: it may say why the peer left. */
+/* Received data is returned before any error, since it may hold the peer's Terminate message. */
 ssize_t tcp_read(struct flow *flow, void *bytes, size_t length)
 {
 	ssize_t got;
@@ -89,8 +89,8 @@ static int tcp_state(const struct flow *flow)
 	return info.tcpi_state;
 }
 
-/* The socket stays to the end: closed, it would answer more data with a reset, and lose ours. */
-static void go_on_closing(struct flow *flow)
+/* A closed socket answers more data with a reset, losing unsent data. So wait for TCP_CLOSE. */
+static void continue_closing(struct flow *flow)
 {
 	int state;
 
@@ -113,7 +113,7 @@ void tcp_close(struct flow *flow)
 	}
 	flow->user = NULL;
 	flow_set_state(flow, FLOW_CLOSING);
-	go_on_closing(flow);
+	continue_closing(flow);
 }
 
 static void socket_ready(struct watch *watch)
@@ -124,10 +124,10 @@ static void socket_ready(struct watch *watch)
 	if (flow->user)
 		flow->user->ready(flow->user);
 	else
-		go_on_closing(flow);
+		continue_closing(flow);
 }
 
-/* A path that holds more than these buffers could fill is left to Linux, which tunes its own. */
+/* If the path's bandwidth-delay product needs larger buffers, Linux is left to tune them. */
 static bool limit_buffers(const struct flow *flow, int fd)
 {
 	struct link_path path = link_path_to(&flow->host->nic->port, flow->route.next_hop);

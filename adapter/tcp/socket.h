@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
-/* A flow as a stream of bytes. Nothing here waits. */
+/* A flow as a stream of bytes. No function here blocks. */
 #ifndef QPRNIC_TCP_SOCKET_H
 #define QPRNIC_TCP_SOCKET_H
 
@@ -7,13 +7,13 @@
 
 #include "tcp/flow.h"
 
-/* NULL if it cannot begin. The flow can be written to at once. */
+/* Starts to connect, or returns NULL. The flow can be written to before it is established. */
 struct flow *tcp_connect(struct tcp_host *host, const struct tcp_route *route,
 			 struct tcp_user *user);
-/* Takes the one connection that will arrive on @route, with no listener. */
+/* Accepts the one connection that will arrive on @route, without a listener. */
 struct flow *tcp_expect(struct tcp_host *host, const struct tcp_route *route,
 			struct tcp_user *user);
-/* Gives a half-open flow its socket. Logs the cause, which may be in errno, if it cannot. */
+/* Gives a half-open flow its socket. Logs errno if that fails, or if @fd is negative. */
 bool tcp_attach(struct flow *flow, int fd);
 
 /* As read(), but an error is returned as a negative number. */
@@ -24,7 +24,7 @@ bool tcp_write(struct flow *flow, const void *record, size_t length);
 /* What the socket cannot take is kept in memory, so a writer of many records must ask first. */
 bool tcp_has_room(const struct flow *flow);
 
-/* The user leaves. What it wrote is still delivered, which flow_end() does not do. */
+/* Closes the flow gracefully: unlike flow_end(), this still delivers what was written. */
 void tcp_close(struct flow *flow);
 
 #endif

@@ -36,8 +36,8 @@ static struct number_attribute attribute(uint16_t type, uint32_t value)
 	return (struct number_attribute){ { sizeof(struct number_attribute), type }, value };
 }
 
-/* Linux has done the work, and queued its answer, when send() returns. */
-static bool configure(struct nlmsghdr *request, uint16_t type, size_t length)
+/* Runs one rtnetlink request. Linux has queued the answer by the time that send() returns. */
+static bool netlink_request(struct nlmsghdr *request, uint16_t type, size_t length)
 {
 	int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE);
 	struct {
@@ -61,7 +61,7 @@ static bool configure(struct nlmsghdr *request, uint16_t type, size_t length)
 }
 
 /* With an IPv6 address the interface would solicit routers, and wake us for ever. */
-static void forgo_ipv6(int index)
+static void disable_ipv6_addresses(int index)
 {
 	struct {
 		struct nlmsghdr header;
@@ -76,11 +76,11 @@ static void forgo_ipv6(int index)
 		.mode = attribute(IFLA_INET6_ADDR_GEN_MODE, IN6_ADDR_GEN_MODE_NONE),
 	};
 
-	/* It fails where Linux has no IPv6, which is as good. */
-	configure(&request.header, RTM_SETLINK, sizeof(request));
+	/* This fails only on a kernel without IPv6, where no address would be made anyway. */
+	netlink_request(&request.header, RTM_SETLINK, sizeof(request));
 }
 
-static bool raise_interface(int index)
+static bool bring_interface_up(int index)
 {
 	struct {
 		struct nlmsghdr header;
@@ -100,13 +100,13 @@ static bool raise_interface(int index)
 		.local = attribute(IFA_LOCAL, htonl(STACK_ADDRESS)),
 	};
 
-	forgo_ipv6(index);
-	return configure(&up.header, RTM_SETLINK, sizeof(up)) &&
-	       configure(&add.header, RTM_NEWADDR, sizeof(add));
+	disable_ipv6_addresses(index);
+	return netlink_request(&up.header, RTM_SETLINK, sizeof(up)) &&
+	       netlink_request(&add.header, RTM_NEWADDR, sizeof(add));
 }
 
-/* By a route to the aliases, since /proc/sys may not be ours to write. */
-static bool ask_for_ecn(int index)
+/* Enables ECN on the route to the aliases, because the sysctl may not be writable. */
+static bool enable_ecn(int index)
 {
 	struct {
 		struct nlmsghdr header;
@@ -128,10 +128,10 @@ static bool ask_for_ecn(int index)
 		.features = attribute(RTAX_FEATURES, RTAX_FEATURE_ECN),
 	};
 
-	return configure(&request.header, RTM_NEWROUTE, sizeof(request));
+	return netlink_request(&request.header, RTM_NEWROUTE, sizeof(request));
 }
 
-static int discard(int fd)
+static int close_keeping_errno(int fd)
 {
 	int error = errno;
 
@@ -157,10 +157,10 @@ static int new_socket(void)
 	for (size_t i = 0; fd >= 0 && i < ARRAY_SIZE(options); i++)
 		if (setsockopt(fd, options[i].level, options[i].name, &options[i].value,
 			       sizeof(int)))
-			return discard(fd);
+			return close_keeping_errno(fd);
 	/* Every Linux has Reno and allows it, so connections behave alike on all hosts. */
 	if (fd >= 0 && setsockopt(fd, SOL_TCP, TCP_CONGESTION, "reno", strlen("reno")))
-		return discard(fd);
+		return close_keeping_errno(fd);
 	return fd;
 }
 
@@ -191,7 +191,8 @@ bool stack_create(struct stack *stack)
 			    "; this user must be able to read and write it");
 	if (ioctl(stack->device, TUNSETIFF, &request) ||
 	    ioctl(stack->device, TUNSETOFFLOAD, TUN_F_CSUM | TUN_F_TSO4) ||
-	    !raise_interface(if_nametoindex(INTERFACE)) || !ask_for_ecn(if_nametoindex(INTERFACE)))
+	    !bring_interface_up(if_nametoindex(INTERFACE)) ||
+	    !enable_ecn(if_nametoindex(INTERFACE)))
 		return fail(stack, "set up a tun device", "");
 	stack->listener = new_socket();
 	if (stack->listener < 0 || bind(stack->listener, &address, sizeof(address)) ||
@@ -210,7 +211,7 @@ int stack_connect(uint32_t alias, in_port_t *port)
 		return -1;
 	if ((connect(fd, &address, length) && errno != EINPROGRESS) ||
 	    getsockname(fd, &address, &length))
-		return discard(fd);
+		return close_keeping_errno(fd);
 	*port = address.sin_port;
 	return fd;
 }

@@ -25,7 +25,7 @@ enum {
 struct stack {
 	int device;
 	int listener;
-	char failure[256]; /* why it could not be made */
+	char failure[256]; /* why stack_create() failed */
 };
 
 /* Moves the whole process into the new namespace, so it must have no other thread yet. */
