@@ -7,6 +7,7 @@ PREFIX ?= /usr/local
 LIBDIR ?= $(PREFIX)/lib
 # Not under PREFIX, because libibverbs looks for providers in one folder only.
 SYSCONFDIR ?= /etc
+RST2MAN ?= rst2man
 
 TO := $(DESTDIR)$(PREFIX)
 TO_PROVIDER := $(DESTDIR)$(LIBDIR)/libibverbs
@@ -15,7 +16,8 @@ TO_DRIVER := $(TO)/src/qprnic-$(VERSION)
 DRIVER_SOURCES := Kbuild Kconfig tests/kunit/Kbuild \
 	$(wildcard *.[ch] include/*.h include/uapi/*.h tests/kunit/*.[ch])
 
-.PHONY: programs provider install-programs install-provider install-driver uninstall
+.PHONY: programs provider install-programs install-provider install-driver uninstall \
+	install-lab-man-page
 
 # The lab builds for Debian 13. Given a library's folder, this machine's compiler does instead.
 ifdef VFIO_USER
@@ -45,20 +47,31 @@ $(BUILT): $(CHANGELOG) $(shell find adapter provider include -type f)
 fill = sed -e 's|@VERSION@|$(VERSION)|g' -e 's|@PREFIX@|$(PREFIX)|g' $(1) | \
 	install -D -m 644 /dev/stdin "$(2)"
 
+# $(call man_page,PROGRAM,SECTION). Through a variable, because a pipe would hide rst2man's failure.
+man_page = page=$$(sed '/^:Manual section:/i :Version: qprnic $(VERSION)' \
+	Documentation/man/$(1).$(2).rst | $(RST2MAN) --halt=warning) && \
+	printf '%s\n' "$$page" | install -D -m 644 /dev/stdin "$(TO)/share/man/man$(2)/$(1).$(2)"
+
 # $(call must_load,FILE,VARIABLE). What is staged in DESTDIR may be meant for another machine.
 must_load = [ -n "$(DESTDIR)" ] || ! ldd -r $(1) 2>&1 | grep -E 'not found|undefined symbol' || \
 	{ echo "this machine lacks the libraries above; install them, or set $(2) to build for it" >&2; \
 	exit 1; }
 
 install-programs: programs
+	@command -v $(RST2MAN) >/dev/null || \
+		{ echo "the man pages need $(RST2MAN); install python3-docutils" >&2; exit 1; }
 	@$(call must_load,$(PROGRAMS)/qprnicd $(PROGRAMS)/qprnicctl,VFIO_USER)
 	install -D -t "$(TO)/bin" $(PROGRAMS)/qprnicd $(PROGRAMS)/qprnicctl
-	$(call fill,Documentation/man/qprnicctl.1,$(TO)/share/man/man1/qprnicctl.1)
-	$(call fill,Documentation/man/qprnicd.8,$(TO)/share/man/man8/qprnicd.8)
+	$(call man_page,qprnicctl,1)
+	$(call man_page,qprnicd,8)
 	$(call fill,packaging/qprnicd.service,$(TO)/lib/systemd/system/qprnicd.service)
 	install -D -m 644 packaging/qprnicd.sysusers "$(TO)/lib/sysusers.d/qprnicd.conf"
 	install -D -m 644 -t "$(TO)/share/qprnicd" packaging/qprnic.rules.yml
 	install -D -m 644 -t "$(TO)/share/doc/qprnicd" debian/copyright
+
+# For the Debian package of the lab, whose other files come from its wheel.
+install-lab-man-page:
+	$(call man_page,qprnic-lab,1)
 
 install-provider: LIBRARY = $$(ls -t $(PROVIDER)/libqprnic-rdmav*.so | head -n 1)
 install-provider: provider

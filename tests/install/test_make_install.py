@@ -2,6 +2,7 @@
 """make install and make uninstall."""
 
 import os
+import re
 
 import pytest
 
@@ -50,6 +51,8 @@ def test_install_honours_prefix_and_destdir(staged):
     assert f'="{VERSION}"' in (prefix / f"src/qprnic-{VERSION}/dkms.conf").read_text()
     for program in ("qprnicd", "qprnicctl"):
         assert output(prefix / "bin" / program, "--version").startswith(f"{program} {VERSION}, ")
+    page = (prefix / "share/man/man8/qprnicd.8").read_text()
+    assert re.search(rf'^\.TH "?QPRNICD"? "?8.*"qprnic {VERSION}"', page, re.MULTILINE)
 
 
 def test_uninstall_removes_only_ours(staged):
@@ -69,6 +72,12 @@ def test_programs_that_cannot_run_here_are_not_installed(tmp_path):
     assert "libabsent.so => not found" in said
     assert "set VFIO_USER" in said
     assert not (tmp_path / "to").exists()
+
+
+def test_without_rst2man_no_program_is_installed(tmp_path):
+    said = complaints("make", "install-programs", "RST2MAN=absent", f"DESTDIR={tmp_path}")
+    assert "the man pages need absent; install python3-docutils" in said
+    assert files(tmp_path) == set()
 
 
 def test_the_provider_refuses_the_headers_of_another_rdma_core(tmp_path):

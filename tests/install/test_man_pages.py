@@ -4,6 +4,8 @@
 import re
 
 import pytest
+from docutils import nodes
+from docutils.core import publish_doctree
 
 from harness.model.daemon import program
 from harness.programs import output
@@ -15,11 +17,10 @@ _WORD = r"[a-z][a-z-]+"
 
 
 def entries(page, section):
-    """The tags of a section's paragraphs, without their markup."""
-    text = (CHECKOUT / "Documentation/man" / page).read_text()
-    body = text.partition(f"\n.SH {section}")[2].partition("\n.SH ")[0]
-    tags = "\n".join(re.findall(r"^\.TP\n\.\w+ (.*)", body, re.MULTILINE))
-    return re.sub(r'\\f.|"', " ", tags).replace(r"\-", "-")
+    """The terms of a section's definition lists, without their markup."""
+    document = publish_doctree((CHECKOUT / f"Documentation/man/{page}.rst").read_text())
+    (body,) = (node for node in document.findall(nodes.section) if node[0].astext() == section)
+    return "\n".join(term.astext() for term in body.findall(nodes.term))
 
 
 def found(pattern, text):
@@ -51,4 +52,5 @@ def test_commands_faults_and_their_settings():
         command, left_column(commands, "[a-z]")
     )
     assert found(_WORD, entries(page, "FAULTS")) == found(_WORD, faults)
-    assert found(_SETTING, entries(page, "SETTINGS")) == found(_SETTING, settings)
+    for section, listed in zip(("FAULT", "LINK"), settings.split("\nLinks:"), strict=True):
+        assert found(_SETTING, entries(page, f"{section} SETTINGS")) == found(_SETTING, listed)

@@ -12,7 +12,7 @@ APPLICATIONS = Group(
     "prometheus-node-exporter open-iscsi",
 )
 ARM64 = Group("the compiler for arm64", "gcc-aarch64-linux-gnu")
-PACKAGING = Group("Debian's packaging tools", "build-essential debhelper dh-dkms")
+PACKAGING = Group("Debian's packaging tools", "build-essential debhelper dh-dkms python3-docutils")
 PYTHON_PACKAGING = Group(
     "Python's packaging tools", "dh-python python3-build python3-hatchling python3-installer"
 )
@@ -25,8 +25,8 @@ SPARSE = Group("sparse", "sparse")
 TESTING = Group(
     "pytest and the linters",
     "python3-pytest python3-pytest-timeout python3-pytest-xdist mypy clang clang-format "
-    "clang-tidy libclang-rt-dev python3-sphinx shellcheck bubblewrap git perl python3-pyte "
-    "python3-pycparser cpp",
+    "clang-tidy libclang-rt-dev shellcheck bubblewrap git perl python3-pyte "
+    "python3-pycparser cpp python3-docutils python3-markdown-it",
 )
 
 
