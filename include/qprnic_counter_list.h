@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
 /*
- * Every counter of a port, under the name that users see. Documentation/counters.rst says what
+ * Every counter of a port, under the name that users see. Documentation/counters.md says what
  * each means. Define either macro or both, as a declaration or a statement, and include this.
  *
  * ADAPTER_COUNTER: the adapter keeps it. These are the slots of a counter set, in this order.

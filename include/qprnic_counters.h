@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
 /*
  * The counters that the adapter keeps in the driver's memory. It updates each with one
- * 64-bit store. Documentation/counters.rst says what each means.
+ * 64-bit store. Documentation/counters.md says what each means.
  */
 #ifndef QPRNIC_COUNTERS_H
 #define QPRNIC_COUNTERS_H

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
 /*
  * The adapter's registers, rings and fast-path descriptors, as specified in
- * Documentation/hardware.rst. Reserved fields are written as zero.
+ * Documentation/hardware.md. Reserved fields are written as zero.
  */
 #ifndef QPRNIC_HW_H
 #define QPRNIC_HW_H

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
 /*
  * Every reason for which something can fail: its number, which is a completion's vendor_err, its
- * name, and the likely cure. Neither a number nor a name ever changes. Documentation/reasons.rst
+ * name, and the likely cure. Neither a number nor a name ever changes. Documentation/reasons.md
  * says what each means.
  */
 #ifndef QPRNIC_REASON_LIST_H

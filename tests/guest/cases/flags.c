@@ -190,7 +190,7 @@ CASE(what_the_provider_refuses_by_itself_sets_errno)
 	CHECK_EQUAL(ibv_destroy_cq(ibv_cq_ex_to_cq(cq)), 0);
 }
 
-/* limits.rst lists this among what is allowed here and refused by the InfiniBand rules. */
+/* verbs.md lists this among what is allowed here and refused by the InfiniBand rules. */
 CASE(a_send_that_is_posted_before_the_connection_runs_after_it)
 {
 	struct pair pair = { end_new((struct shape){}), end_new((struct shape){}) };
