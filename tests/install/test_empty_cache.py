@@ -2,7 +2,6 @@
 """Each entry point as the first thing that a new checkout does, with a cache of its own."""
 
 import os
-import re
 import shlex
 import shutil
 import subprocess
@@ -20,7 +19,6 @@ from qprnic_lab.paths import ROOT
 from qprnic_lab import build_root
 
 _SECONDS = 3600
-_RELEASED = "35db320"
 
 pytestmark = pytest.mark.timeout(_SECONDS + 60)
 
@@ -138,17 +136,20 @@ def test_a_peer(newcomer, peer):
 
 
 @pytest.mark.long
-def test_a_cache_of_the_first_release_is_used_as_it_is(newcomer, tmp_path):
-    archive = tmp_path / "released.tar"
-    output("git", "-c", "safe.directory=*", "archive", f"--output={archive}", _RELEASED)
-    shutil.unpack_archive(archive, tmp_path / "released", filter="data")
-    # That release needs the host's keyring, and a plain path.
-    cache = f"export QPRNIC_CACHE={tmp_path}/cache"
-    keyring = "umount /usr/share/keyrings /etc/apt/trusted.gpg.d"
-    newcomer.run(f"{keyring}; {cache}; {tmp_path}/released/tools/qprnic-lab setup run")
-    done = newcomer.run(f"{cache}; make run")
+def test_what_an_older_cache_lacks_is_made_again(newcomer):
+    """Another release has other inputs, and so other digests in its names, and other packages."""
+    newcomer.run("tools/qprnic-lab setup run")
+    cache = Path(newcomer.run('printf %s "$QPRNIC_CACHE"').stdout)
+    made = [marker.parent for marker in cache.glob("*/.complete")]
+    stamps = list(cache.glob("root/var/lib/qprnic/*"))
+    assert made
+    assert stamps
+    for path in [*made, *stamps]:
+        path.rename(path.with_name(path.name[:-4] + "0ld0"))
+    output("fakeroot", "dpkg", f"--root={cache}/root", "--log=/dev/null", "--remove", "libisal-dev")
+
+    done = newcomer.run("make run")
     first_run.check_results(done.stdout)
-    # It lacked perl.
-    assert re.findall(r"step \d+: ((?:making|installing|looking|generating) .*)", done.stderr) == [
-        "installing the compilers in the build root"
-    ]
+    assert all((folder / ".complete").exists() for folder in made)
+    assert "installing the compilers in the build root" in done.stderr
+    assert "making a Debian 13 root" not in done.stderr

@@ -29,6 +29,7 @@ def _setup(options: argparse.Namespace) -> int:
 
 def parser() -> argparse.ArgumentParser:
     whole = argparse.ArgumentParser(prog="qprnic-dev", description="Tools for work on qprnic.")
+    whole.add_argument("--version", action="version", version=f"qprnic-dev {paths.release()}")
     actions = whole.add_subparsers(required=True, metavar="ACTION")
 
     def action(

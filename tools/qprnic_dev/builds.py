@@ -19,6 +19,18 @@ def uncounted_adapter() -> Path:
     return product.adapter("adapter-uncounted", flags)
 
 
+def adapter_with_interface(major: int, minor: int) -> Path:
+    """A qprnicd that claims this version of the hardware interface, as another release would."""
+    name = f"adapter-{major}.{minor}"
+    header = BUILD / f"{name}.h"
+    BUILD.mkdir(exist_ok=True)
+    header.write_text(
+        '#include "qprnic_hw.h"\n#undef QPRNIC_INTERFACE_VERSION\n'
+        f"#define QPRNIC_INTERFACE_VERSION ({major} << 16 | {minor})\n"
+    )
+    return product.adapter(name, "CFLAGS=-O0", f"CPPFLAGS=-include {header}")
+
+
 def bench_programs() -> Path:
     return product.make("tools/bench", BUILD / "bench-programs")
 

@@ -49,6 +49,12 @@ ROOT = CACHE / "root"
 HOST_FILES = Path("/run/host-files")
 
 
+def release() -> str:
+    """The number of this release, which only the first line of debian/changelog holds."""
+    changelog = (INSTALLED if INSTALLED.exists() else CHECKOUT) / "debian/changelog"
+    return changelog.read_text().split()[1].strip("()")
+
+
 def visible(path: Path) -> Path:
     """Where this process finds a file of the user's."""
     moved = HOST_FILES / path.relative_to(path.anchor)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..in_guest import frames
-from ..paths import CACHE, PACKAGE, ROOT
+from ..paths import CACHE, PACKAGE, ROOT, release
 from ..prepare.kernels import Kernel
 from ..prepare.providers import Provider
 from .virtiofs import Export
@@ -55,8 +55,9 @@ def build(folder: Path, kernel: Kernel, layout: Layout) -> Path:
     shutil.copytree(_IN_GUEST, tree / "lab/in_guest")
     (tree / "lab/in_guest/init").rename(tree / "init")
     (tree / "lab/in_guest/bin").rename(tree / "lab/bin")
-    # pip does not keep a file's mode.
     for program in (tree / "init", *tree.glob("lab/bin/*")):
+        program.write_text(program.read_text().replace("@VERSION@", release()))
+        # pip does not keep a file's mode.
         program.chmod(0o755)
     if layout.users_provider:
         (tree / "lab/provider").mkdir()
