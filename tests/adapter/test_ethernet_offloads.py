@@ -17,7 +17,7 @@ from harness.model.waiting import wait_for
 
 FIN, PSH, ACK, CWR = 0x01, 0x08, 0x10, 0x80
 ONE_TAG, TWO_TAGS = b"\x81\x00\x00\x05", b"\x88\xa8\x00\x07\x81\x00\x00\x05"
-# Both wrap within a frame.
+# The IP identification and the TCP sequence number both wrap within one frame.
 FIRST_ID, FIRST_SEQUENCE = 0xFFFE, 0xFFFFF000
 
 
@@ -82,7 +82,7 @@ class Flow:
 def ends_of(cards: Cards, rx_offload: bool, **receiver: int) -> tuple[Ethernet, Ethernet, bytes]:
     cards.second.write(hw.REG_PORT_CONTROL, hw.PORT_UP | (hw.PORT_RX_OFFLOAD if rx_offload else 0))
     near, far = Ethernet(cards.first), Ethernet(cards.second, **{"buffer_size": 4096, **receiver})
-    # So that the switch knows where it is.
+    # From this frame, the switch learns the receiver's port.
     far.send(cards.first.mac + cards.second.mac + b"\x88\xb5")
     return near, far, cards.second.mac + cards.first.mac
 
@@ -129,11 +129,11 @@ def test_tcp_stays_whole_for_a_driver_that_asks_and_counts_as_its_segments(
     assert counted(cards) == size_of(flow.segments(payload, 1400))
 
 
-@pytest.mark.parametrize("obstacle", ["fault add 1 delay 1ms", "link set 2 rate=1gbit"])
-def test_a_fault_or_a_link_sees_single_frames(roce_cards: Cards, obstacle: str) -> None:
+@pytest.mark.parametrize("command", ["fault add 1 delay 1ms", "link set 2 rate=1gbit"])
+def test_a_fault_or_a_link_sees_single_frames(roce_cards: Cards, command: str) -> None:
     near, far, addresses = ends_of(roce_cards, rx_offload=True)
     flow, payload, received = Flow(addresses), pattern(20_000), []
-    roce_cards.control.qprnicctl(*obstacle.split())
+    roce_cards.control.qprnicctl(*command.split())
     near.send_parts(flow.whole(payload), [], **flow.offloads(1000))
     wait_for(lambda: received.extend(far.poll()) or len(received) == 20, "the segments")
     assert received == flow.segments(payload, 1000)

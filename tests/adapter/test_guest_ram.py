@@ -16,7 +16,7 @@ from harness.model.memory import PAGE, Memory
 from harness.model.queues import Mr
 from harness.model.waiting import SECONDS, wait_for
 
-# Below the model's own RAM.
+# A bus address below the model's own RAM.
 EXTRA = 16 * PAGE
 
 
@@ -41,7 +41,7 @@ def file() -> Iterator[int]:
 
 
 def mr_on(driver: Driver, page: int) -> Mr:
-    """It lies within that one page."""
+    """An MR that lies wholly within this page."""
     mr = driver.mr(1)
     driver.memory.write(mr.pages.list.addr, page.to_bytes(8, "little"))
     return mr
@@ -78,7 +78,7 @@ def test_truncated_ram_stops_only_its_own_adapter(daemon: Daemon, toucher: str) 
     assert_lost(daemon, driver, Memory.start)
     assert peer.read(hw.REG_STATUS) & hw.STATUS_RUNNING
 
-    # Or its repeats would reach the successor's QP, which has the same number.
+    # Otherwise this QP's retries would reach the next driver's QP, which has the same number.
     peers_qp.modify(state=hw.QP_ERROR)
     os.ftruncate(driver.memory.descriptor, Memory.size)
     driver.close()

@@ -99,7 +99,7 @@ def test_a_doorbell_page_rings_only_its_own_qps(pair: Pair, neighbour: Qp) -> No
 
 
 def busy_qps(driver: Driver, count: int) -> list[Qp]:
-    """Each writes 16 GiB to another QP of its own adapter."""
+    """QPs that each write 16 GiB to another QP of their own adapter."""
     key, cq, srq = driver.huge_mr(), driver.cq(), driver.srq()
     shared = {"send_cq": cq, "recv_cq": cq, "srq": srq, "depth": 16}
     qps = [join(driver.qp(**shared), driver.qp(**shared), mtu=4096)[0] for _ in range(count)]
@@ -130,7 +130,7 @@ def test_many_busy_qps_gain_a_guest_no_more_turns(qprnicd: Launcher) -> None:
 def test_a_responder_that_waits_for_its_turn_causes_no_timeout(roce: Pair) -> None:
     client, server = roce
     qp, _ = join(client.qp(), server.qp(), timeout=1, retries=0)
-    # One round of these takes longer than the shortest timeout.
+    # Giving each of so many QPs one turn takes longer than the shortest timeout.
     for busy in busy_qps(server, 250):
         busy.submit()
     for _ in range(5):

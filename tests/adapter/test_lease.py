@@ -30,7 +30,7 @@ def test_a_copy_that_was_stopped_goes_on_only_under_the_lease(
     source.write(b"\1" * _LENGTH)
 
     def stop_among_the_writes() -> bool:
-        """On a busy host they may all be over first."""
+        """False if the writes were all over first, as they may be on a busy host."""
         for _ in range(120):
             qp.add(hw.WQE_WRITE, [source.sge()], rdma=target.at())
         qp.submit()

@@ -52,7 +52,7 @@ def test_a_message_for_an_absent_page_comes_again(roce: Pair, opcode: str, prese
     client, server = roce
     qp, peer = join(client.qp(), server.qp())
     target = OnDemandMr(server, LENGTH)
-    # A page that may only be read is as good as none.
+    # A write to a read-only page faults as if the page were absent.
     target.enter(writable=False)
     if present:
         target.enter(*range(present))
@@ -102,7 +102,7 @@ def test_a_slow_fault_outlasts_every_timeout(roce: Pair, where: str) -> None:
     slow.enter(*range(5))
     qp.post(hw.WQE_READ if reads else hw.WQE_WRITE, [local.sge()], rdma=remote.at())
     event = slow.fault()
-    # Three times as long as the timeouts allow.
+    # This is three times as long as the QP's timeout and retries allow.
     time.sleep(0.3)
     slow.enter()
     slow.answer(event)

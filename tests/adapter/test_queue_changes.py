@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""Moderating a CQ's notifications, and deepening an SRQ."""
+"""Moderating a CQ's notifications, and resizing an SRQ."""
 
 from harness.model.checks import refused
 from harness.model.driver import Driver, join

@@ -153,7 +153,7 @@ def test_seven_rnr_retries_mean_no_limit(scripted: Scripted) -> None:
     ],
     ids=["invalid", "access", "operation", "unknown", "unasked-response"],
 )
-def test_a_fatal_answer_blames_its_own_request(
+def test_a_fatal_answer_fails_its_own_request(
     scripted: Scripted, packet: Packet, status: int
 ) -> None:
     peer = scripted()

@@ -143,7 +143,7 @@ def test_a_late_copy_of_a_read_whose_key_is_gone_is_ignored(scripted: Scripted) 
 
 
 def bad_sequences(mr: Mr) -> dict[str, list[Packet]]:
-    """The last packet of each is the offender."""
+    """Sequences of packets, in each of which the last packet breaks a rule."""
     sending = Packet(ib.SEND_FIRST, 0, FULL)
     writing = Packet(ib.WRITE_FIRST, 0, reth(mr, MTU + 1) + FULL)
     return {

@@ -12,7 +12,7 @@ both_types = pytest.mark.parametrize("kind", [hw.MR_WINDOW_1, hw.MR_WINDOW_2], i
 
 
 class Window:
-    """It covers bytes 4 to 7 of an MR that gives peers no right of its own."""
+    """A window over bytes 4 to 7 of an MR that itself allows no remote access."""
 
     def __init__(self, pair: Pair, kind: int, access: int = ALL_ACCESS & ~hw.ACCESS_REMOTE) -> None:
         self.client, self.server = pair

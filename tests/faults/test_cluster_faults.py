@@ -63,7 +63,7 @@ def test_connections_to_others_go_on_and_the_cut_one_mends(
     exercise(*join(first.qp(), third.qp()), 5000)
     assert wait_for(lambda: control.hits(1)[0], "a hit") and target.read() == bytes(4)
     control.qprnicctl("fault", "clear")
-    # It has no timeout that could run out meanwhile. This shows its peer what was lost.
+    # The QP has no timeout, so it takes one more request to show its peer what was lost.
     cut.post(hw.WQE_WRITE)
     assert (cut.send_cq.statuses(2), target.read()) == ([hw.WC_SUCCESS] * 2, b"late")
 

@@ -174,7 +174,7 @@ def test_a_connection_outlasts_a_short_outage(cards: Cards) -> None:
     client.settle()
     assert (client.send_cq.poll(), any(target.read())) == ([], False)
     cards.control.fault(2, "link-up")
-    # It has no timeout that could run out meanwhile. This shows its peer what was lost.
+    # The QP has no timeout, so it takes one more request to show its peer what was lost.
     client.post(hw.WQE_WRITE)
     assert client.send_cq.statuses(2) == [hw.WC_SUCCESS] * 2
     assert target.read() == source.read()

@@ -195,7 +195,7 @@ class Cm:
         for transaction in transactions:
             mad = struct.pack(">4B4xQH14xQ", 1, 7, 2, 3, transaction, attribute, self.SERVICE)
             self._sender.add(hw.WQE_SEND, mad.ljust(256, b"\0"), datagram=self._to)
-        # Together, so that no stall can end between them.
+        # Submit the requests together, so that no stall can end between them.
         self._sender.submit()
         assert set(self._sender.send_cq.statuses(len(transactions))) == {hw.WC_SUCCESS}
 

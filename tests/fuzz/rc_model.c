@@ -21,7 +21,7 @@ enum {
 	RETIRED = 0xee, /* fills a buffer whose request is over, so that a late write shows */
 };
 
-/* Each request has a slot in each of these. */
+/* Each request has a slot in each of these areas of memory. */
 enum area {
 	LOCAL,
 	REMOTE,
@@ -124,7 +124,7 @@ static void post(struct flow *flow)
 
 	request->opcode = opcodes[below(ARRAY_SIZE(opcodes))];
 	if (below(16) == 0) {
-		/* These two take no PSN, and change nothing here. */
+		/* A bind and a local invalidate take no PSN, and change nothing in the model. */
 		request->opcode = below(4) ? QPRNIC_WQE_BIND : QPRNIC_WQE_LOCAL_INV;
 		wqe = (struct qprnic_send_wqe){ .key = request->opcode == QPRNIC_WQE_BIND ?
 							       WINDOW_1_KEY :

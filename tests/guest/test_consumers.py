@@ -96,7 +96,7 @@ def verdict_of(programs: Programs, outage: str) -> str:
 
 
 def give_back(consumers: Consumers, victim: Guest, outage: str) -> None:
-    """What an administrator does afterwards."""
+    """Does what an administrator must do after this outage."""
     if outage == "reboot":
         consumers.restart(victim)
         return
@@ -110,11 +110,11 @@ def give_back(consumers: Consumers, victim: Guest, outage: str) -> None:
 def test_busy(lab: Lab, consumers: Consumers, outage: str, side: str) -> None:
     victim = getattr(consumers, side)
     before = victim.counters()
-    # Each end of these is a client and a server. After a reboot, only the peer's is left to ask.
+    # Both guests run a client and a server. After a reboot, only the peer's programs are left.
     programs = (
         Programs(victim.peer, victim) if outage == "reboot" else Programs(victim, victim.peer)
     )
-    consumers.brace(victim)
+    consumers.hold_timers(victim)
     consumers.start_loads()
     consumers.expect_progress()
 
@@ -134,7 +134,7 @@ def test_busy(lab: Lab, consumers: Consumers, outage: str, side: str) -> None:
 @pytest.mark.parametrize("side", _SIDES)
 def test_idle(lab: Lab, consumers: Consumers, side: str) -> None:
     victim = getattr(consumers, side)
-    consumers.brace(victim)
+    consumers.hold_timers(victim)
     fail_and_await_return(lab, victim)
     expect_recovery(consumers, victim)
 
@@ -144,7 +144,7 @@ def test_idle(lab: Lab, consumers: Consumers, side: str) -> None:
 def test_connecting(lab: Lab, consumers: Consumers, side: str) -> None:
     victim = getattr(consumers, side)
     consumers.detach()
-    consumers.brace(victim)
+    consumers.hold_timers(victim)
     stall = lab.fault(consumers.server, "stall-connection")
     attempts = consumers.start_each("attach")
     # RDS has no attach, but stays connected.
@@ -159,7 +159,7 @@ def test_connecting(lab: Lab, consumers: Consumers, side: str) -> None:
 @pytest.mark.parametrize("side", ["client", pytest.param("server", marks=pytest.mark.long)])
 def test_disconnecting(lab: Lab, consumers: Consumers, side: str) -> None:
     victim = getattr(consumers, side)
-    consumers.brace(victim)
+    consumers.hold_timers(victim)
     # The first step of every disconnect is to move a QP, so none gets further than that.
     stall = lab.fault(victim, "stall-command opcode=modify-qp count=1")
     leaving = consumers.start_each("detach")

@@ -33,7 +33,7 @@ def test_auto_mode_keeps_the_traffic_of_qps_that_nobody_read(lab: Lab) -> None:
     assert (sent["tx_pkts"], sent["tx_bytes"]) == (received["rx_pkts"], received["rx_bytes"])
     assert writes_by_set(client) == {}
 
-    # The mode was in force.
+    # Show that the automatic mode was on: a live QP gets a set.
     with connected(server, client) as connection:
         connection.client.do("write 7 100")
         assert list(writes_by_set(client).values()) == [7]
@@ -57,7 +57,7 @@ def test_manual_bind_and_unbind_lose_and_double_nothing(lab: Lab) -> None:
         ((number, writes),) = writes_by_set(client).items()
         assert (writes, writes_of_the_port()) == (20, 21)
 
-        # These are not read before the set is released.
+        # Nothing reads the set between these writes and its release.
         connection.client.do("write 300 40000")
         client.output(f"rdma statistic qp unbind {link} cntn {number}")
         assert (writes_by_set(client), writes_of_the_port()) == ({}, 321)
@@ -82,7 +82,7 @@ def test_a_refused_unbind_leaves_no_qp_counting_into_the_released_set(lab: Lab) 
     with lab.fault(client, "fail-command opcode=modify-qp count=1") as refusal:
         client.output(f"rdma statistic qp unbind {link} cntn {number}")
     assert refusal.hits == 1
-    # Either these fail or they are counted. The sums of the snapshot tell.
+    # These writes must either fail or be counted, which the sums of the snapshot check.
     connection.client.tell("write 300 40000")
     connection.client.process.write(b"")
     written = 300 if connection.client.process.wait().status == 0 else 0

@@ -142,7 +142,7 @@ def test_a_suspend_that_is_aborted_costs_no_connection(lab: Lab) -> None:
     guest, other = lab.guests
     earlier = returns(guest)
     with connected(guest, other) as connection:
-        # virtiofs refuses, but only after the card has been asked.
+        # virtiofs aborts the suspend, but only after the card's driver has been asked.
         guest.run("echo devices >/sys/power/pm_test; echo freeze >/sys/power/state")
         assert "PM: suspend exit" in guest.new_kernel_log()
         connection.exercise(10, 40_000)

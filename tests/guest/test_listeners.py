@@ -17,7 +17,7 @@ pytestmark = pytest.mark.lab(IWARP)
 _CREATED, _DESTROYED = "cm_listens_created", "cm_listens_destroyed"
 _CHURN = 2400
 _IN_USE = "Address already in use"
-# The second is ephemeral, as is one that rdma_cm draws.
+# The second port is in the ephemeral range, from which rdma_cm also chooses.
 _FIXED, _EPHEMERAL = 7174, 40174
 _KERNELS = pytest.mark.lab(IWARP, slow(IWARP_DEBUG))
 
@@ -88,7 +88,7 @@ def stop_listeners(guest: Guest) -> None:
 
 
 def refusal(guest: Guest, command: str) -> str:
-    """What a server says that should not start."""
+    """The error message of a server that must fail to start."""
     return guest.run(command).stderr
 
 

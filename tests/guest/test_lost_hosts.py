@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import pytest
 
 from guest.helpers import leftovers
-from guest.helpers.load import start_fragile_load
+from guest.helpers.load import start_load
 from guest.helpers.peers import Connection, check_traffic
 from harness import programs
 from harness.model.waiting import wait_for
@@ -93,7 +93,7 @@ def test_connections_outlive_a_pause_of_a_minute() -> None:
 def test_a_peer_that_is_killed_or_shut_down_fails_its_traffic_and_returns(own_lab: Lab) -> None:
     guest, other = own_lab.guests
     for way in ("kill", "halt", "reboot"):
-        load = start_fragile_load(guest, other)
+        load = start_load(guest, other)
         if way == "kill":
             own_lab.emulators[1].kill()
         else:
@@ -124,7 +124,7 @@ def test_a_guest_reboots_under_traffic_within_its_qemu(
         guest, other = lab.guests
         # A reset runs no shutdown code, so there it is the card that must stop its DMA.
         for way in ("busybox reboot -f", "echo b >/proc/sysrq-trigger"):
-            load = start_fragile_load(guest, other)
+            load = start_load(guest, other)
             boot = other.output("cat /proc/sys/kernel/random/boot_id")
             other.start(way)
             load.expect_failure()
@@ -161,7 +161,7 @@ def unread_bytes(pid: int) -> int:
 @pytest.mark.parametrize("ending", ["ended", "killed"])
 def test_the_guests_outlive_qprnicd(own_lab: Lab, ending: str) -> None:
     guest, other = own_lab.guests
-    load = start_fragile_load(guest, other)
+    load = start_load(guest, other)
     if ending == "killed":
         kill_between_accesses(own_lab)
     else:

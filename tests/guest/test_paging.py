@@ -33,7 +33,7 @@ def churner(guest: Guest, kind: str = "explicit") -> Dialogue:
 
 
 def finish(dialogue: Dialogue) -> list[int]:
-    """Its rounds of traffic, and how often it took pages away."""
+    """Ends churn-pages. Returns its rounds of traffic, and how often it took pages away."""
     dialogue.finish()
     return [int(word) for word in dialogue.expect("ended").split()]
 

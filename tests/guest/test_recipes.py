@@ -49,7 +49,7 @@ def test_smb_direct(lab: Lab) -> None:
 
 @pytest.mark.lab(slow(ROCE_DEBUG), packages=["ksmbd-tools"])
 def test_rnbd(lab: Lab) -> None:
-    """It only ever writes, from both ends."""
+    """RNBD moves all of its data with RDMA writes, in both directions."""
     (stored, server), (written, client) = run_recipe(lab.guests, "rnbd")
     assert (stored, written.split()[1]) == (written, str(_STORED))
     assert min(server["rx_bytes"], client["rx_bytes"]) > _STORED

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""What outlives the failure of a card, and who is blamed for it."""
+"""What outlives the failure of a card, and which reason a program is given for it."""
 
 import pytest
 
@@ -27,12 +27,12 @@ def test_affinities_and_the_automatic_counter_mode_outlive_a_reset(lab: Lab) -> 
     assert guest.output(["cat", *files[1:]]).split() == ["0", "1"]
 
 
-def test_nobody_is_blamed_for_a_card_that_has_failed(lab: Lab) -> None:
+def test_a_failed_card_is_the_only_reason_for_what_fails_with_it(lab: Lab) -> None:
     guest, explainer = lab.guests[0], Explainer(lab)
     earlier = returns(guest)
     program = guest.start("outlive-card >/tmp/outlive")
     guest.wait_until("grep -q ready /tmp/outlive && rm /tmp/outlive")
-    # It stays away, so that no address can be resolved either.
+    # The card stays away meanwhile, so that no address can be resolved either.
     with lab.fault(guest, "vanish"):
         result = program.wait(60)
     wait_for(lambda: returns(guest) > earlier, "the card's return")

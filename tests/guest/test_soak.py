@@ -29,7 +29,7 @@ from qprnic_lab import Guest, Lab
 _FAULTS = int(os.environ.get("QPRNIC_SOAK_FAULTS", "1000"))
 _FAULTS_FOR_EACH_SEVERE = 10
 _SHARE_OF_THE_CONSUMERS = 20
-# A connection rides these out.
+# A connection survives these faults.
 _MILD = (
     *(f"{kind} nth={{nth}} count={{few}}" for kind in ("drop", "reorder", "duplicate", "corrupt")),
     "delay {few}ms nth={nth} count={few}",
@@ -37,7 +37,7 @@ _MILD = (
     "stall-command {few}0ms count=1",
 )
 _MILD_ON_ROCE = ("rnr count={few}", "delay-page-fault {few}ms count={few}")
-# These cost a connection.
+# These faults end a connection.
 _BREAKING = (
     "link-down {few}00ms nth={nth}",
     "fail-wr nth={nth} status=rem-access-err",
@@ -45,63 +45,63 @@ _BREAKING = (
     "cq-overrun nth={nth}",
     "rnr count=9",
 )
-# These strike the server while a broken connection is made again. On the client, a failed command
-# would bring out ib_srp's double free.
-_HINDRANCES = (
+# These faults are set on the server while a broken connection is made again. On the client, a
+# failed command would set off a double free in ib_srp.
+_WHILE_RECONNECTING = (
     "refuse-connection count=1",
     "stall-connection {few}00ms count=1",
     *(f"fail-command opcode=create-{thing} count=1" for thing in ("cq", "qp", "mr")),
 )
-# After these the driver brings the card back by itself.
-_DEATHS = {
+# After these faults, the driver brings the card back by itself.
+_CARD_FAILURES = {
     "fatal": "fatal nth={nth}",
     "vanish": "vanish {few}00ms nth={nth}",
     "failed-destroy": "fail-command opcode=destroy-mr count=1",
     "command-timeout": "stall-command count=1",
 }
-# The slow ones are rare.
-_SEVERE = (*_DEATHS, *REMOVALS, "reset", *["fatal", "vanish", "reset"] * 2, "failed-destroy")
-# Of the load. In so many, nearly every fault that waits for its nth event has struck.
+# The quick outages are listed several times, so that the slow ones are rare.
+_SEVERE = (*_CARD_FAILURES, *REMOVALS, "reset", *["fatal", "vanish", "reset"] * 2, "failed-destroy")
+# After so many rounds of the load, nearly every fault that waits for its nth event has had a hit.
 _ROUNDS = 8
 
 
 class Soak:
-    def __init__(self, lab: Lab, load: RandomLoad, dice: random.Random) -> None:
-        self.lab, self.load, self.dice = lab, load, dice
+    def __init__(self, lab: Lab, load: RandomLoad, rng: random.Random) -> None:
+        self.lab, self.load, self.rng = lab, load, rng
         self.lesser: Counter[str] = Counter()
         self.severe: Counter[str] = Counter()
         self.mild = _MILD + (_MILD_ON_ROCE if lab.config.protocol == "roce" else ())
         self.totals = {guest.number: guest.counters() for guest in lab.guests}
 
-    def add_fault(self, victim: Guest, template: str, dice: random.Random) -> None:
-        fault = template.format(nth=dice.randint(1, 30), few=dice.randint(1, 5))
+    def add_fault(self, victim: Guest, template: str, rng: random.Random) -> None:
+        fault = template.format(nth=rng.randint(1, 30), few=rng.randint(1, 5))
         print(f"{victim}: {fault}")
         self.lab.fault(victim, fault)
 
-    def burst(self, dice: random.Random, breaking: bool) -> None:
-        templates = dice.choices(self.mild, k=_FAULTS_FOR_EACH_SEVERE)
+    def burst(self, rng: random.Random, breaking: bool) -> None:
+        templates = rng.choices(self.mild, k=_FAULTS_FOR_EACH_SEVERE)
         if breaking:
-            templates.append(dice.choice(_BREAKING))
-            self.add_fault(self.lab.guests[0], dice.choice(_HINDRANCES), dice)
+            templates.append(rng.choice(_BREAKING))
+            self.add_fault(self.lab.guests[0], rng.choice(_WHILE_RECONNECTING), rng)
         for template in templates:
-            self.add_fault(dice.choice(self.lab.guests), template, dice)
+            self.add_fault(rng.choice(self.lab.guests), template, rng)
         self.load.advance(_ROUNDS)
         self.lesser.update(
             row["fault"] for row in self.lab.qprnicctl("fault", "clear") if row["hits"]
         )
 
-    def take_card(self, victim: Guest, outage: str) -> None:
-        """Returns once its guest has a new RDMA device."""
+    def cause_outage(self, victim: Guest, outage: str) -> None:
+        """Causes the outage, and returns once the victim has a new RDMA device."""
         print(f"{victim}: {outage}")
         if outage in REMOVALS:
             victim.output("set -e; " + "; ".join(REMOVALS[outage]))
             victim.bring_up()
-            # Unbinding forgets them.
+            # Unbinding the driver resets the totals.
             self.totals[victim.number] = victim.counters()
             return
         earlier = returns(victim)
-        if outage in _DEATHS:
-            self.add_fault(victim, _DEATHS[outage], self.dice)
+        if outage in _CARD_FAILURES:
+            self.add_fault(victim, _CARD_FAILURES[outage], self.rng)
         else:
             victim.output(RESET)
         wait_in(victim, lambda: returns(victim) > earlier or self.load.has_ended, "the return")
@@ -113,23 +113,23 @@ class Soak:
 
     def outages(self) -> Iterator[str]:
         while True:
-            yield from self.dice.sample(_SEVERE, len(_SEVERE))
+            yield from self.rng.sample(_SEVERE, len(_SEVERE))
 
     def run(self, faults: int, consumers: Consumers | None) -> None:
         self.load.advance(_ROUNDS)
         for done, outage in enumerate(itertools.islice(self.outages(), severe_among(faults)), 1):
             # How many bursts it takes is chance, which must not change the later choices.
-            dice = random.Random(self.dice.random())
-            self.burst(dice, breaking=dice.random() < 0.5)
+            rng = random.Random(self.rng.random())
+            self.burst(rng, breaking=rng.random() < 0.5)
             while self.lesser.total() < done * (_FAULTS_FOR_EACH_SEVERE - 1):
-                self.burst(dice, breaking=False)
-            victim = self.dice.choice(self.lab.guests)
+                self.burst(rng, breaking=False)
+            victim = self.rng.choice(self.lab.guests)
             if consumers:
                 consumers.expect_progress()
-                consumers.brace(victim)
+                consumers.hold_timers(victim)
                 # On this kernel the load spends much of its time between two connections.
                 self.load.advance(1)
-            self.take_card(victim, outage)
+            self.cause_outage(victim, outage)
             if consumers:
                 consumers.restore(victim)
                 consumers.expect_progress()

@@ -16,13 +16,13 @@ from qprnic_lab import Lab
 
 pytestmark = pytest.mark.lab(ROCE_DEBUG, IWARP_DEBUG)
 
-# Faults, and a command that sets them off. After these the card comes back by itself.
+# Each outage has faults, and a command that sets them off. The card then comes back by itself.
 _OUTAGES = {
     "fatal": (["fatal"], None),
     "timeout": (["stall-command count=1"], "exec rdma resource show qp"),
     "reset": ([], RESET),
     "vanish": (["vanish 6s"], None),
-    # NVMe's first move disconnects, and the second drains: as it is told to, and as it recovers.
+    # NVMe's second modify-qp drains its QP. That fails once on a disconnect, and once in recovery.
     "disconnect": (["fail-command opcode=modify-qp nth=2"], "exec nvme disconnect --nqn demo"),
     "undrained": (
         ["fail-command opcode=modify-qp nth=2", "fail-wr opcode=reg-mr nth=1 status=loc-prot-err"],

@@ -5,7 +5,7 @@ from harness import programs
 from qprnic_lab import Lab, product
 from qprnic_lab.paths import BUILD
 
-# It prints "Call Trace:", and needs no module.
+# This command makes the kernel log "Call Trace:", as a warning does, and needs no module.
 BACKTRACE = "echo l >/proc/sysrq-trigger"
 
 _SOURCE = r"""

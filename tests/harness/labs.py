@@ -19,7 +19,7 @@ def pytest_itemcollected(item: pytest.Item) -> None:
 
 
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    """The linters give the quickest verdicts."""
+    """Runs the linters first, because they give the quickest verdicts."""
     items.sort(key=lambda item: item.path.parent.name != "lint")
 
 

@@ -9,7 +9,7 @@ from qprnic_lab.paths import CHECKOUT, INSIDE_VARIABLE
 
 LAUNCHER = CHECKOUT / "tools/qprnic-lab"
 SECONDS = 600
-# As the last of the changes to a host, this makes the lab's user one who is not root.
+# End the script of altered() with this line to run the command as a user who is not root.
 AS_A_USER = 'set -- unshare --map-user=1000 --map-group=1000 "$@"'
 
 
@@ -30,7 +30,7 @@ def qprnic_lab(*arguments: str | Path, typed: str = "") -> subprocess.CompletedP
 
 
 def altered(changes: str) -> list[str]:
-    """The start of a command that sees the build root as a host, after this shell script."""
+    """A command prefix that makes the build root look like a host, changed by this shell script."""
     return [
         *("unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc", "env"),
         *(f"--unset={INSIDE_VARIABLE}", "--unset=PYTHONPATH"),

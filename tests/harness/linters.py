@@ -11,7 +11,7 @@ from qprnic_lab.paths import CHECKOUT
 
 
 def _changed_files() -> set[Path]:
-    """Those that differ from what was cloned."""
+    """The files that differ from the commit that was cloned."""
     git = ("git", "-c", "safe.directory=*")
     upstream = programs.output(*git, "branch", "--points-at=HEAD", "--format=%(upstream)").split()
     names = programs.output(*git, "diff", "--name-only", "--merge-base", [*upstream, "HEAD"][0])

@@ -35,7 +35,7 @@ class Metrics:
 
 @contextmanager
 def serving(control: Control) -> Iterator[int]:
-    """The TCP port of a server that was given no address."""
+    """Serves the metrics on the default address, and gives the TCP port."""
     command = control.command("metrics", "--listen", 0)
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:

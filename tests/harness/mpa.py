@@ -24,7 +24,7 @@ from .model.waiting import SECONDS
 
 REQUEST, REPLY = b"MPA ID Req Frame", b"MPA ID Rep Frame"
 MARKERS, CRC, REJECTED, ENHANCED = 0x80, 0x40, 0x20, 0x10
-# These go with the IRD, and the next two with the ORD.
+# The first two flags share a field with the IRD, and the next two with the ORD.
 PEER_TO_PEER, RTR_SEND = 0x8000, 0x4000
 RTR_WRITE, RTR_READ = 0x8000, 0x4000
 WRITE, READ, RESPONSE, SEND, TERMINATE = 0, 1, 2, 3, 7
@@ -104,7 +104,7 @@ class Stream:
         return header + self._read(int.from_bytes(header[18:], "big"))
 
     def segment(self) -> bytes:
-        """The next one, whose padding and CRC must be right."""
+        """Reads the next segment, whose padding and CRC must be right."""
         field = self._read(2)
         length = int.from_bytes(field, "big")
         rest = self._read(length + -(length + 2) % 4 + 4)

@@ -29,7 +29,7 @@ def _siw() -> None:
     build_root.siw(build_root.kernel("lts"))
 
 
-# By the start of a test's path. A test's `lab` marker adds to this.
+# What a test needs, by the start of its path. Its `lab` and `boots` markers add to that.
 _BY_PATH: dict[str, list[_Step]] = {
     "adapter/": _ADAPTER,
     "adapter/test_xrc.py": [_WIRE],

@@ -34,14 +34,14 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
 
 
 def _digest(path: Path) -> str:
-    """Of all that most often changes a linter's verdict on this file."""
+    """A hash of the file, its header and the linters' settings, which mostly decide a verdict."""
     inputs = [path, path.with_suffix(".h"), *(CHECKOUT / name for name in _SETTINGS)]
     return hashlib.sha256(b"".join(p.read_bytes() for p in inputs if p.exists())).hexdigest()
 
 
 @pytest.fixture
 def unlinted(request: pytest.FixtureRequest) -> Unlinted:
-    """Gives a block the files to lint. With --quick, those that it has passed stay out."""
+    """Gives a block the files to lint. --quick leaves out those unchanged since the test passed."""
     record = BUILD / "linted" / f"{request.node.name}.json"
 
     @contextmanager

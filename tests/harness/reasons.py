@@ -57,7 +57,7 @@ class Peers(Cards):
         return [row["reason"] for row in self.control.qprnicctl("why")]
 
     def fails(self, where: Qp | Cq, reason: str, *fragments: str) -> ctypes.Structure:
-        """The next completion carries the reason, and the journal explains it."""
+        """Asserts that the next completion carries the reason, and that the journal explains it."""
         __tracebackhide__ = True
         (cqe,) = (where if isinstance(where, Cq) else where.send_cq).wait()
         assert cqe.status

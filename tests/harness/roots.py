@@ -16,7 +16,7 @@ from .programs import output
 
 SUITES = ("bookworm", "trixie", "testing")
 KINDS = ("tar", "oci", "docker")
-# The Env of each image.
+# The environment variables that each image sets.
 VARIABLES = {"PATH": "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "FROM_IMAGE": "a b=c"}
 
 _CONTENTS = "?essential mawk ibverbs-utils rdmacm-utils libibverbs-dev librdmacm-dev"
@@ -66,7 +66,7 @@ def image(folder: Path, kind: str) -> Path:
 
 
 def write_image(archive: Path, kind: str, layers: list[Path], architecture: str = "amd64") -> None:
-    """Its kind is "oci", "docker" as from Docker 25 on, or "old-docker"."""
+    """`kind` is "oci", "docker" for the format of Docker 25 and later, or "old-docker"."""
     with tempfile.TemporaryDirectory(dir=archive.parent) as name:
         top = Path(name)
 

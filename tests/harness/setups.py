@@ -4,11 +4,12 @@
 ROCE = {"protocol": "roce"}
 IWARP = {"protocol": "iwarp"}
 IWARP_DEBUG = IWARP | {"kernel": "debug"}
-# "make test" has time for two labs on the debug kernel, which has the source of the latest.
+# "make test" has time for only two labs on the debug kernel: IWARP_DEBUG and ROCE_CONSUMERS. That
+# kernel is built from the source of the latest one, so those labs also cover "latest".
 ROCE_DEBUG = ROCE | {"kernel": "debug", "long": True}
 ROCE_LATEST = ROCE | {"kernel": "latest", "long": True}
-# For all of the kernel's consumers at once. They stay loaded, so no other test may share these
-# labs, and their memory sets them apart.
+# For all of the kernel's consumers at once. The consumers stay loaded and would disturb most other
+# tests. The amount of memory is what keeps these labs from being shared with those.
 ROCE_CONSUMERS = ROCE | {"kernel": "debug", "memory": 3072}
 IWARP_CONSUMERS = IWARP | {"kernel": "debug", "memory": 3072, "long": True}
 # Linux 6.12 treats a failed MAD otherwise, and has no pre_destroy_cq.
@@ -18,5 +19,5 @@ TWELVE_CPUS = IWARP | {"cpus": 12}
 
 
 def slow(setup: dict) -> dict:
-    """Only in "make test-long"."""
+    """The same lab, for a run of the test that only "make test-long" makes."""
     return setup | {"long": True}

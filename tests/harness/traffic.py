@@ -8,12 +8,12 @@ from .model.fixtures import Launcher
 from .model.interface import hw
 from .model.queues import Qp
 
-# 17 ms, for two ends in one qprnicd, neither of which can run while the other is held up.
+# 17 ms. It can be so short because both ends are in one qprnicd, and a busy host stops both.
 ACK_TIMEOUT = 12
 
 
 def resending(qp: Qp, timeout: int = ACK_TIMEOUT) -> dict[str, int]:
-    """The attributes with which a QP gets over loss. TCP needs none."""
+    """The attributes that make a QP resend lost packets. On iWARP, TCP does that anyway."""
     return {"timeout": timeout} if qp.function.roce else {}
 
 
@@ -59,7 +59,7 @@ class Incast:
         self.pairs = [join(qp, self.receiver.qp(), **resending(qp, timeout=15)) for qp in qps]
 
     def write(self, length: int) -> None:
-        """All three at once. The data must arrive whole."""
+        """All three senders write at once, and their data must arrive intact."""
         data = pattern(length)
         targets = [self.receiver.mr(length) for _ in self.pairs]
         for (qp, _), target in zip(self.pairs, targets, strict=True):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 _SECONDS = 300
-# These guess from a payload's first bytes that it is theirs, and then find test data malformed.
+# These dissectors claim a payload by its first bytes, and then find the test's data malformed.
 _GUESSERS = (
     *("smcr_infiniband", "smb_direct_infiniband", "rpcrdma_infiniband", "nvme_rdma", "lnet_ib"),
     *("iser_infiniband", "eth_over_ib", "mellanox_eoib", "sdp_infiniband", "fc_infiniband"),

@@ -60,7 +60,7 @@ def test_lintian_has_no_error_or_warning(debs):
 
 
 def test_the_lab_works_from_its_package(debs, tmp_path):
-    """In the build root, since the clean one can start no lab."""
+    """This runs in the build root, since the clean root can start no lab."""
     output("dpkg-deb", "--extract", debs["qprnic-lab"], tmp_path)
     python = ("env", f"PYTHONPATH={tmp_path}/usr/lib/python3/dist-packages", "python3")
     installed_lab.check(python, tmp_path / "usr/bin/qprnic-lab", tmp_path / "project")
@@ -162,6 +162,6 @@ def test_purging_leaves_nothing_behind(debs, root):
     ours = "-name '*qprnic*' -not -path '/etc/apt/*'"
     find = (*root.entering(), "sh", "-c", f"find {places} {ours} 2>/dev/null; true")
     assert "/updates/dkms/qprnic.ko" in output(*find)
-    # Not in a guest, where depmod would take many minutes.
+    # Purge on the host, because depmod would take many minutes in a guest.
     output(*root.entering(), *build_root.AS_ROOT, "dpkg", "--purge", *debs)
     assert output(*find) == ""

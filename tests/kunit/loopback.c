@@ -63,7 +63,7 @@ static void *made(struct kunit *test, void *object)
 	return object;
 }
 
-static void equip(struct end *end, enum server_receives receives)
+static void setup_end(struct end *end, enum server_receives receives)
 {
 	struct ib_srq_init_attr srq = {
 		.event_handler = async_event,
@@ -146,11 +146,11 @@ struct loopback *loopback_open(struct kunit *test, enum server_receives receives
 	KUNIT_ASSERT_PTR_EQ(test, client->id->device, loopback->card->ibdev);
 	KUNIT_ASSERT_EQ(test, rdma_resolve_route(client->id, RESOLVE_MS), 0);
 	await(client, RDMA_CM_EVENT_ROUTE_RESOLVED);
-	equip(client, FROM_RQ);
+	setup_end(client, FROM_RQ);
 	KUNIT_ASSERT_EQ(test, rdma_connect(client->id, &terms), 0);
 
 	await(server, RDMA_CM_EVENT_CONNECT_REQUEST);
-	equip(server, receives);
+	setup_end(server, receives);
 	rdma_lock_handler(server->id);
 	err = rdma_accept(server->id, &terms);
 	rdma_unlock_handler(server->id);

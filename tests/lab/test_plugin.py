@@ -32,7 +32,7 @@ def test_warns(lab):
 """
 
 # Each failure costs the next test a boot, so these guests are the smallest.
-BLAME = """
+FAILURES = """
 import unittest
 import pytest
 
@@ -120,7 +120,7 @@ def test_each_failure_goes_to_the_test_that_caused_it(tmp_path, monkeypatch, is_
         old = debian_12.files("python3-pytest", "python3-pluggy", "python3-attr", "python3-py")
         monkeypatch.setenv("PYTHONPATH", f"{old}/usr/lib/python3/dist-packages", os.pathsep)
         (tmp_path / "pytest.ini").write_text("[pytest]\naddopts = -p no:xdist -p no:timeout")
-    printed = run_pytest(tmp_path, BLAME).stdout
+    printed = run_pytest(tmp_path, FAILURES).stdout
     assert ("pluggy-1.0." in printed) == is_old, printed
     outcomes = re.findall(r"^([A-Z]+) test_more.py::(?:TestCase::)?(\w+)", printed, re.MULTILINE)
     assert sorted(outcomes) == [

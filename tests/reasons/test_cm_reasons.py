@@ -77,7 +77,7 @@ def test_a_request_that_is_not_accepted(
     assert (row["number"], set(roce_peers.reasons())) == (NUMBERS[reason], {reason})
 
 
-def test_a_connection_that_comes_about_is_no_news(roce_peers: Peers, managers: Managers) -> None:
+def test_a_connection_that_succeeds_has_no_reason(roce_peers: Peers, managers: Managers) -> None:
     managers.request()
     managers.accept()
     managers.confirm()
@@ -128,7 +128,7 @@ def test_a_client_never_confirms_the_accept(roce_peers: Peers, managers: Manager
 
 
 @pytest.mark.parametrize("lost", ["accept", "rejection", "confirmation"])
-def test_an_answer_that_is_lost_is_not_blamed_on_the_peer(
+def test_a_lost_answer_is_not_explained_as_the_peers_error(
     roce_peers: Peers, managers: Managers, lost: str
 ) -> None:
     managers.request()

@@ -9,7 +9,7 @@ from harness.reasons import NUMBERS
 from harness.setups import IWARP, ROCE
 from qprnic_lab import Explainer, Lab, workloads
 
-# What the program sees, and some of the facts.
+# For each reason: the status that the program sees, and a part of the reason's facts.
 _ON_BOTH = {
     "bad-rkey": ("remote access error", "guest1 has no key 0x"),
     "bad-lkey": ("local protection error", "guest1 has no key 0x"),

@@ -23,7 +23,7 @@ def test_a_timeout_that_is_shorter_than_the_round_trip(roce_peers: Peers) -> Non
     roce_peers.fails(client, "slow-link", "takes 10s", "its timeout is 16.777ms")
 
 
-def test_what_was_on_a_link_that_went_down_is_blamed_on_that(roce_peers: Peers) -> None:
+def test_what_was_on_a_link_that_went_down_has_that_reason(roce_peers: Peers) -> None:
     roce_peers.control.link(2, "delay=10s")
     client, _ = roce_peers.joined(retries=0)
     client.post(hw.WQE_WRITE)

@@ -37,7 +37,7 @@ def test_a_page_that_the_guest_cannot_give(
     assert counters["num_page_faults"] == counters["page_fault_errors"] == 1
 
 
-def test_a_fault_that_is_served_is_no_news(roce_peers: Peers) -> None:
+def test_a_fault_that_is_served_has_no_reason(roce_peers: Peers) -> None:
     client, server = roce_peers.joined()
     target = OnDemandMr(roce_peers.second, 8)
     client.post(hw.WQE_WRITE, b"data", rdma=target.at())

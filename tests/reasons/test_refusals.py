@@ -101,7 +101,7 @@ _BY_CM_ON_ROCE = {
     "long_request": ("over-limit", "^private_data_len is 57, and must be from 0 to 56"),
     "long_reply": ("over-limit", "^private_data_len is 197, and must be from 0 to 196"),
 }
-# The provider tells each reason only this often in one process.
+# The provider prints each reason only this often in one process.
 _ALWAYS_TOLD = 10
 _WITH_A_DISK = """
     truncate --size 1M /tmp/disk && modprobe loop && DISK=$(losetup --find --show /tmp/disk)
@@ -177,7 +177,7 @@ def test_the_cards_last_object(lab: Lab) -> None:
 
 
 @pytest.mark.lab(ROCE)
-def test_an_address_is_not_blamed_for_a_port_that_is_down(lab: Lab) -> None:
+def test_a_port_that_is_down_is_not_explained_as_a_bad_address(lab: Lab) -> None:
     guest = lab.guests[0]
     rows = explain(lab, f"ip link set {guest.netdev} down; refusals ah")
     guest.bring_up()

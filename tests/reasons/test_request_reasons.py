@@ -206,7 +206,7 @@ def test_a_fault_in_a_request_says_that_it_is_one(peers: Peers, fault: str) -> N
     peers.said("injected", f"fault {number} of port 1 struck: {fault}")
 
 
-def test_a_withheld_receive_is_not_blamed_on_the_program(peers: Peers) -> None:
+def test_a_withheld_receive_is_not_explained_as_a_mistake(peers: Peers) -> None:
     client, server = peers.joined(**({"rnr_retries": 1} if peers.first.roce else {}))
     server.rq.post(peers.second.mr(8).sge())
     peers.control.fault(2, "rnr")

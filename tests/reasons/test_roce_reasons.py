@@ -15,7 +15,7 @@ from harness.reasons import SERVER, Peers, said
 HASTY = {"timeout": 10, "retries": 2}
 
 
-def misjoin(peers: Peers, ours: dict, theirs: dict) -> tuple[Qp, Qp]:
+def mismatch(peers: Peers, ours: dict, theirs: dict) -> tuple[Qp, Qp]:
     client, server = peers.apart()
     for qp, peer, changes in ((client, server, ours), (server, client, theirs)):
         path = {"address": peer.function.address(), "peer_qpn": peer.number}
@@ -40,7 +40,7 @@ def write(peers: Peers, client: Qp, length: int = 4) -> None:
 def test_attributes_that_disagree(
     roce_peers: Peers, ours: dict, theirs: dict, reason: str, facts: str
 ) -> None:
-    client, _ = misjoin(roce_peers, ours, theirs)
+    client, _ = mismatch(roce_peers, ours, theirs)
     write(roce_peers, client, 2000)
     roce_peers.fails(client, reason, facts)
 
@@ -48,7 +48,7 @@ def test_attributes_that_disagree(
 def test_a_write_that_is_taken_for_a_duplicate_is_told_though_it_succeeds(
     roce_peers: Peers,
 ) -> None:
-    client, _ = misjoin(roce_peers, {}, {"recv_psn": 1})
+    client, _ = mismatch(roce_peers, {}, {"recv_psn": 1})
     write(roce_peers, client)
     assert client.send_cq.statuses() == [hw.WC_SUCCESS]
     roce_peers.said("psn-mismatch", "pid 388) is 1, so it takes PSN 0 for a duplicate")
@@ -56,11 +56,11 @@ def test_a_write_that_is_taken_for_a_duplicate_is_told_though_it_succeeds(
 
 def test_addresses(roce_peers: Peers) -> None:
     peers = roce_peers
-    client, _ = misjoin(peers, {}, {"address": peers.first.address(gid=gid_of("10.71.0.9"))})
+    client, _ = mismatch(peers, {}, {"address": peers.first.address(gid=gid_of("10.71.0.9"))})
     write(peers, client)
     came, wanted = "came from 10.71.0.1 to 10.71.0.2", "takes those from 10.71.0.9 to 10.71.0.2"
     peers.fails(client, "address-mismatch", came, wanted)
-    client, _ = misjoin(peers, {"address": peers.second.address(mac=b"\x02\0\0\0\0\x63")}, {})
+    client, _ = mismatch(peers, {"address": peers.second.address(mac=b"\x02\0\0\0\0\x63")}, {})
     write(peers, client)
     peers.fails(client, "unreachable", "no port of the switch has the address 02:00:00:00:00:63")
 
@@ -126,7 +126,7 @@ def test_a_timeout_names_the_fault(roce_peers: Peers, fault: str, where: str) ->
 
 def test_a_fault_on_another_qp_is_not_blamed(roce_peers: Peers) -> None:
     other, _ = roce_peers.joined(**HASTY)
-    client, _ = misjoin(roce_peers, {"peer_qpn": 999}, {})
+    client, _ = mismatch(roce_peers, {"peer_qpn": 999}, {})
     roce_peers.control.fault(1, f"drop qp={other.number}")
     for qp in (client, other):
         write(roce_peers, qp)

@@ -78,7 +78,7 @@ def test_what_routers_and_links_change_does_no_harm(wire: Wire) -> None:
 
 def test_a_frame_cut_anywhere_is_dropped(wire: Wire) -> None:
     frames = [wire.good[:length] for length in range(IP, len(wire.good))]
-    # Before the UDP port there is no telling that it is RoCE.
+    # A frame that ends before its UDP port cannot be recognised as RoCE.
     unknown = UDP + 4 - IP
     assert wire.ignores(frames) == {"rx_drops": len(frames) - unknown}
     assert wire.host_stack.poll() == frames[:unknown]
@@ -97,7 +97,7 @@ def test_ill_formed_headers_are_dropped(wire: Wire) -> None:
                 (UDP + 4, b"\x00\x08"),  # UDP length
             )
         ),
-        # The rest have a good ICRC.
+        # The remaining frames have a good ICRC.
         wire.peer.encode(Packet(roce_peer.WRITE_ONLY, 0, b"no RETH")),
         wire.peer.encode(Packet(roce_peer.ACKNOWLEDGE, 0, roce_peer.aeth() + b"payload")),
         wire.peer.encode(Packet(0x1F, 0, b"no such opcode")),

@@ -79,7 +79,7 @@ def churn(qprnicd: Launcher, monkeypatch: pytest.MonkeyPatch) -> Churn:
 
 @pytest.mark.long
 def test_it_levels_off_over_thousands_of_connections(churn: Churn) -> None:
-    # These fill the ring of causes, whose pages are touched one by one.
+    # These connections fill the ring of reasons, whose pages are touched one by one.
     churn.run(2000)
     settled = churn.resident()
     churn.run(3000)

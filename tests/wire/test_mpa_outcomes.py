@@ -61,7 +61,7 @@ CASES: dict[Case, int] = {
 
 
 @pytest.fixture
-def ways(qprnicd: Launcher, tmp_path: Path) -> Iterator[list[tuple[Qp, Qp]]]:
+def paths(qprnicd: Launcher, tmp_path: Path) -> Iterator[list[tuple[Qp, Qp]]]:
     """Connections that are never captured, captured from the start, and captured once up."""
     with contextlib.ExitStack() as stack:
         plain, early, late = (Cards.start(qprnicd, "iwarp") for _ in range(3))
@@ -71,7 +71,7 @@ def ways(qprnicd: Launcher, tmp_path: Path) -> Iterator[list[tuple[Qp, Qp]]]:
         yield connections
 
 
-def aftermath(qp: Qp) -> tuple[object, ...]:
+def closing_of(qp: Qp) -> tuple[object, ...]:
     """All that the owner of a QP is told of its end."""
     reason = qp.function.event(hw.EVENT_CLOSED).connection.reason
     qp.settle()
@@ -86,52 +86,52 @@ def was_retried(qp: Qp) -> bool:
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_failure_among_good_requests(ways: list[tuple[Qp, Qp]], case: Case) -> None:
+def test_a_failure_among_good_requests(paths: list[tuple[Qp, Qp]], case: Case) -> None:
     memory = []
-    for qp, peer in ways:
+    for qp, peer in paths:
         local, remote = qp.function.mr(pattern(LENGTH)), peer.function.mr(LENGTH)
         qp.add(hw.WQE_WRITE, b"a", rdma=remote.at())
         qp.add(hw.WQE_READ, [qp.function.mr(LENGTH).sge()], rdma=remote.at())
         case(qp, peer, local, remote)
         qp.post(hw.WQE_WRITE, b"b", rdma=remote.at())
         memory.append(remote)
-    assert [qp.send_cq.statuses(4) for qp, _ in ways] == [[OK, OK, CASES[case], FLUSHED]] * 3
+    assert [qp.send_cq.statuses(4) for qp, _ in paths] == [[OK, OK, CASES[case], FLUSHED]] * 3
     assert [remote.read() for remote in memory] == [b"a" + bytes(LENGTH - 1)] * 3
-    plain, *captured = ([aftermath(qp) for qp in ends] for ends in ways)
+    plain, *captured = ([closing_of(qp) for qp in ends] for ends in paths)
     assert captured == [plain] * 2
     # A hand-over tries again only while a send waits for a receive.
-    assert [was_retried(qp) for qp in ways[0]] == [case is no_receive, False]
+    assert [was_retried(qp) for qp in paths[0]] == [case is no_receive, False]
 
 
 @pytest.mark.parametrize(
     ("state", "reason"), [(hw.QP_SQD, hw.CLOSE_ORDERLY), (hw.QP_ERROR, hw.CLOSE_RESET)]
 )
 def test_the_peer_learns_how_a_connection_was_closed(
-    ways: list[tuple[Qp, Qp]], state: int, reason: int
+    paths: list[tuple[Qp, Qp]], state: int, reason: int
 ) -> None:
-    for qp, peer in ways:
+    for qp, peer in paths:
         assert qp.run(hw.WQE_WRITE) == OK
         qp.modify(state=state)
-        assert aftermath(qp) == aftermath(peer) == (reason, [], [], {})
-    assert not any(map(was_retried, ways[0]))
+        assert closing_of(qp) == closing_of(peer) == (reason, [], [], {})
+    assert not any(map(was_retried, paths[0]))
 
 
 @pytest.mark.long
-def test_a_link_that_stays_down(ways: list[tuple[Qp, Qp]]) -> None:
-    for qp, peer in ways:
+def test_a_link_that_stays_down(paths: list[tuple[Qp, Qp]]) -> None:
+    for qp, peer in paths:
         assert qp.run(hw.WQE_WRITE) == OK
         peer.function.write(hw.REG_PORT_CONTROL, 0)
         qp.post(hw.WQE_WRITE)
-    assert [qp.send_cq.statuses() for qp, _ in ways] == [[hw.WC_RETRY_EXCEEDED]] * 3
-    plain, *captured = ([aftermath(qp) for qp in ends] for ends in ways)
+    assert [qp.send_cq.statuses() for qp, _ in paths] == [[hw.WC_RETRY_EXCEEDED]] * 3
+    plain, *captured = ([closing_of(qp) for qp in ends] for ends in paths)
     # Only TCP has frames of its own to lose on the dead link, as many as its timers send.
     for _, (*_, counted) in captured:
         counted.pop("tx_discards_phy", None)
     assert captured == [plain] * 2
 
 
-def test_a_send_is_complete_only_once_it_has_a_receive(ways: list[tuple[Qp, Qp]]) -> None:
-    for qp, peer in ways:
+def test_a_send_is_complete_only_once_it_has_a_receive(paths: list[tuple[Qp, Qp]]) -> None:
+    for qp, peer in paths:
         count = qp.sq.depth
         for _ in range(count):
             qp.add(hw.WQE_SEND)

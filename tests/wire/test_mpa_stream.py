@@ -245,7 +245,7 @@ def test_peers_terminate_fails_the_request(outside: Outside) -> None:
 
 
 def test_peer_that_does_not_read_stalls_only_itself(outside: Outside) -> None:
-    """And what has completed reaches it in the end, even though the QP is gone by then."""
+    """What has completed must also reach the peer in the end, although the QP is gone by then."""
     (stream, qp), (bystander, other_qp) = outside.establish(), outside.establish()
     stream.tcp.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 16)
     stream.send(tagged(WRITE, 0, 0))

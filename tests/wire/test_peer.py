@@ -32,7 +32,7 @@ class Setting:
         return f"{'server' if self.card_serves else 'client'}-mtu{self.mtu}-ipv{self.family}"
 
 
-# Between them, these two have every value of every field.
+# "make test" runs these two settings, which together have every value of every field.
 QUICK = (Setting(True, 9000, 4), Setting(False, 1500, 6))
 every_setting = pytest.mark.parametrize(
     "setting",

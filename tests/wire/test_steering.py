@@ -36,7 +36,7 @@ def frames(stack: Ethernet, count: int) -> list[bytes]:
 
 
 @pytest.mark.parametrize("peer_qpn", ["that of a bystander", "unused"])
-def test_a_packet_for_another_address_blames_no_qp(peers: Peers, peer_qpn: str) -> None:
+def test_a_packet_for_another_address_gives_no_qp_a_reason(peers: Peers, peer_qpn: str) -> None:
     stack, (client, bystander) = Ethernet(peers.second), peers.apart()
     number = 999 if peer_qpn == "unused" else bystander.number
     make_ready(client, peers.second.address(gid=gid_of(FOREIGN)), number, **HASTY)
@@ -99,7 +99,7 @@ def test_a_train_reaches_the_guest_as_its_packets(roce_peers: Peers) -> None:
     assert b"".join(frame[BTH + 12 : -4] for frame in taken) == data
 
 
-def test_a_guest_can_route_roce_and_is_not_blamed_for_that(qprnicd: Launcher) -> None:
+def test_a_guest_can_route_roce_with_no_reason_given(qprnicd: Launcher) -> None:
     daemon = qprnicd("roce", "roce", "roce", flags=FLAGS)
     peers, router = Peers(Control(daemon), daemon.driver(0), daemon.driver(1)), daemon.driver(2)
     stack, (client, server), target = Ethernet(router), peers.apart(), peers.second.mr(4)
@@ -172,7 +172,7 @@ def test_a_request_that_reaches_the_wrong_card_is_explained(iwarp_peers: Peers) 
 
 
 def reset_for(syn: bytes) -> bytes:
-    """As the guest's TCP refuses it."""
+    """The reset with which a guest's TCP would refuse this SYN."""
 
     def checksum(data: bytes) -> bytes:
         return (-int.from_bytes(data) % 0xFFFF).to_bytes(2)

@@ -138,7 +138,7 @@ void guest_start(struct guest *guest, const struct function_config *config,
 	function_write(&guest->function, QPRNIC_REG_PORT_CONTROL, QPRNIC_PORT_UP);
 }
 
-/* Whatever has failed was given a cause. */
+/* Every failure must have been given a reason. */
 static void check_journal(struct journal *journal)
 {
 	assert(!journal->counts[QPRNIC_NO_REASON]);

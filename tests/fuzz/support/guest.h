@@ -18,7 +18,7 @@ struct guest_ring {
 
 struct guest {
 	struct function function;
-	/* It starts at bus address zero, where a fuzzer finds it most easily. */
+	/* The guest's RAM starts at bus address zero, where a fuzzer finds it most easily. */
 	uint8_t *memory;
 	uint32_t size;
 	uint32_t used;
@@ -47,7 +47,7 @@ void guest_submit(struct guest *guest, struct guest_ring *ring, unsigned int pag
 /* Returns the entry that the adapter has answered in, unless it has stopped. */
 const struct qprnic_cmd *guest_try(struct guest *guest, const struct qprnic_cmd *cmd);
 void guest_command(struct guest *guest, struct qprnic_cmd cmd);
-/* Skips the events of other types. There must be one. */
+/* Takes the next event of this type, which must exist, and skips those of other types. */
 const struct qprnic_event *guest_event(struct guest *guest, enum qprnic_event_type type);
 
 /* Asserts that the opcode counts add up to the port's. */

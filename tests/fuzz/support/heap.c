@@ -37,7 +37,7 @@ static bool refuses(void)
 	return true;
 }
 
-/* The Makefile turns the adapter's calls into these. */
+/* The Makefile turns the adapter's malloc(), calloc() and realloc() into these functions. */
 void *heap_malloc(size_t size)
 {
 	return refuses() ? NULL : malloc(size);

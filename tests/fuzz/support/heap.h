@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-/* After @granted more have succeeded, the next @refused fail. */
+/* After @granted more allocations have succeeded, the next @refused fail. */
 void heap_run_short(unsigned int granted, unsigned int refused);
 /* Ends the shortage. Says whether any allocation met it. */
 bool heap_recover(void);

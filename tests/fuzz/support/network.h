@@ -21,7 +21,7 @@ struct bad_link {
 	uint64_t faults;
 };
 
-/* It acts on what the port sends. Frames that it holds back wait on timers. */
+/* The link acts on the frames that the port sends. Those that it delays wait on timers. */
 void bad_link_attach(struct bad_link *link, struct switch_port *port, struct network network);
 
 #endif

@@ -6,9 +6,9 @@
 #include "support/input.h"
 #include "support/testbed.h"
 
-/* Any kind but the neighbour's. */
-/* A small testbed. The three low bits choose RoCE, and with it paging and XRC. */
+/* A small testbed. The three low bits of @choice select RoCE, and with it paging and XRC. */
 struct testbed_options process_testbed(uint8_t choice);
+/* Picks any kind of QP except the neighbour's. */
 enum testbed_qp_kind process_pick(const struct testbed *testbed, struct input *input);
 
 /* Gives each QP a first receive. */

@@ -5,7 +5,7 @@
 
 #include "tcp/socket.h"
 
-/* What every flow finds. All that is written to one is dropped. */
+/* The far end of every TCP flow. All that the adapter writes to a flow is dropped. */
 struct far_end {
 	uint8_t unread[1 << 16];
 	size_t length;

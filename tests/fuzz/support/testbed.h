@@ -89,7 +89,7 @@ static inline bool testbed_has(const struct testbed *testbed, enum testbed_qp_ki
 	return testbed->options.roce || (kind != TESTBED_UC && kind != TESTBED_UD);
 }
 
-/* The side that the second is connected to by its QP of this kind. */
+/* The side to which the second side's QP of this kind is connected. */
 static inline struct side *testbed_client(struct testbed *testbed, enum testbed_qp_kind kind)
 {
 	return &testbed->sides[testbed->options.incast && kind && kind < INCAST_SENDERS ? kind + 1 :
@@ -106,9 +106,9 @@ static inline void side_submit(struct side *side, struct testbed_qp *qp)
 void side_send(struct side *side, struct testbed_qp *qp, const struct qprnic_send_wqe *wqe,
 	       const void *payload);
 void side_receive(struct testbed_qp *qp, uint32_t offset, uint32_t length);
-/* False if the CQ is empty. */
 /* Tells a strict card that the QP's process polls. */
 void side_release(struct side *side, const struct testbed_qp *qp);
+/* Returns false if the CQ is empty. */
 bool side_poll(struct testbed_qp *qp, struct qprnic_cqe *cqe);
 
 #endif

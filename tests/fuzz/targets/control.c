@@ -51,7 +51,7 @@ static size_t make_line(char *line, struct input *input)
 	return at - line;
 }
 
-/* Returns our end. A capture goes on until that is closed. */
+/* Returns our end of the socket. A capture goes on until that is closed. */
 static int ask(struct client *client, struct ports ports, struct input *input)
 {
 	static char line[5 * MAX_REQUEST], answer[1 << 18];

@@ -231,7 +231,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		switch_plug(&ethernet, &end->port);
 		switch_set_link(&end->port, true);
 		take_memory_back(end);
-		/* The switch learns from this, and it goes nowhere. */
+		/* This frame goes nowhere, but the switch learns the sender's port from it. */
 		send_one(end);
 	}
 	totals.sent = 0;

@@ -3,7 +3,7 @@
 #include "../support/connect.h"
 
 enum {
-	/* Of a region within its page. */
+	/* The offset of a region within its first page. */
 	SKEW = 1001,
 	UNKNOWN_FLAG = 1 << 15,
 };

@@ -15,7 +15,7 @@ enum {
 	IOVA = 0x70000000,
 };
 
-/* Returns its file, and maps the memory behind it. */
+/* Returns the descriptor of a new dma-buf, and maps its memory at @bytes. */
 static int dmabuf_new(uint8_t **bytes)
 {
 	int memory = memfd_create("dmabuf", MFD_ALLOW_SEALING),

@@ -24,7 +24,7 @@ _DISKS = {
 }
 # Linux runs RDS on InfiniBand and RoCE only.
 SUPPORTED = {"roce": (*_DISKS, "rds"), "iwarp": (*_DISKS,)}
-# What is read back lags this far behind what is written, so it takes this much to prove a disk.
+# A load reads a block back some blocks after writing it, so this many show that a disk works.
 _PROOF = 4
 RESUMED = "resumed, with its data intact"
 
@@ -36,7 +36,7 @@ def blocked_tasks(guest: Guest) -> str:
 
 
 def wait_in(guest: Guest, happened: Callable[[], bool], what: str) -> None:
-    """For something that a consumer in its kernel can hold up."""
+    """Waits for something that a consumer can hold up. A timeout shows the blocked tasks."""
     try:
         wait_for(happened, what, _RESUME_SECONDS)
     except AssertionError as error:
@@ -50,7 +50,7 @@ class Consumers:
 
     @classmethod
     def of(cls, lab: Lab) -> "Consumers":
-        """Served and attached, by the first test of the lab that asks."""
+        """The lab's consumers, attached. The first test that asks for them sets them up."""
         if not cls._latest or cls._latest.lab is not lab:
             made = cls(lab)
             preparing = made.client.start([SCRIPT, "prepare", *made.names])
@@ -68,7 +68,7 @@ class Consumers:
 
     @classmethod
     def rest(cls, lab: Lab) -> None:
-        """Until the next test asks for them. Attached, they send keep-alives."""
+        """Detaches the consumers until a test asks for them, so that they send no keep-alives."""
         if cls._latest and cls._latest.lab is lab and not cls._latest._resting:
             cls._latest.detach()
             cls._latest._resting = True
@@ -99,7 +99,7 @@ class Consumers:
         self.client.output([SCRIPT, "attach", *self.names], _SETUP_SECONDS)
 
     def start_each(self, action: str) -> dict[str, Process]:
-        """Has the client attach or detach all at once."""
+        """Makes the client attach or detach every consumer at the same time."""
         return {name: self.client.start([SCRIPT, action, name]) for name in self.names}
 
     def detach(self) -> None:
@@ -107,12 +107,12 @@ class Consumers:
         self.client.output([SCRIPT, "detach", *self.names])
 
     def progress(self) -> dict[str, int]:
-        """How many blocks or messages of each have gone both ways."""
+        """How many blocks or messages each consumer has carried there and back."""
         printed = {name: load.stdout.split("\n")[-2:-1] for name, load in self._loads.items()}
         return self._started_at | {name: int(last[0]) for name, last in printed.items() if last}
 
     def start_loads(self) -> None:
-        """Each goes on where it stopped, and first reads back what it wrote before."""
+        """Each load goes on where it stopped, and first reads back what it wrote before."""
         if "rds" in self.names and not (self._echo and self._echo.running):
             self._echo = self.server.start(["load", "echo", self.server.addr])
         for name, first in self._started_at.items():
@@ -122,7 +122,7 @@ class Consumers:
                 self._loads[name] = self.client.start(["load", *words, str(first)])
 
     def abandon_loads(self) -> list[Process]:
-        """Kills them without waiting, since I/O to a server that has gone cannot be killed."""
+        """Kills the loads without waiting, since I/O to a server that has gone cannot be killed."""
         self._started_at = self.progress()
         loads, self._loads = list(self._loads.values()), {}
         for load in loads:
@@ -134,8 +134,8 @@ class Consumers:
         for load in self.abandon_loads():
             load.wait()
 
-    def brace(self, victim: Guest) -> None:
-        """Before it loses its card, while all are connected.
+    def hold_timers(self, victim: Guest) -> None:
+        """Call this before the victim loses its card, while all consumers are connected.
 
         The client's timers then stand still until restore(). So a consumer that lets the card go
         was told by the driver, and SRP does not reconnect through a dead card.
@@ -144,7 +144,7 @@ class Consumers:
             self.client.output([SCRIPT, "hold", "nvme", "srp"])
 
     def restore(self, victim: Guest) -> None:
-        """Once its card is back."""
+        """Starts the consumers and their loads again, once the victim's card is back."""
         if victim is self.server:
             self.serve()
         else:
@@ -153,7 +153,7 @@ class Consumers:
         self.start_loads()
 
     def restart(self, victim: Guest) -> None:
-        """Boots it again. The disks are in the server's memory, and are lost with that."""
+        """Boots the victim again. A server loses the disks, which are in its memory."""
         was_server = victim is self.server
         self.abandon_loads()
         if was_server:
@@ -192,8 +192,8 @@ class Consumers:
         )
 
     def check_sums_and_leaks(self) -> None:
-        """Then all is set up again, for the next test."""
-        # Until now, keep-alives moved the counters between the reading of two views.
+        """Unloads the driver to look for leaks, and then sets all up again for the next test."""
+        # Keep-alives would move the counters between the reading of one view and the next.
         self.detach()
         snapshots(*self.lab.guests)
         with ThreadPoolExecutor() as pool:

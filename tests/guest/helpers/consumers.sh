@@ -236,7 +236,7 @@ detach_rds() {
 	:
 }
 
-# Two consumers break the DMA API's rules on any card, and the checker would blame this one:
+# Two consumers break the DMA API's rules on any card, and the checker would name this one:
 # isert_create_send_desc() syncs a buffer before it is mapped, and rds_dma_hdr_free() unmaps in
 # another direction than was mapped. The other labs check the driver's own use.
 [[ ! -e $DMA_REPORTS ]] || echo 0 >$DMA_REPORTS

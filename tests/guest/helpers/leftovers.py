@@ -31,7 +31,7 @@ def check_nothing_is_left(*guests: Guest) -> None:
 
 
 def check_unloads_without_a_leak(guest: Guest) -> None:
-    """On the debug kernel."""
+    """Needs the debug kernel, which has kmemleak."""
     guest.output("rmmod qprnic")
     # An object is reported only if it stayed unchanged between two scans.
     scan = f"echo scan >{_KMEMLEAK}"

@@ -10,13 +10,13 @@ from qprnic_lab import Guest, Lab
 from .peers import Connection, Dialogue
 from .recipes import attach_nvme_disk, nvme_disk
 
-# So that the host gives up, instead of holding its I/O back until the target returns.
+# With these options, an NVMe host fails its I/O instead of waiting for the target to return.
 FAIL_FAST = "--ctrl-loss-tmo 0 --nr-io-queues 2"
 
 _DEVICE = "/sys/bus/pci/devices/$QPRNIC_PCI"
 _DRIVER = "/sys/bus/pci/drivers/qprnic"
 RESET = f"echo 1 >{_DEVICE}/reset"
-# What takes the driver from the card, and what gives it back. bring_up() must follow.
+# Commands that detach the driver from the card, and attach it again. bring_up() must follow.
 REMOVALS = {
     "unbind": (f"echo $QPRNIC_PCI >{_DRIVER}/unbind", f"echo $QPRNIC_PCI >{_DRIVER}/bind"),
     "remove": (f"echo 1 >{_DEVICE}/remove", "echo 1 >/sys/bus/pci/rescan"),
@@ -25,12 +25,12 @@ REMOVALS = {
 
 
 class Programs:
-    """What one guest's processes have going with another: a writer, a listener, a sleeper."""
+    """Two connections of a guest's processes: one writes, and the other listens and sleeps."""
 
     def __init__(self, guest: Guest, other: Guest) -> None:
         self.serving = Connection(guest, other)
-        # This one has succeeded, so no flush may name it.
-        self.serving.server.do("whisper")
+        # This send succeeds with no completion, and no later flush may complete it.
+        self.serving.server.do("unsignaled")
         self.serving.client.do("receive 1 1")
         self.serving.server.tell("sleep")
         self.serving.server.expect("sleeping")
@@ -61,7 +61,7 @@ class Programs:
 
 
 class Load(Programs):
-    """Those programs, and one that reads the other guest's disk."""
+    """Programs, and one more that reads the other guest's disk over NVMe-oF."""
 
     def __init__(self, guest: Guest, other: Guest, disk: str) -> None:
         super().__init__(guest, other)
@@ -75,8 +75,8 @@ class Load(Programs):
         assert self.reading.process.wait().status != 0
 
 
-def start_fragile_load(guest: Guest, other: Guest) -> Load:
-    """For tests after which there is no target left to take down."""
+def start_load(guest: Guest, other: Guest) -> Load:
+    """As loaded(), but with no clean-up, for a test that ends the target's guest or card."""
     return Load(guest, other, attach_nvme_disk(other, guest, FAIL_FAST))
 
 
@@ -89,12 +89,12 @@ def loaded(guest: Guest, other: Guest) -> Iterator[Load]:
 
 
 def returns(guest: Guest) -> int:
-    """How often the RDMA device has come back. Asking the console costs the guest no time."""
+    """How often the RDMA device has come back. Reading the console runs nothing in the guest."""
     return guest.console.text().count("the RDMA device is back")
 
 
 def await_return(lab: Lab, guest: Guest) -> None:
-    """Until the card runs and is registered again, with the address that it had."""
+    """Waits until the card runs and is registered again, with the address that it had."""
     wait_for(lambda: lab.qprnicctl("list", guest.adapter)[0]["state"] == "running", "the adapter")
     # The old device stays for a while, and may show an active port, but it makes no CQ.
     state = f"/sys/class/infiniband/{guest.dev}/ports/1/state"

@@ -46,7 +46,7 @@ class Dialogue:
 
 
 class Connection:
-    """tools/peer.c at both ends. The server goes on listening."""
+    """A connection with tools/peer.c at both ends. The server goes on listening."""
 
     def __init__(
         self, server: Guest, client: Guest, address: str = "", vector: int = 0, card: int = 0
@@ -58,7 +58,7 @@ class Connection:
         self.server = start(server)
         self.port = int(self.server.expect("listening"))
         self.client = start(client, str(self.port))
-        # The client first, since only it can say why no request arrived.
+        # Ask the client first, since only the client can say why no request arrived.
         self.client_qpn = int(self.client.expect("connected"))
         self.server_qpn = int(self.server.expect("connected"))
 

@@ -21,7 +21,7 @@ _ROCE = {
     *("on-demand", "implicit", "write-imm", "send-imm"),
     *("fetch-add", "compare-swap", "atomic-write", "flush"),
 }
-# The load uses what the card advertises. This is what that must come to.
+# The load uses every feature that the card advertises, and those must include these.
 FEATURES = {"roce": _BOTH | _ROCE, "iwarp": _BOTH}
 
 
@@ -45,7 +45,7 @@ class RandomLoad:
         return dict(zip(words[::2], map(int, words[1::2]), strict=True))
 
     def losses(self) -> Counter[str]:
-        """How often each cause has ended a connection, at either end."""
+        """How often each error has ended a connection, at either end."""
         lines = (line for end in self.ends for line in end.process.stderr.splitlines())
         return Counter(line.removeprefix("lost: ") for line in lines if line.startswith("lost: "))
 

@@ -12,7 +12,7 @@ from . import views
 
 RECIPES = CHECKOUT / "Documentation/recipes"
 _SECONDS = 300
-# Of any command but a keep-alive, whose few seconds a busy host can use up.
+# The timeout of any NVMe command except a keep-alive, which a busy host can delay too long.
 _NVME_TIMEOUT = re.compile(r"nvme.* opcode (?!0x18 ).* timeout")
 
 
@@ -43,7 +43,7 @@ def nvme_disk(target: Guest, host: Guest, options: str = "") -> Iterator[str]:
     earlier = len(host.console.text())
     host.output("nvme disconnect --nqn demo", _SECONDS)
     host.wait_until("! test -e /dev/nvme0")
-    # A lost completion would have made it wait out a timeout.
+    # After a lost completion, the disconnect would have waited for a timeout.
     assert not _NVME_TIMEOUT.search(host.console.text()[earlier:])
     # lockdep takes nvmet's listener and its connections for one lock, and so finds a false
     # deadlock once a port has been removed.

@@ -13,14 +13,14 @@ _Key = TypeVar("_Key")
 
 
 def _read(guest: Guest) -> Snapshot:
-    """A late packet of the connection manager can arrive between two views."""
+    """Reads again if the views disagree, since a late CM packet can arrive between two."""
     snapshot = counters.read(guest)
     agrees = all(total.holds for total in counters.sums(snapshot))
     return snapshot if agrees else counters.read_at_rest(guest)
 
 
 def snapshots(*guests: Guest) -> list[Snapshot]:
-    """Of guests whose traffic has ended. Each one's views must add up."""
+    """Every view of the counters of guests whose traffic has ended. The views must add up."""
     with ThreadPoolExecutor(len(guests)) as pool:
         taken = list(pool.map(_read, guests))
     wrong = [str(total) for each in taken for total in counters.sums(each) if not total.holds]
@@ -29,7 +29,7 @@ def snapshots(*guests: Guest) -> list[Snapshot]:
 
 
 def moved(before: Mapping[_Key, int], after: Mapping[_Key, int]) -> dict[_Key, int]:
-    """Leaves out what stayed the same."""
+    """By how much each value has changed, leaving out those that have not."""
     changes = {key: after.get(key, 0) - before.get(key, 0) for key in {*before, *after}}
     return {key: change for key, change in changes.items() if change}
 

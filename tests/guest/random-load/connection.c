@@ -19,7 +19,7 @@ enum {
 	PROBE_MS = 250,
 	/* Longer than the 120 s for which iWARP bears a peer that acknowledges nothing. */
 	STUCK_MS = 150000,
-	/* In the wr_id of a receive. */
+	/* This bit marks the wr_id of a receive. */
 	RECEIVE = 1 << 30,
 };
 
@@ -257,7 +257,7 @@ static void take_async_event(void)
 	}
 }
 
-static void sleep_for_news(void)
+static void sleep_for_events(void)
 {
 	struct pollfd sources[] = {
 		{ .fd = cq->channel->fd, .events = POLLIN },
@@ -293,7 +293,7 @@ void connection_await(uint64_t receive)
 		if (polled)
 			check_completion(&wc);
 		else if (now_ms() - since < STUCK_MS)
-			sleep_for_news();
+			sleep_for_events();
 		else
 			FAIL("neither a completion nor an error came");
 	}

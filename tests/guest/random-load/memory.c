@@ -60,7 +60,7 @@ static uint8_t *map_kind(enum feature kind)
 
 	switch (kind) {
 	case HUGE_PAGES:
-		/* The region straddles two. */
+		/* The region straddles two huge pages. */
 		pages = map(2UL * HUGE_PAGE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB, -1);
 		return pages ? pages + HUGE_PAGE - size / 2 : NULL;
 	case DMABUF:
@@ -117,7 +117,7 @@ static void write_out(struct piece piece)
 		memcpy(region->bytes + piece.offset, region->before + piece.offset, piece.length);
 }
 
-void memory_register(struct ibv_pd *pd, uint32_t features, struct dice *own_dice)
+void memory_register(struct ibv_pd *pd, uint32_t features, struct rng *own_rng)
 {
 	struct ibv_alloc_dm_attr dm_attr = { .length = region_size(DEVICE_MEMORY) };
 
@@ -134,7 +134,7 @@ void memory_register(struct ibv_pd *pd, uint32_t features, struct dice *own_dice
 		if (!(features & BIT(kind)))
 			continue;
 		CHECK((region->before = malloc(size)) && (region->after = malloc(size)));
-		fill_pattern(region->before, size, roll(own_dice));
+		fill_pattern(region->before, size, rng_next(own_rng));
 		memcpy(region->after, region->before, size);
 		write_out((struct piece){ kind, 0, size });
 		NEED(region->mr = register_kind(kind));
@@ -165,9 +165,9 @@ struct ibv_sge memory_sge(struct piece piece)
 				 regions[piece.kind].mr->lkey };
 }
 
-void memory_renew(struct dice *own_dice)
+void memory_renew(struct rng *own_rng)
 {
-	enum feature kind = roll_below(own_dice, KINDS * RENEWAL_ROUNDS);
+	enum feature kind = rng_below(own_rng, KINDS * RENEWAL_ROUNDS);
 
 	/* A window may be bound to the pinned MR. */
 	if (kind == PINNED || kind >= KINDS || !regions[kind].mr)
@@ -176,11 +176,11 @@ void memory_renew(struct dice *own_dice)
 	NEED(regions[kind].mr = register_kind(kind));
 }
 
-void memory_evict(struct dice *own_dice)
+void memory_evict(struct rng *own_rng)
 {
-	enum feature kind = roll_below(own_dice, 2) ? ON_DEMAND : IMPLICIT;
-	size_t count = roll_below(own_dice, MAX_EVICTED_PAGES);
-	size_t first = roll_below(own_dice, region_size(kind) / PAGE - count + 1);
+	enum feature kind = rng_below(own_rng, 2) ? ON_DEMAND : IMPLICIT;
+	size_t count = rng_below(own_rng, MAX_EVICTED_PAGES);
+	size_t first = rng_below(own_rng, region_size(kind) / PAGE - count + 1);
 
 	if (regions[kind].mr)
 		CHECK(!madvise(regions[kind].bytes + first * PAGE, count * PAGE, MADV_DONTNEED));

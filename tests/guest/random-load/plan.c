@@ -31,7 +31,7 @@ const char *const feature_names[FEATURES] = {
 };
 
 struct planner {
-	struct dice *dice;
+	struct rng *rng;
 	uint32_t features;
 	struct {
 		int count;
@@ -41,28 +41,28 @@ struct planner {
 };
 
 /* SplitMix64, in which neighbouring seeds give unrelated numbers. */
-uint64_t roll(struct dice *dice)
+uint64_t rng_next(struct rng *rng)
 {
-	uint64_t mixed = dice->state += 0x9e3779b97f4a7c15;
+	uint64_t mixed = rng->state += 0x9e3779b97f4a7c15;
 
 	mixed = (mixed ^ (mixed >> 30)) * 0xbf58476d1ce4e5b9;
 	mixed = (mixed ^ (mixed >> 27)) * 0x94d049bb133111eb;
 	return mixed ^ (mixed >> 31);
 }
 
-uint32_t roll_below(struct dice *dice, uint32_t limit)
+uint32_t rng_below(struct rng *rng, uint32_t limit)
 {
-	return roll(dice) % limit;
+	return rng_next(rng) % limit;
 }
 
 void fill_pattern(uint8_t *bytes, uint32_t length, uint64_t seed)
 {
-	struct dice dice = { seed };
-	uint64_t word = roll(&dice);
+	struct rng rng = { seed };
+	uint64_t word = rng_next(&rng);
 
 	for (; length >= sizeof(word); length -= sizeof(word), bytes += sizeof(word)) {
 		memcpy(bytes, &word, sizeof(word));
-		word = roll(&dice);
+		word = rng_next(&rng);
 	}
 	memcpy(bytes, &word, length);
 }
@@ -72,28 +72,28 @@ static enum feature pick(struct planner *planner, enum feature first, enum featu
 	enum feature picked;
 
 	do
-		picked = first + roll_below(planner->dice, last - first + 1);
+		picked = first + rng_below(planner->rng, last - first + 1);
 	while (!(planner->features & BIT(picked)));
 	return picked;
 }
 
 /* Every order of magnitude is as likely as the next, and half are at the edge of a power of 2. */
-static uint32_t pick_length(struct dice *dice, uint32_t most)
+static uint32_t pick_length(struct rng *rng, uint32_t most)
 {
-	uint32_t power = 1U << roll_below(dice, 33 - __builtin_clz(most));
+	uint32_t power = 1U << rng_below(rng, 33 - __builtin_clz(most));
 	uint32_t length =
-		roll_below(dice, 2) ? power - 1 + roll_below(dice, 3) : roll_below(dice, power + 1);
+		rng_below(rng, 2) ? power - 1 + rng_below(rng, 3) : rng_below(rng, power + 1);
 
 	return length < most ? length : most;
 }
 
 /* Anywhere, or touching the edge of a page or of the MR. The result may lie outside the MR. */
-static int64_t pick_offset(struct dice *dice, uint32_t size, int64_t length)
+static int64_t pick_offset(struct rng *rng, uint32_t size, int64_t length)
 {
-	int64_t anywhere = roll_below(dice, size), page = anywhere / PAGE * PAGE;
+	int64_t anywhere = rng_below(rng, size), page = anywhere / PAGE * PAGE;
 	int64_t edges[] = { page, page - length, page - 1, GUARD, size - GUARD - length };
 
-	return roll_below(dice, 2) ? anywhere : edges[roll_below(dice, COUNT_OF(edges))];
+	return rng_below(rng, 2) ? anywhere : edges[rng_below(rng, COUNT_OF(edges))];
 }
 
 static bool is_free(const struct planner *planner, int side, struct piece piece)
@@ -114,7 +114,7 @@ static bool add_piece(struct planner *planner, int side, struct list *list, uint
 	for (int attempt = 0; attempt < PLACING_ATTEMPTS; attempt++) {
 		enum feature kind = pick(planner, PINNED, last_kind);
 		uint32_t size = region_size(kind);
-		int64_t offset = pick_offset(planner->dice, size, length) / alignment * alignment;
+		int64_t offset = pick_offset(planner->rng, size, length) / alignment * alignment;
 		struct piece piece = { kind, offset, length };
 
 		if (offset < GUARD || offset + length > size - GUARD ||
@@ -129,11 +129,10 @@ static bool add_piece(struct planner *planner, int side, struct list *list, uint
 
 static bool scatter(struct planner *planner, int side, struct list *list, uint32_t length)
 {
-	uint32_t pieces =
-		roll_below(planner->dice, 2) ? 1 + roll_below(planner->dice, MAX_PIECES) : 1;
+	uint32_t pieces = rng_below(planner->rng, 2) ? 1 + rng_below(planner->rng, MAX_PIECES) : 1;
 
 	for (; length; pieces--) {
-		uint32_t part = pieces > 1 ? pick_length(planner->dice, length) ?: 1 : length;
+		uint32_t part = pieces > 1 ? pick_length(planner->rng, length) ?: 1 : length;
 
 		if (!add_piece(planner, side, list, part, DEVICE_MEMORY, 1))
 			return false;
@@ -145,14 +144,13 @@ static bool scatter(struct planner *planner, int side, struct list *list, uint32
 static bool plan_remote(struct planner *planner, struct request *request, uint32_t alignment)
 {
 	uint32_t *windows = &planner->taken[!request->side].windows;
-	enum feature window = WINDOW_1 + roll_below(planner->dice, WINDOW_TYPES);
+	enum feature window = WINDOW_1 + rng_below(planner->rng, WINDOW_TYPES);
 	/* Only that MR has the rights for these, and for windows. */
 	bool pinned = request->verb == ATOMIC_WRITE || request->verb == FLUSH;
 
 	if (!request->length)
 		return true;
-	if (!pinned && !roll_below(planner->dice, 4) &&
-	    planner->features & ~*windows & BIT(window)) {
+	if (!pinned && !rng_below(planner->rng, 4) && planner->features & ~*windows & BIT(window)) {
 		*windows |= BIT(window);
 		request->window = 1 + window - WINDOW_1;
 		pinned = true;
@@ -164,15 +162,15 @@ static bool plan_remote(struct planner *planner, struct request *request, uint32
 /* Fails if the memory has no room left for it. */
 static bool plan_request(struct planner *planner, struct request *request)
 {
-	struct dice *dice = planner->dice;
-	int side = roll_below(dice, SIDES);
+	struct rng *rng = planner->rng;
+	int side = rng_below(rng, SIDES);
 
 	*request = (struct request){ .side = side, .length = sizeof(uint64_t) };
 	request->verb = pick(planner, WRITE, FLUSH);
-	request->seed = roll(dice);
-	request->operand = roll(dice);
-	request->matches = roll_below(dice, 2);
-	request->signaled = roll_below(dice, 2);
+	request->seed = rng_next(rng);
+	request->operand = rng_next(rng);
+	request->matches = rng_below(rng, 2);
+	request->signaled = rng_below(rng, 2);
 	switch (request->verb) {
 	case FETCH_ADD:
 	case COMPARE_SWAP:
@@ -185,23 +183,23 @@ static bool plan_request(struct planner *planner, struct request *request)
 	default:
 		break;
 	}
-	request->inlined = request->verb != READ && !roll_below(dice, 4);
-	request->length = pick_length(dice, request->inlined ? MAX_INLINE : MAX_LENGTH);
+	request->inlined = request->verb != READ && !rng_below(rng, 4);
+	request->length = pick_length(rng, request->inlined ? MAX_INLINE : MAX_LENGTH);
 	if (!scatter(planner, side, &request->near, request->length))
 		return false;
 	if (request->verb != SEND && request->verb != SEND_IMM)
 		return plan_remote(planner, request, 1);
 	return scatter(planner, !side, &request->far,
-		       request->length + pick_length(dice, MAX_SLACK));
+		       request->length + pick_length(rng, MAX_SLACK));
 }
 
-void plan_round(struct plan *plan, struct dice *dice, uint32_t features)
+void plan_round(struct plan *plan, struct rng *rng, uint32_t features)
 {
-	struct planner planner = { .dice = dice, .features = features };
+	struct planner planner = { .rng = rng, .features = features };
 
 	plan->count = 0;
-	for (uint32_t left = 1 + roll_below(dice, MAX_REQUESTS); left; left--)
+	for (uint32_t left = 1 + rng_below(rng, MAX_REQUESTS); left; left--)
 		plan->count += plan_request(&planner, &plan->requests[plan->count]);
 	for (int side = 0; side < SIDES; side++)
-		plan->closed_by_peer[side] = roll_below(dice, 2);
+		plan->closed_by_peer[side] = rng_below(rng, 2);
 }

@@ -87,13 +87,13 @@ struct plan {
 	bool closed_by_peer[SIDES];
 };
 
-struct dice {
+struct rng {
 	uint64_t state;
 };
 
-uint64_t roll(struct dice *dice);
-uint32_t roll_below(struct dice *dice, uint32_t limit);
+uint64_t rng_next(struct rng *rng);
+uint32_t rng_below(struct rng *rng, uint32_t limit);
 void fill_pattern(uint8_t *bytes, uint32_t length, uint64_t seed);
-void plan_round(struct plan *plan, struct dice *dice, uint32_t features);
+void plan_round(struct plan *plan, struct rng *rng, uint32_t features);
 
 #endif

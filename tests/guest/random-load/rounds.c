@@ -245,14 +245,14 @@ static bool peer_closes_window(const struct plan *plan, int owner)
 	return binds_type_2(plan, owner) && plan->closed_by_peer[owner];
 }
 
-static void run_round(const struct plan *plan, struct dice *own_dice)
+static void run_round(const struct plan *plan, struct rng *own_rng)
 {
 	struct ibv_send_wr last = { .opcode = IBV_WR_SEND,
 				    .send_flags = IBV_SEND_FENCE | IBV_SEND_SIGNALED };
 	struct promise peers_last = { .opcode = IBV_WC_RECV };
 	uint64_t end, next_keys;
 
-	memory_renew(own_dice);
+	memory_renew(own_rng);
 	for (int i = 0; i < plan->count; i++) {
 		const struct request *request = &plan->requests[i];
 
@@ -271,7 +271,7 @@ static void run_round(const struct plan *plan, struct dice *own_dice)
 	for (int i = 0; i < plan->count; i++)
 		if (plan->requests[i].side == side)
 			post_request(&plan->requests[i]);
-	memory_evict(own_dice);
+	memory_evict(own_rng);
 	if (peer_closes_window(plan, !side)) {
 		last.opcode = IBV_WR_SEND_WITH_INV;
 		last.invalidate_rkey = peers.windows[1];
@@ -318,25 +318,25 @@ static void count_round(struct tally *tally, const struct plan *plan)
 void run_rounds(const struct settings *settings, struct tally *tally)
 {
 	struct terms terms = { settings->seed, settings->seed % 2 ? ~0U : ~BIT(SRQ) };
-	struct dice dice, own_dice;
+	struct rng rng, own_rng;
 	struct plan plan;
 
 	side = settings->server != NULL;
 	mistake = settings->mistake;
 	qp = connection_open(settings->server, &terms, settings->patience_ms, &inbox,
 			     sizeof(inbox));
-	dice.state = terms.seed;
-	own_dice.state = roll(&dice) + side;
-	memory_register(qp->pd, terms.features, &own_dice);
+	rng.state = terms.seed;
+	own_rng.state = rng_next(&rng) + side;
+	memory_register(qp->pd, terms.features, &own_rng);
 	for (int i = 0; i < WINDOW_TYPES; i++) {
 		NEED(windows[i] = ibv_alloc_mw(qp->pd, IBV_MW_TYPE_1 + i));
 		own.windows[i] = windows[i]->rkey;
 	}
-	for (uint32_t round = 1, rounds = 1 + roll_below(&dice, MAX_ROUNDS); round <= rounds;
+	for (uint32_t round = 1, rounds = 1 + rng_below(&rng, MAX_ROUNDS); round <= rounds;
 	     round++) {
 		note_step("seed %lu, round %u", terms.seed, round);
-		plan_round(&plan, &dice, terms.features);
-		run_round(&plan, &own_dice);
+		plan_round(&plan, &rng, terms.features);
+		run_round(&plan, &own_rng);
 		memory_check(round == rounds);
 		count_round(tally, &plan);
 	}

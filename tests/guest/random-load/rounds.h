@@ -23,7 +23,7 @@ struct settings {
 	enum mistake mistake;
 };
 
-/* Of the rounds that have been checked, and shared with the parent. */
+/* Counts of the rounds that have been checked, in memory that is shared with the parent. */
 struct tally {
 	atomic_ulong rounds;
 	atomic_ulong bytes;

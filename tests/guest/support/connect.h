@@ -22,7 +22,7 @@ struct pair {
 struct rdma_event_channel *channel_new(void);
 struct cm_event expect_cm_event(struct rdma_event_channel *channel, enum rdma_cm_event_type type);
 
-/* On a channel of its own, and on a free port. */
+/* Listens on a free port, with an event channel of its own. */
 struct rdma_cm_id *listener_new(const char *address, int backlog);
 uint16_t port_of(struct rdma_cm_id *listener);
 /* An id that is ready to connect. */
@@ -42,10 +42,10 @@ void accept_request(struct end *end, struct rdma_cm_id *id, struct rdma_conn_par
 void pair_connect_through(struct pair *pair, struct rdma_cm_id *listener);
 void pair_connect(struct pair *pair);
 struct pair pair_new(struct shape shape);
-/* Destroys the ids alone. */
+/* Destroys only the pair's CM ids. */
 void pair_hang_up(struct pair *pair);
 void pair_free(struct pair *pair);
-/* One empty message from the active end. */
+/* Checks that an empty message from the active end arrives. */
 void expect_working(struct pair *pair);
 
 #endif

@@ -10,7 +10,7 @@ void connect_by_hand(struct ibv_qp *qp, uint32_t peer_qpn);
 struct pair patient_pair_new(void);
 void patient_pair_free(struct pair *pair);
 
-/* Private and untouched. With @at, it replaces what is there. */
+/* Maps private pages that were never touched. With @at, they replace what is mapped there. */
 uint8_t *map_fresh(void *at, size_t size);
 struct buffer on_demand(uint8_t *bytes, size_t size);
 

@@ -12,11 +12,11 @@ enum {
 		     IBV_ACCESS_REMOTE_ATOMIC,
 	/* What a new buffer holds, and what fill_random() never writes. */
 	UNTOUCHED = 0,
-	/* Takes several packets at any MTU. */
+	/* A length that takes several packets at any MTU. */
 	MANY_PACKETS = 40000,
 };
 
-/* Those of $QPRNIC_DEV, opened before main(). */
+/* These belong to $QPRNIC_DEV, and are opened before main(). */
 extern struct ibv_context *device;
 extern struct ibv_pd *pd;
 
@@ -38,7 +38,7 @@ struct ibv_sge piece(const struct buffer *buffer, size_t offset, uint32_t length
 void fill_random(uint8_t *bytes, size_t size);
 bool untouched(const uint8_t *bytes, size_t size);
 
-/* A zero stands for a default. */
+/* The attributes of a new QP. A zero stands for the default. */
 struct shape {
 	uint32_t depth;
 	uint32_t cq_depth;

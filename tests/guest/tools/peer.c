@@ -9,7 +9,7 @@
  *
  *   send|write|read COUNT SIZE
  *   receive COUNT SIZE         checks messages that have arrived, or will
- *   whisper                    sends one byte without asking for a completion
+ *   unsignaled                 sends one byte without asking for a completion
  *   flood                      writes until a write fails; prints "flooding" first
  *   add COUNT                  RoCE: adds one to the peer's counter, and checks each old value
  *   outlive                    awaits the disconnect and the flush of its receives
@@ -100,7 +100,7 @@ static void add(uint32_t count)
 	}
 }
 
-static void whisper(void)
+static void unsignaled(void)
 {
 	struct ibv_sge sge = piece(&pattern, 0, 1);
 	struct ibv_send_wr wr = request(IBV_WR_SEND, &sge, NOWHERE);
@@ -191,8 +191,8 @@ static void obey(char *line)
 		receive(count, size);
 	else if (strcmp(verb, "add") == 0)
 		add(count);
-	else if (strcmp(verb, "whisper") == 0)
-		whisper();
+	else if (strcmp(verb, "unsignaled") == 0)
+		unsignaled();
 	else if (strcmp(verb, "flood") == 0)
 		flood();
 	else if (strcmp(verb, "outlive") == 0)

@@ -9,7 +9,7 @@ import pytest
 
 from .function import CommandError, Function
 
-# How the names of its counters end.
+# The counters of ordinary traffic have names with these endings.
 ORDINARY_TRAFFIC = ("_pkts", "_bytes", "_requests")
 
 
@@ -18,7 +18,7 @@ def pattern(length: int) -> bytes:
 
 
 def errors(function: Function) -> dict[str, int]:
-    """Every counter that has moved, but for those of ordinary traffic."""
+    """Every counter that has moved, except those of ordinary traffic."""
     function.sync()
     moved = function.counters().items()
     return {name: n for name, n in moved if not name.endswith(ORDINARY_TRAFFIC)}

@@ -49,7 +49,7 @@ class Daemon:
             raise AssertionError(f"qprnicd did not start:\n{self.log()}")
 
     def _log_is_written(self) -> bool:
-        """The thread that writes it sleeps only when nothing is queued."""
+        """qprnicd's log thread sleeps only when it has no message left to write."""
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
             for status in Path(f"/proc/{self.process.pid}/task").glob("*/stat"):
                 if re.search(r"\(log\) [RD]", status.read_text()):
@@ -61,7 +61,7 @@ class Daemon:
         return self._log.read_text()
 
     def wait_until_asleep(self) -> None:
-        """It gives up well before a timeout of qprnicd's could end a spin."""
+        """Gives up early, so that a qprnicd that spins until one of its timeouts cannot pass."""
 
         def wakeups() -> list[str]:
             status = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
@@ -75,7 +75,7 @@ class Daemon:
         wait_for(sleeps_on, "half a second in which qprnicd does not wake", SECONDS / 2)
 
     def attach(self, index: int, addr: str | None = None) -> Driver:
-        """A client of the adapter, which it leaves stopped."""
+        """Connects a driver to the adapter, but does not start the adapter."""
         self._drivers.append(Driver(self.sockets[index], addr or f"10.71.0.{index + 1}"))
         return self._drivers[-1]
 

@@ -37,7 +37,7 @@ class Driver(Function):
         self._numbers = itertools.count(hw.FIRST_QPN)
 
     def start(self, mtu: int = hw.MAX_MTU) -> None:
-        """As the driver's probe and "ip link set up": the EQ, NQ 1, the port and GID 0."""
+        """Sets up the EQ, NQ 1, the port and GID 0, as a probe and "ip link set up" do."""
         self.prepare()
         assert self.enable() == hw.FAULT_NONE
         self.create_eq()
@@ -49,21 +49,21 @@ class Driver(Function):
             self.add_gid(0, self.addr)
 
     def number(self) -> int:
-        """One that no object of any kind has."""
+        """A number that no object of any kind has yet."""
         return next(self._numbers)
 
     def new_key(self) -> int:
         return self.number() << hw.KEY_INDEX_SHIFT | 0x5A
 
     def mr(self, contents: bytes | int, **options: int) -> Mr:
-        """Holds these bytes, or this many zeros."""
+        """Registers an MR that holds these bytes, or this many zeros."""
         data = bytes(contents)
         mr = Mr(self, self.new_key(), len(data), **options)
         mr.write(data)
         return mr
 
     def huge_mr(self) -> int:
-        """The key of the longest message's worth of addresses from zero, all on one page."""
+        """The key of an MR as large as a message can be, at address zero, that maps one page."""
         entries = 1 << hw.LEAF_SHIFT
         leaf = self.memory.store_table([self.memory.allocate(PAGE)] * entries)
         pages = hw.page_list(self.memory.store_table([leaf] * entries), 2, hw.MIN_PAGE_SHIFT)
@@ -78,7 +78,7 @@ class Driver(Function):
         return Srq(self, self.number(), **options)
 
     def qp(self, number: int | None = None, **options: object) -> Qp:
-        """It gets two CQs of its own unless `options` give them."""
+        """Creates a QP, with two CQs of its own unless `options` name its CQs."""
         cqs = {name: self.cq() for name in ("send_cq", "recv_cq") if name not in options}
         return Qp(self, self.number() if number is None else number, **cqs, **options)
 

@@ -27,7 +27,7 @@ class Ethernet:
         function.command(hw.CMD_START_ETH, start_eth={"tx": self.tx.desc, "rx": self.rx.desc})
 
     def send(self, *frames: bytes) -> None:
-        """Returns once the switch has delivered them."""
+        """Returns once the switch has delivered the frames."""
         for frame in frames:
             addr = self._sent + self.tx.index % self.tx.depth * _BUFFER_SIZE
             self._function.memory.write(addr, frame)
@@ -35,7 +35,7 @@ class Ethernet:
         self._transmit()
 
     def send_parts(self, frame: bytes, cuts: list[int], flags: int, **offloads: int) -> None:
-        """One frame, with a descriptor for each part. The parts do not touch."""
+        """Sends one frame with a descriptor for each part, and a gap between the parts."""
         for number, (start, end) in enumerate(itertools.pairwise([0, *cuts, len(frame)])):
             self._function.memory.write(self._sent + start + number, frame[start:end])
             desc = hw.eth_desc(self._sent + start + number, end - start, **offloads)

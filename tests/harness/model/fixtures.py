@@ -53,7 +53,7 @@ def iwarp(qprnicd: Launcher) -> Pair:
 
 @pytest.fixture(params=["roce", "iwarp", "iwarp-captured"])
 def pair(qprnicd: Launcher, request: pytest.FixtureRequest) -> Iterator[Pair]:
-    """A capture puts iWARP on TCP, where every test must have the same outcome."""
+    """A capture moves iWARP from the hand-over to TCP, which must change no test's outcome."""
     protocol, _, captured = request.param.partition("-")
     if not captured:
         yield _pair(qprnicd, protocol)
@@ -64,7 +64,7 @@ def pair(qprnicd: Launcher, request: pytest.FixtureRequest) -> Iterator[Pair]:
         assert control.recv(10) == b'{"ports":['
         drivers = daemon.driver(0), daemon.driver(1)
         for driver in drivers:
-            # TCP probes with a segment again if a busy machine is slow to acknowledge it.
+            # TCP repeats a segment whenever a busy host is slow to acknowledge it.
             driver.ignored_counters.add("recoverable_errors")
         yield drivers
 

@@ -62,7 +62,7 @@ class Function:
         self.client.write(hw.BAR_DOORBELLS, page * hw.DOORBELL_PAGE_SIZE, value)
 
     def sync(self) -> None:
-        """The adapter has one thread, so its answer shows that the turn under way has ended."""
+        """Waits until the adapter has ended its current work: its one thread answers the read."""
         self.read(hw.REG_MAGIC)
 
     def _attach_vector(self, vector: int) -> None:
@@ -71,7 +71,7 @@ class Function:
         self.client.set_vector(vector, self._vectors[vector])
 
     def interrupts(self, vector: int) -> int:
-        """How many have come since the last call."""
+        """How many interrupts this vector has had since the last call."""
         self.sync()
         try:
             return os.eventfd_read(self._vectors[vector])
@@ -79,7 +79,7 @@ class Function:
             return 0
 
     def prepare(self) -> None:
-        """All that comes before the enable bit."""
+        """Does all that a driver must do before it sets the enable bit."""
         self.commands = Ring(self.memory, 1 << hw.CMD_DEPTH_SHIFT, hw.CMD_SHIFT, paged=False)
         sets = hw.counter_set * hw.COUNTER_SETS
         sets_addr = self.memory.allocate(ctypes.sizeof(sets))
@@ -149,7 +149,7 @@ class Function:
         return found[0]
 
     def counter_set(self, number: int = hw.DEFAULT_COUNTER_SET) -> ctypes.Structure:
-        """The set itself, in the memory that the adapter shares."""
+        """A live view of the counter set, in the memory that the adapter writes to."""
         return self._sets[number]
 
     def counters(self, number: int = hw.DEFAULT_COUNTER_SET) -> Counter[str]:

@@ -26,7 +26,7 @@ class Memory:
         self._used = 0
 
     def allocate(self, length: int) -> int:
-        """Zeroed whole pages, which are never used again."""
+        """Returns the address of whole zeroed pages. Nothing is ever freed or reused."""
         addr = self.start + self._used
         self._used += -(-length // PAGE) * PAGE
         assert self._used <= self.size, "the model guest is out of memory"
@@ -51,7 +51,7 @@ class Memory:
 
 
 class Pages:
-    """Memory whose pages lie in reverse order, so that only its page list leads through it."""
+    """Memory whose pages lie in reverse order, so that the adapter must follow the page list."""
 
     def __init__(self, memory: Memory, length: int) -> None:
         count = max(1, -(-length // PAGE))

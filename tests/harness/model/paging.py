@@ -13,7 +13,7 @@ _ENTRIES = 1 << hw.LEAF_SHIFT
 
 
 class OnDemandMr(Mr):
-    """The test can read and write all of it, and the adapter only the pages that were entered."""
+    """The test can reach all of this MR, and the adapter only the pages that enter() has mapped."""
 
     def __init__(
         self, driver: Driver, contents: bytes | int, levels: int = 3, pd: int = PD
@@ -37,7 +37,7 @@ class OnDemandMr(Mr):
         self.driver.memory.write(self._leaf + 8 * page, struct.pack("<Q", entry))
 
     def enter(self, *pages: int, writable: bool = True) -> None:
-        """With no pages, all of them."""
+        """Maps these pages in the MR's page table, or every page if none is given."""
         flags = hw.PAGE_PRESENT | (hw.PAGE_WRITABLE if writable else 0)
         for page in pages or range(len(self.pages.addresses)):
             self.set_entry(page, self.pages.addresses[page] | flags)
@@ -57,7 +57,7 @@ class OnDemandMr(Mr):
         self.driver.command(hw.CMD_RESUME_QP, event.id, resume_qp=answer)
 
     def serve(self) -> tuple[int, int, bool]:
-        """Enters the range of the next fault. Returns its offset in the MR, length and right."""
+        """Serves the next page fault. Returns its offset, its length and whether it wrote."""
         event = self.fault()
         offset, length = event.page_fault.offset, event.page_fault.length
         write = bool(event.page_fault.flags & hw.PAGE_FAULT_WRITE)

@@ -16,7 +16,7 @@ PD = 1
 
 
 class Mr:
-    """Its first byte is not at the start of a page, and `iova` is no bus address."""
+    """An MR that starts within a page, and whose `iova` is no bus address."""
 
     def __init__(
         self,
@@ -75,7 +75,7 @@ class ReceiveQueue:
         self.ring = Ring(function.memory, depth, hw.MAX_WQE_STRIDE_SHIFT)
 
     def post(self, *sges: ctypes.Structure, wr_id: int = 0) -> None:
-        """Its tag is its index."""
+        """Posts a receive, whose tag is its index in the ring."""
         wqe = hw.recv_wqe(self.ring.index, len(sges), wr_id=wr_id)
         self.ring.add(b"".join(map(bytes, [wqe, *sges])))
         self.ring.publish()

@@ -24,7 +24,7 @@ ACK, RNR, NAK_SEQUENCE, NAK_INVALID, NAK_ACCESS, NAK_OPERATION = 0x1F, 0x20, 0x6
 
 MTU = 256
 PSNS = 1 << 24
-# Both directions start here, so that nearly every test crosses the wrap.
+# Both directions start at this PSN, so that the PSNs wrap around in nearly every test.
 FIRST_PSN = PSNS - 2
 
 _QPN = 0x123456
@@ -98,17 +98,17 @@ class Peer:
         return Packet(opcode, (psn - FIRST_PSN) % PSNS, body, bool(psn >> 31))
 
     def take(self) -> list[Packet]:
-        """All that the QP has to say for now."""
+        """The packets that the QP has sent, once it has nothing more to do."""
         self.qp.settle()
         return [self._decode(frame) for frame in self.ethernet.poll()]
 
     def exchange(self, *packets: Packet) -> list[Packet]:
-        """Up to 16 packets arrive together, before the QP can answer any."""
+        """Sends packets and takes the answers. Up to 16 arrive before the QP can answer any."""
         self.ethernet.send(*map(self.encode, packets))
         return self.take()
 
     def wait(self, count: int, *packets: Packet) -> list[Packet]:
-        """As exchange(), for packets that a timer sends."""
+        """As exchange(), but waits for `count` answers, such as those that a timer sends."""
         taken = self.exchange(*packets)
         wait_for(lambda: taken.extend(self.take()) or len(taken) >= count, f"{count} packets")
         return taken

@@ -9,7 +9,7 @@ from qprnic_dev import dependencies
 from qprnic_lab import build_root
 from qprnic_lab.build_root import Step, cached
 
-# Not DKMS, nor the libraries of qprnicd: the packages under test must ask for those.
+# DKMS and the libraries of qprnicd are left out, since the packages must depend on them.
 _CONTENTS = "tiny-initramfs systemd udev kmod rdma-core ibverbs-utils rdmacm-utils iproute2"
 
 
@@ -18,7 +18,7 @@ class CleanRoot:
     folder: Path
 
     def entering(self, *visible: Path) -> list[str]:
-        """The start of a command that runs in it, and sees only these folders of ours."""
+        """The start of a command that runs in this root, and sees only these folders of ours."""
         variables = ("--setenv", "PATH", build_root.SEARCH_PATH, "--setenv", "LANG", "C.UTF-8")
         return [*build_root.entering(self.folder, *visible), "--clearenv", *variables]
 

@@ -14,7 +14,7 @@ _PROGRESS = r"qprnic-lab: \[\d+:\d\d\] (?:step (\d+): .*|  still at it; .*)"
 
 
 def copy_checkout(folder: Path) -> Path:
-    """As a clone would be if all changes were committed."""
+    """Makes what a clone would be if all changes were committed."""
     for source in sources.everything():
         copy = folder / source.relative_to(CHECKOUT)
         copy.parent.mkdir(parents=True, exist_ok=True)
@@ -36,7 +36,7 @@ def check_results(stdout: str) -> None:
 
 
 def check_progress(stderr: str) -> None:
-    """Nothing but steps that are numbered in order, and the verdict."""
+    """The messages must be nothing but steps that are numbered in order, and the verdict."""
     *lines, verdict = (line for line in stderr.splitlines() if "qprnic-lab: note: " not in line)
     assert verdict == "qprnic-lab: passed", stderr
     matches = [re.fullmatch(_PROGRESS, line) for line in lines]

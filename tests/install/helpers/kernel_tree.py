@@ -54,7 +54,7 @@ class Build:
         return ["make", "--silent", JOBS, "-C", self.objects, *self.variables]
 
     def make(self, *arguments: str) -> None:
-        """It must print nothing."""
+        """Runs make, which must succeed and print nothing."""
         assert_clean(*self.command, *arguments)
 
     def choose(self, value: str) -> None:
