@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /*
- * iw_cm is strict about what it is owed: exactly one CONNECT_REPLY for a connect
- * that returned success, one ESTABLISHED for such an accept, and one CLOSE after
- * either has succeeded. A connection's state says which of those is next.
+ * iWARP listeners and connections. iw_cm expects exactly one CONNECT_REPLY for a connect that
+ * returned success, one ESTABLISHED for such an accept, and one CLOSE after either has succeeded. A
+ * connection's state says which of these events comes next.
  */
 #include "cm.h"
 #include "ib_explain.h"
@@ -20,14 +20,14 @@ enum connection_state {
 };
 
 struct connection {
-	struct qprnic_cm *cm;	/* a late close may find the cm_id's device gone */
+	struct qprnic_cm *cm;	/* cm_id->device may be gone by the time of the close */
 	u32 number;
 	enum connection_state state;
 	u8 ord;
 	u8 ird;
-	struct iw_cm_id *cm_id;			/* held, once there is one */
-	struct socket *port;			/* an initiator's */
-	struct qprnic_listener *listener;	/* while it is pending there */
+	struct iw_cm_id *cm_id;			/* referenced; NULL until a request is accepted */
+	struct socket *port;			/* reserves the TCP port of the active side */
+	struct qprnic_listener *listener;	/* until the request is accepted or rejected */
 	struct list_head pending_link;
 };
 
@@ -45,8 +45,8 @@ void qprnic_cm_init(struct qprnic_cm *cm, struct qplib *hw, struct qprnic_counte
 	xa_init(&cm->connections);
 }
 
-/* Takes over a connection of the adapter's, or else releases it. */
-static struct connection *connection_adopt(struct qprnic_cm *cm, u32 number,
+/* Starts to track a connection that the adapter has made. On failure, releases it there. */
+static struct connection *connection_track(struct qprnic_cm *cm, u32 number,
 					   enum connection_state state)
 {
 	struct connection *connection = kzalloc_obj(*connection);
@@ -73,7 +73,7 @@ static void leave_listener(struct connection *connection)
 	connection->listener = NULL;
 }
 
-/* The adapter refuses a request that is released unanswered. */
+/* If the connection is still an unanswered request, the adapter rejects it. */
 static void connection_release(struct qprnic_cm *cm, struct connection *connection)
 {
 	lockdep_assert_held(&cm->lock);
@@ -105,7 +105,7 @@ static void add_private_data(struct iw_cm_event *event, const struct qprnic_conn
 		event->private_data = (void *)conn_param->private_data;
 }
 
-static int tell_iw_cm(const struct connection *connection, struct iw_cm_id *cm_id,
+static int call_iw_cm(const struct connection *connection, struct iw_cm_id *cm_id,
 		      struct iw_cm_event *event)
 {
 	static const char *const names[] = {
@@ -120,8 +120,8 @@ static int tell_iw_cm(const struct connection *connection, struct iw_cm_id *cm_i
 	return cm_id->event_handler(cm_id, event);
 }
 
-static void report(struct connection *connection, enum iw_cm_event_type type, int status,
-		   const struct qprnic_conn_param *peer)
+static void send_event(struct connection *connection, enum iw_cm_event_type type, int status,
+		       const struct qprnic_conn_param *peer)
 {
 	struct iw_cm_id *cm_id = connection->cm_id;
 	/* rdma_cm reads ird as what this end may initiate, and ord as what it must answer. */
@@ -136,20 +136,20 @@ static void report(struct connection *connection, enum iw_cm_event_type type, in
 
 	if (type == IW_CM_EVENT_CONNECT_REPLY)
 		add_private_data(&event, peer);
-	if (!tell_iw_cm(connection, cm_id, &event))
+	if (!call_iw_cm(connection, cm_id, &event))
 		return;
-	/* Only copying the private data can fail, and iw_cm would wait for ever. */
+	/* iw_cm could not copy the private data. Without the event it would wait for ever. */
 	event.private_data = NULL;
 	event.private_data_len = 0;
-	tell_iw_cm(connection, cm_id, &event);
+	call_iw_cm(connection, cm_id, &event);
 }
 
 static void handle_established(struct connection *connection, const struct qprnic_conn_param *peer)
 {
 	if (connection->state == CONNECTION_CONNECTING)
-		report(connection, IW_CM_EVENT_CONNECT_REPLY, 0, peer);
+		send_event(connection, IW_CM_EVENT_CONNECT_REPLY, 0, peer);
 	else if (connection->state == CONNECTION_ACCEPTING)
-		report(connection, IW_CM_EVENT_ESTABLISHED, 0, peer);
+		send_event(connection, IW_CM_EVENT_ESTABLISHED, 0, peer);
 	else
 		return;
 	connection->state = CONNECTION_ESTABLISHED;
@@ -175,17 +175,17 @@ static void handle_closed(struct qprnic_cm *cm, struct connection *connection,
 	int status = close_status(le32_to_cpu(event->reason));
 
 	if (connection->listener) {
-		/* It keeps its place in the backlog, as it does in the consumer's own queue. */
+		/* It stays in the backlog until the consumer accepts or rejects it. */
 		connection->state = CONNECTION_ABANDONED;
 		return;
 	}
 	if (connection->state == CONNECTION_ACCEPTING)
 		handle_established(connection, &event->conn_param);
 	if (connection->state == CONNECTION_CONNECTING)
-		report(connection, IW_CM_EVENT_CONNECT_REPLY, status ?: -ECONNRESET,
-		       &event->conn_param);
+		send_event(connection, IW_CM_EVENT_CONNECT_REPLY, status ?: -ECONNRESET,
+			   &event->conn_param);
 	else if (connection->state == CONNECTION_ESTABLISHED)
-		report(connection, IW_CM_EVENT_CLOSE, status, &event->conn_param);
+		send_event(connection, IW_CM_EVENT_CLOSE, status, &event->conn_param);
 	connection_release(cm, connection);
 }
 
@@ -194,7 +194,7 @@ static bool offer_request(struct qprnic_listener *listener, const struct connect
 {
 	struct iw_cm_id *cm_id = listener->cm_id;
 	const struct net_device *netdev = to_qprnic(cm_id->device)->netdev;
-	/* A number, not a pointer: the connection may be gone before the answer comes. */
+	/* provider_data is no pointer, as the connection may close before it is accepted. */
 	struct iw_cm_event event = {
 		.event = IW_CM_EVENT_CONNECT_REQUEST,
 		.provider_data = (void *)(uintptr_t)connection->number,
@@ -207,13 +207,13 @@ static bool offer_request(struct qprnic_listener *listener, const struct connect
 	qprnic_from_endpoint(&request->local, netdev, &event.local_addr);
 	qprnic_from_endpoint(&request->remote, netdev, &event.remote_addr);
 	add_private_data(&event, &request->conn_param);
-	return !tell_iw_cm(connection, cm_id, &event);
+	return !call_iw_cm(connection, cm_id, &event);
 }
 
 static void handle_request(struct qprnic_cm *cm, u32 number,
 			   const struct qprnic_connection_event *request)
 {
-	struct connection *connection = connection_adopt(cm, number, CONNECTION_REQUESTED);
+	struct connection *connection = connection_track(cm, number, CONNECTION_REQUESTED);
 	struct qprnic_listener *listener;
 
 	if (!connection)
@@ -225,7 +225,7 @@ static void handle_request(struct qprnic_cm *cm, u32 number,
 		listener->pending_count++;
 		return;
 	}
-	/* Counted before the peer can see the refusal. */
+	/* Count the drop before the peer can see the reject. */
 	if (listener)
 		atomic64_inc(&cm->counters->driver.cm_backlog_drops);
 	connection_release(cm, connection);
@@ -260,7 +260,7 @@ void qprnic_cm_close_all(struct qprnic_cm *cm)
 		handle_closed(cm, connection, &reset);
 }
 
-/* The sockets do not keep their namespace alive, so none may stay behind. */
+/* Kernel sockets hold no reference to their namespace, so they must be closed before it goes. */
 void qprnic_cm_leave_net(struct qprnic_cm *cm)
 {
 	struct qprnic_listener *listener;
@@ -276,7 +276,7 @@ void qprnic_cm_leave_net(struct qprnic_cm *cm)
 		qprnic_release_port(&connection->port);
 }
 
-static void withdraw(struct qprnic_cm *cm, struct qprnic_listener *listener)
+static void disable_listener(struct qprnic_cm *cm, struct qprnic_listener *listener)
 {
 	if (!listener->withdrawn)
 		qplib_cmd_destroy(cm->hw, QPRNIC_CMD_DESTROY_LISTENER, listener->number);
@@ -288,7 +288,7 @@ static void lose_port(struct qprnic_cm *cm, struct qprnic_listener *listener, in
 {
 	netdev_warn(cm->netdev, "the iWARP listener at %pISpc has lost its port: %pe\n",
 		    &listener->cm_id->m_local_addr, ERR_PTR(err));
-	withdraw(cm, listener);
+	disable_listener(cm, listener);
 }
 
 void qprnic_cm_enter_net(struct qprnic_cm *cm, struct net *net)
@@ -360,7 +360,7 @@ int qprnic_iw_connect(struct iw_cm_id *cm_id, struct iw_cm_conn_param *param)
 	guard(mutex)(&cm->lock);
 
 	err = hold_local_port(cm, cm_id, &cmd.connect.remote, &port) ?: qplib_cmd(cm->hw, &cmd);
-	connection = err ? NULL : connection_adopt(cm, le32_to_cpu(cmd.id), CONNECTION_CONNECTING);
+	connection = err ? NULL : connection_track(cm, le32_to_cpu(cmd.id), CONNECTION_CONNECTING);
 	if (!connection) {
 		qprnic_release_port(&port);
 		return err ?: -ENOMEM;
@@ -419,7 +419,7 @@ int qprnic_iw_reject(struct iw_cm_id *cm_id, const void *data, u8 length)
 	atomic64_inc(&cm->counters->driver.cm_rejects);
 	cmd = qplib_cmd_init(QPRNIC_CMD_REJECT, connection->number);
 	fill_conn_param(&cmd.connect.conn_param, &param);
-	/* It fails only if the peer or the adapter has gone, which is as good. */
+	/* This fails only if the peer or the adapter has gone, and then no reject is needed. */
 	qplib_cmd(cm->hw, &cmd);
 	connection_release(cm, connection);
 	return 0;
@@ -444,7 +444,7 @@ static int start_listening(struct qprnic_cm *cm, struct qprnic_listener *listene
 	      qprnic_send_addresses(cm) ?:
 	      qprnic_hold_port(cm, cm_id, NULL, &listener->port) ?:
 	      qplib_cmd(cm->hw, &cmd);
-	/* rdma_cm gives up a new device altogether if one of its older listeners fails there. */
+	/* If a wildcard listener fails on a new device, rdma_cm would never use the device. */
 	if (err == -EADDRINUSE && READ_ONCE(cm->registrar) == current) {
 		listener->withdrawn = true;
 		lose_port(cm, listener, err);
@@ -480,8 +480,8 @@ int qprnic_iw_create_listen(struct iw_cm_id *cm_id, int backlog)
 }
 
 /*
- * iw_cm may drop a request without a word, or it may have passed it on, and an
- * accept is still to come. The adapter soon closes those that get no answer.
+ * Pending requests outlive their listener, because iw_cm may have passed them on for an accept. If
+ * it has dropped them instead, the adapter times them out.
  */
 static void stop_listening(struct qprnic_cm *cm, struct qprnic_listener *listener)
 {
@@ -489,7 +489,7 @@ static void stop_listening(struct qprnic_cm *cm, struct qprnic_listener *listene
 
 	guard(mutex)(&cm->lock);
 
-	withdraw(cm, listener);
+	disable_listener(cm, listener);
 	xa_erase_irq(&cm->listeners.objects, listener->number);
 	list_for_each_entry_safe(connection, next, &listener->pending, pending_link) {
 		leave_listener(connection);
@@ -510,17 +510,17 @@ int qprnic_iw_destroy_listen(struct iw_cm_id *cm_id)
 	return 0;
 }
 
-/* A process can name any QP number to iw_cm, which does not ask whose it is. */
+/* iw_cm lets a process connect any QP number, and does not check who owns that QP. */
 static bool caller_owns(const struct qprnic_qp *qp)
 {
 	if (qp->sq_umem)
 		return qp->sq_umem->owning_mm == current->mm;
-	/* SRP makes a QP and connects it within one system call, of whoever adds the target. */
+	/* A kernel consumer may create and connect a QP within a user's system call. */
 	return (current->flags & PF_KTHREAD) || qp->hw.creator == task_pid(current) ||
 	       capable(CAP_SYS_ADMIN);
 }
 
-/* iw_cm adds its reference only after the look-up, too late to keep a destroy out. */
+/* Takes the reference here: by the time iw_cm calls iw_add_ref, the QP could be destroyed. */
 struct ib_qp *qprnic_iw_get_qp(struct ib_device *ibdev, int qpn)
 {
 	struct qplib_qp *found = qplib_qp_get(&to_qprnic(ibdev)->hw, qpn);
@@ -537,7 +537,7 @@ struct ib_qp *qprnic_iw_get_qp(struct ib_device *ibdev, int qpn)
 
 void qprnic_iw_add_ref(struct ib_qp *ibqp)
 {
-	/* qprnic_iw_get_qp() has taken it. */
+	/* qprnic_iw_get_qp() has already taken the reference. */
 }
 
 void qprnic_iw_rem_ref(struct ib_qp *ibqp)

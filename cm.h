@@ -7,7 +7,7 @@
 
 void qprnic_cm_init(struct qprnic_cm *cm, struct qplib *hw, struct qprnic_counters *counters);
 void qprnic_cm_event(struct qprnic_cm *cm, const struct qprnic_event *event);
-/* The adapter is dead: gives every connection the events that iw_cm is still owed. */
+/* For a dead adapter: sends iw_cm the events that each connection still has to end with. */
 void qprnic_cm_close_all(struct qprnic_cm *cm);
 /* The interface moves between network namespaces, and the listeners' ports move with it. */
 void qprnic_cm_leave_net(struct qprnic_cm *cm);

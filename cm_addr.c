@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* Between socket addresses and the adapter's, and from a peer's address to its next hop. */
+/* Converts between socket addresses and the adapter's endpoints, and finds a peer's next hop. */
 #include <linux/delay.h>
 #include <linux/etherdevice.h>
 #include <linux/if_vlan.h>
 #include <net/ip6_route.h>
 #include <net/neighbour.h>
 #include <net/route.h>
+#include <rdma/ib_addr.h>
 
 #include "cm.h"
 
@@ -20,43 +21,29 @@ struct in6_addr qprnic_endpoint_address(const struct qprnic_endpoint *endpoint)
 	return address;
 }
 
+/* An endpoint's address has the form of a GID. Both IP versions keep the port in sin_port. */
 int qprnic_to_endpoint(const struct sockaddr_storage *address, struct qprnic_endpoint *endpoint)
 {
-	const struct sockaddr_in6 *v6 = (const void *)address;
-	const struct sockaddr_in *v4 = (const void *)address;
-	struct in6_addr mapped;
+	union ib_gid gid;
 
-	if (address->ss_family == AF_INET) {
-		ipv6_addr_set_v4mapped(v4->sin_addr.s_addr, &mapped);
-		endpoint->port = v4->sin_port;
-	} else if (address->ss_family == AF_INET6) {
-		mapped = v6->sin6_addr;
-		endpoint->port = v6->sin6_port;
-	} else {
+	if (rdma_ip2gid((struct sockaddr *)address, &gid))
 		return -EAFNOSUPPORT;
-	}
-	memcpy(endpoint->addr, &mapped, sizeof(endpoint->addr));
+	memcpy(endpoint->addr, &gid, sizeof(gid));
+	endpoint->port = ((const struct sockaddr_in *)address)->sin_port;
 	return 0;
 }
 
 void qprnic_from_endpoint(const struct qprnic_endpoint *endpoint, const struct net_device *netdev,
 			  struct sockaddr_storage *address)
 {
-	struct in6_addr ip = qprnic_endpoint_address(endpoint);
+	struct sockaddr_in6 *v6 = (struct sockaddr_in6 *)address;
+	union ib_gid gid;
 
-	if (ipv6_addr_v4mapped(&ip))
-		*(struct sockaddr_in *)address = (struct sockaddr_in){
-			.sin_family = AF_INET,
-			.sin_port = endpoint->port,
-			.sin_addr.s_addr = ip.s6_addr32[3],
-		};
-	else
-		*(struct sockaddr_in6 *)address = (struct sockaddr_in6){
-			.sin6_family = AF_INET6,
-			.sin6_port = endpoint->port,
-			.sin6_addr = ip,
-			.sin6_scope_id = ipv6_iface_scope_id(&ip, netdev->ifindex),
-		};
+	memcpy(&gid, endpoint->addr, sizeof(gid));
+	rdma_gid2ip((struct sockaddr *)address, &gid);
+	((struct sockaddr_in *)address)->sin_port = endpoint->port;
+	if (address->ss_family == AF_INET6)
+		v6->sin6_scope_id = ipv6_iface_scope_id(&v6->sin6_addr, netdev->ifindex);
 }
 
 static struct dst_entry *route_v4(struct net_device *netdev, __be32 local, __be32 remote)

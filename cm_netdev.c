@@ -11,7 +11,7 @@
 
 #define RETRY_DELAY		HZ
 
-/* rdma_cm matches an iWARP device to these interfaces only. */
+/* rdma_cm uses an iWARP device only for its own interface, and for VLANs on top of that. */
 static bool is_ours(const struct qprnic_cm *cm, const struct net_device *netdev)
 {
 	return (rdma_vlan_dev_real_dev(netdev) ?: netdev) == cm->netdev;
@@ -43,7 +43,7 @@ static void add_addresses_of(struct qprnic_cm *cm, const struct net_device *netd
 		}
 	}
 	if (v6) {
-		/* The notifier may tell of an address's end before it is off the list. */
+		/* The notifier for a deleted address may run before it leaves the list. */
 		list_for_each_entry_rcu(ifa6, &v6->addr_list, if_list)
 			if (READ_ONCE(ifa6->state) != INET6_IFADDR_STATE_DEAD)
 				add_address(cm, &ifa6->addr);
@@ -62,7 +62,7 @@ static void collect_addresses(struct qprnic_cm *cm)
 			add_addresses_of(cm, netdev);
 }
 
-/* Does nothing if the adapter has the current ones. */
+/* Sends the interface's addresses to the adapter, if they have changed. */
 int qprnic_send_addresses(struct qprnic_cm *cm)
 {
 	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_SET_ADDRESSES, 0);
@@ -96,7 +96,7 @@ static void address_work(struct work_struct *work)
 static int address_changed(struct qprnic_cm *cm, const struct net_device *netdev)
 {
 	if (is_ours(cm, netdev)) {
-		/* Whoever sees the flag also sees the change. */
+		/* Pairs with qprnic_send_addresses(), which must see the changed list. */
 		atomic_set_release(&cm->addresses_changed, true);
 		schedule_delayed_work(&cm->address_work, 0);
 	}
@@ -115,7 +115,7 @@ static int v6_event(struct notifier_block *block, unsigned long event, void *ifa
 			       ((struct inet6_ifaddr *)ifa)->idev->dev);
 }
 
-/* A move to another namespace comes as these two events. */
+/* An interface that changes its namespace is unregistered, and then registered again. */
 static int netdev_event(struct notifier_block *block, unsigned long event, void *info)
 {
 	struct qprnic_cm *cm = container_of(block, struct qprnic_cm, netdev_notifier);

@@ -10,8 +10,8 @@
 #include "cm.h"
 #include "compat.h"
 
-/* The state of the kernel's socket that would get a segment from @remote to @local. */
-static int state_of_taker(const struct qprnic_cm *cm, const struct qprnic_endpoint *local,
+/* The state of the kernel's TCP socket that would receive a segment from @remote to @local. */
+static int tcp_sock_state(const struct qprnic_cm *cm, const struct qprnic_endpoint *local,
 			  const struct qprnic_endpoint *remote)
 {
 	struct in6_addr to = qprnic_endpoint_address(local), from = qprnic_endpoint_address(remote);
@@ -38,10 +38,10 @@ static bool kernel_listens(const struct qprnic_cm *cm, const struct qprnic_endpo
 {
 	static const struct qprnic_endpoint anyone;
 
-	return state_of_taker(cm, local, &anyone) == TCP_LISTEN;
+	return tcp_sock_state(cm, local, &anyone) == TCP_LISTEN;
 }
 
-static bool hides_a_server(const struct qprnic_cm *cm, struct qprnic_endpoint local, bool afonly)
+static bool masks_listener(const struct qprnic_cm *cm, struct qprnic_endpoint local, bool afonly)
 {
 	struct in6_addr address = qprnic_endpoint_address(&local);
 	const struct in6_addr *own = cm->addresses.cpu;
@@ -59,10 +59,10 @@ static bool hides_a_server(const struct qprnic_cm *cm, struct qprnic_endpoint lo
 	return false;
 }
 
-static bool hides_a_connection(const struct qprnic_cm *cm, const struct qprnic_endpoint *local,
-			       const struct qprnic_endpoint *remote)
+static bool masks_connection(const struct qprnic_cm *cm, const struct qprnic_endpoint *local,
+			     const struct qprnic_endpoint *remote)
 {
-	return !(BIT(state_of_taker(cm, local, remote)) &
+	return !(BIT(tcp_sock_state(cm, local, remote)) &
 		 (TCPF_CLOSE | TCPF_LISTEN | TCPF_TIME_WAIT));
 }
 
@@ -74,17 +74,17 @@ static bool is_ephemeral(const struct net *net, __be16 port)
 	return ntohs(port) >= low && ntohs(port) <= high;
 }
 
-/* Shares the port no more than it must, so that a later bind() of it fails if it can. */
-static int bind_port(struct socket *socket, struct sockaddr_storage *address, int least, int most)
+/* Binds with the lowest sk_reuse that works, so that a later bind() fails wherever it can. */
+static int bind_port(struct socket *socket, struct sockaddr_storage *address, int min, int max)
 {
 	int err = -EADDRINUSE;
 	int reuse;
 
-	for (reuse = least; reuse <= most && err == -EADDRINUSE; reuse++) {
+	for (reuse = min; reuse <= max && err == -EADDRINUSE; reuse++) {
 		socket->sk->sk_reuse = reuse;
 		err = kernel_bind(socket, (void *)address, sizeof(*address));
 	}
-	socket->sk->sk_reuse = least;
+	socket->sk->sk_reuse = min;
 	return err;
 }
 
@@ -96,7 +96,7 @@ static bool held_by_iwpmd(const struct iw_cm_id *cm_id, const struct qprnic_endp
 	       asked.port != local->port;
 }
 
-/* @remote is NULL for a listener. *@held stays as it is on failure, and if iwpmd has the port. */
+/* @remote is NULL for a listener. No socket is needed, or returned, if iwpmd holds the port. */
 int qprnic_hold_port(struct qprnic_cm *cm, const struct iw_cm_id *cm_id,
 		     const struct qprnic_endpoint *remote, struct socket **held)
 {
@@ -116,18 +116,18 @@ int qprnic_hold_port(struct qprnic_cm *cm, const struct iw_cm_id *cm_id,
 	err = sock_create_kern(cm->net, address.ss_family, SOCK_STREAM, IPPROTO_TCP, &socket);
 	if (err)
 		return err;
-	/* rdma_cm gives a wildcard listener to every card, and these must not conflict. */
+	/* rdma_cm repeats a wildcard listener on every device, and those must not conflict. */
 	socket->sk->sk_bound_dev_if = cm->netdev->ifindex;
 	socket->sk->sk_ipv6only = address.ss_family == AF_INET6 && cm_id->afonly;
 	inet_set_bit(FREEBIND, socket->sk);
 	/*
-	 * rdma_cm draws an ephemeral port with no regard for TCP. That must not fail by chance, so
-	 * such a port is refused only if the adapter would take the segments of its other user.
+	 * rdma_cm picks an ephemeral port without asking TCP. So that this never fails by chance,
+	 * such a port is refused only if the adapter would steal a TCP socket's segments.
 	 */
 	err = bind_port(socket, &address, remote ? SK_CAN_REUSE : SK_NO_REUSE,
 			is_ephemeral(cm->net, local.port) ? SK_FORCE_REUSE : SK_CAN_REUSE);
-	if (!err && (remote ? hides_a_connection(cm, &local, remote) :
-			      hides_a_server(cm, local, cm_id->afonly)))
+	if (!err && (remote ? masks_connection(cm, &local, remote) :
+			      masks_listener(cm, local, cm_id->afonly)))
 		err = -EADDRINUSE;
 	if (err)
 		sock_release(socket);

@@ -18,8 +18,8 @@
 
 #ifdef QPRNIC_NO_UDATA_HELPERS
 /*
- * An older core that cannot finish a creation passes its udata on to the destroy, which must not
- * fail then. So these use up each half as they handle it.
+ * When a create verb fails late, an older core passes the same udata to the destroy verb, which
+ * must not fail. So these helpers zero inlen and outlen, and the destroy finds an empty udata.
  */
 static inline int qprnic_copy_udata_in(struct ib_udata *udata, void *req, size_t size, size_t least)
 {
@@ -60,7 +60,7 @@ static inline int ib_no_udata_io(struct ib_udata *udata)
 	return qprnic_udata_in_empty(udata) ?: qprnic_respond_empty_udata(udata);
 }
 
-/* Some kernels have the earlier ones of these helpers. */
+/* Some kernels have only a part of these helpers. */
 #undef ib_copy_validate_udata_in
 #undef ib_respond_udata
 #define ib_copy_validate_udata_in(udata, req, last) \
@@ -134,7 +134,7 @@ static inline struct ib_device *qprnic_alloc_device_in(size_t size, struct net *
 	container_of(qprnic_alloc_device_in(sizeof(struct type), net), struct type, member)
 #endif
 
-/* They are part of the user ABI, and an older core passes them on without a name. */
+/* These bits are in the user ABI. An older core has no names for them, but passes them on. */
 #define QPRNIC_ODP_SUPPORT_FLUSH	BIT(6)
 #define QPRNIC_ODP_SUPPORT_ATOMIC_WRITE	BIT(7)
 
@@ -144,7 +144,7 @@ static inline u64 qprnic_odp_access(bool write)
 	return write ? HMM_PFN_WRITE : 0;
 }
 
-/* Call with the lock of ib_umem_odp_map_dma_and_lock(). -ENOENT if it has found no such page. */
+/* Call with the umem_mutex held. Returns -ENOENT if the page is not present. */
 static inline int qprnic_odp_page(struct ib_umem_odp *umem, size_t index, dma_addr_t *bus,
 				  bool *writable)
 {
@@ -186,7 +186,7 @@ static inline int qprnic_odp_page(struct ib_umem_odp *umem, size_t index, dma_ad
 })
 #endif
 
-/* Newer cores follow the netdev's carrier themselves. */
+/* Newer cores derive the port's events from the netdev's carrier themselves. */
 #define QPRNIC_REPORTS_CARRIER		__is_defined(QPRNIC_NO_PORT_EVENTS)
 
 #endif

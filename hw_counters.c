@@ -44,7 +44,7 @@ void qprnic_counters_init(struct qprnic_counters *counters, union qprnic_counter
 	spin_lock_init(&counters->lock);
 	__set_bit(QPRNIC_DEFAULT_COUNTER_SET, counters->in_use);
 	add_rows(&counters->views[QPRNIC_VIEW_ETHTOOL], COUNTER_ETHTOOL, other_protocol);
-	/* The core wants the optional ones last. */
+	/* The RDMA core requires the optional counters to come last. */
 	add_rows(hw_stats, COUNTER_HW_STATS, other_protocol | COUNTER_OPTIONAL);
 	add_rows(hw_stats, COUNTER_HW_STATS | COUNTER_OPTIONAL, other_protocol);
 }
@@ -73,13 +73,14 @@ void qprnic_counters_read(struct qprnic_counters *counters, enum qprnic_view_kin
 	unsigned int i = view->count;
 	const void *driver = &counters->driver;
 
+	/* Backwards, so that cm_listens_destroyed is read before cm_listens_created. */
 	while (i--) {
 		const struct qprnic_view_row *counter = &view->row[i];
 
 		if (counter->in_adapter)
 			values[i] = read_shown(counters, set, counter->offset / sizeof(__le64));
 		else if (set == QPRNIC_DEFAULT_COUNTER_SET)
-			/* Acquire keeps the order. Pairs with qprnic_count_listener_destroyed(). */
+			/* Pairs with qprnic_count_listener_destroyed(). */
 			values[i] = atomic64_read_acquire(driver + counter->offset);
 		else
 			values[i] = 0;
@@ -144,7 +145,7 @@ int qprnic_counter_set_alloc(struct qprnic_counters *counters)
 	unsigned int set;
 
 	spin_lock(&counters->lock);
-	/* In turn, since the core may still list the id that was released last. */
+	/* Round-robin, since the RDMA core may still list the id that was released last. */
 	set = find_next_zero_bit(counters->in_use, QPRNIC_COUNTER_SETS, counters->last_set + 1);
 	if (set == QPRNIC_COUNTER_SETS)
 		set = find_first_zero_bit(counters->in_use, QPRNIC_COUNTER_SETS);

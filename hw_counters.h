@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
-/* The views of the counter list, and the port's counter sets. */
+/* The counters as hw_counters/ and ethtool show them, and the sets that QPs can be bound to. */
 #ifndef QPRNIC_HW_COUNTERS_H
 #define QPRNIC_HW_COUNTERS_H
 
@@ -40,14 +40,14 @@ struct qprnic_counters {
 	/* An administrator's settings, which outlive a registration. */
 	u32 optional;
 	unsigned long lifespan;
-	struct rdma_hw_stats *port_stats;	/* where the core keeps the lifespan meanwhile */
+	struct rdma_hw_stats *port_stats;	/* the RDMA core's, with the current lifespan */
 
-	/* Protects the rest, and makes a set's move into @history one step for readers. */
+	/* Protects the fields below. A reader finds a set's counts in the set or in @history. */
 	spinlock_t lock;
 	DECLARE_BITMAP(in_use, QPRNIC_COUNTER_SETS);
 	unsigned int last_set;
-	u64 history[QPRNIC_COUNTER_SLOTS];
-	u64 folded[QPRNIC_COUNTER_SLOTS];	/* the part of it that the default set shows */
+	u64 history[QPRNIC_COUNTER_SLOTS];	/* the sum of the released sets */
+	u64 folded[QPRNIC_COUNTER_SLOTS];	/* @history as of the last registration */
 };
 
 struct qprnic_nq_counter {
@@ -63,22 +63,22 @@ u64 qprnic_nq_counter_read(const struct qplib_nq *nq, const struct qprnic_nq_cou
 
 void qprnic_counters_init(struct qprnic_counters *counters, union qprnic_counter_set *sets,
 			  u32 features);
-/* The default set and the driver's counters; or, for a bound set, that set and zeros. */
+/* Reads a view of one set. The driver's own counters are zero in all but the default set. */
 void qprnic_counters_read(struct qprnic_counters *counters, enum qprnic_view_kind kind,
 			  unsigned int set, u64 *values);
-/* One that belongs to no QP, by QPRNIC_SLOT(). */
+/* Reads a counter of the port, which no QP counts into. @slot is a QPRNIC_SLOT(). */
 u64 qprnic_port_counter(const struct qprnic_counters *counters, unsigned int slot);
-/* Every set and the history, by QPRNIC_SLOT(). */
+/* Sums every set, including the released ones. QPRNIC_SLOT() indexes @slots. */
 void qprnic_counters_total(struct qprnic_counters *counters, u64 slots[QPRNIC_COUNTER_SLOTS]);
-/* A new registration starts with no history in the core, so the default set takes ours on. */
+/* The RDMA core forgets released sets with its device, so this adds them to the default set. */
 void qprnic_counters_fold_history(struct qprnic_counters *counters);
 void qprnic_counters_set_optional(struct qprnic_counters *counters, const struct qplib *hw, u32 on);
-/* Before each registration, and before each unregistration. */
+/* These carry the counts and an administrator's settings over to the next RDMA device. */
 void qprnic_counters_restart(struct qprnic_counters *counters, const struct qplib *hw);
 void qprnic_counters_save_settings(struct qprnic_counters *counters);
 
 int qprnic_counter_set_alloc(struct qprnic_counters *counters);
-/* No QP counts into the set any more. */
+/* No QP may be bound to the set any more. */
 void qprnic_counter_set_release(struct qprnic_counters *counters, unsigned int set);
 
 static inline void qprnic_count_listener_created(struct qprnic_counters *counters)
@@ -88,7 +88,7 @@ static inline void qprnic_count_listener_created(struct qprnic_counters *counter
 
 static inline void qprnic_count_listener_destroyed(struct qprnic_counters *counters)
 {
-	/* Whoever sees this count sees the creation too. Pairs with qprnic_counters_read(). */
+	/* Pairs with qprnic_counters_read(), which must never see more destroyed than created. */
 	smp_mb__before_atomic();
 	atomic64_inc(&counters->driver.cm_listens_destroyed);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* Where RoCE packets go: address handles, which live in software, and multicast groups. */
+/* RoCE's address handles, which the adapter does not store, and multicast groups. */
 #include "ib_verbs.h"
 
 void qprnic_to_address(const struct rdma_ah_attr *attr, struct qprnic_address *address)
@@ -59,8 +59,8 @@ int qprnic_attach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 }
 
 /*
- * The core counts a group once for each LID, which RoCE ignores, and keeps the
- * QP until each has left. So leaving succeeds if we are out already, or dead.
+ * The RDMA core attaches a QP once for each LID, which RoCE ignores, and cannot destroy it until
+ * each detach succeeds. So this succeeds if the QP has already left, or the adapter is dead.
  */
 int qprnic_detach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* The counters as the RDMA core asks for them: hw_counters/, and sets of chosen QPs. */
+/* The RDMA core's counter operations: hw_counters/, and "rdma statistic qp". */
 #include "ib_verbs.h"
 
 static struct rdma_hw_stats *alloc_stats(struct ib_device *ibdev)
@@ -16,10 +16,10 @@ struct rdma_hw_stats *qprnic_alloc_hw_port_stats(struct ib_device *ibdev, u32 po
 	struct rdma_hw_stats *stats = alloc_stats(ibdev);
 	int i;
 
-	/* The core has just cleared the mode, and nobody can make a QP yet. */
+	/* Restore the last device's auto mode: the core has just cleared it, and no QP exists. */
 	if (dev->ib_counter_mode.mode == RDMA_COUNTER_MODE_AUTO)
 		ibdev->port_data[port].port_counter.mode = dev->ib_counter_mode;
-	/* The core asks twice, the second time for sysfs. */
+	/* The core calls this twice. The second result is the one that sysfs uses. */
 	counters->port_stats = stats;
 	if (!stats)
 		return NULL;
@@ -29,7 +29,7 @@ struct rdma_hw_stats *qprnic_alloc_hw_port_stats(struct ib_device *ibdev, u32 po
 	return stats;
 }
 
-/* The core passes only optional counters, and there is one. */
+/* @index needs no check: the core passes only optional counters, and the adapter has one. */
 int qprnic_modify_hw_stat(struct ib_device *ibdev, u32 port, unsigned int index, bool enable)
 {
 	struct qprnic_dev *dev = to_qprnic(ibdev);
@@ -38,7 +38,7 @@ int qprnic_modify_hw_stat(struct ib_device *ibdev, u32 port, unsigned int index,
 	return 0;
 }
 
-/* The core adds the bound sets and its own history of released ones. */
+/* Reads only the default set. The core adds the bound sets, and those that it has released. */
 int qprnic_get_hw_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32 port, int index)
 {
 	qprnic_counters_read(&to_qprnic(ibdev)->counters, QPRNIC_VIEW_HW_STATS,
@@ -98,7 +98,7 @@ int qprnic_counter_unbind_qp(QPRNIC_AND_PORT(struct ib_qp *ibqp))
 {
 	struct qplib_qp *qp = &to_qprnic_qp(ibqp)->hw;
 
-	/* Before a destroy, the core releases the set whatever we answer. So counting must end. */
+	/* When it destroys a QP, the core frees the set even if this fails. So it must not. */
 	qplib_reset_if_refused(qp->hw, QPRNIC_CMD_MODIFY_QP, qp->number,
 			       bind_to_set(ibqp, QPRNIC_DEFAULT_COUNTER_SET));
 	ibqp->counter = NULL;

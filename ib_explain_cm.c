@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /*
- * Why rdma_cm has refused a call. It does so before it calls a driver, often before it has chosen
- * one, and has no tracepoint there. So this probes its functions, while reasons are wanted.
- * It reads only what rdma_cm shows its consumers, and says nothing where that would be a guess.
+ * Explains why rdma_cm has refused a call. rdma_cm refuses before it calls a driver, and has no
+ * tracepoint there, so this file probes its functions while the parameter "explain" is set. It
+ * reads only the public part of an rdma_cm_id, and logs nothing where it would have to guess.
  */
 #include <linux/kprobes.h>
 #include <linux/module.h>
@@ -22,7 +22,7 @@ union address {
 	struct sockaddr_storage storage;
 };
 
-/* The arguments of a call, which are the caller's until it returns. */
+/* The arguments of a probed call. What they point to stays valid until the call returns. */
 struct call {
 	struct rdma_cm_id *id;
 	union {
@@ -39,13 +39,13 @@ struct probe {
 	void (*explain)(const struct call *call, int err);
 };
 
-/* An address fails later, in a worker. These are the latest to have asked. */
+/* Address resolution fails in a worker, so remember the last callers of rdma_resolve_addr(). */
 static struct resolver {
 	const struct rdma_cm_id *id;
 	struct qprnic_caller caller;
 } resolvers[RESOLVERS];
 static unsigned int resolver_count;
-static DEFINE_RAW_SPINLOCK(resolvers_lock);
+static DEFINE_RAW_SPINLOCK(resolvers_lock);	/* protects the two above */
 
 static bool is_ip(const union address *address)
 {
@@ -100,7 +100,7 @@ static void explain_source(const struct rdma_cm_id *id, const union address *add
 {
 	struct rdma_dev_addr found = { .net = id->route.addr.dev_addr.net };
 	bool exists = is_wildcard(address) || !rdma_translate_ip(&address->any, &found);
-	/* Both families have it in the same place. */
+	/* sin_port and sin6_port are at the same offset. */
 	u16 port = ntohs(address->v4.sin_port);
 
 	if (err == -EADDRNOTAVAIL && !exists)
@@ -127,7 +127,7 @@ static void explain_bind(const struct call *call, int err)
 		return;
 	if (err != -EINVAL || lacks_scope(address))
 		explain_source(call->id, address, err, "rdma_bind_addr");
-	/* Otherwise it may be rdma_listen() that binds. */
+	/* A wildcard with no port may be rdma_listen()'s own implicit bind. */
 	else if (!is_wildcard(address) || address->v4.sin_port)
 		qprnic_refuse(err, QPRNIC_REASON_CM_ORDER, "rdma_bind_addr",
 			      "the id is bound already, to %pISpc", source_of(call->id));
@@ -169,24 +169,24 @@ static void explain_listen(const struct call *call, int err)
 {
 	const union address *address = source_of(call->id);
 
-	/* A wildcard listener makes one more for each device, and then fails with its error. */
+	/* Skip the per-device copies of a wildcard listener: their parent fails too. */
 	if (!is_ip(address) || (call->id->device && is_wildcard(address)))
 		return;
 	if ((err == -EADDRINUSE || err == -EADDRNOTAVAIL) && address->v4.sin_port)
 		refuse_taken(err, "rdma_listen", address);
 }
 
-/* On iWARP any length fits, and EINVAL may be the adapter's. */
+/* iWARP takes private data of any length, and its EINVAL may come from the adapter. */
 static bool is_invalid_on_roce(const struct call *call, int err)
 {
 	return err == -EINVAL && call->id->device && call->id->device->node_type == RDMA_NODE_IB_CA;
 }
 
-static void check_private_data(const struct call *call, const char *what, u32 most)
+static void check_private_data(const struct call *call, const char *what, u32 max)
 {
 	if (call->param)
 		qprnic_check_limit(what, "private_data_len", call->param->private_data_len, 0,
-				   most);
+				   max);
 }
 
 static void explain_connect(const struct call *call, int err)
@@ -229,7 +229,7 @@ static struct qprnic_caller resolver_of(const struct rdma_cm_id *id)
 	unsigned int i;
 
 	raw_spin_lock_irqsave(&resolvers_lock, flags);
-	/* From the oldest on, since an id's memory is used again. */
+	/* The newest match wins, since a later id may have the address of a freed one. */
 	for (i = 0; i < RESOLVERS; i++) {
 		const struct resolver *resolver = &resolvers[(resolver_count + i) % RESOLVERS];
 
@@ -266,7 +266,7 @@ static void explain_address_error(const struct rdma_cm_id *id, int err)
 				  &addr->dst_addr, netdev->name);
 }
 
-static bool is_anothers(const struct rdma_cm_id *id)
+static bool of_other_driver(const struct rdma_cm_id *id)
 {
 	return id->device && id->device->ops.owner != THIS_MODULE;
 }
@@ -287,13 +287,13 @@ static int on_resolve(struct kretprobe_instance *instance, struct pt_regs *regs)
 	return on_entry(instance, regs);
 }
 
-/* Returns 1, for no call on return: the id may be gone by then. */
+/* Returns 1 to skip the return handler, since the id may be freed by then. */
 static int on_event(struct kretprobe_instance *instance, struct pt_regs *regs)
 {
 	const struct call *call = (struct call *)instance->data;
 
 	on_entry(instance, regs);
-	if (call->event->event == RDMA_CM_EVENT_ADDR_ERROR && !is_anothers(call->id))
+	if (call->event->event == RDMA_CM_EVENT_ADDR_ERROR && !of_other_driver(call->id))
 		explain_address_error(call->id, call->event->status);
 	return 1;
 }
@@ -304,7 +304,7 @@ static int on_return(struct kretprobe_instance *instance, struct pt_regs *regs)
 	struct kretprobe *kretprobe = get_kretprobe(instance);
 	int err = regs_return_value(regs);
 
-	if (err && kretprobe && !is_anothers(call->id))
+	if (err && kretprobe && !of_other_driver(call->id))
 		container_of(kretprobe, struct probe, kretprobe)->explain(call, err);
 	return 0;
 }
@@ -323,7 +323,7 @@ static const struct {
 	{ "rdma_accept", on_entry, explain_accept },
 };
 
-/* Protects the rest. */
+/* Protects the variables below. */
 static DEFINE_MUTEX(probes_lock);
 static struct probe probes[ARRAY_SIZE(targets)];
 static struct kretprobe *kretprobes[ARRAY_SIZE(targets)];
@@ -356,7 +356,7 @@ static void set_armed(bool wanted)
 		err = arm();
 	else if (armed && !wanted)
 		unregister_kretprobes(kretprobes, ARRAY_SIZE(kretprobes));
-	/* That one means that rdma_ucm is not loaded yet. */
+	/* -ENOENT means that rdma_ucm is not loaded yet. */
 	if (err && err != -ENOENT)
 		pr_info(KBUILD_MODNAME ": cannot probe rdma_cm for reasons: %pe\n", ERR_PTR(err));
 	armed = wanted && !err;

@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /*
- * rdma_resolve_ip() asks for a neighbour first, and only then starts to listen for it. If the reply
- * comes in between, its caller waits for the whole timeout. A wire takes longer than that gap, but
- * this adapter can answer before the CPU runs again. So each new neighbour is announced twice.
+ * Works around a race in rdma_resolve_ip(), which sends its ARP or ND request before it starts to
+ * listen for the neighbour. If the reply comes in between, the caller waits for its whole timeout.
+ * A real wire is slower than that, but this adapter is not. So each update is replayed twice.
  */
 #include <net/neighbour.h>
 #include <net/netevent.h>
 
 #include "ib_neigh.h"
 
-/* The second repeat is for a caller that lost its CPU within the gap. */
+/* The second replay is for a caller that was preempted within the race window. */
 static const unsigned int repeat_after_ms[] = { 10, 300 };
 
 static struct neighbour *swap_latest(struct qprnic_neigh_echo *echo, struct neighbour *neighbour)
@@ -47,7 +47,7 @@ static void repeat(struct work_struct *work)
 	neigh_release(neighbour);
 }
 
-/* For any card: two cards under one bond would otherwise repeat each other for ever. */
+/* True for any device's replay. Two devices in one bond would otherwise trigger each other. */
 static bool is_repeating(void)
 {
 	const struct work_struct *work = in_task() ? current_work() : NULL;
@@ -71,7 +71,7 @@ static int neighbour_changed(struct notifier_block *block, unsigned long event, 
 		bool waits_long = echo->repeats;
 
 		neighbour = swap_latest(echo, neigh_clone(neighbour));
-		/* Or a stream of changes would put the first repeat off for ever. */
+		/* Do not postpone a first replay, or steady updates would starve it. */
 		if (waits_long)
 			cancel_delayed_work(&echo->work);
 		queue_repeat(echo);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
-/* Tells the RDMA core again of a neighbour whose reply it may have missed. */
+/* Replays neighbour updates that the RDMA core may have missed. */
 #ifndef QPRNIC_IB_NEIGH_H
 #define QPRNIC_IB_NEIGH_H
 
@@ -9,7 +9,7 @@ struct qprnic_neigh_echo {
 	struct net_device *netdev;
 	struct notifier_block notifier;
 	struct delayed_work work;
-	/* Protects the rest. */
+	/* Protects @latest and @repeats. */
 	spinlock_t lock;
 	struct neighbour *latest;
 	unsigned int repeats;

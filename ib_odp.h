@@ -6,9 +6,9 @@
 #include "ib_verbs.h"
 
 #ifdef CONFIG_INFINIBAND_ON_DEMAND_PAGING
-/* For the caller's memory, from mr->start on. It fills in the page list for the adapter. */
+/* Covers the current process's memory from mr->start on, and fills in @pages for the adapter. */
 int qprnic_odp_create(struct ib_pd *ibpd, struct qprnic_mr *mr, struct qprnic_page_list *pages);
-/* Between these two, faults and advice find the MR by its key. */
+/* Page faults and ibv_advise_mr() can find the MR by its key from publish until withdraw. */
 int qprnic_odp_publish(struct qprnic_mr *mr);
 void qprnic_odp_withdraw(struct qprnic_mr *mr);
 /* The adapter must have finished with the MR. */

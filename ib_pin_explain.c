@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* Why memory could not be pinned. The kernel has few errors for its many causes. */
+/* Explains why memory could not be pinned. One errno of the kernel's can mean many things. */
 #include <linux/backing-dev.h>
 #include <linux/file.h>
 #include <linux/magic.h>
@@ -27,7 +27,7 @@ int refuse_range(struct pin pin, enum qprnic_reason reason, const char *fmt, ...
 	return pin.err;
 }
 
-/* The kernel must know when such a page is written to, and a card does not tell it. */
+/* GUP refuses a long-term write pin on pages whose file system tracks writes to them. */
 static bool is_written_back(const struct vm_area_struct *vma)
 {
 	const struct vm_operations_struct *ops = vma->vm_ops;
@@ -38,7 +38,7 @@ static bool is_written_back(const struct vm_area_struct *vma)
 	       mapping_can_writeback(vma->vm_file->f_mapping);
 }
 
-/* Where @vma leaves its file behind, or zero if it does not before @end. */
+/* The first address of @vma that is past the end of its file, or zero if none is below @end. */
 static unsigned long first_page_past_file(const struct vm_area_struct *vma, unsigned long end)
 {
 	const struct inode *inode = vma->vm_file->f_mapping->host;
@@ -110,7 +110,7 @@ static int explain_memlock(struct pin pin)
 			     pages << PAGE_SHIFT, pinned << PAGE_SHIFT, limit);
 }
 
-static const char *other_cause(int err)
+static const char *describe_error(int err)
 {
 	switch (err) {
 	case -ENOMEM:
@@ -138,7 +138,7 @@ int qprnic_refuse_pin(int err, u64 start, u64 length, int access)
 	if ((err == -EFAULT || err == -EOPNOTSUPP) && explain_mappings(pin))
 		return err;
 	return refuse_range(pin, QPRNIC_REASON_PIN_FAILED, "cannot be pinned: %s",
-			    other_cause(err));
+			    describe_error(err));
 }
 
 int qprnic_refuse_dmabuf(int err, int fd, u64 offset, u64 length)

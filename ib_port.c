@@ -14,8 +14,8 @@ enum ib_mtu qprnic_active_mtu(const struct qprnic_dev *dev)
 }
 
 /*
- * ib_get_eth_speed() would take RTNL, and round up to one of a few rates. Of two ways to say a
- * rate this picks the earlier, which is how Ethernet cards do.
+ * ib_get_eth_speed() would take RTNL, and round up to one of a few rates. Where two pairs of speed
+ * and width give the same rate, the tables' order prefers the one that Ethernet NICs show.
  */
 static void set_nearest_rate(struct ib_port_attr *attr, u32 mbps)
 {

@@ -7,13 +7,13 @@
 struct qprnic_unmap_watch {
 	struct mmu_interval_notifier notifier;
 	struct qplib_buffer bitmap;
-	/* In the adapter's pages. */
+	/* The MR's range, in pages of the adapter's smallest size. */
 	unsigned long first;
 	unsigned long end;
 	bool exiting;
 };
 
-/* It only sets bits that the adapter reads, so it works in any context, and with a dead card. */
+/* This only sets bits for the adapter to read, so it never sleeps and needs no live adapter. */
 static bool mark_unmapped(struct mmu_interval_notifier *notifier,
 			  const struct mmu_notifier_range *range, unsigned long sequence)
 {
@@ -22,7 +22,7 @@ static bool mark_unmapped(struct mmu_interval_notifier *notifier,
 	unsigned long end = min(range->end >> QPRNIC_MIN_PAGE_SHIFT, watch->end);
 
 	mmu_interval_set_seq(notifier, sequence);
-	/* A process that exits loses its memory before its QPs, through no fault of its own. */
+	/* An exiting process loses its memory before its QPs, which is no mistake of its own. */
 	if (range->event == MMU_NOTIFY_RELEASE)
 		WRITE_ONCE(watch->exiting, true);
 	/* The other events also come for pages that stay, as when the kernel tries to move them. */

@@ -13,9 +13,9 @@
 struct qprnic_unmap_watch;
 
 #ifdef CONFIG_MMU_NOTIFIER
-/* For the caller's own memory. NULL if the adapter has no use for it, or an ERR_PTR(). */
+/* Watches memory of the current process. Returns NULL unless the adapter is strict. */
 struct qprnic_unmap_watch *qprnic_watch_unmaps(struct qplib *hw, const struct ib_umem *umem);
-/* Both take NULL. The adapter must have finished with the MR before it is freed. */
+/* Both accept NULL. Free the watch only after the adapter has finished with the MR. */
 __le64 qprnic_unmap_watch_bus(const struct qprnic_unmap_watch *watch);
 void qprnic_unmap_watch_free(struct qplib *hw, struct qprnic_unmap_watch *watch);
 #else

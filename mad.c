@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* The performance management agent, which is behind the port's counters/ folder. */
+/* The performance management agent (PMA), from which sysfs reads the port's counters/ folder. */
 #include <rdma/ib_mad.h>
 #include <rdma/ib_pma.h>
 

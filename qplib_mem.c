@@ -4,8 +4,6 @@
 
 #include "qplib_mem.h"
 
-#define LEAF_ENTRIES	BIT(QPRNIC_LEAF_SHIFT)
-
 int qplib_buffer_alloc(struct device *dev, struct qplib_buffer *buffer, size_t size)
 {
 	buffer->size = size;
@@ -30,7 +28,7 @@ static int alloc_leaves(struct device *dev, struct qplib_pages *pages, size_t co
 	for (; pages->leaf_count < count; pages->leaf_count++) {
 		struct qplib_buffer *leaf = &pages->leaves[pages->leaf_count];
 
-		if (qplib_buffer_alloc(dev, leaf, LEAF_ENTRIES * sizeof(__le64)))
+		if (qplib_buffer_alloc(dev, leaf, QPLIB_TABLE_SIZE))
 			return -ENOMEM;
 		root[pages->leaf_count] = cpu_to_le64(leaf->bus);
 	}
@@ -39,7 +37,7 @@ static int alloc_leaves(struct device *dev, struct qplib_pages *pages, size_t co
 
 int qplib_pages_alloc(struct device *dev, struct qplib_pages *pages, size_t count, u8 page_shift)
 {
-	size_t leaves = count > LEAF_ENTRIES ? DIV_ROUND_UP(count, LEAF_ENTRIES) : 0;
+	size_t leaves = count > QPLIB_TABLE_ENTRIES ? DIV_ROUND_UP(count, QPLIB_TABLE_ENTRIES) : 0;
 	int err;
 
 	*pages = (struct qplib_pages){ .desc.page_shift = page_shift };
@@ -63,7 +61,8 @@ void qplib_pages_set(struct qplib_pages *pages, size_t index, dma_addr_t bus)
 	__le64 *entry = &pages->desc.addr;
 
 	if (pages->leaves)
-		entry = (__le64 *)pages->leaves[index / LEAF_ENTRIES].cpu + index % LEAF_ENTRIES;
+		entry = (__le64 *)pages->leaves[index / QPLIB_TABLE_ENTRIES].cpu +
+			index % QPLIB_TABLE_ENTRIES;
 	else if (pages->root.cpu)
 		entry = (__le64 *)pages->root.cpu + index;
 	*entry = cpu_to_le64(bus);
@@ -78,7 +77,7 @@ void qplib_pages_free(struct device *dev, struct qplib_pages *pages)
 	qplib_buffer_free(dev, &pages->root);
 }
 
-/* Page by page, since the largest CQ is beyond any contiguous allocation. */
+/* Allocates page by page, since the largest CQ is too large for one contiguous allocation. */
 static int alloc_chunks(struct device *dev, struct qplib_ring_mem *mem, u32 count)
 {
 	mem->chunks = kvcalloc(count, sizeof(*mem->chunks), GFP_KERNEL);

@@ -7,6 +7,10 @@
 
 #include "include/qprnic_ring.h"
 
+/* One table of a multi-level page list. */
+#define QPLIB_TABLE_ENTRIES	BIT(QPRNIC_LEAF_SHIFT)
+#define QPLIB_TABLE_SIZE	(QPLIB_TABLE_ENTRIES * sizeof(__le64))
+
 struct qplib_buffer {
 	void *cpu;
 	dma_addr_t bus;
@@ -21,7 +25,7 @@ struct qplib_pages {
 	size_t leaf_count;
 };
 
-/* A ring's memory. A process's ring has pinned pages instead of @chunks. */
+/* A ring's memory. A user ring has no @chunks, since its pages are pinned instead. */
 struct qplib_ring_mem {
 	struct qprnic_ring_shape shape;
 	struct qplib_pages pages;
@@ -30,7 +34,7 @@ struct qplib_ring_mem {
 	u32 chunk_count;
 };
 
-/* Each free function accepts what was zeroed and never allocated. */
+/* Each free function also accepts a zeroed structure. */
 int qplib_buffer_alloc(struct device *dev, struct qplib_buffer *buffer, size_t size);
 void qplib_buffer_free(struct device *dev, struct qplib_buffer *buffer);
 
@@ -49,7 +53,7 @@ static inline void qplib_ring_reset(struct qprnic_ring *ring)
 	ring->index = 0;
 }
 
-/* Whether the adapter has added entries. Anyone may ask, since it reads only the shared words. */
+/* Whether the adapter has added entries. This reads only the control block, so needs no lock. */
 static inline bool qplib_ring_pending(const struct qprnic_ring *ring)
 {
 	return qprnic_ring_adapter_index(ring) != qprnic_load_acquire(&ring->control->host_index);

@@ -8,31 +8,31 @@ struct table {
 	u32 used;
 };
 
-/* Leaves are at level 0, and @index counts within a level. */
-static unsigned long place(unsigned int level, unsigned long index)
+/* A table's key in the xarray. Leaves are at level 0, and @index counts within a level. */
+static unsigned long table_key(unsigned int level, unsigned long index)
 {
 	return index * QPRNIC_MAX_TABLE_LEVELS + level;
 }
 
-static void free_table(struct qplib_tables *tables, unsigned long where)
+static void free_table(struct qplib_tables *tables, unsigned long key)
 {
-	struct table *table = xa_erase(&tables->all, where);
+	struct table *table = xa_erase(&tables->all, key);
 
 	qplib_buffer_free(tables->hw->dev, &table->entries);
 	kfree(table);
 }
 
-static struct table *new_table(struct qplib_tables *tables, unsigned long where)
+static struct table *new_table(struct qplib_tables *tables, unsigned long key)
 {
 	struct table *table = kzalloc(sizeof(*table), GFP_KERNEL);
 
-	if (!table || xa_insert(&tables->all, where, table, GFP_KERNEL)) {
+	if (!table || xa_insert(&tables->all, key, table, GFP_KERNEL)) {
 		kfree(table);
 		return NULL;
 	}
 	if (!qplib_buffer_alloc(tables->hw->dev, &table->entries, QPLIB_TABLE_SIZE))
 		return table;
-	free_table(tables, where);
+	free_table(tables, key);
 	return NULL;
 }
 
@@ -43,10 +43,10 @@ int qplib_tables_init(struct qplib *hw, struct qplib_tables *tables, u64 leaves)
 
 	tables->hw = hw;
 	xa_init(&tables->all);
-	root = new_table(tables, place(top, 0));
+	root = new_table(tables, table_key(top, 0));
 	if (!root)
 		return -ENOMEM;
-	/* So that it stays. */
+	/* This extra use keeps the root from being freed with its last entry. */
 	root->used = 1;
 	tables->desc = (struct qprnic_page_list){
 		.addr = cpu_to_le64(root->entries.bus),
@@ -59,10 +59,10 @@ int qplib_tables_init(struct qplib *hw, struct qplib_tables *tables, u64 leaves)
 void qplib_tables_free(struct qplib_tables *tables)
 {
 	struct table *table;
-	unsigned long where;
+	unsigned long key;
 
-	xa_for_each(&tables->all, where, table)
-		free_table(tables, where);
+	xa_for_each(&tables->all, key, table)
+		free_table(tables, key);
 }
 
 static void set_entry(struct table *table, unsigned long index, u64 entry)
@@ -76,13 +76,13 @@ static int link_at(struct qplib_tables *tables, unsigned int level, unsigned lon
 		   dma_addr_t bus)
 {
 	unsigned long above = index / QPLIB_TABLE_ENTRIES;
-	unsigned long where = place(level + 1, above);
-	struct table *parent = xa_load(&tables->all, where) ?: new_table(tables, where);
+	unsigned long key = table_key(level + 1, above);
+	struct table *parent = xa_load(&tables->all, key) ?: new_table(tables, key);
 
 	if (!parent)
 		return -ENOMEM;
 	if (!parent->used && link_at(tables, level + 1, above, parent->entries.bus)) {
-		free_table(tables, where);
+		free_table(tables, key);
 		return -ENOMEM;
 	}
 	/* The adapter must find the new table zeroed. */
@@ -100,8 +100,8 @@ int qplib_tables_link(struct qplib_tables *tables, unsigned long leaf, dma_addr_
 static void unlink_at(struct qplib_tables *tables, unsigned int level, unsigned long index)
 {
 	unsigned long above = index / QPLIB_TABLE_ENTRIES;
-	unsigned long where = place(level + 1, above);
-	struct table *parent = xa_load(&tables->all, where);
+	unsigned long key = table_key(level + 1, above);
+	struct table *parent = xa_load(&tables->all, key);
 
 	set_entry(parent, index, 0);
 	if (--parent->used) {
@@ -109,7 +109,7 @@ static void unlink_at(struct qplib_tables *tables, unsigned int level, unsigned 
 		return;
 	}
 	unlink_at(tables, level + 1, above);
-	free_table(tables, where);
+	free_table(tables, key);
 }
 
 void qplib_tables_unlink(struct qplib_tables *tables, unsigned long leaf)

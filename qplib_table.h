@@ -1,12 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
-/* The tables that lead to the leaves of an on-demand MR. Each exists only while it has an entry. */
+/* The upper levels of an on-demand MR's page table. A table exists only while it has an entry. */
 #ifndef QPRNIC_QPLIB_TABLE_H
 #define QPRNIC_QPLIB_TABLE_H
 
 #include "qplib_cmd.h"
-
-#define QPLIB_TABLE_ENTRIES	BIT(QPRNIC_LEAF_SHIFT)
-#define QPLIB_TABLE_SIZE	(QPLIB_TABLE_ENTRIES * sizeof(__le64))
 
 /* The caller serialises changes. */
 struct qplib_tables {
@@ -20,7 +17,7 @@ int qplib_tables_init(struct qplib *hw, struct qplib_tables *tables, u64 leaves)
 void qplib_tables_free(struct qplib_tables *tables);
 
 int qplib_tables_link(struct qplib_tables *tables, unsigned long leaf, dma_addr_t bus);
-/* Afterwards the adapter has finished with the leaf. */
+/* When this returns, the adapter no longer reads the leaf. */
 void qplib_tables_unlink(struct qplib_tables *tables, unsigned long leaf);
 
 #endif

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* Why the RDMA core has refused an address, which it checks and resolves before the driver runs. */
+/* Explains why the RDMA core has refused an address, which it resolves before the driver runs. */
 #include <stdio.h>
 #include <string.h>
 
@@ -50,7 +50,7 @@ static int common_prefix(const union ibv_gid *one, const union ibv_gid *other)
 	return bits;
 }
 
-/* Of the GIDs that have the destination's IP version, the one that is nearest to it. */
+/* Suggests the GID of @dgid's IP version that shares the longest prefix with @dgid. */
 static struct advice advise(const struct gid_table *table, const union ibv_gid *dgid)
 {
 	const struct ibv_gid_entry *best = NULL;
@@ -124,7 +124,7 @@ static int explain_grh(int error, const struct address_use *use)
 	struct gid_table table;
 
 	table.count = ibv_query_gid_table(use->context, table.entries, QPRNIC_MAX_GIDS, 0);
-	/* A card that has failed loses its GIDs and its link, through no fault of the address. */
+	/* A failed card has lost its GIDs and its link, so the address is not at fault. */
 	if (qprnic_card_has_failed(use->context))
 		return qprnic_blame_card(error, use->what);
 	if (table.count < 0)
@@ -144,7 +144,7 @@ int qprnic_explain_address(int error, const struct address_use *use)
 {
 	int saved_errno = errno;
 
-	/* Finding out takes system calls. */
+	/* Finding the reason takes system calls, so skip it unless it will be shown. */
 	if (!qprnic_explains())
 		return 0;
 	if (use->attr->port_num != 1)

@@ -9,7 +9,7 @@
 #error "the provider needs rdma-core 39 or later"
 #endif
 
-/* Programs cannot post these two where libibverbs lacks them. Zero flags keep them refused. */
+/* An older libibverbs lacks atomic writes and flushes. With flags of zero, no QP offers them. */
 #if RDMA_CORE_RELEASE < 44
 #define IBV_WC_ATOMIC_WRITE 9
 #define IBV_QP_EX_WITH_ATOMIC_WRITE 0

@@ -15,11 +15,11 @@
 enum {
 	MAX_FACTS = 256,
 	NAME_SIZE = 16,
-	/* After this many, a reason is told only at its hundredth time, its thousandth and so on. */
-	ALWAYS_TOLD = 10,
+	/* After this many times, a reason is logged only at each power of ten. */
+	ALWAYS_LOGGED = 10,
 };
 
-/* NULL if nobody has asked. A path names a file, and any other word stderr. */
+/* NULL if QPRNIC_EXPLAIN is off. An absolute path names a file, and any other value stderr. */
 static const char *destination(void)
 {
 	const char *asked = secure_getenv("QPRNIC_EXPLAIN");
@@ -32,18 +32,18 @@ bool qprnic_explains(void)
 	return destination();
 }
 
-/* A program may take a full queue for a matter of course, and meet it millions of times. */
-static bool is_news(uint64_t times)
+/* Limits the rate: a correct program may find its queue full millions of times. */
+static bool is_logged(uint64_t times)
 {
 	uint64_t rest = times;
 
 	while (rest % 10 == 0)
 		rest /= 10;
-	return times <= ALWAYS_TOLD || rest == 1;
+	return times <= ALWAYS_LOGGED || rest == 1;
 }
 
-static void tell(const char *path, int error, enum qprnic_reason reason, const char *what,
-		 const char *facts, uint64_t times)
+static void log_reason(const char *path, int error, enum qprnic_reason reason, const char *what,
+		       const char *facts, uint64_t times)
 {
 	int fd = *path == '/' ? open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600) : -1;
 	char name[NAME_SIZE] = {}, repeats[sizeof(" (18446744073709551615 times)")] = "";
@@ -53,7 +53,7 @@ static void tell(const char *path, int error, enum qprnic_reason reason, const c
 	prctl(PR_GET_NAME, name);
 	for (char *letter = name; *letter; letter++)
 		*letter = isascii(*letter) && isprint(*letter) ? *letter : '?';
-	if (times > ALWAYS_TOLD)
+	if (times > ALWAYS_LOGGED)
 		snprintf(repeats, sizeof(repeats), " (%" PRIu64 " times)", times);
 	length = snprintf(line, sizeof(line),
 			  "qprnic: (%s, pid %d): %s failed: %s%s; %s: %s; cure: %s\n", name,
@@ -71,14 +71,14 @@ int qprnic_refuse_from(int error, enum qprnic_reason reason, const char *what, c
 {
 	static _Atomic uint64_t counts[QPRNIC_REASON_LIMIT];
 	uint64_t times = ++counts[reason];
-	const char *path = is_news(times) ? destination() : NULL;
+	const char *path = is_logged(times) ? destination() : NULL;
 	int saved_errno = errno;
 	char facts[MAX_FACTS];
 
 	if (!path)
 		return error;
 	vsnprintf(facts, sizeof(facts), format, arguments);
-	tell(path, error, reason, what, facts, times);
+	log_reason(path, error, reason, what, facts, times);
 	errno = saved_errno;
 	return error;
 }

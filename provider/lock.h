@@ -7,8 +7,8 @@
 #include <stdbool.h>
 
 /*
- * For a program that tries again at once, as it does with an empty CQ or a full queue. It lets the
- * core's other thread run, and an emulator that runs a guest's CPUs in turn go on to the next.
+ * For programs that retry at once after an empty CQ or a full queue. The hint lets the sibling
+ * hardware thread run, and lets an emulator switch to the guest's next CPU.
  */
 static inline void cpu_relax(void)
 {

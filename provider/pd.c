@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* Protection, thread and XRC domains, and the parent domains through which a program places rings. */
+/* Protection, thread and XRC domains, and parent domains, whose allocators provide the rings. */
 #include <fcntl.h>
 #include <stdlib.h>
 

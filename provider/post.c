@@ -58,7 +58,7 @@ static void set_operands(struct qprnic_qp *qp, const struct ibv_send_wr *wr)
 
 static void set_payload(struct qprnic_qp *qp, const struct ibv_send_wr *wr)
 {
-	/* Too many SGEs go this way even if inline, so that the request is refused. */
+	/* An inline request with too many SGEs also goes here, where it is refused. */
 	if (!(wr->send_flags & IBV_SEND_INLINE) ||
 	    qprnic_opcode_in(qp->batch.wqe->opcode, QPRNIC_WQES_FETCHING) ||
 	    (uint32_t)wr->num_sge > qp->sq.queue.max_sges) {

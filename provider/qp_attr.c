@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* Why libibverbs or the RDMA core has refused a QP's attributes, before the driver saw them. */
+/* Explains why libibverbs or the RDMA core has refused a QP's attributes before the driver ran. */
 #include "provider.h"
 
 #define STANDARD_ATTRS (2 * IBV_QP_DEST_QPN - 1)
@@ -19,7 +19,7 @@ static int refuse_state(const char *name, unsigned int state)
 			     "%s is %u, which is no state", name, state);
 }
 
-/* A move to RTR must name the QP's own port in its address, and a new QP has none. */
+/* The RDMA core requires the address for RTR to name the QP's port, and a new QP has no port. */
 static int refuse_portless(const struct ibv_qp *qp)
 {
 	if (is_roce(qp->context))
@@ -31,7 +31,7 @@ static int refuse_portless(const struct ibv_qp *qp)
 			     qp->qp_num);
 }
 
-/* Zero if none of these is the cause. */
+/* Returns zero if it finds no reason. */
 static int explain_invalid(const struct qprnic_qp *qp, const struct ibv_qp_attr *attr, int mask)
 {
 	if ((mask & IBV_QP_PORT) && attr->port_num != 1)

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 enum {
-	/* What a packet can carry. */
+	/* The XRC header has 24 bits for it. */
 	MAX_SRQ_NUMBER = 0xffffff
 };
 
@@ -43,27 +43,27 @@ void qprnic_batch_refuse_wqe(struct qprnic_qp *qp, enum qprnic_wqe_opcode opcode
 				    qpn, qprnic_wq_outstanding(sq), qprnic_wq_unfinished(sq));
 }
 
-/* Each of these fails the batch if it says false. */
-static bool holds(struct qprnic_qp *qp, bool condition, const char *otherwise)
+/* Each of these three checks fails the batch when it returns false. */
+static bool check(struct qprnic_qp *qp, bool condition, const char *facts)
 {
 	if (!condition)
-		qprnic_batch_refuse(qp, EINVAL, QPRNIC_REASON_BAD_REQUEST, "%s", otherwise);
+		qprnic_batch_refuse(qp, EINVAL, QPRNIC_REASON_BAD_REQUEST, "%s", facts);
 	return condition;
 }
 
 static bool has_wqe(struct qprnic_qp *qp)
 {
-	return holds(qp, qp->batch.wqe != &qp->batch.dummy_wqe,
+	return check(qp, qp->batch.wqe != &qp->batch.dummy_wqe,
 		     "data or an address was set before any request");
 }
 
-static bool is_within(struct qprnic_qp *qp, const char *name, uint64_t value, uint64_t most)
+static bool is_within(struct qprnic_qp *qp, const char *name, uint64_t value, uint64_t max)
 {
-	if (value > most)
+	if (value > max)
 		qprnic_batch_refuse(qp, EINVAL, QPRNIC_REASON_OVER_LIMIT,
 				    "%s is %" PRIu64 ", and QP %u allows %" PRIu64, name, value,
-				    qp->verbs.qp.qp_num, most);
-	return value <= most;
+				    qp->verbs.qp.qp_num, max);
+	return value <= max;
 }
 
 static void set_request_length(struct qprnic_qp *qp, uint32_t length)
@@ -94,7 +94,7 @@ void qprnic_wqe_append_inline(struct qprnic_qp *qp, const void *data, size_t len
 	if (!has_wqe(qp) ||
 	    !is_within(qp, "the inline length", length > UINT32_MAX ? length : used + length,
 		       qp->sq.queue.max_inline) ||
-	    !holds(qp, !qprnic_opcode_in(wqe->opcode, QPRNIC_WQES_FETCHING),
+	    !check(qp, !qprnic_opcode_in(wqe->opcode, QPRNIC_WQES_FETCHING),
 		   "a read or an atomic cannot be inline"))
 		return;
 	wqe->flags |= QPRNIC_WQE_INLINE;
@@ -108,8 +108,8 @@ void qprnic_wqe_set_destination(struct qprnic_qp *qp, struct ibv_ah *ah, uint32_
 				uint32_t qkey)
 {
 	if (!has_wqe(qp) ||
-	    !holds(qp, qp->verbs.qp.qp_type == IBV_QPT_UD, "only a datagram has an address") ||
-	    !holds(qp, ah, "the datagram has no address handle"))
+	    !check(qp, qp->verbs.qp.qp_type == IBV_QPT_UD, "only a datagram has an address") ||
+	    !check(qp, ah, "the datagram has no address handle"))
 		return;
 	qp->batch.wqe->datagram = (struct qprnic_wqe_datagram){
 		.address = to_ah(ah)->address,
@@ -121,7 +121,7 @@ void qprnic_wqe_set_destination(struct qprnic_qp *qp, struct ibv_ah *ah, uint32_
 void qprnic_wqe_set_srq(struct qprnic_qp *qp, uint32_t number)
 {
 	if (has_wqe(qp) &&
-	    holds(qp, qp->verbs.qp.qp_type == IBV_QPT_XRC_SEND, "only XRC names the peer's SRQ") &&
+	    check(qp, qp->verbs.qp.qp_type == IBV_QPT_XRC_SEND, "only XRC names the peer's SRQ") &&
 	    is_within(qp, "remote_srqn", number, MAX_SRQ_NUMBER))
 		qp->batch.wqe->srq = htole32(number);
 }
@@ -133,7 +133,7 @@ void qprnic_wqe_set_bind(struct qprnic_qp *qp, const struct ibv_mw *mw, enum ibv
 	struct qprnic_send_wqe *wqe = qp->batch.wqe;
 
 	if (!has_wqe(qp) ||
-	    !holds(qp, mw && mw->type == type,
+	    !check(qp, mw && mw->type == type,
 		   "ibv_bind_mw() binds a window of type 1, and a request one of type 2"))
 		return;
 	wqe->key = htole32((mw->rkey & ~variant_mask) | (key & variant_mask));
@@ -141,7 +141,7 @@ void qprnic_wqe_set_bind(struct qprnic_qp *qp, const struct ibv_mw *mw, enum ibv
 		.addr = htole64(info->addr),
 		.length = htole64(info->length),
 		.mr_key = htole32(info->mr ? info->mr->lkey : 0),
-		/* Programs often pass the flags of the region, though a window is never local. */
+		/* Programs often reuse the MR's flags, but a window has no local access. */
 		.access = htole32(info->mw_access_flags & ~IBV_ACCESS_LOCAL_WRITE),
 	};
 }
