@@ -83,11 +83,3 @@ void qprnic_ib_event(struct qprnic_dev *dev, const struct qprnic_event *event)
 	if (type < ARRAY_SIZE(events) && events[type].deliver)
 		events[type].deliver(&dev->hw, le32_to_cpu(event->id), events[type].type);
 }
-
-void qprnic_ib_fatal(struct qprnic_dev *dev)
-{
-	lockdep_assert_held(&dev->hw.event_lock);
-
-	qprnic_close_user_cqs(&dev->hw);
-	qprnic_dispatch_event(dev, IB_EVENT_DEVICE_FATAL, 0);
-}

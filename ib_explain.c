@@ -87,7 +87,7 @@ int qprnic_require(struct ib_device *ibdev, u32 feature, const char *what, const
 			     things);
 }
 
-int qprnic_blame_card(const char *what)
+int qprnic_refuse_dead(const char *what)
 {
 	return qprnic_refuse(-EIO, QPRNIC_REASON_CARD_FAILED, what, "the card has stopped");
 }

@@ -44,7 +44,7 @@ int qprnic_refuse_move(const struct ib_qp *ibqp, enum ib_qp_state from, enum ib_
 		       int mask);
 
 /* Returns -EIO. */
-int qprnic_blame_card(const char *what);
+int qprnic_refuse_dead(const char *what);
 
 /* Turns an allocator's -ENOSPC into -ENOMEM, and returns any other value as it is. */
 int qprnic_explain_exhaustion(int err, const char *what, u32 count, const char *things);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Turns CQEs into the kernel's work completions, and arms its CQs. */
 #include "ib_verbs.h"
+#include "trace.h"
 
 /* The adapter's statuses have the values of the verbs API. */
 QPRNIC_ASSERT_SAME(QPRNIC_WC_SUCCESS, IB_WC_SUCCESS);
@@ -86,8 +87,12 @@ int qprnic_poll_cq(struct ib_cq *ibcq, int entries, struct ib_wc *wc)
 	int polled = 0;
 
 	spin_lock_irqsave(&cq->lock, flags);
-	while (polled < entries && qplib_cq_poll(cq, &completion))
+	while (polled < entries && qplib_cq_poll(cq, &completion)) {
+		if (unlikely(completion.by_driver || qplib_dead(cq->hw)))
+			qprnic_dead_set_status(cq, &completion);
+		trace_qprnic_completion(cq, &completion);
 		fill_wc(&wc[polled++], &completion);
+	}
 	spin_unlock_irqrestore(&cq->lock, flags);
 	return polled;
 }

@@ -146,30 +146,22 @@ static bool is_drain(const struct qplib_qp *qp, const struct ib_send_wr *wr)
 	       (qprnic_wq_state(&qp->sq.queue) == QPRNIC_QP_ERROR || qplib_dead(qp->hw));
 }
 
-static int refuse_post(int err, const struct qplib_wq *wq)
+static int check_room(const struct qplib *hw, const struct qplib_wq *wq, const char *what)
 {
 	const struct qprnic_wq *queue = &wq->queue;
-	bool is_sq = wq->qp && wq == &wq->qp->sq;
-	const char *what = is_sq ? "post_send" : "post_recv";
 
-	if (err == -EIO)
-		return qprnic_refuse(err, QPRNIC_REASON_CARD_FAILED, what, "the card has stopped");
-	if (err == -EINVAL)
-		return qprnic_refuse(err, QPRNIC_REASON_WRONG_STATE, what, "the QP is in %s",
+	/* A dead adapter's QP counts as in ERR, though its ring may still show RESET. */
+	if (qprnic_wq_too_early(queue) && !qplib_dead(hw))
+		return qprnic_refuse(-EINVAL, QPRNIC_REASON_WRONG_STATE, what, "the QP is in %s",
 				     qprnic_state_name(qprnic_wq_state(queue)));
-	if (is_sq)
-		return qprnic_refuse(err, QPRNIC_REASON_SEND_QUEUE_FULL, what, QPRNIC_SQ_FULL_FACTS,
-				     wq->qp->number, qprnic_wq_outstanding(queue),
-				     qprnic_wq_unfinished(queue));
-	return qprnic_refuse(err, QPRNIC_REASON_RECEIVE_QUEUE_FULL, what, QPRNIC_RQ_FULL_FACTS,
+	if (!qprnic_wq_full(queue))
+		return 0;
+	if (wq->qp && wq == &wq->qp->sq)
+		return qprnic_refuse(-ENOMEM, QPRNIC_REASON_SEND_QUEUE_FULL, what,
+				     QPRNIC_SQ_FULL_FACTS, wq->qp->number,
+				     qprnic_wq_outstanding(queue), qprnic_wq_unfinished(queue));
+	return qprnic_refuse(-ENOMEM, QPRNIC_REASON_RECEIVE_QUEUE_FULL, what, QPRNIC_RQ_FULL_FACTS,
 			     qprnic_wq_outstanding(queue), qprnic_wq_unfinished(queue));
-}
-
-static int check_room(const struct qplib *hw, const struct qplib_wq *wq)
-{
-	int err = qplib_wq_check_room(hw, wq);
-
-	return err ? refuse_post(err, wq) : 0;
 }
 
 static int add_send(struct qplib_qp *qp, const struct ib_send_wr *wr)
@@ -199,30 +191,6 @@ static int add_send(struct qplib_qp *qp, const struct ib_send_wr *wr)
 	return 0;
 }
 
-/*
- * A dead adapter refuses posts, since an NVMe host that is disconnecting ignores flushes.
- * But a target's are taken and flushed: iSER's frees a command only when it completes.
- */
-static bool refuses_posts(struct ib_qp *ibqp)
-{
-	const struct qprnic_qp *qp = to_qprnic_qp(ibqp);
-
-	return unlikely(qplib_dead(qp->hw.hw)) && !qp->is_target;
-}
-
-/*
- * Even then it takes what must complete, and the driver flushes that. One kind
- * is the empty request of a drain. The other is a MAD: ib_cm reports a failed send to
- * its consumer, but not a refused one. Newer kernels ignore the failure and repeat the
- * MAD for a minute, unless a repeat is refused. Each of ib_cm's has an AH of its own.
- */
-static bool dead_adapter_takes(const struct qplib_qp *qp, const struct ib_send_wr *wr)
-{
-	if (qp->number == QPRNIC_GSI_QPN && wr->opcode == IB_WR_SEND)
-		return !READ_ONCE(to_qprnic_ah(ud_wr(wr)->ah)->used);
-	return wr->opcode == IB_WR_RDMA_WRITE && !wr->num_sge;
-}
-
 int qprnic_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 		     const struct ib_send_wr **bad_wr)
 {
@@ -230,14 +198,13 @@ int qprnic_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 	unsigned long flags;
 	int err = 0;
 
-	/* Decided once, since RDS needs the whole list refused or none of it. */
-	if (refuses_posts(ibqp) && wr && (wr->next || !dead_adapter_takes(qp, wr))) {
+	if (unlikely(qplib_dead(qp->hw)) && !qprnic_dead_takes_send(ibqp, wr)) {
 		*bad_wr = wr;
-		return refuse_post(-EIO, &qp->sq);
+		return qprnic_refuse_dead("post_send");
 	}
 	spin_lock_irqsave(&qp->sq.lock, flags);
 	for (; wr; wr = wr->next) {
-		err = check_room(qp->hw, &qp->sq) ?: add_send(qp, wr);
+		err = check_room(qp->hw, &qp->sq, "post_send") ?: add_send(qp, wr);
 		if (err) {
 			*bad_wr = wr;
 			break;
@@ -264,7 +231,7 @@ static int post_receives(struct qplib *hw, struct qplib_wq *rq, const struct ib_
 
 	spin_lock_irqsave(&rq->lock, flags);
 	for (; wr; wr = wr->next) {
-		err = check_room(hw, rq) ?: add_receive(&rq->queue, wr);
+		err = check_room(hw, rq, "post_recv") ?: add_receive(&rq->queue, wr);
 		if (err) {
 			*bad_wr = wr;
 			break;
@@ -286,10 +253,9 @@ int qprnic_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr,
 		return qprnic_refuse(-EINVAL, QPRNIC_REASON_BAD_REQUEST, "post_recv",
 				     "QP %u takes its receives from an SRQ", qp->number);
 	}
-	/* As with sends, all but a drain. */
-	if (refuses_posts(ibqp) && wr && (wr->next || wr->num_sge)) {
+	if (unlikely(qplib_dead(qp->hw)) && !qprnic_dead_takes_recv(ibqp, wr)) {
 		*bad_wr = wr;
-		return refuse_post(-EIO, &qp->rq);
+		return qprnic_refuse_dead("post_recv");
 	}
 	return post_receives(qp->hw, &qp->rq, wr, bad_wr);
 }

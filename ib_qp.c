@@ -166,7 +166,7 @@ int qprnic_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib
 	if (err)
 		return err;
 	qp->hw.type = type;
-	qp->is_target = init->cap.max_rdma_ctxs;
+	qp->has_rdma_ctxs = init->cap.max_rdma_ctxs;
 	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
 	params = (struct qplib_qp_params){
 		.doorbell_page = context ? qprnic_doorbell_page(context) :

@@ -145,7 +145,7 @@ static int check_move(struct ib_qp *ibqp, const struct ib_qp_attr *attr, int mas
 	err = qplib_qp_query(qp, &now);
 	if (err)
 		return err;
-	/* A dead adapter's QPs read as failed, which their consumers could not know. */
+	/* The consumer cannot know yet that its QP is in ERR. qprnic_dead_modify_qp() answers. */
 	if (qplib_dead(qp->hw))
 		return 0;
 	from = min_t(u8, now.state, IB_QPS_ERR);
@@ -163,7 +163,7 @@ static int check_move(struct ib_qp *ibqp, const struct ib_qp_attr *attr, int mas
 int qprnic_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct ib_udata *udata)
 {
 	bool roce = qplib_is_roce(&to_qprnic(ibqp->device)->hw);
-	bool fails = (mask & IB_QP_STATE) && attr->qp_state == IB_QPS_ERR;
+	bool to_error = (mask & IB_QP_STATE) && attr->qp_state == IB_QPS_ERR;
 	struct qplib_qp *qp = &to_qprnic_qp(ibqp)->hw;
 	struct qprnic_qp_attr hw_attr;
 	bool drains;
@@ -173,7 +173,7 @@ int qprnic_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, stru
 	if (err)
 		return err;
 	/* The kernel frees a QP's buffers after this move, whatever we answer. */
-	drains = fails && mask == IB_QP_STATE && !udata;
+	drains = to_error && mask == IB_QP_STATE && !udata;
 	err = drains ? 0 : check_move(ibqp, attr, mask, roce);
 	if (err)
 		return err;
@@ -181,16 +181,7 @@ int qprnic_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, stru
 	err = qplib_qp_modify(qp, &hw_attr);
 	if (drains)
 		qplib_reset_if_refused(qp->hw, QPRNIC_CMD_MODIFY_QP, qp->number, err);
-	if (!err || !qplib_dead(qp->hw))
-		return err;
-	/* The provider tells a process. */
-	if (!fails)
-		return udata ? -EIO : qprnic_blame_card("modify_qp");
-
-	/* A dead adapter's QPs are in the error state already, and a drain must go on. */
-	if (ibqp->srq)
-		qprnic_qp_event(ibqp, IB_EVENT_QP_LAST_WQE_REACHED);
-	return 0;
+	return err && qplib_dead(qp->hw) ? qprnic_dead_modify_qp(ibqp, to_error, udata) : err;
 }
 
 static void fill_roce_attr(const struct qprnic_qp_attr *hw_attr, struct ib_qp_attr *attr)

@@ -53,7 +53,7 @@ struct qprnic_cq {
 struct qprnic_ah {
 	struct ib_ah ibah;
 	struct qprnic_address address;
-	bool used;	/* by a send of the kernel's */
+	bool used;	/* a kernel QP has sent with it; see qprnic_dead_takes_send() */
 };
 
 struct qprnic_srq {
@@ -70,7 +70,7 @@ struct qprnic_qp {
 	struct ib_umem *sq_umem;
 	struct ib_umem *rq_umem;
 	bool signal_all;
-	bool is_target;	/* of a storage server in the kernel, as only they ask for RDMA contexts */
+	bool has_rdma_ctxs;	/* see qprnic_dead_takes_send() */
 };
 
 struct qprnic_mr {
@@ -273,9 +273,16 @@ int qprnic_pin_ring(struct ib_device *ibdev, const struct qprnic_user_ring *ring
 		    struct qprnic_ring_shape shape, struct qplib_ring_mem *mem,
 		    struct ib_umem **umem);
 
-/* ib_events.c: the first two run under hw.event_lock. */
+/* ib_dead.c */
+int qprnic_dead_modify_qp(struct ib_qp *ibqp, bool to_error, bool user);
+void qprnic_dead_set_status(const struct qplib_cq *cq, struct qplib_completion *completion);
+bool qprnic_dead_takes_send(struct ib_qp *ibqp, const struct ib_send_wr *wr);
+bool qprnic_dead_takes_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr);
+void qprnic_dead_notify_consumers(struct qprnic_dev *dev);
+void qprnic_dead_wait_for_consumers(struct qplib *hw);
+
+/* ib_events.c */
 void qprnic_ib_event(struct qprnic_dev *dev, const struct qprnic_event *event);
-void qprnic_ib_fatal(struct qprnic_dev *dev);
 void qprnic_qp_event(struct ib_qp *ibqp, enum ib_event_type type);
 
 /* mad.c */

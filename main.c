@@ -20,7 +20,6 @@
  * disconnect from their peers.
  */
 #include <linux/dma-mapping.h>
-#include <linux/iopoll.h>
 #include <linux/module.h>
 
 #include "cm.h"
@@ -31,9 +30,6 @@
 
 /* Also the pause between attempts, so that an adapter that keeps failing costs little. */
 #define RESTART_DELAY		(HZ / 2)
-/* rdma_cm repeats a connection request after 4.6 s, and only then finds the adapter dead. */
-#define FLUSH_TIMEOUT_US	(5 * USEC_PER_SEC)
-#define FLUSH_POLL_US		(10 * USEC_PER_MSEC)
 #define RDMA_BACK_TIMEOUT	(10 * HZ)
 
 static unsigned int max_nqs = 8;
@@ -168,21 +164,10 @@ reset:
 	return err;
 }
 
-/*
- * Consumers must learn of a death before they learn of the removal. An NVMe controller
- * that is being deleted ignores flushed requests, and rdma_cm drops the outcome of a
- * connection attempt once it has reported the removal. Either would wait on and on.
- */
 static void unregister_rdma(struct qprnic_dev *dev)
 {
-	struct qplib *hw = &dev->hw;
-	bool done;
-
-	if (qplib_dead(hw)) {
-		flush_work(&hw->event_work);
-		read_poll_timeout(qplib_flush_done, done, done, FLUSH_POLL_US, FLUSH_TIMEOUT_US,
-				  false, hw);
-	}
+	if (qplib_dead(&dev->hw))
+		qprnic_dead_wait_for_consumers(&dev->hw);
 	qprnic_counters_save_settings(&dev->counters);
 	qprnic_ib_unregister(dev);
 }
@@ -267,9 +252,7 @@ static void adapter_died(struct qplib *hw)
 {
 	struct qprnic_dev *dev = container_of(hw, struct qprnic_dev, hw);
 
-	qplib_flush_all(hw);
-	qprnic_cm_close_all(&dev->cm);
-	qprnic_ib_fatal(dev);
+	qprnic_dead_notify_consumers(dev);
 	queue_delayed_work(dev->recovery_wq, &dev->rdma_work, RESTART_DELAY);
 }
 

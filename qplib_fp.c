@@ -40,7 +40,7 @@ static struct qplib_wq *find_unflushed(struct qplib_cq *cq, u32 *index)
 	return NULL;
 }
 
-static bool has_completions(struct qplib_cq *cq)
+bool qplib_cq_has_completions(struct qplib_cq *cq)
 {
 	u32 index;
 
@@ -54,7 +54,7 @@ static bool take_arming(struct qplib_cq *cq)
 	bool due;
 
 	spin_lock_irqsave(&cq->lock, flags);
-	due = cq->armed && has_completions(cq);
+	due = cq->armed && qplib_cq_has_completions(cq);
 	if (due)
 		cq->armed = false;
 	spin_unlock_irqrestore(&cq->lock, flags);
@@ -241,40 +241,22 @@ static bool retire(struct qplib_cq *cq, struct qplib_completion *completion)
 	} else {
 		completion->request = qprnic_wq_retire(&wq->queue, tag);
 	}
-	trace_qprnic_completion(cq, completion);
 	return true;
-}
-
-/* ib_cm takes a flushed MAD for one that it has cancelled, and would tell its consumer nothing. */
-static enum qprnic_wc_status flush_status(const struct qplib_wq *wq)
-{
-	bool is_mad = wq->qp->number == QPRNIC_GSI_QPN && wq == &wq->qp->sq;
-
-	return is_mad ? QPRNIC_WC_GENERAL : QPRNIC_WC_FLUSHED;
 }
 
 static bool flush_one(struct qplib_wq *wq, u32 index, struct qplib_completion *completion)
 {
 	completion->qp = wq->qp;
+	completion->by_driver = true;
 	completion->cqe = (struct qprnic_cqe){
 		.qpn = cpu_to_le32(wq->qp->number),
 		.tag = cpu_to_le16(index),
 		.kind = wq == &wq->qp->sq ? QPRNIC_CQE_SEND : QPRNIC_CQE_RECV,
-		.status = flush_status(wq),
+		.status = QPRNIC_WC_FLUSHED,
 		.reason = qplib_dead(wq->cq->hw) ? QPRNIC_REASON_CARD_FAILED :
 						   QPRNIC_REASON_CQ_OVERRUN,
 	};
 	return retire(wq->cq, completion);
-}
-
-/*
- * SRP polls its send CQ only when it runs short of buffers, and takes them all back unpolled
- * when a reconnect fails. A late success would free one twice, so it is reported as mlx5 does.
- */
-static bool is_stale_send(const struct qplib_cq *cq, const struct qprnic_cqe *cqe)
-{
-	return !cq->was_armed && qplib_dead(cq->hw) && cqe->kind == QPRNIC_CQE_SEND &&
-	       cqe->status == QPRNIC_WC_SUCCESS;
 }
 
 static bool poll_ring(struct qplib_cq *cq, struct qplib_completion *completion)
@@ -283,10 +265,7 @@ static bool poll_ring(struct qplib_cq *cq, struct qplib_completion *completion)
 		memcpy(&completion->cqe, qprnic_ring_entry(&cq->ring, cq->ring.index++),
 		       sizeof(completion->cqe));
 		qprnic_ring_publish(&cq->ring);
-		if (unlikely(is_stale_send(cq, &completion->cqe))) {
-			completion->cqe.status = QPRNIC_WC_FLUSHED;
-			completion->cqe.reason = QPRNIC_REASON_CARD_FAILED;
-		}
+		completion->by_driver = false;
 		/* A QP's completions are purged, under our lock, before it leaves the table. */
 		completion->qp = xa_load(&cq->hw->qps.objects, le32_to_cpu(completion->cqe.qpn));
 		if (likely(retire(cq, completion)))
@@ -320,7 +299,7 @@ bool qplib_cq_arm(struct qplib_cq *cq, bool solicited_only)
 	cq->was_armed = true;
 	cq->armed = true;
 	qprnic_ring_arm(&cq->ring, solicited_only);
-	waiting = has_completions(cq);
+	waiting = qplib_cq_has_completions(cq);
 	spin_unlock_irqrestore(&cq->lock, flags);
 	return waiting;
 }
@@ -329,14 +308,6 @@ static void nq_want_flush(struct qplib_nq *nq)
 {
 	atomic_set(&nq->flush_wanted, true);
 	tasklet_schedule(&nq->tasklet);
-}
-
-int qplib_wq_check_room(const struct qplib *hw, const struct qplib_wq *wq)
-{
-	/* A dead adapter can no longer leave RESET, but a drain must still work. */
-	if (qprnic_wq_too_early(&wq->queue) && !qplib_dead(hw))
-		return -EINVAL;
-	return qprnic_wq_full(&wq->queue) ? -ENOMEM : 0;
 }
 
 void qplib_wq_submit(struct qplib *hw, struct qplib_wq *wq)
@@ -379,44 +350,4 @@ void qplib_flush_all(struct qplib *hw)
 	for (i = 0; i < hw->nq_count; i++)
 		nq_want_flush(&hw->nqs[i]);
 	local_bh_enable();
-}
-
-/* The ring shows the last state that the adapter gave the QP. */
-static bool was_connecting(const struct qplib_wq *wq)
-{
-	enum qprnic_qp_state state = qprnic_wq_state(&wq->queue);
-
-	return wq->qp->type == QPRNIC_QP_RC && !READ_ONCE(wq->qp->given_up) &&
-	       (state == QPRNIC_QP_INIT || state == QPRNIC_QP_RTR);
-}
-
-static bool cq_flush_done(struct qplib_cq *cq)
-{
-	struct qplib_wq *wq;
-	unsigned long flags;
-	bool done;
-
-	spin_lock_irqsave(&cq->lock, flags);
-	/* A CQ that was never armed is polled only when its consumer pleases. */
-	done = !cq->was_armed || !has_completions(cq);
-	list_for_each_entry(wq, &cq->queues, cq_link)
-		done = done && !was_connecting(wq);
-	spin_unlock_irqrestore(&cq->lock, flags);
-	return done;
-}
-
-bool qplib_flush_done(struct qplib *hw)
-{
-	struct qplib_nq *nq;
-	struct qplib_cq *cq;
-	unsigned long cqn;
-	bool done = true;
-
-	for (nq = hw->nqs; done && nq < hw->nqs + hw->nq_count; nq++) {
-		xa_lock_bh(&nq->cqs);
-		xa_for_each(&nq->cqs, cqn, cq)
-			done = done && cq_flush_done(cq);
-		xa_unlock_bh(&nq->cqs);
-	}
-	return done;
 }

@@ -44,7 +44,7 @@ struct qplib_cq {
 	struct qprnic_ring ring;
 	struct list_head queues;
 	bool has_overrun;	/* so some of @queues may be closed */
-	bool was_armed;
+	bool was_armed;	/* ever */
 	bool armed;	/* the driver owes a notification if it flushes a request */
 };
 
@@ -72,7 +72,7 @@ struct qplib_qp {
 	struct qplib_nq *context;	/* where its packets are counted */
 	u32 number;
 	enum qprnic_qp_type type;
-	bool given_up;	/* its consumer has moved it to ERROR since the adapter died */
+	bool error_requested;	/* by its consumer, since the adapter died */
 	struct pid *creator;	/* the thread; held, since its number can be used again */
 	refcount_t users;
 	struct completion unused;
@@ -82,6 +82,7 @@ struct qplib_completion {
 	struct qplib_qp *qp;
 	struct qprnic_request request;
 	struct qprnic_cqe cqe;
+	bool by_driver;	/* a flush that the driver has generated */
 };
 
 static inline bool qplib_cq_in_kernel(const struct qplib_cq *cq)
@@ -108,13 +109,13 @@ int qplib_cq_attach(struct qplib_cq *cq, u32 nq_number);
 /* Afterwards its handler neither runs nor is called again. */
 void qplib_cq_mute(struct qplib_cq *cq);
 void qplib_cq_detach(struct qplib_cq *cq);
-/* The caller holds the CQ's lock. */
+/* The caller holds the CQ's lock for both. */
+bool qplib_cq_has_completions(struct qplib_cq *cq);
 bool qplib_cq_poll(struct qplib_cq *cq, struct qplib_completion *completion);
 /* Says whether completions were already waiting. */
 bool qplib_cq_arm(struct qplib_cq *cq, bool solicited_only);
 
-/* The caller holds the queue's lock for both. */
-int qplib_wq_check_room(const struct qplib *hw, const struct qplib_wq *wq);
+/* Publishes what was posted. The caller holds the queue's lock. */
 void qplib_wq_submit(struct qplib *hw, struct qplib_wq *wq);
 
 /* Flushes the queues that an overrun has closed. False if only a reset can mend the damage. */
@@ -122,7 +123,5 @@ bool qplib_cq_recover(struct qplib_cq *cq);
 
 /* The adapter is dead: wakes the kernel's consumers, whose polls then flush their queues. */
 void qplib_flush_all(struct qplib *hw);
-/* Whether they have polled it all, and have given up each connection that was being made. */
-bool qplib_flush_done(struct qplib *hw);
 
 #endif

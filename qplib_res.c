@@ -277,7 +277,7 @@ int qplib_qp_modify(struct qplib_qp *qp, const struct qprnic_qp_attr *attr)
 	if (!(le32_to_cpu(attr->mask) & QPRNIC_QP_ATTR_STATE))
 		return err;
 	if (err == -EIO && attr->state == QPRNIC_QP_ERROR)
-		WRITE_ONCE(qp->given_up, true);
+		WRITE_ONCE(qp->error_requested, true);
 	if (!err && attr->state == QPRNIC_QP_RESET) {
 		wq_purge(&qp->sq, false);
 		wq_purge(&qp->rq, false);
