@@ -55,7 +55,7 @@ int qprnic_destroy_ah(struct ib_ah *ibah, u32 flags)
 
 int qprnic_attach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 {
-	return qplib_attach_mcast(&to_qprnic_qp(ibqp)->hw, gid->raw);
+	return qplib_mcast_cmd(&to_qprnic_qp(ibqp)->hw, QPRNIC_CMD_JOIN_GROUP, gid->raw);
 }
 
 /*
@@ -65,7 +65,7 @@ int qprnic_attach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 int qprnic_detach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 {
 	struct qplib_qp *qp = &to_qprnic_qp(ibqp)->hw;
-	int err = qplib_detach_mcast(qp, gid->raw);
+	int err = qplib_mcast_cmd(qp, QPRNIC_CMD_LEAVE_GROUP, gid->raw);
 
 	if (err != -EINVAL)
 		qplib_reset_if_refused(qp->hw, QPRNIC_CMD_LEAVE_GROUP, qp->number, err);

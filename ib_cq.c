@@ -11,24 +11,14 @@ static void cq_handler(struct qplib_cq *hw_cq)
 		ibcq->comp_handler(ibcq, ibcq->cq_context);
 }
 
-static int pin_user_ring(struct ib_device *ibdev, u32 entries, struct ib_udata *udata,
-			 struct qplib_ring_mem *mem, struct ib_umem **umem)
-{
-	struct qprnic_ring_shape shape = qprnic_shape(entries, QPRNIC_CQE_SHIFT);
-	struct qprnic_create_cq_req req;
-
-	return ib_copy_validate_udata_in(udata, req, ring) ?: ib_respond_empty_udata(udata) ?:
-	       qprnic_pin_ring(ibdev, &req.ring, shape, mem, umem);
-}
-
 static int alloc_ring(struct qprnic_cq *cq, u32 entries, struct ib_udata *udata)
 {
+	struct qprnic_ring_shape shape = qprnic_shape(entries, QPRNIC_CQE_SHIFT);
 	struct ib_device *ibdev = cq->ibcq.device;
 
 	if (udata)
-		return pin_user_ring(ibdev, entries, udata, &cq->hw.mem, &cq->umem);
-	return qplib_ring_alloc(to_qprnic(ibdev)->hw.dev, &cq->hw.mem, &cq->hw.ring,
-				qprnic_shape(entries, QPRNIC_CQE_SHIFT));
+		return qprnic_pin_udata_ring(ibdev, udata, shape, &cq->hw.mem, &cq->umem);
+	return qplib_ring_alloc(to_qprnic(ibdev)->hw.dev, &cq->hw.mem, &cq->hw.ring, shape);
 }
 
 static void free_ring(struct qprnic_cq *cq)
@@ -50,7 +40,7 @@ int qprnic_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 	if (attr->flags & ~(udata ? IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION : 0))
 		return qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "create_cq",
 				     "the card has no CQ with the flags %#x", attr->flags);
-	if (qprnic_check_limit("create_cq", "cqe", attr->cqe, 1, QPRNIC_MAX_CQES) ||
+	if (qprnic_check_cq_size("create_cq", attr->cqe) ||
 	    qprnic_check_limit("create_cq", "comp_vector", nq_number, 0, dev->hw.nq_count))
 		return -EINVAL;
 	err = alloc_ring(cq, attr->cqe, udata);
@@ -81,9 +71,9 @@ int qprnic_resize_user_cq(struct ib_cq *ibcq, QPRNIC_CQE_COUNT entries, struct i
 	if (!udata)
 		return qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "resize_cq",
 				     "the card cannot resize a CQ of the kernel's");
-	if (qprnic_check_limit("resize_cq", "cqe", entries, 1, QPRNIC_MAX_CQES))
-		return -EINVAL;
-	err = pin_user_ring(ibcq->device, entries, udata, &mem, &umem);
+	err = qprnic_check_cq_size("resize_cq", entries) ?:
+	      qprnic_pin_udata_ring(ibcq->device, udata, qprnic_shape(entries, QPRNIC_CQE_SHIFT),
+				    &mem, &umem);
 	if (err)
 		return err;
 

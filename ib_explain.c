@@ -71,12 +71,10 @@ int qprnic_refuse(int err, enum qprnic_reason reason, const char *what, const ch
 	return err;
 }
 
-int qprnic_check_limit(const char *what, const char *name, u64 value, u64 least, u64 most)
+int qprnic_refuse_limit(const char *what, const char *name, u64 value, u64 min, u64 max)
 {
-	if (value >= least && value <= most)
-		return 0;
-	return qprnic_refuse(-EINVAL, QPRNIC_REASON_OVER_LIMIT, what,
-			     "%s is %llu, and must be from %llu to %llu", name, value, least, most);
+	return qprnic_refuse(-EINVAL, QPRNIC_REASON_OVER_LIMIT, what, QPRNIC_LIMIT_FACTS, name,
+			     value, min, max);
 }
 
 int qprnic_require(struct ib_device *ibdev, u32 feature, const char *what, const char *things)
@@ -110,34 +108,37 @@ static const char *const attr_names[] = {
 
 static_assert(BIT(ARRAY_SIZE(attr_names) - 1) == IB_QP_DEST_QPN);
 
-/* The core keeps its table to itself, and only says whether a whole mask will do. */
+/*
+ * The attributes that a transition requires, or -1 if there is no such transition. The core only
+ * says whether a whole mask is valid, so this tries the 2^15 candidates in ascending order.
+ */
 static int required_attrs(enum ib_qp_type type, enum ib_qp_state from, enum ib_qp_state to)
 {
-	bool requests = type == IB_QPT_RC || type == IB_QPT_XRC_INI;
-	bool responds = type == IB_QPT_RC || type == IB_QPT_XRC_TGT;
-	bool connected = requests || responds || type == IB_QPT_UC;
+	int candidates = IB_QP_ATTR_STANDARD_BITS &
+			 ~(IB_QP_STATE | IB_QP_CUR_STATE | IB_QP_EN_SQD_ASYNC_NOTIFY |
+			   IB_QP_ALT_PATH | IB_QP_PATH_MIG_STATE | IB_QP_CAP);
+	int mask = 0;
 
-	if (from == IB_QPS_RESET && to == IB_QPS_INIT)
-		return IB_QP_PKEY_INDEX | (type == IB_QPT_GSI ? 0 : IB_QP_PORT) |
-		       (connected ? IB_QP_ACCESS_FLAGS : IB_QP_QKEY);
-	if (from == IB_QPS_INIT && to == IB_QPS_RTR && connected)
-		return IB_QP_AV | IB_QP_PATH_MTU | IB_QP_DEST_QPN | IB_QP_RQ_PSN |
-		       (responds ? IB_QP_MAX_DEST_RD_ATOMIC | IB_QP_MIN_RNR_TIMER : 0);
-	if (from == IB_QPS_RTR && to == IB_QPS_RTS)
-		return IB_QP_SQ_PSN | (requests || responds ? IB_QP_TIMEOUT : 0) |
-		       (requests ? IB_QP_RETRY_CNT | IB_QP_RNR_RETRY | IB_QP_MAX_QP_RD_ATOMIC : 0);
-	return 0;
+	while (!ib_modify_qp_is_ok(from, to, type, mask)) {
+		if (mask == candidates)
+			return -1;
+		mask = (mask - candidates) & candidates;
+	}
+	return mask;
 }
 
 int qprnic_refuse_move(const struct ib_qp *ibqp, enum ib_qp_state from, enum ib_qp_state to,
 		       int mask)
 {
-	int required = required_attrs(ibqp->qp_type, from, to);
-	int missing = required & ~mask;
 	DECLARE_SEQ_BUF(names, 256);
+	int required, missing;
 	size_t bit;
 
-	if (!ib_modify_qp_is_ok(from, to, ibqp->qp_type, required))
+	if (!qprnic_explains())
+		return -EINVAL;
+	required = required_attrs(ibqp->qp_type, from, to);
+	missing = required & ~mask;
+	if (required < 0)
 		return qprnic_refuse(-EINVAL, QPRNIC_REASON_BAD_TRANSITION, "modify_qp",
 				     "QP %u is in %s, and cannot go to %s", ibqp->qp_num,
 				     qprnic_state_name(from), qprnic_state_name(to));

@@ -9,6 +9,7 @@
 #include <rdma/ib_verbs.h>
 
 #include "include/qprnic_cmd.h"
+#include "include/qprnic_limits.h"
 #include "include/qprnic_reasons.h"
 
 struct qprnic_caller {
@@ -26,15 +27,6 @@ int qprnic_refuse(int err, enum qprnic_reason reason, const char *what, const ch
 __printf(5, 6) __cold
 void qprnic_refuse_for(const struct qprnic_caller *caller, int err, enum qprnic_reason reason,
 		       const char *what, const char *fmt, ...);
-
-int qprnic_check_limit(const char *what, const char *name, u64 value, u64 least, u64 most);
-
-/* For one that is known to be past its limit. Returns -EINVAL. */
-static inline int qprnic_refuse_value(const char *what, const char *name, u64 value, u64 most)
-{
-	qprnic_check_limit(what, name, value, 0, most);
-	return -EINVAL;
-}
 
 /* -EOPNOTSUPP unless the adapter has this feature, which the message calls @things. */
 int qprnic_require(struct ib_device *ibdev, u32 feature, const char *what, const char *things);

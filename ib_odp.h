@@ -31,17 +31,9 @@ static inline int qprnic_odp_publish(struct qprnic_mr *mr)
 	return 0;
 }
 
-static inline void qprnic_odp_withdraw(struct qprnic_mr *mr)
-{
-}
-
-static inline void qprnic_odp_free(struct qprnic_mr *mr)
-{
-}
-
-static inline void qprnic_odp_event(struct qprnic_dev *dev, const struct qprnic_event *event)
-{
-}
+static inline void qprnic_odp_withdraw(struct qprnic_mr *mr) {}
+static inline void qprnic_odp_free(struct qprnic_mr *mr) {}
+static inline void qprnic_odp_event(struct qprnic_dev *dev, const struct qprnic_event *event) {}
 
 #define qprnic_advise_mr		NULL
 #define qprnic_fill_stat_mr_entry	NULL

@@ -83,3 +83,13 @@ int qprnic_pin_ring(struct ib_device *ibdev, const struct qprnic_user_ring *ring
 	*umem = pinned;
 	return 0;
 }
+
+int qprnic_pin_udata_ring(struct ib_device *ibdev, struct ib_udata *udata,
+			  struct qprnic_ring_shape shape, struct qplib_ring_mem *mem,
+			  struct ib_umem **umem)
+{
+	struct qprnic_ring_req req;
+
+	return ib_copy_validate_udata_in(udata, req, ring) ?: ib_respond_empty_udata(udata) ?:
+	       qprnic_pin_ring(ibdev, &req.ring, shape, mem, umem);
+}

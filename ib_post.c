@@ -41,11 +41,12 @@ static int set_payload(struct qprnic_send_wqe *wqe, const struct qprnic_wq *sq,
 	int i;
 
 	if (wr->num_sge < 0 || wr->num_sge > sq->max_sges)
-		return qprnic_refuse_value("post_send", "num_sge", wr->num_sge, sq->max_sges);
+		return qprnic_refuse_limit("post_send", "num_sge", wr->num_sge, 0, sq->max_sges);
 	for (i = 0; i < wr->num_sge; i++)
 		length += wr->sg_list[i].length;
 	if (length > QPRNIC_MAX_MESSAGE)
-		return qprnic_refuse_value("post_send", "the length", length, QPRNIC_MAX_MESSAGE);
+		return qprnic_refuse_limit("post_send", "the length", length, 0,
+					   QPRNIC_MAX_MESSAGE);
 
 	if (!(wr->send_flags & IB_SEND_INLINE) ||
 	    qprnic_opcode_in(wqe->opcode, QPRNIC_WQES_FETCHING)) {
@@ -54,7 +55,7 @@ static int set_payload(struct qprnic_send_wqe *wqe, const struct qprnic_wq *sq,
 		return length;
 	}
 	if (length > sq->max_inline)
-		return qprnic_refuse_value("post_send", "the inline length", length,
+		return qprnic_refuse_limit("post_send", "the inline length", length, 0,
 					   sq->max_inline);
 	wqe->flags |= QPRNIC_WQE_INLINE;
 	wqe->inline_length = cpu_to_le16(length);
@@ -218,7 +219,7 @@ int qprnic_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 static int add_receive(struct qprnic_wq *rq, const struct ib_recv_wr *wr)
 {
 	if (wr->num_sge < 0 || wr->num_sge > rq->max_sges)
-		return qprnic_refuse_value("post_recv", "num_sge", wr->num_sge, rq->max_sges);
+		return qprnic_refuse_limit("post_recv", "num_sge", wr->num_sge, 0, rq->max_sges);
 	set_sges(qprnic_rq_add(rq, wr->wr_id, wr->num_sge), wr->sg_list, wr->num_sge);
 	return 0;
 }

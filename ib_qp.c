@@ -33,14 +33,11 @@ static int check_init_attr(const struct ib_qp_init_attr *init, int type)
 	if (!init->send_cq || (!init->recv_cq && type != QPRNIC_QP_XRC_SEND))
 		return qprnic_refuse(-EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, what,
 				     "a QP needs a send_cq and a recv_cq");
-	if (qprnic_check_limit(what, "max_send_wr", cap->max_send_wr, 0, QPRNIC_MAX_WRS) ||
-	    qprnic_check_limit(what, "max_send_sge", cap->max_send_sge, 0, QPRNIC_MAX_SGES) ||
-	    qprnic_check_limit(what, "max_inline_data", cap->max_inline_data, 0, QPRNIC_MAX_INLINE))
+	if (qprnic_check_sq_size(cap->max_send_wr, cap->max_send_sge, cap->max_inline_data))
 		return -EINVAL;
 	if (init->srq || type == QPRNIC_QP_XRC_SEND)
 		return 0;
-	return qprnic_check_limit(what, "max_recv_wr", cap->max_recv_wr, 0, QPRNIC_MAX_WRS) ?:
-	       qprnic_check_limit(what, "max_recv_sge", cap->max_recv_sge, 0, QPRNIC_MAX_SGES);
+	return qprnic_check_rq_size(cap->max_recv_wr, cap->max_recv_sge);
 }
 
 static bool has_own_rq(const struct qplib_qp *qp)

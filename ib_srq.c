@@ -2,15 +2,6 @@
 #include "ib_explain.h"
 #include "ib_verbs.h"
 
-static int pin_user_ring(struct ib_device *ibdev, struct qprnic_ring_shape shape,
-			 struct ib_udata *udata, struct qplib_ring_mem *mem, struct ib_umem **umem)
-{
-	struct qprnic_create_srq_req req;
-
-	return ib_copy_validate_udata_in(udata, req, ring) ?: ib_respond_empty_udata(udata) ?:
-	       qprnic_pin_ring(ibdev, &req.ring, shape, mem, umem);
-}
-
 static int alloc_ring(struct qprnic_srq *srq, struct qprnic_ring_shape shape,
 		      struct ib_udata *udata)
 {
@@ -18,7 +9,7 @@ static int alloc_ring(struct qprnic_srq *srq, struct qprnic_ring_shape shape,
 
 	if (!udata)
 		return qplib_wq_alloc(&to_qprnic(ibdev)->hw, &srq->hw.wq, shape, true);
-	return pin_user_ring(ibdev, shape, udata, &srq->hw.wq.mem, &srq->umem);
+	return qprnic_pin_udata_ring(ibdev, udata, shape, &srq->hw.wq.mem, &srq->umem);
 }
 
 static void free_ring(struct qprnic_srq *srq)
@@ -51,10 +42,8 @@ int qprnic_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struc
 	if (init->srq_type != IB_SRQT_BASIC && !xrc)
 		return qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, "create_srq",
 				     "the card has no SRQ of type %d", init->srq_type);
-	if (qprnic_check_limit("create_srq", "max_wr", attr->max_wr, 1, QPRNIC_MAX_WRS) ||
-	    qprnic_check_limit("create_srq", "max_sge", attr->max_sge, 0, QPRNIC_MAX_SGES))
-		return -EINVAL;
-	err = alloc_ring(srq, qprnic_rq_shape(attr->max_wr, attr->max_sge), udata);
+	err = qprnic_check_srq_size(attr->max_wr, attr->max_sge) ?:
+	      alloc_ring(srq, qprnic_rq_shape(attr->max_wr, attr->max_sge), udata);
 	if (err)
 		return err;
 	mutex_init(&srq->resize_lock);
@@ -94,7 +83,7 @@ static int deepen(struct qprnic_srq *srq, struct qprnic_ring_shape shape, struct
 	struct ib_umem *umem;
 	int err;
 
-	err = pin_user_ring(srq->ibsrq.device, shape, udata, &mem, &umem);
+	err = qprnic_pin_udata_ring(srq->ibsrq.device, udata, shape, &mem, &umem);
 	if (err)
 		return err;
 	err = qplib_srq_resize(hw, &srq->hw, &mem);

@@ -252,18 +252,22 @@ static void qprnic_disassociate_ucontext(struct ib_ucontext *ibcontext)
 	/* The core revokes the mappings. Having this operation lets removal outrun processes. */
 }
 
+static int alloc_number(struct ida *ida, u32 count, const char *what, const char *things,
+			u32 *number)
+{
+	int id = ida_alloc_max(ida, count - 1, GFP_KERNEL);
+
+	if (id < 0)
+		return qprnic_explain_exhaustion(id, what, count, things);
+	*number = id;
+	return 0;
+}
+
 static int qprnic_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 {
-	struct qprnic_dev *dev = to_qprnic(ibpd->device);
-	int number, err = ib_no_udata_io(udata);
-
-	if (err)
-		return err;
-	number = ida_alloc_max(&dev->pds, QPRNIC_MAX_PDS - 1, GFP_KERNEL);
-	if (number < 0)
-		return qprnic_explain_exhaustion(number, "alloc_pd", QPRNIC_MAX_PDS, "PDs");
-	to_qprnic_pd(ibpd)->number = number;
-	return 0;
+	return ib_no_udata_io(udata) ?:
+	       alloc_number(&to_qprnic(ibpd->device)->pds, QPRNIC_MAX_PDS, "alloc_pd", "PDs",
+			    &to_qprnic_pd(ibpd)->number);
 }
 
 static int qprnic_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
@@ -278,19 +282,10 @@ static int qprnic_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 
 static int qprnic_alloc_xrcd(struct ib_xrcd *ibxrcd, struct ib_udata *udata)
 {
-	struct qprnic_dev *dev = to_qprnic(ibxrcd->device);
-	int number, err;
-
-	err = qprnic_require(ibxrcd->device, QPRNIC_FEATURE_XRC, "open_xrcd", "XRC") ?:
-	      ib_no_udata_io(udata);
-	if (err)
-		return err;
-	number = ida_alloc_max(&dev->xrcds, QPRNIC_MAX_XRCDS - 1, GFP_KERNEL);
-	if (number < 0)
-		return qprnic_explain_exhaustion(number, "open_xrcd", QPRNIC_MAX_XRCDS,
-						 "XRC domains");
-	to_qprnic_xrcd(ibxrcd)->number = number;
-	return 0;
+	return qprnic_require(ibxrcd->device, QPRNIC_FEATURE_XRC, "open_xrcd", "XRC") ?:
+	       ib_no_udata_io(udata) ?:
+	       alloc_number(&to_qprnic(ibxrcd->device)->xrcds, QPRNIC_MAX_XRCDS, "open_xrcd",
+			    "XRC domains", &to_qprnic_xrcd(ibxrcd)->number);
 }
 
 static int qprnic_dealloc_xrcd(struct ib_xrcd *ibxrcd, struct ib_udata *udata)

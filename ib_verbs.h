@@ -272,6 +272,9 @@ struct ib_umem *qprnic_pin_dmabuf(struct ib_device *ibdev, int fd, u64 offset, u
 int qprnic_pin_ring(struct ib_device *ibdev, const struct qprnic_user_ring *ring,
 		    struct qprnic_ring_shape shape, struct qplib_ring_mem *mem,
 		    struct ib_umem **umem);
+int qprnic_pin_udata_ring(struct ib_device *ibdev, struct ib_udata *udata,
+			  struct qprnic_ring_shape shape, struct qplib_ring_mem *mem,
+			  struct ib_umem **umem);
 
 /* ib_dead.c */
 int qprnic_dead_modify_qp(struct ib_qp *ibqp, bool to_error, bool user);

@@ -308,22 +308,12 @@ void qplib_qp_resume(struct qplib *hw, u32 number, __le32 token,
 	qplib_reset_if_refused(hw, QPRNIC_CMD_RESUME_QP, number, qplib_cmd(hw, &cmd));
 }
 
-static int mcast_cmd(struct qplib_qp *qp, enum qprnic_cmd_opcode opcode, const u8 *gid)
+int qplib_mcast_cmd(struct qplib_qp *qp, enum qprnic_cmd_opcode opcode, const u8 *gid)
 {
 	struct qprnic_cmd cmd = qplib_cmd_init(opcode, qp->number);
 
 	memcpy(cmd.gid.gid, gid, sizeof(cmd.gid.gid));
 	return qplib_cmd(qp->hw, &cmd);
-}
-
-int qplib_attach_mcast(struct qplib_qp *qp, const u8 *gid)
-{
-	return mcast_cmd(qp, QPRNIC_CMD_JOIN_GROUP, gid);
-}
-
-int qplib_detach_mcast(struct qplib_qp *qp, const u8 *gid)
-{
-	return mcast_cmd(qp, QPRNIC_CMD_LEAVE_GROUP, gid);
 }
 
 static int mr_cmd(struct qplib *hw, enum qprnic_cmd_opcode opcode,

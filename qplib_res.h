@@ -45,9 +45,8 @@ int qplib_qp_query(struct qplib_qp *qp, struct qprnic_qp_attr *attr);
 /* Answers a page fault, even if its QP has gone. */
 void qplib_qp_resume(struct qplib *hw, u32 number, __le32 token,
 		     enum qprnic_page_fault_result result);
-/* Multicast groups. */
-int qplib_attach_mcast(struct qplib_qp *qp, const u8 *gid);
-int qplib_detach_mcast(struct qplib_qp *qp, const u8 *gid);
+/* @opcode is JOIN_GROUP or LEAVE_GROUP. */
+int qplib_mcast_cmd(struct qplib_qp *qp, enum qprnic_cmd_opcode opcode, const u8 *gid);
 /* A destroy waits for the matching put. Neither sleeps. */
 struct qplib_qp *qplib_qp_get(struct qplib *hw, u32 number);
 void qplib_qp_put(struct qplib_qp *qp);

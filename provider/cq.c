@@ -36,7 +36,7 @@ static int check_init_attr(struct ibv_context *context, const struct ibv_cq_init
 	if (attr->channel &&
 	    qprnic_check_context("create_cq", "channel", attr->channel->context, context))
 		return EINVAL;
-	return qprnic_check_limit("create_cq", "cqe", attr->cqe, 1, QPRNIC_MAX_CQES) ?:
+	return qprnic_check_cq_size("create_cq", attr->cqe) ?:
 		       qprnic_check_limit("create_cq", "comp_vector", attr->comp_vector, 0,
 					  context->num_comp_vectors - 1);
 }
@@ -51,7 +51,7 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq
 {
 	struct {
 		struct ibv_create_cq_ex verbs;
-		struct qprnic_create_cq_req driver;
+		struct qprnic_ring_req driver;
 	} cmd = {};
 	struct ib_uverbs_ex_create_cq_resp resp = {};
 	int error = check_init_attr(context, attr);
@@ -101,7 +101,7 @@ static int switch_ring(struct qprnic_cq *cq, struct qprnic_ring *ring, int entri
 {
 	struct {
 		struct ibv_resize_cq verbs;
-		struct qprnic_create_cq_req driver;
+		struct qprnic_ring_req driver;
 	} cmd = { .driver.ring = description };
 	struct ib_uverbs_resize_cq_resp resp;
 	int error;
@@ -127,7 +127,7 @@ static int resize_cq(struct ibv_cq *verbs, int entries)
 	struct qprnic_ring ring;
 	int error;
 
-	if (qprnic_check_limit("resize_cq", "cqe", (uint32_t)entries, 1, QPRNIC_MAX_CQES))
+	if (qprnic_check_cq_size("resize_cq", entries))
 		return set_errno(EINVAL);
 	error = qprnic_ring_map(&ring, &spare, qprnic_shape(entries, QPRNIC_CQE_SHIFT),
 				&description);

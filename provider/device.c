@@ -25,9 +25,7 @@ static int query_device(struct ibv_context *context, const struct ibv_query_devi
 		snprintf(attr->orig_attr.fw_ver, sizeof(attr->orig_attr.fw_ver), "%u.%u",
 			 (uint16_t)(resp.base.fw_ver >> 32), (uint16_t)(resp.base.fw_ver >> 16));
 	if (error == EINVAL && input && input->comp_mask)
-		return set_errno(qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, "query_device",
-					       "comp_mask is %#x, and must be 0",
-					       input->comp_mask));
+		return set_errno(qprnic_refuse_comp_mask("query_device", input->comp_mask));
 	return set_errno(qprnic_kernel_said(error, "query_device"));
 }
 

@@ -102,8 +102,7 @@ static struct ibv_dm *alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_
 	int error;
 
 	if (attr->comp_mask)
-		return fail_with(qprnic_refuse(EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, "alloc_dm",
-					       "comp_mask is %#x, and must be 0", attr->comp_mask));
+		return fail_with(qprnic_refuse_comp_mask("alloc_dm", attr->comp_mask));
 	dm = calloc(1, sizeof(*dm));
 	if (!dm)
 		return NULL;

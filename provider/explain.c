@@ -156,12 +156,15 @@ int qprnic_check_context(const char *what, const char *name, const struct ibv_co
 			     its->device->name);
 }
 
-int qprnic_check_limit(const char *what, const char *name, uint64_t value, uint64_t least,
-		       uint64_t most)
+int qprnic_refuse_limit(const char *what, const char *name, unsigned long long value,
+			unsigned long long min, unsigned long long max)
 {
-	if (value >= least && value <= most)
-		return 0;
-	return qprnic_refuse(EINVAL, QPRNIC_REASON_OVER_LIMIT, what,
-			     "%s is %" PRIu64 ", and must be from %" PRIu64 " to %" PRIu64, name,
-			     value, least, most);
+	return qprnic_refuse(EINVAL, QPRNIC_REASON_OVER_LIMIT, what, QPRNIC_LIMIT_FACTS, name,
+			     value, min, max);
+}
+
+int qprnic_refuse_comp_mask(const char *what, uint32_t comp_mask)
+{
+	return qprnic_refuse(EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, what,
+			     "comp_mask is %#x, and must be 0", comp_mask);
 }

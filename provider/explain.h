@@ -9,6 +9,7 @@
 #include <infiniband/verbs.h>
 #include <stdarg.h>
 
+#include "qprnic_limits.h"
 #include "qprnic_reasons.h"
 
 /* @what is the verb, and the format gives the facts. */
@@ -19,6 +20,8 @@ int qprnic_refuse_from(int error, enum qprnic_reason reason, const char *what, c
 
 bool qprnic_explains(void);
 int qprnic_blame_card(int error, const char *what);
+/* For a comp_mask that must be zero. Returns EINVAL. */
+int qprnic_refuse_comp_mask(const char *what, uint32_t comp_mask);
 /* @prefix leads to the field port_num, as "ah_attr." does. */
 int qprnic_refuse_port(int error, const char *what, const char *prefix, unsigned int port);
 
@@ -33,7 +36,5 @@ int qprnic_explain_import(int error, const char *what, const char *name, uint32_
 /* The kernel would take the handle of another context's object for one of this context's. */
 int qprnic_check_context(const char *what, const char *name, const struct ibv_context *its,
 			 const struct ibv_context *ours);
-int qprnic_check_limit(const char *what, const char *name, uint64_t value, uint64_t least,
-		       uint64_t most);
 
 #endif

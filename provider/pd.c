@@ -97,8 +97,7 @@ static struct ibv_td *alloc_td(struct ibv_context *context, struct ibv_td_init_a
 	struct qprnic_td *td;
 
 	if (attr->comp_mask)
-		return fail_with(qprnic_refuse(EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, "alloc_td",
-					       "comp_mask is %#x, and must be 0", attr->comp_mask));
+		return fail_with(qprnic_refuse_comp_mask("alloc_td", attr->comp_mask));
 	td = calloc(1, sizeof(*td));
 	if (!td)
 		return NULL;

@@ -214,8 +214,7 @@ static int start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
 	int error;
 
 	if (attr && attr->comp_mask)
-		return set_errno(qprnic_refuse(EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, "start_poll",
-					       "comp_mask is %#x, and must be 0", attr->comp_mask));
+		return set_errno(qprnic_refuse_comp_mask("start_poll", attr->comp_mask));
 	lock_take(&from_ex(verbs)->batch_lock);
 	error = next_poll(verbs);
 	if (error) {

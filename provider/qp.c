@@ -22,19 +22,14 @@ static int init_queues(struct qprnic_qp *qp, const struct ibv_qp_init_attr_ex *i
 	const struct ibv_qp_cap *cap = &init->cap;
 	int error;
 
-	if (qprnic_check_limit("create_qp", "max_send_wr", cap->max_send_wr, 0, QPRNIC_MAX_WRS) ||
-	    qprnic_check_limit("create_qp", "max_send_sge", cap->max_send_sge, 0,
-			       QPRNIC_MAX_SGES) ||
-	    qprnic_check_limit("create_qp", "max_inline_data", cap->max_inline_data, 0,
-			       QPRNIC_MAX_INLINE))
+	if (qprnic_check_sq_size(cap->max_send_wr, cap->max_send_sge, cap->max_inline_data))
 		return EINVAL;
 	error = qprnic_work_queue_init(
 		&qp->sq, qprnic_sq_shape(cap->max_send_wr, cap->max_send_sge, cap->max_inline_data),
 		false, &request->sq);
 	if (error || !has_own_rq(qp, init->qp_type))
 		return error;
-	if (qprnic_check_limit("create_qp", "max_recv_wr", cap->max_recv_wr, 0, QPRNIC_MAX_WRS) ||
-	    qprnic_check_limit("create_qp", "max_recv_sge", cap->max_recv_sge, 0, QPRNIC_MAX_SGES))
+	if (qprnic_check_rq_size(cap->max_recv_wr, cap->max_recv_sge))
 		return EINVAL;
 	return qprnic_work_queue_init(&qp->rq, qprnic_rq_shape(cap->max_recv_wr, cap->max_recv_sge),
 				      false, &request->rq);

@@ -34,16 +34,14 @@ static int check_init_attr(struct ibv_context *context, const struct ibv_srq_ini
 	    (qprnic_check_context("create_srq", "xrcd", init->xrcd->context, context) ||
 	     qprnic_check_context("create_srq", "cq", init->cq->context, context)))
 		return EINVAL;
-	return qprnic_check_limit("create_srq", "max_wr", init->attr.max_wr, 1, QPRNIC_MAX_WRS) ?:
-		       qprnic_check_limit("create_srq", "max_sge", init->attr.max_sge, 0,
-					  QPRNIC_MAX_SGES);
+	return qprnic_check_srq_size(init->attr.max_wr, init->attr.max_sge);
 }
 
 static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq_init_attr_ex *init)
 {
 	struct {
 		struct ibv_create_xsrq verbs;
-		struct qprnic_create_srq_req driver;
+		struct qprnic_ring_req driver;
 	} cmd = {};
 	const struct ibv_srq_attr *attr = &init->attr;
 	int error = check_init_attr(context, init);
@@ -131,7 +129,7 @@ static int tell_kernel(struct ibv_srq *verbs, struct ibv_srq_attr *attr, int mas
 {
 	struct {
 		struct ibv_modify_srq verbs;
-		struct qprnic_create_srq_req driver;
+		struct qprnic_ring_req driver;
 	} cmd = {};
 
 	if (ring)

@@ -55,13 +55,8 @@ struct qprnic_user_ring {
 	__u8 reserved[6];
 };
 
-/* For resizing too. */
-struct qprnic_create_cq_req {
-	struct qprnic_user_ring ring;
-};
-
-/* Also for a change of max_wr that needs a deeper ring. */
-struct qprnic_create_srq_req {
+/* To create a CQ or an SRQ, to resize a CQ, and to resize an SRQ beyond the depth of its ring. */
+struct qprnic_ring_req {
 	struct qprnic_user_ring ring;
 };
 

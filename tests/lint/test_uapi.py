@@ -16,8 +16,7 @@ _LAYOUTS = {
     "context_resp": {"features": 0},
     "query_dm_resp": {"mmap_offset": 0, "length": 8},
     "user_ring": {"addr": 0, "depth_shift": 8, "stride_shift": 9},
-    "create_cq_req": {"ring": 0},
-    "create_srq_req": {"ring": 0},
+    "ring_req": {"ring": 0},
     "create_qp_req": {"sq": 0, "rq": 16},
     "create_ah_resp": {"address": 0},
 }

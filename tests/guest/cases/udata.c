@@ -210,7 +210,7 @@ static void check_srq(struct ib_uverbs_create_qp *qp)
 {
 	struct ib_uverbs_create_srq create = { .pd_handle = qp->pd_handle, .max_wr = 1 };
 	struct ib_uverbs_modify_srq modify = { .attr_mask = IBV_SRQ_LIMIT };
-	struct qprnic_create_srq_req ring = { new_ring(RECV_WQE_SHIFT) };
+	struct qprnic_ring_req ring = { new_ring(RECV_WQE_SHIFT) };
 	struct ib_uverbs_destroy_srq destroy = {};
 	struct ib_uverbs_destroy_srq_resp events;
 	struct ib_uverbs_create_srq_resp srq;
@@ -225,8 +225,7 @@ static void check_srq(struct ib_uverbs_create_qp *qp)
 
 CASE(the_verbs_of_queues_check_their_udata)
 {
-	struct qprnic_create_cq_req first = { new_ring(CQE_SHIFT) },
-				    second = { new_ring(CQE_SHIFT) };
+	struct qprnic_ring_req first = { new_ring(CQE_SHIFT) }, second = { new_ring(CQE_SHIFT) };
 	struct ib_uverbs_create_cq create = { .cqe = 1, .comp_channel = -1 };
 	struct ib_uverbs_create_qp qp = { .qp_type = IBV_QPT_RC };
 	struct ib_uverbs_resize_cq resize = { .cqe = 1 };
@@ -248,8 +247,8 @@ CASE(the_verbs_of_queues_check_their_udata)
 
 CASE(an_srq_keeps_its_ring_if_the_limit_that_comes_with_a_resize_is_refused)
 {
-	struct qprnic_create_srq_req ring = { new_ring(RECV_WQE_SHIFT) },
-				     deeper = { new_ring(RECV_WQE_SHIFT) };
+	struct qprnic_ring_req ring = { new_ring(RECV_WQE_SHIFT) },
+			       deeper = { new_ring(RECV_WQE_SHIFT) };
 	struct ib_uverbs_modify_srq modify = { .attr_mask = IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT,
 					       .max_wr = 2,
 					       .srq_limit = 3 };
@@ -299,7 +298,7 @@ CASE(an_address_handle_checks_its_udata_or_is_not_supported)
 CASE(a_creation_that_cannot_be_answered_leaves_nothing)
 {
 	struct ib_uverbs_create_cq create = { .cqe = 1, .comp_channel = -1 };
-	struct qprnic_create_cq_req ring = { new_ring(CQE_SHIFT) };
+	struct qprnic_ring_req ring = { new_ring(CQE_SHIFT) };
 	struct bytes read_only = { new_page(PROT_READ), sizeof(struct ib_uverbs_create_cq_resp) };
 	struct verb verb = { IB_USER_VERBS_CMD_CREATE_CQ, BYTES(create), read_only, NONE, 0 };
 	uint64_t cqs = counter("active_cqs");
