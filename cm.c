@@ -278,9 +278,9 @@ void qprnic_cm_leave_net(struct qprnic_cm *cm)
 
 static void disable_listener(struct qprnic_cm *cm, struct qprnic_listener *listener)
 {
-	if (!listener->withdrawn)
+	if (!listener->disabled)
 		qplib_cmd_destroy(cm->hw, QPRNIC_CMD_DESTROY_LISTENER, listener->number);
-	listener->withdrawn = true;
+	listener->disabled = true;
 	qprnic_release_port(&listener->port);
 }
 
@@ -301,7 +301,7 @@ void qprnic_cm_enter_net(struct qprnic_cm *cm, struct net *net)
 
 	cm->net = net;
 	xa_for_each(&cm->listeners.objects, number, listener) {
-		if (listener->withdrawn)
+		if (listener->disabled)
 			continue;
 		err = qprnic_hold_port(cm, listener->cm_id, NULL, &listener->port);
 		if (err)
@@ -446,7 +446,7 @@ static int start_listening(struct qprnic_cm *cm, struct qprnic_listener *listene
 	      qplib_cmd(cm->hw, &cmd);
 	/* If a wildcard listener fails on a new device, rdma_cm would never use the device. */
 	if (err == -EADDRINUSE && READ_ONCE(cm->registrar) == current) {
-		listener->withdrawn = true;
+		listener->disabled = true;
 		lose_port(cm, listener, err);
 		return 0;
 	}

@@ -26,7 +26,7 @@ struct qprnic_eth {
 	struct qprnic_eth_ring tx;
 	struct qprnic_eth_ring rx;
 	bool rings_started;	/* under RTNL */
-	/* Protects these two and the port control register, and so the carrier. */
+	/* Protects @up, @rx_offload, the port control register and changes of the carrier. */
 	spinlock_t port_lock;
 	bool up;
 	bool rx_offload;

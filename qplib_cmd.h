@@ -49,9 +49,10 @@ struct qplib {
 	struct qplib_buffer counter_sets;
 
 	/*
-	 * Serialises resets, and changes of the next three. While @stopped, the adapter
-	 * touches no memory. A reset also sets @dead, which stays until the RDMA objects
-	 * that the adapter has forgotten are all destroyed, though it may run again sooner.
+	 * Serialises resets, and protects changes of the three flags below. While @stopped, the
+	 * adapter touches no memory. A reset also sets @dead, which means that the adapter has
+	 * forgotten the RDMA objects. @dead stays until they are all destroyed, even if the adapter
+	 * runs again.
 	 */
 	struct mutex reset_lock;
 	bool stopped;
@@ -66,10 +67,7 @@ struct qplib {
 	struct qplib_ring_mem cmd_mem;
 	wait_queue_head_t cmd_wait;
 
-	/*
-	 * Protects the EQ and @stop_reported. An event's object stays in its
-	 * table while this is held. Taken before the CM's lock and @cmd_lock.
-	 */
+	/* Protects the EQ and @stop_reported, and keeps QPs, CQs and SRQs in their tables. */
 	struct mutex event_lock;
 	struct qprnic_ring eq;
 	struct qplib_ring_mem eq_mem;

@@ -23,7 +23,7 @@ struct qplib_nq {
 	struct qprnic_ring ring;
 	struct qplib_ring_mem mem;
 	struct qplib_buffer opcode_block;
-	/* Handlers run under its lock, so none runs for a CQ that has been erased. */
+	/* Its xa_lock is held around each handler, so none runs for a CQ that has been erased. */
 	struct xarray cqs;
 	atomic_t flush_wanted;
 	bool running;			/* @ring may be looked at */
@@ -39,7 +39,7 @@ struct qplib_cq {
 	u32 number;
 	struct qplib_ring_mem mem;
 
-	/* The rest is for the kernel's CQs. Protects @ring, @queues and their retiring. */
+	/* Kernel CQs only. Protects the fields below, and retiring the requests of @queues. */
 	spinlock_t lock;
 	struct qprnic_ring ring;
 	struct list_head queues;
@@ -50,7 +50,7 @@ struct qplib_cq {
 
 /* A send, receive or shared receive queue. A process's has only @mem. */
 struct qplib_wq {
-	/* Protects posting, and in an SRQ retiring too. Taken after the CQ's lock. */
+	/* Protects posting to @queue. In an SRQ it also protects retiring requests. */
 	spinlock_t lock;
 	struct qprnic_wq queue;
 	struct qplib_ring_mem mem;

@@ -1,5 +1,31 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
-/* One adapter, from probe to removal. Its RDMA device comes and goes with each start. */
+/*
+ * The state of one adapter, from probe to removal. Its RDMA device is replaced after each reset.
+ *
+ * Lock order. A task that holds one of these may take only those on later lines. The locks in
+ * parentheses are not the driver's. Each of the driver's says what it protects where it is defined.
+ *
+ *	(the PCI device's lock)
+ *	qprnic_dev.rdma_lock
+ *	qprnic_dev.state_lock
+ *	(locks under which the RDMA core and its consumers call verbs; RTNL, then the GID table's)
+ *	qplib.event_lock
+ *	qprnic_cm.lock, qprnic_cq.resize_lock, qprnic_srq.resize_lock, qprnic_odp.lock
+ *	(a socket's lock, mmap_lock and memory reclaim, then ib_umem_odp.umem_mutex)
+ *	qplib.cmd_lock
+ *	qplib.reset_lock, qprnic_dev.dm_lock
+ *
+ * The MMU notifier of an on-demand MR can reset the adapter, so no memory may be allocated under
+ * reset_lock. Consumers' event handlers run under event_lock, so they must not destroy a QP, a CQ
+ * or an SRQ. The spinlocks follow all of the above:
+ *
+ *	the xa_lock of qplib_nq.cqs, under which consumers' completion handlers run
+ *	qplib_cq.lock
+ *	qplib_wq.lock
+ *
+ * No lock of the driver's is taken under its other spinlocks. probes_lock, in ib_explain_cm.c,
+ * nests with no other lock of the driver's.
+ */
 #ifndef QPRNIC_H
 #define QPRNIC_H
 
@@ -10,18 +36,19 @@
 #include "hw_counters.h"
 
 #define QPRNIC_PORT		1
-/* Tools need a rate, so this is what they are told of a link that has none. */
+/* The rate to show for a link that has no rate limit. */
 #define QPRNIC_NOMINAL_MBPS	100000
 #define QPRNIC_MAX_DM_PAGES	4096
 
-/* iWARP listeners and connections. */
+/* iWARP's listeners and connections. */
 struct qprnic_cm {
-	const struct task_struct *registrar;	/* while it registers the RDMA device */
+	const struct task_struct *registrar;	/* the task that is in ib_register_device() */
 	struct qplib *hw;
 	struct qprnic_counters *counters;
 	/*
-	 * Protects every listener and connection. It is held across commands, so
-	 * that an event cannot overtake the answer that names its connection.
+	 * Protects the listeners, the connections, @net and @addresses. It is held across commands,
+	 * so that a connection's first event waits for the answer that gives the connection its
+	 * number.
 	 */
 	struct mutex lock;
 	struct qplib_numbers listeners;
@@ -29,7 +56,7 @@ struct qprnic_cm {
 
 	struct net_device *netdev;
 	struct net *net;		/* where ports are held; NULL while @netdev moves */
-	struct qplib_buffer addresses;	/* those of @netdev, as of the last SET_ADDRESSES */
+	struct qplib_buffer addresses;	/* @netdev's IP addresses, as last sent to the adapter */
 	u32 address_count;
 	atomic_t addresses_changed;	/* set without the lock */
 	struct delayed_work address_work;
@@ -41,7 +68,7 @@ struct qprnic_cm {
 struct qprnic_listener {
 	struct iw_cm_id *cm_id;
 	struct socket *port;
-	bool withdrawn;			/* from the adapter, for want of its port */
+	bool disabled;			/* in the adapter, because it has lost its TCP port */
 	u32 number;
 	u32 backlog;
 	u32 pending_count;
@@ -53,7 +80,7 @@ struct qprnic_dev {
 	struct qprnic_counters counters;
 	struct qprnic_cm cm;
 	struct net_device *netdev;
-	/* The adapter's registers as of its last link event, so that reading them never waits. */
+	/* Copies of two registers as of the last link event, since a read of the card can stall. */
 	u32 link_speed;
 	u32 link_pause;
 	struct dentry *debugfs;
@@ -62,7 +89,7 @@ struct qprnic_dev {
 	struct ida doorbell_pages;
 	char control_irq_name[40];
 
-	/* Protects @dm_pages, which are those of the card's memory that are in use. */
+	/* Protects @dm_pages, which marks the pages of device memory that are in use. */
 	struct mutex dm_lock;
 	DECLARE_BITMAP(dm_pages, QPRNIC_MAX_DM_PAGES);
 	struct xarray odp_mrs;	/* by key */
@@ -70,20 +97,20 @@ struct qprnic_dev {
 
 	struct workqueue_struct *recovery_wq;
 
-	/* Serialises starting and stopping the function, and protects the next three. */
+	/* Serialises starting and stopping the PCI function, and protects the three flags below. */
 	struct mutex state_lock;
 	bool started;
-	bool start_failed;	/* and @restart_work keeps trying */
+	bool start_failed;	/* the last start failed, and @restart_work keeps trying */
 	bool held;		/* by the PCI core, for a reset, suspend, error or shutdown */
 	struct delayed_work restart_work;
 
-	/* Serialises registering and unregistering, so its holder may wait long for consumers. */
+	/* Serialises (un)registering the RDMA device, and protects @ibdev and the ib_ fields. */
 	struct mutex rdma_lock;
 	struct delayed_work rdma_work;
 	struct completion rdma_back;
-	/* Set from before it is registered until after it has left. Written under @rdma_lock. */
+	/* Set from before the device is registered until after it is unregistered. */
 	struct ib_device __rcu *ibdev;
-	/* What an administrator gave the last RDMA device, for the next one. */
+	/* An administrator's settings of the last RDMA device, which the next one inherits. */
 	char ib_name[IB_DEVICE_NAME_MAX];
 	struct net *ib_net;
 	bool ib_use_cq_dim;
@@ -95,7 +122,7 @@ static inline u32 qprnic_link_mbps(const struct qprnic_dev *dev)
 	return READ_ONCE(dev->link_speed) ?: QPRNIC_NOMINAL_MBPS;
 }
 
-/* Tells the RDMA device's consumers, if it is registered. Does not sleep. */
+/* Sends an event to the RDMA device's consumers, if the device is registered. Does not sleep. */
 static inline void qprnic_dispatch_event(struct qprnic_dev *dev, enum ib_event_type type, u32 port)
 {
 	struct ib_event event = { .event = type, .element.port_num = port };

@@ -1,5 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
-/* The libibverbs provider. Posting and polling never enter the kernel. */
+/*
+ * The libibverbs provider. Posting and polling never enter the kernel.
+ *
+ * Lock order: a CQ's batch_lock, the context's qps_lock, a CQ's lock, an SRQ's lock. The provider
+ * takes no other lock while it holds the lock of a QP's send or receive queue.
+ */
 #ifndef QPRNIC_PROVIDER_PROVIDER_H
 #define QPRNIC_PROVIDER_PROVIDER_H
 
@@ -21,7 +26,7 @@ struct qprnic_context {
 	atomic_bool has_held_posts;
 	/* By number. A QP leaves only after its completions have, so polling needs no lock. */
 	struct qprnic_qp **qps;
-	/* Serialises changes to @qps. Taken before a CQ's lock. */
+	/* Serialises changes to @qps. */
 	pthread_mutex_t qps_lock;
 };
 
@@ -65,8 +70,8 @@ struct qprnic_cq {
 	struct list_head xrc_srqs;
 
 	/*
-	 * Protects the completion that the extended interface is reading, for a whole batch. No
-	 * other verb takes it, so all of them work within one. Taken before @lock.
+	 * Protects @current and @timestamp from ibv_start_poll() to ibv_end_poll(). It is apart
+	 * from @lock so that the program can call other verbs in between.
 	 */
 	struct qprnic_lock batch_lock;
 	struct ibv_wc current;
@@ -74,7 +79,7 @@ struct qprnic_cq {
 };
 
 struct qprnic_work_queue {
-	/* Protects posting, and in an SRQ retiring too. Taken after the CQ's lock. */
+	/* Protects posting to @queue. In an SRQ it also protects retiring requests. */
 	struct qprnic_lock lock;
 	struct qprnic_wq queue;
 	struct qprnic_ring_memory memory;
