@@ -312,11 +312,11 @@ void qprnic_cm_enter_net(struct qprnic_cm *cm, struct net *net)
 static int fill_conn_param(struct qprnic_conn_param *conn_param,
 			   const struct iw_cm_conn_param *param)
 {
-	const char *what = "connect or accept";
+	const char *verb = "connect or accept";
 
-	if (qprnic_check_limit(what, "initiator_depth", param->ord, 0, QPRNIC_MAX_READS) ||
-	    qprnic_check_limit(what, "responder_resources", param->ird, 0, QPRNIC_MAX_READS) ||
-	    qprnic_check_limit(what, "private_data_len", param->private_data_len, 0,
+	if (qprnic_check_limit(verb, "initiator_depth", param->ord, 0, QPRNIC_MAX_READS) ||
+	    qprnic_check_limit(verb, "responder_resources", param->ird, 0, QPRNIC_MAX_READS) ||
+	    qprnic_check_limit(verb, "private_data_len", param->private_data_len, 0,
 			       QPRNIC_MAX_PRIVATE_DATA))
 		return -EINVAL;
 	conn_param->ord = param->ord;

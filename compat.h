@@ -187,6 +187,6 @@ static inline int qprnic_odp_page(struct ib_umem_odp *umem, size_t index, dma_ad
 #endif
 
 /* Newer cores derive the port's events from the netdev's carrier themselves. */
-#define QPRNIC_REPORTS_CARRIER		__is_defined(QPRNIC_NO_PORT_EVENTS)
+#define QPRNIC_SENDS_PORT_EVENTS	__is_defined(QPRNIC_NO_PORT_EVENTS)
 
 #endif

@@ -54,7 +54,7 @@ static void get_ringparam(struct net_device *netdev, struct ethtool_ringparam *r
 	rings->tx_pending = QPRNIC_ETH_ENTRIES;
 }
 
-/* Ethernet has one vector. The others are the NQs'. */
+/* Ethernet uses the control vector. Each NQ's vector counts as an "other" channel. */
 static void get_channels(struct net_device *netdev, struct ethtool_channels *channels)
 {
 	channels->max_combined = 1;

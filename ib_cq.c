@@ -33,7 +33,7 @@ int qprnic_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 	struct ib_udata *udata = attrs ? &attrs->driver_udata : NULL;
 	struct qprnic_dev *dev = to_qprnic(ibcq->device);
 	struct qprnic_cq *cq = to_qprnic_cq(ibcq);
-	/* Only a process may choose: the kernel's consumers pass whatever number is at hand. */
+	/* Only a process picks its vector. Kernel consumers often pass an arbitrary one. */
 	u32 nq_number = udata ? attr->comp_vector : 0;
 	int err;
 
@@ -95,7 +95,7 @@ int qprnic_modify_cq(struct ib_cq *ibcq, u16 count, u16 period)
 	return qplib_cq_moderate(&to_qprnic_cq(ibcq)->hw, count, period);
 }
 
-/* Tells the provider that no more completions will come, so that it flushes what is left. */
+/* Tells the provider that no more CQEs will come, so that it flushes the remaining requests. */
 static void mark_closed(struct qprnic_cq *cq)
 {
 	struct sg_table *pages = &cq->umem->sgt_append.sgt;
@@ -121,16 +121,16 @@ void qprnic_close_user_cqs(struct qplib *hw)
 		if (!cq->umem)
 			continue;
 		mark_closed(cq);
-		/* A sleeper must not have to wait until the kernel's consumers have left. */
+		/* Wake the process now, and not only once the kernel's consumers have left. */
 		if (READ_ONCE(cq->created))
 			cq_handler(hw_cq);
 	}
 }
 
-/* ib_free_cq() cancels the CQ's polling next, and no handler may start that again. */
+/* ib_free_cq() cancels the CQ's polling next, and the handler must not start it again. */
 int qprnic_pre_destroy_cq(struct ib_cq *ibcq)
 {
-	qplib_cq_mute(&to_qprnic_cq(ibcq)->hw);
+	qplib_cq_disable_handler(&to_qprnic_cq(ibcq)->hw);
 	return 0;
 }
 
@@ -142,7 +142,7 @@ int qprnic_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 	if (err)
 		return err;
 	qplib_cq_destroy(&cq->hw);
-	/* The process may not have asked for this: its device may be going. */
+	/* If the device is being removed, the process is still polling this CQ. */
 	if (cq->umem)
 		mark_closed(cq);
 	free_ring(cq);

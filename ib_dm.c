@@ -51,7 +51,7 @@ void qprnic_dm_free_pages(struct qprnic_dev *dev, u32 first, u32 count)
 	bitmap_clear(dev->dm_pages, first, count);
 }
 
-/* They hold what another process left there. memset_io() might write a byte at a time. */
+/* Erases the last owner's data. memset_io() might write a byte at a time, which is slower. */
 static void clear_pages_on_card(struct qprnic_dev *dev, u32 first, u32 count)
 {
 	void __iomem *start = dev->hw.memory + first * PAGE_SIZE;

@@ -42,7 +42,7 @@ struct qprnic_caller qprnic_current_caller(void)
 }
 
 void qprnic_refuse_for(const struct qprnic_caller *caller, int err, enum qprnic_reason reason,
-		       const char *what, const char *fmt, ...)
+		       const char *verb, const char *fmt, ...)
 {
 	static DEFINE_RATELIMIT_STATE(limit, 5 * HZ, 50);
 	struct va_format facts = { .fmt = fmt };
@@ -53,12 +53,12 @@ void qprnic_refuse_for(const struct qprnic_caller *caller, int err, enum qprnic_
 	va_start(args, fmt);
 	facts.va = &args;
 	pr_info(KBUILD_MODNAME ": (%*pEhp, pid %d): %s failed: %pe; %s: %pV; cure: %s\n",
-		(int)strlen(caller->name), caller->name, caller->pid, what, ERR_PTR(err),
+		(int)strlen(caller->name), caller->name, caller->pid, verb, ERR_PTR(err),
 		qprnic_reason_name(reason), &facts, qprnic_reason_cure(reason));
 	va_end(args);
 }
 
-int qprnic_refuse(int err, enum qprnic_reason reason, const char *what, const char *fmt, ...)
+int qprnic_refuse(int err, enum qprnic_reason reason, const char *verb, const char *fmt, ...)
 {
 	struct qprnic_caller caller = qprnic_current_caller();
 	struct va_format facts = { .fmt = fmt };
@@ -66,36 +66,36 @@ int qprnic_refuse(int err, enum qprnic_reason reason, const char *what, const ch
 
 	va_start(args, fmt);
 	facts.va = &args;
-	qprnic_refuse_for(&caller, err, reason, what, "%pV", &facts);
+	qprnic_refuse_for(&caller, err, reason, verb, "%pV", &facts);
 	va_end(args);
 	return err;
 }
 
-int qprnic_refuse_limit(const char *what, const char *name, u64 value, u64 min, u64 max)
+int qprnic_refuse_limit(const char *verb, const char *name, u64 value, u64 min, u64 max)
 {
-	return qprnic_refuse(-EINVAL, QPRNIC_REASON_OVER_LIMIT, what, QPRNIC_LIMIT_FACTS, name,
+	return qprnic_refuse(-EINVAL, QPRNIC_REASON_OVER_LIMIT, verb, QPRNIC_LIMIT_FACTS, name,
 			     value, min, max);
 }
 
-int qprnic_require(struct ib_device *ibdev, u32 feature, const char *what, const char *things)
+int qprnic_require(struct ib_device *ibdev, u32 feature, const char *verb, const char *objects)
 {
 	if (to_qprnic(ibdev)->hw.features & feature)
 		return 0;
-	return qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, what, "the card has no %s",
-			     things);
+	return qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, verb, "the card has no %s",
+			     objects);
 }
 
-int qprnic_refuse_dead(const char *what)
+int qprnic_refuse_dead(const char *verb)
 {
-	return qprnic_refuse(-EIO, QPRNIC_REASON_CARD_FAILED, what, "the card has stopped");
+	return qprnic_refuse(-EIO, QPRNIC_REASON_CARD_FAILED, verb, "the card has stopped");
 }
 
-int qprnic_explain_exhaustion(int err, const char *what, u32 count, const char *things)
+int qprnic_explain_exhaustion(int err, const char *verb, u32 count, const char *objects)
 {
 	if (err != -ENOSPC)
 		return err;
-	return qprnic_refuse(-ENOMEM, QPRNIC_REASON_OVER_LIMIT, what,
-			     "all of the card's %u %s are in use", count, things);
+	return qprnic_refuse(-ENOMEM, QPRNIC_REASON_OVER_LIMIT, verb,
+			     "all of the card's %u %s are in use", count, objects);
 }
 
 /* In the order of enum ib_qp_attr_mask. */
@@ -127,8 +127,8 @@ static int required_attrs(enum ib_qp_type type, enum ib_qp_state from, enum ib_q
 	return mask;
 }
 
-int qprnic_refuse_move(const struct ib_qp *ibqp, enum ib_qp_state from, enum ib_qp_state to,
-		       int mask)
+int qprnic_refuse_transition(const struct ib_qp *ibqp, enum ib_qp_state from,
+			     enum ib_qp_state to, int mask)
 {
 	DECLARE_SEQ_BUF(names, 256);
 	int required, missing;
@@ -154,11 +154,11 @@ int qprnic_refuse_move(const struct ib_qp *ibqp, enum ib_qp_state from, enum ib_
 			     missing ? "also needs" : "does not take", seq_buf_str(&names));
 }
 
-struct qprnic_owner qprnic_owner_in(const struct ib_pd *ibpd)
+struct qprnic_owner qprnic_owner_of(const struct ib_pd *ibpd)
 {
 	struct qprnic_owner owner = {};
 
-	/* Only processes make XRC's QPs, of which one kind has no PD. */
+	/* Only an XRC target has no PD, and only a process can create one. */
 	if (ibpd && rdma_is_kernel_res(&ibpd->res)) {
 		strscpy((char *)owner.name, ibpd->res.kern_name ?: "ib_core", sizeof(owner.name));
 		return owner;

@@ -77,26 +77,26 @@ static const union address *source_of(const struct rdma_cm_id *id)
 	return (const union address *)&id->route.addr.src_addr;
 }
 
-static void refuse_scope(const char *what, const union address *address)
+static void refuse_scope(const char *verb, const union address *address)
 {
-	qprnic_refuse(-EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, what,
+	qprnic_refuse(-EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, verb,
 		      "%pISc is link-local, and sin6_scope_id is 0", address);
 }
 
-static void refuse_loopback(int err, const char *what, const union address *address)
+static void refuse_loopback(int err, const char *verb, const union address *address)
 {
-	qprnic_refuse(err, QPRNIC_REASON_NO_RDMA_DEVICE, what,
+	qprnic_refuse(err, QPRNIC_REASON_NO_RDMA_DEVICE, verb,
 		      "dst_addr %pISc means loopback, which neither RoCE nor iWARP has", address);
 }
 
-static void refuse_taken(int err, const char *what, const union address *address)
+static void refuse_taken(int err, const char *verb, const union address *address)
 {
-	qprnic_refuse(err, QPRNIC_REASON_ADDRESS_IN_USE, what,
+	qprnic_refuse(err, QPRNIC_REASON_ADDRESS_IN_USE, verb,
 		      "the port of %pISpc is taken, on that address or by a wildcard", address);
 }
 
 static void explain_source(const struct rdma_cm_id *id, const union address *address, int err,
-			   const char *what)
+			   const char *verb)
 {
 	struct rdma_dev_addr found = { .net = id->route.addr.dev_addr.net };
 	bool exists = is_wildcard(address) || !rdma_translate_ip(&address->any, &found);
@@ -104,19 +104,19 @@ static void explain_source(const struct rdma_cm_id *id, const union address *add
 	u16 port = ntohs(address->v4.sin_port);
 
 	if (err == -EADDRNOTAVAIL && !exists)
-		qprnic_refuse(err, QPRNIC_REASON_NO_RDMA_DEVICE, what,
+		qprnic_refuse(err, QPRNIC_REASON_NO_RDMA_DEVICE, verb,
 			      "no interface has the address %pISc", address);
 	else if ((err == -EADDRNOTAVAIL || err == -EADDRINUSE) && port)
-		refuse_taken(err, what, address);
+		refuse_taken(err, verb, address);
 	else if (err == -ENODEV && !id->device)
-		qprnic_refuse(err, QPRNIC_REASON_NO_RDMA_DEVICE, what,
+		qprnic_refuse(err, QPRNIC_REASON_NO_RDMA_DEVICE, verb,
 			      "no RDMA device has the address %pISc", address);
 	else if (err == -EACCES && port && port < PROT_SOCK)
-		qprnic_refuse(err, QPRNIC_REASON_NOT_PERMITTED, what,
+		qprnic_refuse(err, QPRNIC_REASON_NOT_PERMITTED, verb,
 			      "the port is %u, and one below %d needs CAP_NET_BIND_SERVICE", port,
 			      PROT_SOCK);
 	else if (err == -EINVAL && lacks_scope(address))
-		refuse_scope(what, address);
+		refuse_scope(verb, address);
 }
 
 static void explain_bind(const struct call *call, int err)
@@ -137,32 +137,32 @@ static void explain_resolve_addr(const struct call *call, int err)
 {
 	const union address *source = is_ip(call->address) ? call->address : source_of(call->id);
 	const union address *destination = call->destination;
-	const char *what = "rdma_resolve_addr";
+	const char *verb = "rdma_resolve_addr";
 
 	if (!is_ip(destination) || !is_ip(source))
 		return;
 	if (err == -ENETUNREACH || err == -EHOSTUNREACH)
-		qprnic_refuse(err, QPRNIC_REASON_UNREACHABLE, what,
+		qprnic_refuse(err, QPRNIC_REASON_UNREACHABLE, verb,
 			      "there is no route to dst_addr %pISc", destination);
 	else if (err == -EINVAL && source->any.sa_family != destination->any.sa_family)
-		qprnic_refuse(err, QPRNIC_REASON_BAD_ATTRIBUTE, what,
+		qprnic_refuse(err, QPRNIC_REASON_BAD_ATTRIBUTE, verb,
 			      "the source %pISc and dst_addr %pISc differ in their IP version",
 			      source, destination);
 	else if (err == -EINVAL && !call->id->device && is_loopback(destination))
-		refuse_loopback(err, what, destination);
+		refuse_loopback(err, verb, destination);
 	else if (is_ip(call->address))
-		explain_source(call->id, source, err, what);
+		explain_source(call->id, source, err, verb);
 }
 
 static void explain_resolve_route(const struct call *call, int err)
 {
 	const union address *destination = (const void *)&call->id->route.addr.dst_addr;
-	const char *what = "rdma_resolve_route";
+	const char *verb = "rdma_resolve_route";
 
 	if (err == -EINVAL && !call->number)
-		qprnic_refuse(err, QPRNIC_REASON_BAD_ATTRIBUTE, what, "timeout_ms is 0");
+		qprnic_refuse(err, QPRNIC_REASON_BAD_ATTRIBUTE, verb, "timeout_ms is 0");
 	else if (err == -ENODEV && is_ip(destination) && is_loopback(destination))
-		refuse_loopback(err, what, destination);
+		refuse_loopback(err, verb, destination);
 }
 
 static void explain_listen(const struct call *call, int err)
@@ -182,10 +182,10 @@ static bool is_invalid_on_roce(const struct call *call, int err)
 	return err == -EINVAL && call->id->device && call->id->device->node_type == RDMA_NODE_IB_CA;
 }
 
-static void check_private_data(const struct call *call, const char *what, u32 max)
+static void check_private_data(const struct call *call, const char *verb, u32 max)
 {
 	if (call->param)
-		qprnic_check_limit(what, "private_data_len", call->param->private_data_len, 0,
+		qprnic_check_limit(verb, "private_data_len", call->param->private_data_len, 0,
 				   max);
 }
 
@@ -244,7 +244,7 @@ static void explain_address_error(const struct rdma_cm_id *id, int err)
 {
 	const struct rdma_addr *addr = &id->route.addr;
 	struct qprnic_caller caller = resolver_of(id);
-	const char *what = "rdma_resolve_addr";
+	const char *verb = "rdma_resolve_addr";
 	const struct net_device *netdev;
 
 	guard(rcu)();
@@ -253,15 +253,15 @@ static void explain_address_error(const struct rdma_cm_id *id, int err)
 	if (!netdev)
 		return;
 	if (!netif_carrier_ok(netdev))
-		qprnic_refuse_for(&caller, err, QPRNIC_REASON_LINK_DOWN, what,
+		qprnic_refuse_for(&caller, err, QPRNIC_REASON_LINK_DOWN, verb,
 				  "the route to dst_addr %pISc is through %s, which has no link",
 				  &addr->dst_addr, netdev->name);
 	else if (err == -ETIMEDOUT)
-		qprnic_refuse_for(&caller, err, QPRNIC_REASON_UNREACHABLE, what,
+		qprnic_refuse_for(&caller, err, QPRNIC_REASON_UNREACHABLE, verb,
 				  "no neighbour on %s answered for dst_addr %pISc in time",
 				  netdev->name, &addr->dst_addr);
 	else if (err == -ENODEV)
-		qprnic_refuse_for(&caller, err, QPRNIC_REASON_NO_RDMA_DEVICE, what,
+		qprnic_refuse_for(&caller, err, QPRNIC_REASON_NO_RDMA_DEVICE, verb,
 				  "the route to dst_addr %pISc is through %s, which has no RDMA device",
 				  &addr->dst_addr, netdev->name);
 }

@@ -16,14 +16,14 @@ static void free_mr(struct qprnic_dev *dev, struct qprnic_mr *mr)
 	kfree(mr);
 }
 
-static int create_key(struct qprnic_dev *dev, const char *what,
+static int create_key(struct qprnic_dev *dev, const char *verb,
 		      const struct qprnic_cmd_create_mr *request, u32 *key)
 {
-	return qprnic_explain_exhaustion(qplib_mr_create(&dev->hw, request, key), what,
+	return qprnic_explain_exhaustion(qplib_mr_create(&dev->hw, request, key), verb,
 					 qplib_numbers_count(&dev->hw.keys), "MRs and windows");
 }
 
-/* Gives the MR its key, or frees it. */
+/* Creates the MR in the adapter. On failure, frees @mr. */
 static struct ib_mr *create_mr(struct ib_pd *ibpd, struct qprnic_mr *mr,
 			       struct qprnic_cmd_create_mr *request)
 {
@@ -31,7 +31,7 @@ static struct ib_mr *create_mr(struct ib_pd *ibpd, struct qprnic_mr *mr,
 	int err;
 
 	request->pd = cpu_to_le32(to_qprnic_pd(ibpd)->number);
-	request->owner = qprnic_owner_in(ibpd);
+	request->owner = qprnic_owner_of(ibpd);
 	err = create_key(dev, "reg_mr", request, &mr->key);
 	if (err)
 		goto free;
@@ -178,8 +178,8 @@ struct ib_mr *qprnic_reg_dm_mr(struct ib_pd *ibpd, struct ib_dm *ibdm, struct ib
 	return create_mr(ibpd, mr, &request);
 }
 
-/* Binds are work requests, so only the adapter knows of them. */
-static int check_no_windows(struct qprnic_mr *mr, const char *what)
+/* Windows are bound by work requests, so only the adapter knows whether an MR has any. */
+static int check_no_windows(struct qprnic_mr *mr, const char *verb)
 {
 	struct qprnic_cmd cmd;
 	u32 windows;
@@ -195,7 +195,7 @@ static int check_no_windows(struct qprnic_mr *mr, const char *what)
 	windows = le32_to_cpu(cmd.mr_attr.windows);
 	if (!windows)
 		return 0;
-	return qprnic_refuse(-EBUSY, QPRNIC_REASON_IN_USE, what,
+	return qprnic_refuse(-EBUSY, QPRNIC_REASON_IN_USE, verb,
 			     "key %#x still has %u bound window%s", mr->key, windows,
 			     str_plural(windows));
 }
@@ -225,7 +225,7 @@ struct ib_mr *qprnic_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64
 	/* Pages that were pinned for reading may be shared with other processes. */
 	repin = replace || (ib_access_writable(access) && !mr->umem->writable);
 	if (!(flags & IB_MR_REREG_TRANS)) {
-		/* In any other process, the same addresses are other memory. */
+		/* Only the process that registered the MR can pin the same memory again. */
 		if (repin && mr->mm != current->mm)
 			return ERR_PTR(-EPERM);
 		start = mr->start;
@@ -245,7 +245,7 @@ struct ib_mr *qprnic_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64
 	}
 	request = build_request(ibpd, QPRNIC_MR_PAGED, umem ? pages.desc : mr->pages.desc, iova,
 				length, access);
-	request.owner = qprnic_owner_in(ibpd);
+	request.owner = qprnic_owner_of(ibpd);
 	request.unmapped = qprnic_unmap_watch_bus(umem ? watch : mr->watch);
 	err = qplib_mr_modify(hw, &request, mr->key);
 	if (!err)
@@ -305,8 +305,8 @@ int qprnic_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int entries, un
 	return ib_sg_to_pages(ibmr, sg, entries, offset, set_page);
 }
 
-/* The core frees what is left of a context in any order, with a bundle that has no command. */
-static bool is_verb_of_process(struct ib_udata *udata)
+/* False while the core cleans up a context, where it may destroy an MR before its windows. */
+static bool is_user_command(struct ib_udata *udata)
 {
 	const struct uverbs_attr_bundle *attrs;
 
@@ -322,8 +322,8 @@ int qprnic_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 	struct qprnic_mr *mr = to_qprnic_mr(ibmr);
 	int err = ib_no_udata_io(udata);
 
-	/* An MR that is on no list yet is being undone, which must not fail. */
-	if (!err && is_verb_of_process(udata) && !list_empty(&ibmr->uobject->list))
+	/* An MR on no list is a registration that the core is undoing, which must not fail. */
+	if (!err && is_user_command(udata) && !list_empty(&ibmr->uobject->list))
 		err = check_no_windows(mr, "dereg_mr");
 	if (err)
 		return err;
@@ -339,7 +339,7 @@ int qprnic_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
 	struct qprnic_cmd_create_mr request = {
 		.type = ibmw->type == IB_MW_TYPE_1 ? QPRNIC_MR_WINDOW_1 : QPRNIC_MR_WINDOW_2,
 		.pd = cpu_to_le32(to_qprnic_pd(ibmw->pd)->number),
-		.owner = qprnic_owner_in(ibmw->pd),
+		.owner = qprnic_owner_of(ibmw->pd),
 	};
 	struct qprnic_dev *dev = to_qprnic(ibmw->device);
 	int err = ib_no_udata_io(udata) ?: create_key(dev, "alloc_mw", &request, &ibmw->rkey);

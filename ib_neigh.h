@@ -5,18 +5,18 @@
 
 #include <linux/netdevice.h>
 
-struct qprnic_neigh_echo {
+struct qprnic_neigh_replay {
 	struct net_device *netdev;
 	struct notifier_block notifier;
 	struct delayed_work work;
-	/* Protects @latest and @repeats. */
+	/* Protects @latest and @count. */
 	spinlock_t lock;
 	struct neighbour *latest;
-	unsigned int repeats;
+	unsigned int count;
 };
 
 /* For the neighbours of @netdev, and of the interfaces on top of it. */
-void qprnic_neigh_echo_start(struct qprnic_neigh_echo *echo, struct net_device *netdev);
-void qprnic_neigh_echo_stop(struct qprnic_neigh_echo *echo);
+void qprnic_neigh_replay_start(struct qprnic_neigh_replay *replay, struct net_device *netdev);
+void qprnic_neigh_replay_stop(struct qprnic_neigh_replay *replay);
 
 #endif

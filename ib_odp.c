@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /*
- * An on-demand MR, be it implicit or not, is a row of chunks that exist only while they have pages.
- * Each is one leaf of the adapter's tables, and one umem with its notifier. So an MR costs nothing
- * for the addresses that it does not use.
+ * Every on-demand MR, implicit or not, is an array of chunks, each of which exists only while it
+ * has pages. A chunk is one leaf of the adapter's page table, and one child umem with its MMU
+ * notifier. So the unused addresses of an MR cost nothing.
  */
 #include <linux/sched/mm.h>
 #include <net/netlink.h>
@@ -13,15 +13,15 @@
 #include "qplib_table.h"
 
 #define CHUNK_PAGES		QPLIB_TABLE_ENTRIES
-/* What one fault brings at most, so that the QP soon goes on. */
+/* One fault maps at most this many pages, so that its QP soon resumes. */
 #define MAX_FAULT_PAGES		(SZ_4M / PAGE_SIZE)
-/* Past this many, advice is carried out before the call returns. */
+/* With more jobs than this queued for an MR, ibv_advise_mr() does its work synchronously. */
 #define MAX_QUEUED_ADVICE	256
-/* Memory that was given back is often used again at once. */
+/* An empty chunk is kept this long, since unmapped addresses are often reused at once. */
 #define REAP_DELAY		HZ
 
 enum want {
-	WANT_PRESENT,	/* only what the process has at the moment */
+	WANT_PRESENT,	/* map the resident pages, and fault none in */
 	WANT_READABLE,
 	WANT_WRITABLE,
 };
@@ -63,7 +63,7 @@ struct chunk {
 	unsigned int present;
 };
 
-/* A page fault, or advice that is carried out later. It holds a use of the MR. */
+/* A page fault, or an asynchronous prefetch. It holds a reference to @odp. */
 struct job {
 	struct work_struct work;
 	struct qprnic_odp *odp;
@@ -172,7 +172,7 @@ static struct chunk *get_chunk(struct qprnic_odp *odp, unsigned long index)
 	return ERR_PTR(err);
 }
 
-/* Only a holder of the lock adds pages, so an empty chunk stays so. */
+/* Frees the chunk if it is empty. Adding a page needs odp->lock, so it stays empty meanwhile. */
 static void reap(struct qprnic_odp *odp, const struct chunk *chunk, unsigned long index)
 {
 	lockdep_assert_held(&odp->lock);
@@ -230,15 +230,18 @@ static int map_run(struct chunk *chunk, unsigned int i, unsigned int end, enum w
 	return err;
 }
 
-/* With no lock, this can be out of date. Then the adapter asks again. */
-static bool lacks(const struct chunk *chunk, unsigned int i, enum want want)
+/* This takes no lock. If it misses an invalidation, the adapter faults again. */
+static bool is_missing(const struct chunk *chunk, unsigned int i, enum want want)
 {
 	u64 entry = le64_to_cpu(READ_ONCE(entries_of(chunk)[i]));
 
 	return !(entry & (want == WANT_WRITABLE ? QPRNIC_PAGE_WRITABLE : QPRNIC_PAGE_PRESENT));
 }
 
-/* The core must not see a page again for reading: it would forget that it may be dirty. */
+/*
+ * Maps only the missing pages. If the core mapped a writable one again for reading, it would forget
+ * that the page may be dirty.
+ */
 static int map_in_chunk(struct qprnic_odp *odp, unsigned long index, unsigned int i,
 			unsigned int end, enum want want, atomic64_t *stat)
 {
@@ -252,7 +255,7 @@ static int map_in_chunk(struct qprnic_odp *odp, unsigned long index, unsigned in
 	if (IS_ERR(chunk))
 		return PTR_ERR(chunk);
 	for (; i < end && !err; i = next + 1) {
-		for (next = i; next < end && lacks(chunk, next, want); next++)
+		for (next = i; next < end && is_missing(chunk, next, want); next++)
 			;
 		if (next > i)
 			err = map_run(chunk, i, next, want, stat);
@@ -296,15 +299,15 @@ static void put_odp(struct qprnic_odp *odp)
 		complete(&odp->unused);
 }
 
-static enum qprnic_page_fault_result serve(const struct job *job)
+static enum qprnic_page_fault_result handle_fault(const struct job *job)
 {
 	struct qprnic_odp *odp = job->odp;
 	int err = map_pages(odp, job->page, job->count, job->want, STAT_FAULTS);
 
-	/* The request may end before the page that has failed. */
+	/* The failed page may lie beyond the request, so try the first page alone. */
 	if (err && job->count > 1)
 		err = map_pages(odp, job->page, 1, job->want, STAT_FAULTS);
-	/* The two errors mean that invalidations have kept overtaking us. */
+	/* These errors mean a race with invalidations, so the adapter should just try again. */
 	if (!err || err == -EBUSY || err == -EAGAIN) {
 		atomic64_inc(&odp->stats[STAT_FAULTS_HANDLED]);
 		return QPRNIC_PAGE_FAULT_SERVED;
@@ -318,12 +321,12 @@ static void fault_work(struct work_struct *work)
 {
 	struct job *job = container_of(work, struct job, work);
 
-	qplib_qp_resume(&job->odp->dev->hw, job->qpn, job->token, serve(job));
+	qplib_qp_resume(&job->odp->dev->hw, job->qpn, job->token, handle_fault(job));
 	put_odp(job->odp);
 	kfree(job);
 }
 
-/* A huge page comes whole, so it costs one fault. */
+/* Rounds a hugetlb range out to huge pages, so that each of them costs one fault. */
 static void choose_pages(struct job *job, u64 offset, u64 length)
 {
 	const struct qprnic_odp *odp = job->odp;
@@ -335,7 +338,7 @@ static void choose_pages(struct job *job, u64 offset, u64 length)
 	job->count = PFN_DOWN(end - odp->base) - job->page;
 }
 
-/* Events must go on while a fault waits for a disk, or for the process's own locks. */
+/* Defers the fault, which may wait for a disk or for mmap_lock, so that events go on. */
 void qprnic_odp_event(struct qprnic_dev *dev, const struct qprnic_event *event)
 {
 	const struct qprnic_page_fault *fault = &event->page_fault;
@@ -345,7 +348,7 @@ void qprnic_odp_event(struct qprnic_dev *dev, const struct qprnic_event *event)
 
 	if (job)
 		job->odp = get_odp(dev, le32_to_cpu(fault->key));
-	/* The MR is coming or going, or memory is short. The adapter looks again. */
+	/* The MR is being created or destroyed, or memory is short. The adapter tries again. */
 	if (!job || !job->odp) {
 		kfree(job);
 		qplib_qp_resume(&dev->hw, qpn, fault->token, QPRNIC_PAGE_FAULT_SERVED);
@@ -419,7 +422,7 @@ static int advise(struct ib_pd *ibpd, const struct ib_sge *sge, enum want want, 
 	struct qprnic_odp *odp = get_odp(to_qprnic(ibpd->device), sge->lkey);
 	int err;
 
-	/* The key of another PD must look like none. */
+	/* Do not reveal that the key exists in another PD. */
 	if (odp && odp->ibpd == ibpd)
 		err = prefetch_sge(odp, sge, want, flush);
 	else
@@ -505,7 +508,7 @@ int qprnic_odp_create(struct ib_pd *ibpd, struct qprnic_mr *mr, struct qprnic_pa
 		kfree(odp);
 		return PTR_ERR(root);
 	}
-	/* Until there is a chunk, nothing else holds it. */
+	/* Only the notifier of a chunk holds the mm, and there may be no chunk. */
 	mmgrab(root->umem.owning_mm);
 	odp->root = root;
 	odp->dev = to_qprnic(ibpd->device);

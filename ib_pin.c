@@ -42,7 +42,7 @@ struct ib_umem *qprnic_pin(struct ib_device *ibdev, u64 start, u64 length, u64 i
 {
 	struct ib_umem *umem;
 
-	/* Some kernels would pin no bytes from within a page, which no notifier can watch. */
+	/* Some kernels accept a length of zero within a page, which an MMU notifier does not. */
 	if (qprnic_check_limit("reg_mr", "the length", length, 1, QPRNIC_MAX_MR_SIZE))
 		return ERR_PTR(-EINVAL);
 	umem = ib_umem_get_va(ibdev, start, length, access);

@@ -144,17 +144,17 @@ int qprnic_refuse_pin(int err, u64 start, u64 length, int access)
 int qprnic_refuse_dmabuf(int err, int fd, u64 offset, u64 length)
 {
 	struct file *file __free(fput) = fget(fd);
-	const char *what = "reg_dmabuf_mr";
+	const char *verb = "reg_dmabuf_mr";
 	u64 size;
 
 	if (!file || file_inode(file)->i_sb->s_magic != DMA_BUF_MAGIC)
-		return qprnic_refuse(err, QPRNIC_REASON_BAD_ATTRIBUTE, what, "fd %d is %s", fd,
+		return qprnic_refuse(err, QPRNIC_REASON_BAD_ATTRIBUTE, verb, "fd %d is %s", fd,
 				     file ? "no dma-buf" : "not open");
 	size = i_size_read(file_inode(file));
 	if (offset > size || length > size - offset)
-		return qprnic_refuse(err, QPRNIC_REASON_OUT_OF_BOUNDS, what,
+		return qprnic_refuse(err, QPRNIC_REASON_OUT_OF_BOUNDS, verb,
 				     "the dma-buf has %llu bytes, and not %llu at %llu", size,
 				     length, offset);
-	return qprnic_refuse(err, QPRNIC_REASON_PIN_FAILED, what,
+	return qprnic_refuse(err, QPRNIC_REASON_PIN_FAILED, verb,
 			     "the dma-buf of fd %d could not be pinned for the card", fd);
 }

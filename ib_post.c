@@ -147,21 +147,21 @@ static bool is_drain(const struct qplib_qp *qp, const struct ib_send_wr *wr)
 	       (qprnic_wq_state(&qp->sq.queue) == QPRNIC_QP_ERROR || qplib_dead(qp->hw));
 }
 
-static int check_room(const struct qplib *hw, const struct qplib_wq *wq, const char *what)
+static int check_room(const struct qplib *hw, const struct qplib_wq *wq, const char *verb)
 {
 	const struct qprnic_wq *queue = &wq->queue;
 
 	/* A dead adapter's QP counts as in ERR, though its ring may still show RESET. */
 	if (qprnic_wq_too_early(queue) && !qplib_dead(hw))
-		return qprnic_refuse(-EINVAL, QPRNIC_REASON_WRONG_STATE, what, "the QP is in %s",
+		return qprnic_refuse(-EINVAL, QPRNIC_REASON_WRONG_STATE, verb, "the QP is in %s",
 				     qprnic_state_name(qprnic_wq_state(queue)));
 	if (!qprnic_wq_full(queue))
 		return 0;
 	if (wq->qp && wq == &wq->qp->sq)
-		return qprnic_refuse(-ENOMEM, QPRNIC_REASON_SEND_QUEUE_FULL, what,
+		return qprnic_refuse(-ENOMEM, QPRNIC_REASON_SEND_QUEUE_FULL, verb,
 				     QPRNIC_SQ_FULL_FACTS, wq->qp->number,
 				     qprnic_wq_outstanding(queue), qprnic_wq_unfinished(queue));
-	return qprnic_refuse(-ENOMEM, QPRNIC_REASON_RECEIVE_QUEUE_FULL, what, QPRNIC_RQ_FULL_FACTS,
+	return qprnic_refuse(-ENOMEM, QPRNIC_REASON_RECEIVE_QUEUE_FULL, verb, QPRNIC_RQ_FULL_FACTS,
 			     qprnic_wq_outstanding(queue), qprnic_wq_unfinished(queue));
 }
 

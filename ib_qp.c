@@ -3,14 +3,14 @@
 #include "ib_explain.h"
 #include "ib_verbs.h"
 
-/* The core makes an XRC target in the name of the kernel, since processes share it. */
-static int adapter_type(const struct qplib *hw, enum ib_qp_type type, bool for_process)
+/* An XRC target has no udata even if a process creates it, since processes share it. */
+static int adapter_type(const struct qplib *hw, enum ib_qp_type type, bool user)
 {
 	if (type == IB_QPT_RC)
 		return QPRNIC_QP_RC;
 	if (!qplib_is_roce(hw))
 		return -EOPNOTSUPP;
-	if (type == IB_QPT_XRC_INI && for_process && (hw->features & QPRNIC_FEATURE_XRC))
+	if (type == IB_QPT_XRC_INI && user && (hw->features & QPRNIC_FEATURE_XRC))
 		return QPRNIC_QP_XRC_SEND;
 	if (type == IB_QPT_XRC_TGT && (hw->features & QPRNIC_FEATURE_XRC))
 		return QPRNIC_QP_XRC_RECV;
@@ -22,16 +22,16 @@ static int adapter_type(const struct qplib *hw, enum ib_qp_type type, bool for_p
 static int check_init_attr(const struct ib_qp_init_attr *init, int type)
 {
 	const struct ib_qp_cap *cap = &init->cap;
-	const char *what = "create_qp";
+	const char *verb = "create_qp";
 
 	if (type < 0 || init->create_flags)
-		return qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, what,
+		return qprnic_refuse(-EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, verb,
 				     "the card has no QP of type %d with the create_flags %#x",
 				     init->qp_type, init->create_flags);
 	if (type == QPRNIC_QP_XRC_RECV)
 		return 0;
 	if (!init->send_cq || (!init->recv_cq && type != QPRNIC_QP_XRC_SEND))
-		return qprnic_refuse(-EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, what,
+		return qprnic_refuse(-EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, verb,
 				     "a QP needs a send_cq and a recv_cq");
 	if (qprnic_check_sq_size(cap->max_send_wr, cap->max_send_sge, cap->max_inline_data))
 		return -EINVAL;
@@ -116,7 +116,7 @@ void qprnic_get_qp_cap(const struct qplib_qp *qp, struct ib_qp_cap *cap)
 	cap->max_recv_sge = qp->rq.queue.max_sges;
 }
 
-/* An iWARP QP is born idle, and takes receives before it has a connection. */
+/* An iWARP QP starts in INIT, since it must take receives before it is connected. */
 static int create_in_adapter(struct qplib *hw, struct qplib_qp *qp,
 			     const struct qplib_qp_params *params)
 {
@@ -170,7 +170,7 @@ int qprnic_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib
 					   QPRNIC_DRIVER_DOORBELL_PAGE,
 		.signal_all = qp->signal_all,
 		.gsi = init->qp_type == IB_QPT_GSI,
-		.owner = qprnic_owner_in(ibqp->pd),
+		.owner = qprnic_owner_of(ibqp->pd),
 	};
 	if (type == QPRNIC_QP_XRC_RECV) {
 		params.xrcd = to_qprnic_xrcd(init->xrcd)->number;

@@ -88,7 +88,7 @@ static void translate_field(const struct ib_qp_attr *attr, int bit, struct qprni
 	}
 }
 
-/* The kernel's callers leave the fields that @mask does not name uninitialised. */
+/* Reads only the fields in @mask, since kernel consumers leave the others uninitialised. */
 void qprnic_translate_qp_attr(const struct ib_qp_attr *attr, int mask, bool roce,
 			      struct qprnic_qp_attr *hw_attr)
 {
@@ -132,8 +132,8 @@ static int check_values(struct ib_qp *ibqp, const struct ib_qp_attr *attr, int m
 	return 0;
 }
 
-/* The adapter checks the move again, since the QP may fail at any time. */
-static int check_move(struct ib_qp *ibqp, const struct ib_qp_attr *attr, int mask, bool roce)
+/* The adapter checks the transition again, since the QP may fail at any time. */
+static int check_transition(struct ib_qp *ibqp, const struct ib_qp_attr *attr, int mask, bool roce)
 {
 	struct qplib_qp *qp = &to_qprnic_qp(ibqp)->hw;
 	enum ib_qp_state from, to;
@@ -156,7 +156,7 @@ static int check_move(struct ib_qp *ibqp, const struct ib_qp_attr *attr, int mas
 				     qprnic_state_name(attr->cur_qp_state), ibqp->qp_num,
 				     qprnic_state_name(from));
 	if (roce && !ib_modify_qp_is_ok(from, to, ibqp->qp_type, mask))
-		return qprnic_refuse_move(ibqp, from, to, mask);
+		return qprnic_refuse_transition(ibqp, from, to, mask);
 	return 0;
 }
 
@@ -172,9 +172,9 @@ int qprnic_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, stru
 	err = ib_no_udata_io(udata) ?: check_values(ibqp, attr, mask, roce);
 	if (err)
 		return err;
-	/* The kernel frees a QP's buffers after this move, whatever we answer. */
+	/* A kernel consumer frees its buffers after this transition, even if it fails. */
 	drains = to_error && mask == IB_QP_STATE && !udata;
-	err = drains ? 0 : check_move(ibqp, attr, mask, roce);
+	err = drains ? 0 : check_transition(ibqp, attr, mask, roce);
 	if (err)
 		return err;
 	qprnic_translate_qp_attr(attr, mask, roce, &hw_attr);

@@ -76,7 +76,7 @@ int qprnic_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 	return 0;
 }
 
-static int deepen(struct qprnic_srq *srq, struct qprnic_ring_shape shape, struct ib_udata *udata)
+static int grow_ring(struct qprnic_srq *srq, struct qprnic_ring_shape shape, struct ib_udata *udata)
 {
 	struct qplib *hw = &to_qprnic(srq->ibsrq.device)->hw;
 	struct qplib_ring_mem mem = {};
@@ -96,7 +96,7 @@ static int deepen(struct qprnic_srq *srq, struct qprnic_ring_shape shape, struct
 	return err;
 }
 
-/* A ring never shrinks, since the receives that are under way have their tags from its depth. */
+/* The ring never shrinks, since outstanding receives may have any tag below its depth. */
 static int set_max_wr(struct qprnic_srq *srq, u32 max_wr, struct ib_udata *udata)
 {
 	struct qplib *hw = &to_qprnic(srq->ibsrq.device)->hw;
@@ -115,7 +115,7 @@ static int set_max_wr(struct qprnic_srq *srq, u32 max_wr, struct ib_udata *udata
 	shape = wq->mem.shape;
 	shape.depth_shift = qprnic_shift_for(max_wr, shape.depth_shift);
 	err = shape.depth_shift == wq->mem.shape.depth_shift ? ib_no_udata_io(udata) :
-							       deepen(srq, shape, udata);
+							       grow_ring(srq, shape, udata);
 	if (!err)
 		wq->queue.size = qplib_granted(hw, max_wr, qprnic_ring_depth(shape));
 	return err;
@@ -145,7 +145,7 @@ int qprnic_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr, enum ib_sr
 	err = qplib_srq_arm(hw, &srq->hw, attr->srq_limit);
 	if (!resizes)
 		return err;
-	/* A failure now would make the process unmap the ring that the adapter has just taken. */
+	/* On an error the provider would unmap the new ring, which the adapter already uses. */
 	qplib_reset_if_refused(hw, QPRNIC_CMD_ARM_SRQ, srq->hw.number, err);
 	return 0;
 }

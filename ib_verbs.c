@@ -40,7 +40,7 @@ static void add_paging(struct ib_device_attr *attr)
 	if (attr->device_cap_flags & IB_DEVICE_XRC)
 		attr->odp_caps.per_transport_caps.xrc_odp_caps =
 			initiates | IB_ODP_SUPPORT_SRQ_RECV;
-	/* These two cannot ask for a message again, so the adapter refuses their other uses. */
+	/* UC and UD cannot retransmit, so they cannot wait for a page when they receive. */
 	attr->odp_caps.per_transport_caps.uc_odp_caps = IB_ODP_SUPPORT_SEND;
 	attr->odp_caps.per_transport_caps.ud_odp_caps = IB_ODP_SUPPORT_SEND;
 }
@@ -249,16 +249,16 @@ static int qprnic_mmap(struct ib_ucontext *ibcontext, struct vm_area_struct *vma
 
 static void qprnic_disassociate_ucontext(struct ib_ucontext *ibcontext)
 {
-	/* The core revokes the mappings. Having this operation lets removal outrun processes. */
+	/* The core revokes the mappings. With this op, it does not wait for processes to close. */
 }
 
-static int alloc_number(struct ida *ida, u32 count, const char *what, const char *things,
+static int alloc_number(struct ida *ida, u32 count, const char *verb, const char *objects,
 			u32 *number)
 {
 	int id = ida_alloc_max(ida, count - 1, GFP_KERNEL);
 
 	if (id < 0)
-		return qprnic_explain_exhaustion(id, what, count, things);
+		return qprnic_explain_exhaustion(id, verb, count, objects);
 	*number = id;
 	return 0;
 }
@@ -432,11 +432,11 @@ static void init_device(struct ib_device *ibdev, const struct qprnic_dev *dev)
 		init_iwarp(ibdev, dev);
 }
 
-static int register_as_before(struct qprnic_dev *dev, struct ib_device *ibdev)
+static int register_with_old_name(struct qprnic_dev *dev, struct ib_device *ibdev)
 {
 	int err = -ENFILE;
 
-	/* The core would take such a name for a format. */
+	/* ib_register_device() would take a name with a '%' for a format. */
 	if (dev->ib_name[0] && !strchr(dev->ib_name, '%'))
 		err = ib_register_device(ibdev, dev->ib_name, dev->hw.dev);
 	if (err != -ENFILE)
@@ -465,7 +465,7 @@ int qprnic_ib_register(struct qprnic_dev *dev)
 	rcu_assign_pointer(dev->ibdev, &rdma->ibdev);
 	WRITE_ONCE(dev->cm.registrar, current);
 	err = ib_device_set_netdev(&rdma->ibdev, dev->netdev, QPRNIC_PORT) ?:
-	      register_as_before(dev, &rdma->ibdev);
+	      register_with_old_name(dev, &rdma->ibdev);
 	WRITE_ONCE(dev->cm.registrar, NULL);
 	if (err) {
 		qprnic_cm_unfollow_netdev(&dev->cm);
@@ -473,8 +473,8 @@ int qprnic_ib_register(struct qprnic_dev *dev)
 		ib_dealloc_device(&rdma->ibdev);
 		return dev_err_probe(dev->hw.dev, err, "cannot register the RDMA device\n");
 	}
-	qprnic_neigh_echo_start(&rdma->neigh_echo, dev->netdev);
-	qprnic_ib_forget_net(dev);
+	qprnic_neigh_replay_start(&rdma->neigh_replay, dev->netdev);
+	qprnic_ib_put_net(dev);
 	return 0;
 }
 
@@ -483,22 +483,22 @@ void qprnic_ib_unregister(struct qprnic_dev *dev)
 	struct ib_device *ibdev =
 		rcu_dereference_protected(dev->ibdev, lockdep_is_held(&dev->rdma_lock));
 
-	/* The core moves a device out of a namespace before it frees that. */
+	/* RCU keeps the namespace, since the core moves the device out before that is freed. */
 	rcu_read_lock();
 	dev->ib_net = maybe_get_net(read_pnet(&ibdev->coredev.rdma_net));
 	rcu_read_unlock();
-	qprnic_neigh_echo_stop(&container_of(ibdev, struct qprnic_ibdev, ibdev)->neigh_echo);
+	qprnic_neigh_replay_stop(&container_of(ibdev, struct qprnic_ibdev, ibdev)->neigh_replay);
 	ib_unregister_device(ibdev);
 	qprnic_cm_unfollow_netdev(&dev->cm);
 	strscpy(dev->ib_name, ibdev->name);
 	dev->ib_use_cq_dim = ibdev->use_cq_dim;
 	dev->ib_counter_mode = ibdev->port_data[QPRNIC_PORT].port_counter.mode;
-	/* The core frees it only after a grace period. */
+	/* Readers are safe, since the core frees the device only after an RCU grace period. */
 	RCU_INIT_POINTER(dev->ibdev, NULL);
 	ib_dealloc_device(ibdev);
 }
 
-void qprnic_ib_forget_net(struct qprnic_dev *dev)
+void qprnic_ib_put_net(struct qprnic_dev *dev)
 {
 	if (dev->ib_net)
 		put_net(dev->ib_net);

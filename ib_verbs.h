@@ -16,10 +16,10 @@
 struct qprnic_ibdev {
 	struct ib_device ibdev;
 	struct qprnic_dev *dev;
-	struct qprnic_neigh_echo neigh_echo;
+	struct qprnic_neigh_replay neigh_replay;
 };
 
-/* Pages of a BAR that a process may map. They are given back when its last mapping has gone. */
+/* Pages of a BAR that a process may map. They are freed when their last mapping has gone. */
 struct qprnic_mapping {
 	struct rdma_user_mmap_entry entry;
 	int bar;
@@ -46,7 +46,7 @@ struct qprnic_cq {
 	struct qplib_cq hw;
 	/* Protects @umem and hw.mem, which a resize replaces. */
 	struct mutex resize_lock;
-	bool created;	/* The core cannot take back the events of a CQ whose creation fails. */
+	bool created;	/* gates events, which the core cannot cancel if creation fails */
 	struct ib_umem *umem;
 };
 
@@ -77,14 +77,14 @@ struct qprnic_mr {
 	struct ib_mr ibmr;
 	u32 key;
 	int access;
-	/* Where it is, if in the memory of a process. */
+	/* The address space and address of a user MR. */
 	struct mm_struct *mm;
 	u64 start;
 	struct qprnic_odp *odp;
 	struct ib_umem *umem;
 	struct qplib_pages pages;
 	struct qprnic_unmap_watch *watch;
-	/* Fast registration: the list that we stage, then room for the adapter's copy. */
+	/* Fast registration: the page list that the driver fills, then the adapter's copy of it. */
 	struct qplib_buffer lists;
 	u32 max_pages;
 	u32 staged_pages;
@@ -135,7 +135,7 @@ static inline bool qprnic_is_datagram(struct ib_qp *ibqp)
 	return to_qprnic_qp(ibqp)->hw.type == QPRNIC_QP_UD;
 }
 
-/* A host page may span several of the adapter's doorbell pages. Its first is the one in use. */
+/* A host page may span several of the adapter's doorbell pages. A context uses the first. */
 static inline u16 qprnic_doorbell_page(const struct qprnic_ucontext *context)
 {
 	return context->doorbell->host_page * (PAGE_SIZE / QPRNIC_DOORBELL_PAGE_SIZE);
@@ -152,15 +152,15 @@ static inline u32 qprnic_access(int ib_access)
 	QPRNIC_ASSERT_SAME(QPRNIC_ACCESS_ZERO_BASED, IB_ZERO_BASED);
 	QPRNIC_ASSERT_SAME(QPRNIC_ACCESS_FLUSH, IB_ACCESS_FLUSH_GLOBAL);
 
-	/* The core refuses the rest, or they are hints, such as relaxed ordering. */
+	/* The other flags are either refused by the core, or hints such as relaxed ordering. */
 	return ib_access & (QPRNIC_MR_ACCESS | QPRNIC_ACCESS_ZERO_BASED);
 }
 
 /* ib_verbs.c */
 int qprnic_ib_register(struct qprnic_dev *dev);
-/* Holds the device's network namespace until it is registered again, or that is forgotten. */
+/* Keeps a reference to the device's namespace, for qprnic_ib_register() or qprnic_ib_put_net(). */
 void qprnic_ib_unregister(struct qprnic_dev *dev);
-void qprnic_ib_forget_net(struct qprnic_dev *dev);
+void qprnic_ib_put_net(struct qprnic_dev *dev);
 
 /* ib_port.c */
 enum ib_mtu qprnic_active_mtu(const struct qprnic_dev *dev);

@@ -2,22 +2,20 @@
 /*
  * PCI probe and removal, MSI-X vectors, and how the adapter starts, stops and recovers.
  *
- * Two things start and stop, each under a lock and by a work item of its own. The
- * function is the adapter with its control vector, its commands and Ethernet. The RDMA
- * device is the NQs and the registration. It starts only on a running function, but it
- * stops only as fast as its consumers let go, and the function never waits for that.
+ * The driver starts and stops two parts, each with its own lock and work item. "The function"
+ * is the adapter with its control vector, its commands and Ethernet. "The RDMA device" is the
+ * NQs and the ib_device. The RDMA device starts only on a running function. It stops only as
+ * fast as its consumers leave, and the function never waits for that.
  *
  * Every failure leads to qplib_reset(), after which the adapter touches no memory. Then:
  *
- * 1. The event work flushes every queue in software, settles the iWARP connections,
- *    reports IB_EVENT_DEVICE_FATAL and turns the carrier off.
+ * 1. The event work tells the consumers, as ib_dead.c describes, and turns the carrier off.
  * 2. restart_work() starts the function again as soon as the adapter answers, unless the
  *    PCI core holds it. The old RDMA objects stay dead, and none of their commands is sent.
- * 3. rdma_work() lets the consumers take in the failure and unregisters the dead device.
- *    Once the function runs too, it registers a new one.
+ * 3. rdma_work() waits until the consumers have seen the failure, and unregisters the dead
+ *    device. Once the function runs too, it registers a new one.
  *
- * Removal is the one stop without a failure. It unregisters first, so that consumers can
- * disconnect from their peers.
+ * Only on removal is the device unregistered first, so that consumers can still disconnect.
  */
 #include <linux/dma-mapping.h>
 #include <linux/module.h>
@@ -28,7 +26,7 @@
 #include "ib_odp.h"
 #include "netdev.h"
 
-/* Also the pause between attempts, so that an adapter that keeps failing costs little. */
+/* From a failure to the restart, and between attempts to restart. */
 #define RESTART_DELAY		(HZ / 2)
 #define RDMA_BACK_TIMEOUT	(10 * HZ)
 
@@ -127,7 +125,7 @@ static void stop_function(struct qprnic_dev *dev)
 	free_control_irq(dev);
 }
 
-/* Whatever can schedule a tasklet goes before they are killed: the adapter, then its IRQs. */
+/* The event work and the IRQs can schedule a tasklet, so they end before the tasklets do. */
 static void stop_nqs(struct qplib *hw, u32 started)
 {
 	flush_work(&hw->event_work);
@@ -158,7 +156,7 @@ static int start_rdma(struct qprnic_dev *dev)
 	return 0;
 
 reset:
-	/* Nothing else takes an NQ away from the adapter. */
+	/* The adapter has no command that destroys an NQ. */
 	qplib_reset(hw);
 	stop_nqs(hw, nqs);
 	return err;
@@ -190,7 +188,7 @@ static void rdma_work(struct work_struct *work)
 	}
 }
 
-/* The adapter may be away for any length of time, so this keeps looking for it. */
+/* Tries again without end, since the adapter may be away for any length of time. */
 static int restart_function(struct qprnic_dev *dev)
 {
 	int err = qplib_answers(&dev->hw) ? start_function(dev) : -ENODEV;
@@ -256,9 +254,9 @@ static void adapter_died(struct qplib *hw)
 	queue_delayed_work(dev->recovery_wq, &dev->rdma_work, RESTART_DELAY);
 }
 
-static void sweep(struct qplib *hw)
+static void poll_queues(struct qplib *hw)
 {
-	qplib_nqs_sweep(hw);
+	qplib_nqs_poll(hw);
 	qprnic_netdev_interrupt(container_of(hw, struct qprnic_dev, hw));
 }
 
@@ -266,10 +264,10 @@ static const struct qplib_ops qplib_ops = {
 	.event = adapter_event,
 	.stopped = adapter_stopped,
 	.died = adapter_died,
-	.sweep = sweep,
+	.poll = poll_queues,
 };
 
-/* Only once: an IRQ keeps its affinity while it is free, and an administrator may change it. */
+/* Runs only at probe, so that an affinity which an administrator sets survives a reset. */
 static void spread_nqs(struct qplib *hw)
 {
 	struct qplib_nq *nq;
@@ -341,7 +339,7 @@ static int start(struct qprnic_dev *dev)
 	return err ?: start_rdma(dev);
 }
 
-/* Consumers leave in good order if the adapter lives. If not, adapter_died() releases them. */
+/* If the adapter dies while consumers are still disconnecting, adapter_died() lets them finish. */
 static void stop(struct qprnic_dev *dev)
 {
 	bool registered;
@@ -354,7 +352,7 @@ static void stop(struct qprnic_dev *dev)
 	registered = rcu_access_pointer(dev->ibdev);
 	if (registered)
 		unregister_rdma(dev);
-	qprnic_ib_forget_net(dev);
+	qprnic_ib_put_net(dev);
 	scoped_guard(mutex, &dev->state_lock)
 		stop_function(dev);
 	if (registered)
@@ -450,13 +448,13 @@ static int release_function(struct pci_dev *pdev)
 	if (!dev->held)
 		return -EALREADY;
 	dev->held = false;
-	/* Older kernels use the saved state up when they restore it. */
+	/* In older kernels, pci_restore_state() discards the saved state. */
 	pci_save_state(pdev);
 	reinit_completion(&dev->rdma_back);
 	return restart_function(dev);
 }
 
-/* Whoever asks for a reset expects the RDMA device afterwards, but holds up a reboot. */
+/* The caller expects a working RDMA device. The wait is bounded, since it would block a reboot. */
 static void qprnic_reset_done(struct pci_dev *pdev)
 {
 	struct qprnic_dev *dev = pci_get_drvdata(pdev);
@@ -509,7 +507,7 @@ static int qprnic_resume(struct device *device)
 	return 0;
 }
 
-/* Late, so that disks over RDMA are flushed first, and a suspend that ends early costs nothing. */
+/* Suspend late, so that disks over RDMA are flushed first and an early abort resets nothing. */
 static const struct dev_pm_ops qprnic_pm_ops = {
 	LATE_SYSTEM_SLEEP_PM_OPS(qprnic_suspend, qprnic_resume)
 };

@@ -42,7 +42,7 @@ void qprnic_netdev_update_link(struct qprnic_dev *dev)
 			netif_carrier_on(netdev);
 		else
 			netif_carrier_off(netdev);
-		if (QPRNIC_REPORTS_CARRIER)
+		if (QPRNIC_SENDS_PORT_EVENTS)
 			qprnic_dispatch_event(dev, link ? IB_EVENT_PORT_ACTIVE : IB_EVENT_PORT_ERR,
 					      QPRNIC_PORT);
 	}
@@ -111,7 +111,7 @@ static int qprnic_change_mtu(struct net_device *netdev, int mtu)
 
 static netdev_features_t qprnic_fix_features(struct net_device *netdev, netdev_features_t features)
 {
-	/* The adapter has one switch for both. */
+	/* One bit in the adapter controls both receive offloads. */
 	return (features & RX_OFFLOADS) == RX_OFFLOADS ? features : features & ~RX_OFFLOADS;
 }
 
@@ -204,7 +204,7 @@ static void free_eth(struct qprnic_dev *dev)
 	free_netdev(dev->netdev);
 }
 
-/* It cannot be opened until qprnic_netdev_attach(). */
+/* The interface cannot be opened until qprnic_netdev_attach(). */
 int qprnic_netdev_register(struct qprnic_dev *dev)
 {
 	struct qprnic_eth *eth;

@@ -10,7 +10,7 @@
 #define TX_DESCS_PER_SKB	(MAX_SKB_FRAGS + 1)
 #define TX_WAKE_THRESHOLD	(QPRNIC_ETH_ENTRIES / 4)
 #define LONGEST_TCP_HEADER	60
-/* So much of a frame is copied to its skb. The buffer of one that is no longer is posted again. */
+/* This many bytes of a frame are copied into the skb. If that is all, the buffer is reused. */
 #define RX_HEAD			128U
 #define REFILL_RETRY		(HZ / 10)
 
@@ -54,7 +54,7 @@ static struct qprnic_eth_slot ring_take(struct qprnic_eth_ring *ring)
 	return slot;
 }
 
-/* As on a wire, where each segment has its headers. */
+/* Counts a GSO frame as its segments on a wire, each with its own headers. */
 static void count_frame(atomic64_t *packets, atomic64_t *bytes, const struct sk_buff *skb,
 			u32 header_length)
 {
@@ -116,7 +116,7 @@ static bool post_skb(struct device *dma, struct qprnic_eth_ring *tx, struct sk_b
 	return true;
 }
 
-/* The stack does in software what a descriptor cannot say. */
+/* Leaves to the stack the offloads that a descriptor cannot express. */
 netdev_features_t qprnic_features_check(struct sk_buff *skb, struct net_device *netdev,
 					netdev_features_t features)
 {
@@ -211,7 +211,7 @@ static void refill(struct qprnic_eth *eth, gfp_t gfp)
 	qprnic_ring_publish(&eth->rx.ring);
 }
 
-/* From process context, where only enabling softirqs again makes the poll run at once. */
+/* For process context, where it is local_bh_enable() that runs the poll at once. */
 static void schedule_poll(struct qprnic_eth *eth)
 {
 	local_bh_disable();
@@ -229,7 +229,7 @@ static struct qprnic_eth_desc next_received(const struct qprnic_eth_ring *rx)
 	return *(const struct qprnic_eth_desc *)qprnic_ring_entry(&rx->ring, rx->done);
 }
 
-/* With no skb, or with no room in it, the buffer's bytes are lost. Says whether they were kept. */
+/* Adds the next buffer to @skb. Returns false, and drops the data, if @skb is NULL or full. */
 static bool take_buffer(struct qprnic_eth *eth, struct sk_buff *skb, u32 received)
 {
 	struct qprnic_eth_slot slot = ring_take(&eth->rx);
@@ -260,7 +260,7 @@ static int pull_headers(struct sk_buff *skb, u32 length)
 	return pskb_may_pull(skb, length) ? 0 : -ENOMEM;
 }
 
-/* The checksum is left open, so that the frame can also be forwarded. */
+/* Uses CHECKSUM_PARTIAL, so that the frame can also be forwarded. */
 static int adopt_offloads(struct sk_buff *skb, const struct qprnic_eth_desc *desc,
 			  u32 *header_length)
 {
@@ -336,7 +336,7 @@ static int qprnic_poll(struct napi_struct *napi, int budget)
 	if (count == budget)
 		return count;
 
-	/* While we still own the rings. An interrupt from here on makes NAPI poll again. */
+	/* Arm before napi_complete_done(). An interrupt from here on makes NAPI poll again. */
 	qprnic_ring_arm(&eth->tx.ring, false);
 	qprnic_ring_arm(&eth->rx.ring, false);
 	if (ring_finished(&eth->tx) || ring_finished(&eth->rx))

@@ -11,7 +11,7 @@ struct qprnic_eth_slot {
 	u32 length;
 };
 
-/* NAPI alone moves @done, and posts to the RX ring. The queue's lock covers posting to TX. */
+/* Only NAPI advances @done and posts to the RX ring. The TX queue's lock protects posting to TX. */
 struct qprnic_eth_ring {
 	struct qprnic_ring ring;
 	struct qplib_ring_mem mem;

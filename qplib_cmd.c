@@ -34,7 +34,7 @@ static bool status_is_running(u32 status)
 	return status != U32_MAX && (status & QPRNIC_STATUS_RUNNING);
 }
 
-/* Says whether the adapter has confirmed it. */
+/* Returns whether the adapter has confirmed the reset. */
 static bool reset_adapter(struct qplib *hw)
 {
 	u32 status;
@@ -46,7 +46,7 @@ static bool reset_adapter(struct qplib *hw)
 	return !(status & QPRNIC_STATUS_RUNNING);
 }
 
-/* An adapter that reads as all ones may be only held up, and finish its DMA later. */
+/* An unreachable adapter may only be paused, and could resume its DMA. See QPRNIC_LEASE_MS. */
 static void revoke_lease(struct qplib *hw)
 {
 	WRITE_ONCE(hw->cmd_ring.control->lease, 0);
@@ -83,7 +83,7 @@ void qplib_invalidate(struct qplib *hw)
 {
 	/* The adapter must see the cleared entries before it answers. */
 	mb();
-	/* One that does not answer may be only held up, in the middle of a copy. */
+	/* An adapter that does not answer may only be paused, in the middle of a copy. */
 	if (!qplib_dead(hw) && qplib_read(hw, QPRNIC_REG_INVALIDATE))
 		reset_failed_adapter(hw);
 }
@@ -105,7 +105,7 @@ static void watchdog(struct work_struct *work)
 	if (qplib_ring_pending(&hw->eq))
 		queue_work(hw->wq, &hw->event_work);
 	local_bh_disable();
-	hw->ops->sweep(hw);
+	hw->ops->poll(hw);
 	local_bh_enable();
 	queue_delayed_work(hw->wq, &hw->watchdog, WATCHDOG_PERIOD);
 }
@@ -127,9 +127,9 @@ static bool wait_for_answer(struct qplib *hw)
 
 	qprnic_ring_arm(&hw->cmd_ring, false);
 	/*
-	 * Time counts only while the adapter answers reads. One that is held up, as by a
-	 * debugger on its host, holds the read up too, and the whole pause counts as a second.
-	 * Each round looks at the ring, so a lost interrupt costs time but is not fatal.
+	 * Count rounds, not time. If the adapter is paused, as by a debugger on its host, the
+	 * register read blocks, and the whole pause counts as one round. Each round also checks the
+	 * ring, in case the interrupt was lost.
 	 */
 	for (seconds = 0; seconds < CMD_TIMEOUT_SECONDS; seconds++) {
 		if (wait_event_timeout(hw->cmd_wait, cmd_answered(hw) || qplib_stopped(hw), HZ))
@@ -162,7 +162,7 @@ static int status_to_errno(u16 status)
 	}
 }
 
-/* The other commands concern RDMA objects. */
+/* These run as soon as the adapter does. The others wait until no RDMA object is dead. */
 static bool is_function_cmd(const struct qprnic_cmd *cmd)
 {
 	switch (le16_to_cpu(cmd->opcode)) {
@@ -185,7 +185,7 @@ int qplib_cmd(struct qplib *hw, struct qprnic_cmd *cmd)
 		return -EIO;
 	entry = qprnic_ring_entry(&hw->cmd_ring, hw->cmd_ring.index++);
 	*entry = *cmd;
-	/* An exit closes the process's files, and so destroys whatever the process has left. */
+	/* Tell the adapter that this is the clean-up after an exit, and no verb of the program. */
 	if (current->flags & PF_EXITING)
 		entry->exiting_pid = cpu_to_le32(task_tgid_nr(current));
 	qplib_ring_kick(hw, &hw->cmd_ring, QPRNIC_DOORBELL_CMD, 0);
@@ -221,7 +221,7 @@ static void take_events(struct qplib *hw)
 
 	lockdep_assert_held(&hw->event_lock);
 
-	if (!ready || hw->stop_reported)
+	if (!ready || hw->stop_notified)
 		return;
 	while (ready--) {
 		struct qprnic_event event;
@@ -233,11 +233,11 @@ static void take_events(struct qplib *hw)
 	qplib_ring_kick(hw, &hw->eq, QPRNIC_DOORBELL_EQ, 0);
 }
 
-static void report_stop(struct qplib *hw)
+static void notify_stop(struct qplib *hw)
 {
 	bool died;
 
-	hw->stop_reported = true;
+	hw->stop_notified = true;
 	scoped_guard(mutex, &hw->reset_lock) {
 		died = hw->death_pending;
 		hw->death_pending = false;
@@ -253,11 +253,11 @@ static void event_work(struct work_struct *work)
 
 	guard(mutex)(&hw->event_lock);
 
-	/* First, so that whatever this pass misses brings an interrupt. */
+	/* Arm first, so that an event which this pass misses raises an interrupt. */
 	qprnic_ring_arm(&hw->eq, false);
 	take_events(hw);
-	if (qplib_stopped(hw) && !hw->stop_reported)
-		report_stop(hw);
+	if (qplib_stopped(hw) && !hw->stop_notified)
+		notify_stop(hw);
 }
 
 void qplib_control_interrupt(struct qplib *hw)
@@ -266,7 +266,7 @@ void qplib_control_interrupt(struct qplib *hw)
 
 	trace_qprnic_interrupt(hw, QPRNIC_CONTROL_VECTOR);
 	wake_up(&hw->cmd_wait);
-	/* Not the EQ's own index: events taken by a destroy have used up the arming too. */
+	/* Not eq.index: qplib_number_retire() may have taken the events without arming again. */
 	if (written != hw->eq_seen) {
 		hw->eq_seen = written;
 		queue_work(hw->wq, &hw->event_work);
@@ -322,7 +322,7 @@ static int enable_adapter(struct qplib *hw)
 	return -EIO;
 }
 
-/* Consumers of the last run may still be destroying objects, which takes both locks. */
+/* Takes both locks, since the consumers of a dead device may still be destroying objects. */
 static int restart_rings_and_adapter(struct qplib *hw)
 {
 	int err;
@@ -331,7 +331,7 @@ static int restart_rings_and_adapter(struct qplib *hw)
 	guard(mutex)(&hw->cmd_lock);
 
 	qplib_ring_reset(&hw->cmd_ring);
-	/* Random, so that the memory does not hold it by chance once it has another use. */
+	/* Random, so that this memory is unlikely to hold the lease once it has been reused. */
 	hw->cmd_ring.control->lease = cpu_to_le32(get_random_u32_above(0));
 	qplib_ring_reset(&hw->eq);
 	hw->eq_seen = 0;
@@ -339,7 +339,7 @@ static int restart_rings_and_adapter(struct qplib *hw)
 	err = enable_adapter(hw);
 	if (err)
 		return err;
-	hw->stop_reported = false;
+	hw->stop_notified = false;
 	scoped_guard(mutex, &hw->reset_lock)
 		WRITE_ONCE(hw->stopped, false);
 	return 0;
@@ -417,7 +417,7 @@ static void init_state(struct qplib *hw)
 {
 	hw->stopped = true;
 	hw->dead = true;
-	hw->stop_reported = true;
+	hw->stop_notified = true;
 	mutex_init(&hw->reset_lock);
 	mutex_init(&hw->cmd_lock);
 	mutex_init(&hw->event_lock);
@@ -427,7 +427,7 @@ static void init_state(struct qplib *hw)
 	qplib_numbers_init(&hw->qps, QPRNIC_FIRST_QPN, QPRNIC_MAX_QPS);
 	qplib_numbers_init(&hw->cqs, 0, QPRNIC_MAX_CQS);
 	qplib_numbers_init(&hw->srqs, 0, QPRNIC_MAX_SRQS);
-	/* So that no key is zero. */
+	/* Index 0 is left out, so that no key is zero. */
 	qplib_numbers_init(&hw->keys, 1, QPRNIC_MAX_KEYS);
 }
 

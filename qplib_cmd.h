@@ -17,21 +17,21 @@
 struct qplib;
 struct qplib_nq;
 
-/* All but the last run under qplib.event_lock. */
+/* Callbacks. All but @poll run under qplib.event_lock. */
 struct qplib_ops {
 	void (*event)(struct qplib *hw, const struct qprnic_event *event);
-	/* Once for each qplib_start(), after the adapter has been reset, even by qplib_stop(). */
+	/* The adapter has been reset, perhaps by qplib_stop(). Called once per qplib_start(). */
 	void (*stopped)(struct qplib *hw);
-	/* Just before that, once for each qplib_enable_rdma(). */
+	/* The RDMA objects are dead. Called before @stopped, once per qplib_enable_rdma(). */
 	void (*died)(struct qplib *hw);
-	/* Every second, with softirqs off: looks for work whose interrupt was lost. */
-	void (*sweep)(struct qplib *hw);
+	/* Called every second with softirqs off, to find work whose interrupt was lost. */
+	void (*poll)(struct qplib *hw);
 };
 
 /* Probing refuses an adapter that has any other version. */
 #define QPLIB_FW_VERSION __stringify(QPRNIC_VERSION_MAJOR) "." __stringify(QPRNIC_VERSION_MINOR)
 
-/* Objects by number. Numbers are handed out in turn, so that they come back late. */
+/* A table of objects by number. Numbers are allocated cyclically, to delay their reuse. */
 struct qplib_numbers {
 	struct xarray objects;
 	struct xa_limit limit;
@@ -67,12 +67,12 @@ struct qplib {
 	struct qplib_ring_mem cmd_mem;
 	wait_queue_head_t cmd_wait;
 
-	/* Protects the EQ and @stop_reported, and keeps QPs, CQs and SRQs in their tables. */
+	/* Protects the EQ and @stop_notified, and keeps QPs, CQs and SRQs in their tables. */
 	struct mutex event_lock;
 	struct qprnic_ring eq;
 	struct qplib_ring_mem eq_mem;
-	bool stop_reported;
-	u32 eq_seen;	/* the interrupt handler's own */
+	bool stop_notified;
+	u32 eq_seen;	/* the EQ's adapter index at the last interrupt */
 	struct workqueue_struct *wq;
 	struct work_struct event_work;
 
@@ -106,7 +106,7 @@ static inline bool qplib_is_strict(const struct qplib *hw)
 	return hw->features & QPRNIC_FEATURE_STRICT;
 }
 
-/* What a queue is said to hold. */
+/* The size to tell a queue's creator. A strict card hides the spare room of its rings. */
 static inline u32 qplib_granted(const struct qplib *hw, u32 asked, u32 room)
 {
 	return qplib_is_strict(hw) ? asked : room;
@@ -119,7 +119,7 @@ static inline bool qplib_is_roce(const struct qplib *hw)
 
 static inline bool qplib_stopped(const struct qplib *hw)
 {
-	/* Pairs with qplib_reset(): whoever sees this also sees the adapter's last writes. */
+	/* Pairs with qplib_reset(), so that the caller also sees the adapter's last writes. */
 	return smp_load_acquire(&hw->stopped);
 }
 
@@ -150,25 +150,25 @@ static inline struct qprnic_cmd qplib_cmd_init(enum qprnic_cmd_opcode opcode, u3
 int qplib_init(struct qplib *hw, struct pci_dev *pdev, const struct qplib_ops *ops);
 void qplib_cleanup(struct qplib *hw);
 
-/* The control vector must be requested by now. */
+/* The caller must have requested the control vector's IRQ. */
 int qplib_start(struct qplib *hw);
-/* No RDMA object from before the last reset may be left. -EIO if the adapter has stopped. */
+/* Clears @dead, once every dead object is destroyed. Returns -EIO if the adapter has stopped. */
 int qplib_enable_rdma(struct qplib *hw);
 /* Stops the adapter and its DMA, at once and until the next qplib_start(). May sleep. */
 void qplib_reset(struct qplib *hw);
 void qplib_stop(struct qplib *hw);
 /*
- * Afterwards the adapter uses no page whose entry was cleared before. It may sleep, but neither
- * allocates nor waits for a command, so reclaim can call it.
+ * When this returns, the adapter uses no page whose entry was cleared before the call. It may
+ * sleep, but neither allocates nor waits for a command, so memory reclaim can call it.
  */
 void qplib_invalidate(struct qplib *hw);
 void qplib_control_interrupt(struct qplib *hw);
 
-/* The answer replaces @cmd. -EIO means that the adapter is dead. */
+/* Runs a command, and overwrites @cmd with the answer. -EIO means that the adapter is dead. */
 int qplib_cmd(struct qplib *hw, struct qprnic_cmd *cmd);
 /* For a command whose caller cannot fail: if @err is a refusal, this resets the adapter. */
 void qplib_reset_if_refused(struct qplib *hw, enum qprnic_cmd_opcode opcode, u32 id, int err);
-/* For commands that take something away: afterwards it is gone, or the adapter is. */
+/* Runs a command that destroys an object. If the adapter refuses, it is reset instead. */
 void qplib_cmd_destroy(struct qplib *hw, enum qprnic_cmd_opcode opcode, u32 id);
 
 static inline u32 qplib_numbers_count(const struct qplib_numbers *numbers)
@@ -177,9 +177,9 @@ static inline u32 qplib_numbers_count(const struct qplib_numbers *numbers)
 }
 
 void qplib_numbers_init(struct qplib_numbers *numbers, u32 first, u32 count);
-/* -ENOSPC if every number is taken. */
+/* Returns -ENOSPC if every number is taken. */
 int qplib_number_alloc(struct qplib_numbers *numbers, u32 *number, void *object);
-/* Afterwards no event handler uses the object, and no event for it is left. */
+/* Frees a number. When this returns, no event for its object is being handled or still queued. */
 void qplib_number_retire(struct qplib *hw, struct qplib_numbers *numbers, u32 number);
 
 #endif

@@ -6,7 +6,7 @@
 #include "qplib_fp.h"
 #include "trace.h"
 
-/* The adapter holds back what does not fit, so this need not cover every CQ. */
+/* An NQ need not have room for every CQ, since the adapter delays the entries that do not fit. */
 #define NQ_ENTRIES	512
 #define NQ_BUDGET	64U
 
@@ -21,8 +21,8 @@ static void notify(struct qplib_nq *nq, u32 cqn)
 	xa_unlock(&nq->cqs);
 }
 
-/* The adapter will complete nothing more of it, and has finished with its buffers. */
-static bool wq_abandoned(const struct qplib *hw, const struct qplib_wq *wq)
+/* Whether the adapter has finished with the queue and its buffers, and left the flush to us. */
+static bool wq_closed(const struct qplib *hw, const struct qplib_wq *wq)
 {
 	return qplib_dead(hw) || qprnic_load_acquire(&wq->queue.ring.control->closed);
 }
@@ -35,7 +35,7 @@ static struct qplib_wq *find_unflushed(struct qplib_cq *cq, u32 *index)
 	if (likely(!cq->has_overrun && !qplib_dead(cq->hw)))
 		return NULL;
 	list_for_each_entry(wq, &cq->queues, cq_link)
-		if (wq_abandoned(cq->hw, wq) && qprnic_wq_first_unfinished(&wq->queue, index))
+		if (wq_closed(cq->hw, wq) && qprnic_wq_first_unfinished(&wq->queue, index))
 			return wq;
 	return NULL;
 }
@@ -47,8 +47,8 @@ bool qplib_cq_has_completions(struct qplib_cq *cq)
 	return find_unflushed(cq, &index) || qprnic_ring_ready(&cq->ring);
 }
 
-/* As the adapter would: once for each arming, and only if a poll will find something. */
-static bool take_arming(struct qplib_cq *cq)
+/* Like the adapter, the driver notifies once per arm, and only if there is a completion. */
+static bool consume_arm(struct qplib_cq *cq)
 {
 	unsigned long flags;
 	bool due;
@@ -68,7 +68,7 @@ static void notify_for_flush(struct qplib_nq *nq)
 
 	xa_lock(&nq->cqs);
 	xa_for_each(&nq->cqs, cqn, cq)
-		if (take_arming(cq))
+		if (consume_arm(cq))
 			cq->handler(cq);
 	xa_unlock(&nq->cqs);
 }
@@ -85,7 +85,7 @@ static void nq_tasklet(struct tasklet_struct *tasklet)
 
 		cqns[i] = le32_to_cpu(nqe->cqn);
 	}
-	/* Before the handlers arm again: the adapter adds no entry for a CQ that has one. */
+	/* Publish before the handlers arm again: the adapter skips a CQ that is still in the NQ. */
 	qplib_ring_kick(nq->hw, &nq->ring, QPRNIC_DOORBELL_NQ, nq->number);
 	atomic64_add(count, &nq->counters.events);
 	for (i = 0; i < count; i++)
@@ -109,7 +109,7 @@ irqreturn_t qplib_nq_interrupt(int irq, void *data)
 	return IRQ_HANDLED;
 }
 
-void qplib_nqs_sweep(struct qplib *hw)
+void qplib_nqs_poll(struct qplib *hw)
 {
 	struct qplib_nq *nq;
 
@@ -125,7 +125,7 @@ int qplib_nq_start(struct qplib_nq *nq)
 
 	qplib_ring_reset(&nq->ring);
 	qprnic_ring_arm(&nq->ring, false);
-	/* Pairs with qplib_nqs_sweep(). */
+	/* Pairs with qplib_nqs_poll(). */
 	smp_store_release(&nq->running, true);
 	cmd.create_nq.ring = qplib_ring_desc(&nq->mem);
 	cmd.create_nq.opcode_block = cpu_to_le64(nq->opcode_block.bus);
@@ -138,7 +138,7 @@ void qplib_nqs_stop(struct qplib *hw)
 
 	for (i = 0; i < hw->nq_count; i++)
 		WRITE_ONCE(hw->nqs[i].running, false);
-	/* A sweep has softirqs off, so this waits for one that may schedule a tasklet. */
+	/* qplib_nqs_poll() runs with softirqs off, so this waits for a call that is under way. */
 	synchronize_rcu_expedited();
 	for (i = 0; i < hw->nq_count; i++)
 		tasklet_kill(&hw->nqs[i].tasklet);
@@ -186,7 +186,7 @@ void qplib_nqs_free(struct qplib *hw)
  * The counter wraps at @count. Left to wrap at 2^32, it would break the
  * rotation for every count that is not a power of two.
  */
-u32 qplib_next_in_turn(atomic_t *counter, u32 count)
+u32 qplib_round_robin(atomic_t *counter, u32 count)
 {
 	int old = atomic_read(counter);
 	u32 turn;
@@ -196,12 +196,12 @@ u32 qplib_next_in_turn(atomic_t *counter, u32 count)
 	} while (!atomic_try_cmpxchg_relaxed(counter, &old, (turn + 1) % count));
 	return turn;
 }
-EXPORT_SYMBOL_IF_KUNIT(qplib_next_in_turn);
+EXPORT_SYMBOL_IF_KUNIT(qplib_round_robin);
 
 int qplib_cq_attach(struct qplib_cq *cq, u32 nq_number)
 {
 	struct qplib *hw = cq->hw;
-	u32 index = nq_number ? nq_number - 1 : qplib_next_in_turn(&hw->next_nq, hw->nq_count);
+	u32 index = nq_number ? nq_number - 1 : qplib_round_robin(&hw->next_nq, hw->nq_count);
 	int err;
 
 	cq->nq = &hw->nqs[index];
@@ -211,14 +211,14 @@ int qplib_cq_attach(struct qplib_cq *cq, u32 nq_number)
 	return err;
 }
 
-void qplib_cq_mute(struct qplib_cq *cq)
+void qplib_cq_disable_handler(struct qplib_cq *cq)
 {
 	xa_erase_bh(&cq->nq->cqs, cq->number);
 }
 
 void qplib_cq_detach(struct qplib_cq *cq)
 {
-	qplib_cq_mute(cq);
+	qplib_cq_disable_handler(cq);
 	atomic64_dec(&cq->nq->counters.cqs);
 }
 
@@ -286,7 +286,7 @@ bool qplib_cq_poll(struct qplib_cq *cq, struct qplib_completion *completion)
 	if (poll_ring(cq, completion))
 		return true;
 	wq = find_unflushed(cq, &index);
-	/* The queue may have been abandoned just now, and its last completions come before ours. */
+	/* The queue may have closed just now, and the adapter's last CQEs come before the flush. */
 	return unlikely(wq) && (poll_ring(cq, completion) || flush_one(wq, index, completion));
 }
 
@@ -318,9 +318,9 @@ void qplib_wq_submit(struct qplib *hw, struct qplib_wq *wq)
 		qprnic_ring_publish(&wq->queue.ring);
 		return;
 	}
-	/* Its fence also means that we see the queue abandoned, or the flush sees this request. */
+	/* With the barrier in here, either we see the queue closed or the flush sees our WQE. */
 	qplib_ring_kick(hw, &wq->queue.ring, QPRNIC_DOORBELL_QP, wq->qp->number);
-	if (unlikely(wq_abandoned(hw, wq)))
+	if (unlikely(wq_closed(hw, wq)))
 		nq_want_flush(wq->cq->nq);
 }
 
@@ -332,7 +332,7 @@ bool qplib_cq_recover(struct qplib_cq *cq)
 	local_bh_disable();
 	spin_lock_irq(&cq->lock);
 	cq->has_overrun = true;
-	/* The core never replaces QP 1, without which nobody can connect. */
+	/* The RDMA core never re-creates the GSI QP, and no connection can be made without it. */
 	list_for_each_entry(wq, &cq->queues, cq_link)
 		recovers = recovers && wq->qp->number != QPRNIC_GSI_QPN;
 	spin_unlock_irq(&cq->lock);
@@ -345,7 +345,7 @@ void qplib_flush_all(struct qplib *hw)
 {
 	u32 i;
 
-	/* So that the tasklets run as soon as we are done. */
+	/* In process context, it is local_bh_enable() that runs the tasklets at once. */
 	local_bh_disable();
 	for (i = 0; i < hw->nq_count; i++)
 		nq_want_flush(&hw->nqs[i]);

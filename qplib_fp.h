@@ -15,10 +15,10 @@ struct qplib_nq_counters {
 	atomic64_t events;
 };
 
-/* One for each MSI-X vector but the first. With the QPs that it serves, it is a context. */
+/* A notification queue, one per MSI-X vector after the first. debugfs calls it a context. */
 struct qplib_nq {
 	struct qplib *hw;
-	u32 number;			/* from 1, as its vector is */
+	u32 number;			/* the same as its vector's, so from 1 */
 	struct tasklet_struct tasklet;	/* the only user of @ring */
 	struct qprnic_ring ring;
 	struct qplib_ring_mem mem;
@@ -26,7 +26,7 @@ struct qplib_nq {
 	/* Its xa_lock is held around each handler, so none runs for a CQ that has been erased. */
 	struct xarray cqs;
 	atomic_t flush_wanted;
-	bool running;			/* @ring may be looked at */
+	bool running;			/* qplib_nqs_poll() may read @ring */
 	struct qplib_nq_counters counters;
 	unsigned int cpu;
 	char irq_name[40];
@@ -43,12 +43,12 @@ struct qplib_cq {
 	spinlock_t lock;
 	struct qprnic_ring ring;
 	struct list_head queues;
-	bool has_overrun;	/* so some of @queues may be closed */
+	bool has_overrun;	/* so the adapter may have closed some of @queues */
 	bool was_armed;	/* ever */
-	bool armed;	/* the driver owes a notification if it flushes a request */
+	bool armed;	/* so a flush by the driver must notify the consumer */
 };
 
-/* A send, receive or shared receive queue. A process's has only @mem. */
+/* A send, receive or shared receive queue. The ring of a user queue is in @mem alone. */
 struct qplib_wq {
 	/* Protects posting to @queue. In an SRQ it also protects retiring requests. */
 	spinlock_t lock;
@@ -73,7 +73,7 @@ struct qplib_qp {
 	u32 number;
 	enum qprnic_qp_type type;
 	bool error_requested;	/* by its consumer, since the adapter died */
-	struct pid *creator;	/* the thread; held, since its number can be used again */
+	struct pid *creator;	/* the thread that created it */
 	refcount_t users;
 	struct completion unused;
 };
@@ -98,30 +98,30 @@ static inline bool qplib_wq_in_kernel(const struct qplib_wq *wq)
 int qplib_nqs_alloc(struct qplib *hw, u32 count);
 void qplib_nqs_free(struct qplib *hw);
 int qplib_nq_start(struct qplib_nq *nq);
-/* Their interrupts must be freed by now, and their CQs destroyed. */
+/* The NQs' IRQs must have been freed, and their CQs destroyed. */
 void qplib_nqs_stop(struct qplib *hw);
 irqreturn_t qplib_nq_interrupt(int irq, void *data);
-void qplib_nqs_sweep(struct qplib *hw);
-u32 qplib_next_in_turn(atomic_t *counter, u32 count);
+void qplib_nqs_poll(struct qplib *hw);
+u32 qplib_round_robin(atomic_t *counter, u32 count);
 
-/* @nq_number is zero for the next NQ in turn. */
+/* Gives the CQ an NQ. An @nq_number of zero picks the next one, round-robin. */
 int qplib_cq_attach(struct qplib_cq *cq, u32 nq_number);
-/* Afterwards its handler neither runs nor is called again. */
-void qplib_cq_mute(struct qplib_cq *cq);
+/* When this returns, the CQ's handler is not running, and is never called again. */
+void qplib_cq_disable_handler(struct qplib_cq *cq);
 void qplib_cq_detach(struct qplib_cq *cq);
 /* The caller holds the CQ's lock for both. */
 bool qplib_cq_has_completions(struct qplib_cq *cq);
 bool qplib_cq_poll(struct qplib_cq *cq, struct qplib_completion *completion);
-/* Says whether completions were already waiting. */
+/* Returns whether completions were already waiting. */
 bool qplib_cq_arm(struct qplib_cq *cq, bool solicited_only);
 
 /* Publishes what was posted. The caller holds the queue's lock. */
 void qplib_wq_submit(struct qplib *hw, struct qplib_wq *wq);
 
-/* Flushes the queues that an overrun has closed. False if only a reset can mend the damage. */
+/* Flushes the queues that an overrun has closed. Returns false if the adapter needs a reset. */
 bool qplib_cq_recover(struct qplib_cq *cq);
 
-/* The adapter is dead: wakes the kernel's consumers, whose polls then flush their queues. */
+/* For a dead adapter: notifies the kernel's CQs, whose polls then flush their queues. */
 void qplib_flush_all(struct qplib *hw);
 
 #endif

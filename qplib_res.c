@@ -48,7 +48,7 @@ int qplib_cq_create(struct qplib *hw, struct qplib_cq *cq, u32 nq_number, u32 fl
 	cmd = qplib_cmd_init(QPRNIC_CMD_CREATE_CQ, cq->number);
 	cmd.create_cq.ring = qplib_ring_desc(&cq->mem);
 	cmd.create_cq.nq = cpu_to_le32(cq->nq->number);
-	/* The kernel's consumers share their CQs, and the core never replaces one. */
+	/* Kernel consumers share pooled CQs, so one's overrun must not end the others' QPs. */
 	if (qplib_cq_in_kernel(cq))
 		flags |= QPRNIC_CQ_OUTLIVES_OVERRUN;
 	cmd.create_cq.flags = cpu_to_le32(flags);
@@ -162,7 +162,7 @@ void qplib_qp_put(struct qplib_qp *qp)
 		complete(&qp->unused);
 }
 
-/* Users are connections, and the adapter has closed those by now. */
+/* The other references are those of iWARP connections, which the adapter has closed by now. */
 static void qp_unregister(struct qplib_qp *qp)
 {
 	qplib_number_retire(qp->hw, &qp->hw->qps, qp->number);
@@ -223,7 +223,7 @@ int qplib_qp_create(struct qplib *hw, struct qplib_qp *qp, const struct qplib_qp
 	if (err)
 		return err;
 	qp->creator = get_pid(task_pid(current));
-	/* A QP with no CQ leaves their rotation alone. */
+	/* An XRC target has no CQ, and must not disturb the round-robin of the CQs. */
 	qp->context = qp->rq.cq ? qp->rq.cq->nq : &hw->nqs[qp->number % hw->nq_count];
 	err = send_create_qp(qp, params);
 	if (err) {
@@ -235,7 +235,7 @@ int qplib_qp_create(struct qplib *hw, struct qplib_qp *qp, const struct qplib_qp
 	return 0;
 }
 
-/* Forgets a kernel queue's requests and completions. The provider does that for a process. */
+/* Drops a kernel queue's requests and completions. The provider does so for a user queue. */
 static void wq_purge(struct qplib_wq *wq, bool unlink)
 {
 	struct qplib_srq *srq = wq->qp->srq;
@@ -304,7 +304,7 @@ void qplib_qp_resume(struct qplib *hw, u32 number, __le32 token,
 
 	cmd.resume_qp.token = token;
 	cmd.resume_qp.result = cpu_to_le32(result);
-	/* Or the QP would wait for ever. */
+	/* Without this answer the QP would wait for ever. */
 	qplib_reset_if_refused(hw, QPRNIC_CMD_RESUME_QP, number, qplib_cmd(hw, &cmd));
 }
 

@@ -8,18 +8,18 @@
 #define QPRNIC_LIMIT_FACTS "%s is %llu, and must be from %llu to %llu"
 
 /* The driver and the provider each define this. It explains, and returns -EINVAL or EINVAL. */
-int qprnic_refuse_limit(const char *what, const char *name, unsigned long long value,
+int qprnic_refuse_limit(const char *verb, const char *name, unsigned long long value,
 			unsigned long long min, unsigned long long max);
 
-static inline int qprnic_check_limit(const char *what, const char *name, __u64 value, __u64 min,
+static inline int qprnic_check_limit(const char *verb, const char *name, __u64 value, __u64 min,
 				     __u64 max)
 {
-	return value >= min && value <= max ? 0 : qprnic_refuse_limit(what, name, value, min, max);
+	return value >= min && value <= max ? 0 : qprnic_refuse_limit(verb, name, value, min, max);
 }
 
-static inline int qprnic_check_cq_size(const char *what, __u32 entries)
+static inline int qprnic_check_cq_size(const char *verb, __u32 entries)
 {
-	return qprnic_check_limit(what, "cqe", entries, 1, QPRNIC_MAX_CQES);
+	return qprnic_check_limit(verb, "cqe", entries, 1, QPRNIC_MAX_CQES);
 }
 
 static inline int qprnic_check_sq_size(__u32 wrs, __u32 sges, __u32 inlined)

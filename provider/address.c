@@ -93,12 +93,12 @@ static int explain_resolution(int error, const struct address_use *use,
 	const struct ibv_global_route *grh = &use->attr->grh;
 
 	if (!grh->dgid.global.subnet_prefix && !grh->dgid.global.interface_id)
-		return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, use->what,
+		return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, use->verb,
 				     "%sgrh.dgid is all zeros, and must be the peer's GID",
 				     use->prefix);
 	if (is_ipv4(sgid) != is_ipv4(&grh->dgid))
 		return qprnic_refuse(
-			error, QPRNIC_REASON_BAD_GID_INDEX, use->what,
+			error, QPRNIC_REASON_BAD_GID_INDEX, use->verb,
 			"%sgrh.sgid_index is %u, whose GID %s is %s, and grh.dgid %s is %s; %s",
 			use->prefix, grh->sgid_index, qprnic_gid_text(sgid).text, ip_version(sgid),
 			qprnic_gid_text(&grh->dgid).text, ip_version(&grh->dgid),
@@ -106,11 +106,11 @@ static int explain_resolution(int error, const struct address_use *use,
 	if (error != ETIMEDOUT && error != ENETUNREACH && error != EHOSTUNREACH)
 		return 0;
 	if (port_is_down(use->context))
-		return qprnic_refuse(error, QPRNIC_REASON_LINK_DOWN, use->what,
+		return qprnic_refuse(error, QPRNIC_REASON_LINK_DOWN, use->verb,
 				     "port 1 is down, so the dgid %s cannot be resolved",
 				     qprnic_gid_text(&grh->dgid).text);
 	return qprnic_refuse(
-		error, QPRNIC_REASON_UNREACHABLE, use->what,
+		error, QPRNIC_REASON_UNREACHABLE, use->verb,
 		"the kernel found no %s for the dgid %s from sgid_index %u, which is %s",
 		error == ETIMEDOUT ? "neighbour" : "route", qprnic_gid_text(&grh->dgid).text,
 		grh->sgid_index, qprnic_gid_text(sgid).text);
@@ -126,12 +126,12 @@ static int explain_grh(int error, const struct address_use *use)
 	table.count = ibv_query_gid_table(use->context, table.entries, QPRNIC_MAX_GIDS, 0);
 	/* A failed card has lost its GIDs and its link, so the address is not at fault. */
 	if (qprnic_card_has_failed(use->context))
-		return qprnic_blame_card(error, use->what);
+		return qprnic_refuse_dead(error, use->verb);
 	if (table.count < 0)
 		return 0;
 	sgid = gid_at(&table, grh->sgid_index);
 	if (!sgid)
-		return qprnic_refuse(error, QPRNIC_REASON_BAD_GID_INDEX, use->what,
+		return qprnic_refuse(error, QPRNIC_REASON_BAD_GID_INDEX, use->verb,
 				     "there is no GID at %sgrh.sgid_index %u; %s", use->prefix,
 				     grh->sgid_index,
 				     roce ? advise(&table, &grh->dgid).text : "iWARP has only 0");
@@ -148,11 +148,11 @@ int qprnic_explain_address(int error, const struct address_use *use)
 	if (!qprnic_explains())
 		return 0;
 	if (use->attr->port_num != 1)
-		return qprnic_refuse_port(error, use->what, use->prefix, use->attr->port_num);
+		return qprnic_refuse_port(error, use->verb, use->prefix, use->attr->port_num);
 	if (use->attr->is_global)
 		error = explain_grh(error, use);
 	else if (is_roce(use->context))
-		qprnic_refuse(error, QPRNIC_REASON_NO_GRH, use->what,
+		qprnic_refuse(error, QPRNIC_REASON_NO_GRH, use->verb,
 			      "%sis_global is 0, and RoCE has no LIDs to address by", use->prefix);
 	else
 		error = 0;

@@ -4,11 +4,11 @@
 
 #include "provider.h"
 
-static int require_roce(const struct ibv_context *context, const char *what)
+static int require_roce(const struct ibv_context *context, const char *verb)
 {
 	if (is_roce(context))
 		return 0;
-	return qprnic_refuse(EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, what,
+	return qprnic_refuse(EOPNOTSUPP, QPRNIC_REASON_NOT_SUPPORTED, verb,
 			     "iWARP has no datagrams, so no address handles and no multicast");
 }
 
@@ -39,7 +39,7 @@ static struct ibv_ah *create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 
 static int destroy_ah(struct ibv_ah *ah)
 {
-	int error = qprnic_kernel_said(ibv_cmd_destroy_ah(ah), "destroy_ah");
+	int error = qprnic_explain_error(ibv_cmd_destroy_ah(ah), "destroy_ah");
 
 	if (!error)
 		free(to_ah(ah));
@@ -48,35 +48,35 @@ static int destroy_ah(struct ibv_ah *ah)
 
 static int attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
-	const char *what = "attach_mcast";
+	const char *verb = "attach_mcast";
 	int error;
 
-	if (require_roce(qp->context, what))
+	if (require_roce(qp->context, verb))
 		return set_errno(EOPNOTSUPP);
 	error = ibv_cmd_attach_mcast(qp, gid, lid);
 	if (error == EINVAL && qp->qp_type != IBV_QPT_UD)
-		return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, what,
+		return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, verb,
 				     "QP %u cannot join a group; only one of the type UD can",
 				     qp->qp_num);
 	if (error == EINVAL && !qprnic_is_multicast(gid))
-		return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, what,
+		return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, verb,
 				     "gid %s is no multicast address", qprnic_gid_text(gid).text);
-	return qprnic_kernel_said(error, what);
+	return qprnic_explain_error(error, verb);
 }
 
 static int detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
-	const char *what = "detach_mcast";
+	const char *verb = "detach_mcast";
 	int error;
 
-	if (require_roce(qp->context, what))
+	if (require_roce(qp->context, verb))
 		return set_errno(EOPNOTSUPP);
 	error = ibv_cmd_detach_mcast(qp, gid, lid);
 	if (error == EINVAL)
-		return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, what,
+		return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, verb,
 				     "QP %u is not attached to the gid %s with the lid %u",
 				     qp->qp_num, qprnic_gid_text(gid).text, lid);
-	return qprnic_kernel_said(error, what);
+	return qprnic_explain_error(error, verb);
 }
 
 const struct verbs_context_ops qprnic_ah_ops = {

@@ -95,7 +95,7 @@ static struct ibv_cq *create_cq(struct ibv_context *context, int entries,
 	return ibv_cq_ex_to_cq(create_cq_ex(context, &attr));
 }
 
-/* The adapter keeps counting, so each entry has the same index in the new ring. */
+/* The adapter's index runs on, so each CQE is copied to the same index in the new ring. */
 static int switch_ring(struct qprnic_cq *cq, struct qprnic_ring *ring, int entries,
 		       struct qprnic_user_ring description)
 {
@@ -146,7 +146,7 @@ static int resize_cq(struct ibv_cq *verbs, int entries)
 	}
 	lock_release(&cq->lock);
 	qprnic_ring_unmap(&spare);
-	return set_errno(qprnic_kernel_said(error, "resize_cq"));
+	return set_errno(qprnic_explain_error(error, "resize_cq"));
 }
 
 static int modify_cq(struct ibv_cq *cq, struct ibv_modify_cq_attr *attr)
@@ -158,7 +158,7 @@ static int modify_cq(struct ibv_cq *cq, struct ibv_modify_cq_attr *attr)
 					       "attr_mask is %#x, and must be IBV_CQ_ATTR_MODERATE",
 					       attr->attr_mask));
 	return set_errno(
-		qprnic_kernel_said(ibv_cmd_modify_cq(cq, attr, &cmd, sizeof(cmd)), "modify_cq"));
+		qprnic_explain_error(ibv_cmd_modify_cq(cq, attr, &cmd, sizeof(cmd)), "modify_cq"));
 }
 
 static int destroy_cq(struct ibv_cq *cq)

@@ -26,7 +26,7 @@ static int query_device(struct ibv_context *context, const struct ibv_query_devi
 			 (uint16_t)(resp.base.fw_ver >> 32), (uint16_t)(resp.base.fw_ver >> 16));
 	if (error == EINVAL && input && input->comp_mask)
 		return set_errno(qprnic_refuse_comp_mask("query_device", input->comp_mask));
-	return set_errno(qprnic_kernel_said(error, "query_device"));
+	return set_errno(qprnic_explain_error(error, "query_device"));
 }
 
 static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr)
@@ -36,13 +36,13 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 
 	if (error == EINVAL && port != 1)
 		return qprnic_refuse_port(error, "query_port", "", port);
-	return qprnic_kernel_said(error, "query_port");
+	return qprnic_explain_error(error, "query_port");
 }
 
 static int query_rt_values(struct ibv_context *context, struct ibv_values_ex *values)
 {
 	values->comp_mask &= IBV_VALUES_MASK_RAW_CLOCK;
-	/* Ticks, all in the one field, as programs expect from other adapters. */
+	/* Programs expect the whole count of ticks in tv_nsec, as other providers return it. */
 	if (values->comp_mask)
 		values->raw_clock = (struct timespec){
 			.tv_nsec = (long)read_clock(to_context(context)),
@@ -107,7 +107,7 @@ static int open_in_kernel(struct qprnic_context *context, bool imported)
 	if (error == EAGAIN)
 		return qprnic_refuse(error, QPRNIC_REASON_OVER_LIMIT, "open_device",
 				     "the process's cgroup has reached hca_handle in rdma.max");
-	return qprnic_kernel_said(error, "open_device");
+	return qprnic_explain_error(error, "open_device");
 }
 
 static int map_context(struct qprnic_context *context, int fd)
@@ -202,8 +202,8 @@ static const struct verbs_device_ops driver = {
 };
 
 /*
- * Structures change between releases that share a private ABI number, such as 44 and 45, though not
- * within a release. Only the library's file tells which it is: libibverbs.so.1.14.56.1 is of 56.1.
+ * The private structures differ between some releases that share an ABI number, such as 44 and 45.
+ * Only the library's file name tells its release: libibverbs.so.1.14.56.1 is rdma-core 56.1.
  */
 static bool fits_libibverbs(void)
 {

@@ -20,23 +20,23 @@ static struct qprnic_dm *to_dm(struct ibv_dm *dm)
 	return container_of(dm, struct qprnic_dm, verbs.dm);
 }
 
-static int check_bounds(const struct qprnic_dm *dm, const char *what, uint64_t offset,
+static int check_bounds(const struct qprnic_dm *dm, const char *verb, uint64_t offset,
 			size_t length)
 {
 	if (offset > dm->length || length > dm->length - offset)
-		return set_errno(qprnic_refuse(EFAULT, QPRNIC_REASON_OUT_OF_BOUNDS, what,
+		return set_errno(qprnic_refuse(EFAULT, QPRNIC_REASON_OUT_OF_BOUNDS, verb,
 					       "the memory has %zu bytes, and not %zu at %" PRIu64,
 					       dm->length, length, offset));
 	return 0;
 }
 
-/* Other cards take only whole words, so a program must not learn to do without that here. */
-static int check_copy(const struct qprnic_dm *dm, const char *what, uint64_t offset, size_t length)
+/* Real cards copy only whole words, so a program that passes here must do so too. */
+static int check_copy(const struct qprnic_dm *dm, const char *verb, uint64_t offset, size_t length)
 {
-	if (check_bounds(dm, what, offset, length))
+	if (check_bounds(dm, verb, offset, length))
 		return EFAULT;
 	if ((offset | length) % sizeof(uint32_t))
-		return set_errno(qprnic_refuse(EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, what,
+		return set_errno(qprnic_refuse(EINVAL, QPRNIC_REASON_BAD_ATTRIBUTE, verb,
 					       "the offset %" PRIu64
 					       " and the length %zu must be multiples of 4",
 					       offset, length));

@@ -12,38 +12,38 @@
 #define KNOWN_ACCESS ((2 * IBV_ACCESS_FLUSH_PERSISTENT - 1) | IBV_ACCESS_OPTIONAL_RANGE)
 
 /* The RDMA core checks the flags before the driver sees them. */
-int qprnic_explain_access(int error, const char *what, struct ibv_context *context,
+int qprnic_explain_access(int error, const char *verb, struct ibv_context *context,
 			  unsigned int access)
 {
 	if (error == EINVAL && (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) &&
 	    !(access & IBV_ACCESS_LOCAL_WRITE))
-		return qprnic_refuse(error, QPRNIC_REASON_MR_ACCESS, what,
+		return qprnic_refuse(error, QPRNIC_REASON_MR_ACCESS, verb,
 				     "REMOTE_WRITE and REMOTE_ATOMIC each need LOCAL_WRITE");
 	if (error == EINVAL && (access & ~KNOWN_ACCESS))
-		return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, what,
+		return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, verb,
 				     "access has %#x, which is no flag", access & ~KNOWN_ACCESS);
 	if (error != EINVAL && error != EOPNOTSUPP)
 		return 0;
 	if ((access & IBV_ACCESS_ON_DEMAND) && !has_feature(context, QPRNIC_CONTEXT_ON_DEMAND))
 		return qprnic_refuse(
-			error, QPRNIC_REASON_NOT_SUPPORTED, what,
+			error, QPRNIC_REASON_NOT_SUPPORTED, verb,
 			"on-demand paging needs RoCE, and a kernel with INFINIBAND_ON_DEMAND_PAGING");
 	if (access & IBV_ACCESS_FLUSH_PERSISTENT)
-		return qprnic_refuse(error, QPRNIC_REASON_NOT_SUPPORTED, what,
+		return qprnic_refuse(error, QPRNIC_REASON_NOT_SUPPORTED, verb,
 				     "access has FLUSH_PERSISTENT, and the card has no such flush");
 	if ((access & IBV_ACCESS_FLUSH_GLOBAL) && !is_roce(context))
-		return qprnic_refuse(error, QPRNIC_REASON_NOT_SUPPORTED, what,
+		return qprnic_refuse(error, QPRNIC_REASON_NOT_SUPPORTED, verb,
 				     "access has FLUSH_GLOBAL, and iWARP has no flush");
 	return 0;
 }
 
-/* Like qprnic_explain_access(). @name is that of @start. */
-static int explain_iova(int error, const char *what, uint64_t iova, const char *name,
+/* Returns @error if it has explained it, and otherwise zero. @name is that of @start. */
+static int explain_iova(int error, const char *verb, uint64_t iova, const char *name,
 			uint64_t start)
 {
 	if (error != EINVAL || (iova ^ start) % getpagesize() == 0)
 		return 0;
-	return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, what,
+	return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, verb,
 			     "iova %#" PRIx64 " and %s %#" PRIx64 " must be as far into a page",
 			     iova, name, start);
 }
@@ -107,7 +107,7 @@ static int advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32
 	if (error == EINVAL &&
 	    qprnic_check_limit("advise_mr", "num_sge", count, 1, UINT16_MAX / sizeof(*sges)))
 		return error;
-	return qprnic_kernel_said(error, "advise_mr");
+	return qprnic_explain_error(error, "advise_mr");
 }
 
 static int rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length,
@@ -180,7 +180,7 @@ static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 
 static int dealloc_mw(struct ibv_mw *mw)
 {
-	int error = qprnic_kernel_said(ibv_cmd_dealloc_mw(mw), "dealloc_mw");
+	int error = qprnic_explain_error(ibv_cmd_dealloc_mw(mw), "dealloc_mw");
 
 	if (!error)
 		free(mw);

@@ -118,24 +118,24 @@ static int dealloc_td(struct ibv_td *verbs)
 
 static int explain_xrcd(int error, const struct ibv_xrcd_init_attr *attr)
 {
-	const char *what = "open_xrcd";
+	const char *verb = "open_xrcd";
 
 	if (attr->comp_mask != (IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS))
-		return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, what,
+		return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, verb,
 				     "comp_mask is %#x, and must be FD and OFLAGS",
 				     attr->comp_mask);
 	if (error == EBADF)
-		return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, what, "fd %d is not open",
+		return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, verb, "fd %d is not open",
 				     attr->fd);
 	if (error == EAGAIN && attr->fd != -1 && !(attr->oflags & O_CREAT))
-		return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, what,
+		return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, verb,
 				     "the file of fd %d has no domain, and oflags lacks O_CREAT",
 				     attr->fd);
 	if (error == EINVAL && (attr->oflags & O_EXCL))
-		return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, what,
+		return qprnic_refuse(error, QPRNIC_REASON_BAD_ATTRIBUTE, verb,
 				     "the file of fd %d has a domain, and oflags has O_EXCL",
 				     attr->fd);
-	return qprnic_explain_create(error, what);
+	return qprnic_explain_create(error, verb);
 }
 
 static struct ibv_xrcd *open_xrcd(struct ibv_context *context, struct ibv_xrcd_init_attr *attr)

@@ -20,7 +20,7 @@ static struct qprnic_work_queue *xrc_queue_of(struct qprnic_cq *cq, uint32_t num
 	return NULL;
 }
 
-/* NULL if its owner has gone. */
+/* Returns NULL if the CQE's QP or SRQ has been destroyed. */
 static struct qprnic_work_queue *queue_of(struct qprnic_cq *cq, const struct qprnic_cqe *cqe)
 {
 	const struct qprnic_context *context = to_context(cq->verbs.cq.context);
@@ -106,7 +106,7 @@ static void cqe_to_wc(struct qprnic_cq *cq, struct qprnic_work_queue *wq,
 		poison(wc);
 }
 
-/* The device is gone, so we fail what it never completed. */
+/* For a CQ that the driver has closed: flushes a request that the adapter never completed. */
 static bool flush_one(struct qprnic_cq *cq, struct ibv_wc *wc)
 {
 	struct qprnic_work_queue *wq;
@@ -132,7 +132,7 @@ static bool flush_one(struct qprnic_cq *cq, struct ibv_wc *wc)
 /* The caller holds the CQ's lock. */
 static bool poll_one(struct qprnic_cq *cq, struct ibv_wc *wc, uint64_t *timestamp)
 {
-	/* Read first, so that the adapter's last completions come before ours. */
+	/* Read this first, so that the adapter's last CQEs come before the flush. */
 	bool closed = qprnic_load_acquire(&cq->ring.control->closed);
 
 	while (qprnic_ring_ready(&cq->ring)) {
@@ -140,7 +140,7 @@ static bool poll_one(struct qprnic_cq *cq, struct ibv_wc *wc, uint64_t *timestam
 			*(struct qprnic_cqe *)qprnic_ring_entry(&cq->ring, cq->ring.index++);
 		struct qprnic_work_queue *wq = queue_of(cq, &cqe);
 
-		/* Before retiring, or the next completion in that slot could find no room. */
+		/* Publish first: a retired request can be posted again, and its CQE needs room. */
 		qprnic_ring_publish(&cq->ring);
 		if (wq) {
 			*timestamp = le64toh(cqe.timestamp);

@@ -88,9 +88,9 @@ static int add_send(struct qprnic_qp *qp, const struct ibv_send_wr *wr)
 	return qp->batch.error;
 }
 
-static int refuse_xrc_target(const struct ibv_qp *qp, const char *what)
+static int refuse_xrc_target(const struct ibv_qp *qp, const char *verb)
 {
-	return set_errno(qprnic_refuse(EINVAL, QPRNIC_REASON_BAD_REQUEST, what,
+	return set_errno(qprnic_refuse(EINVAL, QPRNIC_REASON_BAD_REQUEST, verb,
 				       "QP %u is of the type XRC_RECV, and has no send queue",
 				       qp->qp_num));
 }

@@ -22,9 +22,9 @@ struct qprnic_context {
 	struct verbs_context verbs;
 	uint64_t features;
 	void *doorbell;
-	/* A strict card holds what was posted until the program waits for a completion. */
+	/* A strict card delays posted requests until the program polls or arms a CQ. */
 	atomic_bool has_held_posts;
-	/* By number. A QP leaves only after its completions have, so polling needs no lock. */
+	/* By QP number. A QP's CQEs are purged before it leaves, so polling needs no lock here. */
 	struct qprnic_qp **qps;
 	/* Serialises changes to @qps. */
 	pthread_mutex_t qps_lock;
@@ -35,7 +35,7 @@ struct qprnic_td {
 	atomic_uint users; /* parent domains */
 };
 
-/* A protection domain, or a parent domain, which contains one and may place rings. */
+/* A protection domain, or a parent domain, which wraps one and may have a ring allocator. */
 struct qprnic_pd {
 	struct ibv_pd verbs;
 	struct qprnic_pd *protection_domain;
@@ -84,7 +84,7 @@ struct qprnic_work_queue {
 	struct qprnic_wq queue;
 	struct qprnic_ring_memory memory;
 	struct qprnic_qp *qp;	  /* NULL in an SRQ */
-	struct list_node cq_link; /* of the SRQs, only XRC's have a CQ */
+	struct list_node cq_link; /* an SRQ has a CQ only in XRC */
 };
 
 struct qprnic_srq {
@@ -102,8 +102,8 @@ struct qprnic_batch {
 
 struct qprnic_qp {
 	struct verbs_qp verbs;
-	uint32_t opcodes; /* the set that it may post */
-	bool has_port;	  /* the RDMA core has been told of it */
+	uint32_t opcodes; /* a bit for each WQE opcode that it may post */
+	bool has_port;	  /* a modify_qp has given it a port */
 	struct qprnic_batch batch;
 	struct qprnic_work_queue sq;
 	struct qprnic_work_queue rq;
@@ -137,7 +137,7 @@ static inline void ring_doorbell(struct qprnic_context *context, enum qprnic_doo
 	*(volatile uint32_t *)context->doorbell = htole32(qprnic_doorbell(kind, number));
 }
 
-/* As any read from the card, it waits for the doorbells before it. */
+/* Like any read from the card, this returns only after the earlier doorbells have arrived. */
 static inline uint64_t read_clock(const struct qprnic_context *context)
 {
 	const uint8_t *page = context->doorbell;
@@ -175,14 +175,14 @@ static inline struct qprnic_qp *to_qp(struct ibv_qp *qp)
 	return container_of(qp, struct qprnic_qp, verbs.qp);
 }
 
-/* How a verb that creates something fails. */
+/* For a verb that returns a pointer: sets errno, and returns NULL. */
 static inline void *fail_with(int error)
 {
 	errno = error;
 	return NULL;
 }
 
-/* Any other verb returns "the value of errno", and programs read either. */
+/* For a verb that returns an error: sets errno too, since programs read either. */
 static inline int set_errno(int error)
 {
 	if (error)
@@ -194,8 +194,8 @@ static inline int set_errno(int error)
 struct address_use {
 	struct ibv_context *context;
 	const struct ibv_ah_attr *attr;
-	const char *what;   /* the verb */
-	const char *prefix; /* what the program writes before the name of a field of @attr */
+	const char *verb;   /* the verb */
+	const char *prefix; /* the path to @attr in the verb's argument, such as "ah_attr." */
 	bool is_resolved;   /* the core looks for its route and its neighbour */
 };
 
@@ -203,21 +203,21 @@ struct gid_text {
 	char text[INET6_ADDRSTRLEN];
 };
 
-/* For a verb that has failed. Returns @error if it has told why, and otherwise zero. */
+/* For a verb that has failed. Returns @error if it has explained it, and otherwise zero. */
 int qprnic_explain_address(int error, const struct address_use *use);
 struct gid_text qprnic_gid_text(const union ibv_gid *gid);
 bool qprnic_is_multicast(const union ibv_gid *gid);
 
-/* device.c. It asks the kernel. */
+/* device.c. This makes a system call. */
 bool qprnic_card_has_failed(struct ibv_context *context);
 
-/* qp_attr.c. It takes what the kernel has answered, which may be zero. */
+/* qp_attr.c. Both explain and return the kernel's @error, which may be zero. */
 int qprnic_explain_modify_qp(int error, struct qprnic_qp *qp, const struct ibv_qp_attr *attr,
 			     int mask);
-int qprnic_explain_qp_mask(int error, const char *what, int mask);
+int qprnic_explain_qp_mask(int error, const char *verb, int mask);
 
 /* memory.c. Like qprnic_explain_address(), for the access flags of a registration. */
-int qprnic_explain_access(int error, const char *what, struct ibv_context *context,
+int qprnic_explain_access(int error, const char *verb, struct ibv_context *context,
 			  unsigned int access);
 
 /* ring.c. These return an errno value, and describe the ring for the driver. */

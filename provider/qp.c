@@ -118,7 +118,7 @@ static void link_queue(struct qprnic_qp *qp, struct qprnic_work_queue *wq, struc
 	lock_release(&cq->lock);
 }
 
-/* Forgets a queue's requests and completions. */
+/* Drops a queue's requests and completions. */
 static void purge_queue(struct qprnic_qp *qp, struct qprnic_work_queue *wq, struct qprnic_cq *cq,
 			bool unlink)
 {
@@ -158,8 +158,8 @@ static void add_to_table(struct qprnic_qp *qp)
 
 	pthread_mutex_lock(&context->qps_lock);
 	/*
-	 * Another thread may still be destroying the number's last owner, and wait there until
-	 * its events are acknowledged. Its completions must go before ours can come.
+	 * The last QP with this number may still be in ibv_destroy_qp(), waiting until its events
+	 * are acknowledged. Purge its CQEs now, before the new QP can have any.
 	 */
 	if (*entry)
 		remove_from_table(entry);
@@ -170,7 +170,7 @@ static void add_to_table(struct qprnic_qp *qp)
 	pthread_mutex_unlock(&context->qps_lock);
 }
 
-/* It has no queue. Its completions belong to the SRQs, so it is not in the table either. */
+/* An XRC target has no queues, and its CQEs belong to the SRQs, so it is not in the QP table. */
 static struct ibv_qp *create_xrc_target(struct ibv_context *context,
 					struct ibv_qp_init_attr_ex *init)
 {
@@ -224,7 +224,7 @@ static struct ibv_qp *open_qp(struct ibv_context *context, struct ibv_qp_open_at
 
 	if (!qp)
 		return NULL;
-	/* Its creator may have given it one. */
+	/* The process that created the QP may have given it a port. */
 	qp->has_port = true;
 	error = ibv_cmd_open_qp(context, &qp->verbs, sizeof(qp->verbs), attr, &cmd, sizeof(cmd),
 				&resp, sizeof(resp));

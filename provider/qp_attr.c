@@ -4,13 +4,13 @@
 
 #define STANDARD_ATTRS (2 * IBV_QP_DEST_QPN - 1)
 
-int qprnic_explain_qp_mask(int error, const char *what, int mask)
+int qprnic_explain_qp_mask(int error, const char *verb, int mask)
 {
 	if (error == EOPNOTSUPP && (mask & ~STANDARD_ATTRS))
-		return qprnic_refuse(error, QPRNIC_REASON_NOT_SUPPORTED, what,
+		return qprnic_refuse(error, QPRNIC_REASON_NOT_SUPPORTED, verb,
 				     "attr_mask has %#x, and the card has no such attribute",
 				     mask & ~STANDARD_ATTRS);
-	return qprnic_kernel_said(error, what);
+	return qprnic_explain_error(error, verb);
 }
 
 static int refuse_state(const char *name, unsigned int state)
@@ -65,5 +65,5 @@ int qprnic_explain_modify_qp(int error, struct qprnic_qp *qp, const struct ibv_q
 		return error;
 	if ((mask & IBV_QP_AV) && qprnic_explain_address(error, &use))
 		return error;
-	return qprnic_kernel_said(error, "modify_qp");
+	return qprnic_explain_error(error, "modify_qp");
 }

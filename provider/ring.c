@@ -12,7 +12,7 @@ enum {
 	WHOLE_RING_SHIFT = 31
 };
 
-/* What a parent domain's allocator is told: our driver id, and one kind of resource. */
+/* The resource_type for a parent domain's allocator: the driver id, and 1 for a ring. */
 #define RING_RESOURCE ((uint64_t)RDMA_DRIVER_UNKNOWN << 32 | 1)
 
 static void *alloc_ring_buffer(struct qprnic_ring_memory *memory)

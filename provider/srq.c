@@ -71,7 +71,7 @@ static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq
 	srq->wq.queue.max_sges = attr->max_sge;
 	if (is_xrc(init)) {
 		lock_take(&to_cq(init->cq)->lock);
-		/* In front, since the last owner of its number may be on its way out. */
+		/* At the head, since an SRQ that is being destroyed may have the same number. */
 		list_add(&to_cq(init->cq)->xrc_srqs, &srq->wq.cq_link);
 		lock_release(&to_cq(init->cq)->lock);
 	}
@@ -123,9 +123,9 @@ static int destroy_srq(struct ibv_srq *verbs)
 	return 0;
 }
 
-/* @ring is NULL unless the SRQ needs a deeper one. */
-static int tell_kernel(struct ibv_srq *verbs, struct ibv_srq_attr *attr, int mask,
-		       const struct qprnic_user_ring *ring)
+/* @ring is NULL unless the SRQ moves to a larger ring. */
+static int cmd_modify(struct ibv_srq *verbs, struct ibv_srq_attr *attr, int mask,
+		      const struct qprnic_user_ring *ring)
 {
 	struct {
 		struct ibv_modify_srq verbs;
@@ -134,9 +134,9 @@ static int tell_kernel(struct ibv_srq *verbs, struct ibv_srq_attr *attr, int mas
 
 	if (ring)
 		cmd.driver.ring = *ring;
-	return qprnic_kernel_said(ibv_cmd_modify_srq(verbs, attr, mask, &cmd.verbs,
-						     ring ? sizeof(cmd) : sizeof(cmd.verbs)),
-				  "modify_srq");
+	return qprnic_explain_error(ibv_cmd_modify_srq(verbs, attr, mask, &cmd.verbs,
+						       ring ? sizeof(cmd) : sizeof(cmd.verbs)),
+				    "modify_srq");
 }
 
 /* Every receive keeps its index and its tag. The list of free tags ends at the first new one. */
@@ -152,7 +152,7 @@ static void copy_queue(struct qprnic_wq *to, const struct qprnic_wq *from)
 	memcpy(to->requests, from->requests, depth * sizeof(*from->requests));
 }
 
-static int deepen(struct qprnic_srq *srq, struct ibv_srq_attr *attr, int mask)
+static int grow_ring(struct qprnic_srq *srq, struct ibv_srq_attr *attr, int mask)
 {
 	struct qprnic_work_queue spare = { .memory.domain = srq->wq.memory.domain };
 	struct qprnic_wq *queue = &srq->wq.queue;
@@ -163,7 +163,7 @@ static int deepen(struct qprnic_srq *srq, struct ibv_srq_attr *attr, int mask)
 
 	if (!error) {
 		copy_queue(&spare.queue, queue);
-		error = tell_kernel(&srq->verbs.srq, attr, mask, &description);
+		error = cmd_modify(&srq->verbs.srq, attr, mask, &description);
 	}
 	if (!error) {
 		struct qprnic_ring_memory old_memory = srq->wq.memory;
@@ -180,7 +180,7 @@ static int deepen(struct qprnic_srq *srq, struct ibv_srq_attr *attr, int mask)
 	return error;
 }
 
-/* The caller holds its lock. */
+/* The caller holds the SRQ's lock. */
 static int resize(struct qprnic_srq *srq, struct ibv_srq_attr *attr, int mask)
 {
 	struct ibv_context *context = srq->verbs.srq.context;
@@ -191,8 +191,8 @@ static int resize(struct qprnic_srq *srq, struct ibv_srq_attr *attr, int mask)
 			       qprnic_wq_outstanding(queue) ?: 1, QPRNIC_MAX_WRS))
 		return EINVAL;
 	error = attr->max_wr > qprnic_ring_depth(queue->ring.shape) ?
-			deepen(srq, attr, mask) :
-			tell_kernel(&srq->verbs.srq, attr, mask, NULL);
+			grow_ring(srq, attr, mask) :
+			cmd_modify(&srq->verbs.srq, attr, mask, NULL);
 	if (error)
 		return error;
 	queue->size = is_strict(context) ? attr->max_wr : qprnic_ring_depth(queue->ring.shape);
@@ -206,7 +206,7 @@ static int modify_srq(struct ibv_srq *verbs, struct ibv_srq_attr *attr, int mask
 	int error;
 
 	if (!(mask & IBV_SRQ_MAX_WR))
-		return tell_kernel(verbs, attr, mask, NULL);
+		return cmd_modify(verbs, attr, mask, NULL);
 	lock_take(&srq->wq.lock);
 	error = resize(srq, attr, mask);
 	lock_release(&srq->wq.lock);
@@ -217,7 +217,7 @@ static int query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr)
 {
 	struct ibv_query_srq cmd;
 
-	return qprnic_kernel_said(ibv_cmd_query_srq(srq, attr, &cmd, sizeof(cmd)), "query_srq");
+	return qprnic_explain_error(ibv_cmd_query_srq(srq, attr, &cmd, sizeof(cmd)), "query_srq");
 }
 
 const struct verbs_context_ops qprnic_srq_ops = {

@@ -48,7 +48,7 @@ static inline void batch_rollback(struct qprnic_qp *qp)
 	qp->sq.queue.ring.index = qp->batch.start;
 }
 
-/* Each keeps the first error. What follows goes to a WQE that the adapter never sees. */
+/* Both fail the batch, which keeps its first error. Later setters write to the dummy WQE. */
 void qprnic_batch_refuse(struct qprnic_qp *qp, int error, enum qprnic_reason reason,
 			 const char *format, ...) __attribute__((cold, format(printf, 4, 5)));
 void qprnic_batch_refuse_wqe(struct qprnic_qp *qp, enum qprnic_wqe_opcode opcode,

@@ -11,7 +11,7 @@ static void expect_rotation(struct kunit *test, atomic_t *counter, u32 count, u3
 	u32 i;
 
 	for (i = 0; i < 3 * count + 8; i++)
-		KUNIT_ASSERT_EQ_MSG(test, qplib_next_in_turn(counter, count), (first + i) % count,
+		KUNIT_ASSERT_EQ_MSG(test, qplib_round_robin(counter, count), (first + i) % count,
 				    "turn %u among %u", i, count);
 }
 
@@ -52,7 +52,7 @@ static void take_turns(void *shared, unsigned int number)
 	u32 i;
 
 	for (i = 0; i < TURNS_PER_THREAD; i++) {
-		u32 turn = qplib_next_in_turn(&race->counter, RACING_NQS);
+		u32 turn = qplib_round_robin(&race->counter, RACING_NQS);
 
 		race->dealt[number][min(turn, RACING_NQS)]++;
 	}
