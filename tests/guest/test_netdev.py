@@ -51,9 +51,9 @@ def check_stream(server: Guest, client: Guest, address: str) -> None:
     assert sink.wait().check().stdout == client.output(f"{stream} | cksum")
 
 
-def traffic(guest: Guest, control: Control) -> list[tuple[int, ...]]:
+def traffic(lab: Lab, guest: Guest) -> list[tuple[int, ...]]:
     """Frames and bytes, out and in, as the driver and as the switch have counted them."""
-    driver, switch = views.ethtool(guest), control.stats(guest.adapter)
+    driver, (switch,) = views.ethtool(guest), lab.qprnicctl("stats", guest.adapter)
     return [
         tuple(driver[f"eth_{way}_{unit}"] for way in ("tx", "rx") for unit in ("packets", "bytes")),
         tuple(
@@ -62,21 +62,18 @@ def traffic(guest: Guest, control: Control) -> list[tuple[int, ...]]:
     ]
 
 
-def traffic_at_rest(guest: Guest, control: Control) -> list[tuple[int, ...]]:
-    """The kernel sends frames of its own at any time."""
-    readings = [traffic(guest, control)]
-    wait_for(
-        lambda: readings.append(traffic(guest, control)) or readings[-1] == readings[-2], "rest"
-    )
+def traffic_at_rest(lab: Lab, guest: Guest) -> list[tuple[int, ...]]:
+    """Reads until two readings agree, because the kernel sends frames of its own at any time."""
+    readings = [traffic(lab, guest)]
+    wait_for(lambda: readings.append(traffic(lab, guest)) or readings[-1] == readings[-2], "rest")
     return readings[-1]
 
 
 @pytest.mark.lab(ROCE, slow(IWARP), slow(ROCE_LATEST), slow(IWARP_DEBUG))
 def test_tcp_carries_a_stream_intact_and_each_segment_is_counted(lab: Lab) -> None:
     server, client = lab.guests
-    control = Control(lab.control)
     check_offloads_are_on(lab)
-    before = traffic_at_rest(client, control), traffic_at_rest(server, control)
+    before = traffic_at_rest(lab, client), traffic_at_rest(lab, server)
     dropped = views.ethtool(server)["eth_rx_dropped"]
     for address in (server.addr, f"[{server.addr6}]"):
         check_stream(server, client, address)
@@ -84,7 +81,7 @@ def test_tcp_carries_a_stream_intact_and_each_segment_is_counted(lab: Lab) -> No
     for guest, earlier in zip((client, server), before, strict=True):
         driver, switch = (
             [now - then for then, now in zip(*pair, strict=True)]
-            for pair in zip(earlier, traffic_at_rest(guest, control), strict=True)
+            for pair in zip(earlier, traffic_at_rest(lab, guest), strict=True)
         )
         lost = dropped if guest is server else 0
         assert [*driver[:2], driver[2] + lost] == switch[:3]
@@ -156,14 +153,12 @@ def test_the_mtu_bounds_frames_and_sets_the_ports(lab: Lab) -> None:
 
 def test_an_interface_that_failed_to_come_up_can_try_again(lab: Lab) -> None:
     guest, other = lab.guests
-    control = Control(lab.control)
     guest.output(f"ip link set {guest.netdev} down")
-    control.fault(guest.adapter, "fail-command opcode=start-eth count=1")
-    assert guest.run(f"ip link set {guest.netdev} up").status != 0
-    guest.bring_up()
-    guest.wait_until(f"ping -c 1 -W 1 -M do -s {9000 - _IP_AND_ICMP} {other.addr}")
-    assert control.hits(guest.adapter) == [1]
-    control.rows("fault", "clear")
+    with lab.fault(guest, "fail-command opcode=start-eth count=1") as refusal:
+        assert guest.run(f"ip link set {guest.netdev} up").status != 0
+        guest.bring_up()
+        guest.wait_until(f"ping -c 1 -W 1 -M do -s {9000 - _IP_AND_ICMP} {other.addr}")
+    assert refusal.hits == 1
 
 
 @pytest.mark.lab(IWARP, ROCE_LATEST)
