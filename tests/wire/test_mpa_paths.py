@@ -60,13 +60,10 @@ def test_counts_are_the_same_on_every_path_and_in_wireshark(
             assert (
                 active.run(hw.WQE_READ, [client.mr(1).sge()], rdma=nowhere) == hw.WC_REMOTE_ACCESS
             )
-        # TCP probes with a segment again if the machine is slow to acknowledge it.
-        views.append(
-            [
-                (counted(end), {**end.counters(), "recoverable_errors": 0})
-                for end in (client, server)
-            ]
-        )
+        for end in (client, server) if captured else ():
+            # TCP repeats a segment whenever a busy host is slow to acknowledge it.
+            end.ignored_counters.add("recoverable_errors")
+        views.append([(counted(end), end.counters()) for end in (client, server)])
     assert views[0] == views[1]
     assert tshark.iwarp_opcodes(tmp_path / "pcap", client.mac.hex(":")) == counted(client)
 
