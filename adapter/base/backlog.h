@@ -20,10 +20,10 @@ static inline size_t backlog_room(const struct backlog *backlog)
 	return backlog->capacity - backlog->used;
 }
 
-/* False for want of memory. */
+/* Returns false if there is no memory. */
 bool backlog_init(struct backlog *backlog, size_t capacity);
 void backlog_free(struct backlog *backlog);
-/* There must be room. */
+/* @length must be at most backlog_room(). */
 void backlog_add(struct backlog *backlog, const void *data, size_t length);
 /* One bounded send that does not wait. Returns what send() did. */
 ssize_t backlog_send(struct backlog *backlog, int fd);

@@ -8,7 +8,7 @@
 
 #define MAX_POLL_TIME (200 * MICROSECONDS)
 #define GROWTH_PER_TURN (MICROSECONDS / 2)
-/* About what a doorbell takes. With less, no guest can get ahead of us. */
+/* About what a doorbell takes. A shorter spin ends before the guest can post again. */
 #define LOW_POLL_TIME (25 * MICROSECONDS)
 #define SHORTEST_SLICE (100 * MICROSECONDS)
 
@@ -55,7 +55,7 @@ void busy_poll_shrink(void)
 	misses++;
 }
 
-/* With no core idle, Linux wakes us on that of the guest that rang, which then cannot post. */
+/* With no core idle, Linux wakes this thread on the core of the guest, which then cannot post. */
 static void change_core(void)
 {
 	cpu_set_t allowed, others;

@@ -10,11 +10,11 @@
 #include <stdbool.h>
 
 void busy_poll_init(void);
-/* A turn has done some work. */
+/* Call after each turn that has done some work. */
 void busy_poll_grow(void);
 bool busy_poll_continues(void);
 void busy_poll_shrink(void);
-/* Call on waking. Now and then it tries a full wait again, on another core. */
+/* Call on waking. After many spins in vain, it tries the longest again, on another core. */
 void busy_poll_probe(void);
 
 #endif

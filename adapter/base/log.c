@@ -16,7 +16,7 @@
 
 enum {
 	MESSAGES_PER_SECOND = 50,
-	/* Losses are reported once no message has come for this long. */
+	/* The number of lost messages is written once no message has come for this long. */
 	QUIET_MS = 1000,
 	FLUSH_SECONDS = 1,
 };
@@ -44,7 +44,7 @@ uint64_t log_lost(void)
 	return lost;
 }
 
-/* Not through stdio, which exit() would wait for. */
+/* It avoids stdio, since exit() would wait for a writer that is blocked with its lock. */
 static bool write_line(const char *text)
 {
 	char line[sizeof("qprnicd: \n") + MAX_TEXT];
@@ -53,7 +53,7 @@ static bool write_line(const char *text)
 	return write(STDERR_FILENO, line, length) == length;
 }
 
-static void report_losses(void)
+static void write_lost_count(void)
 {
 	static uint64_t reported;
 	uint64_t total = lost;
@@ -73,9 +73,9 @@ static void *write_lines(void *unused)
 		if (!write_line(text.bytes))
 			lost++;
 		if (!poll(&queue, 1, QUIET_MS))
-			report_losses();
+			write_lost_count();
 	}
-	report_losses();
+	write_lost_count();
 	return NULL;
 }
 

@@ -164,7 +164,7 @@ static void fail(void)
 	quitting = true;
 }
 
-/* epoll's own timeout counts milliseconds. The next deadline seldom changes between two sleeps. */
+/* epoll's own timeout counts only milliseconds, so a timerfd ends each sleep. */
 static void arm_timer(uint64_t deadline)
 {
 	struct itimerspec expiry = {};
@@ -173,13 +173,12 @@ static void arm_timer(uint64_t deadline)
 		return;
 	armed_for = deadline;
 	if (deadline != NEVER)
-		expiry.it_value = (struct timespec){ (time_t)(deadline / SECONDS),
-						     (long)(deadline % SECONDS) };
+		expiry.it_value = timespec_of(deadline);
 	if (timerfd_settime(timer_fd, TFD_TIMER_ABSTIME, &expiry, NULL))
 		fail();
 }
 
-/* One event a call, so that a handler may free any watch. */
+/* Each call takes only one event, so that a handler may free any watch. */
 static bool poll_descriptors(uint64_t deadline)
 {
 	bool waits = deadline > clock_now();

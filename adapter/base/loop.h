@@ -22,15 +22,15 @@ struct task_group {
 };
 
 struct task {
-	/* One turn. Says whether there was work. */
+	/* Does one turn of work. Returns false if there was none. */
 	bool (*run)(struct task *task);
-	/* Optional. Stops watching for work, unless some has just come: then it says false. */
+	/* Optional. Called before the task sleeps. Returns false if work has just come. */
 	bool (*rest)(struct task *task);
 	/* Optional. The tasks that have none form a group of their own. */
 	struct task_group *group;
 
 	TAILQ_ENTRY(task) link;
-	uint64_t ticket; /* drawn whenever it joins the queue */
+	uint64_t ticket; /* a serial number, which is new each time the task joins the queue */
 	bool awake;
 	bool watching;
 	uint64_t worked_at;
@@ -51,12 +51,12 @@ void loop_quit(void);
 bool loop_turn(void);
 
 uint64_t loop_last_ticket(void);
-/* Whether every task that was waiting when that ticket was the last has had a turn since. */
+/* Whether every task that was awake when loop_last_ticket() gave @ticket has had a turn since. */
 bool loop_has_served(uint64_t ticket);
 
-/* It takes turns until one finds no work. */
+/* The task gets turns until one of them finds no work. */
 void task_wake(struct task *task);
-/* It goes on taking turns for a while, to find new work by itself. It must have @rest. */
+/* The task also gets turns for a while when idle, to poll for new work. It must have @rest. */
 void task_watch(struct task *task);
 void task_cancel(struct task *task);
 

@@ -61,7 +61,7 @@ static void store_words(uint8_t *to, const uint8_t *from, size_t length)
 	}
 }
 
-/* The last @length bytes of @carry and @from together. */
+/* Reads the last @length bytes of what @carry and then @from hold. */
 static void read_tail(uint8_t *tail, size_t length, const struct carry *carry,
 		      const struct pieces *from)
 {
@@ -76,7 +76,7 @@ static void read_tail(uint8_t *tail, size_t length, const struct carry *carry,
 		memcpy(tail, carry->bytes + carry->length - length, length);
 }
 
-/* Goes on to the @next piece at the end of this one, unless that was the last. */
+/* Skips @length bytes of @piece. If that uses it up and bytes are @left, it takes the @next. */
 static void advance(struct piece *piece, size_t length, const struct piece **next, size_t left)
 {
 	piece->data += length;
@@ -85,7 +85,7 @@ static void advance(struct piece *piece, size_t length, const struct piece **nex
 		*piece = *(*next)++;
 }
 
-/* The first @length bytes of them. */
+/* Copies the first @length bytes of what @carry and then the source pieces hold. */
 static void copy_body(const struct piece *next_target, size_t length, struct carry *carry,
 		      const struct piece *next_source)
 {

@@ -8,9 +8,9 @@
 #include <stdint.h>
 
 enum {
-	/* That of the longest train of packets. */
+	/* The payload of the longest train of packets. */
 	MAX_PAYLOAD = 256 << 10,
-	/* Enough for that in 16 SGEs that each straddle pages. */
+	/* Enough for MAX_PAYLOAD in 16 SGEs that each straddle pages. */
 	MAX_PIECES = MAX_PAYLOAD / 4096 + 2 * 16
 };
 
@@ -66,7 +66,7 @@ struct fragment {
 	bool last;
 };
 
-/* What is to be placed starts this far before the fragment's own data, and has this length. */
+/* A fragment is placed with the bytes carried over: they are its lead, and part of its span. */
 static inline size_t fragment_lead(const struct fragment *fragment)
 {
 	return fragment->carry->length;
@@ -85,7 +85,7 @@ void pieces_place(const struct pieces *to, const struct fragment *fragment);
 
 /* @whole must have that many bytes after the first @skip. */
 void pieces_cut(struct pieces *part, const struct pieces *whole, size_t skip, size_t length);
-/* They have the same length. */
+/* @to and @from must have the same length. */
 void pieces_copy(const struct pieces *to, const struct pieces *from);
 void pieces_gather(void *to, const struct pieces *from);
 

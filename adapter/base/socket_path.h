@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
-/* Where a Unix socket may be made. */
+/* Checks that a Unix socket can be made at a path. */
 #ifndef QPRNIC_BASE_SOCKET_PATH_H
 #define QPRNIC_BASE_SOCKET_PATH_H
 

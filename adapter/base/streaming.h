@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
-/* Copying with streaming stores, which pass the cache and need not read what they replace. */
+/* Copying with streaming stores, which bypass the cache and need not read what they replace. */
 #ifndef QPRNIC_BASE_STREAMING_H
 #define QPRNIC_BASE_STREAMING_H
 

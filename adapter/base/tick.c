@@ -38,8 +38,7 @@ bool tick_start(void (*check)(void), uint64_t nanoseconds)
 
 	if (sigaction(SIGALRM, &action, NULL) || timer_create(CLOCK_MONOTONIC, &event, &timer))
 		return false;
-	interval.tv_sec = (time_t)(nanoseconds / SECONDS);
-	interval.tv_nsec = (long)(nanoseconds % SECONDS);
+	interval = timespec_of(nanoseconds);
 	tick_check = check;
 	return true;
 }

@@ -5,11 +5,17 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <time.h>
 
 #define MICROSECONDS UINT64_C(1000)
 #define MILLISECONDS (1000 * MICROSECONDS)
 #define SECONDS (1000 * MILLISECONDS)
 #define NEVER UINT64_MAX
+
+static inline struct timespec timespec_of(uint64_t nanoseconds)
+{
+	return (struct timespec){ (time_t)(nanoseconds / SECONDS), (long)(nanoseconds % SECONDS) };
+}
 
 struct timer {
 	void (*expired)(struct timer *timer);

@@ -19,7 +19,8 @@ bool errmsg_set(struct errmsg *errmsg, const char *format, ...)
 	return false;
 }
 
-static bool parts_words(const char *comma)
+/* A comma between two digits may be part of a number, and is left to be refused as one. */
+static bool separates_words(const char *comma)
 {
 	char next = comma[1 + strspn(comma + 1, BLANKS)];
 
@@ -31,7 +32,7 @@ static bool parts_words(const char *comma)
 struct words words_of(char *line, struct errmsg *errmsg)
 {
 	for (char *at = line; *at; at++)
-		if (*at == ',' && at > line && parts_words(at))
+		if (*at == ',' && at > line && separates_words(at))
 			*at = ' ';
 	return (struct words){ line, errmsg };
 }

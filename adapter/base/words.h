@@ -24,13 +24,13 @@ struct named {
 	uint32_t value;
 };
 
-/* Always false, so that a caller can return it. */
+/* Writes the message and returns false, so that a caller can fail in one statement. */
 bool errmsg_set(struct errmsg *errmsg, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));
 
 /* A comma between two words becomes a blank. One that may be part of a number stays. */
 struct words words_of(char *line, struct errmsg *errmsg);
-/* NULL at the end. */
+/* Returns NULL at the end of the line. */
 char *words_next(struct words *words);
 bool words_expect_end(struct words *words);
 /* Finds the value of a setting given as "key=value", "key value", or either after dashes. */
