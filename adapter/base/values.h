@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
-/* Values with units, as people type them. What could mean two things is refused. */
+/*
+ * Values with units, as people type them. What could mean two things is refused. The lab's
+ * units.py takes the same spellings of times and sizes, and one test checks both.
+ */
 #ifndef QPRNIC_BASE_VALUES_H
 #define QPRNIC_BASE_VALUES_H
 
@@ -9,23 +12,24 @@ enum unit_kind {
 	UNIT_NONE,
 	UNIT_TIME,
 	UNIT_PERCENT,
+	UNIT_RATE,
+	UNIT_SIZE,
 	UNIT_UNKNOWN,
 };
 
-/* Of what follows the number. */
+/* The kind of unit that follows the number in @value. */
 enum unit_kind unit_kind_of(const char *value);
-bool is_time_unit(const char *text);
 
 /* Makes "5 ms", "1 %" and "10 Gbit/s" one word each. */
 void join_units(char *line);
 
 bool read_probability(struct errmsg *errmsg, const char *text, double *probability);
-/* If one of these fails, its message names @what. */
+/* Gives nanoseconds, bits a second or bytes. If it fails, its message names @what. */
+bool read_quantity(struct errmsg *errmsg, const char *what, const char *text, enum unit_kind kind,
+		   uint64_t *whole);
+/* As read_quantity(), for a time from 1 us to @most. */
 bool read_time(struct errmsg *errmsg, const char *what, const char *text, uint64_t most,
 	       uint64_t *nanoseconds);
-bool read_rate(struct errmsg *errmsg, const char *what, const char *text,
-	       uint64_t *bits_per_second);
-bool read_size(struct errmsg *errmsg, const char *what, const char *text, uint64_t *bytes);
 
 /* The exact value in the largest unit that fits it, which can be typed again. */
 struct value_text {

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "switch/link_settings.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/timer.h"
@@ -34,7 +35,8 @@ static bool read_delay(struct errmsg *errmsg, const char *what, const char *text
 	const char *unit = text + strspn(text, "0");
 
 	*delay = 0;
-	return same_name(text, "off") || (unit > text && (!*unit || is_time_unit(unit))) ||
+	return same_name(text, "off") || (unit > text && !*unit) ||
+	       (strtod(text, NULL) == 0 && read_quantity(errmsg, what, text, UNIT_TIME, delay)) ||
 	       read_time(errmsg, what, text, MAX_DELAY, delay);
 }
 
@@ -42,7 +44,7 @@ static bool read_link_rate(struct errmsg *errmsg, const char *text, uint64_t *ra
 {
 	*rate = 0;
 	return same_name(text, "off") ||
-	       (read_rate(errmsg, "rate", text, rate) &&
+	       (read_quantity(errmsg, "rate", text, UNIT_RATE, rate) &&
 		((*rate >= MIN_RATE && *rate <= MAX_RATE) ||
 		 errmsg_set(errmsg, "rate '%s' must be from 100kbit to 400gbit, or off", text)));
 }
@@ -51,7 +53,7 @@ static bool read_buffer(struct errmsg *errmsg, const char *text, uint64_t *size)
 {
 	*size = 0;
 	return same_name(text, "auto") ||
-	       (read_size(errmsg, "buffer", text, size) &&
+	       (read_quantity(errmsg, "buffer", text, UNIT_SIZE, size) &&
 		((*size >= MIN_BUFFER && *size <= MAX_BUFFER) ||
 		 errmsg_set(errmsg, "buffer '%s' must be from 32kib to 64mib, or auto", text)));
 }

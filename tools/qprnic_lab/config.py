@@ -200,9 +200,7 @@ def _cpu_model(text: str) -> str:
 
 def _disk(given: str | int | Path) -> int | Path:
     text = str(given)
-    # A size that is mistyped, such as 0 or 2T, is still refused as a size.
-    is_size = re.fullmatch(r"\s*[-+]?\.?\d+(\.\d+)?(e\d+)? *([kmgt](i?b)?)?\s*", text, re.I)
-    if is_size and not isinstance(given, Path):
+    if units.looks_like_size(text) and not isinstance(given, Path):
         if isinstance(given, str) and os.path.isfile(text):
             raise LabError(f"{text} is both a size and a file here; for the file, give ./{text}")
         _check_range("in MiB", size := units.mebibytes(text), MAX_DISK_MIB)
