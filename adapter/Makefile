@@ -15,8 +15,8 @@ CLI_OBJECTS := $(filter $(O)/cli/%,$(OBJECTS))
 .PHONY: all
 all: $(O)/qprnicd $(O)/qprnicctl
 
-$(O)/qprnicctl: $(CLI_OBJECTS) $(O)/base/text.o $(O)/base/words.o
-	$(CC) $(FLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ -ljson-c
+$(O)/qprnicctl: $(CLI_OBJECTS) $(patsubst %,$(O)/base/%.o,text timer values words)
+	$(CC) $(FLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ -ljson-c -lmicrohttpd -lncursesw -ltinfo -lsmartcols
 
 $(O)/qprnicd: $(filter-out $(CLI_OBJECTS),$(OBJECTS))
 	$(CC) $(FLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ -L$(VFIO_USER)/lib -lvfio-user -ljson-c -lisal

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* A request to qprnicd, and its answer. */
-#include <err.h>
 #include <errno.h>
 #include <json-c/json_tokener.h>
 #include <stdlib.h>
@@ -9,73 +8,93 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/text.h"
+#include "base/words.h"
 #include "cli/cli.h"
 
-int connection_open(const char *path)
+enum {
+	TIMEOUT_SECONDS = 30
+};
+
+static bool connect_to(int fd, const char *path, int seconds, struct errmsg *errmsg)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	struct timeval timeout = { .tv_sec = TIMEOUT_SECONDS };
-	int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+	struct timeval timeout = { .tv_sec = seconds };
 
 	if (strlen(path) >= sizeof(address.sun_path))
 		fail(EXIT_USAGE, "the socket path %s is longer than %zu characters", path,
 		     sizeof(address.sun_path) - 1);
 	memcpy(address.sun_path, path, strlen(path));
-	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) ||
-	    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) ||
-	    connect(fd, (struct sockaddr *)&address, sizeof(address)))
-		fail(EXIT_FAILURE, "cannot reach qprnicd at %s: %s; is that its --control socket?",
-		     path, strerror(errno));
-	return fd;
+	if (fd >= 0 && !setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) &&
+	    !setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) &&
+	    !connect(fd, (struct sockaddr *)&address, sizeof(address)))
+		return true;
+	errmsg_set(errmsg, "cannot reach qprnicd at %s: %m; is that its --control socket?", path);
+	return false;
 }
 
-/* Takes nothing past the newline, where a capture's records begin. */
-static size_t read_part_of_line(int fd, char *bytes, size_t size)
+/* As recv(), but it takes nothing past the newline, where a capture's records begin. */
+static ssize_t read_part_of_line(int fd, char *bytes, size_t size)
 {
 	ssize_t got = TEMP_FAILURE_RETRY(recv(fd, bytes, size, MSG_PEEK));
-	const char *newline;
+	const char *newline = got > 0 ? memchr(bytes, '\n', got) : NULL;
 
-	if (got < 0 && errno == EAGAIN)
-		errx(EXIT_FAILURE, "qprnicd did not answer within %d s", TIMEOUT_SECONDS);
-	if (got <= 0)
-		errx(EXIT_FAILURE,
-		     "the connection ended with no answer; is it a --control socket?");
-	newline = memchr(bytes, '\n', got);
-	got = recv(fd, bytes, newline ? newline + 1 - bytes : got, 0);
-	if (got <= 0)
-		err(EXIT_FAILURE, "cannot read the answer");
-	return got;
+	return got > 0 ? recv(fd, bytes, newline ? newline + 1 - bytes : got, 0) : got;
 }
 
-static json_object *read_answer(int fd)
+static bool read_answer(int fd, int seconds, json_object **answer, struct errmsg *errmsg)
 {
 	json_tokener *parser = json_tokener_new();
-	json_object *answer = NULL;
 	char bytes[4096];
-	size_t length;
+	ssize_t got;
 
 	do {
-		length = read_part_of_line(fd, bytes, sizeof(bytes));
-		if (!answer)
-			answer = json_tokener_parse_ex(parser, bytes, (int)length);
-	} while (bytes[length - 1] != '\n');
+		got = read_part_of_line(fd, bytes, sizeof(bytes));
+		if (got > 0 && !*answer)
+			*answer = json_tokener_parse_ex(parser, bytes, (int)got);
+	} while (got > 0 && bytes[got - 1] != '\n');
 	json_tokener_free(parser);
-	if (!json_object_is_type(answer, json_type_object))
-		errx(EXIT_FAILURE, "the answer makes no sense; is it a --control socket?");
+	if (got < 0 && errno == EAGAIN)
+		return errmsg_set(errmsg, "qprnicd did not answer within %d s", seconds);
+	return (got > 0 && json_object_is_type(*answer, json_type_object)) ||
+	       errmsg_set(errmsg, "%s; is it a --control socket?",
+			  got > 0 ? "the answer makes no sense" :
+				    "the connection ended with no answer");
+}
+
+json_object *try_to_ask(const char *path, const char *line, int *kept_fd, int seconds)
+{
+	int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+	json_object *answer = NULL;
+	struct errmsg errmsg;
+	bool connected = connect_to(fd, path, seconds, &errmsg);
+
+	/* If sending fails, qprnicd has turned us away, and its answer says why. */
+	if (connected)
+		send(fd, line, strlen(line), MSG_NOSIGNAL);
+	if (!connected || !read_answer(fd, seconds, &answer, &errmsg)) {
+		json_object_put(answer);
+		answer = json_object_new_object();
+		json_object_object_add(answer, "error", json_object_new_string(errmsg.text));
+	}
+	if (kept_fd)
+		*kept_fd = fd;
+	else if (fd >= 0)
+		close(fd);
 	return answer;
 }
 
-json_object *connection_ask(int fd, const char *line)
+json_object *ask(const char *path, const char *line, int *kept_fd)
 {
-	json_object *answer, *error;
+	json_object *answer = try_to_ask(path, line, kept_fd, TIMEOUT_SECONDS);
+	int status = string_at(answer, "usage") ? EXIT_USAGE : EXIT_FAILURE;
+	char error[MAX_TEXT];
 
-	/* If this fails, qprnicd has turned us away, and its answer says why. */
-	send(fd, line, strlen(line), MSG_NOSIGNAL);
-	answer = read_answer(fd);
-	if (json_object_object_get_ex(answer, "error", &error))
-		fail(json_object_object_get(answer, "usage") ? EXIT_USAGE : EXIT_FAILURE, "%s",
-		     json_object_get_string(error));
-	return answer;
+	if (!string_at(answer, "error"))
+		return answer;
+	snprintf(error, sizeof(error), "%s", string_at(answer, "error"));
+	json_object_put(answer);
+	fail(status, "%s", error);
 }
 
 json_object *rows_of(json_object *answer, const char *key)
@@ -83,6 +102,6 @@ json_object *rows_of(json_object *answer, const char *key)
 	json_object *rows = json_object_object_get(answer, key);
 
 	if (!json_object_is_type(rows, json_type_array))
-		errx(EXIT_FAILURE, "the answer has no %s; is it a --control socket?", key);
+		fail(EXIT_FAILURE, "the answer has no %s; is it a --control socket?", key);
 	return rows;
 }

@@ -1,14 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* As much HTTP as a scrape needs. Each has a process, so a slow or failed one harms no other. */
+/* Serves the metrics. Each scrape has a thread, so that a slow one holds up no other. */
 #include <err.h>
-#include <errno.h>
+#include <microhttpd.h>
 #include <netdb.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/words.h"
@@ -17,12 +15,8 @@
 #define LOOPBACK "127.0.0.1"
 
 enum {
-	MAX_SCRAPES = 32,
-	MAX_HEAD = 8192,
-	SCRAPE_SECONDS = 10,
+	MAX_SCRAPES = 32
 };
-
-static int client = -1;
 
 static struct addrinfo *resolve(const char *where)
 {
@@ -52,122 +46,99 @@ static struct addrinfo *resolve(const char *where)
 	return found;
 }
 
-static void announce(int fd)
-{
-	struct sockaddr_storage address = {};
-	socklen_t length = sizeof(address);
-	char host[NI_MAXHOST], port[NI_MAXSERV];
-
-	if (getsockname(fd, (struct sockaddr *)&address, &length) ||
-	    getnameinfo((struct sockaddr *)&address, length, host, sizeof(host), port, sizeof(port),
-			NI_NUMERICHOST | NI_NUMERICSERV))
-		errx(EXIT_FAILURE, "cannot tell the address that it listens on");
-	warnx(address.ss_family == AF_INET6 ? "serving http://[%s]:%s/metrics" :
-					      "serving http://%s:%s/metrics",
-	      host, port);
-}
-
 static int open_listener(const char *where)
 {
 	struct addrinfo *address = resolve(where);
-	int fd = socket(address->ai_family, SOCK_STREAM, 0);
+	int fd = socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK, 0);
+	char host[NI_MAXHOST], port[NI_MAXSERV];
 
+	/* Only getsockname() can tell which port Linux chose for port 0. */
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) ||
-	    bind(fd, address->ai_addr, address->ai_addrlen) || listen(fd, SOMAXCONN))
-		fail(EXIT_FAILURE, "cannot listen on %s: %s", where, strerror(errno));
+	    bind(fd, address->ai_addr, address->ai_addrlen) || listen(fd, SOMAXCONN) ||
+	    getsockname(fd, address->ai_addr, &address->ai_addrlen) ||
+	    getnameinfo(address->ai_addr, address->ai_addrlen, host, sizeof(host), port,
+			sizeof(port), NI_NUMERICHOST | NI_NUMERICSERV))
+		fail(EXIT_FAILURE, "cannot listen on %s: %m", where);
+	warnx(address->ai_family == AF_INET6 ? "serving http://[%s]:%s/metrics" :
+					       "serving http://%s:%s/metrics",
+	      host, port);
 	freeaddrinfo(address);
-	announce(fd);
 	return fd;
 }
 
-static void respond(const char *status, const char *body, bool with_body)
+static enum MHD_Result respond(struct MHD_Connection *connection, unsigned int status,
+			       const char *text)
 {
-	dprintf(client,
-		"HTTP/1.1 %s\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
-		"Content-Length: %zu\r\nAllow: GET, HEAD\r\nConnection: close\r\n\r\n%s",
-		status, strlen(body), with_body ? body : "");
-	shutdown(client, SHUT_WR);
-	/* To close with input unread would reset the connection, and lose the response. */
-	while (read(client, (char[MAX_HEAD]){}, MAX_HEAD) > 0)
-		;
+	struct MHD_Response *response =
+		MHD_create_response_from_buffer(strlen(text), (void *)text, MHD_RESPMEM_MUST_COPY);
+	enum MHD_Result result;
+
+	if (!response)
+		return MHD_NO;
+	MHD_add_response_header(response, "Content-Type",
+				"text/plain; version=0.0.4; charset=utf-8");
+	MHD_add_response_header(response, "Allow", "GET, HEAD");
+	MHD_add_response_header(response, "Connection", "close");
+	result = MHD_queue_response(connection, status, response);
+	MHD_destroy_response(response);
+	return result;
 }
 
-/* Fetching has ended the process, and has told the cause on stderr. */
-static void report_failure(void)
+static enum MHD_Result serve(void *fetch, struct MHD_Connection *connection, const char *path,
+			     const char *method, const char *version, const char *body,
+			     size_t *body_length, void **state)
 {
-	respond("503 Service Unavailable", "qprnicd did not give its metrics\n", true);
-}
-
-static bool read_head(char *head)
-{
-	size_t used = 0;
-
-	while (!strstr(head, "\n\r\n") && !strstr(head, "\n\n")) {
-		ssize_t got = read(client, head + used, MAX_HEAD - used);
-
-		if (got <= 0)
-			return false;
-		used += got;
-	}
-	return true;
-}
-
-static void answer(char *(*fetch)(void))
-{
-	char head[MAX_HEAD + 1] = {}, *rest = head;
-	bool whole = read_head(head);
-	const char *method = strsep(&rest, " "), *path = strsep(&rest, " ?");
-	bool with_body = strcmp(method, "HEAD") != 0;
+	enum MHD_Result result;
 	char *text;
 
-	if (!whole || !path) {
-		respond("400 Bad Request", "a request is HTTP, of at most 8 KiB\n", true);
-	} else if (with_body && strcmp(method, "GET") != 0) {
-		respond("405 Method Not Allowed", "use GET\n", true);
-	} else if (strcmp(path, "/metrics") != 0) {
-		respond("404 Not Found", "the metrics are at /metrics\n", with_body);
-	} else {
-		atexit(report_failure);
-		text = fetch();
-		respond("200 OK", text, with_body);
-		free(text);
-	}
+	if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
+		return respond(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "use GET\n");
+	if (strcmp(path, "/metrics") != 0)
+		return respond(connection, MHD_HTTP_NOT_FOUND, "the metrics are at /metrics\n");
+	text = ((char *(*)(void))fetch)();
+	result = respond(connection, text ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE,
+			 text ?: "qprnicd did not give its metrics\n");
+	free(text);
+	return result;
 }
 
-static void quit(int number)
+static void cut_off(union sigval fd)
 {
-	_exit(EXIT_SUCCESS);
+	shutdown(fd.sival_int, SHUT_RDWR);
+}
+
+/* libmicrohttpd's own timeout starts again with each byte, so it cannot end a slow client. */
+static void limit_time(void *unused, struct MHD_Connection *connection, timer_t *timer,
+		       enum MHD_ConnectionNotificationCode event)
+{
+	int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+	struct sigevent expiry = {
+		.sigev_notify = SIGEV_THREAD,
+		.sigev_notify_function = cut_off,
+		.sigev_value.sival_int = fd,
+	};
+
+	if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
+		if (*timer)
+			timer_delete(*timer);
+	} else if (timer_create(CLOCK_MONOTONIC, &expiry, timer) ||
+		   timer_settime(*timer, 0,
+				 &(struct itimerspec){ .it_value.tv_sec = SCRAPE_SECONDS }, NULL)) {
+		cut_off(expiry.sigev_value);
+	}
 }
 
 void http_serve(const char *where, char *(*fetch)(void))
 {
-	unsigned int scrapes = 0;
-	int listener;
+	/* With MHD_USE_ITC, a client beyond the limit waits for its turn and is not turned away. */
+	unsigned int flags =
+		MHD_USE_INTERNAL_POLLING_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC;
 
-	signal(SIGINT, quit);
-	signal(SIGTERM, quit);
-	listener = open_listener(where);
-	for (;;) {
-		pid_t child;
-
-		client = accept(listener, NULL, NULL);
-		if (client < 0 && errno != ECONNABORTED)
-			err(EXIT_FAILURE, "cannot accept a connection");
-		if (client < 0)
-			continue;
-		while (scrapes && waitpid(-1, NULL, scrapes < MAX_SCRAPES ? WNOHANG : 0) > 0)
-			scrapes--;
-		child = fork();
-		if (!child) {
-			close(listener);
-			prctl(PR_SET_PDEATHSIG, SIGKILL);
-			alarm(SCRAPE_SECONDS);
-			answer(fetch);
-			_exit(EXIT_SUCCESS);
-		}
-		if (child < 0)
-			warn("cannot serve a connection");
-		scrapes += child > 0;
-		close(client);
-	}
+	quit_on_signals();
+	if (!MHD_start_daemon(flags, 0, NULL, NULL, serve, fetch, MHD_OPTION_LISTEN_SOCKET,
+			      open_listener(where), MHD_OPTION_CONNECTION_LIMIT, MAX_SCRAPES,
+			      MHD_OPTION_NOTIFY_CONNECTION, limit_time, NULL, MHD_OPTION_END))
+		err(EXIT_FAILURE, "cannot start the HTTP server");
+	for (;;)
+		pause();
 }

@@ -3,8 +3,8 @@
 #include <err.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "base/text.h"
 #include "base/words.h"
 #include "cli/cli.h"
 #include "control/protocol.h"
@@ -16,15 +16,13 @@ static char request[MAX_REQUEST + sizeof("metrics")];
 
 static char *fetch(void)
 {
-	int fd = connection_open(control_socket);
-	json_object *answer = connection_ask(fd, request);
-	char *text =
-		strdup(json_object_get_string(json_object_object_get(answer, "metrics")) ?: "");
+	json_object *answer = try_to_ask(control_socket, request, NULL, SCRAPE_SECONDS);
+	const char *error = string_at(answer, "error");
+	char *text = error ? NULL : strdup(string_at(answer, "metrics") ?: "");
 
-	if (!text)
-		err(EXIT_FAILURE, "cannot keep the metrics");
+	if (error)
+		warnx("%s", text_for_terminal(error).bytes);
 	json_object_put(answer);
-	close(fd);
 	return text;
 }
 
@@ -58,16 +56,16 @@ static const char *read_words(char *line)
 int metrics_run(const char *socket, char *line, bool json)
 {
 	const char *listen = read_words(line);
-	char *text;
+	json_object *answer;
 
 	if (json)
 		errx(EXIT_USAGE, "metrics are Prometheus' text; for JSON, use stats");
 	control_socket = socket;
-	/* Also before serving, so that a wrong socket or port is told to whoever starts it. */
-	text = fetch();
-	if (!listen && (fputs(text, stdout) < 0 || fflush(stdout)))
+	/* A server asks once too, so that whoever starts it learns of a wrong socket or port. */
+	answer = ask(socket, request, NULL);
+	if (!listen && (fputs(string_at(answer, "metrics") ?: "", stdout) < 0 || fflush(stdout)))
 		err(EXIT_FAILURE, "cannot write the metrics");
-	free(text);
+	json_object_put(answer);
 	if (listen)
 		http_serve(listen, fetch);
 	return EXIT_SUCCESS;

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* Asks a running qprnicd. But for top's, the words go there as they are, to one parser. */
+/* Asks a running qprnicd, which parses the words of every command except top and metrics. */
 #include <err.h>
+#include <getopt.h>
 #include <json-c/linkhash.h>
 #include <locale.h>
 #include <stdio.h>
@@ -70,34 +71,26 @@ void fail(int status, const char *format, ...)
 	va_start(arguments, format);
 	text = text_format(format, arguments);
 	va_end(arguments);
+	screen_close();
 	errx(status, "%s", text.bytes);
 }
 
-static bool is_flag(const char *word, const char *brief, const char *full)
+static void __attribute__((noreturn)) show_usage(void)
 {
-	return strcmp(word, brief) == 0 || strcmp(word, full) == 0;
-}
-
-static bool take_option(char ***words, const char *brief, const char *full, const char **value)
-{
-	const char *word = **words;
-
-	if (strncmp(word, full, strlen(full)) == 0 && word[strlen(full)] == '=')
-		*value = word + strlen(full) + 1;
-	else if (is_flag(word, brief, full))
-		*value = *++*words;
-	else
-		return false;
-	if (!*value || !**value)
-		errx(EXIT_USAGE, "%s needs a value", full);
-	return true;
+	fputs(usage, stdout);
+	exit(EXIT_SUCCESS);
 }
 
 static void add_word(struct invocation *invocation, const char *word)
 {
-	size_t used = strlen(invocation->line);
+	const char *line = invocation->line;
+	size_t used = strlen(line);
 
-	/* It would vanish from the line, and "drop" without its probability drops every frame. */
+	/* Anywhere but in the place of a command, "help" may be the name of a port. */
+	if (strcmp(word, "help") == 0 &&
+	    (!*line || same_name(line, "fault ") || same_name(line, "link ")))
+		show_usage();
+	/* An empty word would get lost, and "drop" without its probability drops every frame. */
 	if (!word[strspn(word, BLANKS)])
 		errx(EXIT_USAGE, "an argument is empty; is a variable unset?");
 	if (strchr(word, '\n'))
@@ -109,38 +102,55 @@ static void add_word(struct invocation *invocation, const char *word)
 	snprintf(invocation->line + used, sizeof(invocation->line) - used, "%s ", word);
 }
 
-/* Anywhere but in the place of a command, "help" may be the name of a port. */
-static bool asks_for_help(const struct invocation *invocation, const char *word)
+static void read_arguments(struct invocation *invocation, int argc, char **argv)
 {
-	const char *line = invocation->line;
+	static const struct option options[] = {
+		{ "socket", required_argument, NULL, 's' },
+		{ "write", required_argument, NULL, 'w' },
+		{ "follow", no_argument, NULL, 'f' },
+		{ "json", no_argument, NULL, 'j' },
+		{ "help", no_argument, NULL, 'h' },
+		{ "version", no_argument, NULL, 'V' },
+		{},
+	};
+	int option;
 
-	return is_flag(word, "-h", "--help") ||
-	       (strcmp(word, "help") == 0 &&
-		(!*line || same_name(line, "fault ") || same_name(line, "link ")));
-}
-
-static void read_arguments(struct invocation *invocation, char **words)
-{
-	for (const char *file; *words; words++) {
-		if (asks_for_help(invocation, *words)) {
-			fputs(usage, stdout);
-			exit(EXIT_SUCCESS);
-		} else if (is_flag(*words, "-V", "--version")) {
+	/* The leading "-" keeps the words in their order, so @word is the one that was read. */
+	for (const char *word = argv[1];
+	     (option = getopt_long(argc, argv, "-:s:w:fjhV", options, NULL)) != -1;
+	     word = argv[optind]) {
+		if (option == ':' || ((option == 's' || option == 'w') && !*optarg))
+			fail(EXIT_USAGE, "%s needs a value", word);
+		if (option == '?' && optopt)
+			fail(EXIT_USAGE, "there is no option %s; try 'qprnicctl --help'", word);
+		switch (option) {
+		case 's':
+			invocation->socket = optarg;
+			break;
+		case 'w':
+			if (invocation->file)
+				errx(EXIT_USAGE, "--write is given twice");
+			invocation->file = optarg;
+			break;
+		case 'f':
+			invocation->follow = true;
+			break;
+		case 'j':
+			invocation->json = true;
+			break;
+		case 'h':
+			show_usage();
+		case 'V':
 			printf("qprnicctl %s, hardware interface %d.%d\n", QPRNIC_RELEASE,
 			       QPRNIC_VERSION_MAJOR, QPRNIC_VERSION_MINOR);
 			exit(EXIT_SUCCESS);
-		} else if (is_flag(*words, "-j", "--json")) {
-			invocation->json = true;
-		} else if (is_flag(*words, "-f", "--follow")) {
-			invocation->follow = true;
-		} else if (take_option(&words, "-w", "--write", &file)) {
-			if (invocation->file)
-				errx(EXIT_USAGE, "--write is given twice");
-			invocation->file = file;
-		} else if (!take_option(&words, "-s", "--socket", &invocation->socket)) {
-			add_word(invocation, *words);
+		default:
+			/* An unknown long option is a setting of the command, as in "--count 5". */
+			add_word(invocation, word);
 		}
 	}
+	while (optind < argc)
+		add_word(invocation, argv[optind++]);
 }
 
 static void check(const struct invocation *invocation)
@@ -174,6 +184,8 @@ static void show(const struct invocation *invocation, json_object *answer)
 		JSON_C_TO_STRING_PRETTY | JSON_C_TO_STRING_SPACED | JSON_C_TO_STRING_NOSLASHESCAPE;
 	struct json_object_iter rows;
 
+	if (same_name(invocation->command, "why"))
+		why_add_text(answer);
 	if (invocation->json) {
 		puts(json_object_to_json_string_ext(answer, style));
 		return;
@@ -201,7 +213,7 @@ int main(int argc, char **argv)
 	int fd;
 
 	setlocale(LC_CTYPE, TEXT_LOCALE);
-	read_arguments(&invocation, argv + 1);
+	read_arguments(&invocation, argc, argv);
 	check(&invocation);
 	if (same_name(invocation.command, "top"))
 		return top_run(invocation.socket, invocation.line, invocation.json);
@@ -210,8 +222,7 @@ int main(int argc, char **argv)
 	if (same_name(invocation.command, "metrics"))
 		return metrics_run(invocation.socket, invocation.line, invocation.json);
 	invocation.line[strlen(invocation.line) - 1] = '\n';
-	fd = connection_open(invocation.socket);
-	answer = connection_ask(fd, invocation.line);
+	answer = ask(invocation.socket, invocation.line, &fd);
 	if (!invocation.file)
 		show(&invocation, answer);
 	json_object_put(answer);

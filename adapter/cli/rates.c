@@ -25,9 +25,9 @@ static const struct direction {
 	{},
 };
 
-static bool says(json_object *object, const char *key, const char *wanted)
+static bool has_value(json_object *object, const char *key, const char *wanted)
 {
-	const char *text = json_object_get_string(json_object_object_get(object, key));
+	const char *text = string_at(object, key);
 
 	return text && strcmp(text, wanted) == 0;
 }
@@ -43,7 +43,7 @@ static struct change part_of(struct change whole, const char *key)
 				json_object_object_get(whole.after, key), whole.seconds };
 }
 
-/* NULL if it is not known, as when a new driver has begun again from zero. */
+/* NULL if the rate is not known, as when a new driver has started the counter from zero. */
 static json_object *rate(uint64_t before, uint64_t after, double seconds)
 {
 	if (seconds <= 0 || after < before)
@@ -74,7 +74,7 @@ static json_object *summed_rate(struct change opcodes, const char *key)
 
 static bool has_counters(json_object *port)
 {
-	return says(port, "kind", "tap") || says(port, "state", "running");
+	return has_value(port, "kind", "tap") || has_value(port, "state", "running");
 }
 
 /*
@@ -84,7 +84,7 @@ static bool has_counters(json_object *port)
 static bool can_compare(json_object *before, json_object *after)
 {
 	return has_counters(before) && has_counters(after) &&
-	       (says(before, "link", "up") || says(after, "link", "down"));
+	       (has_value(before, "link", "up") || has_value(after, "link", "down"));
 }
 
 static struct change change_of(json_object *before, json_object *after)
@@ -97,8 +97,7 @@ static struct change change_of(json_object *before, json_object *after)
 
 static json_object *add_row(json_object *rows, json_object *port)
 {
-	json_object *name = json_object_object_get(port, "name");
-	const char *label = json_object_get_string(name ?: json_object_object_get(port, "port"));
+	const char *label = string_at(port, "name") ?: string_at(port, "port");
 	json_object *row = json_object_new_object();
 
 	json_object_array_add(rows, row);
@@ -109,19 +108,19 @@ static json_object *add_row(json_object *rows, json_object *port)
 static void add_traffic(json_object *rows, struct change port)
 {
 	json_object *row = add_row(rows, port.after);
-	bool tap = says(port.after, "kind", "tap");
+	bool tap = has_value(port.after, "kind", "tap");
 
 	copy(row, "kind", port.after, "kind");
 	copy(row, "state", port.after, has_counters(port.after) ? "link" : "state");
 	copy(row, "qps", port.after, "qps");
-	for (const struct direction *way = directions; way->name; way++) {
-		struct change opcodes = part_of(port, way->opcodes);
+	for (const struct direction *direction = directions; direction->name; direction++) {
+		struct change opcodes = part_of(port, direction->opcodes);
 
-		json_object_object_add(row, way->packet_rate,
-				       tap ? rate_at(port, way->frames) :
+		json_object_object_add(row, direction->packet_rate,
+				       tap ? rate_at(port, direction->frames) :
 					     summed_rate(opcodes, "packets"));
-		json_object_object_add(row, way->byte_rate,
-				       tap ? rate_at(port, way->frame_bytes) :
+		json_object_object_add(row, direction->byte_rate,
+				       tap ? rate_at(port, direction->frame_bytes) :
 					     summed_rate(opcodes, "bytes"));
 	}
 }
@@ -142,9 +141,9 @@ static void add_errors(json_object *rows, struct change port)
 	}
 }
 
-static void add_opcodes(json_object *rows, struct change port, const struct direction *way)
+static void add_opcodes(json_object *rows, struct change port, const struct direction *direction)
 {
-	struct change opcodes = part_of(port, way->opcodes);
+	struct change opcodes = part_of(port, direction->opcodes);
 	struct json_object_iter each;
 
 	if (!json_object_is_type(opcodes.after, json_type_object))
@@ -153,7 +152,7 @@ static void add_opcodes(json_object *rows, struct change port, const struct dire
 		struct change opcode = part_of(opcodes, each.key);
 		json_object *row = add_row(rows, port.after);
 
-		json_object_object_add(row, "way", json_object_new_string(way->name));
+		json_object_object_add(row, "way", json_object_new_string(direction->name));
 		copy(row, "opcode", opcode.after, "name");
 		json_object_object_add(row, "pkt/s", rate_at(opcode, "packets"));
 		json_object_object_add(row, "byte/s", rate_at(opcode, "bytes"));
@@ -175,10 +174,11 @@ static void add_processes(json_object *rows, struct change port)
 		copy(row, "process", process.after, "process");
 		copy(row, "pid", process.after, "pid");
 		copy(row, "qps", process.after, "qps");
-		for (const struct direction *way = directions; way->name; way++) {
-			json_object_object_add(row, way->packet_rate,
-					       rate_at(process, way->packets));
-			json_object_object_add(row, way->byte_rate, rate_at(process, way->bytes));
+		for (const struct direction *direction = directions; direction->name; direction++) {
+			json_object_object_add(row, direction->packet_rate,
+					       rate_at(process, direction->packets));
+			json_object_object_add(row, direction->byte_rate,
+					       rate_at(process, direction->bytes));
 		}
 	}
 }
@@ -205,7 +205,7 @@ static void add_congestion(json_object *rows, struct change port)
 	json_object_object_add(row, "paused%", rate_at(link, "paused_us"));
 }
 
-/* So that a short screen cuts off only what stands still. Takes over @rows. */
+/* Puts rows with a rate above zero first, so that a short screen shows them. Frees @rows. */
 static json_object *moving_first(json_object *rows, const char *rate_key)
 {
 	json_object *sorted = json_object_new_array();
@@ -239,8 +239,8 @@ json_object *rates_between(json_object *before, json_object *after)
 		add_congestion(congestion, port);
 		add_errors(errors, port);
 		add_processes(processes, port);
-		for (const struct direction *way = directions; way->name; way++)
-			add_opcodes(opcodes, port, way);
+		for (const struct direction *direction = directions; direction->name; direction++)
+			add_opcodes(opcodes, port, direction);
 	}
 	json_object_object_add(tables, "ports", ports);
 	json_object_object_add(tables, "congestion", congestion);

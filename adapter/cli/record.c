@@ -41,7 +41,7 @@ static void write_out(struct recording *recording, const void *bytes, size_t len
 		fail(EXIT_FAILURE, "cannot write to %s: %m", recording->path);
 }
 
-/* Only whole records, so that the file is sound wherever the capture ends. */
+/* Writes only whole records, so that the file is valid wherever the capture ends. */
 static void write_records(struct recording *recording)
 {
 	struct capture_record record;

@@ -1,175 +1,118 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/*
- * A terminal that is redrawn in place. The last picture stays when the program ends, with the
- * cursor below it, so a message can follow and only the keyboard's mode needs putting back.
- */
-#include <poll.h>
+/* A terminal that is redrawn in place. */
+#include <curses.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/param.h>
-#include <termios.h>
+#include <term.h>
 #include <unistd.h>
 
+#include "base/timer.h"
 #include "cli/cli.h"
 
-#define GO_HOME "\033[H"
-#define ERASE_LINE "\033[K"
-#define ERASE_BELOW "\033[J"
+/* getch() sleeps through a resize that comes just before it, so it never waits longer than this. */
+#define LONGEST_WAIT (100 * MILLISECONDS)
 
-static struct termios original;
-static volatile sig_atomic_t keyboard_is_ours;
-static volatile sig_atomic_t stale;
-
-bool screen_exists(void)
+/* It exits by itself, since the signal may come while the program waits for qprnicd. */
+static void end_by_signal(int number)
 {
-	const char *kind = getenv("TERM");
-
-	return isatty(STDOUT_FILENO) && kind && *kind && strcmp(kind, "dumb") != 0;
-}
-
-/* A background job, as under timeout(1), would be stopped for touching the keyboard. */
-static void take_keyboard(void)
-{
-	struct termios by_keys;
-
-	if (keyboard_is_ours || tcgetpgrp(STDIN_FILENO) != getpgrp() ||
-	    tcgetattr(STDIN_FILENO, &original))
-		return;
-	by_keys = original;
-	by_keys.c_lflag &= ~(ICANON | ECHO);
-	by_keys.c_cc[VMIN] = 1;
-	keyboard_is_ours = true;
-	tcsetattr(STDIN_FILENO, TCSANOW, &by_keys);
-}
-
-static void give_keyboard_back(void)
-{
-	if (keyboard_is_ours)
-		tcsetattr(STDIN_FILENO, TCSANOW, &original);
-	keyboard_is_ours = false;
-}
-
-static void mark_stale(int number)
-{
-	stale = true;
-}
-
-static void suspend(int number)
-{
-	give_keyboard_back();
-	raise(SIGSTOP);
-}
-
-static void die(int number)
-{
-	give_keyboard_back();
+	/* NOLINTNEXTLINE(bugprone-signal-handler): ncurses' own handlers also call endwin(). */
+	endwin();
+	if (number == SIGINT || number == SIGTERM)
+		_exit(EXIT_SUCCESS);
 	signal(number, SIG_DFL);
 	raise(number);
 }
 
-/* At once, since the signal may come while qprnicd keeps us waiting. */
-static void quit(int number)
+void quit_on_signals(void)
 {
-	give_keyboard_back();
-	_exit(EXIT_SUCCESS);
+	signal(SIGINT, end_by_signal);
+	signal(SIGTERM, end_by_signal);
 }
 
-void screen_quit_on_signals(void)
+bool screen_open(void)
 {
-	signal(SIGINT, quit);
-	signal(SIGTERM, quit);
+	const char *kind = getenv("TERM"), *substitute = NULL;
+
+	/* A background job, as under timeout(1), would be stopped for setting the terminal's mode. */
+	if (!isatty(STDOUT_FILENO) || tcgetpgrp(STDIN_FILENO) != getpgrp() || !kind || !*kind ||
+	    strcmp(kind, "dumb") == 0)
+		return false;
+	signal(SIGHUP, end_by_signal);
+	signal(SIGQUIT, end_by_signal);
+	/* The terminal knows its size better than LINES and COLUMNS, which no resize changes. */
+	unsetenv("LINES");
+	unsetenv("COLUMNS");
+	/* A guest may have no description of the user's terminal. */
+	if (setupterm(NULL, STDOUT_FILENO, &(int){ 0 }) == OK)
+		del_curterm(cur_term);
+	else
+		substitute = "vt100";
+	if (!newterm(substitute, stdout, stdin))
+		return false;
+	cbreak();
+	noecho();
+	return true;
 }
 
-void screen_open(void)
+void screen_close(void)
 {
-	sigset_t redraws;
-
-	/* They come only in screen_wait(), so none slips in just before it. */
-	sigemptyset(&redraws);
-	sigaddset(&redraws, SIGWINCH);
-	sigaddset(&redraws, SIGCONT);
-	sigprocmask(SIG_BLOCK, &redraws, NULL);
-	atexit(give_keyboard_back);
-	signal(SIGWINCH, mark_stale);
-	signal(SIGCONT, mark_stale);
-	signal(SIGTSTP, suspend);
-	signal(SIGQUIT, die);
-	signal(SIGHUP, die);
-}
-
-bool screen_is_stale(void)
-{
-	return stale;
-}
-
-bool screen_wait(double seconds)
-{
-	struct pollfd keyboard = { keyboard_is_ours ? STDIN_FILENO : -1, POLLIN, 0 };
-	struct timespec timeout = { (time_t)seconds, 0 };
-	sigset_t none;
-
-	timeout.tv_nsec = (long)((seconds - (double)timeout.tv_sec) * 1e9);
-	sigemptyset(&none);
-	return ppoll(&keyboard, 1, &timeout, &none) > 0;
-}
-
-static struct winsize measure(void)
-{
-	struct winsize size;
-
-	/* A serial console has no size. */
-	if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) || !size.ws_row || !size.ws_col)
-		return (struct winsize){ .ws_row = 24, .ws_col = 80 };
-	return size;
-}
-
-static int count_lines(const char *text)
-{
-	int lines = 0;
-
-	for (; *text; text++)
-		lines += *text == '\n';
-	return lines;
+	if (!stdscr || isendwin())
+		return;
+	erase();
+	refresh();
+	endwin();
 }
 
 /* Half a number would be read as a smaller one, so a line is cut between its columns. */
-static void draw_line(const char *line, int length, int columns)
+static int length_that_fits(const char *line)
 {
-	if (length > columns) {
-		length = columns;
-		while (length && strncmp(line + length, "  ", 2) != 0)
-			length--;
-		length = length ?: columns;
-	}
-	printf(ERASE_LINE "%.*s", length, line);
+	int length = (int)strcspn(line, "\n");
+
+	if (length <= COLS)
+		return length;
+	for (length = COLS; length && strncmp(line + length, "  ", 2) != 0;)
+		length--;
+	return length ?: COLS;
 }
 
-void screen_draw(const char *text)
+static void draw(const char *text)
 {
-	int lines = count_lines(text), shown;
-	struct winsize size;
+	int total = 0, shown;
+	sigset_t all, before;
 
-	stale = false;
-	take_keyboard();
-	size = measure();
+	for (const char *at = text; *at; at++)
+		total += *at == '\n';
 	/* The cursor rests on the last row, and the one above it may have to say what is missing. */
-	shown = lines < size.ws_row ? lines : MAX(size.ws_row - 2, 0);
-	fputs(GO_HOME, stdout);
-	for (int i = 0; i < shown; i++) {
-		int length = (int)strcspn(text, "\n");
+	shown = total < LINES ? total : MAX(LINES - 2, 0);
+	erase();
+	for (int row = 0; row < shown; row++, text = strchr(text, '\n') + 1)
+		mvaddnstr(row, 0, text, length_that_fits(text));
+	if (shown < total && LINES > 1)
+		mvprintw(shown++, 0, "(%d more)", total - (LINES - 2));
+	move(shown, 0);
+	clrtobot();
+	/* While ncurses writes, it would ignore Ctrl-Z, and endwin() in a handler would garble it. */
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, &before);
+	refresh();
+	sigprocmask(SIG_SETMASK, &before, NULL);
+}
 
-		draw_line(text, length, size.ws_col);
-		putchar('\n');
-		text += length + 1;
-	}
-	if (shown < lines && size.ws_row > 1) {
-		char note[sizeof("(2147483647 more)")];
+bool screen_show(const char *text, uint64_t nanoseconds)
+{
+	uint64_t end = clock_update() + nanoseconds;
+	int key = KEY_RESIZE;
 
-		draw_line(note, snprintf(note, sizeof(note), "(%d more)", lines - shown),
-			  size.ws_col);
-		putchar('\n');
-	}
-	fputs(ERASE_BELOW, stdout);
+	do {
+		if (key == KEY_RESIZE)
+			draw(text);
+		timeout((int)howmany(MIN(end - clock_now(), LONGEST_WAIT), MILLISECONDS));
+		key = getch();
+		/* After a hang-up stdin is no terminal, and getch() no longer waits. */
+		if (key == 'q' || key == 'Q' || !isatty(STDIN_FILENO))
+			return false;
+	} while (clock_update() < end);
+	return true;
 }

@@ -1,16 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* Answers as text. It knows no key by name, so the text always holds what the JSON does. */
+/* Answers as text. No key is named here, so the text always holds all that the JSON does. */
 #include <ctype.h>
 #include <json-c/linkhash.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/param.h>
+#include <libsmartcols/libsmartcols.h>
+#include <stdlib.h>
 
 #include "base/text.h"
 #include "cli/cli.h"
 
 enum {
-	GAP = 2,
 	KEY_WIDTH = 22
 };
 
@@ -37,53 +35,42 @@ static struct text text_of_cell(json_object *value)
 	return cell;
 }
 
-/* Each key that any row has, with the width of its column. */
-static json_object *measure(json_object *rows)
-{
-	json_object *widths = json_object_new_object();
-	struct json_object_iter field;
-
-	for (size_t i = 0; i < json_object_array_length(rows); i++) {
-		json_object_object_foreachC(json_object_array_get_idx(rows, i), field) {
-			size_t width =
-				json_object_get_int(json_object_object_get(widths, field.key));
-
-			width = MAX(width, strlen(field.key));
-			width = MAX(width, strlen(text_of_cell(field.val).bytes));
-			json_object_object_add(widths, field.key, json_object_new_int((int)width));
-		}
-	}
-	return widths;
-}
-
-/* With no row, the headings. */
-static void show_row(FILE *out, json_object *widths, json_object *row)
-{
-	struct json_object_iter column;
-	int owed = 0;
-
-	json_object_object_foreachC(widths, column) {
-		json_object *value = json_object_object_get(row, column.key);
-		struct text cell = text_of_cell(value);
-		const char *text = row ? cell.bytes : column.key;
-
-		fprintf(out, "%*s", owed, "");
-		for (const char *letter = text; *letter; letter++)
-			fputc(row ? *letter : toupper((unsigned char)*letter), out);
-		owed = json_object_get_int(column.val) + GAP - (int)strlen(text);
-	}
-	fputc('\n', out);
-}
-
+/* There is a column for each key that any row has. */
 void show_table(FILE *out, json_object *rows)
 {
-	json_object *widths = measure(rows);
+	struct libscols_table *table = scols_new_table();
+	json_object *keys = json_object_new_object();
+	struct json_object_iter field;
 
-	if (json_object_array_length(rows))
-		show_row(out, widths, NULL);
 	for (size_t i = 0; i < json_object_array_length(rows); i++)
-		show_row(out, widths, json_object_array_get_idx(rows, i));
-	json_object_put(widths);
+		json_object_object_foreachC(json_object_array_get_idx(rows, i), field)
+			json_object_object_add(keys, field.key, NULL);
+	json_object_object_foreachC(keys, field) {
+		struct text heading = text_for_terminal(field.key);
+
+		for (char *letter = heading.bytes; *letter; letter++)
+			*letter = (char)toupper((unsigned char)*letter);
+		if (!scols_table_new_column(table, heading.bytes, 0, 0))
+			fail(EXIT_FAILURE, "cannot lay out the table");
+	}
+	for (size_t i = 0; i < json_object_array_length(rows); i++) {
+		struct libscols_line *line = scols_table_new_line(table, NULL);
+		json_object *row = json_object_array_get_idx(rows, i);
+		size_t column = 0;
+
+		json_object_object_foreachC(keys, field)
+			scols_line_set_data(
+				line, column++,
+				text_of_cell(json_object_object_get(row, field.key)).bytes);
+	}
+	scols_table_set_stream(table, out);
+	scols_table_set_column_separator(table, "  ");
+	/* The cells are escaped already, and a narrow terminal must not cut them short. */
+	scols_table_enable_noencoding(table, true);
+	scols_table_set_termforce(table, SCOLS_TERMFORCE_NEVER);
+	scols_print_table(table);
+	scols_unref_table(table);
+	json_object_put(keys);
 }
 
 static void show_group(const char *name, json_object *group)

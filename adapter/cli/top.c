@@ -7,31 +7,35 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/timer.h"
+#include "base/values.h"
 #include "base/words.h"
 #include "cli/cli.h"
 #include "control/protocol.h"
 
-#define SHORTEST_INTERVAL 0.01
-#define LONGEST_INTERVAL 3600.0
+#define SHORTEST_INTERVAL (10 * MILLISECONDS)
+#define LONGEST_INTERVAL (3600 * SECONDS)
 
 struct top {
 	const char *socket;
 	const char *port;
-	double interval;
+	uint64_t interval;
 	uint64_t count;
 	bool json;
 	bool on_screen;
 };
 
-static bool read_interval(struct errmsg *errmsg, const char *text, double *seconds)
+static bool read_interval(struct errmsg *errmsg, const char *text, uint64_t *interval)
 {
-	char *end;
+	char with_unit[MAX_REQUEST + 1];
 
-	*seconds = strtod(text, &end);
-	if (!*end && *seconds >= SHORTEST_INTERVAL && *seconds <= LONGEST_INTERVAL)
-		return true;
-	return errmsg_set(errmsg, "interval must be a number of seconds from %g to %g, not '%.40s'",
-			  SHORTEST_INTERVAL, LONGEST_INTERVAL, text);
+	snprintf(with_unit, sizeof(with_unit), "%s%s", text,
+		 unit_kind_of(text) == UNIT_NONE ? "s" : "");
+	return (read_time(errmsg, "interval", with_unit, LONGEST_INTERVAL, interval) &&
+		*interval >= SHORTEST_INTERVAL) ||
+	       errmsg_set(errmsg,
+			  "interval must be a number of seconds from 0.01 to 3600, not '%.40s'",
+			  text);
 }
 
 static bool read_word(struct top *top, struct words *words, char *word, uint32_t *given)
@@ -73,22 +77,20 @@ static void read_words(struct top *top, char *line)
 			fail(EXIT_USAGE, "%s", errmsg.text);
 }
 
-/* The rows of "stats". */
+/* Returns the rows of an answer to "stats". */
 static json_object *take_sample(const struct top *top)
 {
-	int fd = connection_open(top->socket);
 	char request[MAX_REQUEST + sizeof("stats")];
 	json_object *answer, *ports;
 
 	snprintf(request, sizeof(request), "stats %s\n", top->port ?: "");
-	answer = connection_ask(fd, request);
-	close(fd);
+	answer = ask(top->socket, request, NULL);
 	ports = json_object_get(rows_of(answer, "ports"));
 	json_object_put(answer);
 	return ports;
 }
 
-/* The caller frees it. */
+/* The caller frees the text. */
 static char *as_text(const struct top *top, json_object *tables)
 {
 	char clock[sizeof("00:00:00")], *text;
@@ -98,9 +100,9 @@ static char *as_text(const struct top *top, json_object *tables)
 	FILE *page = open_memstream(&text, &length);
 
 	if (!page)
-		err(EXIT_FAILURE, "cannot lay out the tables");
+		fail(EXIT_FAILURE, "cannot lay out the tables: %m");
 	strftime(clock, sizeof(clock), "%T", localtime(&now));
-	fprintf(page, "qprnicctl top at %s, every %g s%s\n", clock, top->interval,
+	fprintf(page, "qprnicctl top at %s, every %g s%s\n", clock, (double)top->interval / SECONDS,
 		top->on_screen ? "; q quits" : "");
 	json_object_object_foreachC(tables, table) {
 		if (json_object_array_length(table.val))
@@ -108,81 +110,61 @@ static char *as_text(const struct top *top, json_object *tables)
 		show_table(page, table.val);
 	}
 	if (fclose(page))
-		err(EXIT_FAILURE, "cannot lay out the tables");
+		fail(EXIT_FAILURE, "cannot lay out the tables: %m");
 	return text;
 }
 
-static void present(const struct top *top, json_object *tables)
+static void print(const struct top *top, json_object *tables, const char *text)
 {
-	char *text = top->json ? NULL : as_text(top, tables);
-
-	if (top->json)
-		puts(json_object_to_json_string_ext(tables, JSON_C_TO_STRING_NOSLASHESCAPE));
-	else if (top->on_screen)
-		screen_draw(text);
-	else
-		puts(text);
-	free(text);
+	puts(top->json ? json_object_to_json_string_ext(tables, JSON_C_TO_STRING_NOSLASHESCAPE) :
+			 text);
 	if (fflush(stdout) || ferror(stdout))
 		err(EXIT_FAILURE, "cannot write the tables");
 }
 
-static double seconds_now(void)
+/* Shows the rates, and waits for the next sample. False if there is to be none. */
+static bool present(const struct top *top, json_object *before, json_object *after, bool last)
 {
-	struct timespec now;
+	json_object *tables = rates_between(before, after);
+	char *text = top->json ? NULL : as_text(top, tables);
+	uint64_t pause = last ? 0 : top->interval;
+	bool goes_on = false;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-}
-
-static bool asks_to_quit(void)
-{
-	char key;
-
-	return read(STDIN_FILENO, &key, 1) != 1 || key == 'q' || key == 'Q';
-}
-
-/* Keeps @tables on the screen for one interval. False if the user has had enough. */
-static bool pause_on(const struct top *top, json_object *tables)
-{
-	double end = seconds_now() + top->interval, left;
-
-	while ((left = end - seconds_now()) > 0) {
-		if (screen_is_stale())
-			present(top, tables);
-		if (screen_wait(left) && asks_to_quit())
-			return false;
+	if (top->on_screen && screen_show(text, pause) && !last) {
+		goes_on = true;
+	} else if (top->on_screen) {
+		screen_close();
+		print(top, tables, text);
+	} else {
+		/* The first sample has no rates. Only a screen shows it, in order not to stay blank. */
+		if (before != after)
+			print(top, tables, text);
+		usleep(pause / MICROSECONDS);
+		goes_on = !last;
 	}
-	return true;
+	free(text);
+	json_object_put(tables);
+	return goes_on;
 }
 
 int top_run(const char *socket, char *line, bool json)
 {
-	struct top top = { socket, NULL, 1, UINT64_MAX, json, !json && screen_exists() };
-	json_object *sample, *tables;
+	struct top top = {
+		.socket = socket, .interval = SECONDS, .count = UINT64_MAX, .json = json
+	};
+	json_object *before, *after;
 
 	read_words(&top, line);
-	screen_quit_on_signals();
-	sample = take_sample(&top);
-	tables = rates_between(sample, sample);
-	if (top.on_screen) {
-		/* A picture that goes out line by line flickers. */
-		static char whole_picture[1 << 16];
-
-		setvbuf(stdout, whole_picture, _IOFBF, sizeof(whole_picture));
-		screen_open();
-		present(&top, tables);
+	quit_on_signals();
+	before = take_sample(&top);
+	after = json_object_get(before);
+	top.on_screen = !json && screen_open();
+	for (uint64_t shown = 0; present(&top, before, after, shown == top.count); shown++) {
+		json_object_put(before);
+		before = after;
+		after = take_sample(&top);
 	}
-	for (uint64_t shown = 0; shown < top.count && pause_on(&top, tables); shown++) {
-		json_object *previous = sample;
-
-		json_object_put(tables);
-		sample = take_sample(&top);
-		tables = rates_between(previous, sample);
-		json_object_put(previous);
-		present(&top, tables);
-	}
-	json_object_put(tables);
-	json_object_put(sample);
+	json_object_put(before);
+	json_object_put(after);
 	return EXIT_SUCCESS;
 }

@@ -17,16 +17,34 @@ enum {
 
 static struct text text_at(json_object *row, const char *key)
 {
-	return text_for_terminal(json_object_get_string(json_object_object_get(row, key)) ?: "");
+	return text_for_terminal(string_at(row, key) ?: "");
+}
+
+/* The text has no count and no time, since the lab prints it with a count and a time of its own. */
+void why_add_text(json_object *answer)
+{
+	json_object *rows = rows_of(answer, "reasons");
+
+	for (size_t i = 0; i < json_object_array_length(rows); i++) {
+		json_object *row = json_object_array_get_idx(rows, i);
+		char text[6 * MAX_TEXT];
+
+		snprintf(text, sizeof(text), "%s: %s\n  %s: %s\n  cure: %s",
+			 text_at(row, "who").bytes, text_at(row, "what").bytes,
+			 text_at(row, "reason").bytes, text_at(row, "facts").bytes,
+			 text_at(row, "cure").bytes);
+		json_object_object_add(row, "text", json_object_new_string(text));
+	}
 }
 
 static void show_reason(json_object *row)
 {
-	printf("%s: %s", text_at(row, "who").bytes, text_at(row, "what").bytes);
+	const char *text = string_at(row, "text"), *rest = strchrnul(text, '\n');
+
+	printf("%.*s", (int)(rest - text), text);
 	if (number_at(row, "count") > 1)
 		printf(" (%" PRIu64 " times)", number_at(row, "count"));
-	printf("\n  %s: %s\n  cure: %s\n", text_at(row, "reason").bytes,
-	       text_at(row, "facts").bytes, text_at(row, "cure").bytes);
+	puts(rest);
 }
 
 static void warn_of_omitted(json_object *answer)
@@ -61,7 +79,7 @@ void qps_show(json_object *answer)
 	show_table(stdout, table);
 	json_object_put(table);
 
-	/* They are too long for a column. */
+	/* The facts are too long for a column, so they follow the table. */
 	for (size_t i = 0; i < json_object_array_length(rows); i++) {
 		json_object *row = json_object_array_get_idx(rows, i);
 
@@ -74,7 +92,7 @@ void qps_show(json_object *answer)
 }
 
 /* An entry is shown again only when its count has grown tenfold. */
-static bool is_news(json_object *shown, json_object *row)
+static bool should_show(json_object *shown, json_object *row)
 {
 	struct text id = text_at(row, "id");
 
@@ -84,7 +102,7 @@ static bool is_news(json_object *shown, json_object *row)
 	return true;
 }
 
-static void show_news(json_object *row, bool json)
+static void show_with_time(json_object *row, bool json)
 {
 	time_t seconds = (time_t)(number_at(row, "last_us") / 1000000);
 	char clock[sizeof("00:00:00")];
@@ -104,20 +122,19 @@ void why_follow(const char *socket, const char *line, bool json)
 	json_object *shown = json_object_new_object();
 	char request[MAX_REQUEST + sizeof("after=18446744073709551615")];
 
-	screen_quit_on_signals();
+	quit_on_signals();
 	snprintf(request, sizeof(request), "%s\n", line);
 	for (uint64_t lost = 0;; usleep(FOLLOW_MICROSECONDS)) {
-		int fd = connection_open(socket);
-		json_object *answer = connection_ask(fd, request);
+		json_object *answer = ask(socket, request, NULL);
 		json_object *rows = rows_of(answer, "reasons");
 
-		close(fd);
+		why_add_text(answer);
 		if (number_at(answer, "lost") > lost + json_object_array_length(rows))
 			warnx("entries come too fast, and some are missing");
 		lost = number_at(answer, "lost");
 		for (size_t i = 0; i < json_object_array_length(rows); i++)
-			if (is_news(shown, json_object_array_get_idx(rows, i)))
-				show_news(json_object_array_get_idx(rows, i), json);
+			if (should_show(shown, json_object_array_get_idx(rows, i)))
+				show_with_time(json_object_array_get_idx(rows, i), json);
 		warn_of_omitted(answer);
 		if (ferror(stdout))
 			err(EXIT_FAILURE, "cannot write the reasons");

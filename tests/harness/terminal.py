@@ -5,8 +5,10 @@ import os
 import select
 import subprocess
 import termios
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+
+import pyte
 
 from .model.waiting import SECONDS, wait_for
 
@@ -15,10 +17,14 @@ class Terminal:
     def __init__(self, rows: int, columns: int) -> None:
         self.master, self.slave = os.openpty()
         self._original = termios.tcgetattr(self.slave)
-        self._unread = b""
+        self._screen = pyte.Screen(columns, rows)
+        self._stream = pyte.ByteStream(self._screen)
+        self._printed = b""
         self.resize(rows, columns)
 
     def resize(self, rows: int, columns: int) -> None:
+        self._read()
+        self._screen.resize(rows, columns)
         termios.tcsetwinsize(self.master, (rows, columns))
 
     def press(self, keys: bytes) -> None:
@@ -28,22 +34,40 @@ class Terminal:
     def is_as_it_was(self) -> bool:
         return termios.tcgetattr(self.slave) == self._original
 
-    def read_until(self, end: str) -> str:
-        """What the program prints before the next `end`."""
+    def _read(self) -> None:
+        while select.select([self.master], [], [], 0)[0]:
+            data = os.read(self.master, 1 << 16)
+            self._printed += data
+            self._stream.feed(data)
 
-        def has_come() -> bool:
-            if select.select([self.master], [], [], 0)[0]:
-                self._unread += os.read(self.master, 1 << 16)
-            return end.encode() in self._unread
+    def printed(self, wanted: str) -> str:
+        """All that the program has printed, escapes included, once `wanted` is part of it."""
+        wait_for(lambda: self._read() or wanted.encode() in self._printed, repr(wanted))
+        return self._printed.decode()
 
-        wait_for(has_come, f"{end!r} on the terminal")
-        text, _, self._unread = self._unread.partition(end.encode())
-        return text.decode().replace("\r\n", "\n")
+    def wait_for_picture(self, is_right: Callable[[list[str]], bool]) -> list[str]:
+        """The lines on the screen, without the blank ones at its end."""
+
+        def picture() -> list[str]:
+            self._read()
+            return "\n".join(line.rstrip() for line in self._screen.display).rstrip().splitlines()
+
+        try:
+            wait_for(lambda: is_right(picture()), "a picture")
+        except AssertionError as error:
+            raise AssertionError(f"{error}, and the screen has {picture()}") from None
+        return picture()
+
+    def clear(self) -> None:
+        """Forgets the picture and what was printed, so that a test sees only what comes next."""
+        self._read()
+        self._screen.reset()
+        self._printed = b""
 
 
 @contextmanager
 def on_terminal(
-    command: Sequence[str], rows: int = 24, columns: int = 80, kind: str = "xterm"
+    command: Sequence[str], rows: int = 24, columns: int = 80, kind: str = "linux"
 ) -> Iterator[tuple[Terminal, subprocess.Popen]]:
     terminal = Terminal(rows, columns)
     process = subprocess.Popen(

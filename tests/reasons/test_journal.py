@@ -36,7 +36,11 @@ def test_the_text(roce_peers: Peers) -> None:
         "  bad-rkey: port 2 has no key 0x1707\n"
         "  cure: check how the rkey reaches the requester, and its byte order\n"
     )
-    assert [row["port"] for row in roce_peers.control.qprnicctl("why")] == [2, 1]
+    rows = roce_peers.control.qprnicctl("why")
+    assert [row["port"] for row in rows] == [2, 1]
+    assert [row["text"] + "\n" for row in rows] == [
+        roce_peers.control.run("why", port).stdout for port in (2, 1)
+    ]
     assert roce_peers.control.qprnicctl("why", "qp=999") == []
 
 

@@ -56,7 +56,7 @@ def test_commas_part_the_settings_of_every_command(roce_cards: Cards) -> None:
     spaced, joined = (control.fault(1, f"delay 5ms{gap}1%{gap}seed=3") for gap in " ,")
     assert joined | {"id": 0} == spaced | {"id": 0}
     assert control.rows("why", "qp=5,after=0") == []
-    assert control.run("top", "interval=0.01,count=1").returncode == 0
+    assert control.run("top", "interval=10ms,count=1").returncode == 0
 
 
 def test_stats_say_the_same_as_text_and_as_json(roce_cards: Cards) -> None:
@@ -136,6 +136,9 @@ def test_mistakes_are_named(qprnicd: Launcher) -> None:
     for words, status, cause in (
         ((), 2, "give a command"),
         (("--frob",), 2, "there is no option --frob"),
+        (("list", "-x"), 2, "there is no option -x"),
+        (("list", "--json=1"), 2, "there is no option --json=1"),
+        (("list", "--socket="), 2, "--socket= needs a value"),
         (("lsit",), 2, "there is no command 'lsit'; use one of list"),
         (("list", 1, 2), 2, "unexpected word '2'"),
         (("list", "a\nb"), 2, "line break"),
@@ -154,7 +157,8 @@ def test_mistakes_are_named(qprnicd: Launcher) -> None:
         (("top", 1, 2), 2, "unexpected word '2'"),
         (("top", "--delay", 1), 2, "no setting 'delay'; use one of interval, count"),
         (("top", "--interval"), 2, "'interval' needs a value"),
-        (("top", "--interval", "1s"), 2, "seconds from 0.01 to 3600, not '1s'"),
+        (("top", "--interval", "1m"), 2, "seconds from 0.01 to 3600, not '1m'"),
+        (("top", "--interval", "9ms"), 2, "seconds from 0.01 to 3600, not '9ms'"),
         (("top", "--interval=nan"), 2, "seconds from 0.01 to 3600, not 'nan'"),
         (("top", "--count", 0), 2, "count must be a whole number from 1"),
         (("top", 9), 1, "there is no port '9'"),

@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """qprnicctl metrics: its text, its counters that never fall, its server and its alert rules."""
 
+import contextlib
 import ctypes
 import http.client
 import json
 import re
+import select
 import socket
 import subprocess
 import time
@@ -17,13 +19,14 @@ from harness.metrics import RULES, Metrics, serving
 from harness.model.driver import join
 from harness.model.fixtures import Launcher
 from harness.model.interface import hw
-from harness.model.waiting import SECONDS
+from harness.model.waiting import SECONDS, wait_for
 from harness.programs import complaints, output
 from harness.traffic import Incast, exercise
 from qprnic_dev import dependencies
 from qprnic_lab.prepare import packages
 
 USAGE = 2
+MAX_SCRAPES = 32
 
 
 def scrape(control: Control, *words: object) -> Metrics:
@@ -198,13 +201,32 @@ def test_it_serves_on_loopback_past_a_silent_client_and_a_lost_qprnicd(qprnicd: 
         assert request(port, "HEAD", "/metrics?x=1") == (200, "")
         assert request(port, path="/")[0] == 404
         assert request(port, "POST")[0] == 405
-        assert request(port, path="/" + "x" * 10_000)[0] == 400
+        assert request(port, path="/" + "x" * 40_000)[0] == 414
         taken = control.run("metrics", "--listen", port)
         assert (taken.returncode, "Address already in use" in taken.stderr) == (1, True)
         control.path.rename(daemon.folder / "away")
         assert request(port)[0] == 503
         (daemon.folder / "away").rename(control.path)
         assert request(port)[0] == 200
+
+
+@pytest.mark.slow
+def test_slow_clients_are_cut_off_and_one_that_waited_is_served(qprnicd: Launcher) -> None:
+    with serving(Control(qprnicd("roce", flags=FLAGS))) as port, contextlib.ExitStack() as stack:
+        *slow, last = (
+            stack.enter_context(socket.create_connection(("127.0.0.1", port), SECONDS))
+            for _ in range(MAX_SCRAPES + 1)
+        )
+        last.sendall(b"GET /metrics HTTP/1.0\r\n\r\n")
+
+        def all_are_cut_off() -> bool:
+            for client in slow:
+                with contextlib.suppress(ConnectionError):
+                    client.send(b"G")
+            return len(select.select(slow, [], [], 0)[0]) == len(slow)
+
+        wait_for(all_are_cut_off, "the end of the slow clients")
+        assert last.recv(100).split()[1] == b"200"
 
 
 @pytest.mark.parametrize(

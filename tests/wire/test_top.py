@@ -17,8 +17,8 @@ from harness.model.interface import hw
 from harness.model.waiting import SECONDS, wait_for
 from harness.terminal import Terminal, on_terminal
 
-GO_HOME, ERASE_LINE, ERASE_BELOW = "\033[H", "\033[K", "\033[J"
-# Nothing but a key or a signal makes it draw again.
+ERASE_BELOW, LEAVE_ALTERNATE_SCREEN = "\033[J", "\033[?1049l"
+# Only a key or a signal changes its picture.
 RESTING = ("top", "--interval", 3600)
 RATES = ("rx_pkt/s", "rx_byte/s", "tx_pkt/s", "tx_byte/s")
 
@@ -60,9 +60,10 @@ def rates_of(*samples: dict) -> list[list[float | None]]:
     return [[report["ports"][0][name] for name in RATES] for report in reports]
 
 
-def picture(terminal: Terminal) -> list[str]:
-    return (
-        terminal.read_until(ERASE_BELOW).removeprefix(GO_HOME).replace(ERASE_LINE, "").splitlines()
+def picture(terminal: Terminal, ports: int = 2) -> list[str]:
+    """The screen, once the rows of the ports are whole."""
+    return terminal.wait_for_picture(
+        lambda lines: [len(line.split()) for line in lines[1:]] == [0] + [8] * (1 + ports)
     )
 
 
@@ -161,48 +162,79 @@ def test_every_ending_restores_the_terminal(
 
 
 def test_ctrl_z_lends_the_terminal_back(roce_cards: Cards) -> None:
-    with on_terminal(roce_cards.control.command(*RESTING)) as (terminal, top):
+    shell = ["dash", "-mc", '"$@"; echo "top has stopped"; read -r line; fg >/dev/null', "shell"]
+    with on_terminal([*shell, *roce_cards.control.command(*RESTING)]) as (terminal, job):
         first = picture(terminal)
         terminal.press(b"\x1a")
-        wait_for(lambda: "(stopped)" in Path(f"/proc/{top.pid}/status").read_text(), "it to stop")
+        terminal.printed("top has stopped\r\n")
         assert terminal.is_as_it_was
-        top.send_signal(signal.SIGCONT)
-        assert picture(terminal)[1:] == first[1:]
+        terminal.clear()
+        terminal.press(b"\n")
+        assert picture(terminal) == first
         assert not terminal.is_as_it_was
+        terminal.press(b"q")
+        assert job.wait(SECONDS) == 0
+
+
+def test_a_background_job_prints_tables_and_is_not_stopped(roce_cards: Cards) -> None:
+    command = roce_cards.control.command("top", "--interval", 0.01, "--count", 1)
+    with on_terminal(["dash", "-mc", '"$@" & wait $!', "shell", *command]) as (terminal, job):
+        assert job.wait(SECONDS) == 0
+        assert "\033" not in terminal.printed("TX_BYTE/S")
+
+
+def test_the_last_tables_stay(roce_cards: Cards) -> None:
+    command = roce_cards.control.command("top", "--interval", 0.01, "--count", 1)
+    with on_terminal(command, kind="xterm") as (terminal, top):
+        assert top.wait(SECONDS) == 0
+        end = LEAVE_ALTERNATE_SCREEN
+        wait_for(lambda: "TX_BYTE/S" in terminal.printed(end).partition(end)[2], "the tables")
+
+
+def test_a_terminal_of_an_unknown_kind_is_redrawn_too(roce_cards: Cards) -> None:
+    with on_terminal(roce_cards.control.command(*RESTING), kind="unheard-of") as (terminal, top):
+        assert picture(terminal)[0].endswith("q quits")
+        terminal.press(b"q")
+        assert top.wait(SECONDS) == 0
 
 
 def test_it_fits_the_terminal_as_that_is_resized(roce_cards: Cards) -> None:
     with on_terminal(roce_cards.control.command(*RESTING), rows=5, columns=30) as (terminal, _):
-        title, *rest = picture(terminal)
+        title, *rest = terminal.wait_for_picture(lambda lines: "(2 more)" in lines)
         assert len(title) == 30
         assert rest == ["", "PORT  KIND  STATE  QPS", "(2 more)"]
+        terminal.clear()
         terminal.resize(1, 1)
-        assert picture(terminal) == []
+        terminal.printed(ERASE_BELOW)
+        terminal.wait_for_picture(lambda lines: lines == [])
         terminal.resize(6, 80)
-        assert [len(line.split()) for line in picture(terminal)[1:]] == [0, 8, 8, 8]
+        assert picture(terminal)[0].endswith("q quits")
 
 
 def test_no_resize_is_missed_just_after_a_picture(roce_cards: Cards) -> None:
     with on_terminal(roce_cards.control.command(*RESTING), rows=9, columns=30) as (terminal, _):
         for columns in [30, 31] * 200:
-            assert len(picture(terminal)[0]) == columns
+            terminal.wait_for_picture(
+                lambda lines, width=columns: len(lines) == 5 and len(lines[0]) == width
+            )
+            terminal.clear()
             terminal.resize(9, 61 - columns)
 
 
 def test_a_dumb_terminal_gets_no_escapes(roce_cards: Cards) -> None:
     command = roce_cards.control.command("top", "--interval", 0.01, "--count", 1)
     with on_terminal(command, kind="dumb") as (terminal, top):
-        assert "\033" not in terminal.read_until("TX_BYTE/S")
+        assert "\033" not in terminal.printed("TX_BYTE/S")
         assert top.wait(SECONDS) == 0
 
 
 def test_it_ends_with_the_cause_when_qprnicd_has_gone(qprnicd: Launcher) -> None:
     daemon = qprnicd("roce", flags=FLAGS)
     with on_terminal(Control(daemon).command("top", "--interval", 0.2)) as (terminal, top):
-        assert picture(terminal)[3].split()[:3] == ["1", "roce", "idle"]
+        assert picture(terminal, ports=1)[3].split()[:3] == ["1", "roce", "idle"]
         daemon.process.terminate()
         daemon.process.wait(SECONDS)
         assert top.wait(SECONDS) == 1
-        terminal.read_until("qprnicctl: ")
-        assert re.match("cannot reach qprnicd|the connection ended", terminal.read_until("\n"))
+        cause = re.compile("qprnicctl: (cannot reach qprnicd|the connection ended)")
+        terminal.wait_for_picture(lambda lines: any(map(cause.match, lines)))
         assert terminal.is_as_it_was

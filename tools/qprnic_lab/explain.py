@@ -2,7 +2,6 @@
 """Why things failed in a lab: the journal of its qprnicd, and the verbs that its guests refused."""
 
 import itertools
-import re
 from collections import Counter
 from contextlib import suppress
 from datetime import datetime, timezone
@@ -12,11 +11,6 @@ from .messages import LabError
 from .running import Row, RunningLab
 from .vm.console import find_warning
 
-# The provider and the driver both write such a line to the kernel's log.
-_REFUSAL = re.compile(
-    r"qprnic: (?P<who>\(.{0,64}?, pid (?P<pid>\d+)\)): (?P<what>.*?); (?P<reason>[a-z-]+): "
-    r"(?P<facts>.*); cure: (?P<cure>.*)"
-)
 _JOURNAL_ENTRIES = 256
 _MOST_QPS = 20
 
@@ -27,14 +21,30 @@ def _lines(*lines: str) -> str:
 
 
 def describe(row: Row) -> str:
+    """The row's text, with the time and the count on its first line."""
     times = f" ({row['count']} times)" if row["count"] > 1 else ""
     # The build root and the guests know no time zone but UTC.
     time = datetime.fromtimestamp(row["first_us"] / 1e6, timezone.utc).time()
-    return _lines(
-        f"{time.isoformat('milliseconds')} {row['who']}: {row['what']}{times}",
-        f"  {row['reason']}: {row['facts']}",
-        f"  cure: {row['cure']}",
-    )
+    first, *rest = row["text"].split("\n")
+    return "\n".join([f"{time.isoformat('milliseconds')} {first}{times}", *rest])
+
+
+def _refusal(guest: Guest, line: str) -> Row | None:
+    """The row for a line that the provider or the driver has written to the kernel's log.
+
+    It has the three lines of a reason, joined by semicolons. The facts may contain those too.
+    """
+    process, _, rest = line.partition("qprnic: (")[2].partition(", pid ")
+    pid, _, rest = rest.partition("): ")
+    what, _, rest = rest.partition("; ")
+    explanation, label, cure = rest.rpartition("; cure: ")
+    reason, _, facts = explanation.partition(": ")
+    if not (pid.isdigit() and label):
+        return None
+    who = f"guest{guest.number} ({process}, pid {pid})"
+    text = f"{who}: {what}\n  {explanation}\n  {label.removeprefix('; ')}{cure}"
+    row = {"who": who, "pid": pid, "what": what, "reason": reason, "facts": facts, "cure": cure}
+    return row | {"text": text}
 
 
 def _describe_qp(row: Row) -> str:
@@ -76,7 +86,7 @@ class Explainer:
 
     def other_messages(self, guest: Guest) -> list[str]:
         """The lines of its kernel's log that are neither reasons nor a warning's report."""
-        lines = [line for _, line in self._kernel_log(guest) if not _REFUSAL.search(line)]
+        lines = [line for _, line in self._kernel_log(guest) if not _refusal(guest, line)]
         return list(itertools.takewhile(lambda line: not find_warning(line), lines))
 
     def _kernel_log(self, guest: Guest) -> list[tuple[datetime, str]]:
@@ -87,15 +97,14 @@ class Explainer:
         for guest in self._lab.guests:
             told = None
             for time, line in self._kernel_log(guest):
-                if not (found := _REFUSAL.search(line)):
+                if not (row := _refusal(guest, line)):
                     continue
-                error = found["what"].rpartition(" ")[2]
+                error = row["what"].rpartition(" ")[2]
                 # The provider adds nothing if the driver, whose errors are negative, said why.
-                if found["reason"] != "kernel-refused" or told != (found["pid"], f"-{error}"):
-                    row = found.groupdict() | {"who": f"guest{guest.number} {found['who']}"}
+                if row["reason"] != "kernel-refused" or told != (row["pid"], f"-{error}"):
                     first = row | {"count": 0, "first_us": round(time.timestamp() * 1e6)}
                     rows.setdefault(tuple(row.values()), first)["count"] += 1
-                told = found["pid"], error
+                told = row["pid"], error
         return list(rows.values())
 
     def note_hang(self) -> None:
