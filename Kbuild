@@ -3,6 +3,13 @@
 # Outside the kernel's tree, nothing has read Kconfig.
 ifneq ($(KBUILD_EXTMOD),)
 CONFIG_INFINIBAND_QPRNIC := m
+# Inside the tree the kernel's version is the driver's. Outside, the release's number is in the
+# checkout, to which this file may be a link, or in the dkms.conf of an installed copy.
+qprnic-home := $(dir $(realpath $(src)/Kbuild))
+qprnic-release := $(shell sed -sn -e '1s/^qprnic .\([^ ]*\). .*/\1/p' \
+	-e 's/^PACKAGE_VERSION="\(.*\)"/\1/p' \
+	$(wildcard $(qprnic-home)debian/changelog $(qprnic-home)dkms.conf) </dev/null)
+ccflags-y += $(if $(qprnic-release),-DQPRNIC_RELEASE='"$(qprnic-release)"')
 endif
 
 obj-$(CONFIG_INFINIBAND_QPRNIC) += qprnic.o

@@ -8,6 +8,9 @@ static void get_drvinfo(struct net_device *netdev, struct ethtool_drvinfo *info)
 	struct qplib *hw = &qprnic_netdev_owner(netdev)->hw;
 
 	strscpy(info->driver, KBUILD_MODNAME);
+#ifdef QPRNIC_RELEASE
+	strscpy(info->version, QPRNIC_RELEASE);
+#endif
 	strscpy(info->bus_info, pci_name(hw->pdev));
 	strscpy(info->fw_version, QPLIB_FW_VERSION);
 }

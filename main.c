@@ -553,3 +553,6 @@ module_exit(qprnic_exit);
 
 MODULE_DESCRIPTION("RDMA and Ethernet driver for the qprnic adapter");
 MODULE_LICENSE("Dual BSD/GPL");
+#ifdef QPRNIC_RELEASE
+MODULE_VERSION(QPRNIC_RELEASE);
+#endif

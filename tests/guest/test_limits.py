@@ -21,3 +21,8 @@ def test_the_stated_number_fits_and_no_more(lab: Lab, kind: str) -> None:
     assert int(guest.output(script, 600)) == _ROOM[kind]
     leftovers.check_nothing_is_left(guest)
     check_traffic(guest, other)
+
+
+def test_a_qp_number_may_return_before_its_destroy_has(lab: Lab) -> None:
+    """Numbers are handed out in turn, so the program goes through all of them."""
+    lab.guests[0].output("reuse-qp-number", 600)
