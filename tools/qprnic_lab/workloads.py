@@ -13,21 +13,14 @@ _AWAIT_INPUT = "'read -r _'"
 _POLL_SECONDS = 0.02
 
 
-def _listeners(guest: Guest) -> set[str]:
-    lines = guest.system.output(
-        "rdma resource show cm_id; ss --listening --tcp --numeric"
-    ).splitlines()
-    return {" ".join(line.split()) for line in lines if "LISTEN" in line}
-
-
 def start_server(
     guest: Guest, command: str, timeout: float = DEFAULT_SECONDS, *, keep_input: bool = False
 ) -> Process:
     """Start a command, and return once it listens."""
     deadline = time.monotonic() + timeout
-    before = _listeners(guest)
+    before = guest.system.output(["qprnic-new-listeners"])
     server = guest.start(command, keep_input=keep_input)
-    while not _listeners(guest) - before:
+    while not guest.system.output(["qprnic-new-listeners", before]):
         if not server.running:
             raise LabError(f"{server.wait().check().command} ended before it listened")
         if time.monotonic() > deadline:
