@@ -6,6 +6,7 @@ import http.server
 import re
 import shutil
 import subprocess
+import tempfile
 import threading
 from pathlib import Path
 
@@ -34,15 +35,33 @@ def put(root, path, content):
     file.write_bytes(content) if isinstance(content, bytes) else file.symlink_to(content)
 
 
+@functools.cache
+def library_with(strings=(), symbol_versions=()):
+    """A shared object that has these string constants, and defines these symbol versions."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "a.s").write_text("".join(f'.section .rodata\n.string "{s}"\n' for s in strings))
+        (folder / "map").write_text("".join(f"{each} {{}};" for each in ("BASE", *symbol_versions)))
+        output("as", "-o", folder / "a.o", folder / "a.s")
+        output(
+            "ld", "-shared", "--version-script", folder / "map", "-o", folder / "a", folder / "a.o"
+        )
+        return (folder / "a").read_bytes()
+
+
 def put_libc(root, version="2.36"):
-    put(root, "/usr/lib64/libc.so.6", ELF_HEADER + f"\0GLIBC_2.4\0GLIBC_{version}\0".encode())
+    put(
+        root,
+        "/usr/lib64/libc.so.6",
+        library_with(symbol_versions=("GLIBC_2.4", f"GLIBC_{version}")),
+    )
 
 
 def put_libibverbs(root, folder, version, built_in=True):
     strings = ["lib%s-rdmav34.so", f"{folder}/etc/libibverbs.d"]
     strings += [f"{folder}/libibverbs/lib%s-rdmav34.so"] * built_in
     name = f"{folder}/libibverbs.so.1.14.{version}"
-    put(root, name, ELF_HEADER + "\0".join(["", *strings, ""]).encode())
+    put(root, name, library_with(strings=tuple(strings)))
     put(root, f"{folder}/libibverbs.so.1", name)
 
 
@@ -85,7 +104,15 @@ def devices(
 
 
 @pytest.mark.parametrize(
-    "folder", [DEBIAN, "/usr/lib64", "/usr/local/lib", "/opt/conda/lib", "/opt/conda/envs/a b/lib"]
+    "folder",
+    [
+        DEBIAN,
+        "/usr/lib64",
+        "/usr/local/lib",
+        "/opt/conda/lib",
+        "/opt/conda/envs/a b/lib",
+        "/opt/Zoë/lib",
+    ],
 )
 def test_libibverbs_is_found_with_the_folders_that_it_was_built_for(tmp_path, search, folder):
     put_libc(tmp_path)

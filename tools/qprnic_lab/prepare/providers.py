@@ -11,8 +11,8 @@ from pathlib import Path
 from ..messages import LabError, progress
 from ..paths import CHECKOUT
 from ..steps import JOBS, Step, cached
-from . import rdma_core, versions
-from .user_root import UserRoot, is_x86_64
+from . import elf, rdma_core, versions
+from .user_root import UserRoot
 
 # provider/compat.h covers these releases of rdma-core.
 OLDEST, NEWEST = 39, 65
@@ -69,7 +69,7 @@ def _in_root(root: UserRoot, file: Path) -> str:
 
 def _find(root: UserRoot, name: str, folders: Iterable[str]) -> list[Path]:
     files = (root.resolve(f"{folder}/{name}") for folder in folders if folder.startswith("/"))
-    return list(dict.fromkeys(file for file in files if file and is_x86_64(file)))
+    return list(dict.fromkeys(file for file in files if file and elf.is_x86_64(file)))
 
 
 def _library_folders(root: UserRoot) -> Iterator[str]:
@@ -108,11 +108,11 @@ def _check_libc(root: UserRoot) -> str:
     needed = f"the provider needs glibc {GLIBC} or later"
     found = _find(root, "libc.so.6", _SYSTEM_FOLDERS)
     # Alpine's stand-in for glibc has the name, but no symbol versions.
-    offered = re.findall(rb"\0GLIBC_(\d[\d.]*)", found[0].read_bytes()) if found else []
+    offered = elf.glibc_versions(found[0]) if found else []
     if not offered:
         kind = "musl" if root.resolve("/lib/ld-musl-x86_64.so.1") else "no glibc"
         raise LabError(f"the root has {kind}, and {needed}")
-    newest = max((each.decode() for each in offered), key=versions.numbers)
+    newest = max(offered, key=versions.numbers)
     if versions.numbers(newest) < versions.numbers(GLIBC):
         raise LabError(f"the root has glibc {newest}, and {needed}")
     return _in_root(root, found[0].parent)
@@ -134,7 +134,7 @@ def _version(name: str) -> str:
 
 
 def _path_in(code: bytes, pattern: bytes) -> str | None:
-    """A path that was compiled into a library."""
+    """A path that was compiled into a library. readelf's dump of strings garbles non-ASCII."""
     found = re.search(rb"(?<![ -~])" + pattern + rb"\0", code)
     return os.fsdecode(found[1]) if found else None
 

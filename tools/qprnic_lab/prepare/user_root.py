@@ -10,13 +10,10 @@ from typing import Any
 
 from ..messages import LabError
 from ..steps import Step, cached
-from . import archives, packages
+from . import archives, elf, packages
 
 # The first of these that a root has tells its machine. An image may lack a shell.
 _PROGRAMS = ("/bin/sh", "/usr/bin/env", "/lib64/ld-linux-x86-64.so.2")
-_ELF_64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
-_ELF_SYSTEMS = (b"\0", b"\3")  # none in particular, and Linux
-_ELF_X86_64 = b"\x3e\0"
 _MOST_LINKS = 40  # as in Linux
 # Raise it when what was unpacked before can no longer be trusted.
 _EDITION = 2
@@ -47,19 +44,6 @@ class UserRoot:
             else:
                 return None
         return here
-
-
-def is_x86_64(file: Path) -> bool:
-    """Whether it is a program or a library for x86-64 Linux."""
-    if not file.is_file() or not os.access(file, os.R_OK):
-        return False
-    with file.open("rb") as stream:
-        header = stream.read(20)
-    return (
-        header.startswith(_ELF_64_LITTLE_ENDIAN)
-        and header[7:8] in _ELF_SYSTEMS
-        and header[18:] == _ELF_X86_64
-    )
 
 
 def unpack(source: Path, shown: str) -> UserRoot:
@@ -94,7 +78,7 @@ def _checked(root: UserRoot, shown: str) -> UserRoot:
     if not found:
         raise LabError(f"{shown} is not a Linux root: it has none of {', '.join(_PROGRAMS)}")
     name, file = next(iter(found.items()))
-    if not is_x86_64(file):
+    if not elf.is_x86_64(file):
         raise LabError(f"{shown} is not an x86-64 Linux root: its {name} is no x86-64 program")
     return root
 
