@@ -77,7 +77,7 @@ def test_the_doctor_tries_again(choose, monkeypatch, capsys):
     assert choose(_BOOTED, "exec sleep 60") != "KVM"
     with monkeypatch.context() as anew:
         anew.setattr(accelerator, "choose", accelerator.choose.__wrapped__)
-        doctor.examine_root("auto")
+        doctor.check_root("auto")
     assert "Accelerator: KVM\n" in capsys.readouterr().out
     assert choose("exit 1") == "KVM"
 

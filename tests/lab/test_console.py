@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from qprnic_lab.vm.console import LogFile, does_lasting_harm, find_warning, last_word
+from qprnic_lab.vm.console import LogFile, find_warning, shows_damaged_kernel, stop_message
 from qprnic_lab.vm.kernel_log import KernelLog
 
 
@@ -97,10 +97,10 @@ def test_a_line_is_taken_only_when_it_is_whole(tmp_path: Path) -> None:
 )
 def test_only_some_traces_spoil_what_follows(line: str, harms: bool) -> None:
     assert find_warning(line)
-    assert does_lasting_harm(line) == harms
+    assert shows_damaged_kernel(line) == harms
 
 
-def test_the_last_word_of_a_failed_init_is_its_own() -> None:
+def test_the_stop_message_of_a_failed_init_is_its_own() -> None:
     panic = "Kernel panic - not syncing: "
-    assert last_word(f"mount: no\n{panic}Attempted to kill init!\nCPU: 0\n") == "mount: no"
-    assert last_word(f"before\n{panic}Out of memory\nCPU: 0\n") == f"{panic}Out of memory"
+    assert stop_message(f"mount: no\n{panic}Attempted to kill init!\nCPU: 0\n") == "mount: no"
+    assert stop_message(f"before\n{panic}Out of memory\nCPU: 0\n") == f"{panic}Out of memory"

@@ -15,7 +15,7 @@ LOWER_THEM = """
 import sys
 from qprnic_lab.vm import priority
 for pid in sys.argv[1:]:
-    priority.give_way(int(pid))
+    priority.lower_guest(int(pid))
 """
 
 

@@ -26,7 +26,7 @@ static void make_mr(void)
 	NEED(ibv_reg_mr(side.pd, side.buffer->addr, BUFFER_SIZE, IBV_ACCESS_LOCAL_WRITE));
 }
 
-/* It is used once, so that the adapter has had reason to watch it. */
+/* The connection carries one request, so that the adapter has polled its queue. */
 static void make_connection(void)
 {
 	struct ibv_wc completion;
@@ -69,7 +69,7 @@ int main(int argc, char **argv)
 	count = parse_count(argv[3]);
 	side_open(&side, argv[1], BUFFER_SIZE);
 	cq = side_cq(&side, (int)count, NULL);
-	/* The first pays for translating code, which would flatter the ratio. */
+	/* The first object is not timed, since QEMU translates the code for it. */
 	kind->make();
 	time_making(kind, count / 10);
 	time_making(kind, count - count / 10);

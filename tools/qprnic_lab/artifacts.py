@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""All that one lab's guests are made of, fetched or built, and what each guest is told of it."""
+"""The kernel, root, modules and programs of one lab, and the variables that tell guests of them."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -54,7 +54,7 @@ class Artifacts:
         if self.users_root:
             folder = self.users_root.folder
             caching = "always" if folder.is_relative_to(CACHE) else "auto"
-            hidden = virtiofs.private_parts(Path(on_host(str(folder))))
+            hidden = virtiofs.private_folders(Path(on_host(str(folder))))
             users_root = virtiofs.Export("user-root", folder, caching=caching, hidden=hidden)
         return Layout(
             base=self.base,
@@ -131,7 +131,7 @@ def gather(config: Config, cards: list[Card]) -> Artifacts:
             provider=product.provider(),
             users_provider=_provider_for(users_root, config) if users_root else None,
         )
-    # Last, since it is a copy of the build root with all that the steps above have installed.
+    # The guests' root comes last, since it copies the build root, into which those steps install.
     names = [*config.packages, *(["udev"] if config.udev else [])]
     return dataclasses.replace(artifacts, base=layers.get(names))
 

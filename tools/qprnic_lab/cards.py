@@ -26,7 +26,7 @@ class Host:
     name: str = ""
     has_uplink: bool = False
     program: Path | None = None  # a build other than the product's
-    settings: tuple[str, ...] = ()  # of each adapter, besides the lab's
+    settings: tuple[str, ...] = ()  # KEY=VALUE for each adapter, added to those of Config
 
     @property
     def tap(self) -> str:
@@ -61,7 +61,7 @@ class Card:
 
     @property
     def tap(self) -> str:
-        """That of a virtio-net card."""
+        """The name of a virtio-net card's tap."""
         return f"{self.driver}-{self.guest_number}"
 
     @property

@@ -78,8 +78,8 @@ def _up(call: _Call) -> int:
 
 def _doctor(call: _Call) -> int:
     if root.inside():
-        return doctor.examine_root(call.config.accel)
-    return doctor.examine_host(call.config, call.options.fix)
+        return doctor.check_root(call.config.accel)
+    return doctor.check_host(call.config, call.options.fix)
 
 
 def _exec(call: _Call) -> int:

@@ -12,11 +12,11 @@ _PROGRAMS = {
     rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": "zstd",
     rb"\x04\x22\x4d\x18": "lz4",
 }
-_MOST_BYTES = 16
+_HEADER_BYTES = 16
 
 
 def program_for(path: Path) -> str | None:
-    """The one that decompresses the file, if it is compressed."""
+    """The program that decompresses the file, or None if it is not compressed."""
     with path.open("rb") as file:
-        start = file.read(_MOST_BYTES)
+        start = file.read(_HEADER_BYTES)
     return next((name for mark, name in _PROGRAMS.items() if re.match(mark, start, re.S)), None)

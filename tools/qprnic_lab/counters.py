@@ -12,7 +12,7 @@ from .messages import LabError
 
 _SEPARATOR = "=== next view ==="
 _REST_SECONDS = 60
-# What the PMA's data counters count in.
+# The unit of the standard port counters port_rcv_data and port_xmit_data.
 WORD_BYTES = 4
 
 
@@ -91,7 +91,7 @@ def _opcodes(text: str) -> dict[int, Traffic]:
 
 
 def read(guest: Guest, card: Card | None = None) -> Snapshot:
-    """Of the guest's first card, unless another is given."""
+    """Every counter view of `card`, by default the guest's first."""
     card = card or guest.cards[0]
     debugfs = f"/sys/kernel/debug/qprnic/{card.pci}"
     port = f"/sys/class/infiniband/{card.dev}/ports/1"

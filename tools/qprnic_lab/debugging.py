@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""Source lines for a kernel's reports, and gdb for a guest."""
+"""Source lines for a kernel's stack traces, and gdb for a guest."""
 
 import os
 import re
@@ -59,9 +59,9 @@ def _places(binary: Path, frames: dict[int, re.Match[str]]) -> Iterator[tuple[in
         yield from zip(addresses, answers.splitlines(), strict=False)
 
 
-def decode(report: str, artifacts: Artifacts) -> str:
-    """With the file and line after each frame whose binary has them."""
-    lines = report.splitlines()
+def decode(trace: str, artifacts: Artifacts) -> str:
+    """The trace, with the file and line after each frame whose binary has them."""
+    lines = trace.splitlines()
     wanted: dict[str | None, dict[int, re.Match[str]]] = {}
     for index, line in enumerate(lines):
         if frame := _FRAME.search(line):
@@ -76,7 +76,7 @@ def decode(report: str, artifacts: Artifacts) -> str:
 
 @contextmanager
 def gdb_listener(wanted: bool, logs: Path, name: str) -> Iterator[socket.socket | None]:
-    """Among the logs, which only the user can reach: whoever has QEMU's stub has the host."""
+    """The socket for QEMU's gdb stub. It gives control of QEMU, so it is in the private logs."""
     if not wanted:
         yield None
         return

@@ -42,14 +42,14 @@ class UserSpace:
 
 
 class Counters(dict[str, int]):
-    """By name. One reading minus an earlier one gives what happened between them."""
+    """Counters by name. One reading minus an earlier one gives what happened between them."""
 
     def __sub__(self, earlier: "Counters") -> "Counters":
         return Counters({name: value - earlier[name] for name, value in self.items()})
 
     @classmethod
     def parse(cls, text: str) -> "Counters":
-        """From "link DEVICE/PORT name value name value ..."."""
+        """Read what "rdma statistic show" prints: "link DEVICE/PORT name value name value ..."."""
         words = text.split()[2:]
         return cls(zip(words[::2], map(int, words[1::2]), strict=True))
 
@@ -121,12 +121,12 @@ class Guest:
         return plain
 
     def set_variables(self, settings: Iterable[str]) -> None:
-        """From NAME=VALUE, for the user's commands."""
+        """Set each NAME=VALUE for the user's commands."""
         variables = self.user_space.variables | dict(each.split("=", 1) for each in settings)
         self.user_space = dataclasses.replace(self.user_space, variables=variables)
 
     def describe(self) -> dict[str, Any]:
-        """For adopt() in another process."""
+        """Its state as JSON data, from which adopt() restores it in another process."""
         return {
             "number": self.number,
             "cards": [{k: v for k, v in vars(card).items() if k != "host"} for card in self.cards],
@@ -223,5 +223,5 @@ class Guest:
         return self.kernel_log.take_new(taint)
 
     def new_warning(self) -> str | None:
-        """The first kernel warning since the log was last taken, with its report."""
+        """The first kernel warning since the log was last taken, with its stack trace."""
         return find_warning(self.new_kernel_log())

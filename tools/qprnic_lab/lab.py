@@ -24,13 +24,13 @@ from .remote.server import GuestServer
 from .running import Row, RunningLab
 from .steps import in_use, remove_unless_in_use
 from .vm import accelerator, adapter, daemons, initramfs, network, priority, qemu
-from .vm.console import does_lasting_harm, find_warning
+from .vm.console import find_warning, shows_damaged_kernel
 from .vm.instance import Instance
 
 _BOOT_SECONDS = 240
 _BOOT_SECONDS_PER_CPU = 10
 _LOG_SECONDS = 24 * 3600
-# A card that has failed is back within 10 s.
+# How long to wait for a failed card to recover, which takes at most 10 s.
 _RETURN_SECONDS = 15
 
 
@@ -43,7 +43,7 @@ class Lab(RunningLab):
         self.shared = [name for each in config.folders() if each.writable for name in each.names]
         self.qprnicd: subprocess.Popen[bytes] | None = None
         self._daemons: list[subprocess.Popen[bytes]] = []
-        self._guests_give_way = False
+        self._lowers_guests = False
         self._outside: network.Namespace | None = None
         self._archives: dict[kernels.Kernel, Path] = {}
         self._instances: dict[int, Instance] = {}  # by their guests' numbers
@@ -57,7 +57,7 @@ class Lab(RunningLab):
     def close(self) -> None:
         had_ended = self._crash()
         self._cleanup.close()
-        # It may crash on its guests' disconnection, before it is told to end.
+        # qprnicd may crash when its guests disconnect, before it is told to end.
         if not had_ended and any(each.returncode for each in self._daemons):
             raise LabError(f"{self._crash()} when its guests had gone")
 
@@ -87,7 +87,7 @@ class Lab(RunningLab):
             time.sleep(0.5)
         return [
             f"{guest} has lost its card: {card.pci} was still down {_RETURN_SECONDS} s after the "
-            f"command\n{self._instances[guest.number].last_words()}"
+            f"command\n{self._instances[guest.number].log_tail()}"
             for guest, card in stopped
         ]
 
@@ -112,7 +112,7 @@ class Lab(RunningLab):
         return new
 
     def _crash(self) -> str | None:
-        """The end of a qprnicd, which is the cause of whatever then befalls its guests."""
+        """How a qprnicd has ended, if one has. That explains any failure of its guests too."""
         status = next((s for each in self._daemons if (s := each.poll()) is not None), None)
         return None if status is None else f"qprnicd {daemons.describe_exit(status)}"
 
@@ -192,7 +192,7 @@ class Lab(RunningLab):
             process = self._cleanup.enter_context(serving)
             self.qprnicd = self.qprnicd or process
             self._daemons.append(process)
-            self._guests_give_way = not priority.favour(process.pid)
+            self._lowers_guests = not priority.raise_adapter(process.pid)
 
     def _set_links(self, cards: list[Card]) -> None:
         for link in self.config.links:
@@ -236,8 +236,8 @@ class Lab(RunningLab):
                 {"control": self.control, "lab": self._runtime / "lab"},
                 gdb,
             )
-        if self._guests_give_way:
-            priority.give_way(instance.emulator.pid)
+        if self._lowers_guests:
+            priority.lower_guest(instance.emulator.pid)
         guest = Guest(number, cards, channel, instance.console, instance.kernel_log)
         self._artifacts.set_environment(guest)
         return guest
@@ -247,14 +247,14 @@ class Lab(RunningLab):
         deadline = time.monotonic() + seconds
         for guest in guests:
             if guest.channel.await_agent(deadline - time.monotonic()):
-                _excuse_boot_trace(guest)
+                _ignore_boot_trace(guest)
                 if qemu.boots_on_one_cpu(self.config, self.accelerator.is_kvm):
                     guest.system.output("echo 1 | tee /sys/devices/system/cpu/cpu[1-9]*/online")
             elif guest.stopped:
                 raise LabError(self._crash() or self._describe_stop(guest, "stopped while booting"))
             else:
-                last_words = self._instances[guest.number].last_words()
-                raise LabError(f"{guest} took over {seconds} s to boot\n{last_words}")
+                log_tail = self._instances[guest.number].log_tail()
+                raise LabError(f"{guest} took over {seconds} s to boot\n{log_tail}")
 
     def _bring_up(self) -> None:
         pool = ThreadPoolExecutor(len(self.guests))
@@ -265,7 +265,7 @@ class Lab(RunningLab):
                 raise LabError(crash) from None
             consoles = [
                 f"The console of {guest}:\n"
-                + (self._warning_of(guest) or self._instances[guest.number].last_words())
+                + (self._warning_of(guest) or self._instances[guest.number].log_tail())
                 for guest in self.guests
             ]
             raise LabError("\n".join([str(error), *consoles])) from None
@@ -284,16 +284,16 @@ class Lab(RunningLab):
 
     def _describe_stop(self, guest: Guest, what: str) -> str:
         instance = self._instances[guest.number]
-        details = self._warning_of(guest) + "\n" + instance.last_words()
+        details = self._warning_of(guest) + "\n" + instance.log_tail()
         return f"{guest} {what}: {instance.why_it_stopped()}\n{details.lstrip()}"
 
 
-def _excuse_boot_trace(guest: Guest) -> None:
+def _ignore_boot_trace(guest: Guest) -> None:
     """Nothing of the product or the user's has run yet, so a trace is about the virtual machine."""
     text = guest.new_kernel_log()
     if not (warning := find_warning(text)):
         return
-    if does_lasting_harm(text):
+    if shows_damaged_kernel(text):
         raise LabError(
             f"the kernel of {guest} was damaged at boot; see {guest.console.path}\n{warning}"
         )

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""How the lab speaks to its user: on stderr, since stdout belongs to the user's command."""
+"""The lab's errors, progress and notes. They go to stderr, as stdout is for the user's command."""
 
 import re
 import sys
@@ -40,7 +40,7 @@ progress = Progress()
 
 
 def printable(text: str) -> str:
-    """A path or a log may hold anything, and must not steer the terminal."""
+    """Escape control characters, with which a path or a log could command the terminal."""
     return _CONTROL_CHARACTER.sub(lambda found: repr(found[0])[1:-1], on_host(text))
 
 

@@ -100,7 +100,7 @@ def _part(text: str) -> str:
 
 
 def _add_lab_options(parser: _Parser, *fields: str) -> None:
-    """One that is not given is absent from the result, and so keeps Config's default."""
+    """An option that is not given is absent from the result, and so keeps Config's default."""
     for field in fields or LAB_OPTIONS:
         option, takes, meaning = LAB_OPTIONS[field]
         if takes is _SWITCH:
@@ -161,7 +161,7 @@ def parser() -> _Parser:
     showing.add_argument("--full", action="store_true", help="also print every view, whole")
     examining = action("doctor", "check this host, and show what the cache holds")
     _add_lab_options(examining, "accel")
-    examining.add_argument("--fix", action="store_true", help="remove each obstacle, with sudo")
+    examining.add_argument("--fix", action="store_true", help="fix each problem, with sudo")
 
     building = action("build", "build parts of the product into build/, and print their paths")
     _add_lab_options(building, "kernel", "kconfig")

@@ -11,9 +11,9 @@ _POLL_SECONDS = 0.005
 
 @contextmanager
 def ending(pid: int, signal_number: int, seconds: float) -> Iterator[None]:
-    """Afterwards, send the signal unless the process has ended, and wait until it has."""
+    """After the block, send the signal unless the process has ended, and wait until it has."""
     try:
-        # While this is open it stays with the process, even if another gets its number.
+        # This descriptor refers to the same process even if its PID is reused.
         status = os.open(f"/proc/{pid}/stat", os.O_RDONLY)
     except (FileNotFoundError, ProcessLookupError):
         status = None

@@ -45,7 +45,7 @@ def kbuild_arguments(headers: Path, folder: Path) -> list[str]:
     """The arguments with which make builds the driver that is linked into `folder`."""
     return [
         *("-C", str(headers), f"M={folder}", "W=1"),
-        # For source lines in a report, even if the kernel itself has none.
+        # For source lines in a stack trace, even if the kernel itself has none.
         "KCFLAGS=-g",
         # Type information for BPF would need pahole, and nothing here reads it.
         "CONFIG_DEBUG_INFO_BTF_MODULES=",
@@ -101,7 +101,7 @@ def _building(what: str, output: Path) -> Iterator[None]:
 def _make(what: str, *arguments: str) -> None:
     try:
         done = subprocess.run(
-            # make names a FIFO after its PID, which two labs can share. They share no /run.
+            # make names a FIFO after its PID, which two labs can share, but each has its own /run.
             ["env", "TMPDIR=/run", "make", "--silent", JOBS, *arguments],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

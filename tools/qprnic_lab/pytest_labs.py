@@ -26,21 +26,21 @@ from .remote.client import RemoteLab
 from .running import RunningLab
 
 _KERNEL_LOG_LINES = 30
-# In case pytest is stopped, and never ended.
+# The limit for a lab whose pytest is suspended and never resumed.
 _LAB_SECONDS = 24 * 3600
 
 
-class _Loan:
+class _LabUse:
     """One test's use of a lab."""
 
     def __init__(self, lab: RunningLab, config: Config) -> None:
-        self.is_spoilt = False
+        self.needs_new_lab = False
         self._lab = lab
         self._config = config
         self._explainer = Explainer(lab)
         self._has_failed = False
 
-    def judge(self, report: pytest.TestReport) -> None:
+    def check(self, report: pytest.TestReport) -> None:
         """Fail the report for whatever went wrong in the lab, and explain a failure."""
         if self._has_failed:
             return
@@ -51,7 +51,7 @@ class _Loan:
         if problems:
             _fail(report, "\n".join(problems))
         self._has_failed = report.failed
-        self.is_spoilt |= went_wrong or report.failed
+        self.needs_new_lab |= went_wrong or report.failed
         if why := self._explainer.text(self._config.explain, report.failed):
             report.sections.append(("qprnic: why", printable(why)))
         for guest in self._lab.guests if report.failed else ():
@@ -75,7 +75,7 @@ class _Loan:
 
 
 def _fail(report: pytest.TestReport, cause: str) -> None:
-    """Neither a skip nor an expected failure is an excuse."""
+    """Fail the test, even if it was skipped or marked xfail."""
     report.longrepr = printable(cause) + (f"\n\n{report.longreprtext}" if report.failed else "")
     report.outcome = "failed"
     vars(report).pop("wasxfail", None)
@@ -86,9 +86,9 @@ class Labs:
         self._lab: RunningLab | None = None
         self._config: Config | None = None
         self._cleanup = ExitStack()
-        self._loan: _Loan | None = None
+        self._use: _LabUse | None = None
         self._next: pytest.Item | None = None
-        self._is_in_test = False
+        self._is_in_call = False
 
     def parametrize(self, metafunc: pytest.Metafunc) -> None:
         parameters = [
@@ -106,7 +106,7 @@ class Labs:
             pytest.fail(f"pytest.mark.lab: give one value for each option; {cause}", pytrace=False)
         return wanted[0].config
 
-    def lend(self, test: pytest.Item, config: Config) -> RunningLab:
+    def lab_for(self, test: pytest.Item, config: Config) -> RunningLab:
         try:
             lab = self._get(config)
         except LabError as error:
@@ -114,7 +114,7 @@ class Labs:
         for folder in shares(test.config)[:1]:
             for guest in lab.guests:
                 guest.folder = lab.working_folder(folder.resolve())
-        self._loan = _Loan(lab, config)
+        self._use = _LabUse(lab, config)
         return lab
 
     def _get(self, config: Config) -> RunningLab:
@@ -125,7 +125,7 @@ class Labs:
         return self._lab
 
     def _start_elsewhere(self, config: Config) -> RemoteLab:
-        """On the host, another process holds the lab, for it lives in the build root."""
+        """A lab runs in the build root, so for a pytest on the host another process runs it."""
         name = f"pytest-{os.getpid()}-{secrets.token_hex(2)}"
         self._cleanup.enter_context(holder.start(name, config, _LAB_SECONDS, tied=True))
         self._cleanup.callback(_end, name)
@@ -136,12 +136,12 @@ class Labs:
         self._cleanup.close()
 
     def _may_serve_next(self, test: pytest.Item) -> bool:
-        if not self._next or (self._loan and self._loan.is_spoilt):
+        if not self._next or (self._use and self._use.needs_new_lab):
             return False
         if planned := config_of(self._next):
             return planned == self._config
-        # Whether the next test needs a lab shows only when it runs. Its neighbour did.
-        return bool(self._loan) and not config_of(test) and self._next.parent is test.parent
+        # The next test may ask for a lab only as it runs. Guess so, if this one beside it did.
+        return bool(self._use) and not config_of(test) and self._next.parent is test.parent
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
@@ -151,25 +151,25 @@ class Labs:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self) -> Generator[None, Any, None]:
-        """A subtest has a report too, but its test's commands must go on."""
-        self._is_in_test = True
+        """Note that a test is running, so that a subtest's report does not kill its commands."""
+        self._is_in_call = True
         yield
-        self._is_in_test = False
+        self._is_in_call = False
 
     def pytest_runtest_teardown(self, nextitem: pytest.Item | None) -> None:
         self._next = nextitem
 
-    # Outermost, so as to have the last word after xfail.
+    # The outermost wrapper, so that it can overrule xfail.
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, Any, None]:
         report = (yield).get_result()
-        if self._loan and not self._is_in_test and not (report.when == "setup" and report.passed):
-            self._loan.judge(report)
+        if self._use and not self._is_in_call and not (report.when == "setup" and report.passed):
+            self._use.check(report)
         if report.when != "teardown":
             return
-        is_kept, self._loan = self._may_serve_next(item), None
+        is_kept, self._use = self._may_serve_next(item), None
         try:
-            # With its last test, so that a bad exit of qprnicd fails something.
+            # A lab ends with its last test, so that a bad exit of qprnicd fails that test.
             if not is_kept:
                 self._close()
         except LabError as error:

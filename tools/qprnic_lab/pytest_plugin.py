@@ -57,4 +57,4 @@ def qprnic_config(request: pytest.FixtureRequest) -> Config:
 @pytest.fixture
 def lab(request: pytest.FixtureRequest, qprnic_config: Config) -> RunningLab:
     """Guests with the qprnic RDMA card, ready for commands."""
-    return _labs(request.config).lend(request.node, qprnic_config)
+    return _labs(request.config).lab_for(request.node, qprnic_config)

@@ -86,7 +86,7 @@ class Switch(ABC):
 
 
 class RunningLab(Switch):
-    """Use it in a `with` block."""
+    """A lab's guests and cards. The lab starts when a `with` block enters it."""
 
     logs: Path
 
@@ -129,7 +129,7 @@ class RunningLab(Switch):
         return self.guests[number - 1]
 
     def working_folder(self, here: Path) -> Path:
-        """This folder of the host's where the guests can write to it, else root's home."""
+        """Where commands start: `here` if it is in a writable share, and otherwise /root."""
         return here if any(map(here.is_relative_to, self.shared)) else Path("/root")
 
     def core_dumps(self) -> set[Path]:

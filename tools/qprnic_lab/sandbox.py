@@ -24,7 +24,7 @@ _KEPT_VARIABLES = ("TERM", "COLUMNS", "NO_COLOR", "CI", "http_proxy", "https_pro
 _KEPT_PREFIXES = ("QPRNIC_", "PYTEST_")
 _LIVE_FOLDERS = ("proc", "sys", "dev", "run")
 _PYTHON = "/usr/bin/python3"
-_TIDY_UP_SECONDS = 3
+_CLEANUP_SECONDS = 3
 _TEARDOWN_SECONDS = 30
 
 
@@ -58,10 +58,10 @@ def run(
     folders = config.folders() if in_place else shares.moved(config.folders())
     entering = [*host.bubblewrap(), *_mounts(config, folders, in_place)]
     # bubblewrap's own failures would pass for the command's.
-    if reason := host.refusal(*entering, _PYTHON, "--version"):
+    if reason := host.failure_of(*entering, _PYTHON, "--version"):
         raise LabError(f"cannot enter {ROOT} ({reason}); if it is damaged, remove the cache")
     info_reader, info_writer = os.pipe()
-    # bubblewrap ignores Ctrl-C and the command does not, which gives it time to tidy up.
+    # bubblewrap ignores Ctrl-C and the command does not, which gives it time to clean up.
     command = [
         *("env", "--ignore-signal=INT", *entering, "--info-fd", str(info_writer)),
         *("/usr/bin/env", "--default-signal=INT", _PYTHON, str(LAUNCHER), *arguments),
@@ -85,7 +85,7 @@ def _supervise(bubblewrap: subprocess.Popen[bytes], first_pid: int) -> int:
             return bubblewrap.wait()
         except KeyboardInterrupt:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                bubblewrap.wait(_TIDY_UP_SECONDS)
+                bubblewrap.wait(_CLEANUP_SECONDS)
             raise
 
 
@@ -131,7 +131,7 @@ def _current_folder() -> str:
 
 
 def _home(config: Config) -> list[str]:
-    """With this host as their root, commands have the user's home, if guests can see it."""
+    """With --root /, HOME is the user's own home, provided that guests can see it."""
     home = Path(os.path.realpath(os.path.expanduser("~")))
     is_covered = any(home.is_relative_to(f"/{name}") for name in ("tmp", *_LIVE_FOLDERS))
     is_usable = os.access(home, os.R_OK | os.X_OK) and not is_covered

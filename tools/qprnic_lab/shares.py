@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .messages import LabError
 
-# A share appears at its own path. It would hide these, or the lab would write to it.
+# A share appears at its own path, so it may not contain a folder that guests need or write to.
 _SYSTEM_FOLDERS = (
     *("/etc", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/share", "/var/lib", "/run"),
     *("/dev", "/proc", "/sys", "/boot"),
@@ -52,7 +52,7 @@ def find(folder: Path, writable: bool = True) -> Share:
 
 
 def places(shares: Sequence[Share]) -> list[tuple[Path, Share]]:
-    """Where to mount which, outer folders first."""
+    """Each mount point with its share, outer folders first."""
     found: list[tuple[Path, Share]] = []
     named = [(name, share) for share in shares for name in share.names]
     for name, share in sorted(named, key=lambda pair: (pair[0], not pair[1].writable)):
@@ -64,5 +64,5 @@ def places(shares: Sequence[Share]) -> list[tuple[Path, Share]]:
 
 
 def moved(shares: Sequence[Share]) -> list[Share]:
-    """As the build root has them: out of the way of all that set-up writes."""
+    """The shares as the build root mounts them: under /run, where no set-up step writes."""
     return [replace(share, source=Path(f"/run/shares/{n}")) for n, share in enumerate(shares)]

@@ -20,7 +20,7 @@ JOBS = f"-j{len(os.sched_getaffinity(0))}"
 PROGRESS_SECONDS = 30
 # The longest step is the debug kernel's build, on one slow core.
 STEP_SECONDS = 3 * 3600
-_LEAST_MIB = 64
+_MIN_FREE_MIB = 64
 
 
 def digest(*inputs: object) -> str:
@@ -50,6 +50,7 @@ def locked(path: Path, purpose: str) -> Iterator[None]:
 
 @contextmanager
 def in_use(folder: Path) -> Iterator[None]:
+    """Keep remove_unless_in_use() from removing the folder, until the block ends."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_SH)
@@ -63,7 +64,7 @@ def remove_unless_in_use(folder: Path, used_part: str = "") -> None:
         descriptor = os.open(folder / used_part, os.O_RDONLY)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            # First, so that a removal that is cut short leaves nothing that looks whole.
+            # The marker goes first, so that an interrupted removal leaves nothing that looks whole.
             (folder / ".complete").unlink(missing_ok=True)
             shutil.rmtree(folder)
         finally:
@@ -74,7 +75,7 @@ class Step:
     """One piece of set-up. Its commands write to a log, and the user sees only progress."""
 
     def __init__(self, name: str, title: str) -> None:
-        storage.require(CACHE, _LEAST_MIB)
+        storage.require(CACHE, _MIN_FREE_MIB)
         self.title = title
         self.log = CACHE / "logs" / f"{name}.log"
         self.log.parent.mkdir(parents=True, exist_ok=True)
@@ -95,7 +96,7 @@ class Step:
                 try:
                     status = self._wait(process)
                 finally:
-                    # sudo is not ours to signal, but gets a Ctrl-C from the terminal.
+                    # The lab may not signal sudo, which gets a Ctrl-C from the terminal anyway.
                     with suppress(PermissionError):
                         process.terminate()
         if status != 0:

@@ -18,14 +18,14 @@ def _nearest(path: Path) -> Path:
 
 
 def free_mib(folder: Path) -> int:
-    """On the disk where the folder is, or would be."""
+    """The free space on the disk where the folder is, or would be."""
     disk = os.statvfs(_nearest(folder))
     out_of_inodes = disk.f_files and not disk.f_favail
     return 0 if out_of_inodes else disk.f_bavail * disk.f_frsize // _MIB
 
 
 def require(folder: Path, mib: int) -> None:
-    """That the folder can be made and written, and has this much room."""
+    """Raise unless the folder can be made and written, and has this much room."""
     nearest = _nearest(folder)
     if not nearest.is_dir():
         raise LabError(f"{nearest} is not a folder")

@@ -64,7 +64,7 @@ def start_perftest(
     client_command: str,
     timeout: float = DEFAULT_SECONDS,
 ) -> tuple[Process, Process]:
-    """The server and the client, which with -R wait for each other where perftest does not.
+    """Start perftest's server and client, and keep them from racing each other under -R.
 
     The client connects only once the server listens. The server does not close before its input
     has ended, so that a client on siw can finish its last send.
@@ -74,7 +74,7 @@ def start_perftest(
     hooks = f"QPRNIC_BEFORE_CONNECT={_AWAIT_INPUT}"
     calling = client.start(f"{_HOOKS} {hooks}; {client_command}", keep_input=True)
     deadline = time.monotonic() + timeout
-    # Without -R the server never says so, and this lasts until one of them has ended.
+    # Without -R the hook never prints its line, and this loop lasts until either end has exited.
     while serving.running and calling.running and _LISTENING not in serving.stderr:
         if time.monotonic() > deadline:
             serving.kill()

@@ -81,7 +81,7 @@ def _measure_delays(results: Results, lab: Lab, route: Route) -> None:
 class _Sample(NamedTuple):
     seconds: float
     queue: int
-    # Of each sender. What is sent again is not counted again.
+    # The writes of each sender, without retransmissions.
     writes: list[int]
 
     def mbit_since(self, earlier: "_Sample") -> list[float]:

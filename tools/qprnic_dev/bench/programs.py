@@ -23,7 +23,7 @@ def _program(name: str) -> str:
 
 
 def memcpy_rate(size: int) -> float:
-    """On the host, in MiB/s."""
+    """The rate of the host's memcpy, in MiB/s."""
     printed = subprocess.check_output([_program("memcpy"), str(size)], timeout=SECONDS)
     return float(json.loads(printed)["rate"])
 
@@ -46,13 +46,13 @@ def traffic(route: Route, mixture: str, rounds: int) -> list[dict[str, float]]:
 
 
 def rate_ratio(verb: str, first: Route, second: Route, size: int = 8) -> float:
-    """The first's rate of reads or writes, over the second's. Both must be served."""
+    """The first route's rate of reads or writes, over the second's. Each needs serve()."""
     command = f"{_program('compare')} {verb} {size} {first.card.addr} {second.card.addr}"
     rates = json.loads(first.client.output(command, SECONDS))
     return float(rates["first"] / rates["second"])
 
 
-class Dialogue:
+class SteppedProgram:
     """A program that prints a line of figures after each step, and then waits for a line."""
 
     def __init__(self, process: Process) -> None:
@@ -76,13 +76,15 @@ class Dialogue:
         self._process.wait(SECONDS).check()
 
 
-def create(route: Route, kind: str, count: int) -> Dialogue:
-    """Its steps are the first tenth, and the rest."""
+def create(route: Route, kind: str, count: int) -> SteppedProgram:
+    """Create objects in two steps: the first tenth of them, and then the rest."""
     command = f"{_program('create')} {route.card.addr} {kind} {count}"
-    return Dialogue(route.client.start(command, keep_input=True))
+    return SteppedProgram(route.client.start(command, keep_input=True))
 
 
-def write_to_all(guest: Guest, others: Iterable[Guest], rounds: int) -> Dialogue:
-    """Its steps are connecting, and each round. The others must be served."""
+def write_to_all(guest: Guest, others: Iterable[Guest], rounds: int) -> SteppedProgram:
+    """Connect to the others, which need serve(), and then write to them in one step a round."""
     addresses = ",".join(other.addr for other in others)
-    return Dialogue(guest.start(f"{_program('traffic')} {addresses} all {rounds}", keep_input=True))
+    return SteppedProgram(
+        guest.start(f"{_program('traffic')} {addresses} all {rounds}", keep_input=True)
+    )

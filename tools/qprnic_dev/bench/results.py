@@ -25,7 +25,7 @@ class Measure:
 
 
 # What a subject's median of a measure is divided by.
-Yardstick = Callable[["Results", Measure, str], float]
+Baseline = Callable[["Results", Measure, str], float]
 
 
 def one(_results: "Results", _measure: Measure, _subject: str) -> float:
@@ -40,11 +40,11 @@ def virtio(results: "Results", measure: Measure, _subject: str) -> float:
     return results.median(measure, VIRTIO)
 
 
-def own(other: Measure) -> Yardstick:
+def own(other: Measure) -> Baseline:
     return lambda results, _, subject: results.median(other, subject)
 
 
-def better_peer(other: Measure | None = None) -> Yardstick:
+def better_peer(other: Measure | None = None) -> Baseline:
     def best(results: "Results", measure: Measure, _subject: str) -> float:
         figures = [results.figure(other or measure, peer) for peer in (RXE, SIW)]
         if any(map(math.isnan, figures)):
@@ -58,7 +58,7 @@ def better_peer(other: Measure | None = None) -> Yardstick:
 class Target:
     measure: Measure
     meaning: str
-    yardstick: Yardstick
+    baseline: Baseline
     least: float | None = None
     most: float | None = None
     inverted: bool = False  # for "so many times lower"
@@ -91,7 +91,7 @@ class Results:
         return statistics.median(self.samples[measure][subject] or [math.nan])
 
     def figure(self, measure: Measure, subject: str) -> float:
-        """The median. A peer's latency swings severalfold when it spins, so there the best."""
+        """The median, but the best sample for the latency of rxe and siw, which varies widely."""
         if measure.is_time and subject in (RXE, SIW):
             return min(self.samples[measure][subject], default=math.nan)
         return self.median(measure, subject)
@@ -102,8 +102,8 @@ class Results:
 
     def _ratio(self, target: Target, subject: str) -> float:
         median = self.median(target.measure, subject)
-        yardstick = target.yardstick(self, target.measure, subject)
-        return yardstick / median if target.inverted else median / yardstick
+        baseline = target.baseline(self, target.measure, subject)
+        return baseline / median if target.inverted else median / baseline
 
     def table(self) -> str:
         lines = [f"{'':16}{'median':>12}{'least':>12}{'most':>12}"]

@@ -9,7 +9,7 @@ from pathlib import Path
 from qprnic_lab import Card, Config, Host, Lab, LabError, counters, say
 
 from . import labs, programs
-from .programs import Dialogue
+from .programs import SteppedProgram
 from .results import DAEMON, NAMES, Measure, Results, Target, one, own
 from .stock import Route
 
@@ -56,7 +56,7 @@ _IDLE_TARGETS = (
 
 @dataclass(frozen=True)
 class _TwoDaemons(Config):
-    """Each guest has a card on either."""
+    """Each guest has one card on each of two qprnicd."""
 
     def cards_of(self, guest_number: int) -> list[Card]:
         assert self.protocol
@@ -70,11 +70,13 @@ def _process_file(lab: Lab, name: str) -> str:
 
 
 def _own_kib(lab: Lab) -> int:
-    """Guest RAM counts as shared memory, which this leaves out."""
+    """qprnicd's resident memory, without the guests' RAM, which counts as shared."""
     return sum(map(int, re.findall(r"Rss(?:Anon|File):\s*(\d+)", _process_file(lab, "status"))))
 
 
-def _make_the_rest(results: Results, name: str, kind: str, maker: Dialogue, tenth: float) -> None:
+def _make_the_rest(
+    results: Results, name: str, kind: str, maker: SteppedProgram, tenth: float
+) -> None:
     maker.go_on()
     seconds = tenth + maker.figures()["seconds"]
     results.add(_GROWTH[kind], name, seconds / tenth)
@@ -123,7 +125,7 @@ def busy_qps(results: Results, rounds: int) -> None:
 
 
 def idle_connections(results: Results, rounds: int) -> None:
-    # A new qprnicd for each, since it would use freed memory again.
+    # A new qprnicd for each protocol, since reused memory would hide what the second needs.
     for personality, name in NAMES.items():
         with labs.running(_TwoDaemons(guests=2, protocol=personality), results) as lab:
             say(f"{name}: {_CONNECTIONS:,} connections")
@@ -175,7 +177,7 @@ def interrupts(results: Results, rounds: int) -> None:
             for measure, parameters in [(_EVENTS_ONE_NQ, ["max_nqs=1"]), (_EVENTS, [])] * rounds:
                 route.client.output("rmmod qprnic")
                 route.client.bring_up(*parameters)
-                # The first of the two warms up.
+                # The first of the two rounds only warms up.
                 results.add(
                     measure, NAMES["roce"], programs.traffic(route, "events", 2)[-1]["rate"]
                 )

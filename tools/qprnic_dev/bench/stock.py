@@ -52,7 +52,7 @@ def _perftest(route: Route, program: str, size: int, count: int) -> list[float]:
     if not row:
         raise LabError(f"`{command}` printed no result:\n{done.stdout}{done.stderr}")
     figures = [float(word) for word in row[1].split()]
-    # When a pause of the guest spoils its measuring of the clock, it prints inf or zeros.
+    # When a pause of the guest upsets perftest's calibration of the clock, it prints inf or zeros.
     if any(figures) and all(map(math.isfinite, figures)):
         return figures
     say(f"one sample fewer: `{command}` could not measure the guest's clock")
@@ -60,13 +60,13 @@ def _perftest(route: Route, program: str, size: int, count: int) -> list[float]:
 
 
 def bandwidth(route: Route, verb: str, size: int, count: int, options: str = "") -> float:
-    """In MiB/s."""
+    """perftest's average bandwidth, in MiB/s."""
     _peak, average, _messages = _perftest(route, f"ib_{verb}_bw --noPeak {options}", size, count)
     return average
 
 
 def long_bandwidth(route: Route, size: int, count: int) -> float:
-    """Filling such a buffer with random bytes takes perftest as long as iWARP waits to connect."""
+    """With a fixed payload: iWARP's connect times out while perftest makes this much at random."""
     for guest in (route.server, route.client):
         guest.output(f"printf 0x71707270, >{_PAYLOAD}")
     return bandwidth(route, "write", size, count, f"--payload_file_path={_PAYLOAD}")
@@ -84,7 +84,7 @@ def latency(route: Route, program: str, count: int) -> tuple[float, float]:
 
 
 def tcp_rate(route: Route) -> float:
-    """In Mbit/s, after the first second."""
+    """iperf3's rate in Mbit/s, without its first second."""
     command = f"iperf3 --client {route.card.addr} --omit 1 --time 3 --json"
     _, done = run_pair(route.server, "iperf3 --server --one-off", route.client, command, _SECONDS)
     return float(json.loads(done.stdout)["end"]["sum_received"]["bits_per_second"]) / 1e6

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""qprnic-lab build and setup: what a lab does before it boots, on its own."""
+"""qprnic-lab build and setup: the builds and downloads of a lab, without booting it."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path

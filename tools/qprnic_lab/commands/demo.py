@@ -26,7 +26,7 @@ _TITLES = {"roce": "RoCEv2", "iwarp": "iWARP"}
 
 @dataclass(frozen=True)
 class _Outcome:
-    """Of one personality, as the server's card saw it."""
+    """The traffic and the counters of one protocol, from the side of the server's card."""
 
     title: str
     mebibytes_a_second: float
@@ -66,13 +66,13 @@ def _exercise(server: Guest, client: Guest, card: Card) -> _Outcome:
 
 
 def _interrupts(snapshot: Snapshot) -> int:
-    """Of every vector, on every CPU."""
+    """The card's interrupts, summed over all vectors and CPUs."""
     rows = re.findall(r"^ *\d+:((?: +\d+\b)+)", snapshot.interrupts, re.MULTILINE)
     return sum(int(count) for row in rows for count in row.split())
 
 
 def _summary(lab: Lab, outcomes: list[_Outcome], checked: int, wrong: list[Sum]) -> str:
-    """One screen."""
+    """The results, short enough for a terminal of 80 by 24."""
 
     def row(label: str, cell: Callable[[_Outcome], object]) -> str:
         return f"{label:56}" + "".join(f"{cell(outcome)!s:>11}" for outcome in outcomes)
@@ -85,7 +85,7 @@ def _summary(lab: Lab, outcomes: list[_Outcome], checked: int, wrong: list[Sum])
         f"\nTwo guests on Linux {lab.kernel.release}, each with two emulated cards\n",
         row("Data that guest 2 sent to guest 1", lambda o: o.title),
         row("  rping: round trips with every byte checked", lambda _: _PINGS),
-        # perftest gives 0 if a pause of the guest has spoilt its measure of the clock.
+        # perftest gives 0 if a pause of the guest has upset its calibration of the clock.
         row("  ib_write_bw: MiB/s in 1 MiB writes", lambda o: round(o.mebibytes_a_second) or "?"),
         "",
         row("The packets that arrived, in each view", lambda o: o.title),

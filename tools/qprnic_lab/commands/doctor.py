@@ -22,7 +22,7 @@ def _system() -> str:
         return platform.system()
 
 
-def examine_host(config: Config, fix: bool) -> int:
+def check_host(config: Config, fix: bool) -> int:
     if fix:
         host.fix()
     system = _system()
@@ -42,13 +42,13 @@ def examine_host(config: Config, fix: bool) -> int:
     return 0
 
 
-def examine_root(accel: str) -> int:
+def check_root(accel: str) -> int:
     _show_cache(accel, can_run=True)
     return 0
 
 
 def _show_cache(accel: str, can_run: bool) -> None:
-    """Only in the build root can the cache's programs run."""
+    """`can_run` says whether this is the build root, outside which the cache's QEMU cannot run."""
     fetched = versions.in_cache()
     print(f"Accelerator: {_accelerator(accel, fetched if can_run else {})}")
     print(f"In the cache, against what was tested on {versions.TESTED_ON}:")

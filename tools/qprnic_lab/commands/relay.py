@@ -7,7 +7,7 @@ import threading
 
 
 class Output:
-    """One of our streams. Writing never raises, since the command must still earn its verdict."""
+    """stdout or stderr. A failed write is recorded, not raised, so that the command can finish."""
 
     # One for both streams, which are often the same file.
     _lock = threading.Lock()
@@ -45,7 +45,7 @@ class Output:
 
 
 class Outputs:
-    """Both of our streams."""
+    """The lab's stdout and stderr."""
 
     def __init__(self) -> None:
         self.stdout = Output(1, "stdout")

@@ -16,20 +16,20 @@ from ..vm.channel import GuestStoppedError, Process
 from .relay import LineRelay, Outputs
 
 TIMED_OUT = 124
-# Once the command has failed in one guest, its peers may be waiting for it in vain.
+# How long the other guests may go on once the command has failed in one, for which they may wait.
 _GRACE_SECONDS = 30
-# A command's last output comes with its end, but one that is stuck in the kernel has no end.
+# How long to wait for a killed command's last output. One that is stuck in the kernel never ends.
 _DYING_SECONDS = 5
 
 
-def settle(lab: RunningLab, variables: Sequence[str]) -> None:
+def pass_environment(lab: RunningLab, variables: Sequence[str]) -> None:
     """Give every guest the caller's variables and, if it is shared, the caller's folder."""
     for guest in lab.guests:
         guest.folder = lab.working_folder(Path.cwd())
         guest.set_variables(variables)
 
 
-def examine(lab: RunningLab, earlier_dumps: set[Path]) -> list[str]:
+def find_problems(lab: RunningLab, earlier_dumps: set[Path]) -> list[str]:
     """The lab's own problems, once a command has ended."""
     for dump in sorted(lab.core_dumps() - earlier_dumps):
         say(f"a process dumped core: {dump}")
@@ -42,7 +42,7 @@ def explain(explainer: Explainer, choice: str, failed: bool) -> None:
 
 
 def finish(processes: Collection[Process]) -> None:
-    """Kill those that still run, and pass on all that each has printed."""
+    """Kill the processes that still run, and pass on all that each has printed."""
     for process in processes:
         process.kill()
     deadline = time.monotonic() + _DYING_SECONDS
@@ -64,7 +64,7 @@ def main(
     relays: list[LineRelay] = []
     processes: dict[Guest, Process] = {}
     with lab:
-        settle(lab, config.env)
+        pass_environment(lab, config.env)
         dumps, explainer = lab.core_dumps(), Explainer(lab)
         guests = lab.guests if only is None else [lab.guest(only)]
         for guest in guests:
@@ -79,13 +79,13 @@ def main(
         for relay in relays:
             relay.finish()
         outputs.finish()
-        problems = examine(lab, dumps)
+        problems = find_problems(lab, dumps)
         explain(explainer, config.explain, bool(failures or problems))
     return verdict(failures, problems + outputs.finish())
 
 
 def verdict(failures: list[tuple[int, str]], problems: list[str]) -> int:
-    """Say how it went, once the lab has gone and nothing more can go wrong."""
+    """Print "passed" or "FAILED", and return the exit status. Call it once the lab has ended."""
     for problem in problems:
         say(problem)
     failures = failures + [(LAB_FAILED, p.splitlines()[0].rstrip(":")) for p in problems]
@@ -114,9 +114,9 @@ def _await(
             if status != 0:
                 failures.append((status, reason))
                 deadline = min(deadline, time.monotonic() + _GRACE_SECONDS)
-    cause = "after that" if failures else f"at the timeout of {timeout:g} s (see --timeout)"
+    when = "after that" if failures else f"at the timeout of {timeout:g} s (see --timeout)"
     if running:
         before_killing()
     for guest in running:
-        failures.append((TIMED_OUT, f"the command still ran in {guest} {cause}"))
+        failures.append((TIMED_OUT, f"the command still ran in {guest} {when}"))
     return failures

@@ -20,7 +20,7 @@ from ..messages import say
 from ..running import RunningLab
 from ..vm.channel import GuestStoppedError, Process
 from .relay import Outputs
-from .run import TIMED_OUT, examine, explain, finish, settle, verdict
+from .run import TIMED_OUT, explain, find_problems, finish, pass_environment, verdict
 
 _NEXT_GUEST_KEY = b"\x1d"  # Ctrl-]
 _STDIN = 0
@@ -31,7 +31,7 @@ def main(lab: RunningLab, timeout: float, first: int | None, config: Config) -> 
     outputs = Outputs()
     shells: dict[Guest, Process] = {}
     with lab:
-        settle(lab, config.env)
+        pass_environment(lab, config.env)
         dumps, explainer = lab.core_dumps(), Explainer(lab)
         start_shell = partial(_start_shell, interactive, outputs)
         current = lab.guest(1 if first is None else first)
@@ -40,12 +40,12 @@ def main(lab: RunningLab, timeout: float, first: int | None, config: Config) -> 
             switching = "Ctrl-] moves to the next guest; " if may_switch else ""
             say(f"{switching}exit {'ends the lab' if isinstance(lab, Lab) else 'leaves it up'}")
         with _raw_terminal() if interactive else nullcontext():
-            ended = _converse(current, may_switch, shells, start_shell, outputs, timeout)
+            ended = _relay_input(current, may_switch, shells, start_shell, outputs, timeout)
             if not ended:
                 explainer.note_hang()
             finish(shells.values())
         failures = _failures(ended, timeout)
-        problems = examine(lab, dumps)
+        problems = find_problems(lab, dumps)
         explain(explainer, config.explain, bool(failures or problems))
     return verdict(failures, problems + outputs.finish())
 
@@ -74,7 +74,7 @@ def _raw_terminal() -> Iterator[None]:
         termios.tcsetattr(_STDIN, termios.TCSADRAIN, saved)
 
 
-def _converse(
+def _relay_input(
     current: Guest,
     may_switch: bool,
     shells: dict[Guest, Process],

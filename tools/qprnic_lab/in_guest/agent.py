@@ -81,7 +81,7 @@ class Agent:
             elif kind == frames.DRAINED and number in self._under_way:
                 self._under_way[number] -= int(payload)
             elif kind == frames.SYNC:
-                # The flags first: the report of each that is set is then in the log already.
+                # The taint flags first, so that the log then has the warning for each that is set.
                 taint = os.pread(self._taint, 32, 0)
                 while self._relay_kernel_log():
                     pass
@@ -89,7 +89,7 @@ class Agent:
         return bool(data)
 
     def _relay_kernel_log(self) -> bool:
-        """Whether there may be more."""
+        """Send a batch of records, and return whether there may be more."""
         records: list[bytes] = []
         while len(records) < _RECORDS_AT_ONCE:
             try:
@@ -180,7 +180,7 @@ class Agent:
             os.close(self._stdins.pop(number))
 
     def _relay(self, descriptor: int) -> bool:
-        """Whether there may be more."""
+        """Pass on one read of a command's output, and return whether there may be more."""
         try:
             data = os.read(descriptor, _CHUNK)
         except BlockingIOError:

@@ -18,7 +18,7 @@ _CHUNK = 1 << 20
 _DIGEST_NAME = re.compile(r"(?:blobs/(sha256|sha512)/([0-9a-f]+)|([0-9a-f]{64})\.json)")
 
 
-def whole_tar(step: Step, archive: Path, spare: Path, shown: str) -> Path:
+def checked_tar(step: Step, archive: Path, spare: Path, shown: str) -> Path:
     """The archive or, if it is compressed, its contents in `spare`."""
     if program := compression.program_for(archive):
         # zstd otherwise refuses what "zstd --long" has made.

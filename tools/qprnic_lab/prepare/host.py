@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""What the lab asks of the host, and the command that cures each lack."""
+"""What the lab needs of the host, and the commands that fix what is missing."""
 
 import os
 import platform
@@ -37,13 +37,13 @@ _IN_A_CONTAINER = (
 )
 
 
-class CurableError(LabError):
-    """An obstacle that these commands, run as root, remove."""
+class FixableError(LabError):
+    """A problem that these commands fix, if root runs them."""
 
-    def __init__(self, obstacle: str, *cures: list[str]) -> None:
-        typed = " && ".join(shlex.join(["sudo", *cure]) for cure in cures)
-        super().__init__(f"{obstacle}; run: {typed}")
-        self.cures = cures
+    def __init__(self, problem: str, *commands: list[str]) -> None:
+        typed = " && ".join(shlex.join(["sudo", *command]) for command in commands)
+        super().__init__(f"{problem}; run: {typed}")
+        self.commands = commands
 
 
 def _is_root() -> bool:
@@ -56,14 +56,14 @@ def _setting(name: str) -> str | None:
 
 
 def bubblewrap() -> list[str]:
-    # Together these two make the kernel end every process, even after a kill -9 of the caller.
+    # With these two options, the kernel ends every process even after a kill -9 of the caller.
     command = [shutil.which("bwrap") or "bwrap", "--unshare-pid", "--die-with-parent"]
     if not _is_root():
         command += ["--unshare-user", "--uid", "0", "--gid", "0", "--cap-add", "ALL"]
     return command
 
 
-def refusal(*command: str) -> str | None:
+def failure_of(*command: str) -> str | None:
     """Why a quick command fails, if it does."""
     done = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
     return error_line(done.stderr) if done.returncode else None
@@ -100,35 +100,35 @@ def _check_programs() -> str:
     raise LabError(f"this host lacks {names}; as root, run: {installer} {names}")
 
 
-def _apparmor_cures() -> list[list[str]]:
-    cures = []
+def _apparmor_fixes() -> list[list[str]]:
+    commands = []
     if _setting(_APPARMOR_SETTING) == "1":
-        cures.append(["sysctl", "-w", f"{_APPARMOR_SETTING}=0"])
+        commands.append(["sysctl", "-w", f"{_APPARMOR_SETTING}=0"])
     if _APPARMOR_PROFILE.exists():
-        cures.append(["apparmor_parser", "-R", str(_APPARMOR_PROFILE)])
-    return cures
+        commands.append(["apparmor_parser", "-R", str(_APPARMOR_PROFILE)])
+    return commands
 
 
-def _namespace_refusal() -> str | None:
+def _namespace_failure() -> str | None:
     if not _is_root() and not ROOT.exists() and _setting(_APPARMOR_SETTING) == "1":
         return "mmdebstrap needs them"
     # AppArmor may allow a namespace but no capability in it, which virtiofsd needs for its own.
     probe = ("unshare", "--mount", "true")
     if shutil.which("bwrap"):
-        return refusal(*bubblewrap(), "--ro-bind", "/", "/", "--proc", "/proc", *probe)
+        return failure_of(*bubblewrap(), "--ro-bind", "/", "/", "--proc", "/proc", *probe)
     user = [] if _is_root() else ["--map-root-user"]
-    return refusal("unshare", *user, "--pid", "--fork", "--mount-proc", *probe)
+    return failure_of("unshare", *user, "--pid", "--fork", "--mount-proc", *probe)
 
 
 def _check_namespaces() -> str:
-    if not (reason := _namespace_refusal()):
+    if not (reason := _namespace_failure()):
         return "allowed"
     if not _is_root():
         for name, value in _NAMESPACE_SETTINGS.items():
             if _setting(name) == "0":
-                raise CurableError("user namespaces are off", ["sysctl", "-w", f"{name}={value}"])
-        if cures := _apparmor_cures():
-            raise CurableError(f"AppArmor restricts user namespaces ({reason})", *cures)
+                raise FixableError("user namespaces are off", ["sysctl", "-w", f"{name}={value}"])
+        if commands := _apparmor_fixes():
+            raise FixableError(f"AppArmor restricts user namespaces ({reason})", *commands)
     raise LabError(f"cannot create namespaces ({reason}); start a container with --privileged")
 
 
@@ -152,8 +152,8 @@ def _check_subordinate_ids() -> str:
             first = max([100000, *(start + count for _, start, count in ranges)])
             options += [f"--add-sub{kind}s", f"{first}-{first + _SUBORDINATE_IDS - 1}"]
     if options:
-        obstacle = f"{user} has no range of subordinate ids, which mmdebstrap needs"
-        raise CurableError(obstacle, ["usermod", *options, user])
+        problem = f"{user} has no range of subordinate ids, which mmdebstrap needs"
+        raise FixableError(problem, ["usermod", *options, user])
     return f"{user} has a range"
 
 
@@ -176,7 +176,7 @@ def _check_mirror() -> str:
     return f"{own}, from this host's apt" if own else "Debian's default"
 
 
-# Each says what it found, or raises. None downloads or changes anything.
+# Each check says what it found, or raises. None downloads or changes anything.
 CHECKS: dict[str, Callable[[], str]] = {
     "processor": _check_processor,
     "programs": _check_programs,
@@ -188,15 +188,15 @@ CHECKS: dict[str, Callable[[], str]] = {
 
 
 def prepare() -> None:
-    """Name every obstacle at once, or else install what is missing."""
-    obstacles = []
+    """Name every problem at once, or else install what is missing."""
+    problems = []
     for check in CHECKS.values():
         try:
             check()
         except LabError as error:
-            obstacles.append(str(error))
-    if obstacles:
-        raise LabError(". Also, ".join(obstacles))
+            problems.append(str(error))
+    if problems:
+        raise LabError(". Also, ".join(problems))
     if names := missing_packages():
         install(names)
         _check_namespaces()
@@ -205,25 +205,25 @@ def prepare() -> None:
 def fix() -> None:
     """Install what is missing, and run each command that a check would ask the user to run."""
     _check_programs()
-    # First, since bubblewrap meets obstacles that the checks cannot see without it.
+    # Packages come first, since some problems show only once bubblewrap is installed.
     if names := missing_packages():
         install(names)
     tried: list[list[str]] = []
-    # One obstacle can hide another. What is left at the end is for the checks to report.
-    while cure := next((each for each in _cures() if each not in tried), None):
-        tried.append(cure)
+    # One problem can hide another. What is left at the end is for the checks to report.
+    while command := next((each for each in _fixes() if each not in tried), None):
+        tried.append(command)
         try:
-            Step("host", f"running sudo {shlex.join(cure)}").run("sudo", *cure)
+            Step("host", f"running sudo {shlex.join(command)}").run("sudo", *command)
         except LabError as error:
             say(str(error).partition("\n")[0])
 
 
-def _cures() -> Iterator[list[str]]:
+def _fixes() -> Iterator[list[str]]:
     for check in CHECKS.values():
         try:
             check()
-        except CurableError as error:
-            yield from error.cures
+        except FixableError as error:
+            yield from error.commands
         except LabError:
             continue
 
@@ -238,5 +238,5 @@ def install(names: list[str]) -> None:
         step.run(*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "sh", "-c", script, "sh", *names)
     except LabError as error:
         summary, _, details = str(error).partition("\n")
-        cure = f"as root, run: apt-get install {' '.join(names)}"
-        raise LabError(f"{summary}; {cure}\n{details}") from None
+        command = f"as root, run: apt-get install {' '.join(names)}"
+        raise LabError(f"{summary}; {command}\n{details}") from None

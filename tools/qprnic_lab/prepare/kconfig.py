@@ -16,7 +16,7 @@ def read(config: Path) -> dict[str, str]:
 
 
 def read_fragment(config: Path) -> dict[str, str]:
-    """The user's file. Where it gives an option twice, the later line counts."""
+    """The options of --kconfig. merge_config.sh would ignore a line that it cannot read."""
     options = {}
     text = config.read_text(encoding="utf-8-sig", errors="replace")
     for number, typed in enumerate(text.splitlines(), 1):
@@ -31,7 +31,7 @@ def read_fragment(config: Path) -> dict[str, str]:
 
 
 def check(tree: Path, config: Path, wanted: dict[str, str]) -> None:
-    """That each option exists in the tree, and has the wanted value in its .config."""
+    """Raise unless each option exists in the tree, and has the wanted value in its .config."""
     actual = read(config)
     # An option that needs another is left out of .config, just as one that does not exist.
     listed = {*actual, *_UNSET.findall(config.read_text())}

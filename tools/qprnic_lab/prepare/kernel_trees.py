@@ -24,12 +24,12 @@ def _is_configured(folder: Path) -> bool:
 
 
 def folders(kernel: str) -> list[Path]:
-    """Those that a build must see, at their own paths."""
+    """The folders of the user's kernel, which the build root must have at their own paths."""
     return [] if kernel in kernels.NAMES else [*{Path(kernel), _source_of(Path(kernel))}]
 
 
 def check(folder: Path) -> Path:
-    """That the lab could boot what is here, or build it."""
+    """Raise unless the folder holds a kernel that the lab can boot or build."""
     source = _source_of(folder)
     if not (source / "Kconfig").exists() or not (source / "arch/x86").is_dir():
         raise LabError(f"{folder} is neither Linux's source nor a folder in which it was built")
@@ -55,7 +55,7 @@ def _check_build(folder: Path) -> None:
 
 
 def get(kernel: str, fragment: Path | None = None) -> Kernel:
-    """By one of kernels.NAMES or by its path, brought up to date."""
+    """The kernel with this name or path, built or brought up to date if need be."""
     more = kconfig.read_fragment(visible(fragment)) if fragment else {}
     if kernel in kernels.NAMES:
         return kernels.get(kernel, more)
@@ -77,8 +77,8 @@ def _build(tree: Path, objects: Path, more: dict[str, str]) -> Path:
     first = not (objects / _IMAGE).exists()
     step = Step(objects.name, f"building {tree}" + (" (about 10 CPU-minutes)" if first else ""))
     if not configured.exists() or configured.read_text() != digest(wanted):
-        # Another version may lack some of the lab's options. Only those that matter are checked.
-        kernels.configure(step, tree, objects, wanted | more, insist_on=more)
+        # Another version may lack some of the lab's options, so only the user's are required.
+        kernels.configure(step, tree, objects, wanted | more, required=more)
         configured.write_text(digest(wanted))
     step.run("make", "-C", objects, "olddefconfig")
     # The tree may have changed since it was configured. Then the next lab starts afresh.
@@ -93,7 +93,7 @@ def _build(tree: Path, objects: Path, more: dict[str, str]) -> Path:
 
 
 def _install_modules(objects: Path, own: Path) -> Path:
-    """By hand, since "make modules_install" may write to the user's folder."""
+    """Copy the modules, since "make modules_install" may write to the user's folder."""
     release = (objects / "include/config/kernel.release").read_text().strip()
     prefix = own / "installed"
     modules = prefix / "lib/modules" / release

@@ -37,7 +37,7 @@ class Kernel:
     @property
     def vmlinux(self) -> Path | None:
         """The image with its symbols. Debian's are there once they have been fetched."""
-        # The one among Debian's headers holds only BTF.
+        # The vmlinux in Debian's package of headers holds only BTF.
         folder = CACHE / f"symbols-{digest(self.release)}" if self.name in SUITES else self.headers
         return folder / "vmlinux" if (folder / "vmlinux").exists() else None
 
@@ -118,7 +118,7 @@ def source() -> Path:
 
 
 def fetch_symbols(kernel: Kernel) -> None:
-    """For one of Debian's kernels."""
+    """Fetch the vmlinux of one of Debian's kernels."""
 
     def fetch(step: Step, folder: Path) -> None:
         packages.download(step, folder, "download", f"linux-image-{kernel.release}-dbg")
@@ -155,9 +155,9 @@ def configure(
     objects: Path,
     wanted: dict[str, str],
     *variables: str,
-    insist_on: dict[str, str] | None = None,
+    required: dict[str, str] | None = None,
 ) -> None:
-    """Every option that is to be on must take effect, or else those in `insist_on`."""
+    """Make tinyconfig plus `wanted`, and check `required`: by default, all that is to be on."""
     config = objects / ".config"
     step.run("make", "-C", tree, f"O={objects}", *variables, "tinyconfig")
     (objects / "lab.config").write_text("".join(f"{k}={v}\n" for k, v in wanted.items()))
@@ -165,14 +165,14 @@ def configure(
     step.run("sh", merge, "-m", config.name, "lab.config", cwd=objects)
     step.run("make", "-C", tree, f"O={objects}", *variables, "olddefconfig")
     switched_on = {name: value for name, value in wanted.items() if value != "n"}
-    kconfig.check(tree, config, switched_on if insist_on is None else insist_on)
+    kconfig.check(tree, config, switched_on if required is None else required)
 
 
-def check_needed(config: Path, cure: str) -> None:
+def check_needed(config: Path, advice: str) -> None:
     options = kconfig.read(config)
     names = (f"CONFIG_{name}" for name in NEEDED)
     if missing := [name for name in names if options.get(name, "n") == "n"]:
-        raise LabError(f"the kernel lacks {' '.join(missing)}; {cure}")
+        raise LabError(f"the kernel lacks {' '.join(missing)}; {advice}")
 
 
 def _built(name: str, more: dict[str, str]) -> Kernel:
@@ -183,7 +183,7 @@ def _built(name: str, more: dict[str, str]) -> Kernel:
 
     def build(step: Step, folder: Path) -> None:
         # The user may switch a checker off, and with it the lab's options for that checker.
-        configure(step, tree, folder, wanted, insist_on=more or None)
+        configure(step, tree, folder, wanted, required=more or None)
         check_needed(folder / ".config", "is one off in --kconfig?")
         step.run("make", "-C", folder, JOBS, *variables, "bzImage", "modules")
         step.run(
@@ -200,7 +200,7 @@ def _built(name: str, more: dict[str, str]) -> Kernel:
 
 
 def _check_changes(tree: Path, config: Path, wanted: dict[str, str], more: dict[str, str]) -> None:
-    """At each use, since a checker that is off finds nothing."""
+    """Check --kconfig at every use, so that the user knows if it has switched a checker off."""
     kconfig.check(tree, config, more)
     actual = kconfig.read(config)
     if lost := [name for name, value in wanted.items() if value != "n" and name not in actual]:

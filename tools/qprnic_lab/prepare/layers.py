@@ -27,19 +27,19 @@ def find(names: Sequence[str]) -> Path | None:
 
 @contextmanager
 def holding(names: Sequence[str]) -> Iterator[Path | None]:
-    """As find(), and meanwhile no other lab removes that root."""
+    """What find() gives, which no other lab removes until the block ends."""
     with ExitStack() as stack:
         if folder := find(names):
             with suppress(FileNotFoundError):
                 stack.enter_context(in_use(folder))
-        # It may have been removed before it was held.
+        # Another lab may have removed the root before this one locked it.
         yield folder if find(names) == folder else None
 
 
 def get(names: Sequence[str]) -> Path:
     if found := find(names):
         return found
-    # One at a time, or this lab could remove as stale the copy that another is still making.
+    # Without the lock, this lab could remove as stale the copy that another is still making.
     with locked(CACHE / "locks" / "layers", "installing packages for itself"):
         return find(names) or _make(names)
 

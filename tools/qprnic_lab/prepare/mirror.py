@@ -24,7 +24,7 @@ def _query(*command: str) -> str:
 
 
 def chosen() -> str | None:
-    """The one that the user has named."""
+    """The mirror that the user has named, if any."""
     if not (text := os.environ.get(VARIABLE, "").strip()):
         return None
     if not (found := _WEB_ADDRESS.fullmatch(text)):
@@ -33,7 +33,7 @@ def chosen() -> str | None:
 
 
 def of_host() -> str | None:
-    """The one from which the host takes Debian itself, if it does."""
+    """The host's own Debian mirror, if it has one."""
     uris = _query(
         "apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian"
     )
@@ -49,7 +49,7 @@ def of_host() -> str | None:
 
 
 def of_root(folder: Path) -> str:
-    """The one that a build root uses."""
+    """The mirror that a build root uses."""
     sources = folder / "etc/apt/sources.list"
     if not (found := sources.exists() and _WEB_ADDRESS.search(sources.read_text())):
         raise LabError(f"{folder} is damaged, as {sources} names no mirror; remove the cache")

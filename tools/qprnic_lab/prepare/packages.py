@@ -34,16 +34,16 @@ _FEWEST_BACKPORTS = ("--solver=3.0", "--no-strict-pinning")
 class Group:
     purpose: str
     names: str
-    afterwards: tuple[str, ...] = ()  # a command
+    post_install: tuple[str, ...] = ()  # a command to run once they are installed
 
     @property
     def stamp(self) -> Path:
-        return _STAMPS / digest(self.names, *self.afterwards)
+        return _STAMPS / digest(self.names, *self.post_install)
 
     def is_installed(self) -> bool:
-        """Others may have brought all of it. Then it needs no mirror."""
+        """Also true if other groups have brought all its packages, which spares a download."""
         return self.stamp.exists() or (
-            not self.afterwards and versions.installed().keys() >= set(self.names.split())
+            not self.post_install and versions.installed().keys() >= set(self.names.split())
         )
 
 
@@ -82,14 +82,14 @@ def install(*groups: Group) -> None:
                 raise LabError(f"under exec --package, the lab cannot install {group.purpose}")
             step = Step("packages", title)
             apt_install(step, group.names.split())
-            if group.afterwards:
-                step.run(*group.afterwards)
+            if group.post_install:
+                step.run(*group.post_install)
             _STAMPS.mkdir(exist_ok=True)
             group.stamp.touch()
 
 
 def apt_install(step: Step, names: Sequence[str], entering: Sequence[str] = ()) -> None:
-    """In the build root, or in the one to which `entering` leads."""
+    """Install into the build root, or into the root that the command `entering` enters."""
     step.run(*entering, *_UPDATE)
     # Finishes whatever an interrupted installation left half done.
     step.run(*entering, *AS_ROOT, "dpkg", "--configure", "--pending", "--force-depends")

@@ -57,7 +57,7 @@ def for_root(root: UserRoot, source: Path | None) -> Provider | None:
     config_folder = _path_in(code, rb"(/[^\0]*/libibverbs\.d)")
     if not config_folder:
         raise LabError(f"the root's {name} names no libibverbs.d, so it loads no providers")
-    # One that was built without a folder for providers leaves the search to glibc.
+    # A libibverbs that was built without a folder for providers leaves the search to glibc.
     folder = _path_in(code, rb"(/[^\0]*)/lib%s-rdmav\d+\.so") or libc_folder
     library = _build(libibverbs, version, rdma_core.headers(version, source))
     return Provider(library, version, folder, config_folder)
@@ -73,7 +73,7 @@ def _find(root: UserRoot, name: str, folders: Iterable[str]) -> list[Path]:
 
 
 def _library_folders(root: UserRoot) -> Iterator[str]:
-    """First those that the image chooses, then the loader's, then those of other prefixes."""
+    """Where to look for libibverbs: the image's variables, the loader's folders, other prefixes."""
     yield from root.variables.get("LD_LIBRARY_PATH", "").split(":")
     prefixes = [str(Path(each).parent) for each in root.variables.get("PATH", "").split(":")]
     for prefix in (root.variables.get("CONDA_PREFIX", ""), *prefixes):
@@ -104,7 +104,7 @@ def _matching(root: UserRoot, pattern: str) -> list[str]:
 
 
 def _check_libc(root: UserRoot) -> str:
-    """The folder of the root's glibc."""
+    """Raise unless the root's glibc is new enough, and return its folder."""
     needed = f"the provider needs glibc {GLIBC} or later"
     found = _find(root, "libc.so.6", _SYSTEM_FOLDERS)
     # Alpine's stand-in for glibc has the name, but no symbol versions.
@@ -119,7 +119,7 @@ def _check_libc(root: UserRoot) -> str:
 
 
 def _version(name: str) -> str:
-    # Only its file's name tells: libibverbs.so.1.14.56.1 is of rdma-core 56.1.
+    # Only the file's name has the version: libibverbs.so.1.14.56.1 is of rdma-core 56.1.
     if not (found := re.search(r"\.so\.1\.\d+\.((\d+)(\.\d+)?)$", name)):
         raise LabError(
             f"the name of the root's {name} does not tell its version of rdma-core; "

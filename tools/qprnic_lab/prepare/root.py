@@ -40,7 +40,7 @@ def require_inside() -> None:
 
 
 def create() -> None:
-    """Unless it exists. Then it only moves to the mirror that the user names."""
+    """Make the build root or, if it exists, switch it to the mirror that the user has named."""
     title = f"making a Debian 13 root in {CACHE}"
     chosen = mirror.chosen()
     if ROOT.exists() and chosen in (None, mirror.of_root(ROOT)):
@@ -81,7 +81,7 @@ def bootstrap(step: Step, folder: Path, *mmdebstrap_options: str) -> None:
 
 
 def _use_mirror(folder: Path, uri: str) -> None:
-    # In one move, so that a full disk or another lab never finds half a list.
+    # By a rename, so that neither a full disk nor another lab can leave or find half a list.
     new = folder / "etc/apt/sources.new"
     pairs = [(kind, suite) for suite in (SUITE, BACKPORTS) for kind in ("deb", "deb-src")]
     new.write_text("".join(mirror.source_line(kind, uri, suite) for kind, suite in pairs))

@@ -12,11 +12,11 @@ from ..messages import LabError
 from ..steps import Step, cached
 from . import archives, elf, packages
 
-# The first of these that a root has tells its machine. An image may lack a shell.
+# The first of these that a root has shows its architecture. An image may lack a shell.
 _PROGRAMS = ("/bin/sh", "/usr/bin/env", "/lib64/ld-linux-x86-64.so.2")
-_MOST_LINKS = 40  # as in Linux
-# Raise it when what was unpacked before can no longer be trusted.
-_EDITION = 2
+_MAX_LINKS = 40  # as in Linux
+# Part of the cache's key. Raise it to make every archive be unpacked again.
+_FORMAT_VERSION = 2
 _PLATFORM = {"os": "linux", "architecture": "amd64"}
 
 
@@ -34,7 +34,7 @@ class UserRoot:
             if name == "..":
                 here = here if here == self.folder else here.parent
             elif os.path.islink(here / name):
-                if (links := links + 1) > _MOST_LINKS:
+                if (links := links + 1) > _MAX_LINKS:
                     return None
                 target = os.readlink(here / name)
                 names[:0] = target.split("/")
@@ -65,7 +65,13 @@ def unpack(source: Path, shown: str) -> UserRoot:
 
     packages.install(packages.ARCHIVES)
     status = source.stat()
-    identity = [_EDITION, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    identity = [
+        _FORMAT_VERSION,
+        status.st_ino,
+        status.st_size,
+        status.st_mtime_ns,
+        status.st_ctime_ns,
+    ]
     return _unpacked(cached("user-root", identity, f"unpacking {shown}", make))
 
 
@@ -87,7 +93,7 @@ def _unpack_archive(step: Step, archive: Path, folder: Path, shown: str) -> None
     contents, root = folder / "contents", folder / "root"
     contents.mkdir()
     decompressed = folder / "decompressed"
-    archive = archives.whole_tar(step, archive, decompressed, shown)
+    archive = archives.checked_tar(step, archive, decompressed, shown)
     # bsdtar refuses a name with "..", and one that leads through a link.
     step.run(
         *("bsdtar", "--extract", "--file", archive, "--directory", contents, "--no-same-owner"),

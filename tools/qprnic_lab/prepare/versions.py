@@ -8,7 +8,7 @@ from pathlib import Path
 from ..messages import LabError
 from ..paths import CACHE, ROOT
 
-# A version counts as tested if it begins so. Documentation/requirements.rst repeats these.
+# A version counts as tested if it begins with these numbers. Documentation/install.md repeats them.
 TESTED = {
     "QEMU": "11.1",
     "libvfio-user of QEMU": "11.1",
@@ -18,7 +18,7 @@ TESTED = {
     "Linux source": "7.3",
 }
 TESTED_ON = "2026-12-26"
-# The first with vfio-user-pci.
+# The first QEMU that has the device vfio-user-pci.
 _OLDEST_QEMU = "10.1"
 
 
@@ -49,7 +49,7 @@ def _complete(name: str) -> Iterable[Path]:
 
 
 def in_cache() -> dict[str, str]:
-    """Those of TESTED that have been fetched."""
+    """The version in the cache of each component of TESTED that has been fetched."""
     packages = installed()
     found = {"QEMU": packages.get("qemu-system-x86"), "rdma-core": packages.get("libibverbs1")}
     for folder in _complete("libvfio-user"):

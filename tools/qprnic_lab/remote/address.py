@@ -53,7 +53,7 @@ def claim(name: str) -> socket.socket:
 
 
 def other_end(connection: socket.socket) -> int:
-    """Its process. Such a socket has no permissions, so each end checks that it is the user's."""
+    """Its PID. An abstract socket has no permissions, so each end checks the other's user."""
     credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
     pid, user, _ = struct.unpack("3i", credentials)
     if user != os.geteuid():
@@ -76,7 +76,7 @@ def send(connection: socket.socket, message: object) -> None:
 
 
 def read_line(connection: socket.socket) -> bytes:
-    """And nothing after it, which may be another protocol. Empty if the other end has gone."""
+    """One line and no more, as another protocol may follow it. Empty if the other end has gone."""
     line = b""
     with suppress(ConnectionError):
         while not line.endswith(b"\n") and (waiting := connection.recv(65536, socket.MSG_PEEK)):

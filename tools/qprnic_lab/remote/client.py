@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""A lab that another process holds up."""
+"""A client of a lab that runs in another process."""
 
 import socket
 import sys
@@ -23,7 +23,7 @@ class _RemoteGuest(Guest):
 
 
 class RemoteLab(RunningLab):
-    """Leaving it ends the commands that it still runs, and nothing else."""
+    """Leaving its `with` block ends the commands that it has started, and leaves the lab up."""
 
     def __init__(self, name: str) -> None:
         super().__init__()

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""The qprnic-lab that stays in the background and holds a lab up."""
+"""The holder: the qprnic-lab process that keeps a lab running in the background."""
 
 import os
 import select
@@ -27,7 +27,7 @@ class StartError(LabError):
 def start(name: str, config: Config, seconds: float, tied: bool = False) -> socket.socket:
     """Returns once the guests are ready. A tied lab ends when the returned socket is closed."""
     with address.claim(name) as listener, tempfile.TemporaryFile() as log:
-        # Here, where sudo has a terminal to ask on.
+        # The holder has no terminal on which sudo could ask, so the host is prepared here.
         if not root.inside():
             host.prepare()
             sandbox.unpack_installed()
@@ -55,7 +55,7 @@ def start(name: str, config: Config, seconds: float, tied: bool = False) -> sock
 
 
 def _await_ready(connection: socket.socket, process: subprocess.Popen[bytes], log: int) -> None:
-    """Each step of the holder has a deadline of its own."""
+    """Pass the holder's messages on until it answers or ends. Each of its steps has a deadline."""
     said = b""
     ready = ended = False
     while not ready and not ended:

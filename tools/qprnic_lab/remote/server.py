@@ -205,7 +205,7 @@ class HostServer(_Server):
         )
 
     def finish(self, problems: list[str]) -> None:
-        """Tell those who asked for the end how it went."""
+        """Answer each "down" request, with the problems that ending the lab has shown."""
         for connection in self._awaiting_end:
             with connection, suppress(OSError):
                 self._answer(connection, problems)

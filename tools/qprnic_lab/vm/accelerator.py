@@ -74,7 +74,7 @@ def check(request: str) -> None:
 
 @functools.cache
 def choose(request: str, image: Path) -> Accelerator:
-    """For one of CHOICES. "auto" tries KVM with this kernel."""
+    """The accelerator for a request, which is one of CHOICES. "auto" tries KVM with this kernel."""
     check(request)
     if request == "auto":
         return Accelerator(device_problem() or _recall_or_probe(image))
@@ -87,7 +87,7 @@ def forget() -> None:
 
 
 def _recall_or_probe(image: Path) -> str | None:
-    """The outcome is remembered until the host boots again."""
+    """Why KVM is unusable, or None. The outcome is remembered until the host boots again."""
     record, this_boot = CACHE / _RECORD, _BOOT_ID.read_text().strip()
     with locked(CACHE / "locks" / "kvm", "trying KVM"):
         with suppress(FileNotFoundError, ValueError):

@@ -4,12 +4,12 @@
 import re
 from pathlib import Path
 
-# Starts a line in which the lab says what no record of the kernel's does.
+# Marks a line that the lab itself adds to a kernel's log. Such a line counts as a warning.
 LAB_PREFIX = "qprnic-lab: "
 
-_REPORT_LINES = 70
+_WARNING_LINES = 70
 # Only the start of a message counts, since the rest may quote a process's name or a path.
-# The notices that an out-of-tree module taints the kernel start no report.
+# The notices that an out-of-tree module taints the kernel are no warnings.
 _WARNING = re.compile(
     rf"""^(?:(?:\[[^]]*\])+\ )?(?:
     WARNING:\ | (?:watchdog:\ )?BUG:\ | BUG\ \S+\ \( | kernel\ BUG\ at | Oops\b | Kernel\ panic
@@ -23,7 +23,7 @@ _WARNING = re.compile(
 
 
 # After one of these the kernel is damaged, or a checker has switched itself off.
-_LASTING_HARM = re.compile(
+_DAMAGE = re.compile(
     r"""
     \bBUG:\ (?!soft\ lockup) | \bBUG\ \S+\ \( | \bOops\b | \bUBSAN: | Out\ of\ memory:
     | \bWARNING:\ (possible|inconsistent|suspicious|bad|held|\S+-safe) | turning\ off\ the\ locking
@@ -32,8 +32,8 @@ _LASTING_HARM = re.compile(
 )
 
 
-def does_lasting_harm(text: str) -> bool:
-    return bool(_LASTING_HARM.search(text))
+def shows_damaged_kernel(text: str) -> bool:
+    return bool(_DAMAGE.search(text))
 
 
 def find_warning(text: str) -> str | None:
@@ -41,11 +41,11 @@ def find_warning(text: str) -> str | None:
     lines = text.splitlines()
     for index, line in enumerate(lines):
         if _WARNING.search(line):
-            return "\n".join(lines[index : index + _REPORT_LINES])
+            return "\n".join(lines[index : index + _WARNING_LINES])
     return None
 
 
-def last_word(text: str) -> str:
+def stop_message(text: str) -> str:
     """Why a kernel stopped: its panic or, if init has failed, what init said before it."""
     lines = text.strip().splitlines() or ["its console is empty"]
     panic = next((index for index, line in enumerate(lines) if "Kernel panic" in line), -1)

@@ -40,7 +40,7 @@ def running(
 
 
 def when_ended(process: subprocess.Popen[bytes], call: Callable[[], None]) -> None:
-    """On a thread of its own, which leaves the status for poll() to find."""
+    """Call back on another thread when the process ends. Its status is left for poll() to find."""
 
     def watch() -> None:
         with suppress(ChildProcessError):

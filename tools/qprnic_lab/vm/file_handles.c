@@ -50,7 +50,7 @@ struct node {
 	struct identity identity;
 	struct node *parent;
 	char *name;
-	/* Once it has had one it always does, or virtiofsd would take it for another file. */
+	/* A file never loses its handle, or virtiofsd would take it for another file. */
 	bool has_handle;
 };
 

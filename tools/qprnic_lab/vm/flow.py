@@ -28,13 +28,13 @@ class Outbox:
         self._writes.put(None)
 
     def finish(self) -> None:
-        """Like a write to a pipe, this takes as long as the reader does."""
+        """Wait for every write. As with a pipe, that takes as long as the reader does."""
         self.close()
         self._writer.join()
 
     def _run(self) -> None:
         while write := self._writes.get():
-            # Whoever reads from a connection learns of its end, and tidies up.
+            # Whoever reads from a connection learns of its end, and cleans up.
             with suppress(OSError):
                 write()
 

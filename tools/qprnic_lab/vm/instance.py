@@ -13,7 +13,7 @@ from ..disks import Image, chain
 from ..messages import error_line, last_lines
 from . import daemons, qemu, virtiofs
 from .channel import Channel
-from .console import LogFile, last_word
+from .console import LogFile, stop_message
 from .kernel_log import KernelLog
 
 
@@ -25,7 +25,7 @@ class Instance:
         self._log = logs / f"{name}.qemu"
         self._runtime = runtime
         self._cleanup = ExitStack()
-        self._known_to_be_cut_off = False
+        self._disconnection_seen = False
         self._killed_because: str | None = None
 
     def start(
@@ -57,10 +57,10 @@ class Instance:
             running = daemons.running(describe(connections), log, log, descriptors)
             self.emulator = self._cleanup.enter_context(running)
         for server in servers:
-            daemons.when_ended(server, partial(self._stop_unless_orderly, server))
+            daemons.when_ended(server, partial(self._stop_if_failed, server))
         return Channel(ours, services, self.kernel_log.add)
 
-    def _stop_unless_orderly(self, server: subprocess.Popen[bytes]) -> None:
+    def _stop_if_failed(self, server: subprocess.Popen[bytes]) -> None:
         """Without its virtiofsd, a guest waits for ever for the next file of that folder."""
         if (status := server.wait()) and self.emulator.poll() is None:
             self._killed_because = f"a virtiofsd {daemons.describe_exit(status)}"
@@ -82,12 +82,12 @@ class Instance:
         return self._log.read_text(errors="replace")
 
     def new_disconnection(self) -> str | None:
-        """Why QEMU has given an adapter up, the first time that this is asked."""
-        cause = None if self._known_to_be_cut_off else qemu.find_disconnection(self.output())
-        self._known_to_be_cut_off |= bool(cause)
+        """Why QEMU has dropped its connection to an adapter. Only one call returns the answer."""
+        cause = None if self._disconnection_seen else qemu.find_disconnection(self.output())
+        self._disconnection_seen |= bool(cause)
         return cause
 
-    def last_words(self) -> str:
+    def log_tail(self) -> str:
         quoted = [last_lines(text, 30) for text in (self.console.text(), self.output()) if text]
         return "\n".join([*quoted, f"The logs are in {self._log.parent}"])
 
@@ -99,4 +99,4 @@ class Instance:
         status = self.emulator.returncode
         if status and status < 0:
             return f"QEMU {daemons.describe_exit(status)}"
-        return error_line(self.output()) if status else last_word(self.console.text())
+        return error_line(self.output()) if status else stop_message(self.console.text())

@@ -27,14 +27,14 @@ class KernelLog:
         self._has_just_warned = False
 
     def add(self, records: bytes) -> None:
-        """Never raises, since a channel's reader calls it. No records stand for lost ones."""
+        """Empty `records` mean that some were lost. A channel's reader calls this: never raise."""
         lines = [] if records else [LAB_PREFIX + _LOST]
         for priority, microseconds, escaped in _RECORD.findall(records):
             text = _ESCAPE.sub(lambda found: bytes([int(found[1], 16)]), escaped)
             first, *more = text.decode(errors="replace").splitlines() or [""]
             origin = "(user) " if int(priority) >= _FIRST_USER_PRIORITY else ""
             lines += [f"[{int(microseconds) / 1e6:12.6f}] {origin}{first}"]
-            # Indented, so that no text within a record can pass for the start of a report.
+            # Indented, so that no text within a record can pass for the start of a warning.
             lines += [f"    {line}" for line in more]
         now = datetime.now(timezone.utc).isoformat(timespec="microseconds")
         try:
@@ -44,7 +44,7 @@ class KernelLog:
             self._problem = f"cannot write {self.file.path}: {error.strerror}"
 
     def lines(self, offset: int) -> list[tuple[datetime, str]]:
-        """From this place in the file on, each with the time of its arrival."""
+        """The lines from this offset in the file on, each with the time of its arrival."""
         return _parse(self.file.text(offset))
 
     def take_new(self, taint: int | None) -> str:
@@ -56,7 +56,7 @@ class KernelLog:
         taint = self._taint if taint is None else taint
         faults = [name for bit, name in _TAINTS.items() if (taint & ~self._taint) >> bit & 1]
         has_warned = bool(find_warning(text))
-        # The kernel sets a flag at the end of its report, so the last call may have come between.
+        # The kernel sets a flag after it prints the warning, and the last call may lie between.
         if faults and not has_warned and not self._has_just_warned:
             text += f"{LAB_PREFIX}the kernel's taint flags show {' and '.join(faults)}\n"
         self._taint, self._has_just_warned = taint, has_warned

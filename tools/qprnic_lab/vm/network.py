@@ -58,7 +58,7 @@ class Namespace:
 
 @contextmanager
 def namespace() -> Iterator[Namespace]:
-    """A new one. Only a descriptor holds it, so it cannot outlive the lab."""
+    """A new network namespace. Only a descriptor holds it, so it cannot outlive the lab."""
     if not os.access(_TUN, os.R_OK | os.W_OK):
         raise LabError(f"taps need {_TUN}; load the module tun, and give the file mode 0666")
     command = ["unshare", "--net", "sh", "-c", f"{_SILENCE}; echo; exec sleep {_COMMAND_SECONDS}"]

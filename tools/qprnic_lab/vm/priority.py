@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""A card does not queue for a core behind guests that poll it."""
+"""Scheduling priorities, so that qprnicd does not wait for a core behind guests that poll it."""
 
 import os
 import time
@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 _CARD_NICE = -10
-# Two such guests weigh less than one qprnicd, and still get on beside a user's other work.
+# Added to a guest's nice value. Two guests then weigh less than one qprnicd, but do not starve.
 _GUEST_INCREMENT = 4
 # Without CAP_SYS_ADMIN, Linux takes one change of a session's priority in this time.
 _SESSION_INTERVAL = 0.1
@@ -23,8 +23,8 @@ def _set_session(pid: int, nice: int) -> None:
         time.sleep(_SESSION_INTERVAL)
 
 
-def favour(qprnicd: int) -> bool:
-    """False without CAP_SYS_NICE."""
+def raise_adapter(qprnicd: int) -> bool:
+    """Raise qprnicd's priority. Returns False if the lab lacks CAP_SYS_NICE for that."""
     try:
         os.setpriority(os.PRIO_PROCESS, qprnicd, _CARD_NICE)
     except OSError:
@@ -34,9 +34,9 @@ def favour(qprnicd: int) -> bool:
     return True
 
 
-def give_way(qemu: int) -> None:
-    """Anyone may lower a guest instead."""
+def lower_guest(qemu: int) -> None:
+    """Lower a QEMU's priority, which needs no privilege."""
     with suppress(OSError):
-        # Each of its threads has a priority, and it leads a process group.
+        # Each thread has its own priority, so this sets that of QEMU's whole process group.
         os.setpriority(os.PRIO_PGRP, qemu, os.nice(0) + _GUEST_INCREMENT)
         _set_session(qemu, _GUEST_INCREMENT)

@@ -17,9 +17,9 @@ from ..shares import Share
 from ..steps import Step, cached
 from . import daemons
 
-# virtiofsd sets 610 aside for itself.
-_LEAST_DESCRIPTORS = 768
-# These hold other labs' roots, consoles and core dumps.
+# virtiofsd reserves 610 descriptors for itself.
+_MIN_DESCRIPTORS = 768
+# Folders that guests may not see, as they hold other labs' roots, consoles and core dumps.
 _PRIVATE = (HOST_CACHE, HOST_CHECKOUT / BUILD.name / "logs")
 _HIDING = (
     'until [ "$1" = -- ]; do [ ! -d "$1" ] || busybox mount -t tmpfs -o ro none "$1"; shift; done; '
@@ -37,8 +37,8 @@ class Export:
     hidden: tuple[Path, ...] = ()  # folders in it that appear empty, by their relative paths
 
 
-def private_parts(folder: Path) -> tuple[Path, ...]:
-    """What no guest needs of a folder, which is given by its path on the host."""
+def private_folders(folder: Path) -> tuple[Path, ...]:
+    """The private folders within a folder of the host's, relative to it."""
     return tuple(part.relative_to(folder) for part in _PRIVATE if folder in part.parents)
 
 
@@ -52,7 +52,7 @@ def mounts(folders: Sequence[Share]) -> list[tuple[Path, Export]]:
         # The user's own shares are shown whole, and need the folders on which they are mounted.
         hidden = tuple(
             part
-            for part in (() if share.writable else private_parts(real))
+            for part in (() if share.writable else private_folders(real))
             if not any(real / part in other.names[0].parents for other in every)
         )
         exports[share] = Export(f"share{number}", share.source, share.writable, hidden=hidden)
@@ -60,8 +60,8 @@ def mounts(folders: Sequence[Share]) -> list[tuple[Path, Export]]:
 
 
 def check_limit() -> None:
-    if (limit := resource.getrlimit(resource.RLIMIT_NOFILE)[1]) < _LEAST_DESCRIPTORS:
-        raise LabError(f"ulimit -Hn is {limit}, and the guests' files need {_LEAST_DESCRIPTORS}")
+    if (limit := resource.getrlimit(resource.RLIMIT_NOFILE)[1]) < _MIN_DESCRIPTORS:
+        raise LabError(f"ulimit -Hn is {limit}, and the guests' files need {_MIN_DESCRIPTORS}")
 
 
 def file_handles() -> Path:

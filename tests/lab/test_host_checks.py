@@ -101,7 +101,7 @@ def test_apparmor_lets_true_run_but_grants_no_capability(host):
 
 
 def test_the_action_does_all_that_the_lab_asks_for(host):
-    """On a runner with every obstacle, of which the profile shows only once bubblewrap is there."""
+    """On a runner with every problem, of which the profile shows only once bubblewrap is there."""
     folder, profile = host.folder, "/etc/apparmor.d/bwrap-userns-restrict"
     host.changes.insert(0, f"cp -a /etc {folder}/etc; mount --bind {folder}/etc /etc")
     host.changes.append(f"mkdir -p /etc/apparmor.d; touch {profile}; mount -t tmpfs none /dev")
@@ -131,7 +131,7 @@ def test_the_action_does_all_that_the_lab_asks_for(host):
     ]
 
 
-def test_a_cure_that_fails_is_tried_once_and_the_obstacle_is_named(host):
+def test_a_fix_that_fails_is_tried_once_and_the_problem_is_named(host):
     host.file("/etc/subuid", "")
     done = host.run("doctor", "--fix")
     assert done.returncode == 125
@@ -178,7 +178,7 @@ def test_a_sudo_that_refuses_is_quoted(host):
     assert verdict(done).endswith("password is required; as root, run: apt-get install mmdebstrap")
 
 
-def test_every_obstacle_is_named_at_once(host):
+def test_every_problem_is_named_at_once(host):
     host.file("/etc/subuid", "")
     host.cache.touch()
     refusal = host.refusal()
