@@ -14,9 +14,8 @@ from harness.launcher import altered
 from harness.programs import output
 from install.helpers import first_run
 from qprnic_dev import dependencies
-from qprnic_lab import last_lines
+from qprnic_lab import build_root, last_lines
 from qprnic_lab.paths import ROOT
-from qprnic_lab import build_root
 
 _SECONDS = 3600
 

@@ -9,6 +9,7 @@ from . import cards, config, units
 from .commands import build
 from .config import Config
 from .messages import LabError
+from .paths import release
 from .prepare import kernels
 from .vm import accelerator
 
@@ -138,6 +139,7 @@ def _add_session_options(parser: _Parser, seconds: float, guest_meaning: str) ->
 
 def parser() -> _Parser:
     whole = _Parser(prog="qprnic-lab", description="Virtual machines with the qprnic RDMA card.")
+    whole.add_argument("--version", action="version", version=f"qprnic-lab {release()}")
     actions = whole.add_subparsers(dest="action", required=True, metavar="ACTION")
 
     def action(name: str, summary: str) -> _Parser:
