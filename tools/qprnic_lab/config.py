@@ -233,7 +233,7 @@ def _forward(given: str | int | Sequence[int]) -> Forward:
 
 
 def _adapter_setting(text: str) -> str:
-    """qprnicd checks the rest."""
+    """Checks only the form. qprnicd checks the keys and the values."""
     if not re.fullmatch(r"\w+=[^\s,]+(,\w+=[^\s,]+)*", text := text.strip()):
         raise LabError(f"takes KEY=VALUE, as in seed=7, not {text!r}")
     if own := re.search(r"\b(socket|protocol|mac|name)=", text, re.IGNORECASE):

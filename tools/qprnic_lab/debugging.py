@@ -5,7 +5,6 @@ import os
 import re
 import shlex
 import socket
-import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +12,7 @@ from pathlib import Path
 from .artifacts import Artifacts
 from .guest import Guest
 from .paths import ALIASES, CHECKOUT, on_host
+from .processes import query
 
 _FRAME = re.compile(
     r"(?P<name>[\w.]+)\+0x(?P<offset>[0-9a-f]+)/0x(?P<size>[0-9a-f]+)(?: \[(?P<module>\w+)[^]]*\])?"
@@ -34,14 +34,10 @@ def _file_with_symbols(module: str | None, artifacts: Artifacts) -> Path | None:
     return next((path for place in places for path in place), None)
 
 
-def _output(*command: str | Path) -> str:
-    return subprocess.run(command, capture_output=True, text=True, timeout=120, check=False).stdout
-
-
 def _places(binary: Path, frames: dict[int, re.Match[str]]) -> Iterator[tuple[int, str]]:
     """addr2line's answer for each frame. It cannot take a name, as a module's sections overlap."""
     functions: dict[str, list[tuple[int, str, int]]] = {}
-    for start, section, size, name in _FUNCTION.findall(_output("objdump", "--syms", binary)):
+    for start, section, size, name in _FUNCTION.findall(query("objdump", "--syms", binary)):
         functions.setdefault(name, []).append((int(size, 16), section, int(start, 16)))
     by_section: dict[str, dict[int, str]] = {}
     for index, frame in frames.items():
@@ -55,7 +51,7 @@ def _places(binary: Path, frames: dict[int, re.Match[str]]) -> Iterator[tuple[in
             by_section.setdefault(section, {})[index] = f"{address:#x}"
     for section, addresses in by_section.items():
         relative = [f"--section={section}"] if binary.suffix == ".ko" else []
-        answers = _output("addr2line", "-e", binary, *relative, *addresses.values())
+        answers = query("addr2line", "-e", binary, *relative, *addresses.values())
         yield from zip(addresses, answers.splitlines(), strict=False)
 
 

@@ -62,7 +62,7 @@ def _describe_qp(row: Row) -> str:
 
 
 class Explainer:
-    """Tells of what has happened since it was made."""
+    """Explains the failures in a lab since the Explainer was made."""
 
     def __init__(self, lab: RunningLab) -> None:
         self._lab = lab
@@ -71,7 +71,7 @@ class Explainer:
         self._at_hang: tuple[list[Row], list[Row]] | None = None
 
     def _ask(self, command: str) -> list[Row]:
-        """A lab whose qprnicd has gone says so itself."""
+        """No rows if qprnicd has gone, which the lab names among its problems."""
         with suppress(LabError):
             return self._lab.qprnicctl(command)
         return []
@@ -85,7 +85,7 @@ class Explainer:
         return [row for row in rows if row["count"]]
 
     def other_messages(self, guest: Guest) -> list[str]:
-        """The lines of its kernel's log that are neither reasons nor a warning's report."""
+        """The lines of its kernel's log that are neither reasons nor part of a warning."""
         lines = [line for _, line in self._kernel_log(guest) if not _refusal(guest, line)]
         return list(itertools.takewhile(lambda line: not find_warning(line), lines))
 
@@ -133,7 +133,7 @@ class Explainer:
 
 
 class Findings:
-    """Those of a lab's strict cards."""
+    """The bugs that a lab's strict cards have found."""
 
     def __init__(self, lab: RunningLab) -> None:
         self._lab = lab

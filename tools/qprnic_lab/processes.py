@@ -1,19 +1,27 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""Ending a process that is not our child. Some builds of Python, as conda's, have no pidfds."""
+"""Querying a program, and ending a process that is not our child."""
 
 import os
+import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 _POLL_SECONDS = 0.005
+
+
+def query(*command: str | Path) -> str:
+    """The stdout of a quick command, whatever its exit status."""
+    done = subprocess.run(command, capture_output=True, timeout=120, check=False)
+    return os.fsdecode(done.stdout)
 
 
 @contextmanager
 def ending(pid: int, signal_number: int, seconds: float) -> Iterator[None]:
     """After the block, send the signal unless the process has ended, and wait until it has."""
     try:
-        # This descriptor refers to the same process even if its PID is reused.
+        # This refers to the same process even if its PID is reused. conda's Python has no pidfds.
         status = os.open(f"/proc/{pid}/stat", os.O_RDONLY)
     except (FileNotFoundError, ProcessLookupError):
         status = None

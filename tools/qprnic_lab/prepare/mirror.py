@@ -4,11 +4,11 @@
 import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 from ..messages import LabError
 from ..paths import ROOT
+from ..processes import query
 from ..steps import Step
 
 VARIABLE = "QPRNIC_MIRROR"
@@ -18,9 +18,8 @@ _LIST_OF_MIRRORS = "mirror+file:"
 
 
 def _query(*command: str) -> str:
-    if not shutil.which(command[0]):
-        return ""
-    return subprocess.run(command, capture_output=True, text=True, timeout=60, check=False).stdout
+    """Nothing on a host that has no apt."""
+    return query(*command) if shutil.which(command[0]) else ""
 
 
 def chosen() -> str | None:

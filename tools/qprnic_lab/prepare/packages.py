@@ -2,7 +2,6 @@
 """Debian packages in the build root, in groups, so that each job installs only what it needs."""
 
 import re
-import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from ..messages import LabError
 from ..paths import CACHE, ROOT
+from ..processes import query
 from ..steps import Step, digest, locked
 from . import versions
 from .root import BACKPORTS, require_inside
@@ -100,25 +100,21 @@ def apt_install(step: Step, names: Sequence[str], entering: Sequence[str] = ()) 
     step.run(*entering, "apt-get", "clean")
 
 
-def _query(*command: str) -> str:
-    return subprocess.run(command, capture_output=True, text=True, timeout=60, check=False).stdout
-
-
 def source_version(package: str) -> str:
     """The version of the source from which an installed package was built."""
-    return _query("dpkg-query", "--show", "--showformat=${source:Version}", package)
+    return query("dpkg-query", "--show", "--showformat=${source:Version}", package)
 
 
 def offered(step: Step, prefix: str) -> set[str]:
     """The packages that the mirror has today, of those whose names begin so."""
     with apt_lock():
         step.run(*_UPDATE)
-        return set(_query("apt-cache", "pkgnames", prefix).split())
+        return set(query("apt-cache", "pkgnames", prefix).split())
 
 
 def first_dependency(metapackage: str, prefix: str) -> str:
     """The versioned package for which a metapackage stood at the last update."""
-    description = _query("apt-cache", "show", metapackage)
+    description = query("apt-cache", "show", metapackage)
     found = re.search(rf"^Depends:.*?({re.escape(prefix)}\d[^\s,]*)", description, re.MULTILINE)
     if not found:
         raise LabError(f"the Debian mirror has no {metapackage}; QPRNIC_MIRROR names another")

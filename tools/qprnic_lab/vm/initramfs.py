@@ -109,7 +109,7 @@ def _settings(kernel: Kernel, layout: Layout) -> str:
 
 def copy_modules(kernel: Kernel, names: Sequence[str], folder: Path) -> None:
     """Copy them with their dependencies, under names that sort in the order of loading."""
-    # Only here, in the build root, since the host's Python may have been built without it.
+    # Imported only here, in the build root, since the host's Python may have no lzma.
     import lzma
 
     prefix = kernel.modules.parents[2]
