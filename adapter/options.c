@@ -104,7 +104,7 @@ static bool name_is_taken(const struct options *options, const char *name)
 	return false;
 }
 
-/* It must pass as an interface's name, and as one word that is not a port's number. */
+/* A name must be valid for a network interface, and must not be taken for a port's number. */
 static const char *parse_name(const struct options *options, const char *name)
 {
 	size_t length = 0;
@@ -119,16 +119,6 @@ static const char *parse_name(const struct options *options, const char *name)
 	if (name_is_taken(options, name))
 		refuse("two ports have the name %s", name);
 	return name;
-}
-
-static bool read_behaviour(struct function_config *adapter, uint32_t setting, const char *value,
-			   struct errmsg *errmsg)
-{
-	if (setting == ADAPTER_STRICT)
-		return read_switch(errmsg, "strict", value, &adapter->strict);
-	if (setting == ADAPTER_SEED)
-		return read_number(errmsg, "seed", value, 0, UINT32_MAX, &adapter->seed);
-	return link_setting_read(&adapter->link, setting, value, errmsg);
 }
 
 /* Splits "key=value", and leaves @value at the value. */
@@ -159,6 +149,7 @@ static void parse_setting(struct options *options, char *value, uint32_t *given)
 	struct function_config *adapter = &options->adapters[options->adapter_count];
 	uint32_t setting = parse_key("--adapter", &value, settings, given);
 	struct errmsg errmsg;
+	bool valid = true;
 
 	if (setting == ADAPTER_SOCKET)
 		adapter->name = value;
@@ -168,7 +159,13 @@ static void parse_setting(struct options *options, char *value, uint32_t *given)
 		parse_mac(value, adapter->mac);
 	else if (setting == ADAPTER_NAME)
 		options->adapter_names[options->adapter_count] = parse_name(options, value);
-	else if (!read_behaviour(adapter, setting, value, &errmsg))
+	else if (setting == ADAPTER_STRICT)
+		valid = read_switch(&errmsg, "strict", value, &adapter->strict);
+	else if (setting == ADAPTER_SEED)
+		valid = read_number(&errmsg, "seed", value, 0, UINT32_MAX, &adapter->seed);
+	else
+		valid = link_setting_read(&adapter->link, setting, value, &errmsg);
+	if (!valid)
 		refuse("--adapter: %s", errmsg.text);
 }
 
