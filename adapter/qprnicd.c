@@ -56,6 +56,7 @@ struct daemon {
 	unsigned int server_count;
 	struct tap taps[MAX_TAPS];
 	struct port ports[MAX_ADAPTERS + MAX_TAPS];
+	struct records records[MAX_ADAPTERS + MAX_TAPS];
 	struct control control;
 };
 
@@ -75,14 +76,13 @@ static bool start_tcp(const struct options *options)
 	return false;
 }
 
-static void name_journal(const struct port *port)
+static void observe_port(const struct port *port, struct records *records,
+			 const struct options *options)
 {
-	struct journal *journal = &port_on_switch(port)->journal;
-
-	if (port->name)
-		snprintf(journal->port_name, sizeof(journal->port_name), "%s", port->name);
-	else
-		snprintf(journal->port_name, sizeof(journal->port_name), "port %u", port->number);
+	records_attach(records, port_on_switch(port),
+		       port->name ?: text_of("port %u", port->number).text);
+	if (port->function && options->adapters[port->number - 1].strict)
+		strict_attach(&port->function->nic, options->adapters[port->number - 1].seed);
 }
 
 static bool start(struct daemon *daemon, const struct options *options)
@@ -114,7 +114,7 @@ static bool start(struct daemon *daemon, const struct options *options)
 		};
 	}
 	for (unsigned int i = 0; i < adapters + options->tap_count; i++)
-		name_journal(&daemon->ports[i]);
+		observe_port(&daemon->ports[i], &daemon->records[i], options);
 	return !options->control ||
 	       control_start(&daemon->control, options->control,
 			     (struct ports){ daemon->ports, adapters + options->tap_count });

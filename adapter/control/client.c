@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "control/diagnosis.h"
+#include "control/explain.h"
 #include "control/fault_requests.h"
 #include "control/link_requests.h"
 #include "control/metrics.h"
@@ -45,7 +45,7 @@ static bool queue_answer(struct client *client, json_object *answer, size_t spar
 
 static bool start_capture(struct client *client, struct ports ports, struct capture_limits limits)
 {
-	if (!queue_answer(client, report_list(ports), CAPTURE_BACKLOG))
+	if (!queue_answer(client, answer_list(ports), CAPTURE_BACKLOG))
 		return false;
 	capture_start(&client->capture, port_on_switch(ports.first), limits, &client->output,
 		      &client->task);
@@ -56,27 +56,27 @@ static json_object *carry_out(const struct request *request, struct ports ports,
 {
 	switch (request->verb) {
 	case REQUEST_STATS:
-		return report_stats(ports);
+		return answer_stats(ports);
 	case REQUEST_METRICS:
-		return report_metrics(ports);
+		return answer_metrics(ports);
 	case REQUEST_FAULT_ADD:
 		return handle_fault_add(request, ports, all);
 	case REQUEST_FAULT_LIST:
-		return report_faults(ports, ALL_FAULTS);
+		return answer_faults(ports, ALL_FAULTS);
 	case REQUEST_FAULT_CLEAR:
 		return handle_fault_clear(request, ports);
 	case REQUEST_WHY:
-		return report_reasons(ports, request->selection);
+		return answer_reasons(ports, request->selection);
 	case REQUEST_QPS:
-		return report_qps(ports, request->selection);
+		return answer_qps(ports, request->selection);
 	case REQUEST_LINK_SET:
 		return handle_link_set(request, ports);
 	case REQUEST_LINK_SHOW:
-		return report_links(ports);
+		return answer_links(ports);
 	case REQUEST_LINK_CLEAR:
 		return handle_link_clear(ports);
 	default:
-		return report_list(ports);
+		return answer_list(ports);
 	}
 }
 
@@ -87,9 +87,9 @@ static bool answer(struct client *client, size_t length)
 	struct request request;
 
 	if (!request_parse(&request, client->line, length, &errmsg))
-		return queue_answer(client, report_refusal(&errmsg, true), 0);
+		return queue_answer(client, answer_refusal(&errmsg, true), 0);
 	if (!ports_select(&ports, request.port, &errmsg))
-		return queue_answer(client, report_refusal(&errmsg, false), 0);
+		return queue_answer(client, answer_refusal(&errmsg, false), 0);
 	if (request.verb == REQUEST_CAPTURE)
 		return start_capture(client, ports, request.capture);
 	return queue_answer(client, carry_out(&request, ports, client->ports), 0);

@@ -24,8 +24,8 @@ json_object *handle_fault_add(const struct request *request, struct ports ports,
 		errmsg_set(&errmsg, "%s is a tap, and faults are for adapters", ports.first->name);
 	else if (find_peer(&spec, ports.first, all, &errmsg) &&
 		 faults_add(ports.first->faults, &spec, &added, &errmsg))
-		return report_faults(ports, added ? added->id : NO_FAULT);
-	return report_refusal(&errmsg, false);
+		return answer_faults(ports, added ? added->id : NO_FAULT);
+	return answer_refusal(&errmsg, false);
 }
 
 static json_object *clear_one(struct ports ports, uint64_t id)
@@ -37,9 +37,9 @@ static json_object *clear_one(struct ports ports, uint64_t id)
 	if (!fault) {
 		errmsg_set(&errmsg, "port %u has no fault %" PRIu64 "; 'fault list' shows them",
 			   ports.first->number, id);
-		return report_refusal(&errmsg, false);
+		return answer_refusal(&errmsg, false);
 	}
-	answer = report_faults(ports, id);
+	answer = answer_faults(ports, id);
 	fault_clear(fault);
 	return answer;
 }
@@ -51,7 +51,7 @@ json_object *handle_fault_clear(const struct request *request, struct ports port
 
 	if (request->fault_id)
 		return clear_one(ports, request->fault_id);
-	answer = report_faults(ports, ALL_FAULTS);
+	answer = answer_faults(ports, ALL_FAULTS);
 	ports_for_each(ports, port)
 		if (port->faults)
 			faults_clear(port->faults);

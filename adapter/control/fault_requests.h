@@ -3,7 +3,7 @@
 #ifndef QPRNIC_CONTROL_FAULT_REQUESTS_H
 #define QPRNIC_CONTROL_FAULT_REQUESTS_H
 
-#include "control/report.h"
+#include "control/answers.h"
 #include "control/request.h"
 
 /* Each answers with the faults that it added or cleared, or with a refusal. */

@@ -8,9 +8,9 @@ json_object *handle_link_set(const struct request *request, struct ports ports)
 	struct errmsg errmsg;
 
 	if (!link_settings_check(&settings, &errmsg))
-		return report_refusal(&errmsg, true);
+		return answer_refusal(&errmsg, true);
 	link_configure(port, settings);
-	return report_links(ports);
+	return answer_links(ports);
 }
 
 json_object *handle_link_clear(struct ports ports)
@@ -19,5 +19,5 @@ json_object *handle_link_clear(struct ports ports)
 
 	ports_for_each(ports, port)
 		link_configure(port_on_switch(port), (struct link_settings){});
-	return report_links(ports);
+	return answer_links(ports);
 }

@@ -3,7 +3,7 @@
 #ifndef QPRNIC_CONTROL_LINK_REQUESTS_H
 #define QPRNIC_CONTROL_LINK_REQUESTS_H
 
-#include "control/report.h"
+#include "control/answers.h"
 #include "control/request.h"
 
 json_object *handle_link_set(const struct request *request, struct ports ports);

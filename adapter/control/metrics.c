@@ -124,7 +124,10 @@ static void put_links(struct page *page)
 
 static void put_link_counters(struct page *page)
 {
-#define LINK_COUNTER(name, field, help) { name, offsetof(struct link_counters, field), help }
+#define LINK_COUNTER(name, field, help)                           \
+	{                                                         \
+		name, offsetof(struct link_counters, field), help \
+	}
 	static const struct {
 		const char *name;
 		size_t offset;
@@ -168,7 +171,8 @@ static void put_frames(struct page *page, bool bytes)
 
 static void put_opcode(struct page *page, int way, int opcode, bool bytes)
 {
-	const struct qprnic_opcode_count *total = &nic_of(page)->totals.opcodes.count[way][opcode];
+	const struct qprnic_opcode_count *total =
+		&nic_records(nic_of(page))->totals.opcodes.count[way][opcode];
 	char labels[128];
 
 	if (!total->packets)
@@ -200,7 +204,7 @@ static void put_counter(struct page *page, const char *name, size_t slot, unsign
 	for_each_adapter(page)
 	{
 		if (nic_has_counter(nic_of(page), flags))
-			put(page, "", nic_of(page)->totals.counters.slot[slot]);
+			put(page, "", nic_records(nic_of(page))->totals.counters.slot[slot]);
 	}
 }
 
@@ -213,7 +217,8 @@ static void put_counters(struct page *page)
 static void put_error(struct page *page, const char *name, size_t slot, unsigned int flags)
 {
 	if ((flags & COUNTER_ERROR) && nic_has_counter(nic_of(page), flags))
-		put_labelled(page, "error", name, nic_of(page)->totals.counters.slot[slot]);
+		put_labelled(page, "error", name,
+			     nic_records(nic_of(page))->totals.counters.slot[slot]);
 }
 
 static void put_adapter_errors(struct page *page)
@@ -244,7 +249,7 @@ static void put_reasons(struct page *page)
 	      "Failures and drops, by the reason that 'qprnicctl why' gives.");
 	for_each_port(page)
 	{
-		const struct journal *journal = &port_on_switch(page->port)->journal;
+		const struct journal *journal = &port_on_switch(page->port)->records->journal;
 
 		for (int reason = 0; reason < QPRNIC_REASON_LIMIT; reason++)
 			if (journal->counts[reason] && qprnic_reason_name(reason))
@@ -273,7 +278,7 @@ static void put_all(struct page *page)
 	put_reasons(page);
 }
 
-json_object *report_metrics(struct ports ports)
+json_object *answer_metrics(struct ports ports)
 {
 	struct errmsg errmsg = { "qprnicd is out of memory" };
 	struct page page = { .ports = ports };
@@ -289,5 +294,5 @@ json_object *report_metrics(struct ports ports)
 		json_object_object_add(answer, "metrics", json_object_new_string(text));
 	}
 	free(text);
-	return answer ?: report_refusal(&errmsg, false);
+	return answer ?: answer_refusal(&errmsg, false);
 }

@@ -3,8 +3,8 @@
 #ifndef QPRNIC_CONTROL_METRICS_H
 #define QPRNIC_CONTROL_METRICS_H
 
-#include "control/report.h"
+#include "control/answers.h"
 
-json_object *report_metrics(struct ports ports);
+json_object *answer_metrics(struct ports ports);
 
 #endif

@@ -5,13 +5,6 @@
 
 #include "core/sq.h"
 
-enum admission {
-	ADMIT_SEND,
-	ADMIT_DONE,   /* it was a local request, and has been carried out */
-	ADMIT_LATER,  /* ask again once an earlier request has completed, or the QP is woken */
-	ADMIT_FAILED, /* it is the oldest, and the engine must complete it with @status */
-};
-
 /* Where an engine is in the send queue. */
 struct sq_position {
 	uint32_t index;
@@ -25,11 +18,13 @@ static inline bool needs_own_response(uint32_t opcode)
 						1 << QPRNIC_WQE_FLUSH);
 }
 
-/* Copies the WQE, honours fences and the read depth, and checks every local key. */
-enum admission sq_admit(struct qp *qp, struct sq_position at, struct send_request *request,
-			enum qprnic_wc_status *status);
+/*
+ * Copies the WQE, honours fences and the read depth, checks every local key, and carries out a local
+ * request. If the result is NOT_YET, ask again once an earlier request has completed or the QP is
+ * woken. Only the oldest WQE can fail, and the engine must then complete it with that result.
+ */
+struct result sq_admit(struct qp *qp, struct sq_position at, struct send_request *request);
 /* For a WQE that was admitted before and is to be sent again. A local one is not repeated. */
-enum admission sq_readmit(struct qp *qp, struct sq_position at, struct send_request *request,
-			  enum qprnic_wc_status *status);
+struct result sq_readmit(struct qp *qp, struct sq_position at, struct send_request *request);
 
 #endif

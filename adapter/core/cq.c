@@ -82,7 +82,7 @@ enum qprnic_cmd_status cq_create(struct nic *nic, struct qprnic_cmd *cmd)
 	return QPRNIC_CMD_OK;
 }
 
-enum qprnic_cmd_status cq_resize(struct nic *nic, struct qprnic_cmd *cmd)
+enum qprnic_cmd_status cq_resize(struct nic *nic, struct qprnic_cmd *cmd, struct reason *reason)
 {
 	struct cq *cq = table_get(&nic->cqs, cmd->id);
 	enum qprnic_cmd_status status;
@@ -96,11 +96,9 @@ enum qprnic_cmd_status cq_resize(struct nic *nic, struct qprnic_cmd *cmd)
 		return status;
 	size = size_for(nic, &ring, cmd->create_cq.entries);
 	if (ring_untaken(&cq->ring) > size)
-		return nic_refuse(
-			nic, QPRNIC_CMD_BAD_PARAMETER,
-			cause_new(QPRNIC_REASON_COMMAND_REFUSED,
-				  "the CQ holds %u completions, and would have room for %u",
-				  ring_untaken(&cq->ring), size));
+		return refuse_command(
+			QPRNIC_CMD_BAD_PARAMETER, reason,
+			nic_observe(nic, WHY_CQ_TOO_SMALL, { ring_untaken(&cq->ring), size }));
 	ring.index = cq->ring.index;
 	ring.arm = cq->ring.arm;
 	cq->ring = ring;
@@ -173,7 +171,7 @@ bool cq_push(struct cq *cq, struct qprnic_cqe *cqe, union qprnic_counter_set *co
 
 	if (cq->failed)
 		return false;
-	late_write_finish();
+	finish_late_write();
 	entry = is_full(cq) ? NULL : ring_entry(ring, ring->index);
 	if (!entry) {
 		cq_overrun(cq, counters);
@@ -189,17 +187,4 @@ bool cq_push(struct cq *cq, struct qprnic_cqe *cqe, union qprnic_counter_set *co
 	    cq->moderation.timer.pending)
 		moderate(cq, cqe->status);
 	return true;
-}
-
-struct cause cq_overrun_cause(const struct cq *cq)
-{
-	if (is_full(cq))
-		return cause_new(QPRNIC_REASON_CQ_OVERRUN,
-				 "CQ %u holds %u completions, and none of them was polled",
-				 cq->number, ring_untaken(&cq->ring));
-	if (!ring_entry(&cq->ring, cq->ring.index))
-		return cause_new(QPRNIC_REASON_BAD_DMA, "CQ %u is not in the guest's memory",
-				 cq->number);
-	return cause_new(QPRNIC_REASON_CQ_OVERRUN, "CQ %u has overrun before, and takes no more",
-			 cq->number);
 }

@@ -32,15 +32,13 @@ struct cq {
 enum qprnic_cmd_status cq_create(struct nic *nic, struct qprnic_cmd *cmd);
 enum qprnic_cmd_status cq_destroy(struct nic *nic, struct qprnic_cmd *cmd);
 /* The guest moves the entries that it has yet to take: they keep their indices. */
-enum qprnic_cmd_status cq_resize(struct nic *nic, struct qprnic_cmd *cmd);
+enum qprnic_cmd_status cq_resize(struct nic *nic, struct qprnic_cmd *cmd, struct reason *reason);
 enum qprnic_cmd_status cq_moderate(struct nic *nic, struct qprnic_cmd *cmd);
 void cq_free(struct nic *nic, struct cq *cq);
 
-/* @counters take the blame. It is final, unless the CQ outlives overruns. */
+/* Counts the overrun in @counters. The CQ takes nothing more, unless it outlives overruns. */
 void cq_overrun(struct cq *cq, union qprnic_counter_set *counters);
 /* False if the completion is lost to an overrun. */
 bool cq_push(struct cq *cq, struct qprnic_cqe *cqe, union qprnic_counter_set *counters);
-/* Why it was. */
-struct cause cq_overrun_cause(const struct cq *cq);
 
 #endif

@@ -186,10 +186,9 @@ static bool map_pages(const struct dma *dma, const struct qprnic_page_list *list
 	return !length;
 }
 
-static bool __attribute__((noinline)) map_leaves(const struct dma *dma,
-						 const struct qprnic_page_list *list,
-						 uint64_t offset, uint64_t length,
-						 struct pieces *pieces)
+static bool __attribute__((noinline))
+map_leaves(const struct dma *dma, const struct qprnic_page_list *list, uint64_t offset,
+	   uint64_t length, struct pieces *pieces)
 {
 	uint64_t leaf_bytes = LEAF_PAGES << list->page_shift;
 
@@ -235,7 +234,7 @@ static enum table_walk find_leaf(const struct dma *dma, const struct qprnic_page
 			dma, *leaf, (page >> (level * QPRNIC_LEAF_SHIFT)) % LEAF_PAGES, 1);
 
 		if (!entry)
-			return WALK_ASTRAY;
+			return WALK_BAD_ADDRESS;
 		*leaf = __atomic_load_n(entry, __ATOMIC_ACQUIRE);
 		if (!(*leaf & QPRNIC_PAGE_PRESENT))
 			return WALK_ABSENT;
@@ -266,14 +265,14 @@ enum table_walk page_table_map(const struct dma *dma, const struct qprnic_page_l
 			entries = table_entries(dma, addr, 0, LEAF_PAGES);
 		}
 		if (!entries)
-			return WALK_ASTRAY;
+			return WALK_BAD_ADDRESS;
 		addr = read_entry(&entries[page % LEAF_PAGES]);
 		if (flags & ~addr)
 			return WALK_ABSENT;
 		addr &= ~ENTRY_FLAGS;
 		if ((addr & (page_size - 1)) ||
 		    !map_next_page(dma, &region, addr + skip, run, pieces))
-			return WALK_ASTRAY;
+			return WALK_BAD_ADDRESS;
 		length -= run;
 	}
 	return WALK_DONE;

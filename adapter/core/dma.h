@@ -44,7 +44,7 @@ bool page_list_map(const struct dma *dma, const struct qprnic_page_list *list, u
 enum table_walk {
 	WALK_DONE,
 	WALK_ABSENT,
-	WALK_ASTRAY, /* an entry leads out of the guest's memory */
+	WALK_BAD_ADDRESS, /* an entry leads out of the guest's memory */
 };
 
 /* For an on-demand MR. Each page must have the @flags; @pieces end before one that has not. */

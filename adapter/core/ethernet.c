@@ -51,16 +51,12 @@ static bool gather(const struct nic *nic, struct outgoing *outgoing)
 		       (outgoing->first.segment_size ? QPRNIC_MAX_OFFLOAD_FRAME : MAX_FRAME);
 }
 
-/* Its headers are a program's, and not the driver's, so the adapter goes on. */
+/* A program can make a frame with bad headers, so such a frame does not stop the adapter. */
 static void discard(struct nic *nic, const struct frame *frame, const struct qprnic_eth_desc *desc)
 {
 	count(&nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET].eth_tx_errors, 1);
-	journal_add(
-		&nic->port.journal, (struct journal_subject){},
-		cause_new(QPRNIC_REASON_BAD_PACKET,
-			  "its %zu bytes do not fit a TCP or UDP header at %u and segments of %u",
-			  frame_length(frame), desc->transport, desc->segment_size),
-		"could not send an Ethernet frame");
+	nic_observe(nic, NOTE_ETHERNET_NOT_SENT,
+		    { frame_length(frame), desc->transport, desc->segment_size });
 }
 
 /* Returns how many frames of a wire it was: none if the link holds it back. */
@@ -231,12 +227,8 @@ void ethernet_receive(struct switch_port *port, const struct frame *frame)
 	count(frame_fits_mtu(frame, nic->mtu) ? &counters->eth_rx_dropped :
 						&counters->eth_rx_too_long,
 	      1);
-	journal_add(
-		&port->journal, (struct journal_subject){},
-		cause_new(QPRNIC_REASON_ETHERNET_DROP,
-			  "it has %zu bytes, the interface's MTU is %u, and %u buffers are posted",
-			  frame_wire_length(frame), nic->mtu, ring_posted(&nic->ethernet.rx)),
-		"dropped an Ethernet frame");
+	nic_observe(nic, NOTE_ETHERNET_DROPPED,
+		    { frame_wire_length(frame), nic->mtu, ring_posted(&nic->ethernet.rx) });
 }
 
 enum qprnic_cmd_status ethernet_start(struct nic *nic, struct qprnic_cmd *cmd)

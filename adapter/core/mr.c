@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "core/mr.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/timer.h"
-#include "core/strict.h"
+#include "core/qp.h"
 
 static bool range_valid(uint64_t iova, uint64_t length)
 {
@@ -140,25 +139,13 @@ enum qprnic_cmd_status mr_query(struct nic *nic, struct qprnic_cmd *cmd)
 	return QPRNIC_CMD_OK;
 }
 
-static void bury(struct nic *nic, struct mr *mr, bool with_the_card)
+void mr_free(struct nic *nic, struct mr *mr)
 {
-	tombstone_add(&nic->dead_keys, (struct tombstone){
-					       .number = mr->key,
-					       .pd = mr->pd,
-					       .owner = mr->owner,
-					       .exiting_pid = nic->exiting_pid,
-					       .with_the_card = with_the_card,
-					       .is_window = mr_is_window(mr),
-				       });
+	nic_observe(nic, NOTE_KEY_FREED, .mr = mr);
 	nic_let_go_of_memory(nic);
 	window_leave_parent(nic, mr);
 	table_remove(&nic->mrs, key_index(mr->key));
 	free(mr);
-}
-
-void mr_free(struct nic *nic, struct mr *mr)
-{
-	bury(nic, mr, true);
 }
 
 enum qprnic_cmd_status mr_destroy(struct nic *nic, struct qprnic_cmd *cmd)
@@ -167,21 +154,14 @@ enum qprnic_cmd_status mr_destroy(struct nic *nic, struct qprnic_cmd *cmd)
 
 	if (!mr)
 		return QPRNIC_CMD_NOT_FOUND;
-	bury(nic, mr, false);
+	mr_free(nic, mr);
 	return QPRNIC_CMD_OK;
-}
-
-static bool mr_covers(const struct mr *mr, uint64_t addr, uint64_t length)
-{
-	uint64_t offset = addr - mr->iova;
-
-	return addr >= mr->iova && offset <= mr->length && length <= mr->length - offset;
 }
 
 enum key_verdict mr_check_use(const struct mr *mr, struct key_user user, uint64_t addr,
 			      uint64_t length)
 {
-	if (mr->pd != user.pd || (mr->type == QPRNIC_MR_WINDOW_2 && mr->qpn != user.qpn))
+	if (mr->pd != user.pd || (mr->type == QPRNIC_MR_WINDOW_2 && mr->qpn != user.qp->number))
 		return KEY_OTHER_PD;
 	if ((user.access & ~mr->access) ||
 	    (mr_is_window(mr) && !(user.access & QPRNIC_ACCESS_REMOTE)))
@@ -207,36 +187,39 @@ void window_leave_parent(const struct nic *nic, const struct mr *window)
 		parent->windows--;
 }
 
-static enum key_verdict map_range(struct key_user user, const struct mr *mr, uint64_t addr,
-				  uint64_t length, struct pieces *pieces)
+static bool writes(struct key_user user)
 {
-	uint64_t offset = addr - mr->iova + mr->page_offset;
-
-	if (pieces && !page_list_map(&user.nic->dma, &mr->pages, offset, length, pieces))
-		return KEY_OUT_OF_BOUNDS;
-	return KEY_OK;
+	return user.access & (QPRNIC_ACCESS_LOCAL_WRITE | QPRNIC_ACCESS_REMOTE_WRITE |
+			      QPRNIC_ACCESS_REMOTE_ATOMIC);
 }
 
 static enum key_verdict map_on_demand(struct key_user user, const struct mr *mr, uint64_t addr,
 				      uint64_t length, struct pieces *pieces)
 {
-	bool writes = user.access & (QPRNIC_ACCESS_LOCAL_WRITE | QPRNIC_ACCESS_REMOTE_WRITE |
-				     QPRNIC_ACCESS_REMOTE_ATOMIC);
-	uint64_t offset = addr - mr->iova + mr->page_offset;
-	size_t before = pieces->length;
-	enum table_walk walk =
-		page_table_map(&user.nic->dma, &mr->pages, offset, length,
-			       QPRNIC_PAGE_PRESENT | (writes ? QPRNIC_PAGE_WRITABLE : 0), pieces);
+	enum table_walk walk = page_table_map(
+		&user.qp->nic->dma, &mr->pages, addr - mr->iova + mr->page_offset, length,
+		QPRNIC_PAGE_PRESENT | (writes(user) ? QPRNIC_PAGE_WRITABLE : 0), pieces);
 
-	if (walk != WALK_ABSENT)
-		return walk ? KEY_OUT_OF_BOUNDS : KEY_OK;
-	user.nic->miss = (struct qprnic_page_fault){
-		.offset = offset + (pieces->length - before),
-		.length = length - (pieces->length - before),
+	if (walk == WALK_ABSENT)
+		return KEY_ABSENT;
+	return walk ? KEY_OUT_OF_BOUNDS : KEY_OK;
+}
+
+struct qprnic_page_fault key_page_fault(struct key_user user, uint32_t key, uint64_t addr,
+					uint64_t length)
+{
+	const struct mr *mr = key_lookup(user.qp->nic, key);
+
+	if (mr_is_window(mr)) {
+		addr += mr->parent_addr - mr->iova;
+		mr = window_parent(user.qp->nic, mr);
+	}
+	return (struct qprnic_page_fault){
+		.offset = addr - mr->iova + mr->page_offset,
+		.length = length,
 		.key = mr->key,
-		.flags = writes ? QPRNIC_PAGE_FAULT_WRITE : 0,
+		.flags = writes(user) ? QPRNIC_PAGE_FAULT_WRITE : 0,
 	};
-	return KEY_ABSENT;
 }
 
 static enum key_verdict map_on_the_card(const struct nic *nic, const struct mr *mr, uint64_t addr,
@@ -247,11 +230,10 @@ static enum key_verdict map_on_the_card(const struct nic *nic, const struct mr *
 		       KEY_OUT_OF_BOUNDS;
 }
 
-static enum key_verdict __attribute__((noinline)) map_any_key(struct key_user user, uint32_t key,
-							      uint64_t addr, uint64_t length,
-							      struct pieces *pieces)
+enum key_verdict key_map(struct key_user user, uint32_t key, uint64_t addr, uint64_t length,
+			 struct pieces *pieces)
 {
-	const struct mr *mr = key_lookup(user.nic, key);
+	const struct mr *mr = key_lookup(user.qp->nic, key);
 	enum key_verdict verdict;
 
 	if (!length)
@@ -263,38 +245,26 @@ static enum key_verdict __attribute__((noinline)) map_any_key(struct key_user us
 		return verdict;
 	if (mr_is_window(mr)) {
 		addr += mr->parent_addr - mr->iova;
-		mr = window_parent(user.nic, mr);
+		mr = window_parent(user.qp->nic, mr);
 		if (!mr)
 			return KEY_INVALID;
 	}
 
 	/* A DMA MR has no bounds of its own: the guest's memory is its limit. */
-	if (mr->type == QPRNIC_MR_DMA && !dma_translate(&user.nic->dma, addr, length))
+	if (mr->type == QPRNIC_MR_DMA && !dma_translate(&user.qp->nic->dma, addr, length))
 		return KEY_OUT_OF_BOUNDS;
 	if (mr->type == QPRNIC_MR_ON_DEMAND && user.pinned_only)
 		return KEY_ON_DEMAND;
 	if (!pieces)
 		return KEY_OK;
-	late_write_finish();
+	finish_late_write();
 	if (mr->type == QPRNIC_MR_ON_DEMAND)
 		return map_on_demand(user, mr, addr, length, pieces);
 	if (mr->type == QPRNIC_MR_DEVICE)
-		return map_on_the_card(user.nic, mr, addr, length, pieces);
+		return map_on_the_card(user.qp->nic, mr, addr, length, pieces);
 	if (mr->unmapped)
-		strict_check_mapping(user, mr, addr - mr->iova, length);
-	return map_range(user, mr, addr, length, pieces);
-}
-
-enum key_verdict key_map(struct key_user user, uint32_t key, uint64_t addr, uint64_t length,
-			 struct pieces *pieces)
-{
-	const struct mr *mr = table_get(&user.nic->mrs, key_index(key));
-
-	/* A small write comes here three times, and nearly always with such a key. */
-	if (mr && mr->key == key && mr->ordinary && mr->pd == user.pd &&
-	    !(user.access & ~mr->access) && mr_covers(mr, addr, length))
-		return map_range(user, mr, addr, length, pieces);
-	return map_any_key(user, key, addr, length, pieces);
+		user.qp->nic->strict->use_memory(user.qp, mr, addr - mr->iova, length);
+	return mr_map(user.qp->nic, mr, addr, length, pieces);
 }
 
 /* iWARP lets an ordinary MR be invalidated too. InfiniBand does not. */
@@ -306,15 +276,15 @@ bool mr_can_be_invalidated(const struct nic *nic, const struct mr *mr)
 
 enum key_verdict key_may_invalidate(struct key_user user, uint32_t key)
 {
-	const struct mr *mr = key_lookup(user.nic, key);
+	const struct mr *mr = key_lookup(user.qp->nic, key);
 
 	/* Kernel programs invalidate before each use, whether or not the MR is valid. */
 	if (!mr || (mr->valid && mr->key != (key & ~QPRNIC_RKEY_BIT)))
 		return KEY_INVALID;
 	if (mr->pd != user.pd ||
-	    (mr->type == QPRNIC_MR_WINDOW_2 && mr->valid && mr->qpn != user.qpn))
+	    (mr->type == QPRNIC_MR_WINDOW_2 && mr->valid && mr->qpn != user.qp->number))
 		return KEY_OTHER_PD;
-	if (!mr_can_be_invalidated(user.nic, mr) || mr->windows ||
+	if (!mr_can_be_invalidated(user.qp->nic, mr) || mr->windows ||
 	    (user.access && !(user.access & mr->access)))
 		return KEY_NO_RIGHT;
 	return KEY_OK;
@@ -342,43 +312,29 @@ static bool registration_fits(const struct mr *mr, const struct qprnic_wqe_fast_
 	       (uint64_t)reg->page_count << reg->page_shift;
 }
 
-static struct cause check_registration(struct key_user user, const struct mr *mr, uint32_t key,
-				       const struct qprnic_wqe_fast_reg *reg)
+struct result key_fast_register(struct key_user user, uint32_t key,
+				const struct qprnic_wqe_fast_reg *reg)
 {
-	if (!mr || mr->type != QPRNIC_MR_FAST_REG || mr->pd != user.pd)
-		return cause_new(QPRNIC_REASON_BAD_FAST_REG,
-				 "key %#x is no MR for fast registration in PD %u", key, user.pd);
-	if (mr->valid)
-		return cause_new(QPRNIC_REASON_BAD_FAST_REG,
-				 "the MR is still registered, as key %#x", mr->key);
-	if (!access_valid(reg->access))
-		return cause_new(QPRNIC_REASON_BAD_FAST_REG,
-				 "the access flags %#x include unknown ones", reg->access);
-	if (!registration_fits(mr, reg))
-		return cause_new(QPRNIC_REASON_BAD_FAST_REG,
-				 "%" PRIu64 " bytes at %#" PRIx64
-				 " in %u pages of 2^%u bytes do not fit an MR of %u pages",
-				 (uint64_t)reg->length, (uint64_t)reg->iova, reg->page_count,
-				 reg->page_shift, mr->max_pages);
-	return (struct cause){};
-}
-
-struct cause key_fast_register(struct key_user user, uint32_t key,
-			       const struct qprnic_wqe_fast_reg *reg)
-{
-	struct mr *mr = table_get(&user.nic->mrs, key_index(key));
+	struct nic *nic = user.qp->nic;
+	struct mr *mr = table_get(&nic->mrs, key_index(key));
 	uint64_t list_size = (uint64_t)reg->page_count * sizeof(uint64_t);
-	struct cause cause = check_registration(user, mr, key, reg);
 	const void *staged;
 	void *live;
 
-	if (cause.reason)
-		return cause;
-	staged = dma_translate(&user.nic->dma, reg->pages, list_size);
-	live = dma_translate(&user.nic->dma, mr->pages.addr, list_size);
+	if (!mr || mr->type != QPRNIC_MR_FAST_REG || mr->pd != user.pd)
+		return bad_key_request(nic_observe(nic, WHY_NO_FAST_REG_MR, { key, user.pd }));
+	if (mr->valid)
+		return bad_key_request(nic_observe(nic, WHY_STILL_REGISTERED, { mr->key }));
+	if (!access_valid(reg->access))
+		return bad_key_request(nic_observe(nic, WHY_UNKNOWN_ACCESS, { reg->access }));
+	if (!registration_fits(mr, reg))
+		return bad_key_request(nic_observe(nic, WHY_PAGES_DO_NOT_FIT,
+						   { reg->length, reg->iova, reg->page_count,
+						     reg->page_shift, mr->max_pages }));
+	staged = dma_translate(&nic->dma, reg->pages, list_size);
+	live = dma_translate(&nic->dma, mr->pages.addr, list_size);
 	if (!staged || !live)
-		return cause_new(QPRNIC_REASON_BAD_DMA,
-				 "a page list of key %#x is not in the guest's memory", key);
+		return bad_key_request(nic_observe(nic, WHY_PAGE_LIST_OUTSIDE_MEMORY, { key }));
 
 	/* The driver may stage its next list while this one is in use. */
 	memmove(live, staged, list_size);
@@ -388,7 +344,7 @@ struct cause key_fast_register(struct key_user user, uint32_t key,
 	mr->access = reg->access;
 	set_start(mr, reg->iova);
 	mr->key = key;
-	mr->registration = ++user.nic->registrations;
+	mr->registration = ++nic->registrations;
 	mr->valid = true;
-	return (struct cause){};
+	return done();
 }

@@ -4,6 +4,7 @@
 #define QPRNIC_CORE_MR_H
 
 #include "core/nic.h"
+#include "core/result.h"
 
 struct mr {
 	struct qprnic_page_list pages;
@@ -42,15 +43,14 @@ enum key_verdict {
 	KEY_OUT_OF_BOUNDS,
 	KEY_ON_DEMAND,	 /* and its user takes only pinned memory */
 	KEY_QP_NO_RIGHT, /* whatever the key allows, the QP takes no such request */
-	KEY_ABSENT,	 /* not yet: an on-demand MR lacks the page that nic->miss names */
+	KEY_ABSENT,	 /* an on-demand MR lacks a page, before which the pieces end */
 };
 
 /* Who uses a key, and for what. Reading locally needs no access flag. */
 struct key_user {
-	struct nic *nic;
+	struct qp *qp;
 	uint32_t pd;
-	uint32_t access;
-	uint32_t qpn;
+	uint16_t access;
 	bool pinned_only;
 };
 
@@ -78,26 +78,59 @@ static inline bool mr_is_window(const struct mr *mr)
 	return mr->type == QPRNIC_MR_WINDOW_1 || mr->type == QPRNIC_MR_WINDOW_2;
 }
 
+static inline bool mr_covers(const struct mr *mr, uint64_t addr, uint64_t length)
+{
+	uint64_t offset = addr - mr->iova;
+
+	return addr >= mr->iova && offset <= mr->length && length <= mr->length - offset;
+}
+
+/* For a range that a pinned MR covers. */
+static inline enum key_verdict mr_map(const struct nic *nic, const struct mr *mr, uint64_t addr,
+				      uint64_t length, struct pieces *pieces)
+{
+	uint64_t offset = addr - mr->iova + mr->page_offset;
+
+	return page_list_map(&nic->dma, &mr->pages, offset, length, pieces) ? KEY_OK :
+									      KEY_OUT_OF_BOUNDS;
+}
+
+static inline struct result key_refused(enum key_verdict verdict, struct reason reason)
+{
+	return (struct result){ .outcome = FAILED,
+				.status = QPRNIC_WC_LOCAL_PROTECTION,
+				.verdict = verdict,
+				.reason = reason };
+}
+
+/* The result of a registration, a bind or an invalidation that is refused. */
+static inline struct result bad_key_request(struct reason reason)
+{
+	return failed(QPRNIC_WC_MEMORY_MANAGEMENT, reason);
+}
+
 enum qprnic_cmd_status mr_create(struct nic *nic, struct qprnic_cmd *cmd);
 enum qprnic_cmd_status mr_destroy(struct nic *nic, struct qprnic_cmd *cmd);
 enum qprnic_cmd_status mr_modify(struct nic *nic, struct qprnic_cmd *cmd);
 enum qprnic_cmd_status mr_query(struct nic *nic, struct qprnic_cmd *cmd);
-/* The card is stopping. */
 void mr_free(struct nic *nic, struct mr *mr);
 
 /* An empty range needs no key. With @pieces, which may be NULL, the range is added to them. */
 enum key_verdict key_map(struct key_user user, uint32_t key, uint64_t addr, uint64_t length,
 			 struct pieces *pieces);
 
+/* What to ask the host for, if key_map() has found the first page of this range absent. */
+struct qprnic_page_fault key_page_fault(struct key_user user, uint32_t key, uint64_t addr,
+					uint64_t length);
+
 /* With an access flag in @user, the MR must have at least one of the flags. */
 enum key_verdict key_may_invalidate(struct key_user user, uint32_t key);
 void key_invalidate(struct nic *nic, uint32_t key);
 
-/* Returns no cause if it succeeds. */
-struct cause key_fast_register(struct key_user user, uint32_t key,
-			       const struct qprnic_wqe_fast_reg *reg);
+struct result key_fast_register(struct key_user user, uint32_t key,
+				const struct qprnic_wqe_fast_reg *reg);
 
-/* The parts of those checks. */
+/* Parts of the checks in key_map() and key_may_invalidate(). */
 enum key_verdict mr_check_use(const struct mr *mr, struct key_user user, uint64_t addr,
 			      uint64_t length);
 bool mr_can_be_invalidated(const struct nic *nic, const struct mr *mr);

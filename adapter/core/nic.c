@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+void (*late_write_hook)(void);
+
 void *nic_store(struct table *table, uint32_t number, const void *object, size_t size)
 {
 	void *copy = malloc(size);
@@ -36,9 +38,8 @@ enum qprnic_cmd_status nic_create_nq(struct nic *nic, struct qprnic_cmd *cmd)
 				  QPRNIC_NQE_SHIFT);
 	if (status)
 		return status;
-	totals_collect(nic);
+	nic_observe(nic, NOTE_OPCODE_BLOCK_ADDED, .opcodes = opcodes);
 	nic->contexts[cmd->id].opcodes = opcodes;
-	totals_skip(nic);
 	return QPRNIC_CMD_OK;
 }
 

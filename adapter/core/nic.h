@@ -5,22 +5,12 @@
 
 #include "base/loop.h"
 #include "base/table.h"
+#include "base/util.h"
 #include "core/event.h"
 #include "core/hooks.h"
-#include "core/late_write.h"
 #include "core/owners.h"
-#include "core/totals.h"
 #include "qprnic_counters.h"
 #include "switch/switch.h"
-
-struct qp;
-
-/* A QP as an operator sees it. Either may be empty. */
-struct qp_view {
-	struct phrase peer;
-	struct phrase waits_for; /* what keeps the oldest request from completing */
-	struct cause obstacle;	 /* why that has not come, if it is known */
-};
 
 /* What differs between the protocols. */
 struct personality {
@@ -31,8 +21,9 @@ struct personality {
 	bool (*start)(struct nic *nic);
 	/* Runs after the last QP is gone. */
 	void (*stop)(struct nic *nic);
-	/* The commands that only this protocol has. */
-	enum qprnic_cmd_status (*command)(struct nic *nic, struct qprnic_cmd *cmd);
+	/* The commands that only this protocol has. For @reason, see refuse_command(). */
+	enum qprnic_cmd_status (*command)(struct nic *nic, struct qprnic_cmd *cmd,
+					  struct reason *reason);
 
 	/* A frame from the switch. */
 	void (*receive)(struct switch_port *port, const struct frame *frame);
@@ -41,9 +32,9 @@ struct personality {
 	bool (*create_qp)(struct qp *qp);
 	void (*destroy_qp)(struct qp *qp);
 	void (*query_qp)(const struct qp *qp, struct qprnic_qp_attr *attr);
-	void (*view_qp)(const struct qp *qp, struct qp_view *view);
 	/* Its own attributes, and a move to any state but RESET and ERROR. All or nothing. */
-	enum qprnic_cmd_status (*modify_qp)(struct qp *qp, const struct qprnic_qp_attr *attr);
+	enum qprnic_cmd_status (*modify_qp)(struct qp *qp, const struct qprnic_qp_attr *attr,
+					    struct reason *reason);
 	/* The QP has failed, was reset or is being destroyed. */
 	void (*abandon_qp)(struct qp *qp);
 	/* One bounded turn of sending. Says whether there was work. */
@@ -82,11 +73,8 @@ struct nic {
 	const struct nic_bus *bus;
 	const struct personality *personality;
 	void *personality_state;
-	const struct nic_hooks *hooks;
-	struct cause injection; /* the fault that a hook has just answered for */
-	struct cause
-		refusal; /* of the command under way, if there is more to say than its status */
-	uint32_t exiting_pid; /* of the command under way, or zero */
+	const struct fault_hooks *faults;  /* NULL while no fault needs them */
+	const struct strict_hooks *strict; /* NULL unless the card is strict */
 	struct dma dma;
 	struct device_memory memory;
 
@@ -106,19 +94,11 @@ struct nic {
 	struct table cqs;
 	struct table srqs;
 	struct table mrs;
-	uint64_t registrations;	       /* numbers the contents of MRs, which windows rely on */
-	struct qprnic_page_fault miss; /* what the last translation that said KEY_ABSENT lacked */
+	uint64_t registrations; /* numbers the contents of MRs, which windows rely on */
 	uint32_t page_fault_tokens;
 
 	struct processes processes;
-	struct tombstones dead_qps;
-	struct tombstones dead_keys;
-	uint64_t epochs; /* numbers the states of QPs */
-
-	bool strict;
-	unsigned short strict_random[3];
-	LIST_HEAD(, strict_qp) held_qps; /* until their processes poll */
-	struct totals totals;
+	uint64_t epochs; /* the last that a QP was given */
 };
 
 static inline bool nic_has(const struct nic *nic, uint32_t protocol_feature)
@@ -131,16 +111,13 @@ static inline bool nic_is_roce(const struct nic *nic)
 	return nic_has(nic, QPRNIC_FEATURE_ROCE);
 }
 
-/* The name of its port, for a sentence. */
-static inline const char *nic_label(const struct nic *nic)
-{
-	return nic->port.journal.port_name;
-}
+#define nic_observe(nic, ...) port_observe(&(nic)->port, __VA_ARGS__)
 
-static inline enum qprnic_cmd_status nic_refuse(struct nic *nic, enum qprnic_cmd_status status,
-						struct cause cause)
+/* For a command's handler that has more to say than the status. @out is its last parameter. */
+static inline enum qprnic_cmd_status refuse_command(enum qprnic_cmd_status status,
+						    struct reason *out, struct reason reason)
 {
-	nic->refusal = cause;
+	*out = reason;
 	return status;
 }
 
@@ -158,7 +135,7 @@ static inline void nic_fault(struct nic *nic, enum qprnic_fault fault)
 /* Memory is about to be the guest's again, so nothing may point at it from one turn to the next. */
 static inline void nic_let_go_of_memory(struct nic *nic)
 {
-	late_write_finish();
+	finish_late_write();
 	link_return_payloads(&nic->port);
 }
 
@@ -171,7 +148,7 @@ static inline void nic_publish(struct nic *nic, struct ring *ring, unsigned int 
 }
 
 /* We are the only writer, so it is enough that readers see the store whole. */
-static inline void count(__le64 *counter, uint64_t amount)
+static always_inline void count(__le64 *counter, uint64_t amount)
 {
 	__atomic_store_n(counter, __atomic_load_n(counter, __ATOMIC_RELAXED) + amount,
 			 __ATOMIC_RELAXED);

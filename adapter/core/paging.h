@@ -8,19 +8,13 @@
 
 #include "core/qp.h"
 
-/*
- * Call when a translation has failed, with qp->cause set. If this says true, the QP waits for a page
- * and gets a turn afterwards. If not, qp->cause is final. The request needs @ahead more bytes there.
- */
-bool paging_defers(struct qp *qp, uint64_t ahead);
+/* A translation has met an absent page. It fails if the host could not serve that page. */
+struct result paging_wait(struct qp *qp, struct qprnic_page_fault miss);
 
 static inline bool paging_waits(const struct qp *qp)
 {
 	return qp->paging && qp->paging->waits;
 }
-
-/* For what it waits, and since when. */
-struct cause paging_cause(const struct qp *qp);
 
 enum qprnic_cmd_status paging_resume(struct nic *nic, struct qprnic_cmd *cmd);
 /* The QP has stopped, so a late answer is ignored. */

@@ -4,80 +4,18 @@
 #include <stdlib.h>
 
 #include "base/util.h"
-#include "core/key_causes.h"
 #include "core/paging.h"
-#include "core/qp_journal.h"
 #include "core/rq.h"
 #include "core/sq.h"
-#include "core/strict.h"
 
 enum {
 	FLUSHES_PER_TURN = 64,
 	KNOWN_FLAGS = QPRNIC_QP_PRIVILEGED | QPRNIC_QP_SIGNAL_ALL | QPRNIC_QP_HAS_SRQ,
 };
 
-enum key_verdict qp_map_key(struct qp *qp, uint32_t access, uint32_t key, uint64_t addr,
-			    uint64_t length, struct pieces *pieces)
-{
-	enum key_verdict verdict = key_map(qp_key_user(qp, access), key, addr, length, pieces);
-
-	if (verdict)
-		qp->cause = key_map_cause(verdict, qp_key_user(qp, access), key, addr, length);
-	return verdict;
-}
-
-enum key_verdict qp_may_invalidate(struct qp *qp, uint32_t access, uint32_t key)
-{
-	enum key_verdict verdict = key_may_invalidate(qp_key_user(qp, access), key);
-
-	if (verdict)
-		qp->cause = key_invalidate_cause(qp_key_user(qp, access), key);
-	return verdict;
-}
-
-static enum key_verdict __attribute__((cold, noinline)) deny_access(struct qp *qp, uint32_t access)
-{
-	qp->cause = cause_new(QPRNIC_REASON_QP_ACCESS, "%s has the access flags %s, and lacks %s",
-			      phrase_qp(qp).text, phrase_access(qp->access).text,
-			      phrase_access(access).text);
-	return KEY_QP_NO_RIGHT;
-}
-
-enum key_verdict qp_map_remote(struct qp *qp, uint32_t access, uint32_t key, uint64_t addr,
-			       uint64_t length, struct pieces *pieces)
-{
-	if (length && !(qp->access & access))
-		return deny_access(qp, access);
-	return qp_map_key(qp, access, key, addr, length, pieces);
-}
-
-enum key_verdict qp_place_remote(struct qp *qp, uint32_t key, uint64_t addr,
-				 const struct fragment *fragment)
-{
-	uint64_t start = addr - fragment_lead(fragment);
-	enum key_verdict verdict = KEY_OK;
-	struct pieces target;
-
-	pieces_clear(&target);
-	if (fragment->remaining)
-		verdict = qp_map_remote(qp, QPRNIC_ACCESS_REMOTE_WRITE, key, start,
-					fragment_span(fragment) + fragment->remaining, NULL);
-	if (!verdict)
-		verdict = qp_map_remote(qp, QPRNIC_ACCESS_REMOTE_WRITE, key, start,
-					fragment_span(fragment), &target);
-	if (verdict)
-		return verdict;
-	if (qp->strict)
-		strict_place(qp, key, &target, fragment);
-	else
-		pieces_place(&target, fragment);
-	return KEY_OK;
-}
-
 void qp_set_state(struct qp *qp, enum qprnic_qp_state state)
 {
-	if (qp->strict)
-		sq_report(qp);
+	tell_strict(qp, change_state);
 	qp->state = state;
 	qp->epoch = ++qp->nic->epochs;
 	qprnic_store_release(&qp->sq.control->qp_state, state);
@@ -88,7 +26,7 @@ void qp_set_state(struct qp *qp, enum qprnic_qp_state state)
 	ring_watch(&qp->rq);
 }
 
-/* Its buffers are about to be the program's again. */
+/* The program is about to get its buffers back, so nothing may still read them. */
 static void stop_sending(struct qp *qp)
 {
 	link_waiter_cancel(&qp->waiter);
@@ -102,85 +40,38 @@ static void abandon(struct qp *qp)
 	stop_sending(qp);
 	/* An SRQ gets its request back through the completion. */
 	if (qp->receive.held)
-		rq_complete(qp, &(struct qprnic_cqe){ .status = QPRNIC_WC_FLUSHED });
+		rq_complete_error(qp, QPRNIC_WC_FLUSHED, qp->failure);
 }
 
-static void record_failure(struct qp *qp, struct cause cause)
+static void record_failure(struct qp *qp, struct reason reason)
 {
-	/* When the peer ends a connection, the flushes are all that there is to see. */
-	bool is_peers = cause.reason == QPRNIC_REASON_PEER_ABORTED ||
-			cause.reason == QPRNIC_REASON_PEER_FAILED || cause_is_orderly(cause);
-
-	qp->failure = cause;
-	qp->flush_cause =
-		is_peers ? cause : cause_after(cause, QPRNIC_REASON_FLUSHED, "the first error was");
+	qp->failure = reason;
+	qp->flush_reason = qp_observe(qp, WHY_FLUSHED, .reason = reason);
 }
 
-void qp_fail_sends(struct qp *qp, struct cause cause)
+void qp_fail_sends(struct qp *qp, struct reason reason)
 {
-	record_failure(qp, cause);
+	record_failure(qp, reason);
 	qp_set_state(qp, QPRNIC_QP_SQE);
 }
 
-/* The host stops it: at its owner's wish, or since that has gone. */
-static struct cause order_cause(const struct qp *qp, const char *verb)
-{
-	if (owner_has_exited(&qp->process->owner, qp->nic->exiting_pid))
-		return cause_new(QPRNIC_REASON_MOVED_TO_ERROR, "%s stopped when process %u exited",
-				 phrase_qp(qp).text, qp->nic->exiting_pid);
-	return cause_new(QPRNIC_REASON_MOVED_TO_ERROR, "%s was %s", phrase_qp(qp).text, verb);
-}
-
-static void record_order(struct qp *qp, const char *verb)
+/* The host resets or destroys the QP. One that has failed before keeps that reason. */
+static void record_stop(struct qp *qp, enum fact why)
 {
 	if (qp->state != QPRNIC_QP_ERROR)
-		record_failure(qp, order_cause(qp, verb));
+		record_failure(qp, qp_observe(qp, why));
 }
 
-void qp_fail(struct qp *qp, struct cause cause)
+void qp_fail(struct qp *qp, struct reason reason)
 {
 	if (qp->state == QPRNIC_QP_ERROR)
 		return;
-	record_failure(qp, cause);
+	record_failure(qp, reason);
 	qp_set_state(qp, QPRNIC_QP_ERROR);
 	abandon(qp);
 	if (qp->srq)
 		event_raise(&qp->events, QPRNIC_EVENT_QP_LAST_WQE);
 	task_wake(&qp->task);
-}
-
-void qp_mark_broken(struct qp *qp, struct cause cause)
-{
-	if (!qp->broken.reason)
-		qp->broken = cause;
-	task_wake(&qp->task);
-}
-
-void qp_lose_completions(struct qp *qp, enum completions *completions, struct cause cause)
-{
-	if (*completions == COMPLETIONS_FLOWING)
-		*completions = COMPLETIONS_LOST;
-	qp_mark_broken(qp, cause);
-}
-
-static void __attribute__((cold, noinline)) lose_completion(struct qp *qp, const struct cq *cq,
-							    enum completions *completions)
-{
-	struct cause cause = cq_overrun_cause(cq);
-
-	/* Otherwise its failure will say so. */
-	if (qp->state == QPRNIC_QP_ERROR)
-		qp_report(qp, cause, "lost a completion");
-	qp_lose_completions(qp, completions, cause);
-}
-
-void qp_complete(struct qp *qp, struct cq *cq, struct qprnic_cqe *cqe)
-{
-	enum completions *completions =
-		cqe->kind == QPRNIC_CQE_SEND ? &qp->send_completions : &qp->recv_completions;
-
-	if (*completions == COMPLETIONS_FLOWING && !cq_push(cq, cqe, qp->counters))
-		lose_completion(qp, cq, completions);
 }
 
 static void reopen(enum completions *completions, struct ring *ring)
@@ -203,18 +94,17 @@ static void discard_receives(struct qp *qp)
 
 static void reset(struct qp *qp)
 {
-	record_order(qp, "reset");
+	record_stop(qp, WHY_QP_RESET);
 	qp_set_state(qp, QPRNIC_QP_RESET);
 	abandon(qp);
-	qp->broken = (struct cause){};
+	qp->broken = false;
 	reopen(&qp->send_completions, &qp->sq);
 	reopen(&qp->recv_completions, qp->srq ? NULL : &qp->rq);
-	tell_hooks(qp->nic, qp_reset, qp);
+	tell_faults(qp->nic, qp_reset, qp);
 	ring_skip_all(&qp->sq);
 	if (!qp->srq)
 		discard_receives(qp);
-	if (qp->strict)
-		strict_restart(qp);
+	tell_strict(qp, reset_qp);
 }
 
 /* The QP has failed, and so has finished with its buffers: the host may flush the queue. */
@@ -235,10 +125,9 @@ static bool flush(struct qp *qp)
 	int receives = 0;
 
 	for (; sends < FLUSHES_PER_TURN && ring_posted(&qp->sq); sends++)
-		sq_complete(qp, QPRNIC_WC_FLUSHED);
-	for (; receives_too && receives < FLUSHES_PER_TURN && rq_take(qp, rq_own_target(qp));
-	     receives++)
-		rq_complete(qp, &(struct qprnic_cqe){ .status = QPRNIC_WC_FLUSHED });
+		sq_complete_error(qp, failed(QPRNIC_WC_FLUSHED, qp->failure));
+	while (receives_too && receives < FLUSHES_PER_TURN && rq_flush_next(qp))
+		receives++;
 	if (qp->state == QPRNIC_QP_ERROR) {
 		close_if_lost(&qp->send_completions, &qp->sq, qp->send_cq);
 		close_if_lost(&qp->recv_completions, qp->srq ? NULL : &qp->rq, qp->recv_cq);
@@ -252,16 +141,18 @@ static bool run(struct task *task)
 
 	if (qp->state == QPRNIC_QP_RESET)
 		return false;
-	if (!ring_refresh(&qp->sq))
-		qp->broken = qp->broken.reason ? qp->broken : ring_cause(&qp->sq, "send queue");
-	if (qp->broken.reason && qp->state != QPRNIC_QP_ERROR) {
-		qp_report(qp, qp->broken, "failed, with a fatal event");
+	if (!ring_refresh(&qp->sq) && !qp->broken) {
+		qp->broken = true;
+		qp->broken_reason = qp_observe(qp, WHY_BAD_RING, .ring = &qp->sq);
+	}
+	if (qp->broken && qp->state != QPRNIC_QP_ERROR) {
+		qp_observe(qp, NOTE_QP_BROKEN, .reason = qp->broken_reason);
 		event_raise(&qp->events, QPRNIC_EVENT_QP_FATAL);
-		qp_fail(qp, qp->broken);
+		qp_fail(qp, qp->broken_reason);
 	}
 	if (qp->state == QPRNIC_QP_ERROR || qp->state == QPRNIC_QP_SQE)
 		return flush(qp);
-	if (qp->strict && strict_look(qp))
+	if (ask_strict(qp, read_ahead))
 		return true;
 	return qp->nic->personality->transmit(qp);
 }
@@ -283,17 +174,13 @@ void qp_doorbell(struct nic *nic, uint32_t number, unsigned int page)
 	if (!qp)
 		return;
 	if (qp->doorbell_page != page) {
-		qp_report(qp,
-			  cause_new(QPRNIC_REASON_BAD_DOORBELL,
-				    "it came through page %u, and the QP's page is %u", page,
-				    qp->doorbell_page),
-			  "ignored a doorbell");
+		qp_observe(qp, NOTE_FOREIGN_DOORBELL, { page, qp->doorbell_page });
 		return;
 	}
 	if (nic->optional_counters & QPRNIC_COUNT_DOORBELLS)
 		count(&qp->counters->doorbells, 1);
 	if (qp->strict) {
-		strict_doorbell(qp);
+		nic->strict->doorbell(qp);
 		return;
 	}
 	ring_watch(&qp->sq);
@@ -357,9 +244,10 @@ static struct qp *store(const struct qp *draft)
 
 	if (!qp)
 		return NULL;
-	if (strict_create(qp) && (!nic->personality->create_qp || nic->personality->create_qp(qp)))
+	if ((!nic->strict || nic->strict->create_qp(qp)) &&
+	    (!nic->personality->create_qp || nic->personality->create_qp(qp)))
 		return qp;
-	strict_destroy(qp);
+	tell_strict(qp, destroy_qp);
 	table_remove(&nic->qps, qp->number);
 	free(qp);
 	return NULL;
@@ -410,33 +298,21 @@ enum qprnic_cmd_status qp_create(struct nic *nic, struct qprnic_cmd *cmd)
 	return QPRNIC_CMD_OK;
 }
 
-static void bury(struct qp *qp, bool with_the_card)
+void qp_free(struct qp *qp)
 {
-	tombstone_add(&qp->nic->dead_qps, (struct tombstone){
-						  .number = qp->number,
-						  .pd = qp->pd,
-						  .owner = qp->process->owner,
-						  .exiting_pid = qp->nic->exiting_pid,
-						  .with_the_card = with_the_card,
-					  });
 	qp->state = QPRNIC_QP_RESET;
 	stop_sending(qp);
 	if (qp->nic->personality->destroy_qp)
 		qp->nic->personality->destroy_qp(qp);
-	tell_hooks(qp->nic, qp_reset, qp);
-	totals_collect_set(qp->nic, qp->counters);
+	tell_faults(qp->nic, qp_reset, qp);
+	qp_observe(qp, NOTE_QP_FREED);
 	task_cancel(&qp->task);
 	event_source_cancel(&qp->events);
 	count_use(qp, -1);
-	strict_destroy(qp);
+	tell_strict(qp, destroy_qp);
 	process_put(qp->process);
 	table_remove(&qp->nic->qps, qp->number);
 	free(qp);
-}
-
-void qp_free(struct qp *qp)
-{
-	bury(qp, true);
 }
 
 enum qprnic_cmd_status qp_destroy(struct nic *nic, struct qprnic_cmd *cmd)
@@ -445,11 +321,11 @@ enum qprnic_cmd_status qp_destroy(struct nic *nic, struct qprnic_cmd *cmd)
 
 	if (!qp)
 		return QPRNIC_CMD_NOT_FOUND;
-	record_order(qp, "destroyed");
+	record_stop(qp, WHY_QP_DESTROYED);
 	/* No reset: a process that is losing its device goes on posting, and needs its flushes. */
 	qp_set_state(qp, QPRNIC_QP_ERROR);
 	abandon(qp);
-	bury(qp, false);
+	qp_free(qp);
 	return QPRNIC_CMD_OK;
 }
 
@@ -466,46 +342,35 @@ static bool attr_valid(const struct qprnic_qp_attr *attr)
 	return attr->counter_set < QPRNIC_COUNTER_SETS;
 }
 
-enum qprnic_cmd_status qp_refuse_move(const struct qp *qp, uint32_t state)
+enum qprnic_cmd_status qp_refuse_move(const struct qp *qp, uint32_t state, struct reason *reason)
 {
-	return nic_refuse(qp->nic, QPRNIC_CMD_BAD_STATE,
-			  cause_new(QPRNIC_REASON_COMMAND_REFUSED,
-				    "the QP is in %s, and cannot go to %s with those attributes",
-				    qprnic_state_name(qp->state), qprnic_state_name(state)));
+	return refuse_command(QPRNIC_CMD_BAD_STATE, reason,
+			      qp_observe(qp, WHY_STATE_CHANGE, { qp->state, state }));
 }
 
-enum qprnic_cmd_status qp_refuse_depths(struct nic *nic, unsigned int ord, unsigned int ird)
+enum qprnic_cmd_status qp_refuse_depths(struct nic *nic, unsigned int ord, unsigned int ird,
+					struct reason *reason)
 {
-	return nic_refuse(nic, QPRNIC_CMD_BAD_PARAMETER,
-			  cause_new(QPRNIC_REASON_READ_DEPTH,
-				    "max_rd_atomic is %u and max_dest_rd_atomic %u, and the "
-				    "card's limit is %d",
-				    ord, ird, QPRNIC_MAX_READS));
+	return refuse_command(QPRNIC_CMD_BAD_PARAMETER, reason,
+			      nic_observe(nic, WHY_READ_DEPTHS, { ord, ird, QPRNIC_MAX_READS }));
 }
 
 /* RESET and ERROR can be entered from any state, and mean the same in every protocol. */
-static enum qprnic_cmd_status modify_transport(struct qp *qp, const struct qprnic_qp_attr *attr)
+static enum qprnic_cmd_status modify_transport(struct qp *qp, const struct qprnic_qp_attr *attr,
+					       struct reason *reason)
 {
 	bool moves = attr->mask & QPRNIC_QP_ATTR_STATE;
 
 	if (moves && attr->state == QPRNIC_QP_RESET)
 		reset(qp);
 	else if (moves && attr->state == QPRNIC_QP_ERROR)
-		qp_fail(qp, order_cause(qp, "moved to ERR"));
+		qp_fail(qp, qp_observe(qp, WHY_QP_MOVED_TO_ERROR));
 	else
-		return qp->nic->personality->modify_qp(qp, attr);
+		return qp->nic->personality->modify_qp(qp, attr, reason);
 	return QPRNIC_CMD_OK;
 }
 
-/* The driver may clear a set that no QP counts into. */
-static void move_to_set(struct qp *qp, union qprnic_counter_set *set)
-{
-	totals_collect_set(qp->nic, qp->counters);
-	totals_collect_set(qp->nic, set);
-	qp->counters = set;
-}
-
-enum qprnic_cmd_status qp_modify(struct nic *nic, struct qprnic_cmd *cmd)
+enum qprnic_cmd_status qp_modify(struct nic *nic, struct qprnic_cmd *cmd, struct reason *reason)
 {
 	const struct qprnic_qp_attr *attr = &cmd->qp_attr;
 	struct qp *qp = table_get(&nic->qps, cmd->id);
@@ -514,16 +379,18 @@ enum qprnic_cmd_status qp_modify(struct nic *nic, struct qprnic_cmd *cmd)
 	if (!qp)
 		return QPRNIC_CMD_NOT_FOUND;
 	if (attr->ord > QPRNIC_MAX_READS || attr->ird > QPRNIC_MAX_READS)
-		return qp_refuse_depths(nic, attr->ord, attr->ird);
+		return qp_refuse_depths(nic, attr->ord, attr->ird, reason);
 	if (!attr_valid(attr))
 		return QPRNIC_CMD_BAD_PARAMETER;
-	status = modify_transport(qp, attr);
+	status = modify_transport(qp, attr, reason);
 	if (status)
 		return status;
 	if (attr->mask & QPRNIC_QP_ATTR_ACCESS)
 		qp->access = attr->access;
-	if (attr->mask & QPRNIC_QP_ATTR_COUNTER_SET)
-		move_to_set(qp, &nic->counter_sets[attr->counter_set]);
+	if (attr->mask & QPRNIC_QP_ATTR_COUNTER_SET) {
+		qp_observe(qp, NOTE_COUNTER_SET_CHANGING, { attr->counter_set });
+		qp->counters = &nic->counter_sets[attr->counter_set];
+	}
 	if (attr->mask & QPRNIC_QP_ATTR_ORD)
 		qp->ord = attr->ord;
 	if (attr->mask & QPRNIC_QP_ATTR_IRD)

@@ -47,16 +47,17 @@ struct paging {
 	uint64_t since;
 	struct timer delay;
 	struct event_source events;
-	/* The last one that the host could not serve, until a request has met it. */
+	/* The last fault that the host could not serve, until a request has failed for it. */
+	bool has_failed;
 	struct qprnic_page_fault failed;
-	struct cause failure;
+	struct reason failure;
 };
 
 struct qp {
 	struct nic *nic;
 	void *transport; /* the personality's */
 	uint32_t number;
-	uint32_t pd; /* in XRC_RECV, that of the SRQ which the request at hand names */
+	uint32_t pd; /* XRC_RECV uses instead that of the SRQ which each request names */
 	uint32_t xrcd;
 	uint32_t access;
 	uint32_t opcodes; /* the set that it may post */
@@ -66,7 +67,7 @@ struct qp {
 	uint8_t flags;
 	uint8_t ord;
 	uint8_t ird;
-	struct cause broken; /* a ring is unusable; the QP fails on its next turn */
+	bool broken; /* a ring is unusable; the QP fails on its next turn */
 
 	struct ring sq; /* its index is the oldest WQE that is not complete */
 	struct ring rq;
@@ -81,20 +82,19 @@ struct qp {
 	const struct context *context;
 	struct paging *paging; /* NULL until it has had a page fault */
 	struct process *process;
-	struct strict_qp *strict; /* NULL unless the card is */
+	struct strict_qp *strict; /* the strict card's own, or NULL */
 	struct task task;
 	struct link_waiter waiter;
 	struct event_source events;
 
-	/* Whatever returns an error status or a key's verdict sets this, for whoever acts on it. */
-	struct cause cause;
-	/* In ERROR or SQE: why, and the same as the journal gives it for a flush. */
-	struct cause failure;
-	struct cause flush_cause;
+	/* The rest only serves to explain failures. */
+	struct reason broken_reason;
+	struct reason failure;	    /* why it is in ERROR or SQE */
+	struct reason flush_reason; /* the same, as the journal gives it for a flushed request */
 	/* The RQ's index at the last move to RESET, and the receives that were discarded then. */
 	uint32_t rq_reset_index;
 	uint32_t rq_discarded;
-	uint64_t epoch; /* changes with its state */
+	uint64_t epoch; /* changes with its state, and is never that of another QP */
 };
 
 static inline bool type_is_reliable(enum qprnic_qp_type type)
@@ -108,10 +108,9 @@ static inline bool qp_is_reliable(const struct qp *qp)
 }
 
 /* UC and UD cannot ask for a message again, so they place none where a page may be absent. */
-static inline struct key_user qp_key_user(const struct qp *qp, uint32_t access)
+static inline struct key_user qp_key_user(struct qp *qp, uint32_t access)
 {
-	return (struct key_user){ qp->nic, qp->pd, access, qp->number,
-				  access && !qp_is_reliable(qp) };
+	return (struct key_user){ qp, qp->pd, access, access && !qp_is_reliable(qp) };
 }
 
 /* Every view's packets and bytes come from here, which is why they agree. */
@@ -128,45 +127,25 @@ static inline void qp_count_packets(struct qp *qp, enum qprnic_direction directi
 	count(direction == QPRNIC_RX ? &qp->counters->rx_bytes : &qp->counters->tx_bytes, bytes);
 }
 
-static inline enum qprnic_wc_status qp_blame(struct qp *qp, enum qprnic_wc_status status,
-					     struct cause cause)
-{
-	qp->cause = cause;
-	return status;
-}
+#define qp_observe(qp_, ...) nic_observe((qp_)->nic, __VA_ARGS__, .qp = (qp_))
 
 enum qprnic_cmd_status qp_create(struct nic *nic, struct qprnic_cmd *cmd);
 enum qprnic_cmd_status qp_destroy(struct nic *nic, struct qprnic_cmd *cmd);
-enum qprnic_cmd_status qp_modify(struct nic *nic, struct qprnic_cmd *cmd);
+enum qprnic_cmd_status qp_modify(struct nic *nic, struct qprnic_cmd *cmd, struct reason *reason);
 enum qprnic_cmd_status qp_query(struct nic *nic, struct qprnic_cmd *cmd);
-/* The card is stopping. */
+/* Completes nothing, and raises no event. */
 void qp_free(struct qp *qp);
-enum qprnic_cmd_status qp_refuse_move(const struct qp *qp, uint32_t state);
-/* Refuses a command in which one of them is past the limit. */
-enum qprnic_cmd_status qp_refuse_depths(struct nic *nic, unsigned int ord, unsigned int ird);
-
-/* key_map() for the peer, whom the QP must allow the access as well. */
-enum key_verdict qp_map_remote(struct qp *qp, uint32_t access, uint32_t key, uint64_t addr,
-			       uint64_t length, struct pieces *pieces);
-/* Places a fragment of the peer's write, but only if the remaining bytes have a place as well. */
-enum key_verdict qp_place_remote(struct qp *qp, uint32_t key, uint64_t addr,
-				 const struct fragment *fragment);
-/* Those checks of a key alone, and of the peer's right to invalidate one. */
-enum key_verdict qp_map_key(struct qp *qp, uint32_t access, uint32_t key, uint64_t addr,
-			    uint64_t length, struct pieces *pieces);
-enum key_verdict qp_may_invalidate(struct qp *qp, uint32_t access, uint32_t key);
+enum qprnic_cmd_status qp_refuse_move(const struct qp *qp, uint32_t state, struct reason *reason);
+/* Refuses a command in which either depth is past the limit. */
+enum qprnic_cmd_status qp_refuse_depths(struct nic *nic, unsigned int ord, unsigned int ird,
+					struct reason *reason);
 
 void qp_doorbell(struct nic *nic, uint32_t number, unsigned int page);
 
 void qp_set_state(struct qp *qp, enum qprnic_qp_state state);
 /* Enters the error state. What is posted, now or later, is flushed in the QP's own turns. */
-void qp_fail(struct qp *qp, struct cause cause);
+void qp_fail(struct qp *qp, struct reason reason);
 /* Enters SQE, in which only the send queue is flushed. */
-void qp_fail_sends(struct qp *qp, struct cause cause);
-/* The QP fails on its next turn, for the first cause that was given. */
-void qp_mark_broken(struct qp *qp, struct cause cause);
-void qp_lose_completions(struct qp *qp, enum completions *completions, struct cause cause);
-/* Adds a completion to one of its CQs, unless an earlier one of that queue was lost. */
-void qp_complete(struct qp *qp, struct cq *cq, struct qprnic_cqe *cqe);
+void qp_fail_sends(struct qp *qp, struct reason reason);
 
 #endif

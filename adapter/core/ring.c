@@ -55,13 +55,6 @@ bool ring_refresh(struct ring *ring)
 	return true;
 }
 
-struct cause ring_cause(const struct ring *ring, const char *name)
-{
-	return cause_new(QPRNIC_REASON_BAD_RING, "the %s's index is %u, and must be from %u to %u",
-			 name, ring_read_host_index(ring), ring->host_index,
-			 ring->index + qprnic_ring_depth(ring->shape));
-}
-
 void ring_skip_all(struct ring *ring)
 {
 	ring->host_index = ring_read_host_index(ring);

@@ -3,7 +3,6 @@
 #ifndef QPRNIC_CORE_RING_H
 #define QPRNIC_CORE_RING_H
 
-#include "base/cause.h"
 #include "core/dma.h"
 #include "qprnic_cmd.h"
 #include "qprnic_ring.h"
@@ -47,8 +46,6 @@ static inline void ring_publish(struct ring *ring)
 
 /* Rings that the guest fills. Reads its index; false if that went back or past the depth. */
 bool ring_refresh(struct ring *ring);
-/* Why it has said false. */
-struct cause ring_cause(const struct ring *ring, const char *name);
 /* Drops all that the guest has posted, whatever its index says. */
 void ring_skip_all(struct ring *ring);
 

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "core/rq.h"
 
-#include <inttypes.h>
-
-#include "core/qp_journal.h"
+#include "core/completion.h"
+#include "core/translate.h"
 
 static struct ring *receive_ring(struct qp *qp, struct receive_target target)
 {
@@ -15,20 +14,24 @@ bool rq_available(struct qp *qp, struct receive_target target)
 	struct ring *ring = receive_ring(qp, target);
 
 	if (!ring_refresh(ring))
-		qp_mark_broken(qp, ring_cause(ring, "receive queue"));
+		qp_mark_broken(qp, qp_observe(qp, WHY_BAD_RING, .ring = ring));
 	return ring_posted(ring) != 0;
 }
 
-bool rq_take(struct qp *qp, struct receive_target target)
+static void check_limit(struct srq *srq)
+{
+	if (ring_posted(&srq->ring) >= srq->limit)
+		return;
+	srq->limit = 0;
+	event_raise(&srq->events, QPRNIC_EVENT_SRQ_LIMIT);
+}
+
+static always_inline void take(struct qp *qp, struct receive_target target)
 {
 	struct ring *ring = receive_ring(qp, target);
 	struct qprnic_recv_wqe wqe = { .tag = ring->index };
-	const uint8_t *entry;
+	const uint8_t *entry = ring_entry(ring, ring->index++);
 
-	if (!rq_available(qp, target) ||
-	    (qp->state != QPRNIC_QP_ERROR && injected(qp->nic, withhold_receive, qp)))
-		return false;
-	entry = ring_entry(ring, ring->index++);
 	if (entry)
 		memcpy(&wqe, entry, sizeof(wqe));
 	qp->receive.target = target;
@@ -42,56 +45,43 @@ bool rq_take(struct qp *qp, struct receive_target target)
 	if (entry && wqe.sge_count <= qprnic_rq_max_sges(ring->shape))
 		sgl_load(&qp->receive.sgl, entry + sizeof(wqe), wqe.sge_count);
 	if (target.srq)
-		srq_check_limit(target.srq);
-	return true;
+		check_limit(target.srq);
 }
 
-struct cause rq_missing_cause(struct qp *qp, struct receive_target target)
+struct result rq_take(struct qp *qp, struct receive_target target)
 {
-	const struct ring *ring = receive_ring(qp, target);
+	struct reason reason;
 
-	if (ring_posted(ring))
-		return qp->nic->injection;
-	if (!target.srq && qp->rq_discarded)
-		return cause_new(
-			QPRNIC_REASON_NO_RECEIVE,
-			"%s has no receive posted; a move to RESET discarded %u, and %u were "
-			"used since",
-			phrase_qp(qp).text, qp->rq_discarded, ring->index - qp->rq_reset_index);
-	return cause_new(QPRNIC_REASON_NO_RECEIVE, "%s has no receive posted%s; %u were used %s",
-			 phrase_qp(qp).text, target.srq ? " in its SRQ" : "",
-			 ring->index - qp->rq_reset_index,
-			 qp->rq_reset_index ? "since its move to RESET" : "so far");
+	if (!rq_available(qp, target))
+		return (struct result){ .outcome = NOT_YET,
+					.reason =
+						qp_observe(qp, WHY_NO_RECEIVE, .srq = target.srq) };
+	if (injected(qp->nic, withhold_receive, qp, &reason))
+		return (struct result){ .outcome = NOT_YET, .reason = reason };
+	take(qp, target);
+	return done();
 }
 
-static struct cause too_short(const struct qp *qp, uint64_t length, bool whole)
-{
-	return cause_new(QPRNIC_REASON_RECEIVE_TOO_SHORT,
-			 "the receive of %s holds %" PRIu64 " bytes, and the message has %s%" PRIu64
-			 "%s",
-			 phrase_qp(qp).text, qp->receive.sgl.length, whole ? "" : "at least ",
-			 length, qp->type == QPRNIC_QP_UD ? ", of which the GRH takes 40" : "");
-}
-
-enum qprnic_wc_status rq_place(struct qp *qp, const struct fragment *fragment)
+struct result rq_place(struct qp *qp, const struct fragment *fragment)
 {
 	const struct srq *srq = qp->receive.target.srq;
 	struct key_user user = qp_key_user(qp, QPRNIC_ACCESS_LOCAL_WRITE);
 	struct receive *receive = &qp->receive;
 	uint64_t end = receive->placed + fragment->data->length + fragment->remaining;
+	struct result result;
 
 	if (srq)
 		user.pd = srq->pd;
 	if (end > receive->sgl.length || end > QPRNIC_MAX_MESSAGE)
-		return qp_blame(qp, QPRNIC_WC_LOCAL_LENGTH,
-				too_short(qp, end, fragment->last || fragment->remaining));
-	if (sgl_place(&receive->sgl, user, receive->placed, fragment, &qp->cause)) {
+		return failed(QPRNIC_WC_LOCAL_LENGTH,
+			      qp_observe(qp, WHY_RECEIVE_TOO_SHORT,
+					 { end, fragment->last || fragment->remaining }));
+	result = place_in_sgl(user, &receive->sgl, receive->placed, fragment);
+	if (!result.outcome)
 		receive->placed += fragment->data->length;
-		return QPRNIC_WC_SUCCESS;
-	}
-	if (qp->cause.reason != QPRNIC_REASON_PAGE_FAULT)
-		qp->cause = cause_within(qp->cause, "in the receive of %s", phrase_qp(qp).text);
-	return QPRNIC_WC_LOCAL_PROTECTION;
+	else if (result.outcome == FAILED && result.verdict != KEY_ABSENT)
+		result.reason = qp_observe(qp, WHY_RECEIVE_UNUSABLE, .reason = result.reason);
+	return result;
 }
 
 void rq_complete(struct qp *qp, struct qprnic_cqe *cqe)
@@ -105,19 +95,49 @@ void rq_complete(struct qp *qp, struct qprnic_cqe *cqe)
 		cqe->flags |= QPRNIC_CQE_XRC;
 		cqe->srq = target.srq->number;
 	}
-	if (cqe->status) {
-		count(&qp->counters->resp_cqe_error, 1);
-		cqe->reason = qp_report_completion(qp, QPRNIC_CQE_RECV, cqe->status);
-	} else {
+	if (!cqe->status)
 		cqe->length = qp->receive.placed;
-	}
-	if (cqe->status == QPRNIC_WC_FLUSHED)
-		count(&qp->counters->resp_cqe_flush_error, 1);
-	if (cqe->status == QPRNIC_WC_LOCAL_LENGTH)
-		count(&qp->counters->resp_local_length_error, 1);
-
 	qp->receive.held = false;
 	qp_complete(qp, target.cq, cqe);
 	if (target.srq || qp->recv_completions == COMPLETIONS_FLOWING)
 		ring_publish(receive_ring(qp, target));
+}
+
+void rq_complete_error(struct qp *qp, enum qprnic_wc_status status, struct reason reason)
+{
+	count(&qp->counters->resp_cqe_error, 1);
+	if (status == QPRNIC_WC_FLUSHED)
+		count(&qp->counters->resp_cqe_flush_error, 1);
+	if (status == QPRNIC_WC_LOCAL_LENGTH)
+		count(&qp->counters->resp_local_length_error, 1);
+	reason = qp_observe(qp, NOTE_RECEIVE_FAILED, { status }, .reason = reason);
+	rq_complete(qp, &(struct qprnic_cqe){ .status = status, .reason = reason.vendor_err });
+}
+
+bool rq_flush_next(struct qp *qp)
+{
+	if (!rq_available(qp, rq_own_target(qp)))
+		return false;
+	take(qp, rq_own_target(qp));
+	rq_complete_error(qp, QPRNIC_WC_FLUSHED, qp->failure);
+	return true;
+}
+
+struct result rq_receive(struct key_user sender, const struct fragment *fragment,
+			 struct qprnic_cqe *cqe)
+{
+	bool invalidates = cqe->flags & QPRNIC_CQE_INVALIDATED;
+	struct result result = invalidates ? check_invalidation(sender, cqe->key) : done();
+	struct qp *qp = sender.qp;
+
+	if (!result.outcome && !qp->receive.held)
+		result = rq_take(qp, rq_own_target(qp));
+	if (!result.outcome)
+		result = rq_place(qp, fragment);
+	if (result.outcome || !fragment->last)
+		return result;
+	if (invalidates)
+		key_invalidate(qp->nic, cqe->key);
+	rq_complete(qp, cqe);
+	return done();
 }

@@ -12,13 +12,22 @@ static inline struct receive_target rq_own_target(const struct qp *qp)
 }
 
 bool rq_available(struct qp *qp, struct receive_target target);
-/* Moves the target's next receive to qp->receive, for the calls below. False if there is none. */
-bool rq_take(struct qp *qp, struct receive_target target);
-/* Why rq_take() has just said false. */
-struct cause rq_missing_cause(struct qp *qp, struct receive_target target);
+/* Moves the target's next receive to qp->receive. With none, the result is NOT_YET and has a reason. */
+struct result rq_take(struct qp *qp, struct receive_target target);
 /* Appends to the receive, unless the remaining bytes of the message would not fit. */
-enum qprnic_wc_status rq_place(struct qp *qp, const struct fragment *fragment);
-/* The caller gives the status and what else the message carried. */
+struct result rq_place(struct qp *qp, const struct fragment *fragment);
+/* @cqe has what the message carried besides its data. */
 void rq_complete(struct qp *qp, struct qprnic_cqe *cqe);
+void rq_complete_error(struct qp *qp, enum qprnic_wc_status status, struct reason reason);
+/* Flushes the next receive of the QP's own ring. False if there is none. */
+bool rq_flush_next(struct qp *qp);
+
+/*
+ * Places one fragment of a send, in a receive that it takes if the QP holds none. The last fragment
+ * completes the receive, and first invalidates the key that @cqe may name. The caller deals with
+ * a failure, whose status is QPRNIC_WC_MEMORY_MANAGEMENT if @sender may not invalidate that key.
+ */
+struct result rq_receive(struct key_user sender, const struct fragment *fragment,
+			 struct qprnic_cqe *cqe);
 
 #endif

@@ -12,16 +12,13 @@ struct sgl {
 };
 
 /* @count is at most QPRNIC_MAX_SGES. */
-void sgl_load(struct sgl *sgl, const void *guest_sges, uint32_t count);
-
-/* Each of the next two sets @cause if it fails. */
-
-/* Checks a part of the list's bytes, and adds it to @pieces unless they are NULL. */
-bool sgl_map(const struct sgl *sgl, struct key_user user, uint64_t offset, uint64_t length,
-	     struct pieces *pieces, struct cause *cause);
-
-/* Places the fragment at @offset, but only if the remaining bytes have a place as well. */
-bool sgl_place(const struct sgl *sgl, struct key_user user, uint64_t offset,
-	       const struct fragment *fragment, struct cause *cause);
+static inline void sgl_load(struct sgl *sgl, const void *guest_sges, uint32_t count)
+{
+	memcpy(sgl->sge, guest_sges, count * sizeof(sgl->sge[0]));
+	sgl->count = count;
+	sgl->length = 0;
+	for (uint32_t i = 0; i < count; i++)
+		sgl->length += sgl->sge[i].length;
+}
 
 #endif

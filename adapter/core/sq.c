@@ -1,99 +1,90 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "core/sq.h"
 
-#include <inttypes.h>
-
-#include "core/qp_journal.h"
-#include "core/strict.h"
+#include "core/completion.h"
+#include "core/translate.h"
 
 enum {
 	KNOWN_WQE_FLAGS =
 		QPRNIC_WQE_SIGNALED | QPRNIC_WQE_FENCE | QPRNIC_WQE_SOLICITED | QPRNIC_WQE_INLINE
 };
 
-static enum qprnic_wc_status malformed(struct qp *qp, const char *field, unsigned int value)
+static struct result __attribute__((cold))
+malformed(struct qp *qp, enum fact flaw, unsigned int value)
 {
-	return qp_blame(qp, QPRNIC_WC_LOCAL_OPERATION,
-			cause_new(QPRNIC_REASON_BAD_WQE,
-				  "the WQE has %s %u, which this %s QP refuses", field, value,
-				  qprnic_type_name(qp->type)));
+	return failed(QPRNIC_WC_LOCAL_OPERATION, qp_observe(qp, flaw, { value }));
 }
 
-enum qprnic_wc_status sq_blame_change(struct qp *qp)
+struct result sq_wqe_changed(struct qp *qp)
 {
-	return qp_blame(qp, QPRNIC_WC_LOCAL_OPERATION,
-			cause_new(QPRNIC_REASON_BAD_WQE, "the WQE has changed since it was sent"));
+	return malformed(qp, WHY_WQE_CHANGED, 0);
 }
 
-static enum qprnic_wc_status check_length(struct qp *qp, const struct send_request *request)
+static inline struct result check_length(struct qp *qp, const struct send_request *request)
 {
 	uint64_t length = request->sgl.length;
 
 	if (request_in(request, QPRNIC_WQES_ATOMIC) && length != sizeof(uint64_t))
-		return qp_blame(qp, QPRNIC_WC_LOCAL_LENGTH,
-				cause_new(QPRNIC_REASON_BAD_ATOMIC,
-					  "its SGEs hold %" PRIu64 " bytes, and not 8", length));
+		return failed(QPRNIC_WC_LOCAL_LENGTH,
+			      qp_observe(qp, WHY_ATOMIC_LENGTH, { length }));
 	if (length > QPRNIC_MAX_MESSAGE)
-		return qp_blame(qp, QPRNIC_WC_LOCAL_LENGTH,
-				cause_new(QPRNIC_REASON_TOO_LONG,
-					  "it has %" PRIu64 " bytes, and the limit is %d", length,
-					  QPRNIC_MAX_MESSAGE));
-	return QPRNIC_WC_SUCCESS;
+		return failed(QPRNIC_WC_LOCAL_LENGTH,
+			      qp_observe(qp, WHY_MESSAGE_TOO_LONG, { length, QPRNIC_MAX_MESSAGE }));
+	return done();
 }
 
-static enum qprnic_wc_status fetch_payload(struct qp *qp, const void *payload,
-					   struct send_request *request)
+static struct result fetch_payload(struct qp *qp, const void *payload, struct send_request *request)
 {
 	const struct qprnic_send_wqe *wqe = &request->wqe;
 
 	if (wqe->flags & QPRNIC_WQE_INLINE) {
 		if (request_in(request, QPRNIC_WQES_FETCHING) ||
 		    wqe->inline_length > qprnic_sq_max_inline(qp->sq.shape))
-			return malformed(qp, "the inline length", wqe->inline_length);
+			return malformed(qp, WHY_WQE_INLINE_LENGTH, wqe->inline_length);
 		memcpy(request->inline_data, payload, wqe->inline_length);
 		request->length = wqe->inline_length;
-		return QPRNIC_WC_SUCCESS;
+		return done();
 	}
 	if (wqe->sge_count > qprnic_sq_max_sges(qp->sq.shape))
-		return malformed(qp, "the SGE count", wqe->sge_count);
+		return malformed(qp, WHY_WQE_SGE_COUNT, wqe->sge_count);
 	sgl_load(&request->sgl, payload, wqe->sge_count);
 	request->length = request->sgl.length;
 	return check_length(qp, request);
 }
 
-enum qprnic_wc_status sq_fetch(struct qp *qp, uint32_t index, struct send_request *request)
+struct result sq_fetch(struct qp *qp, uint32_t index, struct send_request *request)
 {
 	const uint8_t *entry = ring_entry(&qp->sq, index);
 
 	if (!entry)
-		return qp_blame(qp, QPRNIC_WC_LOCAL_OPERATION,
-				cause_new(QPRNIC_REASON_BAD_DMA,
-					  "the send queue is not in the guest's memory"));
+		return malformed(qp, WHY_SQ_OUTSIDE_MEMORY, 0);
 	memcpy(&request->wqe, entry, sizeof(request->wqe));
 	if (!request_in(request, qp->opcodes))
-		return malformed(qp, "the opcode", request->wqe.opcode);
+		return malformed(qp, WHY_WQE_OPCODE, request->wqe.opcode);
 	if (request->wqe.flags & ~KNOWN_WQE_FLAGS)
-		return malformed(qp, "the flags", request->wqe.flags);
+		return malformed(qp, WHY_WQE_FLAGS, request->wqe.flags);
 	request->length = 0;
 	if (request_in(request, QPRNIC_WQES_NO_PAYLOAD))
-		return QPRNIC_WC_SUCCESS;
+		return done();
 	return fetch_payload(qp, entry + sizeof(request->wqe), request);
 }
 
-bool sq_map(struct qp *qp, struct send_request *request, uint32_t offset, uint32_t length,
-	    struct pieces *pieces)
+struct result sq_map(struct qp *qp, struct send_request *request, uint32_t offset, uint32_t length,
+		     struct pieces *pieces)
 {
-	if (request->wqe.flags & QPRNIC_WQE_INLINE)
-		return pieces_add(pieces, request->inline_data + offset, length);
-	return sgl_map(&request->sgl, qp_key_user(qp, 0), offset, length, pieces, &qp->cause);
+	if (!(request->wqe.flags & QPRNIC_WQE_INLINE))
+		return translate_sgl(qp_key_user(qp, 0), &request->sgl, offset, length, pieces);
+	pieces_add(pieces, request->inline_data + offset, length);
+	return done();
 }
 
-enum qprnic_wc_status sq_invalidate(struct qp *qp, uint32_t key)
+struct result sq_invalidate(struct qp *qp, uint32_t key)
 {
-	if (qp_may_invalidate(qp, 0, key))
-		return QPRNIC_WC_MEMORY_MANAGEMENT;
-	key_invalidate(qp->nic, key);
-	return QPRNIC_WC_SUCCESS;
+	struct result result = check_invalidation(qp_key_user(qp, 0), key);
+
+	if (!result.outcome)
+		key_invalidate(qp->nic, key);
+	return result;
 }
 
 static void count_error(union qprnic_counter_set *counters, enum qprnic_wc_status status)
@@ -128,14 +119,15 @@ static bool is_signaled(const struct qp *qp, uint32_t index)
 	       (entry[offsetof(struct qprnic_send_wqe, flags)] & QPRNIC_WQE_SIGNALED);
 }
 
-static void push(struct qp *qp, uint32_t index, enum qprnic_wc_status status, uint8_t reason)
+static inline void push(struct qp *qp, uint32_t index, enum qprnic_wc_status status,
+			uint8_t vendor_err)
 {
 	struct qprnic_cqe cqe = {
 		.qpn = qp->number,
 		.tag = index,
 		.kind = QPRNIC_CQE_SEND,
 		.status = status,
-		.reason = reason,
+		.reason = vendor_err,
 	};
 
 	if (status || is_signaled(qp, index))
@@ -149,31 +141,33 @@ static void publish(struct qp *qp)
 		ring_publish(&qp->sq);
 }
 
-void sq_report(struct qp *qp)
+void sq_push_completions(struct qp *qp, uint32_t first)
 {
-	while (qp->strict->reported != qp->sq.index)
-		push(qp, qp->strict->reported++, QPRNIC_WC_SUCCESS, QPRNIC_NO_REASON);
+	while (first != qp->sq.index)
+		push(qp, first++, QPRNIC_WC_SUCCESS, 0);
 	publish(qp);
 }
 
-void sq_complete(struct qp *qp, enum qprnic_wc_status status)
+void sq_complete(struct qp *qp)
 {
-	uint8_t reason = QPRNIC_NO_REASON;
+	uint32_t index = qp->sq.index++;
 
-	if (qp->strict && !status) {
-		qp->sq.index++;
-		strict_defer_report(qp);
+	if (qp->strict) {
+		qp->nic->strict->delay_completion(qp);
 		return;
 	}
-	if (qp->strict) {
-		sq_report(qp);
-		qp->strict->reported++;
-	}
-	if (status) {
-		count_error(qp->counters, status);
-		reason = qp_report_completion(qp, QPRNIC_CQE_SEND, status);
-		tell_hooks(qp->nic, request_failed, qp);
-	}
-	push(qp, qp->sq.index++, status, reason);
+	push(qp, index, QPRNIC_WC_SUCCESS, 0);
+	publish(qp);
+}
+
+void sq_complete_error(struct qp *qp, struct result failure)
+{
+	struct reason reason;
+
+	tell_strict(qp, fail_request);
+	count_error(qp->counters, failure.status);
+	reason = qp_observe(qp, NOTE_SEND_FAILED, { failure.status }, .reason = failure.reason);
+	tell_faults(qp->nic, request_failed, qp);
+	push(qp, qp->sq.index++, failure.status, reason.vendor_err);
 	publish(qp);
 }

@@ -32,17 +32,17 @@ static inline bool request_is_local(const struct send_request *request)
 }
 
 /* Copies a WQE and checks its form. */
-enum qprnic_wc_status sq_fetch(struct qp *qp, uint32_t index, struct send_request *request);
-bool sq_map(struct qp *qp, struct send_request *request, uint32_t offset, uint32_t length,
-	    struct pieces *pieces);
-enum qprnic_wc_status sq_invalidate(struct qp *qp, uint32_t key);
+struct result sq_fetch(struct qp *qp, uint32_t index, struct send_request *request);
+struct result sq_map(struct qp *qp, struct send_request *request, uint32_t offset, uint32_t length,
+		     struct pieces *pieces);
+struct result sq_invalidate(struct qp *qp, uint32_t key);
+/* The result for a WQE that was read again, and is not what it was. */
+struct result sq_wqe_changed(struct qp *qp);
 
-/* For a WQE that was read again, and is not what it was. */
-enum qprnic_wc_status sq_blame_change(struct qp *qp);
-
-/* Completes the oldest WQE. The cause of an error is qp->cause, and of a flush qp->failure. */
-void sq_complete(struct qp *qp, enum qprnic_wc_status status);
-/* On a strict card: gives the host the completions that were put off. */
-void sq_report(struct qp *qp);
+/* Each completes the oldest WQE. */
+void sq_complete(struct qp *qp);
+void sq_complete_error(struct qp *qp, struct result failure);
+/* Gives the host the completions, from the WQE at @first on, that a strict card has delayed. */
+void sq_push_completions(struct qp *qp, uint32_t first);
 
 #endif

@@ -5,9 +5,6 @@
 
 #include "core/qp.h"
 
-const struct ring_limits receive_ring_limits = { QPRNIC_MAX_WRS, QPRNIC_MIN_RQ_STRIDE_SHIFT,
-						 QPRNIC_MAX_WQE_STRIDE_SHIFT };
-
 static enum qprnic_cmd_status join_domain(struct nic *nic, struct srq *srq,
 					  const struct qprnic_cmd_create_srq *request)
 {
@@ -69,7 +66,7 @@ void srq_free(struct nic *nic, struct srq *srq)
 	free(srq);
 }
 
-/* Any QP of its domain may be half way through a message for it. */
+/* Any QP of an XRC SRQ's domain may hold one of its receives, in the middle of a message. */
 static void fail_takers(struct nic *nic, const struct srq *srq)
 {
 	struct qp *qp;
@@ -78,9 +75,7 @@ static void fail_takers(struct nic *nic, const struct srq *srq)
 		if (!qp->receive.held || qp->receive.target.srq != srq)
 			continue;
 		event_raise(&qp->events, QPRNIC_EVENT_QP_FATAL);
-		qp_fail(qp, cause_new(QPRNIC_REASON_BAD_XRC_SRQ,
-				      "%s destroyed SRQ %u while a message for it arrived",
-				      nic_label(nic), srq->number));
+		qp_fail(qp, qp_observe(qp, WHY_SRQ_DESTROYED, { srq->number }));
 	}
 }
 
@@ -98,18 +93,17 @@ enum qprnic_cmd_status srq_destroy(struct nic *nic, struct qprnic_cmd *cmd)
 	return QPRNIC_CMD_OK;
 }
 
-enum qprnic_cmd_status srq_arm(struct nic *nic, struct qprnic_cmd *cmd)
+enum qprnic_cmd_status srq_arm(struct nic *nic, struct qprnic_cmd *cmd, struct reason *reason)
 {
 	struct srq *srq = table_get(&nic->srqs, cmd->id);
 
 	if (!srq)
 		return QPRNIC_CMD_NOT_FOUND;
 	if (cmd->srq_attr.limit > qprnic_ring_depth(srq->ring.shape))
-		return nic_refuse(nic, QPRNIC_CMD_BAD_PARAMETER,
-				  cause_new(QPRNIC_REASON_COMMAND_REFUSED,
-					    "srq_limit is %u, and the SRQ holds %u receives",
-					    cmd->srq_attr.limit,
-					    qprnic_ring_depth(srq->ring.shape)));
+		return refuse_command(
+			QPRNIC_CMD_BAD_PARAMETER, reason,
+			nic_observe(nic, WHY_SRQ_LIMIT,
+				    { cmd->srq_attr.limit, qprnic_ring_depth(srq->ring.shape) }));
 	srq->limit = cmd->srq_attr.limit;
 	return QPRNIC_CMD_OK;
 }
@@ -122,12 +116,4 @@ enum qprnic_cmd_status srq_query(struct nic *nic, struct qprnic_cmd *cmd)
 		return QPRNIC_CMD_NOT_FOUND;
 	cmd->srq_attr.limit = srq->limit;
 	return QPRNIC_CMD_OK;
-}
-
-void srq_check_limit(struct srq *srq)
-{
-	if (ring_posted(&srq->ring) >= srq->limit)
-		return;
-	srq->limit = 0;
-	event_raise(&srq->events, QPRNIC_EVENT_SRQ_LIMIT);
 }

@@ -17,18 +17,16 @@ struct srq {
 	uint32_t xrcd;
 };
 
-/* For an RQ as well. */
-extern const struct ring_limits receive_ring_limits;
+/* Of an SRQ, and of a QP's own receive queue. */
+static const struct ring_limits receive_ring_limits = { QPRNIC_MAX_WRS, QPRNIC_MIN_RQ_STRIDE_SHIFT,
+							QPRNIC_MAX_WQE_STRIDE_SHIFT };
 
 enum qprnic_cmd_status srq_create(struct nic *nic, struct qprnic_cmd *cmd);
 enum qprnic_cmd_status srq_destroy(struct nic *nic, struct qprnic_cmd *cmd);
 /* The guest has copied the receives that we have yet to take: they keep their indices. */
 enum qprnic_cmd_status srq_resize(struct nic *nic, struct qprnic_cmd *cmd);
-enum qprnic_cmd_status srq_arm(struct nic *nic, struct qprnic_cmd *cmd);
+enum qprnic_cmd_status srq_arm(struct nic *nic, struct qprnic_cmd *cmd, struct reason *reason);
 enum qprnic_cmd_status srq_query(struct nic *nic, struct qprnic_cmd *cmd);
 void srq_free(struct nic *nic, struct srq *srq);
-
-/* A receive was taken from the ring. */
-void srq_check_limit(struct srq *srq);
 
 #endif

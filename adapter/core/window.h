@@ -5,7 +5,7 @@
 
 #include "core/mr.h"
 
-/* @key names the window, and becomes its key. Returns no cause if it succeeds. */
-struct cause window_bind(struct key_user user, uint32_t key, const struct qprnic_wqe_bind *bind);
+/* @key names the window, and becomes its key. */
+struct result window_bind(struct key_user user, uint32_t key, const struct qprnic_wqe_bind *bind);
 
 #endif

@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 #include "base/util.h"
-#include "core/qp.h"
+#include "core/completion.h"
 #include "faults/dissector.h"
 
 /* An event, as far as settings can pick it. */
@@ -24,7 +24,7 @@ static struct subject subject_of_qp(const struct qp *qp, uint32_t opcode)
 
 static struct faults *faults_of(const struct nic *nic)
 {
-	return container_of(nic->hooks, struct faults, hooks);
+	return container_of(nic->faults, struct faults, hooks);
 }
 
 static bool picks(const struct fault *fault, struct subject subject)
@@ -55,24 +55,30 @@ static struct fault *first_to_fire(const struct nic *nic, enum fault_kind kind,
 		if (fault->spec.kind == kind && picks(fault, subject) && fault_fires(fault) &&
 		    !first)
 			first = fault;
-	if (first)
-		faults->function->nic.injection = fault_cause(first);
 	return first;
+}
+
+/* Passes the fault through, which may be NULL. */
+static const struct fault *with_reason(const struct fault *fault, struct reason *reason)
+{
+	if (fault)
+		*reason = fault_reason(fault);
+	return fault;
 }
 
 static void apply_holds(struct faults *faults, enum fault_kind kind)
 {
-	struct switch_port *port = &faults->function->nic.port;
+	struct records *records = nic_records(&faults->function->nic);
 	const struct fault *fault, *held = NULL;
 
 	TAILQ_FOREACH(fault, &faults->all, link)
 		if (fault->spec.kind == kind && fault->holding)
 			held = fault;
 	if (kind == FAULT_LINK_DOWN)
-		port->cut = held ? fault_cause(held) : (struct cause){};
+		records->cut = held ? fault_reason(held) : (struct reason){};
 	/* The card returns as from a reset, so its link is down until the driver has started it. */
 	if (kind == FAULT_VANISH && held)
-		port->outage = fault_cause(held);
+		records->outage = fault_reason(held);
 	if (kind == FAULT_LINK_DOWN)
 		function_cut_link(faults->function, held);
 	else if (kind == FAULT_VANISH)
@@ -106,14 +112,14 @@ static void hold(struct fault *fault)
 
 static void fail_card(const struct fault *fault)
 {
-	fault->set->function->nic.port.outage = fault_cause(fault);
+	nic_records(&fault->set->function->nic)->outage = fault_reason(fault);
 	function_fail(fault->set->function);
 }
 
 static void overrun(const struct fault *fault, struct qp *qp)
 {
 	cq_overrun(qp->send_cq, qp->counters);
-	qp_lose_completions(qp, &qp->send_completions, fault_cause(fault));
+	qp_lose_completions(qp, &qp->send_completions, fault_reason(fault));
 }
 
 /* This is in the middle of the QP's turn, so whatever stops the QP or the card comes after it. */
@@ -122,16 +128,16 @@ static void inject_at_work_request(struct fault *fault, struct qp *qp, struct in
 	switch (fault->spec.kind) {
 	case FAULT_FAIL_WR:
 		error->status = fault->spec.status;
-		error->cause = fault_cause(fault);
+		error->reason = fault_reason(fault);
 		break;
 	case FAULT_QP_ERROR:
 		/* A failed request ends an RC QP, but only the send queue of any other. */
 		if (qp_is_reliable(qp))
 			error->fatal = true;
 		else
-			qp_mark_broken(qp, fault_cause(fault));
+			qp_mark_broken(qp, fault_reason(fault));
 		error->status = QPRNIC_WC_FLUSHED;
-		error->cause = fault_cause(fault);
+		error->reason = fault_reason(fault);
 		break;
 	case FAULT_CQ_OVERRUN:
 		overrun(fault, qp);
@@ -144,7 +150,7 @@ static void inject_at_work_request(struct fault *fault, struct qp *qp, struct in
 	}
 }
 
-static enum qprnic_wc_status fail_work_request(struct qp *qp, uint8_t opcode)
+static enum qprnic_wc_status fail_work_request(struct qp *qp, uint8_t opcode, struct reason *reason)
 {
 	struct subject subject = subject_of_qp(qp, opcode);
 	struct faults *faults = faults_of(qp->nic);
@@ -153,7 +159,7 @@ static enum qprnic_wc_status fail_work_request(struct qp *qp, uint8_t opcode)
 	struct fault *fault;
 
 	if (earlier) {
-		qp->nic->injection = earlier->cause;
+		*reason = earlier->reason;
 		return earlier->status;
 	}
 	TAILQ_FOREACH(fault, &faults->all, link) {
@@ -166,7 +172,7 @@ static enum qprnic_wc_status fail_work_request(struct qp *qp, uint8_t opcode)
 	if (!nic_store(&faults->injected_errors, qp->number, &error, sizeof(error)))
 		log_error("%s: out of memory, so a fault may miss its work request", qp->nic->name);
 	faults_attach(faults);
-	qp->nic->injection = error.cause;
+	*reason = error.reason;
 	return error.status;
 }
 
@@ -192,21 +198,24 @@ static void request_failed(struct qp *qp)
 	forget_error(qp);
 }
 
-static bool withhold_receive(struct qp *qp)
+static bool withhold_receive(struct qp *qp, struct reason *reason)
 {
-	return first_to_fire(qp->nic, FAULT_RNR, subject_of_qp(qp, 0));
+	return with_reason(first_to_fire(qp->nic, FAULT_RNR, subject_of_qp(qp, 0)), reason);
 }
 
-static bool refuse_connection(struct nic *nic, const uint8_t *peer_mac)
+static bool refuse_connection(struct nic *nic, const uint8_t *peer_mac, struct reason *reason)
 {
-	return first_to_fire(nic, FAULT_REFUSE_CONNECTION,
-			     (struct subject){ .peer_mac = peer_mac });
+	return with_reason(first_to_fire(nic, FAULT_REFUSE_CONNECTION,
+					 (struct subject){ .peer_mac = peer_mac }),
+			   reason);
 }
 
-static uint64_t stall_connection(struct nic *nic, const uint8_t *peer_mac)
+static uint64_t stall_connection(struct nic *nic, const uint8_t *peer_mac, struct reason *reason)
 {
-	const struct fault *fault = first_to_fire(nic, FAULT_STALL_CONNECTION,
-						  (struct subject){ .peer_mac = peer_mac });
+	const struct fault *fault =
+		with_reason(first_to_fire(nic, FAULT_STALL_CONNECTION,
+					  (struct subject){ .peer_mac = peer_mac }),
+			    reason);
 
 	return fault ? fault->spec.time : 0;
 }
@@ -216,9 +225,11 @@ static struct subject subject_of(const struct qprnic_cmd *cmd)
 	return (struct subject){ .qpn = command_qpn(cmd), .opcode = cmd->opcode };
 }
 
-static enum qprnic_cmd_status fail_command(struct nic *nic, const struct qprnic_cmd *cmd)
+static enum qprnic_cmd_status fail_command(struct nic *nic, const struct qprnic_cmd *cmd,
+					   struct reason *reason)
 {
-	const struct fault *fault = first_to_fire(nic, FAULT_FAIL_COMMAND, subject_of(cmd));
+	const struct fault *fault =
+		with_reason(first_to_fire(nic, FAULT_FAIL_COMMAND, subject_of(cmd)), reason);
 
 	return fault ? fault->spec.status : QPRNIC_CMD_OK;
 }
@@ -239,9 +250,10 @@ static bool stall_command(struct nic *nic, const struct qprnic_cmd *cmd)
 	return fault;
 }
 
-static bool fail_page_fault(struct qp *qp)
+static bool fail_page_fault(struct qp *qp, struct reason *reason)
 {
-	return first_to_fire(qp->nic, FAULT_FAIL_PAGE_FAULT, subject_of_qp(qp, 0));
+	return with_reason(first_to_fire(qp->nic, FAULT_FAIL_PAGE_FAULT, subject_of_qp(qp, 0)),
+			   reason);
 }
 
 static uint64_t delay_page_fault(struct qp *qp)
@@ -257,7 +269,7 @@ static bool lose_interrupt(struct nic *nic, unsigned int vector)
 	return first_to_fire(nic, FAULT_LOSE_INTERRUPT, (struct subject){ .vector = vector });
 }
 
-const struct nic_hooks card_hooks = {
+const struct fault_hooks card_hooks = {
 	.fail_work_request = fail_work_request,
 	.request_failed = request_failed,
 	.qp_reset = forget_error,
@@ -283,7 +295,7 @@ static bool inject_into_qps(struct fault *fault, struct errmsg *errmsg)
 		if (fault->spec.kind == FAULT_CQ_OVERRUN)
 			overrun(fault, qp);
 		else
-			qp_mark_broken(qp, fault_cause(fault));
+			qp_mark_broken(qp, fault_reason(fault));
 		fault->seen++;
 	}
 	if (fault->seen)

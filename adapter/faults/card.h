@@ -5,7 +5,7 @@
 
 #include "faults/set.h"
 
-extern const struct nic_hooks card_hooks;
+extern const struct fault_hooks card_hooks;
 
 /* For an immediate fault. Fails if there is nothing to act on. */
 bool card_inject_now(struct fault *fault, struct errmsg *errmsg);

@@ -3,7 +3,7 @@
 #ifndef QPRNIC_FAULTS_DISSECTOR_H
 #define QPRNIC_FAULTS_DISSECTOR_H
 
-#include "roce/cm_watch.h"
+#include "observers/cm_watch.h"
 #include "roce/network.h"
 #include "roce/wire.h"
 

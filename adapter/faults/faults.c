@@ -110,7 +110,7 @@ static bool start(struct fault *fault, struct errmsg *errmsg)
 	fault->hits = fault->seen;
 	fault->spec.count = fault->hits;
 	if (struck)
-		fault_report(fault);
+		fault_journal(fault);
 	return struck;
 }
 

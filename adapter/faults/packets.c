@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "base/util.h"
 #include "faults/dissector.h"
-#include "switch/losses.h"
+#include "observers/drops.h"
 
 enum {
 	ANY_QP = 0,
@@ -103,7 +103,7 @@ static void inject_into_packet(struct fault *fault, struct actions *actions)
 			(fault->spec.kind == FAULT_DELAY && fault->spec.time < MILLISECONDS);
 
 	if (!harmless)
-		loss_note_frame(&actions->frame, fault_cause(fault));
+		drop_note_frame(&actions->frame, fault_reason(fault));
 	switch (fault->spec.kind) {
 	case FAULT_DROP:
 		if (fault->spec.peer && !far_port(fault, actions))
@@ -130,11 +130,11 @@ static void inject_into_packet(struct fault *fault, struct actions *actions)
 static void refuse(const struct fault *fault, struct dissector *dissector, struct actions *actions,
 		   const uint8_t *mad)
 {
-	struct loss refusal;
+	struct drop refusal;
 
-	if (loss_identify(&actions->frame, &refusal)) {
-		refusal.key.kind = LOSS_ROCE_REFUSAL;
-		loss_note(refusal.key, refusal.sequence, fault_cause(fault));
+	if (drop_identify(&actions->frame, &refusal)) {
+		refusal.key.kind = DROP_ROCE_REFUSAL;
+		drop_note(refusal.key, refusal.sequence, fault_reason(fault));
 	}
 	memcpy(actions->mad, mad, sizeof(actions->mad));
 	memset(actions->mad + CM_SERVICE_AT, 0xff, CM_PORT_AT - CM_SERVICE_AT);
@@ -177,7 +177,7 @@ static void filter_connection(struct fault *fault, struct dissector *dissector,
 	if (fault->spec.kind == FAULT_STALL_CONNECTION) {
 		stall(fault, actions, mad);
 		if (actions->dropped || actions->delay)
-			loss_note_frame(&actions->frame, fault_cause(fault));
+			drop_note_frame(&actions->frame, fault_reason(fault));
 	} else if (fault_fires(fault)) {
 		refuse(fault, dissector, actions, mad);
 	}

@@ -18,21 +18,21 @@ static bool is_sampled(struct fault *fault)
 	return (double)(fault_random(fault) >> 11) * 0x1p-53 < fault->spec.probability;
 }
 
-struct cause fault_cause(const struct fault *fault)
+struct reason fault_reason(const struct fault *fault)
 {
 	const struct fault_spec *spec = &fault->spec;
 
-	return cause_about(
-		cause_new(QPRNIC_REASON_INJECTED, "fault %" PRIu64 " of %s struck: %s%s%s",
-			  fault->id, nic_label(&fault->set->function->nic),
-			  fault_kind_name(spec->kind), *spec->text ? " " : "", spec->text),
+	return reason_about(
+		reason_new(QPRNIC_REASON_INJECTED, "fault %" PRIu64 " of %s struck: %s%s%s",
+			   fault->id, nic_label(&fault->set->function->nic),
+			   fault_kind_name(spec->kind), *spec->text ? " " : "", spec->text),
 		fault->id);
 }
 
-void fault_report(const struct fault *fault)
+void fault_journal(const struct fault *fault)
 {
-	journal_add(&fault->set->function->nic.port.journal, (struct journal_subject){},
-		    fault_cause(fault), "a fault was injected");
+	journal_add(&nic_records(&fault->set->function->nic)->journal, (struct journal_subject){},
+		    fault_reason(fault), "a fault was injected");
 }
 
 bool fault_fires(struct fault *fault)
@@ -41,7 +41,7 @@ bool fault_fires(struct fault *fault)
 	    ((fault->spec.given & SET_PROBABILITY) && !is_sampled(fault)))
 		return false;
 	fault->hits++;
-	fault_report(fault);
+	fault_journal(fault);
 	if (fault_is_spent(fault))
 		faults_attach(fault->set);
 	return true;
@@ -71,7 +71,7 @@ void faults_attach(struct faults *faults)
 	struct nic *nic = &faults->function->nic;
 	struct fault *fault;
 
-	nic->hooks = faults->injected_errors.used ? &faults->hooks : NULL;
+	nic->faults = faults->injected_errors.used ? &faults->hooks : NULL;
 	nic->port.filter = NULL;
 	TAILQ_FOREACH(fault, &faults->all, link) {
 		if (fault_is_waiting(fault))
@@ -79,6 +79,6 @@ void faults_attach(struct faults *faults)
 		if (needs_filter(fault))
 			nic->port.filter = &faults->filter;
 		else if (needs_hooks(fault))
-			nic->hooks = &faults->hooks;
+			nic->faults = &faults->hooks;
 	}
 }

@@ -5,6 +5,7 @@
 
 #include "faults/held.h"
 #include "faults/spec.h"
+#include "observers/records.h"
 #include "pci/function.h"
 
 enum {
@@ -35,7 +36,7 @@ struct fault {
 /* What faults have chosen for a QP's next WQE, which may have to wait until it is the oldest. */
 struct injected_error {
 	enum qprnic_wc_status status;
-	struct cause cause;
+	struct reason reason;
 	bool fatal; /* the completion comes with QP_FATAL */
 };
 
@@ -43,7 +44,7 @@ struct faults {
 	struct function *function;
 	TAILQ_HEAD(, fault) all;
 	unsigned int count;
-	struct nic_hooks hooks;
+	struct fault_hooks hooks;
 	struct table injected_errors; /* by QP number */
 	struct port_filter filter;
 	struct held_frames held;
@@ -78,9 +79,9 @@ static inline bool fault_excludes(const struct fault *fault, enum setting settin
 }
 
 uint64_t fault_random(struct fault *fault);
-struct cause fault_cause(const struct fault *fault);
+struct reason fault_reason(const struct fault *fault);
 /* Enters a hit in the journal. */
-void fault_report(const struct fault *fault);
+void fault_journal(const struct fault *fault);
 
 /* Counts an event that the fault applies to, and says whether it fires. */
 bool fault_fires(struct fault *fault);

@@ -3,9 +3,6 @@
 
 #include <stdlib.h>
 
-#include "core/qp_journal.h"
-#include "core/rq.h"
-#include "iwarp/causes.h"
 #include "iwarp/stream.h"
 
 #define ORPHAN_TIMEOUT (2 * SECONDS)
@@ -19,32 +16,19 @@ static void leave_listener(struct connection *connection)
 	connection->listener = NULL;
 }
 
-/* With a request to flush, the flush would say why. */
-static bool ends_unused(const struct connection *connection)
+static void close_end(struct connection *connection, enum qprnic_close_reason how,
+		      struct reason reason)
 {
-	struct qp *qp = connection->qp;
-
-	return qp->state == QPRNIC_QP_RTS && !connection->rdmap.used && !ring_posted(&qp->sq) &&
-	       (qp->srq || !rq_available(qp, rq_own_target(qp)));
-}
-
-static void close_end(struct connection *connection, enum qprnic_close_reason reason,
-		      struct cause cause)
-{
-	struct cause own = connection->rdmap.failure.reason ? connection->rdmap.failure : cause;
+	struct reason own = connection_observe(connection, NOTE_CLOSING, .reason = reason);
 	enum connection_state state = connection->state;
 	struct qp *qp = connection->qp;
 
-	if (state != CONNECTION_ESTABLISHED && !cause_is_orderly(own))
-		connection_report(connection, own, "failed");
-	else if (own.reason == QPRNIC_REASON_PEER_ABORTED && ends_unused(connection))
-		qp_report(qp, own, "lost its connection before the first message");
 	if (connection->llp)
-		connection->llp->close(connection, reason, cause);
+		connection->llp->close(connection, how, reason);
 	connection->state = CONNECTION_CLOSED;
 	connection->peer = NULL;
 	connection->qp = NULL;
-	connection->details.reason = reason;
+	connection->details.reason = how;
 	connection->unclaimed = state == CONNECTION_ARRIVING;
 	timer_start(&connection->deadline, 0);
 	leave_listener(connection);
@@ -59,60 +43,39 @@ static void close_end(struct connection *connection, enum qprnic_close_reason re
 		event_raise(&connection->events, QPRNIC_EVENT_CLOSED);
 }
 
-void connection_close(struct connection *connection, enum qprnic_close_reason reason,
-		      struct cause cause)
+void connection_close(struct connection *connection, enum qprnic_close_reason how,
+		      struct reason reason)
 {
 	struct connection *peer = connection->peer;
 
 	if (connection->state == CONNECTION_CLOSED)
 		return;
-	close_end(connection, reason, cause);
+	close_end(connection, how, reason);
 	if (peer)
-		close_end(peer, reason, cause);
+		close_end(peer, how, reason);
 }
 
-void connection_close_stream(struct rdmap *rdmap, enum qprnic_close_reason reason,
-			     struct cause cause)
+void connection_close_for(struct connection *connection, enum qprnic_close_reason how,
+			  enum fact why)
 {
-	connection_close(connection_of(rdmap), reason, cause);
+	connection_close(connection, how, connection_observe(connection, why));
 }
 
-/* This end knows what it is doing, so only the peer needs the cause. */
-static void close_on_purpose(struct connection *connection, enum qprnic_close_reason reason,
-			     struct cause cause)
+void connection_close_stream(struct rdmap *rdmap, enum qprnic_close_reason how,
+			     struct reason reason)
 {
-	if (!connection->rdmap.failure.reason)
-		connection->rdmap.failure =
-			cause_new(QPRNIC_REASON_MOVED_TO_ERROR, "%s", cause_facts(cause));
-	connection_close(connection, reason, cause);
-}
-
-static struct cause abandonment_cause(const struct connection *connection)
-{
-	const struct qp *qp = connection->qp;
-	bool draining = connection->state == CONNECTION_ESTABLISHED && connection->deadline.pending;
-
-	/* The whole card is stopping. */
-	if (qp->failure.reason == QPRNIC_REASON_PEER_ABORTED)
-		return qp->failure;
-	if (!cause_is_orderly(qp->failure))
-		return qp_failed_cause(qp, qp->failure);
-	if (draining)
-		return qp_disconnected_cause(qp);
-	return cause_new(QPRNIC_REASON_PEER_ABORTED, "%s, with no disconnect",
-			 cause_facts(qp->failure));
+	connection_close(connection_of(rdmap), how, reason);
 }
 
 void connection_abandon(struct connection *connection)
 {
-	struct cause cause = abandonment_cause(connection);
+	struct reason reason = connection_observe(connection, WHY_ABANDONED);
 	const struct qp *qp = connection->qp;
 
-	if (connection->state == CONNECTION_CONNECTING && cause_is_orderly(qp->failure))
-		connection_report(connection, connection_silence_cause(connection), "was given up");
-	if (qp->broken.reason && qp->state == QPRNIC_QP_ERROR && connection->rdmap.qp)
-		rdmap_send_terminate(&connection->rdmap, TERMINATE_LOCAL_CATASTROPHE, qp->broken);
-	close_on_purpose(connection, QPRNIC_CLOSE_RESET, cause);
+	if (qp->broken && qp->state == QPRNIC_QP_ERROR && connection->rdmap.qp)
+		rdmap_send_terminate(&connection->rdmap, TERMINATE_LOCAL_CATASTROPHE,
+				     qp->broken_reason);
+	connection_close(connection, QPRNIC_CLOSE_RESET, reason);
 }
 
 void connection_unpair(struct connection *connection)
@@ -143,12 +106,13 @@ struct listener *connection_local_listener(const struct connection *connection)
 static void announce(struct connection *connection, struct listener *listener)
 {
 	struct nic *nic = connection->nic;
+	struct reason injection;
 
-	if (!listener || injected(nic, refuse_connection, nic, connection->route.next_hop)) {
-		connection_close(
-			connection, QPRNIC_CLOSE_REFUSED,
-			listener ? nic->injection :
-				   connection_no_listener_cause(nic, &connection->route.local));
+	if (!listener ||
+	    injected(nic, refuse_connection, nic, connection->route.next_hop, &injection)) {
+		connection_close(connection, QPRNIC_CLOSE_REFUSED,
+				 listener ? injection :
+					    connection_observe(connection, WHY_NO_LISTENER));
 		return;
 	}
 	connection->state = CONNECTION_REQUESTED;
@@ -163,13 +127,13 @@ static void end_stall(struct connection *connection)
 	struct listeners *listeners = &nic_iwarp(connection->nic)->listeners;
 
 	connection->stalled = false;
-	connection->rdmap.failure = (struct cause){};
+	connection->rdmap.failure = (struct reason){};
 	timer_start(&connection->deadline, CONNECT_TIMEOUT);
 	announce(connection, listener_find(listeners, &connection->route.local));
 }
 
 /* In a turn of its own, since a connection mostly closes while its stream is being read. */
-static void tidy_up(struct connection *connection)
+static void free_closed(struct connection *connection)
 {
 	stream_free(connection->stream);
 	connection->stream = NULL;
@@ -182,19 +146,13 @@ static void deadline_passed(struct timer *timer)
 	struct connection *connection = container_of(timer, struct connection, deadline);
 
 	if (connection->state == CONNECTION_CLOSED)
-		tidy_up(connection);
+		free_closed(connection);
 	else if (connection->stalled)
 		end_stall(connection);
 	else if (connection->state == CONNECTION_REQUESTED)
-		connection_close(connection, QPRNIC_CLOSE_REFUSED,
-				 cause_new(QPRNIC_REASON_NOT_ACCEPTED, "the listener at %s %s",
-					   phrase_endpoint(&connection->route.local).text,
-					   connection->listener ?
-						   "has neither accepted nor rejected the request" :
-						   "was destroyed before it answered"));
+		connection_close_for(connection, QPRNIC_CLOSE_REFUSED, WHY_NOT_ANSWERED);
 	else
-		connection_close(connection, QPRNIC_CLOSE_TIMEOUT,
-				 connection_silence_cause(connection));
+		connection_close_for(connection, QPRNIC_CLOSE_TIMEOUT, WHY_PEER_SILENT);
 }
 
 void connection_orphan(struct connection *connection)
@@ -254,19 +212,10 @@ struct connection *connection_new(struct nic *nic, const struct tcp_route *route
 
 void connection_release(struct connection *connection)
 {
-	const char *label = nic_label(connection->nic);
-
 	if (connection->state == CONNECTION_REQUESTED)
-		connection_close(
-			connection, QPRNIC_CLOSE_REFUSED,
-			cause_new(
-				QPRNIC_REASON_REJECTED,
-				"the kernel of %s dropped the request before it was accepted or rejected",
-				label));
+		connection_close_for(connection, QPRNIC_CLOSE_REFUSED, WHY_REQUEST_RELEASED);
 	else if (connection->state != CONNECTION_CLOSED)
-		close_on_purpose(connection, QPRNIC_CLOSE_RESET,
-				 cause_new(QPRNIC_REASON_PEER_ABORTED,
-					   "%s gave the connection up, with no disconnect", label));
+		connection_close_for(connection, QPRNIC_CLOSE_RESET, WHY_CONNECTION_RELEASED);
 	timer_cancel(&connection->deadline);
 	event_source_cancel(&connection->events);
 	table_remove(&nic_iwarp(connection->nic)->connections, slot_of(connection->number));
@@ -288,20 +237,16 @@ static void keep_conn_param(struct connection *connection,
 	       offsetof(struct qprnic_conn_param, private_data) + conn_param->length);
 }
 
-static enum qprnic_cmd_status check_qp(const struct qp *qp,
-				       const struct qprnic_conn_param *conn_param)
+static enum qprnic_cmd_status
+check_qp(const struct qp *qp, const struct qprnic_conn_param *conn_param, struct reason *reason)
 {
 	if (!qp)
 		return QPRNIC_CMD_NOT_FOUND;
 	if (qp->transport || qp->state > QPRNIC_QP_RTR)
-		return nic_refuse(
-			qp->nic, QPRNIC_CMD_BAD_STATE,
-			cause_new(QPRNIC_REASON_COMMAND_REFUSED,
-				  "the QP is in %s%s, and only an idle one can be connected",
-				  qprnic_state_name(qp->state),
-				  qp->transport ? " and has a connection" : ""));
+		return refuse_command(QPRNIC_CMD_BAD_STATE, reason,
+				      qp_observe(qp, WHY_QP_NOT_IDLE));
 	if (conn_param->ord > QPRNIC_MAX_READS || conn_param->ird > QPRNIC_MAX_READS)
-		return qp_refuse_depths(qp->nic, conn_param->ord, conn_param->ird);
+		return qp_refuse_depths(qp->nic, conn_param->ord, conn_param->ird, reason);
 	return conn_param_valid(conn_param) ? QPRNIC_CMD_OK : QPRNIC_CMD_BAD_PARAMETER;
 }
 
@@ -316,12 +261,12 @@ static void attach_qp(struct connection *connection, struct qp *qp,
 }
 
 enum qprnic_cmd_status connection_begin(struct nic *nic, const struct qprnic_cmd_connect *request,
-					struct connection **made)
+					struct connection **made, struct reason *reason)
 {
 	struct tcp_route route = { request->local, request->remote, .vlan = request->vlan,
 				   .tos = request->tos };
 	struct qp *qp = table_get(&nic->qps, request->qpn);
-	enum qprnic_cmd_status status = check_qp(qp, &request->conn_param);
+	enum qprnic_cmd_status status = check_qp(qp, &request->conn_param, reason);
 
 	if (status)
 		return status;
@@ -341,10 +286,9 @@ enum qprnic_cmd_status connection_begin(struct nic *nic, const struct qprnic_cmd
 void connection_offer(struct connection *connection, struct listener *listener)
 {
 	struct nic *nic = connection->nic;
-	uint64_t stall = injected(nic, stall_connection, nic, connection->route.next_hop);
+	uint64_t stall = injected(nic, stall_connection, nic, connection->route.next_hop,
+				  &connection->rdmap.failure);
 
-	if (stall)
-		connection->rdmap.failure = nic->injection;
 	connection->stalled = stall && stall != NEVER;
 	if (connection->stalled)
 		timer_start(&connection->deadline, stall);
@@ -374,30 +318,19 @@ static enum qprnic_cmd_status check_unanswered(const struct connection *connecti
 }
 
 enum qprnic_cmd_status connection_accept(struct connection *connection,
-					 const struct qprnic_cmd_connect *request)
+					 const struct qprnic_cmd_connect *request,
+					 struct reason *reason)
 {
 	struct qp *qp = table_get(&connection->nic->qps, request->qpn);
 	enum qprnic_cmd_status status = check_unanswered(connection);
 
 	if (!status)
-		status = check_qp(qp, &request->conn_param);
+		status = check_qp(qp, &request->conn_param, reason);
 	if (status)
 		return status;
 	attach_qp(connection, qp, &request->conn_param);
 	connection->llp->accept(connection);
 	return QPRNIC_CMD_OK;
-}
-
-/* The kernel rejects what a process leaves unanswered as it exits. */
-static struct cause rejection_cause(const struct connection *connection)
-{
-	struct phrase listener = phrase_endpoint(&connection->route.local);
-
-	if (connection->nic->exiting_pid)
-		return cause_new(QPRNIC_REASON_NOT_ACCEPTED,
-				 "the listener at %s had not answered when process %u exited",
-				 listener.text, connection->nic->exiting_pid);
-	return cause_new(QPRNIC_REASON_REJECTED, "the listener at %s rejected it", listener.text);
 }
 
 enum qprnic_cmd_status connection_reject(struct connection *connection,
@@ -410,10 +343,6 @@ enum qprnic_cmd_status connection_reject(struct connection *connection,
 	if (!conn_param_valid(conn_param))
 		return QPRNIC_CMD_BAD_PARAMETER;
 	keep_conn_param(connection, conn_param);
-	/* The end that is rejected gets the entry, unless that has no journal here. */
-	if (stream_far_end(&connection->rdmap))
-		close_on_purpose(connection, QPRNIC_CLOSE_REFUSED, rejection_cause(connection));
-	else
-		connection_close(connection, QPRNIC_CLOSE_REFUSED, rejection_cause(connection));
+	connection_close_for(connection, QPRNIC_CLOSE_REFUSED, WHY_REJECTED);
 	return QPRNIC_CMD_OK;
 }

@@ -26,8 +26,8 @@ struct llp_ops {
 	/* The driver has accepted the request. */
 	void (*accept)(struct connection *connection);
 	/* Runs just before this end closes. */
-	void (*close)(struct connection *connection, enum qprnic_close_reason reason,
-		      struct cause cause);
+	void (*close)(struct connection *connection, enum qprnic_close_reason how,
+		      struct reason reason);
 };
 
 struct connection {
@@ -70,6 +70,10 @@ static inline struct connection *connection_of(struct rdmap *rdmap)
 	return container_of(rdmap, struct connection, rdmap);
 }
 
+#define connection_observe(connection_, ...)                                  \
+	nic_observe((connection_)->nic, __VA_ARGS__, .qp = (connection_)->qp, \
+		    .connection = (connection_))
+
 static inline bool connection_links_up(const struct connection *one, const struct connection *other)
 {
 	return one->nic->port.up && other->nic->port.up;
@@ -84,16 +88,20 @@ struct listener *connection_local_listener(const struct connection *connection);
 struct connection *connection_find(struct nic *nic, uint32_t number);
 /* Makes the connection, which the caller then gives a lower layer. */
 enum qprnic_cmd_status connection_begin(struct nic *nic, const struct qprnic_cmd_connect *request,
-					struct connection **made);
+					struct connection **made, struct reason *reason);
 enum qprnic_cmd_status connection_accept(struct connection *connection,
-					 const struct qprnic_cmd_connect *request);
+					 const struct qprnic_cmd_connect *request,
+					 struct reason *reason);
 enum qprnic_cmd_status connection_reject(struct connection *connection,
 					 const struct qprnic_conn_param *conn_param);
 /* The connection closes once its QP has sent all that is posted. */
 void connection_drain(struct connection *connection);
-/* Both ends take the cause, but for one that has a failure of its own in its engine. */
-void connection_close(struct connection *connection, enum qprnic_close_reason reason,
-		      struct cause cause);
+/* Each end's QP fails for that reason, unless its engine has a failure of its own. */
+void connection_close(struct connection *connection, enum qprnic_close_reason how,
+		      struct reason reason);
+/* The same, with the reason that the observers give for a fact about this connection. */
+void connection_close_for(struct connection *connection, enum qprnic_close_reason how,
+			  enum fact why);
 /* Its QP has failed, was reset or is being destroyed. */
 void connection_abandon(struct connection *connection);
 void connection_release(struct connection *connection);
@@ -109,7 +117,7 @@ void connection_establish(struct connection *connection, const struct stream_ops
 /* The two ends of a hand-over no longer close together. */
 void connection_unpair(struct connection *connection);
 /* The close operation of either stream. */
-void connection_close_stream(struct rdmap *rdmap, enum qprnic_close_reason reason,
-			     struct cause cause);
+void connection_close_stream(struct rdmap *rdmap, enum qprnic_close_reason how,
+			     struct reason reason);
 
 #endif

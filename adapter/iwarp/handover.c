@@ -2,7 +2,6 @@
 #include "iwarp/handover.h"
 
 #include "base/log.h"
-#include "iwarp/causes.h"
 #include "iwarp/mpa.h"
 #include "iwarp/startup.h"
 #include "iwarp/stream.h"
@@ -107,10 +106,7 @@ static const struct stream_ops stream = {
 	.send = hand_over,
 	.is_open = is_open,
 	.close = connection_close_stream,
-	.far_end = stream_far_end,
-	.explain_silence = stream_explain_silence,
-	.describe_peer = stream_describe_peer,
-	.reports_refusals = true,
+	.knows_refusals = true,
 	.longest_train = MAX_PAYLOAD,
 };
 
@@ -133,8 +129,8 @@ static void accept_request(struct connection *passive)
 	connection_establish(active, &stream, max_segment);
 }
 
-static void close_end(struct connection *connection, enum qprnic_close_reason reason,
-		      struct cause cause)
+static void close_end(struct connection *connection, enum qprnic_close_reason how,
+		      struct reason reason)
 {
 	if (connection->state == CONNECTION_REQUESTED)
 		pass_conn_param(connection);
@@ -152,9 +148,7 @@ static void send_request(struct connection *active, struct nic *nic, struct list
 	passive = connection_new(nic, &back);
 	if (!passive) {
 		connection_close(active, QPRNIC_CLOSE_REFUSED,
-				 cause_new(QPRNIC_REASON_OUT_OF_MEMORY,
-					   "%s has no room for another connection",
-					   nic_label(nic)));
+				 nic_observe(nic, WHY_NO_ROOM_FOR_CONNECTION));
 		return;
 	}
 	active->llp = &llp;
@@ -180,13 +174,12 @@ bool handover_connect(struct connection *active)
 	struct nic *nic = connection_next_hop(active);
 
 	if (!active->nic->port.up || (!port && !switch_has_uplink(&active->nic->port)))
-		connection_close(active, QPRNIC_CLOSE_TIMEOUT, connection_silence_cause(active));
+		connection_close_for(active, QPRNIC_CLOSE_TIMEOUT, WHY_PEER_SILENT);
 	else if (listener && !needs_frames(active->nic, nic))
 		send_request(active, nic, listener);
 	else if (port && !listener && !can_ask_guest(active->nic, port))
 		connection_close(active, QPRNIC_CLOSE_REFUSED,
-				 connection_no_listener_cause(container_of(port, struct nic, port),
-							      &active->route.remote));
+				 port_observe(port, WHY_NO_REMOTE_LISTENER, .connection = active));
 	else
 		return false;
 	return true;

@@ -4,8 +4,6 @@
 #include <stdlib.h>
 
 #include "core/ethernet.h"
-#include "core/qp_journal.h"
-#include "iwarp/causes.h"
 #include "iwarp/handover.h"
 #include "iwarp/startup.h"
 #include "tcp/gateway.h"
@@ -59,10 +57,11 @@ static enum qprnic_cmd_status destroy_listener(struct listeners *listeners, uint
 	return QPRNIC_CMD_OK;
 }
 
-static enum qprnic_cmd_status connect_qp(struct nic *nic, struct qprnic_cmd *cmd)
+static enum qprnic_cmd_status connect_qp(struct nic *nic, struct qprnic_cmd *cmd,
+					 struct reason *reason)
 {
 	struct connection *connection;
-	enum qprnic_cmd_status status = connection_begin(nic, &cmd->connect, &connection);
+	enum qprnic_cmd_status status = connection_begin(nic, &cmd->connect, &connection, reason);
 
 	if (status)
 		return status;
@@ -74,21 +73,23 @@ static enum qprnic_cmd_status connect_qp(struct nic *nic, struct qprnic_cmd *cmd
 	return QPRNIC_CMD_OK;
 }
 
-static enum qprnic_cmd_status command_connection(struct nic *nic, const struct qprnic_cmd *cmd)
+static enum qprnic_cmd_status command_connection(struct nic *nic, const struct qprnic_cmd *cmd,
+						 struct reason *reason)
 {
 	struct connection *connection = connection_find(nic, cmd->id);
 
 	if (!connection)
 		return QPRNIC_CMD_NOT_FOUND;
 	if (cmd->opcode == QPRNIC_CMD_ACCEPT)
-		return connection_accept(connection, &cmd->connect);
+		return connection_accept(connection, &cmd->connect, reason);
 	if (cmd->opcode == QPRNIC_CMD_REJECT)
 		return connection_reject(connection, &cmd->connect.conn_param);
 	connection_release(connection);
 	return QPRNIC_CMD_OK;
 }
 
-static enum qprnic_cmd_status command(struct nic *nic, struct qprnic_cmd *cmd)
+static enum qprnic_cmd_status command(struct nic *nic, struct qprnic_cmd *cmd,
+				      struct reason *reason)
 {
 	switch (cmd->opcode) {
 	case QPRNIC_CMD_CREATE_LISTENER:
@@ -98,11 +99,11 @@ static enum qprnic_cmd_status command(struct nic *nic, struct qprnic_cmd *cmd)
 	case QPRNIC_CMD_SET_ADDRESSES:
 		return listeners_set_addresses(&nic_iwarp(nic)->listeners, &nic->dma, cmd);
 	case QPRNIC_CMD_CONNECT:
-		return connect_qp(nic, cmd);
+		return connect_qp(nic, cmd, reason);
 	case QPRNIC_CMD_ACCEPT:
 	case QPRNIC_CMD_REJECT:
 	case QPRNIC_CMD_RELEASE_CONNECTION:
-		return command_connection(nic, cmd);
+		return command_connection(nic, cmd, reason);
 	default:
 		return QPRNIC_CMD_UNSUPPORTED;
 	}
@@ -121,33 +122,36 @@ static void abandon_qp(struct qp *qp)
 }
 
 /* Only a connection makes a QP ready to send, and SQD is how one is closed in good order. */
-static enum qprnic_cmd_status move_qp(struct qp *qp, enum qprnic_qp_state state)
+static enum qprnic_cmd_status move_qp(struct qp *qp, enum qprnic_qp_state state,
+				      struct reason *reason)
 {
 	switch (state) {
 	case QPRNIC_QP_INIT:
 	case QPRNIC_QP_RTR:
 		if (qp->state > QPRNIC_QP_RTR)
-			return qp_refuse_move(qp, state);
+			return qp_refuse_move(qp, state, reason);
 		qp_set_state(qp, state);
 		return QPRNIC_CMD_OK;
 	case QPRNIC_QP_RTS:
-		return qp->state == QPRNIC_QP_RTS ? QPRNIC_CMD_OK : qp_refuse_move(qp, state);
+		return qp->state == QPRNIC_QP_RTS ? QPRNIC_CMD_OK :
+						    qp_refuse_move(qp, state, reason);
 	case QPRNIC_QP_SQD:
 		if (qp->state == QPRNIC_QP_RTS)
 			connection_drain(qp->transport);
 		else if (qp->state != QPRNIC_QP_SQD)
-			qp_fail(qp, qp_disconnected_cause(qp));
+			qp_fail(qp, qp_observe(qp, WHY_DISCONNECTED));
 		return QPRNIC_CMD_OK;
 	default:
 		return QPRNIC_CMD_BAD_PARAMETER;
 	}
 }
 
-static enum qprnic_cmd_status modify_qp(struct qp *qp, const struct qprnic_qp_attr *attr)
+static enum qprnic_cmd_status modify_qp(struct qp *qp, const struct qprnic_qp_attr *attr,
+					struct reason *reason)
 {
 	if (attr->mask & ~COMMON_QP_ATTRS)
 		return QPRNIC_CMD_BAD_PARAMETER;
-	return attr->mask & QPRNIC_QP_ATTR_STATE ? move_qp(qp, attr->state) : QPRNIC_CMD_OK;
+	return attr->mask & QPRNIC_QP_ATTR_STATE ? move_qp(qp, attr->state, reason) : QPRNIC_CMD_OK;
 }
 
 static bool transmit(struct qp *qp)
@@ -164,7 +168,6 @@ const struct personality iwarp_personality = {
 	.stop = stop,
 	.command = command,
 	.receive = receive,
-	.view_qp = iwarp_view_qp,
 	.modify_qp = modify_qp,
 	.abandon_qp = abandon_qp,
 	.transmit = transmit,

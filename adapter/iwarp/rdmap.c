@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/util.h"
-#include "core/qp_journal.h"
 #include "iwarp/receipts.h"
 
 static void retry_expired(struct timer *timer)
@@ -55,95 +54,63 @@ void rdmap_retire(struct rdmap *rdmap)
 			       rdmap->reads[rdmap->reads_done % QPRNIC_MAX_READS];
 
 	while (rdmap->qp->sq.index != end && !(awaited && rdmap->qp->sq.index == awaited->sq_index))
-		sq_complete(rdmap->qp, QPRNIC_WC_SUCCESS);
+		sq_complete(rdmap->qp);
 }
 
-static void close_and_report(struct rdmap *rdmap, struct qp *qp, enum qprnic_wc_status status,
-			     struct cause cause)
+static void close_with_error(struct rdmap *rdmap, struct qp *qp, struct result failure)
 {
 	/* Whoever sees the completion must find the QP in the error state. */
-	rdmap->stream->close(rdmap, QPRNIC_CLOSE_RESET, cause);
+	rdmap->stream->close(rdmap, QPRNIC_CLOSE_RESET, failure.reason);
 	if (ring_posted(&qp->sq)) {
-		sq_complete(qp, qp_blame(qp, status, cause));
+		sq_complete_error(qp, failure);
 	} else {
-		qp_report(qp, cause, "lost its connection, with a fatal event");
+		qp_observe(qp, NOTE_CONNECTION_LOST, .reason = failure.reason);
 		event_raise(&qp->events, QPRNIC_EVENT_QP_FATAL);
 	}
 }
 
-void rdmap_abort(struct rdmap *rdmap, enum qprnic_wc_status status, struct cause cause)
+void rdmap_abort(struct rdmap *rdmap, struct result failure)
 {
-	close_and_report(rdmap, rdmap->qp, status, cause);
+	close_with_error(rdmap, rdmap->qp, failure);
 }
 
-static void record_failure(struct rdmap *rdmap, struct cause own, struct cause for_peer)
-{
-	struct rdmap *far = rdmap->stream->far_end(rdmap);
-
-	rdmap->failure = own;
-	if (far)
-		far->far_failure = for_peer;
-}
-
-struct cause rdmap_far_failure(const struct rdmap *rdmap, struct cause otherwise)
-{
-	return rdmap->far_failure.reason ? rdmap->far_failure : otherwise;
-}
-
-void rdmap_send_terminate(struct rdmap *rdmap, enum terminate_cause cause, struct cause failure)
+void rdmap_send_terminate(struct rdmap *rdmap, enum terminate_code code, struct reason reason)
 {
 	struct segment segment;
 
-	record_failure(rdmap, failure, qp_failed_cause(rdmap->qp, failure));
+	qp_observe(rdmap->qp, NOTE_TERMINATING, .reason = reason);
 	if (!rdmap->stream->is_open(rdmap))
 		return;
 	segment_init(&segment, RDMAP_TERMINATE, rdmap->send_msn[DDP_QUEUE_TERMINATE], 0);
-	segment.header.untagged.terminate.cause = htobe16(cause);
+	segment.header.untagged.terminate.code = htobe16(code);
 	count_segment(rdmap->qp, QPRNIC_TX, &segment);
 	rdmap->stream->send(rdmap, &segment);
 }
 
-void rdmap_fail(struct rdmap *rdmap, enum qprnic_wc_status status)
+void rdmap_fail(struct rdmap *rdmap, struct result failure)
 {
+	bool peers_fault = failure.status == QPRNIC_WC_BAD_RESPONSE;
 	struct qp *qp = rdmap->qp;
-	struct cause cause = qp->cause;
 
-	rdmap_send_terminate(rdmap,
-			     status == QPRNIC_WC_BAD_RESPONSE ? TERMINATE_STREAM_CATASTROPHE :
-								TERMINATE_LOCAL_CATASTROPHE,
-			     cause);
-	close_and_report(rdmap, qp, status, cause);
+	rdmap_send_terminate(
+		rdmap, peers_fault ? TERMINATE_STREAM_CATASTROPHE : TERMINATE_LOCAL_CATASTROPHE,
+		failure.reason);
+	close_with_error(rdmap, qp, failure);
 }
 
-bool rdmap_refuse(struct rdmap *rdmap, enum terminate_cause cause, struct cause failure)
+bool rdmap_refuse(struct rdmap *rdmap, enum terminate_code code, struct reason reason)
 {
-	struct journal_entry *entry = qp_report(rdmap->qp, failure, "refused a request from %s",
-						rdmap->stream->describe_peer(rdmap).text);
-
-	if (failure.reason == QPRNIC_REASON_NO_RECEIVE)
-		qp_mark_finding(rdmap->qp, entry);
-	record_failure(rdmap, failure, failure);
+	qp_observe(rdmap->qp, NOTE_SEGMENT_REFUSED, .reason = reason);
 	rdmap->terminating = true;
-	rdmap->cause = cause;
+	rdmap->code = code;
 	task_wake(&rdmap->qp->task);
 	return false;
 }
 
-bool rdmap_refuse_packet(struct rdmap *rdmap, enum terminate_cause cause, const char *format, ...)
-{
-	struct phrase mistake;
-	va_list arguments;
-
-	va_start(arguments, format);
-	mistake = phrase_from(format, arguments);
-	va_end(arguments);
-	return rdmap_refuse(rdmap, cause, cause_new(QPRNIC_REASON_BAD_PACKET, "%s", mistake.text));
-}
-
-bool rdmap_refuse_key(struct rdmap *rdmap, enum key_verdict verdict, bool tagged)
+bool rdmap_refuse_key(struct rdmap *rdmap, struct result translation, bool tagged)
 {
 	/* DDP checks the keys of tagged segments; RDMAP the others, and all access rights. */
-	static const enum terminate_cause causes[][2] = {
+	static const enum terminate_code codes[][2] = {
 		[KEY_INVALID] = { TERMINATE_INVALID_STAG, TERMINATE_TAGGED_INVALID_STAG },
 		[KEY_OTHER_PD] = { TERMINATE_FOREIGN_STAG, TERMINATE_TAGGED_FOREIGN_STAG },
 		[KEY_NO_RIGHT] = { TERMINATE_ACCESS_RIGHTS, TERMINATE_ACCESS_RIGHTS },
@@ -152,5 +119,5 @@ bool rdmap_refuse_key(struct rdmap *rdmap, enum key_verdict verdict, bool tagged
 	};
 
 	count(&rdmap->qp->counters->resp_remote_access_errors, 1);
-	return rdmap_refuse(rdmap, causes[verdict][tagged], rdmap->qp->cause);
+	return rdmap_refuse(rdmap, codes[translation.verdict][tagged], translation.reason);
 }

@@ -12,6 +12,7 @@
 #define QPRNIC_IWARP_RDMAP_H
 
 #include "base/timer.h"
+#include "base/util.h"
 #include "core/sq.h"
 #include "iwarp/wire.h"
 
@@ -34,15 +35,9 @@ struct stream_ops {
 	/* Whether send() may be called at once for a last segment, however full the stream is. */
 	bool (*is_open)(struct rdmap *rdmap);
 	/* Ends the connection, and with it the QP. The engine's memory outlives this turn. */
-	void (*close)(struct rdmap *rdmap, enum qprnic_close_reason reason, struct cause cause);
-	/* The peer's engine if that is in this process, or NULL. It is only ever told a cause. */
-	struct rdmap *(*far_end)(struct rdmap *rdmap);
-	/* Why it is STREAM_DOWN. */
-	struct cause (*explain_silence)(struct rdmap *rdmap);
-	/* The peer, for a sentence. */
-	struct phrase (*describe_peer)(struct rdmap *rdmap);
+	void (*close)(struct rdmap *rdmap, enum qprnic_close_reason how, struct reason reason);
 	/* Whether send() knows what the peer made of a segment, or only that it is on its way. */
-	bool reports_refusals;
+	bool knows_refusals;
 	/* Of payload. While links are in use it is SHORT_TRAIN. */
 	uint32_t longest_train;
 };
@@ -110,15 +105,15 @@ struct rdmap {
 
 	/* We refused a segment. The Terminate goes out after the responses that we owe. */
 	bool terminating;
-	enum terminate_cause cause;
+	enum terminate_code code;
 	struct __attribute__((packed)) {
 		__be16 length; /* zero if there is nothing to quote */
 		struct segment_header header;
 	} offender;
 
-	/* Why this end is ending the connection, and why the far end is, if it has told us. */
-	struct cause failure;
-	struct cause far_failure;
+	/* Set by the observers: why this end is ending the connection, and why the far end is. */
+	struct reason failure;
+	struct reason far_failure;
 };
 
 /* A read names its first SGE as the sink. We scatter the response over all of them. */
@@ -127,8 +122,8 @@ static inline struct qprnic_sge read_sink(const struct sgl *sgl)
 	return sgl->count ? sgl->sge[0] : (struct qprnic_sge){};
 }
 
-static inline void count_segment(struct qp *qp, enum qprnic_direction direction,
-				 const struct segment *segment)
+static always_inline void count_segment(struct qp *qp, enum qprnic_direction direction,
+					const struct segment *segment)
 {
 	qp_count_packets(qp, direction, segment_opcode(segment), segment->extra_segments + 1,
 			 segment_length(segment));
@@ -159,19 +154,14 @@ void rdmap_resume(struct rdmap *rdmap);
 /* Completes, in order, what was sent and awaits neither a response nor a receipt. */
 void rdmap_retire(struct rdmap *rdmap);
 /* Fails the oldest WQE, if there is one, and resets the connection. */
-void rdmap_abort(struct rdmap *rdmap, enum qprnic_wc_status status, struct cause cause);
+void rdmap_abort(struct rdmap *rdmap, struct result failure);
 /* Tells the peer, if the stream allows, that we cannot go on. A hand-over closes as it does so. */
-void rdmap_send_terminate(struct rdmap *rdmap, enum terminate_cause cause, struct cause failure);
-/* Both of those, for an error in our own oldest WQE, whose cause is qp->cause. */
-void rdmap_fail(struct rdmap *rdmap, enum qprnic_wc_status status);
-/* Stops accepting segments, and queues a Terminate. Always says false. */
-bool rdmap_refuse(struct rdmap *rdmap, enum terminate_cause cause, struct cause failure);
-/* For a peer that breaks the rules of the protocol. The format says how. */
-bool rdmap_refuse_packet(struct rdmap *rdmap, enum terminate_cause cause, const char *format, ...)
-	__attribute__((format(printf, 3, 4)));
-bool rdmap_refuse_key(struct rdmap *rdmap, enum key_verdict verdict, bool tagged);
-/* What the far end has told us of why it ends the connection, or else @otherwise. */
-struct cause rdmap_far_failure(const struct rdmap *rdmap, struct cause otherwise);
+void rdmap_send_terminate(struct rdmap *rdmap, enum terminate_code code, struct reason reason);
+/* Sends a Terminate and aborts, for an error in our own oldest WQE. */
+void rdmap_fail(struct rdmap *rdmap, struct result failure);
+/* Each stops accepting segments, and queues a Terminate. Each always says false. */
+bool rdmap_refuse(struct rdmap *rdmap, enum terminate_code code, struct reason reason);
+bool rdmap_refuse_key(struct rdmap *rdmap, struct result translation, bool tagged);
 
 /* transmit.c */
 bool rdmap_transmit(struct rdmap *rdmap);

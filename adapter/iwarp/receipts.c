@@ -39,7 +39,7 @@ void receipts_describe(const struct receipts *receipts, struct segment *segment)
 		segment->remaining = message->length - segment->payload.length;
 }
 
-void receipts_report(const struct receipts *receipts, const struct segment *segment, bool accepted)
+void receipts_confirm(const struct receipts *receipts, const struct segment *segment, bool accepted)
 {
 	struct receipts *far = receipts->far;
 

@@ -41,6 +41,7 @@ void receipts_await(struct receipts *receipts, const struct segment *segment);
 
 /* For its receiver. The first gives it the length of the rest of its message, as a hand-over does. */
 void receipts_describe(const struct receipts *receipts, struct segment *segment);
-void receipts_report(const struct receipts *receipts, const struct segment *segment, bool accepted);
+void receipts_confirm(const struct receipts *receipts, const struct segment *segment,
+		      bool accepted);
 
 #endif

@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Checks DDP segments and places their data. It never sends: replies wait for the QP's turn. */
-#include <inttypes.h>
 #include <stdlib.h>
 
-#include "core/qp_journal.h"
 #include "core/rq.h"
+#include "core/translate.h"
 #include "iwarp/rdmap.h"
 
 /*
@@ -40,12 +39,13 @@ static struct fragment fragment_of(struct inbound_message *message, const struct
 				  segment_is_last(segment) };
 }
 
-static bool place_write(struct rdmap *rdmap, uint32_t stag, uint64_t offset,
-			struct fragment fragment)
+static inline bool place_write(struct rdmap *rdmap, uint32_t stag, uint64_t offset,
+			       struct fragment fragment)
 {
-	enum key_verdict verdict = qp_place_remote(rdmap->qp, stag, offset, &fragment);
+	struct result result = place_remote(qp_key_user(rdmap->qp, QPRNIC_ACCESS_REMOTE_WRITE),
+					    stag, offset, 0, &fragment);
 
-	return !verdict || rdmap_refuse_key(rdmap, verdict, true);
+	return !result.outcome || rdmap_refuse_key(rdmap, result, true);
 }
 
 static bool receive_write(struct rdmap *rdmap, const struct segment *segment)
@@ -75,28 +75,26 @@ static bool receive_read_request(struct rdmap *rdmap, const struct segment *segm
 		.source_offset = be64toh(request->source_offset),
 		.size = be32toh(request->size),
 	};
+	uint32_t owed = rdmap->responses_queued - rdmap->responses_done;
 	struct qp *qp = rdmap->qp;
-	enum key_verdict verdict;
+	struct result result;
 
 	if (!segment_is_last(segment) || segment->payload.length || read.size > QPRNIC_MAX_MESSAGE)
-		return rdmap_refuse_packet(rdmap, TERMINATE_TOO_LONG,
-					   "a read request for %u bytes has a payload, is cut in "
-					   "segments, or is past the limit of %d",
-					   read.size, QPRNIC_MAX_MESSAGE);
-	if (rdmap->responses_queued - rdmap->responses_done >= qp->ird)
+		return rdmap_refuse(
+			rdmap, TERMINATE_TOO_LONG,
+			qp_observe(qp, WHY_BAD_READ_REQUEST, { read.size, QPRNIC_MAX_MESSAGE }));
+	if (owed >= qp->ird)
 		return rdmap_refuse(rdmap, TERMINATE_INVALID_MSN,
-				    qp_read_depth_cause(qp, rdmap->responses_queued -
-								    rdmap->responses_done + 1));
-	verdict = qp_map_remote(qp, QPRNIC_ACCESS_REMOTE_READ, read.source_stag, read.source_offset,
-				read.size, NULL);
-	if (verdict)
-		return rdmap_refuse_key(rdmap, verdict, false);
+				    qp_observe(qp, WHY_TOO_MANY_READS, { owed + 1, qp->ird }));
+	result = translate_remote(qp_key_user(qp, QPRNIC_ACCESS_REMOTE_READ), read.source_stag,
+				  read.source_offset, read.size, 0, NULL);
+	if (result.outcome)
+		return rdmap_refuse_key(rdmap, result, false);
 	if (!rdmap->responses)
 		rdmap->responses = malloc(QPRNIC_MAX_READS * sizeof(read));
 	if (!rdmap->responses)
 		return rdmap_refuse(rdmap, TERMINATE_LOCAL_CATASTROPHE,
-				    cause_new(QPRNIC_REASON_OUT_OF_MEMORY,
-					      "qprnicd has no room for the response"));
+				    qp_observe(qp, WHY_NO_MEMORY_FOR_RESPONSE));
 	rdmap->responses[rdmap->responses_queued++ % QPRNIC_MAX_READS] = read;
 	task_wake(&qp->task);
 	return true;
@@ -116,50 +114,41 @@ static bool response_fits(const struct rdmap *rdmap, const struct segment *segme
 		be64toh(header->offset) == sink.addr + rdmap->tagged.received);
 }
 
-static struct cause misfit_cause(const struct rdmap *rdmap, const struct segment *segment,
-				 const struct sgl *sgl)
-{
-	const struct ddp_tagged *header = &segment->header.tagged;
-
-	return cause_new(QPRNIC_REASON_BAD_PACKET,
-			 "the response brings %zu%s bytes for key %#x at %#" PRIx64 ", and %" PRIu64
-			 " are due for key %#x at %#" PRIx64,
-			 segment->payload.length, segment_is_last(segment) ? " last" : "",
-			 be32toh(header->stag), be64toh(header->offset),
-			 sgl->length - rdmap->tagged.received, read_sink(sgl).key,
-			 (uint64_t)read_sink(sgl).addr + rdmap->tagged.received);
-}
-
 /* The oldest WQE is the read that is being answered. */
-static enum qprnic_wc_status place_response(struct rdmap *rdmap, const struct segment *segment)
+static struct result place_response(struct rdmap *rdmap, const struct segment *segment)
 {
 	struct fragment fragment = fragment_of(&rdmap->tagged, segment);
+	uint32_t received = rdmap->tagged.received;
 	struct qp *qp = rdmap->qp;
 	struct send_request read;
+	struct qprnic_sge sink;
+	struct result result;
 
-	if (sq_fetch(qp, qp->sq.index, &read) || !request_is_read(&read))
-		return sq_blame_change(qp);
+	if (sq_fetch(qp, qp->sq.index, &read).outcome || !request_is_read(&read))
+		return sq_wqe_changed(qp);
+	sink = read_sink(&read.sgl);
 	if (!response_fits(rdmap, segment, &read.sgl))
-		return qp_blame(qp, QPRNIC_WC_BAD_RESPONSE,
-				misfit_cause(rdmap, segment, &read.sgl));
-	if (!sgl_place(&read.sgl, qp_key_user(qp, QPRNIC_ACCESS_LOCAL_WRITE),
-		       rdmap->tagged.received, &fragment, &qp->cause))
-		return QPRNIC_WC_LOCAL_PROTECTION;
-	if (segment_is_last(segment) && read.wqe.opcode == QPRNIC_WQE_READ_INV)
-		return sq_invalidate(qp, read_sink(&read.sgl).key);
-	return QPRNIC_WC_SUCCESS;
+		return failed(QPRNIC_WC_BAD_RESPONSE, qp_observe(qp, WHY_RESPONSE_MISPLACED,
+								 { read.sgl.length - received,
+								   sink.key, sink.addr + received },
+								 .segment = segment));
+	result = place_in_sgl(qp_key_user(qp, QPRNIC_ACCESS_LOCAL_WRITE), &read.sgl, received,
+			      &fragment);
+	if (!result.outcome && segment_is_last(segment) && read.wqe.opcode == QPRNIC_WQE_READ_INV)
+		return sq_invalidate(qp, sink.key);
+	return result;
 }
 
 static bool receive_read_response(struct rdmap *rdmap, const struct segment *segment)
 {
-	enum qprnic_wc_status status;
+	struct result result;
 
 	if (rdmap->reads_done == rdmap->reads_issued)
-		return rdmap_refuse_packet(rdmap, TERMINATE_UNEXPECTED_OPCODE,
-					   "a read response came, and no read is outstanding");
-	status = place_response(rdmap, segment);
-	if (status) {
-		rdmap_fail(rdmap, status);
+		return rdmap_refuse(rdmap, TERMINATE_UNEXPECTED_OPCODE,
+				    qp_observe(rdmap->qp, WHY_UNASKED_RESPONSE));
+	result = place_response(rdmap, segment);
+	if (result.outcome) {
+		rdmap_fail(rdmap, result);
 		return false;
 	}
 	if (segment_is_last(segment)) {
@@ -173,53 +162,46 @@ static bool receive_read_response(struct rdmap *rdmap, const struct segment *seg
 static bool receive_send(struct rdmap *rdmap, const struct segment *segment)
 {
 	enum rdmap_opcode opcode = segment_opcode(segment);
-	bool invalidates = opcode == RDMAP_SEND_INV || opcode == RDMAP_SEND_SE_INV;
-	uint32_t stag = be32toh(segment->header.untagged.invalidate_stag);
 	struct fragment fragment = fragment_of(&rdmap->untagged, segment);
 	bool counted_as_starved = rdmap->starved_since;
 	struct qprnic_cqe cqe = {};
 	struct qp *qp = rdmap->qp;
+	struct result result;
 
 	rdmap->starved_since = 0;
-	if (invalidates && qp_may_invalidate(qp, QPRNIC_ACCESS_REMOTE, stag)) {
-		count(&qp->counters->resp_remote_access_errors, 1);
-		return rdmap_refuse(rdmap, TERMINATE_CANNOT_INVALIDATE, qp->cause);
-	}
-	if (!rdmap->untagged.open && !rq_take(qp, rq_own_target(qp))) {
-		count(&qp->counters->out_of_buffer, !counted_as_starved);
-		return rdmap_refuse(rdmap, TERMINATE_NO_BUFFER,
-				    rq_missing_cause(qp, rq_own_target(qp)));
-	}
-	cqe.status = rq_place(qp, &fragment);
-	if (cqe.status) {
-		rq_complete(qp, &cqe);
-		return rdmap_refuse(rdmap,
-				    cqe.status == QPRNIC_WC_LOCAL_LENGTH ?
-					    TERMINATE_TOO_LONG :
-					    TERMINATE_LOCAL_CATASTROPHE,
-				    qp->cause);
-	}
-	if (!segment_is_last(segment))
-		return true;
-
-	if (invalidates) {
-		key_invalidate(qp->nic, stag);
-		cqe.flags |= QPRNIC_CQE_INVALIDATED;
-		cqe.key = stag;
+	if (opcode == RDMAP_SEND_INV || opcode == RDMAP_SEND_SE_INV) {
+		cqe.flags = QPRNIC_CQE_INVALIDATED;
+		cqe.key = be32toh(segment->header.untagged.invalidate_stag);
 	}
 	if (opcode == RDMAP_SEND_SE || opcode == RDMAP_SEND_SE_INV)
 		cqe.flags |= QPRNIC_CQE_SOLICITED;
-	rq_complete(qp, &cqe);
-	return true;
+	result = rq_receive(qp_key_user(qp, QPRNIC_ACCESS_REMOTE), &fragment, &cqe);
+	if (!result.outcome)
+		return true;
+
+	/* iWARP has no on-demand paging, so only a receive can be missing. */
+	if (result.outcome == NOT_YET) {
+		count(&qp->counters->out_of_buffer, !counted_as_starved);
+		return rdmap_refuse(rdmap, TERMINATE_NO_BUFFER, result.reason);
+	}
+	if (result.status == QPRNIC_WC_MEMORY_MANAGEMENT) {
+		count(&qp->counters->resp_remote_access_errors, 1);
+		return rdmap_refuse(rdmap, TERMINATE_CANNOT_INVALIDATE, result.reason);
+	}
+	rq_complete_error(qp, result.status, result.reason);
+	return rdmap_refuse(rdmap,
+			    result.status == QPRNIC_WC_LOCAL_LENGTH ? TERMINATE_TOO_LONG :
+								      TERMINATE_LOCAL_CATASTROPHE,
+			    result.reason);
 }
 
-static enum qprnic_wc_status status_for(enum terminate_cause cause)
+static enum qprnic_wc_status status_for(enum terminate_code code)
 {
-	if (cause == TERMINATE_NO_BUFFER)
+	if (code == TERMINATE_NO_BUFFER)
 		return QPRNIC_WC_RNR_EXCEEDED;
-	if (cause == TERMINATE_UNEXPECTED_OPCODE)
+	if (code == TERMINATE_UNEXPECTED_OPCODE)
 		return QPRNIC_WC_REMOTE_INVALID;
-	switch (cause & TERMINATE_TYPE_MASK) {
+	switch (code & TERMINATE_TYPE_MASK) {
 	case TERMINATE_PROTECTION:
 	case TERMINATE_TAGGED:
 		return QPRNIC_WC_REMOTE_ACCESS;
@@ -230,22 +212,13 @@ static enum qprnic_wc_status status_for(enum terminate_cause cause)
 	}
 }
 
-static void receive_terminate(struct rdmap *rdmap, enum terminate_cause code)
-{
-	struct cause cause = cause_new(
-		code == TERMINATE_NO_BUFFER ? QPRNIC_REASON_NO_RECEIVE : QPRNIC_REASON_UNKNOWN_PEER,
-		"%s sent a Terminate of layer %u, type %u and code %#x, and no more is known here",
-		rdmap->stream->describe_peer(rdmap).text, code >> 12, code >> 8 & 0xf, code & 0xff);
-
-	rdmap_abort(rdmap, status_for(code), rdmap_far_failure(rdmap, cause));
-}
-
-static bool check_field(struct rdmap *rdmap, enum terminate_cause cause, const char *name,
-			uint32_t value, uint32_t due)
+/* @code also tells the observers which field it is. */
+static inline bool check_field(struct rdmap *rdmap, enum terminate_code code, uint32_t value,
+			       uint32_t due)
 {
 	return value == due ||
-	       rdmap_refuse_packet(rdmap, cause, "a segment has the %s %u, and %u is due", name,
-				   value, due);
+	       rdmap_refuse(rdmap, code,
+			    qp_observe(rdmap->qp, WHY_SEGMENT_FIELD, { code, value, due }));
 }
 
 static bool check_header(struct rdmap *rdmap, const struct segment *segment)
@@ -256,24 +229,21 @@ static bool check_header(struct rdmap *rdmap, const struct segment *segment)
 	bool tagged = header->ddp_control & DDP_TAGGED;
 
 	if (!check_field(rdmap, tagged ? TERMINATE_TAGGED_VERSION : TERMINATE_UNTAGGED_VERSION,
-			 "DDP version", header->ddp_control & DDP_VERSION_MASK, DDP_VERSION) ||
-	    !check_field(rdmap, TERMINATE_RDMAP_VERSION, "RDMAP version",
-			 header->rdmap_control / RDMAP_VERSION, 1))
+			 header->ddp_control & DDP_VERSION_MASK, DDP_VERSION) ||
+	    !check_field(rdmap, TERMINATE_RDMAP_VERSION, header->rdmap_control / RDMAP_VERSION, 1))
 		return false;
 	if (opcode > RDMAP_TERMINATE || tagged != opcode_is_tagged(opcode))
-		return rdmap_refuse_packet(rdmap, TERMINATE_UNEXPECTED_OPCODE,
-					   "no %s segment has the opcode %u",
-					   tagged ? "tagged" : "untagged", opcode);
+		return rdmap_refuse(rdmap, TERMINATE_UNEXPECTED_OPCODE,
+				    qp_observe(rdmap->qp, WHY_SEGMENT_OPCODE, .segment = segment));
 	if (message->open &&
-	    !check_field(rdmap, TERMINATE_UNEXPECTED_OPCODE, "opcode", opcode, message->opcode))
+	    !check_field(rdmap, TERMINATE_UNEXPECTED_OPCODE, opcode, message->opcode))
 		return false;
-	return tagged ||
-	       (check_field(rdmap, TERMINATE_INVALID_QUEUE, "queue number",
-			    be32toh(header->untagged.queue), opcode_queue(opcode)) &&
-		check_field(rdmap, TERMINATE_INVALID_MSN, "MSN", be32toh(header->untagged.msn),
-			    rdmap->receive_msn[opcode_queue(opcode)]) &&
-		check_field(rdmap, TERMINATE_INVALID_OFFSET, "offset",
-			    be32toh(header->untagged.offset), message->received));
+	return tagged || (check_field(rdmap, TERMINATE_INVALID_QUEUE,
+				      be32toh(header->untagged.queue), opcode_queue(opcode)) &&
+			  check_field(rdmap, TERMINATE_INVALID_MSN, be32toh(header->untagged.msn),
+				      rdmap->receive_msn[opcode_queue(opcode)]) &&
+			  check_field(rdmap, TERMINATE_INVALID_OFFSET,
+				      be32toh(header->untagged.offset), message->received));
 }
 
 bool rdmap_check_header(struct rdmap *rdmap, const struct segment *segment)
@@ -312,7 +282,10 @@ bool rdmap_receive(struct rdmap *rdmap, const struct segment *segment)
 
 	count_segment(rdmap->qp, QPRNIC_RX, segment);
 	if (opcode == RDMAP_TERMINATE) {
-		receive_terminate(rdmap, be16toh(segment->header.untagged.terminate.cause));
+		enum terminate_code code = be16toh(segment->header.untagged.terminate.code);
+
+		rdmap_abort(rdmap, failed(status_for(code),
+					  qp_observe(rdmap->qp, WHY_TERMINATED, { code })));
 		return true;
 	}
 	drop_interrupted_write(rdmap, opcode);

@@ -41,11 +41,10 @@ bool rtr_receive(struct rdmap *rdmap, enum rdmap_opcode opcode, const struct seg
 	count_segment(rdmap->qp, QPRNIC_RX, segment);
 	if (segment_opcode(segment) != opcode || !segment_is_last(segment) ||
 	    segment->payload.length || (opcode == RDMAP_READ_REQUEST && read->size))
-		return rdmap_refuse_packet(
+		return rdmap_refuse(
 			rdmap, TERMINATE_NO_MATCHING_RTR,
-			"the agreed ready-to-receive message is an empty one with the opcode %u, "
-			"and one of %zu bytes with the opcode %u came",
-			opcode, segment->payload.length, segment_opcode(segment));
+			qp_observe(rdmap->qp, WHY_WRONG_RTR,
+				   { opcode, segment->payload.length, segment_opcode(segment) }));
 	if (!rdmap_check_header(rdmap, segment))
 		return false;
 	if (!opcode_is_tagged(opcode))

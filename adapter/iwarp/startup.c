@@ -3,8 +3,6 @@
 
 #include <errno.h>
 
-#include "base/log.h"
-#include "iwarp/causes.h"
 #include "iwarp/rtr.h"
 #include "iwarp/stream.h"
 #include "tcp/socket.h"
@@ -45,7 +43,7 @@ static void give_up(struct timer *timer)
 {
 	struct connection *connection = container_of(timer, struct stream, timer)->connection;
 
-	connection_close(connection, QPRNIC_CLOSE_TIMEOUT, connection_silence_cause(connection));
+	connection_close_for(connection, QPRNIC_CLOSE_TIMEOUT, WHY_PEER_SILENT);
 }
 
 static void send_startup(struct stream *stream, enum mpa_kind kind)
@@ -63,23 +61,26 @@ static void send_startup(struct stream *stream, enum mpa_kind kind)
 	tcp_write(stream->flow, bytes, mpa_build_startup(bytes, kind, &startup));
 }
 
-/* What is wrong with a well-formed request or reply, or NULL. */
-static const char *refusal_reason(const struct mpa_startup *startup)
+static enum mpa_objection objection_to(const struct mpa_startup *startup)
 {
 	if (startup->revision != 1 && startup->revision != 2)
-		return "speaks an MPA revision other than 1 or 2";
+		return MPA_UNKNOWN_REVISION;
 	if (startup->length > QPRNIC_MAX_PRIVATE_DATA)
-		return "sent more than 255 bytes of private data";
-	if (startup->markers && !startup->rejected)
-		return "needs MPA markers, which this adapter does not send; turn them off there";
-	return NULL;
+		return MPA_LONG_PRIVATE_DATA;
+	return startup->markers && !startup->rejected ? MPA_NEEDS_MARKERS : MPA_ACCEPTABLE;
 }
 
-static void refuse(struct stream *stream, const char *reason)
+static void refuse(struct stream *stream, enum mpa_objection objection)
 {
-	log_error("%s: refusing an iWARP peer that %s", stream->connection->nic->name, reason);
+	stream_count_error(stream);
 	connection_close(stream->connection, QPRNIC_CLOSE_REFUSED,
-			 stream_count_error(stream, QPRNIC_REASON_MPA_REFUSED, reason));
+			 connection_observe(stream->connection, WHY_MPA_REFUSED, { objection }));
+}
+
+static void reset(struct stream *stream, enum fact mistake)
+{
+	stream_count_error(stream);
+	connection_close_for(stream->connection, QPRNIC_CLOSE_RESET, mistake);
 }
 
 static void record_conn_param(struct connection *connection, const struct mpa_startup *startup)
@@ -101,9 +102,7 @@ static size_t read_startup(struct stream *stream, const uint8_t *bytes, size_t l
 
 	if (mpa_parse_startup(bytes, length, kind, startup, &used) != MPA_MALFORMED)
 		return used;
-	connection_close(
-		stream->connection, QPRNIC_CLOSE_RESET,
-		stream_count_error(stream, QPRNIC_REASON_BAD_PACKET, "does not speak MPA"));
+	reset(stream, WHY_NOT_MPA);
 	return 0;
 }
 
@@ -141,9 +140,7 @@ static void accept_request(struct connection *connection)
 
 static size_t take_too_early(struct stream *stream, const uint8_t *bytes, size_t length)
 {
-	connection_close(stream->connection, QPRNIC_CLOSE_RESET,
-			 stream_count_error(stream, QPRNIC_REASON_BAD_PACKET,
-					    "sent more before it had our reply"));
+	reset(stream, WHY_DATA_BEFORE_REPLY);
 	return 0;
 }
 
@@ -177,8 +174,8 @@ static size_t take_request(struct stream *stream, const uint8_t *bytes, size_t l
 	draft_reply(stream, &request);
 	if (!request.peer_to_peer)
 		stream_pair(stream);
-	if (refusal_reason(&request)) {
-		refuse(stream, refusal_reason(&request));
+	if (objection_to(&request)) {
+		refuse(stream, objection_to(&request));
 	} else if (replaces_handover(connection)) {
 		/* From here on, only TCP may tell one end that the other has closed. */
 		connection_unpair(connection);
@@ -188,9 +185,7 @@ static size_t take_request(struct stream *stream, const uint8_t *bytes, size_t l
 		record_conn_param(connection, &request);
 		connection_offer(connection, listener);
 	} else {
-		connection_close(
-			connection, QPRNIC_CLOSE_REFUSED,
-			connection_no_listener_cause(connection->nic, &connection->route.local));
+		connection_close_for(connection, QPRNIC_CLOSE_REFUSED, WHY_NO_LISTENER);
 	}
 	return used;
 }
@@ -212,15 +207,16 @@ static void settled(struct timer *timer)
 	finish_connecting(container_of(timer, struct stream, timer));
 }
 
-static void terminate_early(struct stream *stream, enum terminate_cause cause, const char *reason)
+static void terminate_early(struct stream *stream, enum terminate_code code,
+			    enum mpa_objection objection)
 {
 	struct segment segment;
 
 	segment_init(&segment, RDMAP_TERMINATE, 1, 0);
-	segment.header.untagged.terminate.cause = htobe16(cause);
+	segment.header.untagged.terminate.code = htobe16(code);
 	count_segment(stream->connection->qp, QPRNIC_TX, &segment);
 	mpa_stream.send(&stream->connection->rdmap, &segment);
-	refuse(stream, reason);
+	refuse(stream, objection);
 }
 
 static void agree(struct stream *stream, const struct mpa_startup *reply)
@@ -229,13 +225,11 @@ static void agree(struct stream *stream, const struct mpa_startup *reply)
 	unsigned int rtrs = reply->rtr_opcodes & stream->terms.rtr_opcodes;
 
 	if (reply->ord > QPRNIC_MAX_READS && reply->ord != MPA_UNSTATED) {
-		terminate_early(stream, TERMINATE_INSUFFICIENT_IRD,
-				"wants more than 32 reads outstanding");
+		terminate_early(stream, TERMINATE_INSUFFICIENT_IRD, MPA_TOO_MANY_READS);
 		return;
 	}
 	if (reply->peer_to_peer && !rtrs) {
-		terminate_early(stream, TERMINATE_NO_MATCHING_RTR,
-				"wants a ready-to-receive message that was not offered");
+		terminate_early(stream, TERMINATE_NO_MATCHING_RTR, MPA_UNOFFERED_RTR);
 		return;
 	}
 	if (reply->ord != MPA_UNSTATED)
@@ -246,13 +240,6 @@ static void agree(struct stream *stream, const struct mpa_startup *reply)
 	after(stream, stream_is_paired(stream) ? 0 : SETTLE_DELAY, settled);
 }
 
-static struct cause rejection_cause(const struct connection *connection)
-{
-	return rdmap_far_failure(&connection->rdmap,
-				 cause_new(QPRNIC_REASON_REJECTED, "the MPA reply of %s rejects it",
-					   phrase_endpoint(&connection->route.remote).text));
-}
-
 static size_t take_reply(struct stream *stream, const uint8_t *bytes, size_t length)
 {
 	struct mpa_startup reply;
@@ -260,14 +247,13 @@ static size_t take_reply(struct stream *stream, const uint8_t *bytes, size_t len
 
 	if (!used)
 		return 0;
-	if (refusal_reason(&reply)) {
-		refuse(stream, refusal_reason(&reply));
+	if (objection_to(&reply)) {
+		refuse(stream, objection_to(&reply));
 		return used;
 	}
 	record_conn_param(stream->connection, &reply);
 	if (reply.rejected)
-		connection_close(stream->connection, QPRNIC_CLOSE_REFUSED,
-				 rejection_cause(stream->connection));
+		connection_close_for(stream->connection, QPRNIC_CLOSE_REFUSED, WHY_MPA_REJECTED);
 	else
 		agree(stream, &reply);
 	return used;
@@ -311,15 +297,14 @@ static void ended_before_reply(struct stream *stream, int error)
 	stream_ended(stream, error);
 }
 
-static void close_end(struct connection *connection, enum qprnic_close_reason reason,
-		      struct cause cause)
+static void close_end(struct connection *connection, enum qprnic_close_reason how,
+		      struct reason reason)
 {
 	struct stream *stream = connection->stream;
 
 	if (stream->terms.rejected)
 		send_startup(stream, MPA_REPLY);
-	stream_close(stream, reason, cause,
-		     reason == QPRNIC_CLOSE_TIMEOUT && !stream->terms.rejected);
+	stream_close(stream, how, reason, how == QPRNIC_CLOSE_TIMEOUT && !stream->terms.rejected);
 }
 
 static bool take_over(struct connection *connection)
@@ -366,9 +351,5 @@ void startup_replace_handover(struct connection *initiator)
 	if (responder->stream && responder->stream->flow && startup_connect(initiator))
 		after(initiator->stream, CONNECT_TIMEOUT, give_up);
 	else
-		connection_close(
-			initiator, QPRNIC_CLOSE_RESET,
-			cause_new(
-				QPRNIC_REASON_OUT_OF_MEMORY,
-				"qprnicd could not put the connection on TCP, as a capture or a fault needs"));
+		connection_close_for(initiator, QPRNIC_CLOSE_RESET, WHY_NO_TCP_FLOW);
 }

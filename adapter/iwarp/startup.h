@@ -24,6 +24,16 @@
 
 #include "iwarp/connection.h"
 
+/* Why we refuse a peer's request or reply that is well-formed. */
+enum mpa_objection {
+	MPA_ACCEPTABLE,
+	MPA_UNKNOWN_REVISION,
+	MPA_LONG_PRIVATE_DATA,
+	MPA_NEEDS_MARKERS,
+	MPA_TOO_MANY_READS,
+	MPA_UNOFFERED_RTR,
+};
+
 /* Says false if there is no flow for it. */
 bool startup_connect(struct connection *connection);
 /* A peer has opened @flow to a listener. */

@@ -6,8 +6,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "core/qp_journal.h"
-#include "iwarp/causes.h"
 #include "iwarp/rtr.h"
 #include "tcp/socket.h"
 
@@ -25,53 +23,15 @@ static union qprnic_counter_set *counters_of(const struct stream *stream)
 				&connection->nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET];
 }
 
-static struct cause peer_did(const struct stream *stream, enum qprnic_reason reason,
-			     const char *deed)
-{
-	return cause_new(reason, "the peer at %s %s",
-			 phrase_endpoint(&stream->connection->route.remote).text, deed);
-}
-
-struct cause stream_count_error(struct stream *stream, enum qprnic_reason reason,
-				const char *mistake)
+void stream_count_error(const struct stream *stream)
 {
 	count(&counters_of(stream)->mpa_stream_errors, 1);
-	return peer_did(stream, reason, mistake);
-}
-
-static struct stream *far_end_of(const struct stream *stream)
-{
-	return stream->receipts.far ? container_of(stream->receipts.far, struct stream, receipts) :
-				      NULL;
-}
-
-struct rdmap *stream_far_end(struct rdmap *rdmap)
-{
-	const struct connection *connection = connection_of(rdmap);
-	const struct stream *far = connection->stream ? far_end_of(connection->stream) : NULL;
-
-	if (connection->peer)
-		return &connection->peer->rdmap;
-	return far ? &far->connection->rdmap : NULL;
-}
-
-struct cause stream_explain_silence(struct rdmap *rdmap)
-{
-	return connection_silence_cause(connection_of(rdmap));
-}
-
-struct phrase stream_describe_peer(struct rdmap *rdmap)
-{
-	const struct rdmap *far = stream_far_end(rdmap);
-
-	return far && far->qp ? phrase_qp(far->qp) :
-				phrase_endpoint(&connection_of(rdmap)->route.remote);
 }
 
 static enum stream_readiness ready(struct rdmap *rdmap, const struct segment *segment)
 {
 	const struct stream *stream = connection_of(rdmap)->stream;
-	const struct stream *far = far_end_of(stream);
+	const struct stream *far = stream_far_end(stream);
 
 	if (far && !connection_links_up(stream->connection, far->connection))
 		return STREAM_DOWN;
@@ -101,9 +61,6 @@ const struct stream_ops mpa_stream = {
 	.send = send_fpdus,
 	.is_open = is_open,
 	.close = connection_close_stream,
-	.far_end = stream_far_end,
-	.explain_silence = stream_explain_silence,
-	.describe_peer = stream_describe_peer,
 	.longest_train = SHORT_TRAIN,
 };
 
@@ -120,30 +77,24 @@ void stream_ended(struct stream *stream, int error)
 	bool established = connection->state == CONNECTION_ESTABLISHED;
 	bool cut_short = stream->start != stream->end;
 	struct rdmap *rdmap = &connection->rdmap;
-	struct cause cause =
-		peer_did(stream, QPRNIC_REASON_PEER_ABORTED,
-			 error ? "broke the TCP connection off" : "closed TCP too early");
+	enum fact early = cut_short ? WHY_FRAME_CUT_SHORT : WHY_TCP_CLOSED_EARLY;
 
 	if (cut_short && !error)
-		cause = stream_count_error(stream, QPRNIC_REASON_PEER_ABORTED,
-					   "ended its stream in the middle of a frame");
+		stream_count_error(stream);
 	if (error == ETIMEDOUT && established)
-		rdmap_abort(rdmap, QPRNIC_WC_RETRY_EXCEEDED, connection_silence_cause(connection));
+		rdmap_abort(rdmap, failed(QPRNIC_WC_RETRY_EXCEEDED,
+					  connection_observe(connection, WHY_PEER_SILENT)));
 	else if (error == ETIMEDOUT)
-		connection_close(connection, QPRNIC_CLOSE_TIMEOUT,
-				 connection_silence_cause(connection));
+		connection_close_for(connection, QPRNIC_CLOSE_TIMEOUT, WHY_PEER_SILENT);
 	else if (stream->far_closed)
-		connection_close(connection, stream->far_reason, rdmap->far_failure);
+		connection_close(connection, stream->far_how, rdmap->far_failure);
 	else if (error == ECONNREFUSED)
-		connection_close(connection, QPRNIC_CLOSE_REFUSED,
-				 connection_refusal_cause(
-					 connection, peer_did(stream, QPRNIC_REASON_NO_LISTENER,
-							      "refused the TCP connection")));
+		connection_close_for(connection, QPRNIC_CLOSE_REFUSED, WHY_TCP_REFUSED);
 	else if (error || cut_short || !established || rdmap->tagged.open || rdmap->untagged.open)
-		connection_close(connection, QPRNIC_CLOSE_RESET, cause);
+		connection_close_for(connection, QPRNIC_CLOSE_RESET,
+				     error ? WHY_TCP_BROKEN : early);
 	else
-		connection_close(connection, QPRNIC_CLOSE_ORDERLY,
-				 peer_did(stream, QPRNIC_REASON_DISCONNECTED, "has disconnected"));
+		connection_close_for(connection, QPRNIC_CLOSE_ORDERLY, WHY_TCP_CLOSED);
 }
 
 static size_t take_all(struct stream *stream, const uint8_t *bytes, size_t length)
@@ -163,20 +114,15 @@ static size_t lose_framing(struct stream *stream, enum mpa_verdict verdict, size
 {
 	static const struct stream_reader deaf = { take_all, ended_open };
 	struct rdmap *rdmap = &stream->connection->rdmap;
-	struct cause cause;
+	bool bad_crc = verdict == MPA_BAD_CRC;
 
-	if (verdict == MPA_BAD_CRC) {
+	if (bad_crc)
 		count(&counters_of(stream)->mpa_crc_errors, 1);
-		cause = peer_did(stream, QPRNIC_REASON_BAD_CRC, "sent an FPDU with a wrong CRC");
-	} else {
-		cause = stream_count_error(stream, QPRNIC_REASON_BAD_PACKET,
-					   "sent an FPDU that is too short for its headers");
-	}
+	else
+		stream_count_error(stream);
 	if (!rdmap->terminating)
-		rdmap_refuse(rdmap,
-			     verdict == MPA_BAD_CRC ? TERMINATE_MPA_CRC :
-						      TERMINATE_STREAM_CATASTROPHE,
-			     cause);
+		rdmap_refuse(rdmap, bad_crc ? TERMINATE_MPA_CRC : TERMINATE_STREAM_CATASTROPHE,
+			     qp_observe(rdmap->qp, bad_crc ? WHY_FPDU_CRC : WHY_FPDU_TOO_SHORT));
 	stream->reader = &deaf;
 	stream_release_hold(stream);
 	return length;
@@ -208,7 +154,7 @@ static bool take_rtr(struct stream *stream, const struct segment *segment)
 		return false;
 	stream->awaits_rtr = false;
 	if (!rtr_receive(&connection->rdmap, connection->initiator ? opcode : stream->rtr, segment))
-		count(&counters_of(stream)->mpa_stream_errors, 1);
+		stream_count_error(stream);
 	return true;
 }
 
@@ -234,7 +180,7 @@ static size_t take_fpdu(struct stream *stream, const uint8_t *bytes, size_t leng
 		return 0;
 	}
 	receipts_describe(&stream->receipts, &segment);
-	receipts_report(&stream->receipts, &segment, rdmap_receive(rdmap, &segment));
+	receipts_confirm(&stream->receipts, &segment, rdmap_receive(rdmap, &segment));
 	return used;
 }
 
@@ -351,27 +297,26 @@ void stream_pair(struct stream *stream)
 	far->receipts.far = &stream->receipts;
 }
 
-static void unpair(struct stream *stream, enum qprnic_close_reason reason, struct cause cause)
+static void unpair(struct stream *stream, enum qprnic_close_reason how, struct reason reason)
 {
-	struct stream *far = far_end_of(stream);
+	struct stream *far = stream_far_end(stream);
 
 	if (!far)
 		return;
 	stream->receipts.far = NULL;
 	far->receipts.far = NULL;
 	far->far_closed = true;
-	far->far_reason = reason;
-	cause = rdmap_far_failure(&far->connection->rdmap, cause);
-	far->connection->rdmap.far_failure = cause;
+	far->far_how = how;
+	reason = connection_observe(far->connection, NOTE_PEER_CLOSING, .reason = reason);
 	/* No frame would tell it, and a hand-over's peer need not wait for silence either. */
 	if (!connection_links_up(stream->connection, far->connection))
-		connection_close(far->connection, reason, cause);
+		connection_close(far->connection, how, reason);
 }
 
-void stream_close(struct stream *stream, enum qprnic_close_reason reason, struct cause cause,
+void stream_close(struct stream *stream, enum qprnic_close_reason how, struct reason reason,
 		  bool at_once)
 {
-	unpair(stream, reason, cause);
+	unpair(stream, how, reason);
 	if (stream->flow && at_once)
 		flow_end(stream->flow);
 	else if (stream->flow)

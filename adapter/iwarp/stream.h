@@ -32,9 +32,9 @@ struct stream {
 	bool awaits_rtr;	  /* or, for an initiator, the answer to it */
 
 	struct receipts receipts;
-	/* Why a paired end has closed, which TCP does not say. */
+	/* How a paired end has closed, which TCP does not say. */
 	bool far_closed;
-	enum qprnic_close_reason far_reason;
+	enum qprnic_close_reason far_how;
 
 	size_t start;
 	size_t end;
@@ -42,6 +42,13 @@ struct stream {
 };
 
 extern const struct stream_ops mpa_stream;
+
+/* The stream that it is paired with, or NULL. */
+static inline struct stream *stream_far_end(const struct stream *stream)
+{
+	return stream->receipts.far ? container_of(stream->receipts.far, struct stream, receipts) :
+				      NULL;
+}
 
 static inline bool stream_is_paired(const struct stream *stream)
 {
@@ -59,18 +66,12 @@ void stream_release_hold(struct stream *stream);
 /* Pairs a responder with its initiator, if that is in this process: see receipts.h. */
 void stream_pair(struct stream *stream);
 /* What was written still goes out, unless @at_once. */
-void stream_close(struct stream *stream, enum qprnic_close_reason reason, struct cause cause,
+void stream_close(struct stream *stream, enum qprnic_close_reason how, struct reason reason,
 		  bool at_once);
 
-/* Counts what the peer did wrong, and returns that as a cause. */
-struct cause stream_count_error(struct stream *stream, enum qprnic_reason reason,
-				const char *mistake);
+/* The peer has broken the rules of MPA. */
+void stream_count_error(const struct stream *stream);
 /* Closes the connection because TCP has ended. */
 void stream_ended(struct stream *stream, int error);
-
-/* These operations serve a hand-over as well, since a connection can change from that to MPA. */
-struct rdmap *stream_far_end(struct rdmap *rdmap);
-struct cause stream_explain_silence(struct rdmap *rdmap);
-struct phrase stream_describe_peer(struct rdmap *rdmap);
 
 #endif

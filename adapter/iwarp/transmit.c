@@ -2,7 +2,7 @@
 /* Turns WQEs and the peer's read requests into DDP segments. */
 #include "base/util.h"
 #include "core/admission.h"
-#include "core/qp_journal.h"
+#include "core/translate.h"
 #include "iwarp/rdmap.h"
 
 #define MIN_RETRY_DELAY (50 * MICROSECONDS)
@@ -47,7 +47,8 @@ static void stall(struct rdmap *rdmap, enum stream_readiness readiness)
 		rdmap->stalled_since = clock_now();
 	waited = clock_now() - rdmap->stalled_since;
 	if (readiness == STREAM_DOWN && waited >= LINK_TIMEOUT)
-		rdmap_abort(rdmap, QPRNIC_WC_RETRY_EXCEEDED, rdmap->stream->explain_silence(rdmap));
+		rdmap_abort(rdmap, failed(QPRNIC_WC_RETRY_EXCEEDED,
+					  qp_observe(rdmap->qp, WHY_PEER_SILENT)));
 	else
 		timer_start(&rdmap->retry, MAX(waited / 4, MIN_RETRY_DELAY));
 }
@@ -126,6 +127,7 @@ static bool send_data(struct rdmap *rdmap)
 	struct send_request *request = &rdmap->request;
 	const struct qprnic_send_wqe *wqe = &request->wqe;
 	struct segment segment;
+	struct result result;
 	uint32_t length;
 
 	begin_segment(rdmap, &segment, data_opcode(wqe));
@@ -138,7 +140,8 @@ static bool send_data(struct rdmap *rdmap)
 		segment.header.untagged.invalidate_stag = htobe32(wqe->key);
 
 	length = cut_segment(rdmap, &segment, request->length);
-	if (sq_map(rdmap->qp, request, rdmap->sent, length, &segment.payload)) {
+	result = sq_map(rdmap->qp, request, rdmap->sent, length, &segment.payload);
+	if (!result.outcome) {
 		if (emit(rdmap, &segment))
 			finish_request(rdmap);
 		return true;
@@ -146,7 +149,7 @@ static bool send_data(struct rdmap *rdmap)
 	/* The key has gone since the request began. */
 	if (rdmap->sq_next != rdmap->qp->sq.index)
 		return false;
-	rdmap_fail(rdmap, QPRNIC_WC_LOCAL_PROTECTION);
+	rdmap_fail(rdmap, result);
 	return true;
 }
 
@@ -154,7 +157,7 @@ static void send_response(struct rdmap *rdmap)
 {
 	const struct inbound_read *read =
 		&rdmap->responses[rdmap->responses_done % QPRNIC_MAX_READS];
-	enum key_verdict verdict;
+	struct result result;
 	struct segment segment;
 
 	begin_segment(rdmap, &segment, RDMAP_READ_RESPONSE);
@@ -162,12 +165,12 @@ static void send_response(struct rdmap *rdmap)
 		.stag = htobe32(read->sink_stag),
 		.offset = htobe64(read->sink_offset + rdmap->sent),
 	};
-	verdict = qp_map_key(rdmap->qp, QPRNIC_ACCESS_REMOTE_READ, read->source_stag,
-			     read->source_offset + rdmap->sent,
-			     cut_segment(rdmap, &segment, read->size), &segment.payload);
-	if (verdict) {
+	result = translate(qp_key_user(rdmap->qp, QPRNIC_ACCESS_REMOTE_READ), read->source_stag,
+			   read->source_offset + rdmap->sent,
+			   cut_segment(rdmap, &segment, read->size), &segment.payload);
+	if (result.outcome) {
 		rdmap->responses_done = rdmap->responses_queued;
-		rdmap_refuse_key(rdmap, verdict, false);
+		rdmap_refuse_key(rdmap, result, false);
 	} else if (emit(rdmap, &segment)) {
 		rdmap->responses_done++;
 	}
@@ -176,22 +179,19 @@ static void send_response(struct rdmap *rdmap)
 static bool start_request(struct rdmap *rdmap)
 {
 	struct sq_position at = { rdmap->sq_next, rdmap->reads_issued - rdmap->reads_done };
-	enum qprnic_wc_status status;
+	struct result result;
 
 	if (at.index == rdmap->qp->sq.host_index)
 		return false;
-	switch (sq_admit(rdmap->qp, at, &rdmap->request, &status)) {
-	case ADMIT_SEND:
-		rdmap->activity = SENDING_REQUEST;
-		break;
-	case ADMIT_DONE:
-		finish_request(rdmap);
-		break;
-	case ADMIT_LATER:
+	result = sq_admit(rdmap->qp, at, &rdmap->request);
+	if (result.outcome == NOT_YET)
 		return false;
-	case ADMIT_FAILED:
-		rdmap_fail(rdmap, status);
-	}
+	if (result.outcome)
+		rdmap_fail(rdmap, result);
+	else if (request_is_local(&rdmap->request))
+		finish_request(rdmap);
+	else
+		rdmap->activity = SENDING_REQUEST;
 	rdmap->response_is_next = true;
 	return true;
 }
@@ -205,9 +205,9 @@ static bool start_response(struct rdmap *rdmap)
 	return true;
 }
 
-static enum qprnic_event_type event_for(enum terminate_cause cause)
+static enum qprnic_event_type event_for(enum terminate_code code)
 {
-	switch (cause & TERMINATE_TYPE_MASK) {
+	switch (code & TERMINATE_TYPE_MASK) {
 	case TERMINATE_PROTECTION:
 	case TERMINATE_TAGGED:
 		return QPRNIC_EVENT_QP_ACCESS;
@@ -222,7 +222,7 @@ static enum qprnic_event_type event_for(enum terminate_cause cause)
 static void quote_offender(struct rdmap *rdmap, struct segment *segment)
 {
 	enum rdmap_opcode opcode = rdmap->offender.header.rdmap_control & RDMAP_OPCODE_MASK;
-	uint16_t type = rdmap->cause & TERMINATE_TYPE_MASK;
+	uint16_t type = rdmap->code & TERMINATE_TYPE_MASK;
 
 	/* Decoders go by the type of the error to tell a tagged header from an untagged one. */
 	if (!rdmap->offender.length || type == TERMINATE_LOCAL_CATASTROPHE ||
@@ -235,7 +235,7 @@ static void quote_offender(struct rdmap *rdmap, struct segment *segment)
 		   sizeof(rdmap->offender.length) + opcode_header_length(opcode));
 }
 
-/* The peer blames its oldest WQE, so its earlier reads are answered first. */
+/* The peer fails its oldest WQE for a Terminate, so its earlier reads are answered first. */
 static void terminate(struct rdmap *rdmap)
 {
 	struct qp *qp = rdmap->qp;
@@ -244,7 +244,7 @@ static void terminate(struct rdmap *rdmap)
 	if (rdmap->activity == SENDING_REQUEST) {
 		/* A peer that cannot know why would take a response within a write for an error. */
 		if (rdmap->sent && rdmap->request.wqe.opcode == QPRNIC_WQE_WRITE &&
-		    !rdmap->stream->reports_refusals && !rdmap->receipts)
+		    !rdmap->stream->knows_refusals && !rdmap->receipts)
 			rdmap->responses_done = rdmap->responses_queued;
 		rdmap->sent = 0;
 	}
@@ -254,12 +254,12 @@ static void terminate(struct rdmap *rdmap)
 	}
 	rdmap->sent = 0;
 	begin_segment(rdmap, &segment, RDMAP_TERMINATE);
-	segment.header.untagged.terminate.cause = htobe16(rdmap->cause);
+	segment.header.untagged.terminate.code = htobe16(rdmap->code);
 	quote_offender(rdmap, &segment);
 	if (emit(rdmap, &segment))
 		rdmap->stream->close(rdmap, QPRNIC_CLOSE_RESET, rdmap->failure);
 	if (!rdmap->qp)
-		event_raise(&qp->events, event_for(rdmap->cause));
+		event_raise(&qp->events, event_for(rdmap->code));
 }
 
 static bool start_message(struct rdmap *rdmap)
@@ -271,7 +271,7 @@ static bool start_message(struct rdmap *rdmap)
 		return true;
 	if (qp->state != QPRNIC_QP_SQD || ring_posted(&qp->sq))
 		return false;
-	rdmap->stream->close(rdmap, QPRNIC_CLOSE_ORDERLY, qp_disconnected_cause(qp));
+	rdmap->stream->close(rdmap, QPRNIC_CLOSE_ORDERLY, qp_observe(qp, WHY_DISCONNECTED));
 	return true;
 }
 

@@ -42,7 +42,7 @@ enum ddp_queue {
 };
 
 /* A Terminate's layer, error type and error code, as they stand in its first 16 bits. */
-enum terminate_cause {
+enum terminate_code {
 	TERMINATE_TYPE_MASK = 0xff00,
 
 	TERMINATE_LOCAL_CATASTROPHE = 0x0000,
@@ -99,7 +99,7 @@ struct __attribute__((packed)) rdmap_read_request {
 };
 
 struct __attribute__((packed)) rdmap_terminate {
-	__be16 cause;
+	__be16 code;
 	__be16 attached_headers;
 };
 

@@ -4,7 +4,6 @@
 #include "base/util.h"
 #include "core/ethernet.h"
 #include "core/paging.h"
-#include "core/qp_journal.h"
 
 typedef enum qprnic_cmd_status command_handler(struct nic *nic, struct qprnic_cmd *cmd);
 
@@ -12,14 +11,13 @@ static command_handler *const handlers[] = {
 	[QPRNIC_CMD_CREATE_EQ] = nic_create_eq,	 [QPRNIC_CMD_CREATE_NQ] = nic_create_nq,
 	[QPRNIC_CMD_START_ETH] = ethernet_start, [QPRNIC_CMD_STOP_ETH] = ethernet_stop,
 	[QPRNIC_CMD_CREATE_CQ] = cq_create,	 [QPRNIC_CMD_DESTROY_CQ] = cq_destroy,
-	[QPRNIC_CMD_RESIZE_CQ] = cq_resize,	 [QPRNIC_CMD_CREATE_SRQ] = srq_create,
-	[QPRNIC_CMD_DESTROY_SRQ] = srq_destroy,	 [QPRNIC_CMD_ARM_SRQ] = srq_arm,
+	[QPRNIC_CMD_CREATE_SRQ] = srq_create,	 [QPRNIC_CMD_DESTROY_SRQ] = srq_destroy,
 	[QPRNIC_CMD_QUERY_SRQ] = srq_query,	 [QPRNIC_CMD_CREATE_QP] = qp_create,
-	[QPRNIC_CMD_DESTROY_QP] = qp_destroy,	 [QPRNIC_CMD_MODIFY_QP] = qp_modify,
-	[QPRNIC_CMD_QUERY_QP] = qp_query,	 [QPRNIC_CMD_CREATE_MR] = mr_create,
-	[QPRNIC_CMD_DESTROY_MR] = mr_destroy,	 [QPRNIC_CMD_MODIFY_MR] = mr_modify,
-	[QPRNIC_CMD_MODERATE_CQ] = cq_moderate,	 [QPRNIC_CMD_RESIZE_SRQ] = srq_resize,
-	[QPRNIC_CMD_RESUME_QP] = paging_resume,	 [QPRNIC_CMD_QUERY_MR] = mr_query,
+	[QPRNIC_CMD_DESTROY_QP] = qp_destroy,	 [QPRNIC_CMD_QUERY_QP] = qp_query,
+	[QPRNIC_CMD_CREATE_MR] = mr_create,	 [QPRNIC_CMD_DESTROY_MR] = mr_destroy,
+	[QPRNIC_CMD_MODIFY_MR] = mr_modify,	 [QPRNIC_CMD_MODERATE_CQ] = cq_moderate,
+	[QPRNIC_CMD_RESIZE_SRQ] = srq_resize,	 [QPRNIC_CMD_RESUME_QP] = paging_resume,
+	[QPRNIC_CMD_QUERY_MR] = mr_query,
 };
 
 const struct named command_names[] = {
@@ -59,19 +57,6 @@ const struct named command_names[] = {
 	{},
 };
 
-static const char *const refusals[] = {
-	[QPRNIC_CMD_UNSUPPORTED] = "not supported",
-	[QPRNIC_CMD_BAD_PARAMETER] = "a parameter is out of range",
-	[QPRNIC_CMD_BAD_MEMORY] = "an address is not in the guest's memory",
-	[QPRNIC_CMD_BAD_STATE] = "not allowed in this state",
-	[QPRNIC_CMD_NOT_FOUND] = "no such object",
-	[QPRNIC_CMD_EXISTS] = "the number is taken",
-	[QPRNIC_CMD_IN_USE] = "the object is in use",
-	[QPRNIC_CMD_NO_RESOURCES] = "out of resources",
-	[QPRNIC_CMD_ADDRESS_IN_USE] = "the address is in use",
-	[QPRNIC_CMD_PEER_GONE] = "the peer has gone",
-};
-
 uint32_t command_qpn(const struct qprnic_cmd *cmd)
 {
 	if ((cmd->opcode >= QPRNIC_CMD_CREATE_QP && cmd->opcode <= QPRNIC_CMD_RESUME_QP) ||
@@ -82,39 +67,28 @@ uint32_t command_qpn(const struct qprnic_cmd *cmd)
 	return 0;
 }
 
-static void report_refusal(struct nic *nic, const struct qprnic_cmd *cmd)
+static enum qprnic_cmd_status dispatch(struct nic *nic, struct qprnic_cmd *cmd,
+				       struct reason *reason)
 {
-	const struct qp *qp = table_get(&nic->qps, command_qpn(cmd));
-	struct journal_subject subject = { .topic = (uint32_t)cmd->opcode << 16 | cmd->status };
-	const struct named *known = command_names;
-
-	while (known->name && known->value != cmd->opcode)
-		known++;
-	if (qp) {
-		subject.qpn = qp->number;
-		subject.owner = qp->process->owner;
-		subject.topic |= qp->epoch << 32;
-	}
-	if (!nic->refusal.reason)
-		nic->refusal =
-			cause_new(QPRNIC_REASON_COMMAND_REFUSED, "%s", refusals[cmd->status]);
-	journal_add(&nic->port.journal, subject, nic->refusal, "refused the command %s %u",
-		    known->name ?: phrase_of("%#x", cmd->opcode).text, cmd->id);
+	if (cmd->opcode < ARRAY_SIZE(handlers) && handlers[cmd->opcode])
+		return handlers[cmd->opcode](nic, cmd);
+	/* These handlers can give the reason for a refusal. */
+	if (cmd->opcode == QPRNIC_CMD_RESIZE_CQ)
+		return cq_resize(nic, cmd, reason);
+	if (cmd->opcode == QPRNIC_CMD_ARM_SRQ)
+		return srq_arm(nic, cmd, reason);
+	if (cmd->opcode == QPRNIC_CMD_MODIFY_QP)
+		return qp_modify(nic, cmd, reason);
+	return nic->personality->command(nic, cmd, reason);
 }
 
 static void execute(struct nic *nic, struct qprnic_cmd *cmd)
 {
-	command_handler *handler =
-		cmd->opcode < ARRAY_SIZE(handlers) ? handlers[cmd->opcode] : NULL;
+	struct reason reason = {};
 
-	cmd->status = injected(nic, fail_command, nic, cmd);
-	nic->refusal = cmd->status ? nic->injection : (struct cause){};
-	nic->exiting_pid = cmd->exiting_pid;
-	if (!cmd->status)
-		cmd->status = handler ? handler(nic, cmd) : nic->personality->command(nic, cmd);
-	nic->exiting_pid = 0;
-	if (cmd->status)
-		report_refusal(nic, cmd);
+	nic_observe(nic, NOTE_COMMAND_STARTING, { cmd->exiting_pid });
+	cmd->status = injected(nic, fail_command, nic, cmd, &reason) ?: dispatch(nic, cmd, &reason);
+	nic_observe(nic, NOTE_COMMAND_ENDED, .cmd = cmd, .reason = reason);
 }
 
 static bool is_stalled(struct commands *commands, const struct qprnic_cmd *cmd)

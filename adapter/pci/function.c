@@ -5,7 +5,6 @@
 #include "base/util.h"
 #include "core/ethernet.h"
 #include "core/qp.h"
-#include "core/strict.h"
 
 enum {
 	MAC_LOW_BYTES = 4,
@@ -60,16 +59,8 @@ static void link_event(struct switch_port *port, enum link_event event, uint64_t
 		event_raise(&nic->link_events, QPRNIC_EVENT_LINK);
 }
 
-/* What the peers of its connections are told. */
-static struct cause stop_cause(const struct function *function)
-{
-	if (function_has_failed(function) && function->nic.port.outage.reason)
-		return function->nic.port.outage;
-	return cause_new(QPRNIC_REASON_PEER_ABORTED, "the card %s was reset, or its guest has gone",
-			 nic_label(&function->nic));
-}
-
-static void free_objects(struct nic *nic, struct cause cause)
+/* @reason is what the peers of the card's connections are told. */
+static void free_objects(struct nic *nic, struct reason reason)
 {
 	struct srq *srq;
 	struct qp *qp;
@@ -79,7 +70,7 @@ static void free_objects(struct nic *nic, struct cause cause)
 	/* Reset every QP first: freeing one would otherwise fail its peer on the same card. */
 	table_for_each(&nic->qps, qp) {
 		qp->state = QPRNIC_QP_RESET;
-		qp->failure = cause;
+		qp->failure = reason;
 	}
 	table_for_each(&nic->qps, qp)
 		qp_free(qp);
@@ -104,8 +95,9 @@ static void stop(struct function *function)
 		ethernet_stop(nic, NULL);
 		/* Freeing the objects must not raise events. */
 		nic->eq.nic = NULL;
-		free_objects(nic, stop_cause(function));
-		totals_collect(nic);
+		free_objects(nic, nic_observe(nic, WHY_CARD_STOPPING,
+					      { function_has_failed(function) }));
+		nic_observe(nic, NOTE_CARD_STOPPED);
 		memset(&nic->eq, 0, sizeof(nic->eq));
 		memset(nic->contexts, 0, sizeof(nic->contexts));
 	}
@@ -115,16 +107,11 @@ static void stop(struct function *function)
 
 static void record_fault(struct function *function, enum qprnic_fault fault)
 {
-	struct switch_port *port = &function->nic.port;
-
 	if (function->fault)
 		return;
 	function->fault = fault;
 	log_error("%s: %s", function->nic.name, fault_texts[fault]);
-	port->outage = cause_new(QPRNIC_REASON_CARD_FAILED, "the card %s has stopped: %s",
-				 port->journal.port_name, fault_texts[fault]);
-	journal_add(&port->journal, (struct journal_subject){ .topic = fault }, port->outage,
-		    "the card failed");
+	nic_observe(&function->nic, NOTE_CARD_FAILED, { fault }, .text = fault_texts[fault]);
 }
 
 static void fault_timer_expired(struct timer *timer)
@@ -185,7 +172,7 @@ static enum qprnic_fault try_start(struct function *function)
 	if (!nic->personality->start(nic))
 		return QPRNIC_FAULT_INTERNAL;
 	event_source_init(&nic->link_events, &nic->eq, 0);
-	totals_skip(nic);
+	nic_observe(nic, NOTE_CARD_STARTED);
 	function->running = true;
 	function->lease = lease;
 	update_link(function);
@@ -210,8 +197,6 @@ void function_init(struct function *function, const struct function_config *conf
 {
 	function->nic.name = config->name;
 	function->nic.bus = &bus;
-	function->nic.strict = config->strict;
-	memcpy(&function->nic.strict_random[1], &config->seed, sizeof(uint32_t));
 	function->nic.personality = config->personality;
 	function->nic.port.receive = config->personality->receive;
 	function->nic.port.link_event = link_event;
@@ -403,14 +388,6 @@ void function_write(struct function *function, uint32_t offset, uint32_t value)
 	}
 }
 
-static void ignore_doorbell(struct nic *nic, unsigned int page, uint32_t kind, uint32_t number)
-{
-	journal_add(&nic->port.journal, (struct journal_subject){},
-		    cause_new(QPRNIC_REASON_BAD_DOORBELL, "page %u has no doorbell %u of kind %u",
-			      page, number, kind),
-		    "ignored a doorbell");
-}
-
 static void driver_doorbell(struct function *function, uint32_t kind, uint32_t number)
 {
 	struct nic *nic = &function->nic;
@@ -424,7 +401,8 @@ static void driver_doorbell(struct function *function, uint32_t kind, uint32_t n
 	else if (kind == QPRNIC_DOORBELL_ETH_TX)
 		ethernet_doorbell(nic);
 	else
-		ignore_doorbell(nic, QPRNIC_DRIVER_DOORBELL_PAGE, kind, number);
+		nic_observe(nic, NOTE_UNKNOWN_DOORBELL,
+			    { QPRNIC_DRIVER_DOORBELL_PAGE, number, kind });
 }
 
 void function_doorbell(struct function *function, unsigned int page, uint32_t value)
@@ -437,9 +415,9 @@ void function_doorbell(struct function *function, unsigned int page, uint32_t va
 	if (kind == QPRNIC_DOORBELL_QP)
 		qp_doorbell(&function->nic, number, page);
 	else if (kind == QPRNIC_DOORBELL_POLL && function->nic.strict)
-		strict_release_page(&function->nic, page);
+		function->nic.strict->poll(&function->nic, page);
 	else if (page == QPRNIC_DRIVER_DOORBELL_PAGE)
 		driver_doorbell(function, kind, number);
 	else
-		ignore_doorbell(&function->nic, page, kind, number);
+		nic_observe(&function->nic, NOTE_UNKNOWN_DOORBELL, { page, number, kind });
 }

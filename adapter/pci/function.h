@@ -35,7 +35,7 @@ struct function_config {
 	const char *name;
 	const struct personality *personality;
 	uint8_t mac[ETH_ALEN];
-	bool strict;
+	bool strict;   /* this and @seed are for strict_attach() */
 	uint64_t seed; /* of a strict card's random delays; the low 32 bits are used */
 	struct link_settings link;
 };

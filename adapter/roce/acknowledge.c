@@ -1,10 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* RC: what the requester makes of acknowledgements, responses and silence. */
-#include <inttypes.h>
-
 #include "base/util.h"
-#include "core/qp_journal.h"
-#include "roce/causes.h"
+#include "core/translate.h"
 #include "roce/transport.h"
 
 /* The unit of the timeout attribute, and a floor that leaves the other QPs their turns. */
@@ -66,7 +63,7 @@ static void timer_expired(struct timer *timer)
 		return;
 	} else {
 		requester->overdue = true;
-		requester->grace_ticket = 0;
+		requester->overdue_ticket = 0;
 	}
 	task_wake(&roce->qp->task);
 }
@@ -124,16 +121,12 @@ static void go_back(struct roce_qp *roce)
 	start_over(roce);
 }
 
-static void give_up(struct roce_qp *roce, enum qprnic_wc_status status, struct cause cause)
-{
-	requester_fail(roce, qp_blame(roce->qp, status, cause));
-}
-
 /* As on mlx5, what passes the limit counts only in req_transport_retries_exceeded. */
 static void retry(struct roce_qp *roce, __le64 *counter)
 {
 	if (roce->requester.retries_used++ >= roce->attr.retries) {
-		give_up(roce, QPRNIC_WC_RETRY_EXCEEDED, roce_silence_cause(roce));
+		requester_fail(roce,
+			       failed(QPRNIC_WC_RETRY_EXCEEDED, qp_observe(roce->qp, WHY_NO_ACK)));
 		return;
 	}
 	count(counter, 1);
@@ -147,9 +140,9 @@ bool requester_check_timeout(struct roce_qp *roce)
 
 	if (!requester->overdue)
 		return false;
-	if (!requester->grace_ticket) {
-		requester->grace_ticket = loop_last_ticket();
-	} else if (loop_has_served(requester->grace_ticket)) {
+	if (!requester->overdue_ticket) {
+		requester->overdue_ticket = loop_last_ticket();
+	} else if (loop_has_served(requester->overdue_ticket)) {
 		requester->rnr_since = 0;
 		retry(roce, &roce->qp->counters->local_ack_timeout_err);
 	}
@@ -167,7 +160,7 @@ static void note_progress(struct roce_qp *roce, uint32_t unacked_psn)
 	requester->waiting_since = clock_now();
 	requester->rnr_since = 0;
 	requester->answered = true;
-	requester->disagreement = (struct cause){};
+	requester->disagreement = (struct reason){};
 	requester->went_back = false;
 	requester->overdue = false;
 	requester->retries_used = 0;
@@ -191,7 +184,7 @@ void requester_retire(struct roce_qp *roce)
 		else if (!overtaken)
 			requester->awaited -= needs_own_response(oldest->opcode);
 		requester->oldest_psn = oldest->end_psn;
-		sq_complete(qp, QPRNIC_WC_SUCCESS);
+		sq_complete(qp);
 	}
 	/* Late answers to the first try have covered what we were about to send again. */
 	if (overtaken)
@@ -222,38 +215,18 @@ static void response_was_lost(struct roce_qp *roce)
 	retry(roce, &roce->qp->counters->implied_nak_seq_err);
 }
 
-/* With rnr_retry 7 nothing ever fails, so this is all that tells of the hang. */
-static void watch_starvation(struct roce_qp *roce, uint8_t syndrome)
-{
-	struct requester *requester = &roce->requester;
-	struct qp *qp = roce->qp;
-	struct journal_entry *entry;
-
-	if (!requester->rnr_since) {
-		requester->rnr_since = clock_now();
-		requester->rnr_reported = false;
-	}
-	if (requester->rnr_reported || clock_now() - requester->rnr_since < RECEIVE_OVERDUE)
-		return;
-	requester->rnr_reported = true;
-	entry = qp_report(qp, roce_nak_cause(roce, syndrome), "%s has waited for %s",
-			  phrase_request(qp, qp->sq.index).text,
-			  phrase_since(requester->rnr_since).text);
-	if (entry->reason == QPRNIC_REASON_NO_RECEIVE)
-		qp_mark_finding(qp, entry);
-}
-
 static void receiver_not_ready(struct roce_qp *roce, uint8_t syndrome)
 {
 	struct requester *requester = &roce->requester;
 
 	if (roce->attr.rnr_retries != RNR_FOR_EVER &&
 	    requester->rnr_retries_used++ >= roce->attr.rnr_retries) {
-		give_up(roce, QPRNIC_WC_RNR_EXCEEDED, roce_nak_cause(roce, syndrome));
+		requester_fail(roce, failed(QPRNIC_WC_RNR_EXCEEDED,
+					    qp_observe(roce->qp, WHY_NAK, { syndrome })));
 		return;
 	}
 	count(&roce->qp->counters->rnr_nak_retry_err, 1);
-	watch_starvation(roce, syndrome);
+	qp_observe(roce->qp, NOTE_RNR_NAK, { syndrome });
 	/* The peer lives, so earlier timeouts no longer count against it. */
 	requester->retries_used = 0;
 	requester->rnr_wait = true;
@@ -278,14 +251,15 @@ static void receive_nak(struct roce_qp *roce, uint8_t syndrome)
 	} else if (syndrome == NAK_SEQUENCE) {
 		retry(roce, &roce->qp->counters->packet_seq_err);
 	} else {
-		give_up(roce, status_for(syndrome), roce_nak_cause(roce, syndrome));
+		requester_fail(roce, failed(status_for(syndrome),
+					    qp_observe(roce->qp, WHY_NAK, { syndrome })));
 	}
 }
 
 static bool fetch_sink(const struct roce_qp *roce, const struct in_flight *oldest,
 		       struct send_request *request)
 {
-	if (sq_fetch(roce->qp, roce->qp->sq.index, request) ||
+	if (sq_fetch(roce->qp, roce->qp->sq.index, request).outcome ||
 	    request->wqe.opcode != oldest->opcode)
 		return false;
 	if (!request_in(request, QPRNIC_WQES_FETCHING))
@@ -293,28 +267,8 @@ static bool fetch_sink(const struct roce_qp *roce, const struct in_flight *oldes
 	return true;
 }
 
-static enum qprnic_wc_status wrong_length(struct roce_qp *roce, const struct packet *packet,
-					  uint64_t offset, uint64_t asked)
-{
-	size_t each = payload_of_each(packet->payload, packet->extra_packets);
-	bool last = packet_traits(packet) & IS_LAST;
-
-	if (last ? each > roce->attr.mtu : each != roce->attr.mtu)
-		return qp_blame(
-			roce->qp, QPRNIC_WC_BAD_RESPONSE,
-			cause_new(QPRNIC_REASON_MTU_MISMATCH,
-				  "%s answers in packets of %zu bytes, and path_mtu is %u here",
-				  phrase_peer(roce).text, each, roce->attr.mtu));
-	return qp_blame(roce->qp, QPRNIC_WC_BAD_RESPONSE,
-			cause_new(QPRNIC_REASON_BAD_PACKET,
-				  "the answer of %s %s after %" PRIu64 " bytes, and %" PRIu64
-				  " were asked for",
-				  phrase_peer(roce).text, last ? "ends" : "goes on",
-				  offset + packet->payload->length, asked));
-}
-
 /* The response is the next one that the oldest WQE needs. */
-static enum qprnic_wc_status place_response(struct roce_qp *roce, const struct packet *packet)
+static struct result place_response(struct roce_qp *roce, const struct packet *packet)
 {
 	struct requester *requester = &roce->requester;
 	const struct in_flight *oldest = in_flight_at(requester, roce->qp->sq.index);
@@ -330,13 +284,10 @@ static enum qprnic_wc_status place_response(struct roce_qp *roce, const struct p
 
 	if (!needs_own_response(oldest->opcode) ||
 	    atomic != qprnic_opcode_in(oldest->opcode, QPRNIC_WQES_ATOMIC))
-		return qp_blame(
-			roce->qp, QPRNIC_WC_BAD_RESPONSE,
-			cause_new(QPRNIC_REASON_BAD_PACKET,
-				  "%s answered with the opcode %#x, which does not fit the request",
-				  phrase_peer(roce).text, packet->opcode));
+		return failed(QPRNIC_WC_BAD_RESPONSE,
+			      qp_observe(roce->qp, WHY_RESPONSE_OPCODE, { packet->opcode }));
 	if (!fetch_sink(roce, oldest, &request))
-		return sq_blame_change(roce->qp);
+		return sq_wqe_changed(roce->qp);
 	if (atomic) {
 		pieces_clear(&value);
 		pieces_add(&value, &found, sizeof(found));
@@ -345,25 +296,25 @@ static enum qprnic_wc_status place_response(struct roce_qp *roce, const struct p
 	if (last != !!(packet_traits(packet) & IS_LAST) ||
 	    (last ? offset + data->length != request.sgl.length :
 		    data->length != (size_t)packet_count(packet) * roce->attr.mtu))
-		return wrong_length(roce, packet, offset, request.sgl.length);
-	if (!sgl_place(&request.sgl, qp_key_user(roce->qp, QPRNIC_ACCESS_LOCAL_WRITE), offset,
-		       &(struct fragment){ data, &requester->carry, 0, last }, &roce->qp->cause))
-		return QPRNIC_WC_LOCAL_PROTECTION;
-	return QPRNIC_WC_SUCCESS;
+		return failed(QPRNIC_WC_BAD_RESPONSE,
+			      qp_observe(roce->qp, WHY_RESPONSE_LENGTH,
+					 { offset, request.sgl.length }, .packet = packet));
+	return place_in_sgl(qp_key_user(roce->qp, QPRNIC_ACCESS_LOCAL_WRITE), &request.sgl, offset,
+			    &(struct fragment){ data, &requester->carry, 0, last });
 }
 
 static void receive_response(struct roce_qp *roce, const struct packet *packet)
 {
-	enum qprnic_wc_status status = place_response(roce, packet);
+	struct result result = place_response(roce, packet);
 
-	if (status == QPRNIC_WC_LOCAL_PROTECTION && paging_defers(roce->qp, 0)) {
+	if (result.outcome == NOT_YET) {
 		count(&roce->qp->counters->rx_page_fault_drops, 1);
 		roce->requester.page_wait = true;
 		start_over(roce);
 		return;
 	}
-	if (status) {
-		requester_fail(roce, status);
+	if (result.outcome) {
+		requester_fail(roce, result);
 		return;
 	}
 	note_progress(roce, psn_add(packet->psn, packet_count(packet)));
@@ -376,15 +327,6 @@ static void wait_out_repeat(struct roce_qp *roce)
 	roce->requester.progress_at = roce_now(roce);
 	roce->requester.overdue = false;
 	requester_start_timeout(roce);
-}
-
-/* Before any PSN was acknowledged, no such packet can be a late duplicate. */
-static void note_disagreement(struct roce_qp *roce, uint32_t expected_psn)
-{
-	if (!roce->requester.answered)
-		roce->requester.disagreement =
-			cause_new(QPRNIC_REASON_PSN_MISMATCH, "%s expects PSN %u, and sq_psn is %u",
-				  phrase_peer(roce).text, expected_psn, roce->attr.send_psn);
 }
 
 void requester_receive(struct roce_qp *roce, const struct packet *packet)
@@ -401,8 +343,11 @@ void requester_receive(struct roce_qp *roce, const struct packet *packet)
 	/* A duplicate, or the answer to something that we never sent. */
 	if (psn_distance(requester->unacked_psn, packet->psn) >=
 	    psn_distance(requester->unacked_psn, requester->fresh_psn)) {
-		if (acknowledge)
-			note_disagreement(roce, psn_add(packet->psn, positive));
+		/* Before any PSN was acknowledged, no such packet can be a late duplicate. */
+		if (acknowledge && !requester->answered)
+			requester->disagreement =
+				qp_observe(roce->qp, WHY_PSN_NEVER_SENT,
+					   { psn_add(packet->psn, positive), roce->attr.send_psn });
 		return;
 	}
 	task_wake(&roce->qp->task);

@@ -25,7 +25,7 @@ static bool may_move(enum qprnic_qp_state from, enum qprnic_qp_state to)
 	}
 }
 
-/* What packets under way were numbered or cut by cannot change. */
+/* The first PSNs and the MTU cannot change once packets may be under way. */
 static bool fits_state(const struct qp *qp, const struct qprnic_qp_attr *attr)
 {
 	if ((attr->mask & QPRNIC_QP_ATTR_STATE) && !may_move(qp->state, attr->state))
@@ -71,18 +71,6 @@ static bool values_valid(const struct qprnic_qp_attr *attr)
 	       attr->retries <= MAX_RETRIES && attr->rnr_retries <= MAX_RETRIES;
 }
 
-static enum qprnic_cmd_status refuse_values(struct nic *nic, const struct qprnic_qp_attr *attr)
-{
-	return nic_refuse(
-		nic, QPRNIC_CMD_BAD_PARAMETER,
-		cause_new(QPRNIC_REASON_COMMAND_REFUSED,
-			  "an attribute is out of range: timeout is %u and min_rnr_timer %u "
-			  "(at most %d), retry_cnt %u and rnr_retry %u (at most %d), "
-			  "dest_qp_num %#x (24 bits), and the MTU %u",
-			  attr->timeout, attr->rnr_timer, MAX_TIMER_CODE, attr->retries,
-			  attr->rnr_retries, MAX_RETRIES, attr->peer_qpn, attr->mtu));
-}
-
 static void move(struct roce_qp *roce, const struct qprnic_qp_attr *attr)
 {
 	struct qp *qp = roce->qp;
@@ -100,7 +88,8 @@ static void move(struct roce_qp *roce, const struct qprnic_qp_attr *attr)
 	task_wake(&qp->task);
 }
 
-enum qprnic_cmd_status roce_modify_qp(struct qp *qp, const struct qprnic_qp_attr *attr)
+enum qprnic_cmd_status roce_modify_qp(struct qp *qp, const struct qprnic_qp_attr *attr,
+				      struct reason *reason)
 {
 	struct roce_qp *roce = qp->transport;
 	struct qprnic_qp_attr merged = merge(roce->attr, attr);
@@ -109,16 +98,21 @@ enum qprnic_cmd_status roce_modify_qp(struct qp *qp, const struct qprnic_qp_attr
 	struct path path = roce->path;
 
 	if (!fits_state(qp, attr))
-		return qp_refuse_move(qp, moves ? attr->state : qp->state);
+		return qp_refuse_move(qp, moves ? attr->state : qp->state, reason);
 	if (!values_valid(&merged))
-		return refuse_values(qp->nic, &merged);
+		return refuse_command(
+			QPRNIC_CMD_BAD_PARAMETER, reason,
+			qp_observe(qp, WHY_ATTRIBUTE_RANGE,
+				   { merged.timeout, merged.rnr_timer, merged.retries,
+				     merged.rnr_retries, merged.peer_qpn, merged.mtu }));
 	if (connects && !(merged.mask & QPRNIC_QP_ATTR_ADDRESS))
 		return QPRNIC_CMD_BAD_PARAMETER;
 	if ((attr->mask & QPRNIC_QP_ATTR_ADDRESS) &&
 	    !path_build(&path, &nic_roce(qp->nic)->gids, &merged.address, qp->number,
 			merged.peer_qpn))
-		return nic_refuse(qp->nic, QPRNIC_CMD_BAD_PARAMETER,
-				  path_cause(&nic_roce(qp->nic)->gids, &merged.address));
+		return refuse_command(
+			QPRNIC_CMD_BAD_PARAMETER, reason,
+			qp_observe(qp, WHY_BAD_SOURCE_GID, .address = &merged.address));
 
 	/* A connected QP answers marks and heeds CNPs, whatever the program put in the ECN bits. */
 	if (attr->mask & QPRNIC_QP_ATTR_ADDRESS)

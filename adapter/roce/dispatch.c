@@ -2,10 +2,8 @@
 /* Finds the QPs that a frame is for, if any. It never sends: replies wait for a QP's own turn. */
 #include "base/util.h"
 #include "core/ethernet.h"
-#include "roce/causes.h"
 #include "roce/transport.h"
 #include "roce/wire.h"
-#include "switch/drops.h"
 
 static bool can_receive(const struct qp *qp, const struct packet *packet)
 {
@@ -66,7 +64,7 @@ static union qprnic_counter_set *port_counters(struct nic *nic)
 static void drop_stray(struct nic *nic, const struct qp *qp, const struct arrival *arrival)
 {
 	count(&port_counters(nic)->rx_drops, packet_count(&arrival->packet));
-	roce_report_stray(nic, qp, arrival);
+	nic_observe(nic, NOTE_STRAY_PACKET, .qp = qp, .arrival = arrival);
 }
 
 /* The group's first member from *@index on, which moves past that. */
@@ -85,7 +83,7 @@ static struct qp *next_member(const struct roce *roce, const struct in6_addr *gr
 static void deliver_to_group(struct nic *nic, const struct arrival *arrival)
 {
 	struct qp *qp, *refuser = NULL;
-	bool delivered = false;
+	bool taken = false;
 	uint32_t index = 0;
 
 	while (arrival->packet.qpn == MULTICAST_QPN &&
@@ -96,9 +94,9 @@ static void deliver_to_group(struct nic *nic, const struct arrival *arrival)
 		}
 		count(&qp->counters->rx_multicast_pkts, 1);
 		deliver(qp, arrival);
-		delivered = true;
+		taken = true;
 	}
-	if (!delivered)
+	if (!taken)
 		drop_stray(nic, refuser, arrival);
 }
 
@@ -160,34 +158,26 @@ static bool receive_packet(struct nic *nic, const struct frame *frame)
 static void drop_ill_formed(struct nic *nic, const struct frame *frame)
 {
 	count(&port_counters(nic)->rx_drops, frame_packets(frame));
-	switch_drop(&nic->port, frame, frame_cause(nic, frame));
+	nic_observe(nic, NOTE_ILL_FORMED_PACKET, .frame = frame);
 }
 
 static void receive_whole(struct nic *nic, const struct frame *frame)
 {
 	struct checked_frame checked;
 	enum wire_verdict verdict = wire_check(frame, &checked);
-	struct cause cause;
 
-	if (verdict == WIRE_SOUND) {
-		/* It may have come through a guest that routes. */
-		loss_retract(frame, QPRNIC_REASON_ADDRESS_MISMATCH);
-		if (!receive_packet(nic, &checked.frame))
-			drop_ill_formed(nic, &checked.frame);
-		return;
-	}
 	if (verdict == WIRE_BAD_ICRC) {
 		count(&port_counters(nic)->rx_icrc_encapsulated, 1);
-		cause = cause_new(QPRNIC_REASON_BAD_CRC, "the ICRC of a packet from %s is wrong",
-				  phrase_mac(frame->head + ETH_ALEN).text);
-	} else {
+		nic_observe(nic, NOTE_BAD_ICRC, .frame = frame);
+	} else if (verdict == WIRE_MALFORMED) {
 		count(&port_counters(nic)->rx_drops, 1);
-		cause = cause_new(QPRNIC_REASON_BAD_PACKET,
-				  "a packet from %s has IP options, is a fragment, or has a wrong "
-				  "length or IP checksum",
-				  phrase_mac(frame->head + ETH_ALEN).text);
+		nic_observe(nic, NOTE_BAD_IP_PACKET, .frame = frame);
+	} else {
+		if (nic->port.owner->guest_got_roce)
+			nic_observe(nic, NOTE_PACKET_MAYBE_ROUTED, .frame = frame);
+		if (!receive_packet(nic, &checked.frame))
+			drop_ill_formed(nic, &checked.frame);
 	}
-	switch_drop(&nic->port, frame, loss_blame_damage(frame, cause));
 }
 
 /* The guest may route it, or have another RoCE device for it, such as rxe. */
@@ -195,10 +185,12 @@ static void pass_to_guest(struct nic *nic, const struct frame *frame, const stru
 {
 	struct packet_parts parts;
 
-	if (!mac_is_group(frame->head))
-		roce_report_foreign(nic, frame, route);
-	else if (switch_port_owns(&nic->port, frame->head + ETH_ALEN))
+	if (!mac_is_group(frame->head)) {
+		nic->port.owner->guest_got_roce = true;
+		nic_observe(nic, NOTE_FOREIGN_PACKET, .frame = frame, .route = route);
+	} else if (switch_port_owns(&nic->port, frame->head + ETH_ALEN)) {
 		return; /* A card hears its own multicast only for the sake of its QPs. */
+	}
 	if (!frame->extra_packets) {
 		ethernet_receive(&nic->port, frame);
 		return;

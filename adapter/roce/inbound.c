@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Places the sends and writes that arrive in order, for every service. */
-#include <inttypes.h>
-
-#include "core/qp_journal.h"
 #include "core/rq.h"
+#include "core/translate.h"
 #include "roce/transport.h"
 
 static struct receive_target target_of(const struct roce_qp *roce)
@@ -16,116 +14,102 @@ static struct receive_target target_of(const struct roce_qp *roce)
 	return (struct receive_target){ srq, srq->cq };
 }
 
-/* It may still hold the receive of a message that it dropped. */
-static bool hold_receive(const struct roce_qp *roce)
+/* A UC QP may still hold the receive of a message that it dropped. */
+static struct delivery hold_receive(const struct roce_qp *roce)
 {
 	struct qp *qp = roce->qp;
+	struct result result = qp->receive.held ? done() : rq_take(qp, target_of(roce));
 
 	qp->receive.placed = 0;
-	if (qp->receive.held || rq_take(qp, target_of(roce)))
-		return true;
+	if (!result.outcome)
+		return delivered();
 	count(&qp->counters->out_of_buffer, 1);
-	qp->cause = rq_missing_cause(qp, target_of(roce));
-	return false;
+	return (struct delivery){ NO_RECEIVE, result.reason };
 }
 
-bool defer_for_page(struct roce_qp *roce, uint64_t ahead)
+struct delivery delivery_of(struct roce_qp *roce, struct result translation)
 {
 	struct qp *qp = roce->qp;
 
-	if (!paging_defers(qp, ahead))
-		return false;
-	count(&qp->counters->rx_page_fault_drops, 1);
-	qp->cause = paging_cause(qp);
-	roce->responder.counted = true;
-	return true;
+	if (!translation.outcome)
+		return delivered();
+	if (translation.outcome == NOT_YET) {
+		count(&qp->counters->rx_page_fault_drops, 1);
+		roce->responder.counted = true;
+		return (struct delivery){ NO_PAGE, qp_observe(qp, WHY_PAGE_FAULT) };
+	}
+	count(&qp->counters->resp_remote_access_errors, 1);
+	if (translation.verdict == KEY_QP_NO_RIGHT)
+		return invalid_request(translation.reason);
+	return (struct delivery){ translation.verdict == KEY_ON_DEMAND ? NOT_PINNED : ACCESS_DENIED,
+				  translation.reason };
 }
 
-static void complete_receive(struct qp *qp, const struct packet *packet, struct qprnic_cqe *cqe)
+/* Adds what the packet carries besides its data. */
+static struct qprnic_cqe *describe(const struct packet *packet, unsigned int traits,
+				   struct qprnic_cqe *cqe)
 {
-	if (packet_traits(packet) & HAS_IMMEDIATE) {
+	if (traits & HAS_IMMEDIATE) {
 		cqe->flags |= QPRNIC_CQE_IMMEDIATE;
 		cqe->immediate = packet->immediate;
 	}
+	if (traits & HAS_IETH) {
+		cqe->flags |= QPRNIC_CQE_INVALIDATED;
+		cqe->key = packet->key;
+	}
 	if (packet->solicited)
 		cqe->flags |= QPRNIC_CQE_SOLICITED;
-	rq_complete(qp, cqe);
+	return cqe;
 }
 
-/* As InfiniBand has it. A receive of an SRQ cannot be kept, since other QPs would go without. */
-static bool drops_too_long(const struct qp *qp)
+static struct delivery fail_receive(struct roce_qp *roce, struct result result)
 {
-	return !qp_is_reliable(qp) && !qp->srq;
-}
-
-static enum delivery fail_receive(struct roce_qp *roce, enum qprnic_wc_status status)
-{
+	bool too_short = result.status == QPRNIC_WC_LOCAL_LENGTH;
 	struct qp *qp = roce->qp;
 
-	if (defer_for_page(roce, 0))
-		return NO_PAGE;
-	if (status == QPRNIC_WC_LOCAL_LENGTH && drops_too_long(qp)) {
+	if (result.outcome == NOT_YET)
+		return delivery_of(roce, result);
+	/* UC and UD drop the message and keep the receive, unless other QPs of an SRQ need it. */
+	if (too_short && !qp_is_reliable(qp) && !qp->srq)
 		count(&qp->counters->rx_too_long_drops, 1);
-		return RECEIVE_TOO_SHORT;
-	}
-	rq_complete(qp, &(struct qprnic_cqe){ .status = status });
-	return status == QPRNIC_WC_LOCAL_LENGTH ? RECEIVE_TOO_SHORT : RECEIVE_UNUSABLE;
+	else
+		rq_complete_error(qp, result.status, result.reason);
+	return (struct delivery){ too_short ? RECEIVE_TOO_SHORT : RECEIVE_UNUSABLE, result.reason };
 }
 
-enum delivery deny_key(struct qp *qp, enum key_verdict verdict)
+/* A refused key ends an RC QP, and the receive that the message took gets @status. UC keeps it. */
+static struct delivery deny_message(struct roce_qp *roce, struct result result,
+				    enum qprnic_wc_status status)
 {
-	count(&qp->counters->resp_remote_access_errors, 1);
-	if (verdict == KEY_ON_DEMAND)
-		return NOT_PINNED;
-	return verdict == KEY_QP_NO_RIGHT ? INVALID_REQUEST : ACCESS_DENIED;
-}
+	struct delivery delivery = delivery_of(roce, result);
 
-/* The refusal ends an RC QP, and the receive that the message took says why. UC keeps it. */
-static enum delivery deny_message(struct qp *qp, enum key_verdict verdict,
-				  enum qprnic_wc_status status)
-{
-	enum delivery delivery = deny_key(qp, verdict);
-
-	if (qp->receive.held && qp_is_reliable(qp))
-		rq_complete(qp, &(struct qprnic_cqe){ .status = status });
+	if (result.outcome == FAILED && roce->qp->receive.held && qp_is_reliable(roce->qp))
+		rq_complete_error(roce->qp, status, result.reason);
 	return delivery;
 }
 
-static enum delivery place_send(struct roce_qp *roce, const struct packet *packet,
-				unsigned int traits)
+static struct delivery place_send(struct roce_qp *roce, const struct packet *packet,
+				  unsigned int traits)
 {
 	struct fragment fragment = { packet->payload, &roce->responder.carry, 0, traits & IS_LAST };
-	struct qp *qp = roce->qp;
-	struct qprnic_cqe cqe = {};
-	enum qprnic_wc_status status;
+	struct result result = rq_receive(request_key_user(roce, QPRNIC_ACCESS_REMOTE), &fragment,
+					  describe(packet, traits, &(struct qprnic_cqe){}));
 
-	if (traits & HAS_IETH) {
-		enum key_verdict verdict = qp_may_invalidate(qp, QPRNIC_ACCESS_REMOTE, packet->key);
-
-		if (verdict)
-			return deny_message(qp, verdict, QPRNIC_WC_MEMORY_MANAGEMENT);
-	}
-	status = rq_place(qp, &fragment);
-	if (status)
-		return fail_receive(roce, status);
-	if (traits & HAS_IETH) {
-		key_invalidate(qp->nic, packet->key);
-		cqe.flags = QPRNIC_CQE_INVALIDATED;
-		cqe.key = packet->key;
-	}
-	if (traits & IS_LAST)
-		complete_receive(qp, packet, &cqe);
-	return DELIVERED;
+	if (!result.outcome)
+		return delivered();
+	if (result.status == QPRNIC_WC_MEMORY_MANAGEMENT)
+		return deny_message(roce, result, result.status);
+	return fail_receive(roce, result);
 }
 
-static enum delivery place_write(struct roce_qp *roce, const struct packet *packet,
-				 unsigned int traits)
+static struct delivery place_write(struct roce_qp *roce, const struct packet *packet,
+				   unsigned int traits)
 {
 	struct responder *responder = &roce->responder;
 	size_t length = packet->payload->length;
 	struct fragment fragment = { packet->payload, &responder->carry, 0, traits & IS_LAST };
 	struct qp *qp = roce->qp;
-	enum key_verdict verdict;
+	struct result result;
 	uint32_t left;
 
 	if (traits & IS_FIRST) {
@@ -136,27 +120,26 @@ static enum delivery place_write(struct roce_qp *roce, const struct packet *pack
 	}
 	left = responder->write_length - responder->written;
 	if (left > QPRNIC_MAX_MESSAGE || (traits & IS_LAST ? length != left : length >= left))
-		return invalid_request(qp, cause_new(QPRNIC_REASON_BAD_PACKET,
-						     "a write that announced %u bytes %s after %zu",
-						     responder->write_length,
-						     traits & IS_LAST ? "ends" : "goes on",
-						     responder->written + length));
+		return invalid_request(
+			qp_observe(qp, WHY_WRITE_LENGTH,
+				   { responder->write_length, responder->written + length },
+				   .packet = packet));
 	/* The whole range first, so that a write that will not fit changes nothing. */
 	if (traits & IS_FIRST)
 		fragment.remaining = left - length;
-	verdict = qp_place_remote(qp, responder->write_key,
-				  responder->write_addr + responder->written, &fragment);
-	if (verdict)
-		return defer_for_page(roce, left - length) ?
-			       NO_PAGE :
-			       deny_message(qp, verdict, QPRNIC_WC_LOCAL_ACCESS);
+	result = place_remote(request_key_user(roce, QPRNIC_ACCESS_REMOTE_WRITE),
+			      responder->write_key, responder->write_addr + responder->written,
+			      left - length, &fragment);
+	if (result.outcome)
+		return deny_message(roce, result, QPRNIC_WC_LOCAL_ACCESS);
 
 	responder->written += length;
 	if (traits & HAS_IMMEDIATE) {
 		qp->receive.placed = responder->written;
-		complete_receive(qp, packet, &(struct qprnic_cqe){ .flags = QPRNIC_CQE_WRITTEN });
+		rq_complete(qp, describe(packet, traits,
+					 &(struct qprnic_cqe){ .flags = QPRNIC_CQE_WRITTEN }));
 	}
-	return DELIVERED;
+	return delivered();
 }
 
 static bool continues_properly(const struct roce_qp *roce, const struct packet *packet,
@@ -169,43 +152,31 @@ static bool continues_properly(const struct roce_qp *roce, const struct packet *
 	       (traits & IS_LAST ? length <= roce->attr.mtu : length == roce->attr.mtu);
 }
 
-static struct cause improper_cause(const struct roce_qp *roce, const struct packet *packet,
-				   unsigned int traits)
-{
-	size_t length = payload_of_each(packet->payload, packet->extra_packets);
-
-	if (traits & IS_LAST ? length > roce->attr.mtu : length != roce->attr.mtu)
-		return cause_new(QPRNIC_REASON_MTU_MISMATCH,
-				 "a packet carries %zu bytes, and the path_mtu of %s is %u", length,
-				 phrase_qp(roce->qp).text, roce->attr.mtu);
-	return cause_new(QPRNIC_REASON_BAD_PACKET, "a packet with the opcode %#x came %s",
-			 packet->opcode,
-			 roce->responder.message ? "within another message" : "with no first one");
-}
-
-enum delivery deliver_message(struct roce_qp *roce, const struct packet *packet)
+struct delivery deliver_message(struct roce_qp *roce, const struct packet *packet)
 {
 	unsigned int traits = packet_traits(packet);
 	bool takes_receive = traits & (traits & IS_SEND ? IS_FIRST : HAS_IMMEDIATE);
-	enum delivery delivery;
+	struct delivery delivery;
 
 	if (!continues_properly(roce, packet, traits))
-		return invalid_request(roce->qp, improper_cause(roce, packet, traits));
-	if (takes_receive && !hold_receive(roce))
-		return NO_RECEIVE;
+		return invalid_request(
+			qp_observe(roce->qp, WHY_PACKET_OUT_OF_PLACE, .packet = packet));
+	delivery = takes_receive ? hold_receive(roce) : delivered();
+	if (delivery.status)
+		return delivery;
 	if (traits & IS_FIRST)
 		roce->responder.carry = (struct carry){};
 	count_arrival(roce, packet);
 	delivery = traits & IS_SEND ? place_send(roce, packet, traits) :
 				      place_write(roce, packet, traits);
-	if (delivery == NO_PAGE)
+	if (delivery.status == NO_PAGE)
 		return delivery;
 	roce->responder.message =
-		delivery || (traits & IS_LAST) ? 0 : traits & (IS_SEND | IS_WRITE);
+		delivery.status || (traits & IS_LAST) ? 0 : traits & (IS_SEND | IS_WRITE);
 	return delivery;
 }
 
-enum delivery deliver_datagram(struct roce_qp *roce, const struct arrival *arrival)
+struct delivery deliver_datagram(struct roce_qp *roce, const struct arrival *arrival)
 {
 	const struct packet *packet = &arrival->packet;
 	struct qprnic_cqe cqe = {
@@ -215,23 +186,24 @@ enum delivery deliver_datagram(struct roce_qp *roce, const struct arrival *arriv
 			 (gid_is_v4(&arrival->route.source) ? QPRNIC_CQE_IPV4 : 0) |
 			 (arrival->route.vlan != QPRNIC_NO_VLAN ? QPRNIC_CQE_VLAN : 0),
 	};
-	enum qprnic_wc_status status;
+	struct delivery delivery = hold_receive(roce);
+	struct result result;
 	uint8_t grh[GRH_LENGTH];
 	struct carry carry = {};
 	struct pieces header;
 
-	if (!hold_receive(roce))
-		return NO_RECEIVE;
+	if (delivery.status)
+		return delivery;
 	count_request(roce->qp, QPRNIC_RX, packet);
 	arrival_grh(arrival, grh);
 	pieces_clear(&header);
 	pieces_add(&header, grh, sizeof(grh));
-	status = rq_place(roce->qp,
+	result = rq_place(roce->qp,
 			  &(struct fragment){ &header, &carry, packet->payload->length, false });
-	if (!status)
-		status = rq_place(roce->qp, &(struct fragment){ packet->payload, &carry, 0, true });
-	if (status)
-		return fail_receive(roce, status);
-	complete_receive(roce->qp, packet, &cqe);
-	return DELIVERED;
+	if (!result.outcome)
+		result = rq_place(roce->qp, &(struct fragment){ packet->payload, &carry, 0, true });
+	if (result.outcome)
+		return fail_receive(roce, result);
+	rq_complete(roce->qp, describe(packet, packet_traits(packet), &cqe));
+	return delivered();
 }

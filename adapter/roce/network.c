@@ -4,8 +4,6 @@
 #include <netinet/udp.h>
 #include <sys/param.h>
 
-#include "switch/drops.h"
-
 enum {
 	VLAN_PRIORITY_SHIFT = 13,
 	FLOW_LABEL_MASK = 0xfffff,
@@ -147,26 +145,6 @@ bool path_build(struct path *path, const struct gid_table *table,
 	return true;
 }
 
-struct cause path_cause(const struct gid_table *table, const struct qprnic_address *address)
-{
-	unsigned int index = address->source_gid_index;
-
-	if (index >= QPRNIC_MAX_GIDS || !table->entries[index].valid)
-		return cause_new(QPRNIC_REASON_BAD_GID_INDEX, "there is no GID at sgid_index %u",
-				 index);
-	return cause_new(QPRNIC_REASON_BAD_GID_INDEX,
-			 "the GID at sgid_index %u is %s, and the destination is %s", index,
-			 phrase_address(&table->entries[index].gid).text,
-			 phrase_address(address->gid).text);
-}
-
-static struct cause over_mtu(const struct nic *nic, size_t length)
-{
-	return cause_new(QPRNIC_REASON_LINK_MTU,
-			 "the IP packet has %zu bytes, and the interface of %s has an MTU of %u",
-			 length, nic_label(nic), nic->mtu);
-}
-
 static void put_ip_checksum(uint8_t *ip)
 {
 	uint16_t check;
@@ -208,8 +186,8 @@ void path_send(struct nic *nic, const struct path *path, const struct frame *fra
 
 	/* The MTU may have been lowered since the path was set up. */
 	if (frame_wire_length(frame) - path->ip_offset > nic->mtu) {
-		switch_drop(&nic->port, frame,
-			    over_mtu(nic, frame_wire_length(frame) - path->ip_offset));
+		nic_observe(nic, NOTE_PACKET_OVER_MTU,
+			    { frame_wire_length(frame) - path->ip_offset }, .frame = frame);
 		return;
 	}
 	if (frame->extra_packets) {
@@ -261,25 +239,6 @@ bool frame_parse(const struct frame *frame, uint32_t mtu, struct arrival *arriva
 	arrival->packet =
 		(struct packet){ .payload = frame->payload, .extra_packets = frame->extra_packets };
 	return packet_decode(&arrival->packet, frame->head + bth, frame->head_length - bth);
-}
-
-struct cause frame_cause(const struct nic *nic, const struct frame *frame)
-{
-	size_t length = frame_wire_length(frame);
-	struct headers headers;
-	const uint8_t *bth;
-
-	if (!headers_parse(&headers, frame->head, frame->head_length) ||
-	    frame->head_length < headers.transport + sizeof(struct udphdr) + BTH_LENGTH)
-		return cause_new(QPRNIC_REASON_BAD_PACKET, "its headers are cut short");
-	if (length - headers.ip > nic->mtu)
-		return over_mtu(nic, length - headers.ip);
-	bth = frame->head + headers.transport + sizeof(struct udphdr);
-	return cause_new(
-		QPRNIC_REASON_BAD_PACKET,
-		"its BTH has the opcode %#x, version %u and P_Key %#x, with %zu bytes of "
-		"payload; the card takes the opcodes of RC, UC, UD and XRC, version 0 and P_Key 0xffff",
-		bth[0], bth[1] & 0xf, get16(bth + 2), frame->payload->length);
 }
 
 void arrival_grh(const struct arrival *arrival, uint8_t grh[GRH_LENGTH])

@@ -70,8 +70,6 @@ bool gid_table_has_mac(const struct gid_table *table, const uint8_t *mac);
 /* False if the source GID is not there, or is of the other IP version. */
 bool path_build(struct path *path, const struct gid_table *table,
 		const struct qprnic_address *address, uint32_t qpn, uint32_t peer_qpn);
-/* Why it has said false. */
-struct cause path_cause(const struct gid_table *table, const struct qprnic_address *address);
 void path_set_traffic_class(struct path *path, uint8_t traffic_class);
 /* Completes the path's headers for this packet. Returns one packet's length from the BTH on. */
 size_t path_frame(struct path *path, const struct packet *packet, struct frame *frame);
@@ -82,8 +80,6 @@ void path_send(struct nic *nic, const struct path *path, const struct frame *fra
 bool frame_route(const struct frame *frame, struct route *route);
 /* False if it is ill-formed, or longer than @mtu allows. */
 bool frame_parse(const struct frame *frame, uint32_t mtu, struct arrival *arrival);
-/* Why it has said false, for a frame that comes to @nic. */
-struct cause frame_cause(const struct nic *nic, const struct frame *frame);
 
 static inline bool arrival_is_marked(const struct arrival *arrival)
 {

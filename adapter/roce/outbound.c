@@ -21,7 +21,7 @@ void roce_send(struct roce_qp *roce, const struct packet *packet)
 		roce->bytes_this_turn = BYTES_PER_TURN;
 	}
 	if (qp->number == QPRNIC_GSI_QPN)
-		cm_watch_sent(qp->nic, &roce->path, packet);
+		qp_observe(qp, NOTE_MAD_SENT, .packet = packet);
 	if (roce->congestion.dcqcn.limited)
 		dcqcn_sent(&roce->congestion.dcqcn, frame_link_bytes(&frame), roce_now(roce));
 	/* RC's buffers are ours until the peer has answered. Inline data is in no buffer. */
@@ -104,8 +104,8 @@ static void address_datagram(const struct roce_qp *roce, struct packet *packet)
 	packet->source_qpn = roce->qp->number;
 }
 
-bool request_packet(struct roce_qp *roce, uint32_t most_extra, struct packet *packet,
-		    struct pieces *payload)
+struct result request_packet(struct roce_qp *roce, uint32_t most_extra, struct packet *packet,
+			     struct pieces *payload)
 {
 	struct requester *requester = &roce->requester;
 	struct send_request *request = &requester->request;
@@ -127,7 +127,7 @@ bool request_packet(struct roce_qp *roce, uint32_t most_extra, struct packet *pa
 	if (needs_own_response(wqe->opcode)) {
 		describe_answered_request(requester, packet, payload);
 		packet->opcode |= service_of(roce->qp->type);
-		return true;
+		return done();
 	}
 
 	packet->opcode =

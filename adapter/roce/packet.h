@@ -4,10 +4,10 @@
 #define QPRNIC_ROCE_PACKET_H
 
 #include "switch/frame.h"
-#include "switch/losses.h"
 
 enum {
 	MAX_TRANSPORT_HEADERS = 44,
+	MAD_LENGTH = 256,
 	PSN_MASK = 0xffffff,
 	QPN_MASK = 0xffffff,
 	MULTICAST_QPN = 0xffffff,

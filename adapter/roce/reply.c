@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* RC: sends read responses, atomic results and acknowledgements, in the order of their PSNs. */
 #include "base/util.h"
-#include "roce/causes.h"
+#include "core/translate.h"
 #include "roce/transport.h"
 
 static enum operation read_response(bool first, bool last)
@@ -62,21 +62,28 @@ static bool stall(struct roce_qp *roce, uint32_t psn)
 	if (!responder->stall_nak_due)
 		return false;
 	responder->stall_nak_due = false;
-	roce->qp->cause = paging_cause(roce->qp);
-	roce_note_refusal(roce, psn);
+	qp_observe(roce->qp, NOTE_REPLY_DEFERRED, { psn },
+		   .reason = qp_observe(roce->qp, WHY_PAGE_FAULT));
 	acknowledge(roce, responder_page_nak(responder), psn);
 	return true;
 }
 
-static enum key_verdict map_reply(struct roce_qp *roce, const struct reply *reply, uint32_t offset,
-				  uint32_t length, struct pieces *payload)
+static struct result map_reply(struct qp *qp, const struct reply *reply, uint32_t offset,
+			       uint32_t length, struct pieces *payload)
 {
+	struct key_user user = qp_key_user(qp, QPRNIC_ACCESS_REMOTE_READ);
+
 	pieces_clear(payload);
-	if (length && roce->qp->type == QPRNIC_QP_XRC_RECV &&
-	    !responder_enter_srq(roce, reply->srq))
-		return KEY_QP_NO_RIGHT;
-	return qp_map_remote(roce->qp, QPRNIC_ACCESS_REMOTE_READ, reply->key, reply->value + offset,
-			     length, payload);
+	if (length && qp->type == QPRNIC_QP_XRC_RECV) {
+		const struct srq *srq = xrc_srq(qp, reply->srq);
+
+		if (!srq)
+			return key_refused(KEY_QP_NO_RIGHT,
+					   qp_observe(qp, WHY_BAD_XRC_SRQ, { reply->srq }));
+		user.pd = srq->pd;
+	}
+	return translate_remote(user, reply->key, reply->value + offset, length,
+				reply->part_end - offset - length, payload);
 }
 
 static bool send_reply(struct roce_qp *roce)
@@ -99,30 +106,31 @@ static bool send_reply(struct roce_qp *roce)
 		.operand = reply->value,
 		.payload = &payload,
 	};
-	enum key_verdict verdict;
+	struct result result;
 
 	/* What is sent again goes singly, since the requester may have any part of it. */
 	if (responder->reply_sent && offset >= reply->fresh_offset)
 		packet.extra_packets =
 			train_extra_packets(roce, reply->part_end - offset, UINT32_MAX);
 	length *= packet_count(&packet);
-	verdict = map_reply(roce, reply, offset, length, &payload);
-	if (verdict && paging_defers(roce->qp, reply->part_end - offset - length))
+	result = map_reply(roce->qp, reply, offset, length, &payload);
+	if (result.outcome == NOT_YET)
 		return stall(roce, psn);
 	if (responder->reply_stalled)
 		responder->page_naks = 0;
 	responder->reply_stalled = false;
 	responder->stall_nak_due = false;
 	/* The request may be a stray copy of one that is complete, and whose key is rightly gone. */
-	if (verdict && was_answered(responder)) {
+	if (result.outcome && was_answered(responder)) {
 		finish_reply(responder);
 		return true;
 	}
-	if (verdict) {
+	if (result.outcome) {
 		count(&roce->qp->counters->resp_remote_access_errors, 1);
 		responder->reply_next = responder->reply_end;
 		responder_refuse(
-			roce, verdict == KEY_QP_NO_RIGHT ? NAK_INVALID_REQUEST : NAK_ACCESS, psn);
+			roce, result.verdict == KEY_QP_NO_RIGHT ? NAK_INVALID_REQUEST : NAK_ACCESS,
+			psn, result.reason);
 		return true;
 	}
 	reply->fresh_offset = MAX(reply->fresh_offset, offset + payload.length);
@@ -148,7 +156,7 @@ static void send_acknowledgement(struct roce_qp *roce)
 	bool positive = (responder->syndrome & SYNDROME_KIND) == SYNDROME_ACK;
 
 	responder->ack_due = false;
-	responder->discard_unreported = false;
+	responder->discard_needs_nak = false;
 	acknowledge(roce, responder->syndrome,
 		    positive ? psn_add(responder->expected_psn, PSN_MASK) : responder->nak_psn);
 	if (responder->failing) {

@@ -36,19 +36,19 @@ static struct pace pace_of(const struct roce_qp *roce)
 	return pace;
 }
 
-void requester_fail(struct roce_qp *roce, enum qprnic_wc_status status)
+void requester_fail(struct roce_qp *roce, struct result failure)
 {
 	/* Whoever sees the completion must find the QP in the error state. */
-	qp_fail(roce->qp, roce->qp->cause);
-	sq_complete(roce->qp, status);
+	qp_fail(roce->qp, failure.reason);
+	sq_complete_error(roce->qp, failure);
 }
 
-/* An error is reported in its turn, so this waits until the WQE is the oldest. */
-static bool fail_in_turn(struct roce_qp *roce, enum qprnic_wc_status status)
+/* Completions come in order, so this does nothing until the WQE is the oldest. */
+static bool fail_in_turn(struct roce_qp *roce, struct result failure)
 {
 	if (roce->requester.sq_next != roce->qp->sq.index)
 		return false;
-	requester_fail(roce, status);
+	requester_fail(roce, failure);
 	return true;
 }
 
@@ -99,25 +99,24 @@ static bool load_request(struct roce_qp *roce)
 	struct requester *requester = &roce->requester;
 	bool fresh = requester->sq_next == requester->sq_fresh;
 	struct sq_position at = { requester->sq_next, requester->awaited };
-	enum qprnic_wc_status status;
-	enum admission admission;
+	struct result result;
 
 	if (fresh && !may_start_new(roce))
 		return false;
-	admission = fresh ? sq_admit(roce->qp, at, &requester->request, &status) :
-			    sq_readmit(roce->qp, at, &requester->request, &status);
-	if (admission == ADMIT_LATER)
+	result = fresh ? sq_admit(roce->qp, at, &requester->request) :
+			 sq_readmit(roce->qp, at, &requester->request);
+	if (result.outcome == NOT_YET)
 		return false;
-	if (admission == ADMIT_FAILED) {
-		requester_fail(roce, status);
+	if (result.outcome) {
+		requester_fail(roce, result);
 		return true;
 	}
 	if (fresh)
 		number_new(roce);
 	else if (!resume_known(roce))
-		return fail_in_turn(roce, sq_blame_change(roce->qp));
+		return fail_in_turn(roce, sq_wqe_changed(roce->qp));
 
-	if (admission == ADMIT_DONE) {
+	if (request_is_local(&requester->request)) {
 		requester->sq_next++;
 		requester_retire(roce);
 	} else {
@@ -149,11 +148,12 @@ static bool send_packet(struct roce_qp *roce, struct pace pace)
 	uint32_t room = pace.window - psn_distance(requester->unacked_psn, requester->next_psn);
 	struct pieces payload;
 	struct packet packet;
+	struct result result;
 
 	/* What is sent again goes singly, since the responder may have any part of it. */
-	if (!request_packet(roce, fresh ? room - 1 : 0, &packet, &payload))
-		return !paging_defers(roce->qp, 0) &&
-		       fail_in_turn(roce, QPRNIC_WC_LOCAL_PROTECTION);
+	result = request_packet(roce, fresh ? room - 1 : 0, &packet, &payload);
+	if (result.outcome)
+		return result.outcome == FAILED && fail_in_turn(roce, result);
 	/* A train asks for an ACK if any of its packets would have. */
 	packet.ack_request = (packet_traits(&packet) & IS_LAST) ||
 			     ((packet.psn + packet.extra_packets) & (pace.ack_interval - 1)) <=

@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* RC: executes requests exactly once and in order. reply.c sends what is owed for them. */
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/util.h"
-#include "core/qp_journal.h"
-#include "roce/causes.h"
+#include "core/translate.h"
 #include "roce/transport.h"
 
 enum {
@@ -28,32 +26,13 @@ static void schedule_nak(struct roce_qp *roce, uint8_t syndrome, uint32_t psn)
 	schedule_ack(roce, syndrome);
 }
 
-void responder_refuse(struct roce_qp *roce, enum syndrome syndrome, uint32_t psn)
+void responder_refuse(struct roce_qp *roce, enum syndrome syndrome, uint32_t psn,
+		      struct reason reason)
 {
 	roce->responder.failing = true;
-	roce->responder.refusal = roce->qp->cause;
-	roce_note_refusal(roce, psn);
-	qp_report(roce->qp, roce->qp->cause, "refused a request from %s", phrase_peer(roce).text);
+	roce->responder.refusal = reason;
+	qp_observe(roce->qp, NOTE_REQUEST_REFUSED, { psn }, .reason = reason);
 	schedule_nak(roce, syndrome, psn);
-}
-
-bool responder_enter_srq(struct roce_qp *roce, uint32_t number)
-{
-	struct qp *qp = roce->qp;
-	const struct srq *srq = table_get(&qp->nic->srqs, number);
-
-	if (srq && srq->cq && srq->xrcd == qp->xrcd) {
-		qp->pd = srq->pd;
-		return true;
-	}
-	if (srq && srq->cq)
-		qp->cause = cause_new(QPRNIC_REASON_BAD_XRC_SRQ,
-				      "SRQ %u is in the XRC domain %u, and %s in %u", number,
-				      srq->xrcd, phrase_qp(qp).text, qp->xrcd);
-	else
-		qp->cause = cause_new(QPRNIC_REASON_BAD_XRC_SRQ, "%s has no XRC SRQ %u",
-				      nic_label(qp->nic), number);
-	return false;
 }
 
 /* min_rnr_timer is for a program that is late with a receive, and often far too long for this. */
@@ -66,75 +45,62 @@ uint8_t responder_page_nak(struct responder *responder)
 	return SYNDROME_RNR | code;
 }
 
-static enum delivery check_remote(struct qp *qp, uint32_t access, const struct packet *packet,
-				  uint64_t length, struct pieces *pieces)
+static struct delivery check_remote(struct roce_qp *roce, uint32_t access,
+				    const struct packet *packet, uint64_t length,
+				    struct pieces *pieces)
 {
-	enum key_verdict verdict =
-		qp_map_remote(qp, access, packet->key, packet->addr, length, pieces);
+	struct result result = translate_remote(request_key_user(roce, access), packet->key,
+						packet->addr, length, 0, pieces);
 
-	if (!verdict)
-		return DELIVERED;
-	return defer_for_page(qp->transport, 0) ? NO_PAGE : deny_key(qp, verdict);
+	return result.outcome ? delivery_of(roce, result) : delivered();
 }
 
 /* Writes are placed as they come, so all that is left of a flush is to check it. */
-static enum delivery execute_flush(struct qp *qp, const struct packet *packet)
+static struct delivery execute_flush(struct roce_qp *roce, const struct packet *packet)
 {
+	struct qp *qp = roce->qp;
 	const struct mr *mr = key_lookup(qp->nic, packet->key);
 	bool whole = packet->flush_level == FLUSH_WHOLE_MR;
-	enum key_verdict verdict;
 
 	if (packet->flush_level > FLUSH_WHOLE_MR)
-		return invalid_request(qp, cause_new(QPRNIC_REASON_BAD_PACKET,
-						     "a flush has the unknown level %u",
-						     packet->flush_level));
-	if (packet->flush_type != FLUSH_GLOBAL) {
-		qp->cause = cause_new(QPRNIC_REASON_MR_ACCESS,
-				      "the flush has the type %u, and MRs allow only FLUSH_GLOBAL",
-				      packet->flush_type);
-		return deny_key(qp, KEY_NO_RIGHT);
-	}
-	verdict = qp_map_key(qp, QPRNIC_ACCESS_FLUSH, packet->key,
-			     whole && mr ? mr->iova : packet->addr, whole ? 1 : packet->dma_length,
-			     NULL);
-	return verdict ? deny_key(qp, verdict) : DELIVERED;
+		return invalid_request(qp_observe(qp, WHY_FLUSH_LEVEL, { packet->flush_level }));
+	if (packet->flush_type != FLUSH_GLOBAL)
+		return delivery_of(
+			roce, key_refused(KEY_NO_RIGHT,
+					  qp_observe(qp, WHY_FLUSH_TYPE, { packet->flush_type })));
+	return delivery_of(roce, translate(request_key_user(roce, QPRNIC_ACCESS_FLUSH), packet->key,
+					   whole && mr ? mr->iova : packet->addr,
+					   whole ? 1 : packet->dma_length, NULL));
 }
 
-static enum delivery misaligned(struct qp *qp, const struct packet *packet, const char *verb)
-{
-	return invalid_request(qp, cause_new(QPRNIC_REASON_BAD_ATOMIC,
-					     "its address %#" PRIx64 " %s not aligned",
-					     packet->addr, verb));
-}
-
-static enum delivery execute_atomic(struct qp *qp, const struct packet *packet, struct reply *reply)
+static struct delivery execute_atomic(struct roce_qp *roce, const struct packet *packet,
+				      struct reply *reply)
 {
 	bool is_write = packet_operation(packet) == OP_ATOMIC_WRITE;
 	uint32_t access = is_write ? QPRNIC_ACCESS_REMOTE_WRITE : QPRNIC_ACCESS_REMOTE_ATOMIC;
 	uint64_t value = packet->compare;
-	enum delivery delivery;
+	struct delivery delivery;
 	struct pieces target;
 	uint64_t *word;
 
 	if (packet->addr % sizeof(value))
-		return misaligned(qp, packet, "is");
+		return invalid_request(qp_observe(roce->qp, WHY_ATOMIC_ADDRESS, { packet->addr }));
 	if (is_write && packet->payload->length != sizeof(value))
-		return invalid_request(qp,
-				       cause_new(QPRNIC_REASON_BAD_ATOMIC, "it carries %zu bytes",
-						 packet->payload->length));
+		return invalid_request(
+			qp_observe(roce->qp, WHY_ATOMIC_PAYLOAD, { packet->payload->length }));
 	pieces_clear(&target);
-	delivery = check_remote(qp, access, packet, sizeof(value), &target);
-	if (delivery)
+	delivery = check_remote(roce, access, packet, sizeof(value), &target);
+	if (delivery.status)
 		return delivery;
 	/* A zero-based window can shift an aligned address. */
 	if ((uintptr_t)target.piece[0].data % sizeof(value) || target.count != 1)
-		return misaligned(qp, packet, "leads to memory that is");
+		return invalid_request(qp_observe(roce->qp, WHY_ATOMIC_TARGET, { packet->addr }));
 	word = (uint64_t *)target.piece[0].data;
 
 	if (is_write) {
 		pieces_gather(&value, packet->payload);
 		__atomic_store_n(word, value, __ATOMIC_RELEASE);
-		return DELIVERED;
+		return delivered();
 	}
 	if (packet_operation(packet) == OP_FETCH_ADD)
 		value = __atomic_fetch_add(word, packet->operand, __ATOMIC_SEQ_CST);
@@ -143,66 +109,62 @@ static enum delivery execute_atomic(struct qp *qp, const struct packet *packet, 
 					    __ATOMIC_SEQ_CST);
 	reply->atomic = true;
 	reply->value = value;
-	return DELIVERED;
+	return delivered();
 }
 
-static enum delivery execute_read(struct qp *qp, const struct packet *packet, struct reply *reply)
+static struct delivery execute_read(struct roce_qp *roce, const struct packet *packet,
+				    struct reply *reply)
 {
 	if (packet->dma_length > QPRNIC_MAX_MESSAGE)
-		return invalid_request(qp,
-				       cause_new(QPRNIC_REASON_TOO_LONG,
-						 "the read asks for %u bytes, and the limit is %d",
-						 packet->dma_length, QPRNIC_MAX_MESSAGE));
+		return invalid_request(qp_observe(roce->qp, WHY_READ_TOO_LONG,
+						  { packet->dma_length, QPRNIC_MAX_MESSAGE }));
 	reply->value = packet->addr;
 	reply->key = packet->key;
 	reply->length = packet->dma_length;
 	reply->part_end = reply->length;
 	reply->asked_end = reply->length;
-	return check_remote(qp, QPRNIC_ACCESS_REMOTE_READ, packet, packet->dma_length, NULL);
+	return check_remote(roce, QPRNIC_ACCESS_REMOTE_READ, packet, packet->dma_length, NULL);
 }
 
-static enum delivery make_room_for_reply(struct roce_qp *roce)
+static struct delivery make_room_for_reply(struct roce_qp *roce)
 {
 	struct responder *responder = &roce->responder;
 	uint32_t owed = responder->reply_count - responder->reply_fresh;
 	struct qp *qp = roce->qp;
 
 	if (responder->message)
-		return invalid_request(
-			qp, cause_new(QPRNIC_REASON_BAD_PACKET,
-				      "a read or an atomic came within another message"));
+		return invalid_request(qp_observe(qp, WHY_REQUEST_WITHIN_MESSAGE));
 	/* Like other adapters, we take a depth of zero to mean one. */
 	if (owed >= MAX(qp->ird, 1U))
-		return invalid_request(qp, qp_read_depth_cause(qp, owed + 1));
+		return invalid_request(qp_observe(qp, WHY_TOO_MANY_READS, { owed + 1, qp->ird }));
 	if (!responder->replies)
 		responder->replies = malloc(QPRNIC_MAX_READS * sizeof(*responder->replies));
 	if (responder->replies)
-		return DELIVERED;
-	qp->cause = cause_new(QPRNIC_REASON_OUT_OF_MEMORY, "qprnicd has no room for the reply");
-	return NO_MEMORY;
+		return delivered();
+	return (struct delivery){ NO_MEMORY, qp_observe(qp, WHY_NO_MEMORY_FOR_REPLY) };
 }
 
-static enum delivery execute_with_reply(struct roce_qp *roce, const struct packet *packet)
+static struct delivery execute_with_reply(struct roce_qp *roce, const struct packet *packet)
 {
 	struct responder *responder = &roce->responder;
 	struct reply reply = { .first_psn = packet->psn,
 			       .resume_psn = packet->psn,
 			       .srq = packet->srq };
 	struct qp *qp = roce->qp;
-	enum delivery delivery;
+	struct delivery delivery;
 
 	count_arrival(roce, packet);
 	delivery = make_room_for_reply(roce);
-	if (delivery)
+	if (delivery.status)
 		return delivery;
 
 	if (packet_operation(packet) == OP_READ_REQUEST)
-		delivery = execute_read(qp, packet, &reply);
+		delivery = execute_read(roce, packet, &reply);
 	else if (packet_operation(packet) == OP_FLUSH)
-		delivery = execute_flush(qp, packet);
+		delivery = execute_flush(roce, packet);
 	else
-		delivery = execute_atomic(qp, packet, &reply);
-	if (delivery)
+		delivery = execute_atomic(roce, packet, &reply);
+	if (delivery.status)
 		return delivery;
 
 	/* Skip the replies that were not asked for again, and one that is about to be replaced. */
@@ -220,22 +182,22 @@ static enum delivery execute_with_reply(struct roce_qp *roce, const struct packe
 	/* The reply acknowledges all before it. */
 	responder->ack_due = false;
 	task_wake(&qp->task);
-	return DELIVERED;
+	return delivered();
 }
 
-static enum delivery execute_message(struct roce_qp *roce, const struct packet *packet)
+static struct delivery execute_message(struct roce_qp *roce, const struct packet *packet)
 {
 	struct responder *responder = &roce->responder;
-	enum delivery delivery = deliver_message(roce, packet);
+	struct delivery delivery = deliver_message(roce, packet);
 
-	if (delivery)
+	if (delivery.status)
 		return delivery;
 	responder->expected_psn = psn_add(packet->psn, packet_count(packet));
 	if (packet_traits(packet) & IS_LAST)
 		responder->msn++;
 	if (packet->ack_request || responder->ack_due)
 		schedule_ack(roce, ACK_WITHOUT_CREDITS);
-	return DELIVERED;
+	return delivered();
 }
 
 /* The gap has closed before its NAK could leave, but what came past the gap is still lost. */
@@ -244,45 +206,32 @@ static void nak_the_discarded(struct roce_qp *roce)
 	struct responder *responder = &roce->responder;
 
 	if (psn_before(responder->discarded_psn, responder->expected_psn))
-		responder->discard_unreported = false;
+		responder->discard_needs_nak = false;
 	else
 		schedule_nak(roce, NAK_SEQUENCE, responder->expected_psn);
 }
 
-static void refuse_for_now(struct roce_qp *roce, uint8_t syndrome, uint32_t psn)
+static struct delivery choose_srq(struct roce_qp *roce, uint32_t number)
 {
 	struct responder *responder = &roce->responder;
+	struct qp *qp = roce->qp;
 
-	roce_note_refusal(roce, psn);
-	schedule_nak(roce, syndrome, psn);
-	if (!responder->starved_since)
-		responder->starved_since = clock_now();
-	/* A requester of ours says so itself. */
-	if (clock_now() - responder->starved_since >= RECEIVE_OVERDUE && roce_peer_is_outside(roce))
-		qp_report(roce->qp, roce->qp->cause, "keeps a request from %s waiting",
-			  phrase_peer(roce).text);
+	if ((responder->message || qp->receive.held) && number != responder->srq)
+		return invalid_request(
+			qp_observe(qp, WHY_XRC_SRQ_CHANGED, { responder->srq, number }));
+	responder->srq = number;
+	return xrc_srq(qp, number) ? delivered() :
+				     invalid_request(qp_observe(qp, WHY_BAD_XRC_SRQ, { number }));
 }
 
-static bool enter_srq_of(struct roce_qp *roce, const struct packet *packet)
-{
-	struct responder *responder = &roce->responder;
-
-	if ((responder->message || roce->qp->receive.held) && packet->srq != responder->srq) {
-		roce->qp->cause = cause_new(QPRNIC_REASON_BAD_XRC_SRQ,
-					    "a message began for SRQ %u, and goes on for SRQ %u",
-					    responder->srq, packet->srq);
-		return false;
-	}
-	responder->srq = packet->srq;
-	return responder_enter_srq(roce, packet->srq);
-}
-
-static enum delivery carry_out(struct roce_qp *roce, const struct packet *packet)
+static struct delivery carry_out(struct roce_qp *roce, const struct packet *packet)
 {
 	unsigned int traits = packet_traits(packet);
+	struct delivery delivery =
+		traits & HAS_XRCETH ? choose_srq(roce, packet->srq) : delivered();
 
-	if ((traits & HAS_XRCETH) && !enter_srq_of(roce, packet))
-		return INVALID_REQUEST;
+	if (delivery.status)
+		return delivery;
 	return traits & (IS_SEND | IS_WRITE) ? execute_message(roce, packet) :
 					       execute_with_reply(roce, packet);
 }
@@ -297,21 +246,24 @@ static void execute(struct roce_qp *roce, const struct packet *packet)
 		[NO_MEMORY] = NAK_OPERATION,
 	};
 	struct responder *responder = &roce->responder;
-	enum delivery delivery;
+	struct delivery delivery;
 
 	responder->discarding = false;
 	responder->executed = true;
 	delivery = carry_out(roce, packet);
-	if (delivery == NO_RECEIVE) {
-		refuse_for_now(roce, SYNDROME_RNR | roce->attr.rnr_timer, packet->psn);
-	} else if (delivery == NO_PAGE) {
-		refuse_for_now(roce, responder_page_nak(responder), packet->psn);
-	} else if (delivery) {
-		responder_refuse(roce, refusals[delivery], packet->psn);
+	if (delivery.status == NO_RECEIVE || delivery.status == NO_PAGE) {
+		qp_observe(roce->qp, NOTE_REQUEST_DEFERRED, { packet->psn },
+			   .reason = delivery.reason);
+		schedule_nak(roce,
+			     delivery.status == NO_PAGE ? responder_page_nak(responder) :
+							  SYNDROME_RNR | roce->attr.rnr_timer,
+			     packet->psn);
+	} else if (delivery.status) {
+		responder_refuse(roce, refusals[delivery.status], packet->psn, delivery.reason);
 	} else {
 		responder->starved_since = 0;
 		responder->page_naks = 0;
-		if (responder->discard_unreported)
+		if (responder->discard_needs_nak)
 			nak_the_discarded(roce);
 	}
 }
@@ -378,11 +330,7 @@ static void receive_duplicate(struct roce_qp *roce, const struct packet *packet)
 {
 	count(&roce->qp->counters->duplicate_request, packet_count(packet));
 	if (!roce->responder.executed)
-		roce_report_drop(
-			roce, packet->psn,
-			cause_new(QPRNIC_REASON_PSN_MISMATCH,
-				  "the rq_psn of %s is %u, so it takes PSN %u for a duplicate",
-				  phrase_qp(roce->qp).text, roce->attr.recv_psn, packet->psn));
+		qp_observe(roce->qp, NOTE_FALSE_DUPLICATE, { packet->psn, roce->attr.recv_psn });
 	if (roce->responder.reply_stalled) {
 		roce->responder.stall_nak_due = true;
 		task_wake(&roce->qp->task);
@@ -403,9 +351,9 @@ static void discard(struct roce_qp *roce, uint32_t psn)
 	}
 	if (!responder->ack_due || (responder->syndrome & SYNDROME_KIND) == SYNDROME_ACK)
 		return;
-	if (!responder->discard_unreported || psn_before(responder->discarded_psn, psn))
+	if (!responder->discard_needs_nak || psn_before(responder->discarded_psn, psn))
 		responder->discarded_psn = psn;
-	responder->discard_unreported = true;
+	responder->discard_needs_nak = true;
 }
 
 void responder_receive(struct roce_qp *roce, const struct packet *packet)

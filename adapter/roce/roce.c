@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/util.h"
-#include "roce/causes.h"
 #include "roce/transport.h"
 
 static bool has_gid_mac(const struct switch_port *port, const uint8_t *address)
@@ -29,7 +28,8 @@ static void stop(struct nic *nic)
 	nic->personality_state = NULL;
 }
 
-static enum qprnic_cmd_status command(struct nic *nic, struct qprnic_cmd *cmd)
+static enum qprnic_cmd_status command(struct nic *nic, struct qprnic_cmd *cmd,
+				      struct reason *reason)
 {
 	switch (cmd->opcode) {
 	case QPRNIC_CMD_ADD_GID:
@@ -120,7 +120,6 @@ const struct personality roce_personality = {
 	.create_qp = create_qp,
 	.destroy_qp = destroy_qp,
 	.query_qp = roce_query_qp,
-	.view_qp = roce_view_qp,
 	.modify_qp = roce_modify_qp,
 	.abandon_qp = abandon_qp,
 	.transmit = transmit,

@@ -33,7 +33,6 @@
 #include "base/timer.h"
 #include "core/admission.h"
 #include "core/paging.h"
-#include "roce/cm_watch.h"
 #include "roce/dcqcn.h"
 #include "roce/network.h"
 
@@ -74,18 +73,18 @@ struct requester {
 	bool page_wait; /* it has dropped a response, and sends nothing while the QP waits */
 	bool went_back; /* and has made no progress since */
 	bool overdue;
-	uint64_t grace_ticket; /* zero until the first turn after that */
+	uint64_t overdue_ticket; /* the loop's last ticket at the first overdue turn, or zero */
 	uint8_t retries_used;
 	uint8_t rnr_retries_used;
 
-	/* These only explain a failure. */
+	/* These only serve to explain failures. */
 	bool answered; /* the peer has acknowledged something */
-	bool rnr_reported;
+	bool rnr_in_journal;
 	uint64_t busy_since;	/* when every packet was last acknowledged */
 	uint64_t waiting_since; /* as progress_at, but a retry does not move it */
 	uint64_t rnr_since;	/* zero unless the last answer was an RNR NAK */
-	struct cause
-		disagreement; /* until @answered: the peer has named a PSN that we never sent */
+				/* Until @answered: the peer has named a PSN that we never sent. */
+	struct reason disagreement;
 };
 
 /* The answer to a read or an atomic. It is kept, in case the request comes again. */
@@ -107,14 +106,14 @@ struct reply {
 struct responder {
 	uint32_t expected_psn;
 	uint32_t msn;
-	bool heard;    /* a packet has come */
-	bool executed; /* and one had the expected PSN */
-	uint64_t starved_since;
-	bool counted;	    /* the expected packet came before, and had to wait for a page */
-	uint8_t page_naks;  /* in a row */
-	bool reply_stalled; /* the one that is due waits for a page */
-	bool stall_nak_due; /* and the requester has asked again */
-	uint32_t srq;	    /* XRC: of the request that was executed last */
+	bool heard;		/* a packet has come */
+	bool executed;		/* and one had the expected PSN */
+	uint64_t starved_since; /* zero unless the last answer was an RNR NAK */
+	bool counted;		/* the expected packet came before, and had to wait for a page */
+	uint8_t page_naks;	/* in a row */
+	bool reply_stalled;	/* the one that is due waits for a page */
+	bool stall_nak_due;	/* and the requester has asked again */
+	uint32_t srq;		/* XRC: of the request that was executed last */
 
 	/* The message that is coming in. */
 	unsigned int message; /* IS_SEND, IS_WRITE, or zero between messages */
@@ -137,9 +136,9 @@ struct responder {
 	uint8_t syndrome;
 	bool discarding; /* after a NAK, until the expected PSN comes */
 	bool failing;	 /* the NAK that is due ends the QP */
-	struct cause refusal;
+	struct reason refusal;
 	uint32_t nak_psn;
-	bool discard_unreported; /* packets up to discarded_psn, and their NAK has not left yet */
+	bool discard_needs_nak; /* packets up to discarded_psn, and their NAK has not left yet */
 	uint32_t discarded_psn;
 };
 
@@ -168,7 +167,6 @@ struct membership {
 
 struct roce {
 	struct gid_table gids;
-	struct cm_watch cm_watch;
 	uint32_t membership_count;
 	struct membership memberships[QPRNIC_MAX_MEMBERSHIPS];
 };
@@ -205,6 +203,14 @@ static inline struct link_path roce_link_path(const struct roce_qp *roce)
 	struct switch_port *port = &roce->qp->nic->port;
 
 	return link_in_use(port) ? link_path_to(port, roce->path.head) : (struct link_path){};
+}
+
+/* NULL unless the SRQ with that number is in the XRC domain of the QP. */
+static inline struct srq *xrc_srq(const struct qp *qp, uint32_t number)
+{
+	struct srq *srq = table_get(&qp->nic->srqs, number);
+
+	return srq && srq->cq && srq->xrcd == qp->xrcd ? srq : NULL;
 }
 
 /* A request counts with its first packet. */
@@ -261,13 +267,12 @@ void roce_send(struct roce_qp *roce, const struct packet *packet);
  * one on. The last packet has other headers, so it is never among them.
  */
 uint32_t train_extra_packets(const struct roce_qp *roce, uint32_t left, uint32_t most);
-/* The next packet or train of the loaded request. False if its memory is out of reach. */
-bool request_packet(struct roce_qp *roce, uint32_t most_extra, struct packet *packet,
-		    struct pieces *payload);
+/* Makes the next packet or train of the loaded request. */
+struct result request_packet(struct roce_qp *roce, uint32_t most_extra, struct packet *packet,
+			     struct pieces *payload);
 
 /* inbound.c: sends and writes that come in, in order. */
-/* All but the first set qp->cause. */
-enum delivery {
+enum delivery_status {
 	DELIVERED,
 	NO_RECEIVE, /* nothing has changed for these two, so the packet may come again */
 	NO_PAGE,
@@ -279,18 +284,36 @@ enum delivery {
 	NO_MEMORY,
 };
 
-static inline enum delivery invalid_request(struct qp *qp, struct cause cause)
+/* What became of a request's packet at the responder. */
+struct delivery {
+	enum delivery_status status;
+	struct reason reason;
+};
+
+static inline struct delivery delivered(void)
 {
-	qp->cause = cause;
-	return INVALID_REQUEST;
+	return (struct delivery){};
 }
 
-/* Call when a translation has failed, for a request that needs @ahead more bytes there. */
-bool defer_for_page(struct roce_qp *roce, uint64_t ahead);
-/* Counts a request whose key was refused. */
-enum delivery deny_key(struct qp *qp, enum key_verdict verdict);
-enum delivery deliver_message(struct roce_qp *roce, const struct packet *packet);
-enum delivery deliver_datagram(struct roce_qp *roce, const struct arrival *arrival);
+static inline struct delivery invalid_request(struct reason reason)
+{
+	return (struct delivery){ INVALID_REQUEST, reason };
+}
+
+/* For the request that is being executed. XRC uses the PD of the SRQ that the request names. */
+static inline struct key_user request_key_user(const struct roce_qp *roce, uint32_t access)
+{
+	struct key_user user = qp_key_user(roce->qp, access);
+
+	if (roce->qp->type == QPRNIC_QP_XRC_RECV)
+		user.pd = xrc_srq(roce->qp, roce->responder.srq)->pd;
+	return user;
+}
+
+/* Counts a request whose key was refused, or that must wait for a page. */
+struct delivery delivery_of(struct roce_qp *roce, struct result translation);
+struct delivery deliver_message(struct roce_qp *roce, const struct packet *packet);
+struct delivery deliver_datagram(struct roce_qp *roce, const struct arrival *arrival);
 
 /* Each step sends at most one packet or train, and says whether it got anywhere. */
 
@@ -305,8 +328,7 @@ void requester_start_timeout(struct roce_qp *roce);
 void requester_asks(struct roce_qp *roce, uint32_t end_psn);
 /* Call at the end of each turn. Says whether the QP needs another. */
 bool requester_check_timeout(struct roce_qp *roce);
-/* For qp->cause. */
-void requester_fail(struct roce_qp *roce, enum qprnic_wc_status status);
+void requester_fail(struct roce_qp *roce, struct result failure);
 
 static inline struct in_flight *in_flight_at(struct requester *requester, uint32_t index)
 {
@@ -320,13 +342,11 @@ static inline uint32_t reply_offset(const struct roce_qp *roce, const struct rep
 	return psn_distance(reply->first_psn, psn) * roce->attr.mtu;
 }
 
-/* XRC: takes on the PD of the SRQ that a request names. False, with qp->cause, if there is none. */
-bool responder_enter_srq(struct roce_qp *roce, uint32_t number);
 /* The syndrome of an RNR NAK for a page fault. */
 uint8_t responder_page_nak(struct responder *responder);
 void responder_receive(struct roce_qp *roce, const struct packet *packet);
-/* For qp->cause. */
-void responder_refuse(struct roce_qp *roce, enum syndrome syndrome, uint32_t psn);
+void responder_refuse(struct roce_qp *roce, enum syndrome syndrome, uint32_t psn,
+		      struct reason reason);
 bool responder_step(struct roce_qp *roce);
 
 /* unreliable.c */
@@ -343,7 +363,8 @@ enum qprnic_cmd_status group_leave(struct nic *nic, const struct qprnic_cmd *cmd
 void group_leave_all(struct qp *qp);
 
 /* attributes.c */
-enum qprnic_cmd_status roce_modify_qp(struct qp *qp, const struct qprnic_qp_attr *attr);
+enum qprnic_cmd_status roce_modify_qp(struct qp *qp, const struct qprnic_qp_attr *attr,
+				      struct reason *reason);
 void roce_query_qp(const struct qp *qp, struct qprnic_qp_attr *attr);
 
 #endif

@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* UC and UD: a request is complete once it is sent, and what is lost stays lost. */
-#include "core/qp_journal.h"
-#include "core/strict.h"
-#include "roce/causes.h"
 #include "roce/transport.h"
 
 /* What Linux sets aside for headers when it derives the RDMA MTU from the Ethernet one. */
@@ -19,7 +16,7 @@ static uint16_t datagram_mtu(const struct nic *nic)
 	return mtu;
 }
 
-static enum qprnic_wc_status aim_datagram(struct roce_qp *roce)
+static struct result aim_datagram(struct roce_qp *roce)
 {
 	const struct send_request *request = &roce->requester.request;
 	const struct qprnic_wqe_datagram *datagram = &request->wqe.datagram;
@@ -27,80 +24,78 @@ static enum qprnic_wc_status aim_datagram(struct roce_qp *roce)
 
 	roce->attr.mtu = datagram_mtu(qp->nic);
 	if (request->length > roce->attr.mtu)
-		return qp_blame(
-			qp, QPRNIC_WC_LOCAL_LENGTH,
-			cause_new(QPRNIC_REASON_TOO_LONG,
-				  "the datagram has %u bytes, and the port's active MTU is %u",
-				  request->length, roce->attr.mtu));
+		return failed(
+			QPRNIC_WC_LOCAL_LENGTH,
+			qp_observe(qp, WHY_DATAGRAM_TOO_LONG, { request->length, roce->attr.mtu }));
 	if (!path_build(&roce->path, &nic_roce(qp->nic)->gids, &datagram->address, qp->number,
 			datagram->qpn))
-		return qp_blame(qp, QPRNIC_WC_LOCAL_OPERATION,
-				path_cause(&nic_roce(qp->nic)->gids, &datagram->address));
-	return QPRNIC_WC_SUCCESS;
+		return failed(QPRNIC_WC_LOCAL_OPERATION,
+			      qp_observe(qp, WHY_BAD_SOURCE_GID, .address = &datagram->address));
+	return done();
 }
 
-/* Nothing is under way, so no request has to wait. */
-static enum qprnic_wc_status load_request(struct roce_qp *roce)
+/* A local request is carried out here, and leaves nothing loaded. */
+static struct result load_request(struct roce_qp *roce)
 {
+	struct requester *requester = &roce->requester;
 	struct qp *qp = roce->qp;
-	enum qprnic_wc_status status;
+	struct result result =
+		sq_admit(qp, (struct sq_position){ qp->sq.index, 0 }, &requester->request);
 
-	if (sq_admit(qp, (struct sq_position){ qp->sq.index, 0 }, &roce->requester.request,
-		     &status) != ADMIT_SEND)
-		return status;
+	if (result.outcome == NOT_YET)
+		return result;
+	requester->sq_fresh = qp->sq.index + 1;
+	if (result.outcome || request_is_local(&requester->request))
+		return result;
 	if (qp->type == QPRNIC_QP_UD)
-		status = aim_datagram(roce);
-	roce->requester.loaded = !status;
-	roce->requester.sent = 0;
-	return status;
+		result = aim_datagram(roce);
+	requester->loaded = !result.outcome;
+	requester->sent = 0;
+	return result;
 }
 
-/* False if its memory is out of reach. */
-static bool send_packet(struct roce_qp *roce)
+static struct result send_packet(struct roce_qp *roce)
 {
 	struct requester *requester = &roce->requester;
 	struct pieces payload;
 	struct packet packet;
+	struct result result = request_packet(roce, 0, &packet, &payload);
 
-	if (!request_packet(roce, 0, &packet, &payload))
-		return false;
+	if (result.outcome)
+		return result;
 	requester->next_psn = psn_add(requester->next_psn, 1);
 	requester->sent += payload.length;
 	requester->loaded = !(packet_traits(&packet) & IS_LAST);
 	count_request(roce->qp, QPRNIC_TX, &packet);
 	roce_send(roce, &packet);
-	return true;
+	return done();
 }
 
 bool unreliable_step(struct roce_qp *roce)
 {
 	struct requester *requester = &roce->requester;
-	enum qprnic_wc_status status = QPRNIC_WC_SUCCESS;
+	struct result result = done();
 	struct qp *qp = roce->qp;
 
 	if (!roce_is_sending(roce))
 		return false;
 	if (!requester->loaded) {
-		if (qp->state != QPRNIC_QP_RTS || !ring_posted(&qp->sq) ||
-		    strict_holds(qp, qp->sq.index))
+		if (qp->state != QPRNIC_QP_RTS || !ring_posted(&qp->sq))
 			return false;
-		requester->sq_fresh = qp->sq.index + 1;
-		status = load_request(roce);
+		result = load_request(roce);
 	}
-	if (requester->loaded && !roce_may_send(roce))
+	if (requester->loaded)
+		result = roce_may_send(roce) ? send_packet(roce) : not_yet();
+	if (result.outcome == NOT_YET)
 		return false;
-	if (requester->loaded && !send_packet(roce)) {
-		if (paging_defers(qp, 0))
-			return false;
-		status = QPRNIC_WC_LOCAL_PROTECTION;
-	}
 	/* An error stops only the send queue. Receiving goes on. */
-	if (status) {
+	if (result.outcome) {
 		requester->loaded = false;
-		qp_fail_sends(qp, qp->cause);
+		qp_fail_sends(qp, result.reason);
+		sq_complete_error(qp, result);
+	} else if (!requester->loaded) {
+		sq_complete(qp);
 	}
-	if (!requester->loaded)
-		sq_complete(qp, status);
 	return true;
 }
 
@@ -108,58 +103,49 @@ bool unreliable_step(struct roce_qp *roce)
  * Anyone may send too much, so that costs at most a receive. A bad receive is our own mistake, and
  * so is a key for memory that the QP cannot write to.
  */
-static void fail_if_at_fault(struct qp *qp, enum delivery delivery)
+static void fail_if_at_fault(struct qp *qp, struct delivery delivery)
 {
-	if (delivery == NOT_PINNED)
+	if (delivery.status == NOT_PINNED)
 		event_raise(&qp->events, QPRNIC_EVENT_QP_ACCESS);
-	if (delivery == RECEIVE_UNUSABLE || delivery == NOT_PINNED)
-		qp_fail(qp, qp->cause);
-}
-
-static struct cause gap_cause(const struct roce_qp *roce, uint32_t psn)
-{
-	struct cause cause = roce_inward_loss(roce, roce->responder.expected_psn, psn);
-
-	if (cause.reason)
-		return cause;
-	return cause_new(QPRNIC_REASON_PACKET_LOST, "PSN %u was expected, and PSN %u came",
-			 roce->responder.expected_psn, psn);
+	if (delivery.status == RECEIVE_UNUSABLE || delivery.status == NOT_PINNED)
+		qp_fail(qp, delivery.reason);
 }
 
 void uc_receive(struct roce_qp *roce, const struct packet *packet)
 {
 	struct responder *responder = &roce->responder;
 	bool in_sequence = packet->psn == responder->expected_psn;
-	enum delivery delivery;
+	struct delivery delivery;
 	bool is_remainder;
 
 	if (!in_sequence) {
 		count(&roce->qp->counters->out_of_sequence, 1);
-		qp_report(roce->qp, gap_cause(roce, packet->psn), "missed packets from %s",
-			  phrase_peer(roce).text);
+		qp_observe(roce->qp, NOTE_PACKETS_MISSED, { packet->psn });
 	}
 	responder->expected_psn = psn_add(packet->psn, 1);
 	/* The rest of a message that has a gap is refused, since it continues nothing. */
 	if (!in_sequence || (packet_traits(packet) & IS_FIRST))
 		responder->message = 0;
-	/* What follows a packet that was dropped has the same cause, which was told. */
+	/* What follows a packet that was dropped is dropped for the same reason, which the journal has. */
 	is_remainder = !responder->message && !(packet_traits(packet) & IS_FIRST);
 	delivery = deliver_message(roce, packet);
-	if (delivery && !is_remainder)
-		roce_report_drop(roce, packet->psn, roce->qp->cause);
-	if (delivery)
+	if (delivery.status && !is_remainder)
+		qp_observe(roce->qp, NOTE_PACKET_DROPPED, { packet->psn },
+			   .reason = delivery.reason);
+	if (delivery.status)
 		responder->message = 0;
 	fail_if_at_fault(roce->qp, delivery);
 }
 
 void ud_receive(struct roce_qp *roce, const struct arrival *arrival)
 {
-	enum delivery delivery = deliver_datagram(roce, arrival);
+	struct delivery delivery = deliver_datagram(roce, arrival);
 	struct qp *qp = roce->qp;
 
-	if (delivery)
-		roce_report_datagram(qp, arrival);
+	if (delivery.status)
+		qp_observe(qp, NOTE_DATAGRAM_DROPPED, .reason = delivery.reason,
+			   .arrival = arrival);
 	else if (qp->number == QPRNIC_GSI_QPN)
-		cm_watch_received(qp->nic, arrival);
+		qp_observe(qp, NOTE_MAD_RECEIVED, .arrival = arrival);
 	fail_if_at_fault(qp, delivery);
 }

@@ -1,10 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/values.h"
-#include "switch/drops.h"
-#include "switch/losses.h"
+#include "switch/switch.h"
 
 /* Shares of the buffer. Marks begin early, so that a pause or a drop is only the last resort. */
 #define MARK_FROM (1.0 / 64)
@@ -60,33 +57,28 @@ void link_count_discards(struct switch_port *port, uint64_t packets)
 	notify_owner(port, LINK_DISCARDED, packets);
 }
 
-static struct cause full_cause(const struct switch_port *port, const struct transmitter *queue)
+static struct reason full_reason(struct switch_port *port, const struct transmitter *queue)
 {
-	return cause_new(QPRNIC_REASON_BUFFER_FULL,
-			 "%" PRIu64
-			 " bytes were waiting for the link of %s, whose buffer is %s at %s",
-			 transmitter_depth(queue), port->journal.port_name,
-			 size_text(port->link.buffer).text, rate_text(queue->rate).text);
+	return port_observe(port, WHY_BUFFER_FULL,
+			    { transmitter_depth(queue), port->link.buffer, queue->rate });
 }
 
-static struct cause memory_cause(const struct switch_port *sender)
+static struct reason memory_reason(struct switch_port *sender)
 {
-	return cause_new(QPRNIC_REASON_OUT_OF_MEMORY,
-			 "the frames of %s take %zu bytes on the links, and may take %s",
-			 sender->journal.port_name, sender->link.sent.memory,
-			 size_text(MAX_QUEUED_MEMORY).text);
+	return port_observe(sender, WHY_LINK_MEMORY,
+			    { sender->link.sent.memory, MAX_QUEUED_MEMORY });
 }
 
-static void discard(struct switch_port *from, const struct frame *frame, struct cause cause)
+static void discard(struct switch_port *from, const struct frame *frame, struct reason reason)
 {
 	link_count_discards(from, frame_packets(frame));
-	switch_drop(from, frame, cause);
+	port_observe(from, NOTE_FRAME_DROPPED, .frame = frame, .reason = reason);
 }
 
-static void drop(struct switch_port *to, const struct frame *frame, struct cause cause)
+static void drop(struct switch_port *to, const struct frame *frame, struct reason reason)
 {
 	to->link.counters.queue_drops += frame_packets(frame);
-	switch_drop(to, frame, cause);
+	port_observe(to, NOTE_FRAME_DROPPED, .frame = frame, .reason = reason);
 }
 
 static void pause_transmitters(struct switch_port *port, bool paused)
@@ -191,7 +183,7 @@ static void enter_queue(struct switch_port *port, struct queued_frame *frame)
 		struct pieces payload;
 		struct frame lost = queued_view(frame, &payload);
 
-		drop(port, &lost, full_cause(port, &link->egress));
+		drop(port, &lost, full_reason(port, &link->egress));
 		release(frame);
 		return;
 	}
@@ -327,12 +319,12 @@ bool link_send(struct switch_port *from, const struct frame *frame)
 		return false;
 	if (from->uplink &&
 	    transmitter_depth(transmitter) + frame_link_bytes(frame) > link->buffer) {
-		discard(from, frame, full_cause(from, transmitter));
+		discard(from, frame, full_reason(from, transmitter));
 		return true;
 	}
 	queued = hold(from, queued_new(&link->sent, frame));
 	if (!queued)
-		discard(from, frame, memory_cause(from));
+		discard(from, frame, memory_reason(from));
 	else if (frame->urgent)
 		carry(&link->upward, queued);
 	else
@@ -350,7 +342,7 @@ bool link_enqueue(struct switch_port *to, const struct frame *frame)
 	if (queued)
 		enter_queue(to, queued);
 	else
-		drop(to, frame, memory_cause(frame->origin));
+		drop(to, frame, memory_reason(frame->origin));
 	return true;
 }
 
@@ -439,7 +431,7 @@ void link_return_payloads(struct switch_port *port)
 		struct frame frame = queued_view(queued, &payload);
 
 		if (!queued_return_payload(queued))
-			discard(port, &frame, memory_cause(port));
+			discard(port, &frame, memory_reason(port));
 	}
 }
 
@@ -460,7 +452,7 @@ static uint64_t lose_all(struct switch_port *port, struct frame_queue *frames)
 		struct frame lost = queued_view(frame, &payload);
 
 		if (!frame->placeholder)
-			loss_note_frame(&lost, switch_down_cause(port));
+			port_observe(port, NOTE_FRAME_CUT_OFF, .frame = &lost);
 		packets += packets_in(frame);
 		STAILQ_REMOVE_HEAD(frames, link);
 		release(frame);

@@ -4,7 +4,6 @@
 #include <netinet/tcp.h>
 
 #include "base/util.h"
-#include "switch/losses.h"
 
 /* The headers of Linux have this from 6.2 on. */
 #ifndef VIRTIO_NET_HDR_GSO_UDP_L4

@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-#include "switch/drops.h"
-
 void switch_init(struct ethernet_switch *ethernet)
 {
 	memset(ethernet, 0, sizeof(*ethernet));
@@ -20,13 +18,18 @@ void switch_plug(struct ethernet_switch *ethernet, struct switch_port *port)
 	link_init(port);
 }
 
+struct reason switch_observe(const struct facts *facts)
+{
+	return facts->port->observe ? facts->port->observe(facts) : facts->reason;
+}
+
 void switch_set_link(struct switch_port *port, bool up)
 {
 	bool goes_down = port->up && !up;
 
 	port->up = up;
 	if (up)
-		port->outage = (struct cause){};
+		port_observe(port, NOTE_LINK_UP);
 	if (goes_down) {
 		port->link.counters.downs++;
 		link_lose_frames(port);
@@ -153,7 +156,8 @@ void switch_distribute(const struct frame *frame)
 		offer(to, frame);
 		return;
 	}
-	switch_drop_if_undeliverable(frame->origin, frame);
+	if (!frame->origin->up || !mac_is_group(frame->head))
+		port_observe(frame->origin, NOTE_FRAME_WITHOUT_PORT, .frame = frame);
 	TAILQ_FOREACH(to, &ethernet->ports, next)
 		offer(to, frame);
 }
@@ -196,7 +200,7 @@ static void leave(struct switch_port *port, enum port_direction dir, const struc
 {
 	if (!port->up) {
 		link_count_discards(port, 1);
-		switch_drop_if_undeliverable(port, frame);
+		port_observe(port, NOTE_FRAME_WITHOUT_PORT, .frame = frame);
 		return;
 	}
 	count_traffic(port, QPRNIC_TX, frame);

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/queue.h>
 
-#include "base/journal.h"
+#include "base/facts.h"
 #include "qprnic_counters.h"
 #include "switch/link.h"
 #include "switch/offload.h"
@@ -60,10 +60,9 @@ struct switch_port {
 	TAILQ_ENTRY(switch_port) next;
 	struct link link;
 
-	/* Why it is down, if there is more to say than that. */
-	struct cause cut;    /* a fault holds it down */
-	struct cause outage; /* its card has failed since it was last up */
-	struct journal journal;
+	/* Optional: the hook of observers/, and what that folder keeps about this port. */
+	struct reason (*observe)(const struct facts *facts);
+	struct records *records;
 };
 
 struct station {
@@ -75,6 +74,7 @@ struct ethernet_switch {
 	TAILQ_HEAD(, switch_port) ports;
 	unsigned int port_count;
 	bool has_uplink;
+	bool guest_got_roce; /* a card has passed a RoCE packet to its guest, which may route it */
 	uint64_t link_users; /* ports that have settings, and frames that are on a link */
 	struct link_clock clock;
 	/* A hash with no chains: a collision costs only a flooded frame. */
@@ -108,6 +108,11 @@ static inline bool link_in_use(const struct switch_port *port)
 {
 	return port->owner->link_users;
 }
+
+struct reason switch_observe(const struct facts *facts) __attribute__((cold, noinline));
+/* Takes a kind of fact, then its values in braces, then any other fields of struct facts by name. */
+#define port_observe(port_, ...) \
+	switch_observe(&(struct facts){ .port = (port_), .kind = __VA_ARGS__ })
 
 void switch_init(struct ethernet_switch *ethernet);
 /* A switch has room for SWITCH_PORTS ports. */

@@ -9,8 +9,6 @@
 
 #include "base/log.h"
 #include "base/util.h"
-#include "switch/drops.h"
-#include "switch/losses.h"
 #include "tcp/socket.h"
 #include "tcp/stack.h"
 
@@ -142,25 +140,13 @@ static bool opens_connection(const struct datagram *datagram)
 	return header.syn && !header.ack && !header.rst;
 }
 
-static void drop(struct nic *nic, const struct frame *frame, bool intact)
+static void drop(struct nic *nic, const struct frame *frame, bool sound)
 {
-	struct cause cause;
+	enum fact flaw = frame_fits_mtu(frame, nic->mtu) ? NOTE_TCP_DAMAGED : NOTE_TCP_OVER_MTU;
 
-	if (intact)
-		cause = cause_new(QPRNIC_REASON_OUT_OF_MEMORY,
-				  "the TCP of %s has no room for the segment or its connection",
-				  nic_label(nic));
-	else if (!frame_fits_mtu(frame, nic->mtu))
-		cause = cause_new(
-			QPRNIC_REASON_LINK_MTU,
-			"the frame has %zu bytes, and the interface of %s has an MTU of %u",
-			offload_longest_segment(frame), nic_label(nic), nic->mtu);
-	else
-		cause = cause_new(QPRNIC_REASON_BAD_CRC,
-				  "a TCP segment from %s is damaged, or is a fragment",
-				  phrase_mac(frame->head + ETH_ALEN).text);
 	count(&nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET].rx_drops, offload_segments(frame));
-	switch_drop(&nic->port, frame, loss_blame_damage(frame, cause));
+	nic_observe(nic, sound ? NOTE_TCP_NO_ROOM : flaw,
+		    { offload_longest_segment(frame), nic->mtu }, .frame = frame);
 }
 
 bool gateway_receive(struct tcp_host *host, const struct frame *frame)

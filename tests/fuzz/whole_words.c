@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 
 #include "base/util.h"
+#include "roce/network.h"
 #include "support/clock.h"
 #include "support/network.h"
 #include "support/testbed.h"
@@ -17,7 +18,6 @@ enum {
 	TRAP_FLAG = 0x100,
 	DATA_LENGTH = 8 * PAGE,
 	WATCHED_PAGE = DATA_LENGTH - PAGE,
-	GRH_LENGTH = 40,
 	NEW = 0xff,
 	TURNS = 16,
 };

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """Includes and calls go down the tables of Documentation/architecture.md, and never up."""
 
+import graphlib
 import re
 from pathlib import Path
 
@@ -40,6 +41,76 @@ def test_the_adapters_folders_include_only_those_below() -> None:
         and (depth.get(theirs, -1) < depth[ours] or {ours, theirs} == _PEERS)
     ]
     assert upward == []
+
+
+def adapter_files(*folders: str) -> list[Path]:
+    return sorted(path for folder in folders for path in (_ADAPTER / folder).glob("*.[ch]"))
+
+
+def protocol_files() -> list[Path]:
+    folders = [name for row in layers("Folder") for name in row]
+    return adapter_files(*folders[folders.index("observers") + 1 :])
+
+
+def exported(path: Path) -> set[str]:
+    """The functions that a source gives to other files."""
+    return set(re.findall(r"^(?!static)\w[\w *]*?\b(\w+)\(", code(path), re.M))
+
+
+def called(path: Path) -> set[str]:
+    return set(re.findall(r"(?<![.>])\b(\w+)\(", code(path)))
+
+
+def test_protocol_code_calls_no_observer_and_no_fault() -> None:
+    sources = [path for path in adapter_files("observers", "faults") if path.suffix == ".c"]
+    theirs = set().union(*map(exported, sources))
+    assert {"reason_new", "journal_add", "faults_add"} <= theirs
+    assert [(path.name, name) for path in protocol_files() for name in called(path) & theirs] == []
+
+
+def test_protocol_code_never_looks_into_a_reason() -> None:
+    text = {path: code(path) for path in protocol_files()}
+    reasons = set(re.findall(r"struct reason \*?(\w+)[;,)]", "".join(text.values())))
+    assert {"reason", "failure", "far_failure"} <= reasons
+    # A completion carries vendor_err, so that one field may be read.
+    looks = (
+        rf"QPRNIC_REASON_\w+|->records\b|\b(?:{'|'.join(reasons)})(?:\.|->)(?:number|serial|topic)"
+    )
+    assert [(path.name, look) for path in text for look in re.findall(looks, text[path])] == []
+
+
+def test_the_transports_hold_no_sentence_but_for_the_log() -> None:
+    sentences = [
+        sentence
+        for path in adapter_files("core", "roce", "iwarp")
+        for sentence in re.findall(
+            r'"[^"\n]* [^"\n]*"', re.sub(r"log_error\([^;]*;", "", code(path))
+        )
+    ]
+    # These two are bytes of the wire.
+    assert sentences == ['"MPA ID Req Frame"', '"MPA ID Rep Frame"']
+
+
+def test_each_kind_of_fact_is_stated_and_has_one_wording() -> None:
+    kind = r"\b(?:WHY|NOTE)_\w+"
+    listing = _ADAPTER / "base/facts.h"
+    kinds = sorted(re.findall(kind, code(listing)))
+    stated = "".join(code(path) for path in protocol_files() if path != listing)
+    worded = "".join(map(code, adapter_files("observers")))
+    assert kinds and kinds == sorted(set(re.findall(kind, stated)))
+    assert kinds == sorted(re.findall(rf"\[({kind})\] =", worded))
+
+
+def test_the_files_of_core_call_each_other_in_no_loop() -> None:
+    sources = [path for path in adapter_files("core") if path.suffix == ".c"]
+    callees = {
+        path.name: {
+            other.name for other in sources if other != path and called(path) & exported(other)
+        }
+        for path in sources
+    }
+    order = list(graphlib.TopologicalSorter(callees).static_order())
+    assert order.index("dma.c") < order.index("mr.c") < order.index("sq.c") < order.index("qp.c")
 
 
 def driver_depths() -> dict[Path, int]:

@@ -131,6 +131,9 @@ void guest_start(struct guest *guest, const struct function_config *config,
 	guest->function.nic.memory = (struct device_memory){ card_memory, PAGE };
 	guest->function.interrupt = ignore_interrupt;
 	function_init(&guest->function, config, ethernet);
+	records_attach(&guest->records, &guest->function.nic.port, "guest");
+	if (config->strict)
+		strict_attach(&guest->function.nic, config->seed);
 	dma_add_region(&guest->function.nic.dma, 0, memory_size, memory);
 	enable(guest);
 	create_notify_rings(guest);
@@ -153,7 +156,7 @@ static void check_journal(struct journal *journal)
 void guest_stop(struct guest *guest)
 {
 	function_reset(&guest->function);
-	check_journal(&guest->function.nic.port.journal);
+	check_journal(&guest->records.journal);
 }
 
 void guest_check_sums(const struct guest *guest)

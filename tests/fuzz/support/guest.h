@@ -3,6 +3,7 @@
 #ifndef QPRNIC_FUZZ_GUEST_H
 #define QPRNIC_FUZZ_GUEST_H
 
+#include "observers/records.h"
 #include "pci/function.h"
 
 enum {
@@ -18,6 +19,7 @@ struct guest_ring {
 
 struct guest {
 	struct function function;
+	struct records records;
 	/* The guest's RAM starts at bus address zero, where a fuzzer finds it most easily. */
 	uint8_t *memory;
 	uint32_t size;

@@ -83,7 +83,7 @@ static void check_detached(struct faults *faults)
 		if (!fault_is_over(fault) || fault->spec.kind == FAULT_REORDER ||
 		    fault->spec.kind == FAULT_STALL_COMMAND || fault_last_stalled(fault)->until)
 			return;
-	assert(!nic->hooks == !faults->injected_errors.used && !nic->port.filter);
+	assert(!nic->faults == !faults->injected_errors.used && !nic->port.filter);
 }
 
 int LLVMFuzzerInitialize(int *argc, char ***argv)

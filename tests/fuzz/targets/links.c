@@ -6,6 +6,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "observers/records.h"
 #include "support/clock.h"
 #include "support/input.h"
 #include "switch/switch.h"
@@ -32,12 +33,13 @@ struct end {
 
 static struct ethernet_switch ethernet;
 static struct end ends[PORTS];
-static struct totals {
+static struct records records[PORTS];
+static struct sums {
 	uint64_t sent, received, marked;
 	uint64_t events[LINK_PAUSED_OTHER + 1];
 	bool may_reorder;
 	bool may_lose;
-} totals;
+} sums;
 
 static void receive(struct switch_port *port, const struct frame *frame)
 {
@@ -50,13 +52,13 @@ static void receive(struct switch_port *port, const struct frame *frame)
 	/* A frame is flooded while its port is down. */
 	if (!switch_port_owns(port, frame->head))
 		return;
-	assert(psn >= *next || totals.may_reorder);
+	assert(psn >= *next || sums.may_reorder);
 	*next = psn + frame_packets(frame);
-	totals.received += frame_packets(frame);
+	sums.received += frame_packets(frame);
 	assert(headers_parse(&headers, frame->head, frame->head_length));
 	assert(headers_are_intact(&headers));
 	if (ip_ecn(frame->head + headers.ip, true) == IPTOS_ECN_CE)
-		totals.marked += frame_packets(frame);
+		sums.marked += frame_packets(frame);
 	for (unsigned int i = 0; i < frame->payload->count; i++)
 		assert(frame->payload->piece[i].data[frame->payload->piece[i].length - 1] ==
 		       sender);
@@ -69,7 +71,7 @@ static void observe(struct port_observer *observer, const struct frame *frame)
 
 static void link_event(struct switch_port *port, enum link_event event, uint64_t amount)
 {
-	totals.events[event] += amount;
+	sums.events[event] += amount;
 }
 
 static void make_head(uint8_t *head, struct end *end, uint32_t psn)
@@ -96,7 +98,7 @@ static void send_one(struct end *end)
 	pieces_clear(&payload);
 	pieces_add(&payload, end->lent, (size_t)packets * end->length);
 	*psn += packets;
-	totals.sent += packets;
+	sums.sent += packets;
 	if (packets > 1)
 		switch_send_train(&end->port, to, &frame);
 	else
@@ -139,11 +141,11 @@ static void configure(struct end *end, struct input *input)
 	};
 
 	/* Frames that a sender's own rate holds can be overtaken once they would take a lane. */
-	totals.may_reorder |= transmitter_depth(&end->port.link.transmitter);
+	sums.may_reorder |= transmitter_depth(&end->port.link.transmitter);
 	for (int i = 0; i < PORTS; i++)
-		totals.may_reorder |=
+		sums.may_reorder |=
 			!end->port.link.is_set && transmitter_depth(&ends[i].port.link.transmitter);
-	totals.may_lose |= link_settings_any(&settings) && !settings.pfc;
+	sums.may_lose |= link_settings_any(&settings) && !settings.pfc;
 	link_configure(&end->port, settings);
 }
 
@@ -157,7 +159,7 @@ static void act(struct input *input)
 		configure(end, input);
 		break;
 	case 3:
-		totals.may_lose = true;
+		sums.may_lose = true;
 		switch_set_link(&end->port, !end->port.up);
 		break;
 	case 4:
@@ -200,13 +202,13 @@ static void check_at_rest(void)
 		link_configure(&end->port, (struct link_settings){});
 		free(end->lent);
 	}
-	assert(!ethernet.link_users && sum.tx_discards == totals.events[LINK_DISCARDED]);
-	assert(sum.pauses_sent == totals.events[LINK_PAUSED] &&
-	       sum.pauses_sent == totals.events[LINK_PAUSED_OTHER]);
-	assert(totals.may_lose || totals.received == totals.sent);
+	assert(!ethernet.link_users && sum.tx_discards == sums.events[LINK_DISCARDED]);
+	assert(sum.pauses_sent == sums.events[LINK_PAUSED] &&
+	       sum.pauses_sent == sums.events[LINK_PAUSED_OTHER]);
+	assert(sums.may_lose || sums.received == sums.sent);
 	/* What is sent to a port that is down is flooded, and lost with no count. */
-	assert(went_down || (totals.received + sum.queue_drops == totals.sent &&
-			     totals.marked == sum.ecn_marks));
+	assert(went_down ||
+	       (sums.received + sum.queue_drops == sums.sent && sums.marked == sum.ecn_marks));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -215,7 +217,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	sim_advance(0);
 	switch_init(&ethernet);
-	totals = (struct totals){};
+	sums = (struct sums){};
 	for (struct end *end = ends; end < ends + PORTS; end++) {
 		*end = (struct end){
 			.port = { receive,
@@ -229,12 +231,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			.packets = 1,
 		};
 		switch_plug(&ethernet, &end->port);
+		records_attach(&records[end - ends], &end->port, "end");
 		switch_set_link(&end->port, true);
 		take_memory_back(end);
 		/* This frame goes nowhere, but the switch learns the sender's port from it. */
 		send_one(end);
 	}
-	totals.sent = 0;
+	sums.sent = 0;
 	while (input.left)
 		act(&input);
 	while (sim_turn() || sim_sleep())

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
+/* A QP's entries in its port's journal, what it waits for, and the words for QPs and requests. */
+#ifndef QPRNIC_OBSERVERS_QPS_H
+#define QPRNIC_OBSERVERS_QPS_H
+
+#include "core/qp.h"
+#include "observers/journal.h"
+
+/* As "guest2 QP 18 (server, pid 412)". */
+struct short_text qp_text(const struct qp *qp);
+/* As "write, wr_id 42", for the WQE at that index of the SQ. */
+struct short_text request_text(const struct qp *qp, uint32_t index);
+
+/* Repeats fold into one entry until the QP changes its state. */
+struct journal_entry *qp_journal(const struct qp *qp, struct reason reason, const char *format, ...)
+	__attribute__((cold, format(printf, 3, 4)));
+/* On a strict card, for a reason that is not a finding wherever it comes up. */
+void qp_mark_finding(const struct qp *qp, struct journal_entry *entry);
+
+/* A QP as an operator sees it. Each part may be empty. */
+struct qp_view {
+	struct short_text peer;
+	struct short_text waits_for; /* what keeps the oldest request from completing */
+	struct reason reason;	     /* why that has not come */
+};
+
+struct qp_view qp_view(const struct qp *qp);
+
+/* The adapter reads a ring's index only when it needs to, so this may be more than it knows of. */
+static inline uint32_t ring_outstanding(const struct ring *ring)
+{
+	return MIN(ring_read_host_index(ring) - ring->index, qprnic_ring_depth(ring->shape));
+}
+
+#endif

@@ -1,0 +1,344 @@
+// SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "observers/strict.h"
+
+#include <inttypes.h>
+#include <isa-l/crc.h>
+#include <stdlib.h>
+
+#include "observers/wording.h"
+
+/* An emulated guest can take this long from a post to its next line. */
+#define FIRST_HOLD (100 * MILLISECONDS)
+#define LONGEST_DELAY (200 * MICROSECONDS)
+#define LONGEST_REORDER (50 * MICROSECONDS)
+
+enum {
+	WQES_PER_LOOK = 16,
+	CHECKED_BYTES = 64 << 10,
+	SENDS_A_BUFFER = ~(QPRNIC_WQES_FETCHING | QPRNIC_WQES_NO_PAYLOAD),
+};
+
+/*
+ * A send queue's marks keep this order:
+ *
+ *	completed <= sq.index <= released <= seen <= host_index
+ *
+ * A WQE is seen at its doorbell, when its buffer gets a checksum. It is then held: a process's until
+ * that waits for a completion, or for as long as it might take to. No program can know that a held
+ * request is done, so a buffer that differs when the request starts is a bug, and never a race. A
+ * request that has succeeded gets its completion a little later again.
+ */
+struct strict_qp {
+	struct qp *qp;
+	uint32_t completed;
+	uint32_t released;
+	uint32_t seen;
+	uint32_t fence; /* the last WQE that was seen with one, or sq.index if that is later */
+	uint64_t longest_hold; /* how long it waits for its process to poll */
+	bool polled;	       /* its process has done so since the last doorbell */
+	bool awaits_poll;
+	LIST_ENTRY(strict_qp) link; /* while it does */
+	struct timer release;
+	struct timer completion;
+	uint32_t checksums[]; /* by slot; zero where there is none */
+};
+
+static uint64_t random_below(struct nic *nic, uint64_t limit)
+{
+	return (uint64_t)nrand48(nic_records(nic)->strict.random) % limit;
+}
+
+static void stop_awaiting_poll(struct strict_qp *strict)
+{
+	if (strict->awaits_poll)
+		LIST_REMOVE(strict, link);
+	strict->awaits_poll = false;
+}
+
+static void release(struct timer *timer)
+{
+	struct strict_qp *strict = container_of(timer, struct strict_qp, release);
+
+	/* A program that waits in some other way must not be slowed by that much each time. */
+	if (strict->awaits_poll)
+		strict->longest_hold = MAX(strict->longest_hold / 2, LONGEST_DELAY);
+	stop_awaiting_poll(strict);
+	strict->released = strict->seen;
+	task_wake(&strict->qp->task);
+}
+
+static void push_completions(struct qp *qp)
+{
+	uint32_t first = qp->strict->completed;
+
+	qp->strict->completed = qp->sq.index;
+	sq_push_completions(qp, first);
+}
+
+static void end_delay(struct timer *timer)
+{
+	push_completions(container_of(timer, struct strict_qp, completion)->qp);
+}
+
+/* The completion with the error is not delayed, and must follow the earlier ones. */
+static void fail_request(struct qp *qp)
+{
+	push_completions(qp);
+	qp->strict->completed++;
+}
+
+static bool create_qp(struct qp *qp)
+{
+	size_t depth = qprnic_ring_depth(qp->sq.shape);
+
+	/* The kernel's connection manager is no program under test, and XRC_RECV posts nothing. */
+	if (qp->number == QPRNIC_GSI_QPN || qp->type == QPRNIC_QP_XRC_RECV)
+		return true;
+	qp->strict = calloc(1, sizeof(*qp->strict) + depth * sizeof(qp->strict->checksums[0]));
+	if (!qp->strict)
+		return false;
+	qp->strict->qp = qp;
+	qp->strict->longest_hold = FIRST_HOLD;
+	qp->strict->release.expired = release;
+	qp->strict->completion.expired = end_delay;
+	return true;
+}
+
+static void reset_qp(struct qp *qp)
+{
+	struct strict_qp *strict = qp->strict;
+
+	stop_awaiting_poll(strict);
+	timer_cancel(&strict->release);
+	timer_cancel(&strict->completion);
+	strict->completed = strict->released = strict->seen = strict->fence = qp->sq.index;
+}
+
+static void destroy_qp(struct qp *qp)
+{
+	reset_qp(qp);
+	free(qp->strict);
+}
+
+/*
+ * Of the buffer's first CHECKED_BYTES, or zero. The kernel sends pages of files that may change
+ * meanwhile. This uses key_map() directly, since a check must not raise a page fault.
+ */
+static uint32_t checksum_of(struct qp *qp, const struct send_request *request)
+{
+	struct pieces pieces;
+	uint32_t crc = 0;
+
+	pieces_clear(&pieces);
+	if ((qp->flags & QPRNIC_QP_PRIVILEGED) || !request_in(request, SENDS_A_BUFFER) ||
+	    (request->wqe.flags & QPRNIC_WQE_INLINE))
+		return 0;
+	for (uint32_t i = 0; i < request->sgl.count; i++) {
+		const struct qprnic_sge *sge = &request->sgl.sge[i];
+
+		if (key_map(qp_key_user(qp, 0), sge->key, sge->addr,
+			    MIN(sge->length, CHECKED_BYTES - pieces.length), &pieces))
+			return 0;
+	}
+	for (unsigned int i = 0; i < pieces.count; i++)
+		crc = crc32_iscsi(pieces.piece[i].data, (int)pieces.piece[i].length, crc);
+	return crc ?: 1;
+}
+
+static uint32_t *checksum_at(const struct qp *qp, uint32_t index)
+{
+	return &qp->strict->checksums[qprnic_ring_slot(qp->sq.shape, index)];
+}
+
+/*
+ * A fence is how a program sends what an earlier read brings, and requests start in order. So the
+ * buffer of any request from the fence on may change until all before the fence is complete.
+ */
+static void see_next(struct qp *qp)
+{
+	struct strict_qp *strict = qp->strict;
+	struct send_request request;
+	bool sound = !sq_fetch(qp, strict->seen, &request).outcome;
+
+	if (sound && (request.wqe.flags & QPRNIC_WQE_FENCE))
+		strict->fence = strict->seen;
+	*checksum_at(qp, strict->seen++) =
+		sound && strict->fence == qp->sq.index ? checksum_of(qp, &request) : 0;
+}
+
+static void catch_up(const struct qp *qp, uint32_t *mark)
+{
+	if ((int32_t)(*mark - qp->sq.index) < 0)
+		*mark = qp->sq.index;
+}
+
+static void hold(struct qp *qp)
+{
+	struct strict_qp *strict = qp->strict;
+
+	if (strict->release.pending)
+		return;
+	strict->awaits_poll = !(qp->flags & QPRNIC_QP_PRIVILEGED) && !strict->polled;
+	if (strict->awaits_poll)
+		LIST_INSERT_HEAD(&nic_records(qp->nic)->strict.held_qps, strict, link);
+	timer_start(&strict->release, strict->awaits_poll ? strict->longest_hold :
+							    random_below(qp->nic, LONGEST_DELAY));
+}
+
+static bool read_ahead(struct qp *qp)
+{
+	struct strict_qp *strict = qp->strict;
+
+	/* A flush takes no notice of the marks. */
+	catch_up(qp, &strict->released);
+	catch_up(qp, &strict->seen);
+	catch_up(qp, &strict->fence);
+	for (int i = 0; i < WQES_PER_LOOK && strict->seen != qp->sq.host_index; i++)
+		see_next(qp);
+	if (strict->released != strict->seen)
+		hold(qp);
+	return strict->seen != qp->sq.host_index;
+}
+
+static void doorbell(struct qp *qp)
+{
+	qp->strict->polled = false;
+	/* The poster waits for this, so it cannot have touched its buffers again. */
+	if (qp->state != QPRNIC_QP_RESET && ring_refresh(&qp->sq))
+		read_ahead(qp);
+	task_wake(&qp->task);
+}
+
+static void release_page(struct nic *nic, unsigned int page)
+{
+	struct strict_qp *strict = LIST_FIRST(&nic_records(nic)->strict.held_qps), *next;
+
+	for (; strict; strict = next) {
+		next = LIST_NEXT(strict, link);
+		if (strict->qp->doorbell_page != page)
+			continue;
+		stop_awaiting_poll(strict);
+		strict->polled = true;
+		timer_start(&strict->release, random_below(nic, LONGEST_DELAY));
+	}
+}
+
+static void check_buffer(struct qp *qp, uint32_t index, struct send_request *request)
+{
+	uint32_t posted = *checksum_at(qp, index);
+	uint32_t now = posted ? checksum_of(qp, request) : 0;
+
+	if (now && now != posted)
+		qp_journal(
+			qp,
+			reason_new(
+				QPRNIC_REASON_BUFFER_CHANGED,
+				"its %u bytes, the first at %#" PRIx64
+				", were changed after the post and before the card had read them",
+				request->length, (uint64_t)request->sgl.sge[0].addr),
+			"%s sent other data than was posted", request_text(qp, index).text);
+}
+
+static void delay_completion(struct qp *qp)
+{
+	if (!qp->strict->completion.pending)
+		timer_start(&qp->strict->completion, random_below(qp->nic, LONGEST_DELAY));
+}
+
+static void check_mapping(const struct qp *qp, const struct mr *mr, uint64_t offset,
+			  uint64_t length)
+{
+	uint64_t skew = mr->page_offset % (1U << QPRNIC_MIN_PAGE_SHIFT);
+	uint64_t last = (skew + offset + length - 1) >> QPRNIC_MIN_PAGE_SHIFT;
+
+	for (uint64_t page = (skew + offset) >> QPRNIC_MIN_PAGE_SHIFT; page <= last; page++) {
+		const uint8_t *bits = dma_translate(&qp->nic->dma, mr->unmapped + page / 8, 1);
+
+		if (!bits || !(__atomic_load_n(bits, __ATOMIC_RELAXED) >> page % 8 & 1))
+			continue;
+		qp_journal(
+			qp,
+			reason_new(
+				QPRNIC_REASON_STALE_REGISTRATION,
+				"the page at %#" PRIx64
+				" of key %#x%s was unmapped or replaced after it was registered, "
+				"and the card still has the old one",
+				mr->iova + MAX(page << QPRNIC_MIN_PAGE_SHIFT, skew + offset) - skew,
+				mr->key, owner_text(&mr->owner).text),
+			"used memory that its program no longer has");
+		return;
+	}
+}
+
+/* The end of a write of which only the last byte is placed. It may start with a carried word. */
+static uint8_t late_bytes[MAX_PAYLOAD + sizeof(uint64_t)];
+static struct pieces late_target;
+static struct timer late_timer;
+
+static void place_the_rest(void)
+{
+	struct pieces source;
+
+	late_write_hook = NULL;
+	timer_cancel(&late_timer);
+	pieces_clear(&source);
+	pieces_add(&source, late_bytes, late_target.length);
+	pieces_copy(&late_target, &source);
+}
+
+static void end_late_write(struct timer *timer)
+{
+	place_the_rest();
+}
+
+/* If the MR has relaxed ordering, half of all writes get their last byte first. */
+static bool places_write(const struct qp *qp, uint32_t key, const struct pieces *to,
+			 const struct fragment *fragment)
+{
+	const struct piece *last;
+	struct pieces source;
+
+	if (!fragment->last || fragment->data->length <= sizeof(uint64_t) ||
+	    !key_lookup(qp->nic, key)->relaxed || random_below(qp->nic, 2))
+		return false;
+	finish_late_write();
+	pieces_clear(&source);
+	pieces_add(&source, late_bytes, to->length);
+	pieces_place(&source, fragment);
+	/* A program that sees the last byte may clear it, so that one is not written twice. */
+	pieces_cut(&late_target, to, 0, to->length - 1);
+	last = &to->piece[to->count - 1];
+	__atomic_store_n(&last->data[last->length - 1], late_bytes[to->length - 1],
+			 __ATOMIC_RELEASE);
+	late_write_hook = place_the_rest;
+	late_timer.expired = end_late_write;
+	timer_start(&late_timer, random_below(qp->nic, LONGEST_REORDER));
+	return true;
+}
+
+static bool holds_request(const struct qp *qp, uint32_t index)
+{
+	return (int32_t)(qp->strict->released - index) <= 0;
+}
+
+static const struct strict_hooks hooks = {
+	.create_qp = create_qp,
+	.poll = release_page,
+	.use_memory = check_mapping,
+	.reset_qp = reset_qp,
+	.destroy_qp = destroy_qp,
+	.doorbell = doorbell,
+	.read_ahead = read_ahead,
+	.holds_request = holds_request,
+	.start_request = check_buffer,
+	.delay_completion = delay_completion,
+	.fail_request = fail_request,
+	.change_state = push_completions,
+	.places_write = places_write,
+};
+
+void strict_attach(struct nic *nic, uint32_t seed)
+{
+	nic->strict = &hooks;
+	memcpy(&nic_records(nic)->strict.random[1], &seed, sizeof(seed));
+}
