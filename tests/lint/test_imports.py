@@ -5,6 +5,8 @@ import ast
 from collections.abc import Iterator
 from pathlib import Path
 
+import qprnic_lab
+
 _TESTS = Path(__file__).parents[1]
 
 
@@ -22,3 +24,14 @@ def test_nothing_imports_a_test_module() -> None:
     found = list(imports())
     assert (Path("lint/test_imports.py"), "pathlib.Path") in found
     assert [f"{path} imports {name}" for path, name in found if ".test_" in f".{name}"] == []
+
+
+def test_only_the_labs_own_tests_import_its_private_modules() -> None:
+    used = [(path, name) for path, name in imports() if name.startswith("qprnic_lab.")]
+    private = [
+        (path, name)
+        for path, name in used
+        if name.split(".")[1] not in qprnic_lab.__all__ or "._" in name
+    ]
+    assert private
+    assert [f"{path} imports {name}" for path, name in private if path.parts[0] != "lab"] == []

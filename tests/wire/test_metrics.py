@@ -23,7 +23,7 @@ from harness.model.waiting import SECONDS, wait_for
 from harness.programs import complaints, output
 from harness.traffic import Incast, exercise
 from qprnic_dev import dependencies
-from qprnic_lab.prepare import packages
+from qprnic_lab import build_root
 
 USAGE = 2
 MAX_SCRAPES = 32
@@ -43,7 +43,7 @@ def request(port: int, method: str = "GET", path: str = "/metrics") -> tuple[int
 
 
 def test_promtool_accepts_the_metrics_and_the_rules_name_only_those(qprnicd: Launcher) -> None:
-    packages.install(dependencies.PROMTOOL)
+    build_root.install(dependencies.PROMTOOL)
     daemon = qprnicd("roce", "roce", "iwarp", flags=[*FLAGS, "--adapter", "socket=x,name=a.b-c"])
     exercise(*join(daemon.driver(0).qp(), daemon.driver(1).qp()), 5000)
     text = Control(daemon).run("metrics").stdout
@@ -65,7 +65,7 @@ def test_promtool_accepts_the_metrics_and_the_rules_name_only_those(qprnicd: Lau
 
 def check_alerts(folder: Path, series: dict[str, str], expected: dict[str, list[str]]) -> None:
     """The summaries of all that fires after five minutes, of series with a value each minute."""
-    packages.install(dependencies.PROMTOOL)
+    build_root.install(dependencies.PROMTOOL)
     names = re.findall(r"alert: (\w+)", RULES.read_text())
     assert set(expected) <= set(names)
     case = {
