@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""A lab that stays up, with every option that equips its guests, used as from the host."""
+"""A lab that stays up, with every option that adds to its guests, used as from the host."""
 
 import os
 import signal

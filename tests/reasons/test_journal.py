@@ -52,7 +52,7 @@ def test_the_wr_id_of_a_kernel_qp_is_not_shown(roce_cards: Cards) -> None:
     assert (row["pid"], row["what"]) == (None, "a request failed: local QP operation error")
 
 
-def test_repeats_fold_and_count_as_news(roce_peers: Peers) -> None:
+def test_repeats_fold_and_count_as_new(roce_peers: Peers) -> None:
     qp = roce_peers.first.qp()
     misring(qp)
     after = f"after={roce_peers.control.answer('why')['last']}"

@@ -124,7 +124,7 @@ def test_a_timeout_names_the_fault(roce_peers: Peers, fault: str, where: str) ->
     roce_peers.fails(client, "injected", where, f"of port 2 struck: {fault.split()[0]}")
 
 
-def test_a_fault_on_another_qp_is_not_blamed(roce_peers: Peers) -> None:
+def test_a_fault_on_another_qp_is_not_the_reason(roce_peers: Peers) -> None:
     other, _ = roce_peers.joined(**HASTY)
     client, _ = mismatch(roce_peers, {"peer_qpn": 999}, {})
     roce_peers.control.fault(1, f"drop qp={other.number}")

@@ -106,7 +106,7 @@ static void *new_page(int protection)
 	return page;
 }
 
-/* Of one entry. */
+/* Makes a ring that has one entry. */
 static struct qprnic_user_ring new_ring(uint8_t stride_shift)
 {
 	return (struct qprnic_user_ring){
