@@ -73,7 +73,9 @@ def control(qprnicd: Launcher) -> Control:
 
 
 def test_values_are_taken_as_people_type_them(control: Control) -> None:
-    shown = {typed: control.rows("fault", "add", 1, typed)[0]["settings"] for typed in ACCEPTED}
+    shown = {
+        typed: control.qprnicctl("fault", "add", 1, typed)[0]["settings"] for typed in ACCEPTED
+    }
     assert shown == ACCEPTED
 
 
@@ -82,7 +84,7 @@ def test_what_is_ambiguous_or_wrong_is_refused_by_name(control: Control) -> None
         done = control.run("fault", "add", 1, *typed.split())
         assert (done.returncode, done.stdout) == (USAGE, ""), typed
         assert cause in done.stderr, typed
-    assert control.rows("fault", "list") == []
+    assert control.qprnicctl("fault", "list") == []
 
 
 def test_what_the_adapter_cannot_do_is_refused(control: Control) -> None:
@@ -96,20 +98,20 @@ def test_what_the_adapter_cannot_do_is_refused(control: Control) -> None:
         done = control.run("fault", *words.split())
         assert done.returncode == 1
         assert cause in done.stderr
-    assert control.rows("fault", "list") == []
+    assert control.qprnicctl("fault", "list") == []
 
 
 def test_faults_are_listed_and_cleared_by_id_by_port_or_all(control: Control) -> None:
-    ids = [control.fault(port, "drop count=1")["id"] for port in (1, 1, 2, 2, 1)]
+    ids = [control.qprnicctl("fault", "add", n, "drop count=1")[0]["id"] for n in (1, 1, 2, 2, 1)]
     assert control.run("fault", "list", 2).stdout.splitlines() == [
         "PORT  NAME  ID  FAULT  STATE   SEEN  HITS  SETTINGS",
         "2     -     3   drop   active  0     0     count=1",
         "2     -     4   drop   active  0     0     count=1",
     ]
     for words, cleared in (((1, 2), [2]), ((2,), [3, 4]), ((), [1, 5])):
-        assert [row["id"] for row in control.rows("fault", "clear", *words)] == cleared
+        assert [row["id"] for row in control.qprnicctl("fault", "clear", *words)] == cleared
         ids = [number for number in ids if number not in cleared]
-        assert sorted(row["id"] for row in control.rows("fault", "list")) == ids
+        assert sorted(row["id"] for row in control.qprnicctl("fault", "list")) == ids
 
 
 def test_an_adapter_has_at_most_32_faults(control: Control) -> None:

@@ -59,7 +59,7 @@ def test_a_seed_replays_and_one_is_shown_if_none_was_given(roce_cards: Cards) ->
     frames, control = Frames(roce_cards), roce_cards.control
 
     def survivors(settings: str) -> tuple[str, list[int]]:
-        shown = control.fault(1, f"drop {settings}")["settings"]
+        shown = control.qprnicctl("fault", "add", 1, "drop", *settings.split())[0]["settings"]
         arrived = frames.send(250)
         assert [row["hits"] for row in control.qprnicctl("fault", "clear")] == [250 - len(arrived)]
         return shown, arrived
@@ -160,7 +160,7 @@ def test_the_link_goes_down_and_comes_back(cards: Cards) -> None:
         if up:
             assert not cards.second.read(hw.REG_STATUS) & hw.STATUS_LINK_UP
             assert frames.send(1) == []
-            cards.control.fault(2, up)
+            cards.control.qprnicctl("fault", "add", 2, up)
             cards.second.event(hw.EVENT_LINK)
         wait_for(lambda: cards.second.read(hw.REG_STATUS) & hw.STATUS_LINK_UP, "the link")
         assert frames.send(1) == [0]
@@ -173,7 +173,7 @@ def test_a_connection_outlasts_a_short_outage(cards: Cards) -> None:
     client.post(hw.WQE_WRITE, [source.sge()], rdma=target.at())
     client.settle()
     assert (client.send_cq.poll(), any(target.read())) == ([], False)
-    cards.control.fault(2, "link-up")
+    cards.control.qprnicctl("fault", "add", 2, "link-up")
     # The QP has no timeout, so it takes one more request to show its peer what was lost.
     client.post(hw.WQE_WRITE)
     assert client.send_cq.statuses(2) == [hw.WC_SUCCESS] * 2

@@ -103,7 +103,7 @@ def test_a_qp_error_strikes_at_once(cards: Cards) -> None:
     assert cards.first.event(hw.EVENT_QP_FATAL).id == victim.number
     assert victim.recv_cq.statuses() == [hw.WC_FLUSHED]
     assert write_many(cards, spared, 1) == [hw.WC_SUCCESS]
-    assert cards.control.fault(1, "qp-error")["hits"] == 1
+    assert cards.control.fault(1, "qp-error").hits == 1
     spared.wait_for_state(hw.QP_ERROR)
 
 

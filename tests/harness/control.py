@@ -39,8 +39,6 @@ class Control(Switch):
     def qprnicctl(self, *words: object) -> list[dict]:
         return next(iter(self.answer(*words).values()))
 
-    rows = qprnicctl
-
     def answer(self, *words: object) -> dict:
         """The whole JSON answer to a request that must succeed."""
         done = self.run("--json", *words)
@@ -69,9 +67,6 @@ class Control(Switch):
             yield
             process.send_signal(signal.SIGINT)
             assert process.wait(SECONDS) == 0, process.stderr.read()
-
-    def fault(self, port: object, words: str) -> dict | None:
-        return next(iter(self.qprnicctl("fault", "add", port, *words.split())), None)
 
     def hits(self, port: object) -> list[int]:
         """The hits of each of the port's faults, in the order in which they were set."""

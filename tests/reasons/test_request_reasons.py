@@ -200,7 +200,7 @@ def test_rings_doorbells_and_commands(peers: Peers) -> None:
 @pytest.mark.parametrize("fault", ["fail-wr status=rem-access-err", "qp-error nth=1"])
 def test_a_fault_in_a_request_says_that_it_is_one(peers: Peers, fault: str) -> None:
     client, _ = peers.joined()
-    number = peers.control.fault(1, fault)["id"]
+    number = peers.control.qprnicctl("fault", "add", 1, *fault.split())[0]["id"]
     client.post(hw.WQE_SEND, b"data")
     assert client.send_cq.wait()[0].reason == NUMBERS["injected"]
     peers.said("injected", f"fault {number} of port 1 struck: {fault}")

@@ -37,25 +37,30 @@ def test_list_shows_each_port_by_number_and_name(qprnicd: Launcher) -> None:
         "1     spare  iwarp  down  idle     02:00:00:00:00:aa  1500  s",
         f"2     -      roce   up    running  02:00:00:00:00:01  4000  {daemon.sockets[0]}",
     ]
-    assert control.rows("list", "spare") == control.rows("list", 1) == control.rows("list")[:1]
+    assert (
+        control.qprnicctl("list", "spare")
+        == control.qprnicctl("list", 1)
+        == control.qprnicctl("list")[:1]
+    )
 
 
 @pytest.mark.parametrize("name", ["help", "qp", "list", "count"])
 def test_a_port_may_be_named_as_a_word_of_the_commands(qprnicd: Launcher, name: str) -> None:
     control = Control(qprnicd(flags=[*FLAGS, "--adapter", f"socket=s,name={name}"]))
     for words in (("list", name), ("stats", name), ("link", "set", name, "rate=1gbit")):
-        assert [row["name"] for row in control.rows(*words)] == [name]
+        assert [row["name"] for row in control.qprnicctl(*words)] == [name]
     for words in (("why", name), ("qps", name, "qp", 5), ("fault", "list", name)):
-        assert control.rows(*words) == []
+        assert control.qprnicctl(*words) == []
     for words in (["help"], ["link", "help"], ["fault", "help"]):
         assert control.run(*words).stdout.startswith("Usage:")
 
 
 def test_commas_part_the_settings_of_every_command(roce_cards: Cards) -> None:
     control = roce_cards.control
-    spaced, joined = (control.fault(1, f"delay 5ms{gap}1%{gap}seed=3") for gap in " ,")
+    (spaced,) = control.qprnicctl("fault", "add", 1, "delay", "5ms", "1%", "seed=3")
+    (joined,) = control.qprnicctl("fault", "add", 1, "delay", "5ms,1%,seed=3")
     assert joined | {"id": 0} == spaced | {"id": 0}
-    assert control.rows("why", "qp=5,after=0") == []
+    assert control.qprnicctl("why", "qp=5,after=0") == []
     assert control.run("top", "interval=10ms,count=1").returncode == 0
 
 
@@ -169,7 +174,7 @@ def test_mistakes_are_named(qprnicd: Launcher) -> None:
         done = control.run(*words)
         assert (done.returncode, done.stdout) == (status, ""), words
         assert cause in done.stderr, words
-    assert control.rows("fault", "list") == []
+    assert control.qprnicctl("fault", "list") == []
 
 
 # Escapes of ASCII and of Latin-1, a byte that is no UTF-8, and a letter that is.
@@ -181,7 +186,7 @@ def test_an_odd_socket_path_stays_text(qprnicd: Launcher) -> None:
     daemon = qprnicd(flags=[*FLAGS, "--adapter", f"socket={ODD_TEXT}"])
     control = Control(daemon)
     assert control.run("list").stdout.endswith(f"  {SHOWN}\n")
-    assert control.rows("list")[0]["socket"] == SHOWN.replace("\\x1b", "\x1b")
+    assert control.qprnicctl("list")[0]["socket"] == SHOWN.replace("\\x1b", "\x1b")
     driver = Driver(daemon.folder / ODD_TEXT, "10.71.0.1")
     with contextlib.closing(driver):
         assert driver.enable() == hw.FAULT_VERSION
