@@ -106,7 +106,7 @@ def test_it_sleeps_while_it_has_no_descriptor_for_a_client(qprnicd: Launcher, na
     resource.prlimit(pid, resource.RLIMIT_NOFILE, (0, limits[1]))
     with ThreadPoolExecutor() as pool:
         if name == "control":
-            ports = pool.submit(Control(daemon).rows, "list")
+            ports = pool.submit(Control(daemon).qprnicctl, "list")
         else:
             driver = pool.submit(daemon.attach, 0)
         try:
