@@ -492,7 +492,7 @@ enum {
 };
 
 enum {
-	QPRNIC_ETH_MORE			= 1 << 0,	/* the next descriptor continues the frame */
+	QPRNIC_ETH_MORE			= 1 << 0,	/* more of the frame follows */
 	/* The checksum is not computed yet. Its field holds the sum of the pseudo-header. */
 	QPRNIC_ETH_TCP_CHECKSUM		= 1 << 1,
 	QPRNIC_ETH_UDP_CHECKSUM		= 1 << 2,
