@@ -30,7 +30,7 @@ enum adapter_setting {
 	ADAPTER_SEED = 1 << 5,
 };
 
-static const struct personality *const personalities[] = { &roce_personality, &iwarp_personality };
+static const struct protocol *const protocols[] = { &roce_protocol, &iwarp_protocol };
 
 static const char usage[] =
 	"Usage: qprnicd [OPTION]... --adapter SPEC [--adapter SPEC]...\n"
@@ -64,11 +64,11 @@ static void __attribute__((noreturn, format(printf, 1, 2))) refuse(const char *f
 	exit(EXIT_USAGE);
 }
 
-static const struct personality *parse_protocol(const char *name)
+static const struct protocol *parse_protocol(const char *name)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(personalities); i++)
-		if (same_name(name, personalities[i]->name))
-			return personalities[i];
+	for (size_t i = 0; i < ARRAY_SIZE(protocols); i++)
+		if (same_name(name, protocols[i]->name))
+			return protocols[i];
 	refuse("there is no protocol '%s'; use protocol=roce or protocol=iwarp", name);
 }
 
@@ -154,7 +154,7 @@ static void parse_setting(struct options *options, char *value, uint32_t *given)
 	if (setting == ADAPTER_SOCKET)
 		adapter->name = value;
 	else if (setting == ADAPTER_PROTOCOL)
-		adapter->personality = parse_protocol(value);
+		adapter->protocol = parse_protocol(value);
 	else if (setting == ADAPTER_MAC)
 		parse_mac(value, adapter->mac);
 	else if (setting == ADAPTER_NAME)
@@ -176,7 +176,7 @@ static void add_adapter(struct options *options, char *spec)
 
 	if (options->adapter_count == MAX_ADAPTERS)
 		refuse("one qprnicd serves at most %d adapters", MAX_ADAPTERS);
-	adapter->personality = &roce_personality;
+	adapter->protocol = &roce_protocol;
 	adapter->mac[0] = MAC_LOCALLY_ADMINISTERED;
 	if (getentropy(adapter->mac + 1, ETH_ALEN - 1))
 		refuse("cannot draw a random MAC address");

@@ -66,7 +66,7 @@ static bool start_tcp(const struct options *options)
 	bool needed = false;
 
 	for (unsigned int i = 0; i < options->adapter_count; i++)
-		needed |= options->adapters[i].personality == &iwarp_personality;
+		needed |= options->adapters[i].protocol == &iwarp_protocol;
 	if (!needed)
 		return true;
 	gateway_start();

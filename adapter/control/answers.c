@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "base/util.h"
 #include "base/values.h"
-#include "control/explain.h"
+#include "control/json.h"
 #include "control/opcodes.h"
 
 static json_object *answer_ports(struct ports ports,
@@ -124,7 +124,7 @@ static void put_rdma_errors(json_object *row, const struct nic *nic)
 /* These live in the guest's memory, so only a running adapter has them. */
 static void count_rdma(json_object *row, const struct nic *nic)
 {
-	const union qprnic_counter_set *set = &nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET];
+	const union qprnic_counter_set *set = port_counters(nic);
 	struct qprnic_opcode_block opcodes;
 
 	sum_contexts(nic, &opcodes);

@@ -6,6 +6,7 @@
 #include <json-c/json_object.h>
 
 #include "control/ports.h"
+#include "control/request.h"
 
 #define ALL_FAULTS 0
 #define NO_FAULT UINT64_MAX
@@ -15,5 +16,19 @@ json_object *answer_stats(struct ports ports);
 json_object *answer_links(struct ports ports);
 json_object *answer_faults(struct ports ports, uint64_t id);
 json_object *answer_refusal(const struct errmsg *errmsg, bool usage);
+
+/* explain.c: what has gone wrong, what is waiting, and the processes' part of "stats". */
+json_object *answer_reasons(struct ports ports, struct selection selection);
+json_object *answer_qps(struct ports ports, struct selection selection);
+void put_processes(json_object *row, const struct nic *nic);
+
+/* metrics.c: Prometheus' text format, under the key "metrics". */
+json_object *answer_metrics(struct ports ports);
+
+/* changes.c: each answers with the faults or the links that it has changed, or with a refusal. */
+json_object *handle_fault_add(const struct request *request, struct ports ports, struct ports all);
+json_object *handle_fault_clear(const struct request *request, struct ports ports);
+json_object *handle_link_set(const struct request *request, struct ports ports);
+json_object *handle_link_clear(struct ports ports);
 
 #endif

@@ -6,10 +6,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "control/explain.h"
-#include "control/fault_requests.h"
-#include "control/link_requests.h"
-#include "control/metrics.h"
+#include "control/answers.h"
 
 /* For a request to come, and for a reader to take any more of an answer that is complete. */
 #define CLIENT_TIMEOUT (30 * SECONDS)

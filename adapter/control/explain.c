@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "control/explain.h"
-
+/* The answers to "why" and "qps". */
 #include <stdlib.h>
 
+#include "control/answers.h"
+#include "control/json.h"
 #include "observers/qps.h"
 
 /* The data thread builds an answer in one turn, so each has a limit. */

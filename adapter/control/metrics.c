@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "control/metrics.h"
-
+/* The answer to "metrics". */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
 #include "base/util.h"
+#include "control/answers.h"
 #include "control/opcodes.h"
 
 static const char *const directions[] = { [QPRNIC_RX] = "rx", [QPRNIC_TX] = "tx" };
@@ -124,33 +124,18 @@ static void put_links(struct page *page)
 
 static void put_link_counters(struct page *page)
 {
-#define LINK_COUNTER(name, field, help)                           \
-	{                                                         \
-		name, offsetof(struct link_counters, field), help \
-	}
-	static const struct {
-		const char *name;
-		size_t offset;
-		const char *help;
-	} counters[] = {
-		LINK_COUNTER("link_downed", downs, "Times that the link went down."),
-		LINK_COUNTER("tx_discards", tx_discards,
-			     "Packets sent that did not reach the switch."),
-		LINK_COUNTER("queue_drops", queue_drops,
-			     "Packets lost in the port's egress queue."),
-		LINK_COUNTER("ecn_marks", ecn_marks, "Packets marked in the port's egress queue."),
-		LINK_COUNTER("pauses_sent", pauses_sent,
-			     "Times that the port's queue paused a sender."),
-		LINK_COUNTER("pauses_received", pauses_received,
-			     "Times that a queue paused the port."),
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(counters); i++) {
-		begin(page, counters[i].name, true, counters[i].help);
-		for_each_port(page) put(page, "",
-					*(const uint64_t *)((const char *)&link_of(page)->counters +
-							    counters[i].offset));
-	}
+	begin(page, "link_downed", true, "Times that the link went down.");
+	for_each_port(page) put(page, "", link_of(page)->counters.downs);
+	begin(page, "tx_discards", true, "Packets sent that did not reach the switch.");
+	for_each_port(page) put(page, "", link_of(page)->counters.tx_discards);
+	begin(page, "queue_drops", true, "Packets lost in the port's egress queue.");
+	for_each_port(page) put(page, "", link_of(page)->counters.queue_drops);
+	begin(page, "ecn_marks", true, "Packets marked in the port's egress queue.");
+	for_each_port(page) put(page, "", link_of(page)->counters.ecn_marks);
+	begin(page, "pauses_sent", true, "Times that the port's queue paused a sender.");
+	for_each_port(page) put(page, "", link_of(page)->counters.pauses_sent);
+	begin(page, "pauses_received", true, "Times that a queue paused the port.");
+	for_each_port(page) put(page, "", link_of(page)->counters.pauses_received);
 }
 
 static void put_frames(struct page *page, bool bytes)

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "control/opcodes.h"
 
-#include <stdio.h>
-
 #include "base/util.h"
 #include "iwarp/wire.h"
 #include "roce/packet.h"
@@ -53,19 +51,16 @@ static const char *const rdmap_messages[] = {
 	[RDMAP_TERMINATE] = "terminate",
 };
 
-struct opcode_name opcode_name(bool roce, uint8_t opcode)
+struct short_text opcode_name(bool roce, uint8_t opcode)
 {
 	const char *service = roce ? services[opcode & SERVICE_MASK] : "";
-	struct opcode_name name = { "unknown" };
 	const char *operation = NULL;
 
 	if (roce && opcode == OPCODE_CNP)
-		return (struct opcode_name){ "CNP" };
+		return text_of("CNP");
 	if (roce)
 		operation = operations[opcode % OPERATIONS];
 	else if (opcode < ARRAY_SIZE(rdmap_messages))
 		operation = rdmap_messages[opcode];
-	if (service && operation)
-		snprintf(name.text, sizeof(name.text), "%s%s", service, operation);
-	return name;
+	return service && operation ? text_of("%s%s", service, operation) : text_of("unknown");
 }

@@ -4,13 +4,10 @@
 #define QPRNIC_CONTROL_OPCODES_H
 
 #include <stdbool.h>
-#include <stdint.h>
 
-struct opcode_name {
-	char text[48];
-};
+#include "observers/short_text.h"
 
 /* Takes any opcode, since the counters are in a guest's memory. */
-struct opcode_name opcode_name(bool roce, uint8_t opcode);
+struct short_text opcode_name(bool roce, uint8_t opcode);
 
 #endif

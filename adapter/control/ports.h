@@ -30,7 +30,7 @@ static inline struct switch_port *port_on_switch(const struct port *port)
 
 static inline const char *port_kind(const struct port *port)
 {
-	return port->tap ? "tap" : port->function->nic.personality->name;
+	return port->tap ? "tap" : port->function->nic.protocol->name;
 }
 
 /* What a tap puts into the switch is what qprnicd has received. */

@@ -80,7 +80,7 @@ static bool parse_selector(struct request *request, struct words *words, char *w
 	const char *key;
 	char *value;
 
-	/* QPs have no order in time. */
+	/* "qps" takes no "after", since QPs have no order in time. */
 	if (!words_setting(words, word, &key, &value) ||
 	    !read_setting(words->errmsg, key, settings + (request->verb == REQUEST_QPS), given,
 			  &setting))

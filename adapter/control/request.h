@@ -27,7 +27,7 @@ struct capture_limits {
 	uint64_t snaplen;
 };
 
-/* Of reasons or QPs. Zero selects all. */
+/* Which reasons or QPs to show. Zero selects all. */
 struct selection {
 	uint64_t qpn;
 	uint64_t after; /* the "last" of an earlier answer */

@@ -157,7 +157,7 @@ void cq_overrun(struct cq *cq, union qprnic_counter_set *counters)
 	if (cq->failed)
 		return;
 	count(&counters->cq_overruns, 1);
-	/* Then the event waits until the QP has stopped. */
+	/* Such a CQ raises its event only once the QP that lost a completion has stopped. */
 	if (cq->outlives_overrun)
 		return;
 	cq->failed = true;

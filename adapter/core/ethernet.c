@@ -54,7 +54,7 @@ static bool gather(const struct nic *nic, struct outgoing *outgoing)
 /* A program can make a frame with bad headers, so such a frame does not stop the adapter. */
 static void discard(struct nic *nic, const struct frame *frame, const struct qprnic_eth_desc *desc)
 {
-	count(&nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET].eth_tx_errors, 1);
+	count(&port_counters(nic)->eth_tx_errors, 1);
 	nic_observe(nic, NOTE_ETHERNET_NOT_SENT,
 		    { frame_length(frame), desc->transport, desc->segment_size });
 }
@@ -178,7 +178,7 @@ static void scatter(const struct pieces *to, const struct frame *frame)
 	pieces_copy(&part, frame->payload);
 }
 
-/* Any RoCE packet is whole by now. */
+/* The frame must not be a RoCE packet whose padding and ICRC are left out. */
 static bool place_frame(struct nic *nic, const struct frame *frame)
 {
 	struct ring *rx = &nic->ethernet.rx;
@@ -218,12 +218,12 @@ void ethernet_receive(struct switch_port *port, const struct frame *frame)
 	}
 	if ((!frame->offload || nic->rx_offload) && place_frame(nic, frame))
 		return;
-	/* Some of its segments may still find room. */
+	/* A large TCP frame that finds no room is cut into segments, some of which may. */
 	if (frame->offload) {
 		offload_finish(frame, ethernet_receive, port);
 		return;
 	}
-	counters = &nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET];
+	counters = port_counters(nic);
 	count(frame_fits_mtu(frame, nic->mtu) ? &counters->eth_rx_dropped :
 						&counters->eth_rx_too_long,
 	      1);

@@ -6,7 +6,7 @@
 #include "core/notify_ring.h"
 
 struct event_source {
-	/* Optional. Adds the operands. */
+	/* Optional. Fills in what the event carries besides its type and its ID. */
 	void (*describe)(struct event_source *source, struct qprnic_event *event);
 	struct notify_ring *eq;
 	struct notification notification;

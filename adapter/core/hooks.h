@@ -12,7 +12,7 @@ struct send_request;
 
 /* Zero or false lets things take their course. Any other answer sets @reason. */
 struct fault_hooks {
-	/* After an error it is asked again about the same WQE, until one of the next two is called. */
+	/* After an error it is asked about the same WQE until one of the next two is called. */
 	enum qprnic_wc_status (*fail_work_request)(struct qp *qp, uint8_t opcode,
 						   struct reason *reason);
 	/* A send request is about to complete with an error. */
@@ -43,7 +43,7 @@ struct strict_hooks {
 	bool (*create_qp)(struct qp *qp);
 	/* The process with that doorbell page polls a CQ, or arms one. */
 	void (*poll)(struct nic *nic, unsigned int page);
-	/* For an MR that has a bitmap of unmapped pages. @offset counts from the MR's first byte. */
+	/* For an MR that has a bitmap of unmapped pages. @offset counts from its first byte. */
 	void (*use_memory)(const struct qp *qp, const struct mr *mr, uint64_t offset,
 			   uint64_t length);
 
@@ -58,7 +58,7 @@ struct strict_hooks {
 	void (*start_request)(struct qp *qp, uint32_t index, struct send_request *request);
 	/* A request has succeeded. The hook is to call sq_push_completions() for it later. */
 	void (*delay_completion)(struct qp *qp);
-	/* The delayed completions must go out now: the oldest WQE fails, or the QP changes its state. */
+	/* Both push the delayed completions: the oldest WQE fails, or the state changes. */
 	void (*fail_request)(struct qp *qp);
 	void (*change_state)(struct qp *qp);
 	/* Says whether it has placed this fragment of the peer's write itself. */

@@ -23,7 +23,7 @@ static void set_start(struct mr *mr, uint64_t iova)
 	mr->iova = mr->access & QPRNIC_ACCESS_ZERO_BASED ? 0 : iova;
 }
 
-/* It gets its range as it is created. */
+/* Whether an MR of this type gets its range as it is created, and not from a work request. */
 static bool has_range(enum qprnic_mr_type type)
 {
 	return type == QPRNIC_MR_PAGED || type == QPRNIC_MR_ON_DEMAND || type == QPRNIC_MR_DEVICE;

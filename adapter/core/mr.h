@@ -26,7 +26,7 @@ struct mr {
 	uint32_t qpn;
 	uint64_t parent_addr;
 
-	/* On a strict card. */
+	/* These three are used only on a strict card. */
 	uint32_t rkey_bit;
 	bool relaxed;
 	uint64_t unmapped; /* the bitmap's bus address, or zero */
@@ -67,7 +67,7 @@ static inline struct mr *key_lookup(const struct nic *nic, uint32_t key)
 	return mr && (key & QPRNIC_RKEY_BIT & ~mr->rkey_bit) ? NULL : mr;
 }
 
-/* Its rkey for a peer, and its lkey otherwise. */
+/* The MR's rkey if the user is a peer, and its lkey otherwise. */
 static inline uint32_t mr_key_for(const struct mr *mr, struct key_user user)
 {
 	return user.access & QPRNIC_ACCESS_REMOTE ? mr->key | mr->rkey_bit : mr->key;

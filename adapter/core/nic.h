@@ -13,7 +13,7 @@
 #include "switch/switch.h"
 
 /* What differs between the protocols. */
-struct personality {
+struct protocol {
 	const char *name;
 	uint32_t features; /* the QPRNIC_FEATURE_ flags that come with this protocol */
 
@@ -71,8 +71,8 @@ struct device_memory {
 struct nic {
 	const char *name;
 	const struct nic_bus *bus;
-	const struct personality *personality;
-	void *personality_state;
+	const struct protocol *protocol;
+	void *protocol_state;
 	const struct fault_hooks *faults;  /* NULL while no fault needs them */
 	const struct strict_hooks *strict; /* NULL unless the card is strict */
 	struct dma dma;
@@ -103,7 +103,7 @@ struct nic {
 
 static inline bool nic_has(const struct nic *nic, uint32_t protocol_feature)
 {
-	return nic->personality->features & protocol_feature;
+	return nic->protocol->features & protocol_feature;
 }
 
 static inline bool nic_is_roce(const struct nic *nic)
@@ -119,6 +119,12 @@ static inline enum qprnic_cmd_status refuse_command(enum qprnic_cmd_status statu
 {
 	*out = reason;
 	return status;
+}
+
+/* The set for what belongs to no QP, and for a QP that is bound to no other set. */
+static inline union qprnic_counter_set *port_counters(const struct nic *nic)
+{
+	return &nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET];
 }
 
 /* Whether its protocol has a counter with these flags. */

@@ -19,7 +19,7 @@ struct process {
 
 LIST_HEAD(processes, process);
 
-/* Counts one more QP for it. NULL for want of memory. */
+/* Finds or makes the owner's process, and counts one more QP for it. NULL for want of memory. */
 struct process *process_get(struct processes *processes, const struct qprnic_owner *owner);
 void process_put(struct process *process);
 

@@ -75,7 +75,7 @@ struct result paging_wait(struct qp *qp, struct qprnic_page_fault miss)
 		begin(qp, miss);
 	if (!has_failed(qp->paging, &miss))
 		return not_yet();
-	/* It fails one request. By the next, the page may be there. */
+	/* A fault that was not served fails one request. By the next, the page may be there. */
 	qp->paging->has_failed = false;
 	return key_refused(KEY_ABSENT, qp->paging->failure);
 }

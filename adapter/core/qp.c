@@ -32,7 +32,7 @@ static void stop_sending(struct qp *qp)
 	link_waiter_cancel(&qp->waiter);
 	nic_let_go_of_memory(qp->nic);
 	paging_forget(qp);
-	qp->nic->personality->abandon_qp(qp);
+	qp->nic->protocol->abandon_qp(qp);
 }
 
 static void abandon(struct qp *qp)
@@ -154,7 +154,7 @@ static bool run(struct task *task)
 		return flush(qp);
 	if (ask_strict(qp, read_ahead))
 		return true;
-	return qp->nic->personality->transmit(qp);
+	return qp->nic->protocol->transmit(qp);
 }
 
 static bool rest(struct task *task)
@@ -245,7 +245,7 @@ static struct qp *store(const struct qp *draft)
 	if (!qp)
 		return NULL;
 	if ((!nic->strict || nic->strict->create_qp(qp)) &&
-	    (!nic->personality->create_qp || nic->personality->create_qp(qp)))
+	    (!nic->protocol->create_qp || nic->protocol->create_qp(qp)))
 		return qp;
 	tell_strict(qp, destroy_qp);
 	table_remove(&nic->qps, qp->number);
@@ -265,7 +265,7 @@ enum qprnic_cmd_status qp_create(struct nic *nic, struct qprnic_cmd *cmd)
 		.opcodes = qprnic_qp_opcodes(nic_is_roce(nic), request->type),
 		.doorbell_page = request->doorbell_page,
 		.flags = request->flags,
-		.counters = &nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET],
+		.counters = port_counters(nic),
 		.task = { .run = run, .rest = rest, .group = &nic->qp_tasks },
 	};
 	struct qp *qp;
@@ -302,8 +302,8 @@ void qp_free(struct qp *qp)
 {
 	qp->state = QPRNIC_QP_RESET;
 	stop_sending(qp);
-	if (qp->nic->personality->destroy_qp)
-		qp->nic->personality->destroy_qp(qp);
+	if (qp->nic->protocol->destroy_qp)
+		qp->nic->protocol->destroy_qp(qp);
 	tell_faults(qp->nic, qp_reset, qp);
 	qp_observe(qp, NOTE_QP_FREED);
 	task_cancel(&qp->task);
@@ -366,7 +366,7 @@ static enum qprnic_cmd_status modify_transport(struct qp *qp, const struct qprni
 	else if (moves && attr->state == QPRNIC_QP_ERROR)
 		qp_fail(qp, qp_observe(qp, WHY_QP_MOVED_TO_ERROR));
 	else
-		return qp->nic->personality->modify_qp(qp, attr, reason);
+		return qp->nic->protocol->modify_qp(qp, attr, reason);
 	return QPRNIC_CMD_OK;
 }
 
@@ -416,7 +416,7 @@ enum qprnic_cmd_status qp_query(struct nic *nic, struct qprnic_cmd *cmd)
 		.rq_posted = qp->srq ? 0 : ring_read_host_index(&qp->rq),
 		.rq_completed = qp->srq ? 0 : qp->rq.index - qp->receive.held,
 	};
-	if (nic->personality->query_qp)
-		nic->personality->query_qp(qp, &cmd->qp_attr);
+	if (nic->protocol->query_qp)
+		nic->protocol->query_qp(qp, &cmd->qp_attr);
 	return QPRNIC_CMD_OK;
 }

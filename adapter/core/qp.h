@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
-/* Queue pairs: what is the same in every personality. */
+/* Queue pairs: what is the same in every protocol. */
 #ifndef QPRNIC_CORE_QP_H
 #define QPRNIC_CORE_QP_H
 
@@ -40,7 +40,7 @@ enum completions {
 	COMPLETIONS_CLOSED, /* and the host has been told */
 };
 
-/* See paging.h. */
+/* A QP's page faults, which paging.h describes. */
 struct paging {
 	bool waits; /* for @fault */
 	struct qprnic_page_fault fault;
@@ -55,7 +55,7 @@ struct paging {
 
 struct qp {
 	struct nic *nic;
-	void *transport; /* the personality's */
+	void *transport; /* the protocol's */
 	uint32_t number;
 	uint32_t pd; /* XRC_RECV uses instead that of the SRQ which each request names */
 	uint32_t xrcd;

@@ -20,7 +20,7 @@ struct result {
 			uint16_t verdict; /* an enum key_verdict, if a key was refused */
 			struct reason reason;
 		};
-		/* With this, GCC passes a result on in two registers, and not field by field in memory. */
+		/* This makes GCC pass a result in two registers, and not through memory. */
 		unsigned __int128 whole;
 	};
 };

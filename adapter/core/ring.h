@@ -33,7 +33,7 @@ void ring_open_absent(struct ring *ring);
 /* NULL if the guest's page list leads nowhere. */
 void *ring_entry(const struct ring *ring, uint32_t index);
 
-/* As the guest has it now, and not checked. */
+/* The guest's index as it stands in the guest's memory, and so not yet checked. */
 static inline uint32_t ring_read_host_index(const struct ring *ring)
 {
 	return qprnic_load_acquire(&ring->control->host_index);

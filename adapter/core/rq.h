@@ -5,14 +5,14 @@
 
 #include "core/qp.h"
 
-/* The one that the QP was created with. */
+/* The receive queue and the CQ that the QP was created with. */
 static inline struct receive_target rq_own_target(const struct qp *qp)
 {
 	return (struct receive_target){ qp->srq, qp->recv_cq };
 }
 
 bool rq_available(struct qp *qp, struct receive_target target);
-/* Moves the target's next receive to qp->receive. With none, the result is NOT_YET and has a reason. */
+/* Moves the target's next receive to qp->receive. With none, it says NOT_YET, with a reason. */
 struct result rq_take(struct qp *qp, struct receive_target target);
 /* Appends to the receive, unless the remaining bytes of the message would not fit. */
 struct result rq_place(struct qp *qp, const struct fragment *fragment);

@@ -25,7 +25,7 @@ static inline bool request_is_read(const struct send_request *request)
 	return request_in(request, QPRNIC_WQES_READ);
 }
 
-/* It acts on a key of this adapter, and sends nothing. */
+/* A local request acts on a key of this adapter, and sends nothing. */
 static inline bool request_is_local(const struct send_request *request)
 {
 	return request_in(request, QPRNIC_WQES_LOCAL);

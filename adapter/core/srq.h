@@ -12,7 +12,7 @@ struct srq {
 	uint32_t pd;
 	uint32_t limit;
 	uint32_t users;
-	/* XRC: the CQ is NULL in any other. */
+	/* These two are for an XRC SRQ. Any other has no CQ. */
 	struct cq *cq;
 	uint32_t xrcd;
 };

@@ -24,7 +24,7 @@ not_mapped(struct key_user user, enum key_verdict verdict, struct range range, u
 					       .user = &user));
 }
 
-/* @pieces held @before bytes when it was called. */
+/* @before is the length that @pieces have already. */
 static always_inline struct result map(struct key_user user, struct range range, uint64_t ahead,
 				       struct pieces *pieces, uint64_t before)
 {

@@ -9,7 +9,7 @@
 #include "core/completion.h"
 #include "faults/dissector.h"
 
-/* An event, as far as settings can pick it. */
+/* The properties of an event by which a fault's settings can select it. */
 struct subject {
 	uint32_t qpn;
 	uint32_t opcode;
@@ -58,7 +58,7 @@ static struct fault *first_to_fire(const struct nic *nic, enum fault_kind kind,
 	return first;
 }
 
-/* Passes the fault through, which may be NULL. */
+/* Sets @reason unless the fault is NULL, and returns the fault. */
 static const struct fault *with_reason(const struct fault *fault, struct reason *reason)
 {
 	if (fault)

@@ -9,7 +9,7 @@ extern const struct fault_hooks card_hooks;
 
 /* For an immediate fault. Fails if there is nothing to act on. */
 bool card_inject_now(struct fault *fault, struct errmsg *errmsg);
-/* Ends what the fault holds, if anything. */
+/* Lets the link, the card or the command go on, if the fault holds one up. */
 void card_release(struct fault *fault);
 
 #endif

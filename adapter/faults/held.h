@@ -23,7 +23,7 @@ void held_init(struct held_frames *held, struct switch_port *port);
 /* These two return false if the frame had to be dropped, for want of room. */
 bool held_pass(struct held_frames *held, enum port_direction dir, const struct frame *frame,
 	       uint64_t delay);
-/* No other frame may be waiting so in that direction. */
+/* Only one frame in each direction may be waiting to be overtaken. */
 bool held_await_overtaking(struct held_frames *held, enum port_direction dir,
 			   const struct frame *frame, uint64_t longest);
 /* The frame that was waiting has been overtaken, by one with this delay. */

@@ -72,7 +72,7 @@ static inline struct stalled_request *fault_last_stalled(struct fault *fault)
 	return &fault->stalled[(fault->hits - 1) % REMEMBERED_REQUESTS];
 }
 
-/* Whether it has this setting, with another value. */
+/* Whether the fault has this setting, and its value is not @equal to the event's. */
 static inline bool fault_excludes(const struct fault *fault, enum setting setting, bool equal)
 {
 	return (fault->spec.given & setting) && !equal;

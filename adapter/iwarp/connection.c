@@ -90,7 +90,7 @@ struct nic *connection_next_hop(const struct connection *connection)
 		switch_find_port(&connection->nic->port, connection->route.next_hop);
 	struct nic *nic = port ? container_of(port, struct nic, port) : NULL;
 
-	return nic && nic->personality == connection->nic->personality ? nic : NULL;
+	return nic && nic->protocol == connection->nic->protocol ? nic : NULL;
 }
 
 struct listener *connection_local_listener(const struct connection *connection)

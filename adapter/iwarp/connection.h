@@ -62,7 +62,7 @@ struct iwarp {
 
 static inline struct iwarp *nic_iwarp(const struct nic *nic)
 {
-	return nic->personality_state;
+	return nic->protocol_state;
 }
 
 static inline struct connection *connection_of(struct rdmap *rdmap)

@@ -12,7 +12,7 @@
 
 static bool has_flows_to_spare(const struct nic *nic)
 {
-	/* A connection to the adapter itself takes two. */
+	/* A connection from an adapter to itself takes two flows. */
 	return nic_iwarp(nic)->tcp.flows + 2 <= MAX_FLOWS;
 }
 
@@ -119,11 +119,11 @@ static void accept_request(struct connection *passive)
 {
 	struct connection *active = passive->peer;
 	uint32_t mtu = MIN(active->nic->mtu, passive->nic->mtu);
-	/* As MPA would cut them, so that the counts match a real wire's. */
+	/* Segments are as long as MPA would make them, so that the counts match a real wire's. */
 	uint32_t max_segment = mpa_max_segment(endpoint_mss(&active->route.local, mtu));
 
 	connection_establish(passive, &stream, max_segment);
-	/* As in MPA's reply, which states the ORD that was settled. */
+	/* The active end learns the ORD that was settled, as it would from MPA's reply. */
 	passive->conn_param.ord = passive->qp->ord;
 	pass_conn_param(passive);
 	connection_establish(active, &stream, max_segment);
@@ -155,7 +155,7 @@ static void send_request(struct connection *active, struct nic *nic, struct list
 	passive->llp = &llp;
 	active->peer = passive;
 	passive->peer = active;
-	/* The active end gives up for both. */
+	/* The deadline of the active end closes both ends. */
 	timer_cancel(&passive->deadline);
 	pass_conn_param(active);
 	connection_offer(passive, listener);

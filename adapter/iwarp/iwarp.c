@@ -26,7 +26,7 @@ static bool start(struct nic *nic)
 		return false;
 	iwarp->tcp =
 		(struct tcp_host){ .nic = nic, .listens = listens, .accepted = startup_arrive };
-	nic->personality_state = iwarp;
+	nic->protocol_state = iwarp;
 	return true;
 }
 
@@ -42,7 +42,7 @@ static void stop(struct nic *nic)
 		listener_free(&iwarp->listeners, listener);
 	flows_free(&iwarp->tcp);
 	free(iwarp);
-	nic->personality_state = NULL;
+	nic->protocol_state = NULL;
 }
 
 static enum qprnic_cmd_status destroy_listener(struct listeners *listeners, uint32_t number)
@@ -161,7 +161,7 @@ static bool transmit(struct qp *qp)
 	return connection && rdmap_transmit(&connection->rdmap);
 }
 
-const struct personality iwarp_personality = {
+const struct protocol iwarp_protocol = {
 	.name = "iwarp",
 	.features = QPRNIC_FEATURE_IWARP,
 	.start = start,

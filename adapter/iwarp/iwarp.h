@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
-/* The iWARP personality. */
+/* The iWARP protocol. */
 #ifndef QPRNIC_IWARP_IWARP_H
 #define QPRNIC_IWARP_IWARP_H
 
 #include "core/nic.h"
 
-extern const struct personality iwarp_personality;
+extern const struct protocol iwarp_protocol;
 
 #endif

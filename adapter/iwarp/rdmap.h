@@ -38,7 +38,7 @@ struct stream_ops {
 	void (*close)(struct rdmap *rdmap, enum qprnic_close_reason how, struct reason reason);
 	/* Whether send() knows what the peer made of a segment, or only that it is on its way. */
 	bool knows_refusals;
-	/* Of payload. While links are in use it is SHORT_TRAIN. */
+	/* In bytes of payload. While links are in use, SHORT_TRAIN takes its place. */
 	uint32_t longest_train;
 };
 

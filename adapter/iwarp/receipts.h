@@ -39,7 +39,9 @@ static inline const struct awaited_receipt *receipts_oldest(const struct receipt
 bool receipts_have_room(const struct receipts *receipts, const struct segment *segment);
 void receipts_await(struct receipts *receipts, const struct segment *segment);
 
-/* For its receiver. The first gives it the length of the rest of its message, as a hand-over does. */
+/*
+ * For its receiver. The first gives it the length of the rest of its message, as a hand-over does.
+ */
 void receipts_describe(const struct receipts *receipts, struct segment *segment);
 void receipts_confirm(const struct receipts *receipts, const struct segment *segment,
 		      bool accepted);

@@ -31,7 +31,7 @@ static struct inbound_message *message_of(struct rdmap *rdmap, const struct segm
 	return opcode_is_tagged(segment_opcode(segment)) ? &rdmap->tagged : &rdmap->untagged;
 }
 
-/* The first segment vouches for the rest of its message. */
+/* The room for the rest of a message is checked with its first segment. */
 static struct fragment fragment_of(struct inbound_message *message, const struct segment *segment)
 {
 	return (struct fragment){ &segment->payload, &message->carry,

@@ -154,7 +154,9 @@ static void draft_reply(struct stream *stream, const struct mpa_startup *request
 		.enhanced = request->enhanced,
 		.peer_to_peer = request->peer_to_peer,
 		.rtr_opcodes = request->peer_to_peer ? 1 << stream->rtr : 0,
-		/* RFC 6581, 9.1: a depth that the initiator leaves to the programs, we leave too. */
+		/*
+		 * RFC 6581, 9.1: a depth that the initiator leaves to the programs, we leave too.
+		 */
 		.ird = request->ord == MPA_UNSTATED ? MPA_UNSTATED : 0,
 		.ord = request->ird == MPA_UNSTATED ? MPA_UNSTATED : 0,
 	};

@@ -19,8 +19,7 @@ static union qprnic_counter_set *counters_of(const struct stream *stream)
 {
 	const struct connection *connection = stream->connection;
 
-	return connection->qp ? connection->qp->counters :
-				&connection->nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET];
+	return connection->qp ? connection->qp->counters : port_counters(connection->nic);
 }
 
 void stream_count_error(const struct stream *stream)
@@ -112,7 +111,7 @@ static void ended_open(struct stream *stream, int error)
 /* Past a bad FPDU, nothing says where the next one starts. */
 static size_t lose_framing(struct stream *stream, enum mpa_verdict verdict, size_t length)
 {
-	static const struct stream_reader deaf = { take_all, ended_open };
+	static const struct stream_reader discarding = { take_all, ended_open };
 	struct rdmap *rdmap = &stream->connection->rdmap;
 	bool bad_crc = verdict == MPA_BAD_CRC;
 
@@ -123,7 +122,7 @@ static size_t lose_framing(struct stream *stream, enum mpa_verdict verdict, size
 	if (!rdmap->terminating)
 		rdmap_refuse(rdmap, bad_crc ? TERMINATE_MPA_CRC : TERMINATE_STREAM_CATASTROPHE,
 			     qp_observe(rdmap->qp, bad_crc ? WHY_FPDU_CRC : WHY_FPDU_TOO_SHORT));
-	stream->reader = &deaf;
+	stream->reader = &discarding;
 	stream_release_hold(stream);
 	return length;
 }

@@ -57,7 +57,7 @@ static inline bool stream_is_paired(const struct stream *stream)
 
 /* Gives the connection a stream, which is held and has no flow. False for want of memory. */
 bool stream_create(struct connection *connection, const struct stream_reader *reader);
-/* It may be NULL. */
+/* Does nothing for NULL. */
 void stream_free(struct stream *stream);
 void stream_set_reader(struct stream *stream, const struct stream_reader *reader);
 /* From now on it carries FPDUs. The connection must be established. */

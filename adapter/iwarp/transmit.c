@@ -65,7 +65,7 @@ static bool emit(struct rdmap *rdmap, const struct segment *segment)
 	}
 	rdmap->stalled_since = 0;
 
-	/* Before sending: the peer may complete a receive at once. */
+	/* Count first, since the peer may complete a receive before the send returns. */
 	count_segment(rdmap->qp, QPRNIC_TX, segment);
 	rdmap->bytes_this_turn += segment->payload.length;
 	if (!rdmap->sent)

@@ -180,7 +180,7 @@ static inline size_t opcode_header_length(enum rdmap_opcode opcode)
 	return UNTAGGED_HEADER_LENGTH;
 }
 
-/* Of a whole train. */
+/* The bytes of the headers and the payload of all segments of a train. */
 static inline size_t segment_length(const struct segment *segment)
 {
 	return (segment->extra_segments + 1) * opcode_header_length(segment_opcode(segment)) +

@@ -41,17 +41,12 @@ enum cm_message cm_message_of(const struct packet *packet, uint8_t mad[MAD_LENGT
 	return mad[MAD_CLASS_AT] == CLASS_CM ? get16(mad + MAD_ATTRIBUTE_AT) : CM_NONE;
 }
 
-static uint32_t word_at(const struct seen_message *seen, size_t offset)
-{
-	return (uint32_t)get16(seen->mad + offset) << 16 | get16(seen->mad + offset + 2);
-}
-
 static struct route reversed(const struct route *route)
 {
 	return (struct route){ route->destination, route->source, route->vlan };
 }
 
-/* The newest, or NULL. */
+/* The newest attempt with that role, ID and peer, or NULL. */
 static struct cm_attempt *find(const struct nic *nic, bool is_client, uint32_t client_id,
 			       const struct in6_addr *peer)
 {
@@ -72,9 +67,10 @@ static struct cm_attempt *find(const struct nic *nic, bool is_client, uint32_t c
 static struct cm_attempt *find_open(const struct seen_message *seen, bool from_client)
 {
 	bool id_is_first = from_client || seen->message == CM_SIDR_REPLY;
-	struct cm_attempt *attempt = find(seen->nic, from_client == (seen->next_hop != NULL),
-					  word_at(seen, id_is_first ? LOCAL_ID_AT : REMOTE_ID_AT),
-					  &seen->route.destination);
+	struct cm_attempt *attempt =
+		find(seen->nic, from_client == (seen->next_hop != NULL),
+		     get32(seen->mad + (id_is_first ? LOCAL_ID_AT : REMOTE_ID_AT)),
+		     &seen->route.destination);
 
 	return attempt && attempt->stage != CM_OVER ? attempt : NULL;
 }
@@ -154,7 +150,7 @@ static void advance(const struct seen_message *seen, struct cm_attempt *attempt,
 	attempt->stage = stage;
 	attempt->stage_began = clock_now();
 	if (seen->next_hop && seen->message != CM_SIDR_REQUEST)
-		attempt->qpn = word_at(seen, qpn_at) >> 8;
+		attempt->qpn = get32(seen->mad + qpn_at) >> 8;
 }
 
 static struct cm_attempt *see_request(const struct seen_message *seen)
@@ -165,7 +161,7 @@ static struct cm_attempt *see_request(const struct seen_message *seen)
 	if (!attempt) {
 		attempt = &watch->attempts[watch->count++ % WATCHED_ATTEMPTS];
 		*attempt = (struct cm_attempt){
-			.client_id = word_at(seen, LOCAL_ID_AT),
+			.client_id = get32(seen->mad + LOCAL_ID_AT),
 			.is_client = seen->next_hop != NULL,
 			.port = get16(seen->mad + CM_PORT_AT),
 			.route = seen->route,

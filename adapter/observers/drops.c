@@ -28,11 +28,6 @@ static struct drop *slot_for(const struct drop_key *key)
 	return &drops[(hash * 251 + key->channel) % KEPT_DROPS];
 }
 
-static uint32_t word_at(const uint8_t *at)
-{
-	return (uint32_t)get16(at) << 16 | get16(at + 2);
-}
-
 bool drop_identify(const struct frame *frame, struct drop *drop)
 {
 	uint8_t start[MAX_HEADERS + TRANSPORT_HEADER];
@@ -47,14 +42,14 @@ bool drop_identify(const struct frame *frame, struct drop *drop)
 	headers_addresses(&headers, &drop->key.source, &drop->key.destination);
 	if (headers_lead_to(&headers, IPPROTO_TCP)) {
 		drop->key.kind = DROP_TCP;
-		drop->key.channel = word_at(transport);
-		drop->sequence = word_at(transport + offsetof(struct tcphdr, seq));
+		drop->key.channel = get32(transport);
+		drop->sequence = get32(transport + offsetof(struct tcphdr, seq));
 		return true;
 	}
 	drop->key.kind = DROP_ROCE;
-	drop->sequence = word_at(transport + BTH_PSN_AT) & LOW_24_BITS;
+	drop->sequence = get32(transport + BTH_PSN_AT) & LOW_24_BITS;
 	drop->key.channel =
-		drop_channel(word_at(transport + BTH_QPN_AT) & LOW_24_BITS, drop->sequence);
+		drop_channel(get32(transport + BTH_QPN_AT) & LOW_24_BITS, drop->sequence);
 	return headers_lead_to(&headers, IPPROTO_UDP) &&
 	       get16(transport + offsetof(struct udphdr, dest)) == ROCE_UDP_PORT;
 }
@@ -162,7 +157,7 @@ static void drop_if_undeliverable(const struct facts *facts)
 	reason = switch_path_reason(facts->port, facts->frame->head);
 	if (!reason.number || reason.number == QPRNIC_REASON_UNKNOWN_PEER)
 		return;
-	/* TCP may be the guest's own. Ours gets an entry only if a connection fails for the drop. */
+	/* TCP may be the guest's own. Ours gets an entry if its connection fails. */
 	if (drop.key.kind == DROP_TCP)
 		drop_note(drop.key, drop.sequence, reason);
 	else

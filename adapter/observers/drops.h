@@ -26,7 +26,7 @@ struct drop_key {
 	uint32_t channel; /* from drop_channel() or drop_ports() */
 };
 
-/* The last one under its key. */
+/* The last packet that was dropped or refused under a key. */
 struct drop {
 	struct drop_key key;
 	uint32_t sequence; /* the PSN, or TCP's number */

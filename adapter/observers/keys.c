@@ -52,7 +52,7 @@ static struct short_text key_text(struct key_user user, const struct mr *mr)
 		       owner_text(&mr->owner).text, nic_label(user.qp->nic));
 }
 
-/* Without this, a program could find the keys of others by trying numbers and reading vendor_err. */
+/* Otherwise a program could find others' keys by trying numbers and reading vendor_err. */
 static struct reason hide_other_pd(struct reason reason, struct key_user user, uint32_t pd)
 {
 	if (pd != user.pd)

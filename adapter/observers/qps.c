@@ -55,7 +55,7 @@ static struct short_text with_wr_id(const char *name, const struct qp *qp, uint6
 	/* The kernel's wr_ids are pointers into its memory, which a log must not show. */
 	if (qp->flags & QPRNIC_QP_PRIVILEGED)
 		return text_of("%s", name);
-	/* Most large ones are pointers. */
+	/* Most large wr_ids are pointers, which read better in hexadecimal. */
 	return text_of(wr_id > UINT32_MAX ? "%s, wr_id %#" PRIx64 "," : "%s, wr_id %" PRIu64 ",",
 		       name, wr_id);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* Why a RoCE packet was not carried out. That is noted where it happens, and found by the sender. */
+/* Why a RoCE packet was not carried out. It is noted at the drop, and found by the sender. */
 #include <inttypes.h>
 
 #include "base/values.h"
@@ -354,7 +354,7 @@ static struct reason silence_reason(const struct facts *facts)
 	const struct drop *answer = awaited_drop(roce, key_inward(roce, DROP_ROCE));
 	struct reason reason = misdirected(roce);
 
-	/* With a wrong PSN or a wrong QP number it could never have worked, whatever was dropped. */
+	/* A wrong PSN or QP number could never have worked, whatever was dropped besides. */
 	if (roce->requester.disagreement.number)
 		return roce->requester.disagreement;
 	if (reason.number)

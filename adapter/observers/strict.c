@@ -23,10 +23,10 @@ enum {
  *
  *	completed <= sq.index <= released <= seen <= host_index
  *
- * A WQE is seen at its doorbell, when its buffer gets a checksum. It is then held: a process's until
- * that waits for a completion, or for as long as it might take to. No program can know that a held
- * request is done, so a buffer that differs when the request starts is a bug, and never a race. A
- * request that has succeeded gets its completion a little later again.
+ * A WQE is seen at its doorbell, when its buffer gets a checksum. It is then held: a process's
+ * until that waits for a completion, or for as long as it might take to. No program can know that a
+ * held request is done, so a buffer that differs when the request starts is a bug, and never a
+ * race. A request that has succeeded gets its completion a little later again.
  */
 struct strict_qp {
 	struct qp *qp;
@@ -189,7 +189,7 @@ static bool read_ahead(struct qp *qp)
 {
 	struct strict_qp *strict = qp->strict;
 
-	/* A flush takes no notice of the marks. */
+	/* A flush moves sq.index past the marks, without moving them. */
 	catch_up(qp, &strict->released);
 	catch_up(qp, &strict->seen);
 	catch_up(qp, &strict->fence);

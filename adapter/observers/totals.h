@@ -21,7 +21,7 @@ struct totals {
 
 /* All of these need a running adapter. */
 void totals_collect(struct nic *nic);
-/* As a QP joins or leaves the set. */
+/* Call as a QP joins or leaves the set. */
 void totals_collect_set(struct nic *nic, const union qprnic_counter_set *set);
 /* In each case the driver has given us memory, and what that holds already is not ours to add. */
 void totals_start(struct nic *nic);

@@ -9,16 +9,16 @@
 #include "roce/transport.h"
 
 /*
- * The templates may hold {port}, {qp}, {type} of the QP, {peer} of a RoCE QP, {sender} of the frame,
- * {local} or {remote} end of an iWARP connection, and the values as {0}, {0:x}, {0:size},
+ * The templates may hold {port}, {qp}, {type} of the QP, {peer} of a RoCE QP, {sender} of the
+ * frame, {local} or {remote} end of an iWARP connection, and the values as {0}, {0:x}, {0:size},
  * {0:rate}, {0:state} or {0:access}.
  */
 struct wording {
-	/* First the reason is made, from a template or by a function. With neither, it is the given one. */
+	/* A template or a function makes the reason. With neither, the given one is kept. */
 	enum qprnic_reason number;
 	const char *sentence;
 	struct reason (*explain)(const struct facts *facts);
-	/* Then it is put into the journal with a template of what happened, or passed to a function. */
+	/* Then a function gets it, or the journal does, with a template of what happened. */
 	const char *what;
 	void (*record)(const struct facts *facts);
 };
@@ -39,7 +39,7 @@ static inline struct nic *facts_nic(const struct facts *facts)
 	return container_of(facts->port, struct nic, port);
 }
 
-/* A wait for a receive that lasts this long is no race, and gets an entry though nothing has failed. */
+/* A receive that is missing this long is no race, and gets an entry though nothing has failed. */
 #define RECEIVE_OVERDUE (1 * SECONDS)
 
 /* As "LOCAL_WRITE|REMOTE_READ", in the words of the verbs. */

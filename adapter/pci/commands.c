@@ -79,7 +79,7 @@ static enum qprnic_cmd_status dispatch(struct nic *nic, struct qprnic_cmd *cmd,
 		return srq_arm(nic, cmd, reason);
 	if (cmd->opcode == QPRNIC_CMD_MODIFY_QP)
 		return qp_modify(nic, cmd, reason);
-	return nic->personality->command(nic, cmd, reason);
+	return nic->protocol->command(nic, cmd, reason);
 }
 
 static void execute(struct nic *nic, struct qprnic_cmd *cmd)

@@ -36,7 +36,7 @@ static void update_link(struct function *function)
 	switch_set_link(&nic->port, up);
 	if (!function->running)
 		return;
-	count(&nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET].link_down_events_phy, !up);
+	count(&port_counters(nic)->link_down_events_phy, !up);
 	event_raise(&nic->link_events, QPRNIC_EVENT_LINK);
 }
 
@@ -54,7 +54,7 @@ static void link_event(struct switch_port *port, enum link_event event, uint64_t
 	if (!function->running)
 		return;
 	if (event != LINK_CHANGED)
-		count(&nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET].slot[slots[event]], amount);
+		count(&port_counters(nic)->slot[slots[event]], amount);
 	else
 		event_raise(&nic->link_events, QPRNIC_EVENT_LINK);
 }
@@ -74,7 +74,7 @@ static void free_objects(struct nic *nic, struct reason reason)
 	}
 	table_for_each(&nic->qps, qp)
 		qp_free(qp);
-	nic->personality->stop(nic);
+	nic->protocol->stop(nic);
 	table_for_each(&nic->srqs, srq)
 		srq_free(nic, srq);
 	table_for_each(&nic->cqs, cq)
@@ -169,7 +169,7 @@ static enum qprnic_fault try_start(struct function *function)
 	lease = qprnic_load_acquire(&function->commands.ring.control->lease);
 	if (!lease)
 		return QPRNIC_FAULT_RING;
-	if (!nic->personality->start(nic))
+	if (!nic->protocol->start(nic))
 		return QPRNIC_FAULT_INTERNAL;
 	event_source_init(&nic->link_events, &nic->eq, 0);
 	nic_observe(nic, NOTE_CARD_STARTED);
@@ -197,8 +197,8 @@ void function_init(struct function *function, const struct function_config *conf
 {
 	function->nic.name = config->name;
 	function->nic.bus = &bus;
-	function->nic.personality = config->personality;
-	function->nic.port.receive = config->personality->receive;
+	function->nic.protocol = config->protocol;
+	function->nic.port.receive = config->protocol->receive;
 	function->nic.port.link_event = link_event;
 	function->fault_timer.expired = fault_timer_expired;
 	memcpy(function->factory_mac, config->mac, ETH_ALEN);
@@ -293,7 +293,7 @@ uint32_t function_read(struct function *function, uint32_t offset)
 	case QPRNIC_REG_VERSION:
 		return QPRNIC_INTERFACE_VERSION;
 	case QPRNIC_REG_FEATURES:
-		return nic->personality->features | (nic->strict ? QPRNIC_FEATURE_STRICT : 0);
+		return nic->protocol->features | (nic->strict ? QPRNIC_FEATURE_STRICT : 0);
 	case QPRNIC_REG_DRIVER_VERSION:
 		return function->driver_version;
 	case QPRNIC_REG_STATUS:

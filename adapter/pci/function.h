@@ -33,7 +33,7 @@ struct function {
 
 struct function_config {
 	const char *name;
-	const struct personality *personality;
+	const struct protocol *protocol;
 	uint8_t mac[ETH_ALEN];
 	bool strict;   /* this and @seed are for strict_attach() */
 	uint64_t seed; /* of a strict card's random delays; the low 32 bits are used */

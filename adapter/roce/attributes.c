@@ -79,7 +79,7 @@ static void move(struct roce_qp *roce, const struct qprnic_qp_attr *attr)
 		roce->responder.expected_psn = roce->attr.recv_psn;
 	if (attr->state == QPRNIC_QP_RTS && qp->state == QPRNIC_QP_RTR)
 		requester_init(roce);
-	/* What was flushed meanwhile was never started. */
+	/* The requests that were flushed in SQE were never started. */
 	if (qp->state == QPRNIC_QP_SQE)
 		roce->requester.sq_fresh = qp->sq.index;
 	roce->drain_event = attr->state == QPRNIC_QP_SQD &&

@@ -55,11 +55,6 @@ static void deliver(struct qp *qp, const struct arrival *arrival)
 		responder_receive(roce, packet);
 }
 
-static union qprnic_counter_set *port_counters(struct nic *nic)
-{
-	return &nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET];
-}
-
 /* @qp is the one that it was meant for, or NULL. */
 static void drop_stray(struct nic *nic, const struct qp *qp, const struct arrival *arrival)
 {

@@ -12,7 +12,7 @@ void roce_send(struct roce_qp *roce, const struct packet *packet)
 	struct frame frame;
 	size_t bytes = packets * path_frame(&roce->path, packet, &frame);
 
-	/* Before sending: the peer may complete a receive at once. */
+	/* Count first, since the peer may complete a receive before the send returns. */
 	qp_count_packets(qp, QPRNIC_TX, packet->opcode, packets, bytes);
 	roce->bytes_this_turn += bytes;
 	if (gid_is_group(&roce->path.route.destination)) {

@@ -9,7 +9,7 @@ enum {
 	BTH_BECN = 1 << 30,
 	BTH_VERSION = 0xf << 16,
 	DEFAULT_PKEY = 0xffff,
-	/* The top bit says only whether the membership is full. */
+	/* The top bit of a P_Key says only whether the membership is full. */
 	PKEY_PARTITION = 0x7fff,
 	TOP_BYTE = 24,
 	FETH_LEVEL_SHIFT = 4,
@@ -141,7 +141,7 @@ struct reader {
 	ptrdiff_t left;
 };
 
-static uint32_t get32(struct reader *reader)
+static uint32_t read32(struct reader *reader)
 {
 	uint32_t value = 0;
 
@@ -153,11 +153,11 @@ static uint32_t get32(struct reader *reader)
 	return be32toh(value);
 }
 
-static uint64_t get64(struct reader *reader)
+static uint64_t read64(struct reader *reader)
 {
-	uint64_t high = get32(reader);
+	uint64_t high = read32(reader);
 
-	return high << 32 | get32(reader);
+	return high << 32 | read32(reader);
 }
 
 static void decode_extensions(struct packet *packet, unsigned int traits, struct reader *reader)
@@ -165,35 +165,35 @@ static void decode_extensions(struct packet *packet, unsigned int traits, struct
 	uint32_t word;
 
 	if (traits & HAS_XRCETH)
-		packet->srq = get32(reader) & QPN_MASK;
+		packet->srq = read32(reader) & QPN_MASK;
 	if (traits & HAS_DETH) {
-		packet->qkey = get32(reader);
-		packet->source_qpn = get32(reader) & QPN_MASK;
+		packet->qkey = read32(reader);
+		packet->source_qpn = read32(reader) & QPN_MASK;
 	}
 	if (traits & HAS_FETH) {
-		word = get32(reader);
+		word = read32(reader);
 		packet->flush_level = word >> FETH_LEVEL_SHIFT & 3;
 		packet->flush_type = word & 0xf;
 	}
 	if (traits & (HAS_RETH | HAS_ATOMIC_ETH)) {
-		packet->addr = get64(reader);
-		packet->key = get32(reader);
+		packet->addr = read64(reader);
+		packet->key = read32(reader);
 	}
 	if (traits & HAS_RETH)
-		packet->dma_length = get32(reader);
+		packet->dma_length = read32(reader);
 	if (traits & HAS_AETH) {
-		word = get32(reader);
+		word = read32(reader);
 		packet->syndrome = word >> TOP_BYTE;
 		packet->msn = word & PSN_MASK;
 	}
 	if (traits & (HAS_ATOMIC_ETH | HAS_ATOMIC_ACK_ETH))
-		packet->operand = get64(reader);
+		packet->operand = read64(reader);
 	if (traits & HAS_ATOMIC_ETH)
-		packet->compare = get64(reader);
+		packet->compare = read64(reader);
 	if (traits & HAS_IMMEDIATE)
-		packet->immediate = htobe32(get32(reader));
+		packet->immediate = htobe32(read32(reader));
 	if (traits & HAS_IETH)
-		packet->key = get32(reader);
+		packet->key = read32(reader);
 	if (traits & IS_CNP)
 		reader->left -= CNP_RESERVED_LENGTH;
 }
@@ -201,9 +201,9 @@ static void decode_extensions(struct packet *packet, unsigned int traits, struct
 bool packet_decode(struct packet *packet, const uint8_t *headers, size_t length)
 {
 	struct reader reader = { headers, (ptrdiff_t)length };
-	uint32_t first = get32(&reader);
-	uint32_t second = get32(&reader);
-	uint32_t third = get32(&reader);
+	uint32_t first = read32(&reader);
+	uint32_t second = read32(&reader);
+	uint32_t third = read32(&reader);
 	unsigned int traits;
 
 	packet->opcode = first >> TOP_BYTE;

@@ -120,7 +120,9 @@ static bool send_reply(struct roce_qp *roce)
 		responder->page_naks = 0;
 	responder->reply_stalled = false;
 	responder->stall_nak_due = false;
-	/* The request may be a stray copy of one that is complete, and whose key is rightly gone. */
+	/*
+	 * The request may be a stray copy of one that is complete, and whose key is rightly gone.
+	 */
 	if (result.outcome && was_answered(responder)) {
 		finish_reply(responder);
 		return true;

@@ -8,7 +8,7 @@
 #define ACK_TIME (1 * MILLISECONDS)
 
 enum {
-	/* Unacknowledged packets. A read may pass it, as one request. */
+	/* The window counts unacknowledged packets. One long read may exceed it. */
 	MIN_WINDOW = 256,
 	MAX_WINDOW = 1 << 20,
 	MAX_ACK_INTERVAL = MIN_WINDOW / 8,

@@ -179,7 +179,7 @@ static struct delivery execute_with_reply(struct roce_qp *roce, const struct pac
 	responder->replies[responder->reply_count++ % QPRNIC_MAX_READS] = reply;
 	responder->reply_end = responder->reply_count;
 	responder->expected_psn = psn_add(packet->psn, packets_for(roce, reply.length));
-	/* The reply acknowledges all before it. */
+	/* The reply also acknowledges every earlier request. */
 	responder->ack_due = false;
 	task_wake(&qp->task);
 	return delivered();

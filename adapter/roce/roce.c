@@ -13,8 +13,8 @@ static bool has_gid_mac(const struct switch_port *port, const uint8_t *address)
 
 static bool start(struct nic *nic)
 {
-	nic->personality_state = calloc(1, sizeof(struct roce));
-	if (!nic->personality_state)
+	nic->protocol_state = calloc(1, sizeof(struct roce));
+	if (!nic->protocol_state)
 		return false;
 	nic->port.longest_train = MAX_PAYLOAD;
 	nic->port.has_secondary = has_gid_mac;
@@ -24,8 +24,8 @@ static bool start(struct nic *nic)
 static void stop(struct nic *nic)
 {
 	nic->port.has_secondary = NULL;
-	free(nic->personality_state);
-	nic->personality_state = NULL;
+	free(nic->protocol_state);
+	nic->protocol_state = NULL;
 }
 
 static enum qprnic_cmd_status command(struct nic *nic, struct qprnic_cmd *cmd,
@@ -110,7 +110,7 @@ static bool transmit(struct qp *qp)
 	return worked;
 }
 
-const struct personality roce_personality = {
+const struct protocol roce_protocol = {
 	.name = "roce",
 	.features = QPRNIC_FEATURE_ROCE | QPRNIC_FEATURE_XRC | QPRNIC_FEATURE_ON_DEMAND,
 	.start = start,

@@ -15,11 +15,12 @@
  *
  * The responder executes only the packet at expected_psn, so each request runs once and in order.
  * An earlier packet is a duplicate, and is answered again. A later one starts discarding, with one
- * NAK, until the expected one comes. A refusal starts failing: nothing more is executed, and the
- * QP enters the error state as the NAK leaves.
+ * NAK, until the expected one comes. A refusal starts failing: nothing more is executed, and the QP
+ * enters the error state as the NAK leaves.
  *
- * A page fault pauses whatever met it. The requester stops at that packet, or drops the response and
- * asks again afterwards. The responder answers a request with an RNR NAK, and holds a reply back.
+ * A page fault pauses whatever met it. The requester stops at that packet, or drops the response
+ * and asks again afterwards. The responder answers a request with an RNR NAK, and holds a reply
+ * back.
  *
  * XRC is RC with the two halves in QPs of their own, and an SRQ named in each request.
  *
@@ -173,7 +174,7 @@ struct roce {
 
 static inline struct roce *nic_roce(const struct nic *nic)
 {
-	return nic->personality_state;
+	return nic->protocol_state;
 }
 
 static inline uint32_t packets_for(const struct roce_qp *roce, uint32_t length)

@@ -126,7 +126,7 @@ void uc_receive(struct roce_qp *roce, const struct packet *packet)
 	/* The rest of a message that has a gap is refused, since it continues nothing. */
 	if (!in_sequence || (packet_traits(packet) & IS_FIRST))
 		responder->message = 0;
-	/* What follows a packet that was dropped is dropped for the same reason, which the journal has. */
+	/* The rest of a message goes the way of its dropped packet, which the journal has. */
 	is_remainder = !responder->message && !(packet_traits(packet) & IS_FIRST);
 	delivery = deliver_message(roce, packet);
 	if (delivery.status && !is_remainder)

@@ -110,7 +110,7 @@ static inline bool link_in_use(const struct switch_port *port)
 }
 
 struct reason switch_observe(const struct facts *facts) __attribute__((cold, noinline));
-/* Takes a kind of fact, then its values in braces, then any other fields of struct facts by name. */
+/* Takes a kind of fact, its values in braces, and any other fields of struct facts by name. */
 #define port_observe(port_, ...) \
 	switch_observe(&(struct facts){ .port = (port_), .kind = __VA_ARGS__ })
 
@@ -126,7 +126,10 @@ void switch_hear_own(struct switch_port *port, const struct frame *frame);
 /* Sends a frame on its way from just past the port's filter. */
 void switch_pass(struct switch_port *port, enum port_direction dir, const struct frame *frame);
 
-/* The port or the uplink of that address, if it takes trains and nothing on the way needs single frames. */
+/*
+ * The port or the uplink of that address, if it takes trains and nothing on the way needs single
+ * frames.
+ */
 struct switch_port *switch_route_train(struct switch_port *from, const uint8_t *address);
 void switch_send_train(struct switch_port *from, struct switch_port *to, const struct frame *train);
 

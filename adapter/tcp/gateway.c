@@ -144,14 +144,14 @@ static void drop(struct nic *nic, const struct frame *frame, bool sound)
 {
 	enum fact flaw = frame_fits_mtu(frame, nic->mtu) ? NOTE_TCP_DAMAGED : NOTE_TCP_OVER_MTU;
 
-	count(&nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET].rx_drops, offload_segments(frame));
+	count(&port_counters(nic)->rx_drops, offload_segments(frame));
 	nic_observe(nic, sound ? NOTE_TCP_NO_ROOM : flaw,
 		    { offload_longest_segment(frame), nic->mtu }, .frame = frame);
 }
 
 bool gateway_receive(struct tcp_host *host, const struct frame *frame)
 {
-	union qprnic_counter_set *counters = &host->nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET];
+	union qprnic_counter_set *counters = port_counters(host->nic);
 	uint8_t bytes[QPRNIC_MAX_OFFLOAD_FRAME];
 	enum datagram_verdict verdict;
 	struct datagram datagram;

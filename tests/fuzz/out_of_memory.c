@@ -14,8 +14,8 @@
 #include "iwarp/stream.h"
 #include "support/clock.h"
 #include "support/heap.h"
-#include "support/testbed.h"
 #include "support/tcp.h"
+#include "support/testbed.h"
 
 enum {
 	/* In a leaf of its table that the testbed has not used, so that takes memory too. */
@@ -85,9 +85,9 @@ static bool start_a_third_adapter(struct testbed *testbed)
 	static uint64_t memory[QPRNIC_COUNTER_SETS * QPRNIC_COUNTER_SLOTS];
 	static struct ethernet_switch ethernet;
 	static struct function function;
-	struct function_config config = {
-		.name = "third", .personality = testbed->sides[0].guest.function.nic.personality
-	};
+	struct function_config config = { .name = "third",
+					  .protocol =
+						  testbed->sides[0].guest.function.nic.protocol };
 	struct qprnic_ring_control *control;
 	bool running;
 

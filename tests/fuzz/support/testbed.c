@@ -2,8 +2,8 @@
 #include "support/testbed.h"
 
 #include "iwarp/iwarp.h"
-#include "support/clock.h"
 #include "roce/roce.h"
+#include "support/clock.h"
 
 enum {
 	DRIVER_MEMORY = 76 * PAGE,
@@ -189,8 +189,8 @@ static void open_side(struct testbed *testbed, unsigned int index)
 	const struct testbed_options *options = &testbed->options;
 	struct function_config config = { .name = "testbed",
 					  .strict = options->strict,
-					  .personality = options->roce ? &roce_personality :
-									 &iwarp_personality };
+					  .protocol = options->roce ? &roce_protocol :
+								      &iwarp_protocol };
 	struct qprnic_cmd srq = { .opcode = QPRNIC_CMD_CREATE_SRQ,
 				  .id = SRQ_NUMBER,
 				  .create_srq.pd = TESTBED_PD };
