@@ -84,6 +84,18 @@ static const struct wording *wording_of(enum fact kind)
 	abort();
 }
 
+static void add_to_journal(const struct facts *facts, const char *what)
+{
+	/* These entries share one format, so the kind must keep them from counting as repeats. */
+	struct reason reason = reason_about(facts->reason, facts->kind);
+
+	if (facts->qp)
+		qp_journal(facts->qp, reason, "%s", what);
+	else
+		journal_add(&facts->port->records->journal, (struct journal_subject){}, reason,
+			    "%s", what);
+}
+
 static struct reason observe(const struct facts *given)
 {
 	const struct wording *row = wording_of(given->kind);
@@ -96,14 +108,8 @@ static struct reason observe(const struct facts *given)
 		facts.reason = row->explain(given);
 	if (row->record)
 		row->record(&facts);
-	/* These entries share one format, so the kind must keep them from counting as repeats. */
-	if (row->what && facts.qp)
-		qp_journal(facts.qp, reason_about(facts.reason, facts.kind), "%s",
-			   fill_in(text, row->what, given));
-	else if (row->what)
-		journal_add(&facts.port->records->journal, (struct journal_subject){},
-			    reason_about(facts.reason, facts.kind), "%s",
-			    fill_in(text, row->what, given));
+	if (row->what)
+		add_to_journal(&facts, fill_in(text, row->what, given));
 	return facts.reason;
 }
 
