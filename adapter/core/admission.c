@@ -16,8 +16,8 @@ static bool must_wait(const struct qp *qp, struct sq_position at,
 	       (needs_own_response(request->wqe.opcode) && at.awaited >= qp->ord);
 }
 
-static struct result __attribute__((noinline))
-run_local(struct qp *qp, const struct qprnic_send_wqe *wqe)
+static struct result __attribute__((noinline)) run_local(struct qp *qp,
+							 const struct qprnic_send_wqe *wqe)
 {
 	if (wqe->opcode == QPRNIC_WQE_LOCAL_INV)
 		return sq_invalidate(qp, wqe->key);

@@ -186,9 +186,10 @@ static bool map_pages(const struct dma *dma, const struct qprnic_page_list *list
 	return !length;
 }
 
-static bool __attribute__((noinline))
-map_leaves(const struct dma *dma, const struct qprnic_page_list *list, uint64_t offset,
-	   uint64_t length, struct pieces *pieces)
+static bool __attribute__((noinline)) map_leaves(const struct dma *dma,
+						 const struct qprnic_page_list *list,
+						 uint64_t offset, uint64_t length,
+						 struct pieces *pieces)
 {
 	uint64_t leaf_bytes = LEAF_PAGES << list->page_shift;
 

@@ -9,8 +9,8 @@ enum {
 		QPRNIC_WQE_SIGNALED | QPRNIC_WQE_FENCE | QPRNIC_WQE_SOLICITED | QPRNIC_WQE_INLINE
 };
 
-static struct result __attribute__((cold))
-malformed(struct qp *qp, enum fact flaw, unsigned int value)
+static struct result __attribute__((cold)) malformed(struct qp *qp, enum fact flaw,
+						     unsigned int value)
 {
 	return failed(QPRNIC_WC_LOCAL_OPERATION, qp_observe(qp, flaw, { value }));
 }

@@ -12,9 +12,10 @@ struct range {
 };
 
 /* Of the range, @mapped bytes have their pieces. */
-static struct result __attribute__((cold, noinline))
-not_mapped(struct key_user user, enum key_verdict verdict, struct range range, uint64_t mapped,
-	   uint64_t ahead)
+static struct result __attribute__((cold, noinline)) not_mapped(struct key_user user,
+								enum key_verdict verdict,
+								struct range range, uint64_t mapped,
+								uint64_t ahead)
 {
 	if (verdict == KEY_ABSENT)
 		return paging_wait(user.qp, key_page_fault(user, range.key, range.addr + mapped,
@@ -58,9 +59,9 @@ struct result translate_remote(struct key_user user, uint32_t key, uint64_t addr
 	return map(user, (struct range){ key, addr, length }, ahead, pieces, 0);
 }
 
-static struct result __attribute__((noinline))
-map_sges(struct key_user user, const struct sgl *sgl, uint64_t offset, uint64_t length,
-	 struct pieces *pieces)
+static struct result __attribute__((noinline)) map_sges(struct key_user user, const struct sgl *sgl,
+							uint64_t offset, uint64_t length,
+							struct pieces *pieces)
 {
 	uint64_t mapped = 0;
 
