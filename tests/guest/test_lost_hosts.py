@@ -57,9 +57,10 @@ def pause_qprnicd(lab: Lab, seconds: int) -> None:
         lab.qprnicd.send_signal(signal.SIGCONT)
     for connection in idle:
         connection.exercise(10, 40_000)
-    # The flood would say so if it had failed, and its peer's QP would have left RTS.
+    # A flood prints "done" once a write has failed.
+    for flood in (connection.client.process for connection in busy):
+        assert flood.running and "done" not in flood.stdout, flood.stderr
     assert "state ERR" not in guest.output("rdma resource show qp")
-    assert not any("done" in connection.client.process.stdout for connection in busy)
     assert commanding.running
     for each in lab.guests:
         each.kill_commands()

@@ -17,6 +17,7 @@
  *   sleep                      blocks on its CQ's and its CM channel; "sleeping", "woken by ..."
  */
 #include <pthread.h>
+#include <unistd.h>
 
 #include "../support/connect.h"
 
@@ -110,12 +111,19 @@ static void unsignaled(void)
 	CHECK_EQUAL(try_post(end.qp, wr), 0);
 }
 
+/* A test may pause the card for longer than our usual timeout, so the test bounds this wait. */
 static void flood(void)
 {
+	struct ibv_wc wc;
+	int polled;
+
 	puts("flooding");
-	do
+	do {
 		post(end.qp, 0, IBV_WR_RDMA_WRITE, own.pattern, remote.inbox);
-	while (next_completion(end.send_cq).status == IBV_WC_SUCCESS);
+		while (!(polled = ibv_poll_cq(end.send_cq, 1, &wc)))
+			usleep(100);
+		CHECK_EQUAL(polled, 1);
+	} while (wc.status == IBV_WC_SUCCESS);
 }
 
 static void outlive(void)
