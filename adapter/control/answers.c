@@ -97,20 +97,17 @@ static void put_error(json_object *errors, const char *name, uint64_t total)
 		put_number(errors, name, total);
 }
 
-static uint64_t sum_sets(const struct nic *nic, size_t slot)
+/* From the totals, so that a counter set which the guest has released still counts. */
+static uint64_t total_of(const struct nic *nic, size_t slot)
 {
-	uint64_t total = 0;
-
-	for (unsigned int set = 0; set < QPRNIC_COUNTER_SETS; set++)
-		total += nic->counter_sets[set].slot[slot];
-	return total;
+	return nic_records(nic)->totals.counters.slot[slot];
 }
 
 static void put_if_error(json_object *errors, const struct nic *nic, const char *name, size_t slot,
 			 unsigned int flags)
 {
 	if (flags & COUNTER_ERROR)
-		put_error(errors, name, sum_sets(nic, slot));
+		put_error(errors, name, total_of(nic, slot));
 }
 
 static void put_rdma_errors(json_object *row, const struct nic *nic)
@@ -122,11 +119,12 @@ static void put_rdma_errors(json_object *row, const struct nic *nic)
 }
 
 /* These live in the guest's memory, so only a running adapter has them. */
-static void count_rdma(json_object *row, const struct nic *nic)
+static void count_rdma(json_object *row, struct nic *nic)
 {
 	const union qprnic_counter_set *set = port_counters(nic);
 	struct qprnic_opcode_block opcodes;
 
+	totals_collect(nic);
 	sum_contexts(nic, &opcodes);
 	put_number(row, "qps", nic->qps.used);
 	put_number(row, "cqs", nic->cqs.used);
@@ -157,7 +155,7 @@ static void put_if_congestion(json_object *group, const struct nic *nic, const c
 			      size_t slot, unsigned int flags)
 {
 	if ((flags & COUNTER_CONGESTION) && nic_has_counter(nic, flags))
-		put_number(group, name, sum_sets(nic, slot));
+		put_number(group, name, total_of(nic, slot));
 }
 
 static void put_congestion(json_object *group, const struct nic *nic)

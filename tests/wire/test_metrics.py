@@ -183,6 +183,17 @@ def test_no_counter_falls_when_a_set_is_released_or_the_driver_begins_again(
         driver.read(hw.REG_STATUS)
 
 
+def test_stats_keep_the_errors_of_a_released_set(roce_cards: Cards) -> None:
+    driver = roce_cards.first
+    qp, _ = roce_cards.qps()
+    qp.modify(counter_set=5)
+    roce_cards.control.fault(1, "fail-wr status=loc-prot-err count=1")
+    assert qp.run(hw.WQE_WRITE) == hw.WC_LOCAL_PROTECTION
+    driver.command(hw.CMD_DESTROY_QP, qp.number)
+    ctypes.memset(ctypes.byref(driver.counter_set(5)), 0, ctypes.sizeof(hw.counter_set))
+    assert roce_cards.control.stats(1)["errors"] == {"req_cqe_error": 1}
+
+
 def test_totals_that_a_driver_hands_back_are_not_counted_twice(roce_cards: Cards) -> None:
     driver = roce_cards.first
     assert roce_cards.qps()[0].run(hw.WQE_WRITE) == hw.WC_SUCCESS
