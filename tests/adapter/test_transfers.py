@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""Sends, writes and reads on a reliable connection, which both personalities have."""
+"""Sends, writes and reads on a reliable connection, which both protocols have."""
 
 import threading
 import time

@@ -48,7 +48,7 @@ def test_the_port_reports_its_rate(lab: Lab) -> None:
         await_speed(guest, 10_000)
         described = guest.output(f"ibv_devinfo -v -d {guest.dev}")
     assert re.search(r"active_width:\s+1X.*\n.*active_speed:\s+10.0 Gbps", described)
-    assert re.search(rf"board_id:\s+QPRNIC_{guest.cards[0].personality.upper()}", described)
+    assert re.search(rf"board_id:\s+QPRNIC_{guest.cards[0].protocol.upper()}", described)
     assert guest.output(f"cd {folder(guest)}; cat hca_type hw_rev") == "QPRNIC4340\n0\n"
 
 
@@ -88,7 +88,7 @@ def test_the_standard_counters_count_flaps_damage_and_pauses(lab: Lab) -> None:
     assert near["rx_pause_ctrl_phy"] == far["tx_pause_ctrl_phy"] == queue["pauses_sent"] > 0
     assert near["port_xmit_wait"] == near["rx_global_pause_duration"] > 0
     assert near["port_xmit_discards"] == near["tx_discards_phy"]
-    if server.cards[0].personality == "iwarp":
+    if server.cards[0].protocol == "iwarp":
         assert far["rx_ecn_marked_tcp_packets"] == queue["ecn_marks"] > 0
         return
     assert far["np_ecn_marked_roce_packets"] == queue["ecn_marks"] > 0

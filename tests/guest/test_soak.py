@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""Random faults on each personality, under a load that checks every byte.
+"""Random faults on each protocol, under a load that checks every byte.
 
 QPRNIC_SOAK_SEED repeats the choices of an earlier run, and QPRNIC_SOAK_FAULTS sets their number.
 A fault counts once, however often it hits, and not at all if it never does. One in ten is severe:

@@ -118,7 +118,7 @@ def test_checked_data_moves_and_the_counters_agree(root, lab_of_packages, index)
     control = lab_of_packages.control
     qprnicctl = (*root.entering(control.parent), "qprnicctl", "--socket", control, "--json")
     (port,) = json.loads(output(*qprnicctl, "list", card.adapter))["ports"]
-    assert (port["kind"], port["state"]) == (card.personality, "running")
+    assert (port["kind"], port["state"]) == (card.protocol, "running")
 
 
 def ports_of_the_service(system, groups):

@@ -12,6 +12,7 @@ import pytest
 from guest.helpers.recipes import RECIPES
 from harness import debian_12
 from harness.launcher import SECONDS, as_on_the_host
+from qprnic_lab import Config
 from qprnic_lab.remote import address
 
 MORE = """
@@ -155,6 +156,14 @@ def test_a_project_may_have_its_own_fixture_named_lab(tmp_path):
 
 
 def test_a_wrong_marker_is_named(tmp_path):
-    for marker, message in (("gests=2", "has no gests; it takes"), ("cpus=0", "from 1 to 64")):
+    for marker, message in (
+        ("gests=2", "has no gests; it takes"),
+        ("cpus=0", "from 1 to 64"),
+        ("packages=[3]", "--package takes text, as typed, not [3]"),
+    ):
         source = f"import pytest\n@pytest.mark.lab({marker})\ndef test_it(lab): pass"
         assert message in run_pytest(tmp_path, source).stdout
+
+
+def test_variables_can_be_a_dictionary():
+    assert Config(env={"A": 1, "B": "x=y"}) == Config(env=["A=1", "B=x=y"])

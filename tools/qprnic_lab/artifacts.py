@@ -139,7 +139,7 @@ def gather(config: Config, cards: list[Card]) -> Artifacts:
 def _provider_for(users_root: user_root.UserRoot, config: Config) -> providers.Provider | None:
     found = providers.for_root(users_root, visible(config.rdma_core) if config.rdma_core else None)
     if not found:
-        say(f"note: {config.root} has no libibverbs, so only its kernel's users can reach the card")
+        say(f"note: {config.root} has no libibverbs, so only kernel modules can use the card")
     return found
 
 

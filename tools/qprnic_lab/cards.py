@@ -7,8 +7,8 @@ from pathlib import Path
 from .vm.network import UPLINK
 
 DEFAULT_PROTOCOL = "roce"
-# The personalities of a guest's cards, in PCI order. The plain QPRNIC_* variables name the first.
-PERSONALITIES: dict[str, tuple[str, ...]] = {
+# The protocols of a guest's cards, in PCI order. The plain QPRNIC_* variables name the first.
+PROTOCOLS: dict[str, tuple[str, ...]] = {
     "roce": ("roce",),
     "iwarp": ("iwarp",),
     "both": ("roce", "iwarp"),
@@ -37,7 +37,7 @@ class Host:
 class Card:
     """One adapter of one guest. Its names are empty until the guest's driver has found it."""
 
-    personality: str
+    protocol: str
     guest_number: int
     index: int
     driver: str = "qprnic"  # or one of PEERS, over virtio-net
@@ -93,8 +93,8 @@ class Card:
 
 
 def cards_of(guest_number: int, protocol: str | None, count: int, host: Host) -> list[Card]:
-    personalities = PERSONALITIES[protocol] * count if protocol else ()
+    protocols = PROTOCOLS[protocol] * count if protocol else ()
     return [
         Card(name, guest_number, index, host=host, second_of_both=(protocol, index) == ("both", 1))
-        for index, name in enumerate(personalities)
+        for index, name in enumerate(protocols)
     ]

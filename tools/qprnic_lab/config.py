@@ -5,7 +5,7 @@ import dataclasses
 import json
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from . import cards as card_plans
 from . import disks as images
 from . import shares as sharing
 from . import units
-from .cards import MAX_ADAPTERS, MAX_CARDS, PEERS, PERSONALITIES, Card, Host
+from .cards import MAX_ADAPTERS, MAX_CARDS, PEERS, PROTOCOLS, Card, Host
 from .messages import LabError
 from .paths import visible
 from .prepare import kernel_trees, kernels
@@ -55,7 +55,7 @@ class Config:
     packages: tuple[str, ...] = ()  # Debian's, beyond what every guest has
     accel: str = field(default_factory=accelerator.requested)
     emulation: str = field(default_factory=accelerator.requested_emulation)
-    cards: int = 1  # of each personality
+    cards: int = 1  # of each protocol
     cpu_model: str | None = None
     disks: tuple[int | Path, ...] = ()  # MiB of zeros, or an image
     env: tuple[str, ...] = ()  # NAME=VALUE
@@ -75,11 +75,16 @@ class Config:
         for name, read in _READERS.items():
             if (given := getattr(self, name)) is None:
                 continue
+            if name == "env" and isinstance(given, Mapping):
+                given = [f"{key}={text}" for key, text in given.items()]
+            option = name.removesuffix("s").replace("_", "-")
             try:
                 value = tuple(map(read, _listed(given))) if name in LISTS else read(given)
             except LabError as error:
-                option = name.removesuffix("s").replace("_", "-")
                 raise LabError(f"--{option} {error}") from None
+            except (TypeError, AttributeError, KeyError) as error:
+                # A Python caller can pass a value of any type.
+                raise LabError(f"--{option} takes text, as typed, not {given!r}") from error
             object.__setattr__(self, name, value)
         self._check_cards()
         self._check_machine()
@@ -116,7 +121,7 @@ class Config:
         return card_plans.cards_of(guest_number, self.protocol, self.cards, host)
 
     def _check_cards(self) -> None:
-        kinds = max(1, len(PERSONALITIES.get(self.protocol or "", ())))
+        kinds = max(1, len(PROTOCOLS.get(self.protocol or "", ())))
         _check_range("--cards", self.cards, MAX_CARDS // kinds)
         _check_range("--guests", self.guests, MAX_ADAPTERS // (kinds * self.cards))
         if self.peer is None:
@@ -254,7 +259,7 @@ LISTS = ("shares", "packages", "disks", "env", "forwards", "links", "adapters")
 _READERS: dict[str, Callable[[Any], object]] = {
     "memory": lambda given: given if isinstance(given, int) else units.mebibytes(given),
     "kernel": _kernel,
-    "protocol": _one_of(list(PERSONALITIES)),
+    "protocol": _one_of(list(PROTOCOLS)),
     "peer": _one_of(list(PEERS)),
     "shares": _share,
     "packages": _package,

@@ -28,10 +28,10 @@ LAB_OPTIONS = {
     "memory": ("--memory", "MIB", f"RAM of each guest (default: {Config.memory})"),
     "protocol": (
         "--protocol",
-        "|".join(cards.PERSONALITIES),
-        f"the card's personality (default: {cards.DEFAULT_PROTOCOL}, or the peer's)",
+        "|".join(cards.PROTOCOLS),
+        f"the card's protocol (default: {cards.DEFAULT_PROTOCOL}, or the peer's)",
     ),
-    "cards": ("--cards", "N", "cards in each guest, each on its own subnet (default: 1)"),
+    "cards": ("--cards", "N", "cards of each protocol in each guest (default: 1)"),
     "peer": ("--peer", "|".join(cards.PEERS), "give the last guest this driver, not the card"),
     "kernel": (
         "--kernel",

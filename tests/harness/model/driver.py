@@ -147,7 +147,7 @@ def make_ready(qp: Qp, address: ctypes.Structure, peer_qpn: int, **attributes: o
 
 
 def join(active: Qp, passive: Qp, **attributes: object) -> tuple[Qp, Qp]:
-    """Connects two QPs in either personality. iWARP's only `attributes` are ord and ird."""
+    """Connects two QPs over either protocol. iWARP's only `attributes` are ord and ird."""
     client, server = active.function, passive.function
     if client.roce:
         make_ready(active, server.address(), passive.number, **attributes)

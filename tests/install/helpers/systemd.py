@@ -89,7 +89,7 @@ def _await_boot(guest: Guest, systemd: Process) -> None:
 
 @contextmanager
 def running(root: CleanRoot, scratch: Path) -> Iterator[Lab]:
-    """Two guests, each with a card of each personality."""
+    """Two guests, each with a card of each protocol."""
     folder, qprnicd = shlex.quote(str(root.folder)), scratch / "qprnicd"
     qprnicd.write_text(_QPRNICD.format(root=folder))
     qprnicd.chmod(0o755)

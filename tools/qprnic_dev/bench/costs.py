@@ -30,15 +30,15 @@ _AS_USER = {
 class _EverySetting(Config):
     def cards_of(self, guest_number: int) -> list[Card]:
         hosts = [Host(), *(Host(str(n), settings=(each,)) for n, each in enumerate(_SETTINGS))]
-        kinds = [(personality, host) for host in hosts for personality in NAMES]
+        kinds = [(protocol, host) for host in hosts for protocol in NAMES]
         return [
-            Card(personality, guest_number, index, host=host)
-            for index, (personality, host) in enumerate(kinds)
+            Card(protocol, guest_number, index, host=host)
+            for index, (protocol, host) in enumerate(kinds)
         ]
 
 
 def _compare(results: Results, setting: str, route: Route, plain: Route) -> None:
-    name = NAMES[route.card.personality]
+    name = NAMES[route.card.protocol]
     with programs.served(plain, _MIB), programs.served(route, _MIB):
         results.add(_RATES[setting], name, programs.rate_ratio("write", route, plain))
         results.add(_BULK[setting], name, programs.rate_ratio("write", route, plain, _MIB))

@@ -75,7 +75,7 @@ def _measure_delays(results: Results, lab: Lab, route: Route) -> None:
     for name, us in _DELAY_US.items():
         with lab.link(route.card, f"delay={name}"):
             added = _read_latency(route, 2 * us) - plain
-        results.add(_DELAYS[name], NAMES[route.card.personality], added / 2)
+        results.add(_DELAYS[name], NAMES[route.card.protocol], added / 2)
 
 
 class _Sample(NamedTuple):
@@ -95,7 +95,7 @@ class _Incast:
     def __init__(self, lab: Lab) -> None:
         self._lab = lab
         self._server, self._client = lab.guests
-        self._cards = [card for card in self._client.cards if card.personality == "roce"]
+        self._cards = [card for card in self._client.cards if card.protocol == "roce"]
         self.samples: list[_Sample] = []
 
     def _sample(self) -> None:
@@ -176,7 +176,7 @@ def measure(results: Results, rounds: int) -> None:
         for number in range(1, rounds + 1):
             say(f"round {number} of {rounds}")
             for route in routes:
-                subject = NAMES[route.card.personality]
+                subject = NAMES[route.card.protocol]
                 for rate, mbit in _MBIT.items():
                     share = _share_of_rate(lab, route, f"rate={rate}", mbit)
                     results.add(_RATES[rate], subject, share)

@@ -84,7 +84,7 @@ def _make_the_rest(
 
 
 def _busy_qps(route: Route, results: Results, rounds: int) -> None:
-    name = NAMES[route.card.personality]
+    name = NAMES[route.card.protocol]
     with programs.served(route, _GIB):
         for figures in programs.traffic(route, "beside", rounds):
             results.add(_BESIDE, name, figures["p99"])
@@ -100,7 +100,7 @@ def _busy_qps(route: Route, results: Results, rounds: int) -> None:
 def _idle_qps(lab: Lab, results: Results, rounds: int) -> None:
     """Leaves the connections open, since ending the guests is far quicker than closing them."""
     crowded, bare = (Route(lab.guests[0], lab.guests[1], index) for index in range(2))
-    name = NAMES[crowded.card.personality]
+    name = NAMES[crowded.card.protocol]
     programs.serve(crowded, 4096)
     programs.serve(bare, 4096)
     before = _own_kib(lab)
@@ -126,8 +126,8 @@ def busy_qps(results: Results, rounds: int) -> None:
 
 def idle_connections(results: Results, rounds: int) -> None:
     # A new qprnicd for each protocol, since reused memory would hide what the second needs.
-    for personality, name in NAMES.items():
-        with labs.running(_TwoDaemons(guests=2, protocol=personality), results) as lab:
+    for protocol, name in NAMES.items():
+        with labs.running(_TwoDaemons(guests=2, protocol=protocol), results) as lab:
             say(f"{name}: {_CONNECTIONS:,} connections")
             _idle_qps(lab, results, rounds)
     results.targets += _IDLE_TARGETS
@@ -153,10 +153,8 @@ def _write_all_to_all(lab: Lab, results: Results, rounds: int, name: str) -> Non
 
 
 def all_to_all(results: Results, rounds: int) -> None:
-    for personality, name in NAMES.items():
-        with labs.running(
-            Config(guests=_MANY_GUESTS, cpus=1, protocol=personality), results
-        ) as lab:
+    for protocol, name in NAMES.items():
+        with labs.running(Config(guests=_MANY_GUESTS, cpus=1, protocol=protocol), results) as lab:
             _write_all_to_all(lab, results, rounds, name)
 
 

@@ -64,19 +64,19 @@ class _EveryCard(Config):
         apart = Host(str(guest_number), has_uplink=True)
         uncounted = Host("uncounted", program=builds.uncounted_adapter())
         kinds = [
-            *((personality, "qprnic", host) for host in (Host(), apart) for personality in NAMES),
+            *((protocol, "qprnic", host) for host in (Host(), apart) for protocol in NAMES),
             ("roce", "qprnic", uncounted),
             ("roce", "rxe", Host()),
             ("iwarp", "siw", Host()),
         ]
         return [
-            Card(personality, guest_number, index, driver, host)
-            for index, (personality, driver, host) in enumerate(kinds)
+            Card(protocol, guest_number, index, driver, host)
+            for index, (protocol, driver, host) in enumerate(kinds)
         ]
 
 
 def _name(route: Route) -> str:
-    return route.card.driver if route.card.is_peer else NAMES[route.card.personality]
+    return route.card.driver if route.card.is_peer else NAMES[route.card.protocol]
 
 
 class _Round:

@@ -45,7 +45,7 @@ class Route:
 def _perftest(route: Route, program: str, size: int, count: int) -> list[float]:
     """The columns after the size and the count. They are NaN if perftest could not time them."""
     # Through the RDMA CM, perftest's server spins even when it has nothing to do.
-    connection = " --rdma_cm" if route.card.personality == "iwarp" else ""
+    connection = " --rdma_cm" if route.card.protocol == "iwarp" else ""
     command = f"{program} --CPU-freq -d {route.card.dev} -s {size} -n {count}{connection}"
     done = run_perftest(route.server, route.client, command, route.card.addr, _SECONDS)
     row = re.search(rf"^\s*{size}\s+{count}\s+(.*)$", done.stdout, re.MULTILINE)

@@ -51,7 +51,7 @@ def main(config: Config, full: bool) -> int:
 
 
 def _exercise(server: Guest, client: Guest, card: Card) -> _Outcome:
-    title = _TITLES[card.personality]
+    title = _TITLES[card.protocol]
     progress.step(f"moving data over {title}, and reading the counters")
     rping = f"rping -V -C {_PINGS} -S 4096 -a {card.addr}"
     run_pair(server, f"{rping} -s", client, f"{rping} -c")
@@ -105,7 +105,7 @@ def _summary(lab: Lab, outcomes: list[_Outcome], checked: int, wrong: list[Sum])
 
 
 def _name(card: Card) -> str:
-    return f"guest {card.guest_number}, {_TITLES[card.personality]}"
+    return f"guest {card.guest_number}, {_TITLES[card.protocol]}"
 
 
 def _section(heading: str, body: str) -> str:

@@ -42,7 +42,7 @@ def serving(
         # No card lies between a lab's taps, so only Linux cuts trains up.
         command = [*outside.prefix, *command, "--tap", f"{host.tap},trains=on"]
     for card in cards:
-        options = f"socket={socket_path(folder, card)},protocol={card.personality},mac={card.mac}"
+        options = f"socket={socket_path(folder, card)},protocol={card.protocol},mac={card.mac}"
         command += [
             "--adapter",
             ",".join([options, f"name={card.adapter}", *settings, *host.settings]),
