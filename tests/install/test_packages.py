@@ -88,6 +88,7 @@ def test_udev_loads_the_module_that_dkms_built(debs, systems):
     assert system.output("dkms status") == f"qprnic/{version}, {release}, x86_64: installed\n"
     assert f"/{release}/updates/dkms/qprnic.ko" in system.output("modinfo --filename qprnic")
     assert system.output("cat /sys/module/qprnic/initstate") == "live\n"
+    assert system.output("cat /sys/module/qprnic/version") == f"{version}\n"
 
 
 def test_libibverbs_finds_the_devices_that_udev_renamed(systems):

@@ -46,7 +46,9 @@ def test_the_tooling_imports_only_the_labs_public_interface():
 
 
 def test_every_public_name_can_be_imported():
-    output(sys.executable, "-c", "from qprnic_lab import *")
+    """Each in a new interpreter, where no other name has loaded its module."""
+    for name in qprnic_lab.__all__:
+        output(sys.executable, "-c", f"import qprnic_lab; qprnic_lab.{name}")
 
 
 def test_importing_the_plugin_loads_no_more_of_the_lab():

@@ -66,4 +66,6 @@ else:
         for module, names in _NAMES_BY_MODULE.items():
             if name in names.split():
                 return getattr(importlib.import_module(f".{module}", __name__), name)
+        if name in __all__:
+            return importlib.import_module(f".{name}", __name__)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -52,5 +52,5 @@ def pristine() -> CleanRoot:
         new.apt_get(step, "clean")
 
     build_root.install(dependencies.PACKAGE_CHECKS, dependencies.BOOTSTRAP)
-    title = "making a clean Debian root"
+    title = f"making a clean Debian root with the cache's Linux {release}"
     return CleanRoot(cached("clean-root", [build_root.SUITE, contents], title, make) / "root")
