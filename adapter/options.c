@@ -10,11 +10,10 @@
 #include <stdlib.h>
 #include <sys/random.h>
 
+#include "base/log.h"
 #include "base/text.h"
-#include "base/util.h"
-#include "base/words.h"
-#include "iwarp/iwarp.h"
-#include "roce/roce.h"
+#include "iwarp/connection.h"
+#include "roce/transport.h"
 
 enum {
 	EXIT_USAGE = 2,
@@ -242,7 +241,7 @@ void options_parse(struct options *options, int argc, char **argv)
 			add_tap(options, optarg);
 			break;
 		case 'v':
-			options->verbose = true;
+			log_verbose = true;
 			break;
 		case 'h':
 			fputs(usage, stdout);

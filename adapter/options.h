@@ -14,7 +14,6 @@ enum {
 static_assert(MAX_ADAPTERS + MAX_TAPS <= SWITCH_PORTS);
 
 struct options {
-	bool verbose;
 	const char *control;
 	unsigned int adapter_count;
 	struct function_config adapters[MAX_ADAPTERS];

@@ -11,9 +11,8 @@
 #include <sys/stat.h>
 
 #include "base/log.h"
-#include "base/text.h"
 #include "control/control.h"
-#include "iwarp/iwarp.h"
+#include "iwarp/connection.h"
 #include "options.h"
 #include "pci/server.h"
 #include "tcp/gateway.h"
@@ -76,15 +75,6 @@ static bool start_tcp(const struct options *options)
 	return false;
 }
 
-static void observe_port(const struct port *port, struct records *records,
-			 const struct options *options)
-{
-	records_attach(records, port_on_switch(port),
-		       port->name ?: text_of("port %u", port->number).text);
-	if (port->function && options->adapters[port->number - 1].strict)
-		strict_attach(&port->function->nic, options->adapters[port->number - 1].seed);
-}
-
 static bool start(struct daemon *daemon, const struct options *options)
 {
 	unsigned int adapters = options->adapter_count;
@@ -113,18 +103,17 @@ static bool start(struct daemon *daemon, const struct options *options)
 			.faults = &daemon->faults[i],
 		};
 	}
-	for (unsigned int i = 0; i < adapters + options->tap_count; i++)
-		observe_port(&daemon->ports[i], &daemon->records[i], options);
+	for (unsigned int i = 0; i < adapters + options->tap_count; i++) {
+		const struct port *port = &daemon->ports[i];
+
+		records_attach(&daemon->records[i], port_on_switch(port),
+			       port->name ?: text_of("port %u", port->number).text);
+		if (port->function && options->adapters[i].strict)
+			strict_attach(&port->function->nic, options->adapters[i].seed);
+	}
 	return !options->control ||
 	       control_start(&daemon->control, options->control,
 			     (struct ports){ daemon->ports, adapters + options->tap_count });
-}
-
-static void stop(struct daemon *daemon)
-{
-	control_stop(&daemon->control);
-	while (daemon->server_count)
-		server_stop(&daemon->servers[--daemon->server_count]);
 }
 
 /* The log's thread comes only now, since a process with two cannot make a user namespace. */
@@ -150,7 +139,6 @@ int main(int argc, char **argv)
 
 	setlocale(LC_CTYPE, TEXT_LOCALE);
 	options_parse(&options, argc, argv);
-	log_set_verbose(options.verbose);
 	/* Whoever can connect to a socket is on the guests' network. */
 	umask(S_IRWXG | S_IRWXO);
 	raise_descriptor_limit();
@@ -160,7 +148,9 @@ int main(int argc, char **argv)
 	}
 
 	succeeded = start(&daemon, &options) && run();
-	stop(&daemon);
+	control_stop(&daemon.control);
+	while (daemon.server_count)
+		server_stop(&daemon.servers[--daemon.server_count]);
 	log_stop();
 	return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
 }

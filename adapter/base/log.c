@@ -21,7 +21,7 @@ enum {
 	FLUSH_SECONDS = 1,
 };
 
-static bool show_guest_mistakes;
+bool log_verbose;
 
 /* Protects the rate limit, which the handshake threads share with the data thread. */
 static pthread_mutex_t limit_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -33,11 +33,6 @@ static int queue_in = -1;
 static int queue_out;
 static pthread_t writer;
 static _Atomic uint64_t lost;
-
-void log_set_verbose(bool verbose)
-{
-	show_guest_mistakes = verbose;
-}
 
 uint64_t log_lost(void)
 {
@@ -152,7 +147,7 @@ void log_guest(const char *format, ...)
 {
 	va_list arguments;
 
-	if (!show_guest_mistakes)
+	if (!log_verbose)
 		return;
 	va_start(arguments, format);
 	emit(format, arguments);

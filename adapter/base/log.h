@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-void log_set_verbose(bool verbose);
+extern bool log_verbose;
 
 /* From now on a thread writes them, and no caller waits for a reader. False, with errno, if not. */
 bool log_start(void);

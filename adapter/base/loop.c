@@ -8,7 +8,6 @@
 
 #include "base/busy_poll.h"
 #include "base/tick.h"
-#include "base/timer.h"
 
 /* How long an idle queue is watched while others keep the thread awake. */
 #define WATCH_TIME (20 * MILLISECONDS)

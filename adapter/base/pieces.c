@@ -1,16 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "base/pieces.h"
 
+#include <immintrin.h>
 #include <string.h>
 
-#include "base/streaming.h"
 #include "base/util.h"
 
 enum {
 	WORD = sizeof(uint64_t),
 	/* The rest of a longer message would only push its start out of the cache. */
-	CACHED_BYTES = 4 << 20
+	CACHED_BYTES = 4 << 20,
+	LINE = 64,
+	/* The processor's own prefetcher stops at the end of a page. */
+	AHEAD = 4096
 };
+
+const struct pieces no_pieces;
 
 /* The longest word that is aligned at @address and has at most @left bytes. */
 static size_t word_at(const uint8_t *address, size_t left)
@@ -76,6 +81,41 @@ static void read_tail(uint8_t *tail, size_t length, const struct carry *carry,
 		memcpy(tail, carry->bytes + carry->length - length, length);
 }
 
+static void __attribute__((target("avx2"))) stream_lines(uint8_t *to, const uint8_t *from,
+							 size_t length, const uint8_t *ahead)
+{
+	for (size_t done = 0; done < length; done += LINE) {
+		const __m256i_u *line = (const __m256i_u *)(from + done);
+		__m256i low = _mm256_loadu_si256(line), high = _mm256_loadu_si256(line + 1);
+
+		__builtin_prefetch(ahead + done);
+		_mm256_stream_si256((__m256i *)(to + done), low);
+		_mm256_stream_si256((__m256i *)(to + done) + 1, high);
+	}
+}
+
+/*
+ * As memmove(), with streaming stores, which bypass the cache and need not read what they replace.
+ * @next is where the next copy reads; it is fetched ahead, and need not be valid.
+ */
+static void streaming_copy(uint8_t *to, const uint8_t *from, size_t length, const uint8_t *next)
+{
+	bool overwrites_its_source = (uintptr_t)to - (uintptr_t)from < length;
+	size_t head = -(uintptr_t)to % LINE;
+	size_t last_page, tail;
+
+	if (length < head + LINE || overwrites_its_source || !__builtin_cpu_supports("avx2")) {
+		memmove(to, from, length);
+		return;
+	}
+	tail = length - (length - head) % LINE;
+	last_page = tail - MIN(tail - head, AHEAD);
+	memmove(to, from, head);
+	stream_lines(to + head, from + head, last_page - head, from + head + AHEAD);
+	stream_lines(to + last_page, from + last_page, tail - last_page, next);
+	memmove(to + tail, from + tail, length - tail);
+}
+
 /* Skips @length bytes of @piece. If that uses it up and bytes are @left, it takes the @next. */
 static void advance(struct piece *piece, size_t length, const struct piece **next, size_t left)
 {
@@ -107,8 +147,9 @@ static void copy_body(const struct piece *next_target, size_t length, struct car
 		else
 			memmove(to, from, run);
 	}
+	/* A release alone does not order streaming stores before later ones. */
 	if (streams)
-		streaming_fence();
+		_mm_sfence();
 }
 
 static void place_scattered(const struct pieces *to, const struct fragment *fragment)

@@ -25,6 +25,8 @@ struct pieces {
 	struct piece piece[MAX_PIECES];
 };
 
+extern const struct pieces no_pieces;
+
 static inline void pieces_clear(struct pieces *pieces)
 {
 	pieces->length = 0;

@@ -2,7 +2,6 @@
 #include "base/timer.h"
 
 #include <stddef.h>
-#include <time.h>
 
 static uint64_t now;
 static struct timer_heap timers;

@@ -162,30 +162,27 @@ bool read_time(struct errmsg *errmsg, const char *what, const char *text, uint64
 }
 
 /* @names has a unit for each power of @base, with spaces between them. */
-static struct value_text text_in_units(double value, double base, const char *names)
+static struct short_text text_in_units(double value, double base, const char *names)
 {
-	struct value_text text;
-
 	for (; strchr(names, ' ') && value >= base && (base == 1000 || !((uint64_t)value % 1024));
 	     names = strchr(names, ' ') + 1)
 		value /= base;
-	snprintf(text.text, sizeof(text.text), "%.13g%.*s", value, (int)strcspn(names, " "), names);
-	return text;
+	return text_of("%.13g%.*s", value, (int)strcspn(names, " "), names);
 }
 
-struct value_text time_text(uint64_t nanoseconds)
+struct short_text time_text(uint64_t nanoseconds)
 {
 	if (nanoseconds && nanoseconds % MINUTES == 0)
 		return text_in_units((double)nanoseconds / MINUTES, 1000, "min");
 	return text_in_units((double)nanoseconds / MICROSECONDS, 1000, "us ms s");
 }
 
-struct value_text rate_text(uint64_t bits_per_second)
+struct short_text rate_text(uint64_t bits_per_second)
 {
 	return text_in_units((double)bits_per_second, 1000, "bit kbit mbit gbit");
 }
 
-struct value_text size_text(uint64_t bytes)
+struct short_text size_text(uint64_t bytes)
 {
 	return text_in_units((double)bytes, 1024, "b kib mib");
 }

@@ -6,6 +6,7 @@
 #ifndef QPRNIC_BASE_VALUES_H
 #define QPRNIC_BASE_VALUES_H
 
+#include "base/text.h"
 #include "base/words.h"
 
 enum unit_kind {
@@ -32,12 +33,8 @@ bool read_time(struct errmsg *errmsg, const char *what, const char *text, uint64
 	       uint64_t *nanoseconds);
 
 /* The exact value in the largest unit that fits it, which can be typed again. */
-struct value_text {
-	char text[32];
-};
-
-struct value_text time_text(uint64_t nanoseconds);
-struct value_text rate_text(uint64_t bits_per_second);
-struct value_text size_text(uint64_t bytes);
+struct short_text time_text(uint64_t nanoseconds);
+struct short_text rate_text(uint64_t bits_per_second);
+struct short_text size_text(uint64_t bytes);
 
 #endif

@@ -12,7 +12,7 @@ enum {
 	KEY_WIDTH = 22
 };
 
-static struct text text_of(json_object *value)
+static struct text text_of_value(json_object *value)
 {
 	return text_for_terminal(value ? json_object_get_string(value) : "-");
 }
@@ -26,7 +26,7 @@ static struct text text_of_cell(json_object *value)
 	int decimals;
 
 	if (!json_object_is_type(value, json_type_double))
-		return text_of(value);
+		return text_of_value(value);
 	for (rate = json_object_get_double(value); rate >= 999.5 && prefix[1]; prefix++)
 		rate /= 1000;
 	decimals = rate > 0 ? (rate < 99.95) + (rate < 9.995) : 0;
@@ -81,9 +81,9 @@ static void show_group(const char *name, json_object *group)
 		printf("%-*s%s", KEY_WIDTH, name, member.key);
 		if (json_object_is_type(member.val, json_type_object)) {
 			json_object_object_foreachC(member.val, field)
-				printf(" %s %s", field.key, text_of(field.val).bytes);
+				printf(" %s %s", field.key, text_of_value(field.val).bytes);
 		} else {
-			printf(" %s", text_of(member.val).bytes);
+			printf(" %s", text_of_value(member.val).bytes);
 		}
 		putchar('\n');
 	}
@@ -100,7 +100,8 @@ void show_blocks(json_object *rows)
 			if (json_object_is_type(field.val, json_type_object))
 				show_group(field.key, field.val);
 			else
-				printf("%-*s%s\n", KEY_WIDTH, field.key, text_of(field.val).bytes);
+				printf("%-*s%s\n", KEY_WIDTH, field.key,
+				       text_of_value(field.val).bytes);
 		}
 	}
 }

@@ -9,7 +9,6 @@
 
 #include "base/timer.h"
 #include "base/values.h"
-#include "base/words.h"
 #include "cli/cli.h"
 #include "control/protocol.h"
 
@@ -55,9 +54,8 @@ static bool read_word(struct top *top, struct words *words, char *word, uint32_t
 		top->port = word;
 		return true;
 	}
-	if (!words_setting(words, word, &key, &value))
-		return false;
-	if (!read_setting(words->errmsg, key, settings, given, &setting))
+	if (!words_setting(words, word, &key, &value) ||
+	    !read_setting(words->errmsg, key, settings, given, &setting))
 		return false;
 	if (setting == INTERVAL)
 		return read_interval(words->errmsg, value, &top->interval);

@@ -1,13 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "control/answers.h"
 
-#include <stdio.h>
-
 #include "base/log.h"
-#include "base/util.h"
 #include "base/values.h"
 #include "control/json.h"
-#include "control/opcodes.h"
+
+struct counter counters_by_slot[QPRNIC_COUNTER_SLOTS];
+
+static void __attribute__((constructor)) list_counters(void)
+{
+#define ADAPTER_COUNTER(name, flags) \
+	(counters_by_slot[QPRNIC_SLOT(name)] = (struct counter){ #name, flags })
+#include "qprnic_counter_list.h"
+}
 
 static json_object *answer_ports(struct ports ports,
 				 void (*fill)(json_object *row, const struct port *port))
@@ -78,13 +83,11 @@ static void put_opcodes(json_object *row, const char *key, const struct nic *nic
 	json_object *opcodes = put(row, key, json_object_new_object());
 
 	for (unsigned int opcode = 0; opcode < QPRNIC_OPCODES; opcode++) {
-		char name[sizeof("0x00")];
 		json_object *sum;
 
 		if (!sums[opcode].packets)
 			continue;
-		snprintf(name, sizeof(name), "0x%02x", opcode);
-		sum = put(opcodes, name, json_object_new_object());
+		sum = put(opcodes, text_of("0x%02x", opcode).text, json_object_new_object());
 		put_number(sum, "packets", sums[opcode].packets);
 		put_number(sum, "bytes", sums[opcode].bytes);
 		put_text(sum, "name", opcode_name(nic_is_roce(nic), opcode).text);
@@ -103,26 +106,12 @@ static uint64_t total_of(const struct nic *nic, size_t slot)
 	return nic_records(nic)->totals.counters.slot[slot];
 }
 
-static void put_if_error(json_object *errors, const struct nic *nic, const char *name, size_t slot,
-			 unsigned int flags)
-{
-	if (flags & COUNTER_ERROR)
-		put_error(errors, name, total_of(nic, slot));
-}
-
-static void put_rdma_errors(json_object *row, const struct nic *nic)
-{
-	json_object *errors = put(row, "errors", json_object_new_object());
-
-#define ADAPTER_COUNTER(name, flags) put_if_error(errors, nic, #name, QPRNIC_SLOT(name), flags)
-#include "qprnic_counter_list.h"
-}
-
 /* These live in the guest's memory, so only a running adapter has them. */
 static void count_rdma(json_object *row, struct nic *nic)
 {
 	const union qprnic_counter_set *set = port_counters(nic);
 	struct qprnic_opcode_block opcodes;
+	json_object *errors;
 
 	totals_collect(nic);
 	sum_contexts(nic, &opcodes);
@@ -136,7 +125,10 @@ static void count_rdma(json_object *row, struct nic *nic)
 		put_number(row, "rx_icrc_encapsulated", set->rx_icrc_encapsulated);
 	put_opcodes(row, "rx_opcodes", nic, opcodes.count[QPRNIC_RX]);
 	put_opcodes(row, "tx_opcodes", nic, opcodes.count[QPRNIC_TX]);
-	put_rdma_errors(row, nic);
+	errors = put(row, "errors", json_object_new_object());
+	for (size_t slot = 0; slot < QPRNIC_COUNTER_SLOTS; slot++)
+		if (counters_by_slot[slot].flags & COUNTER_ERROR)
+			put_error(errors, counters_by_slot[slot].name, total_of(nic, slot));
 	put_processes(row, nic);
 }
 
@@ -149,19 +141,6 @@ static void count_tap(json_object *row, const struct tap *tap)
 	errors = put(row, "errors", json_object_new_object());
 	put_error(errors, "rx_bad_length", tap->bad_lengths);
 	put_error(errors, "tx_refused", tap->refused);
-}
-
-static void put_if_congestion(json_object *group, const struct nic *nic, const char *name,
-			      size_t slot, unsigned int flags)
-{
-	if ((flags & COUNTER_CONGESTION) && nic_has_counter(nic, flags))
-		put_number(group, name, total_of(nic, slot));
-}
-
-static void put_congestion(json_object *group, const struct nic *nic)
-{
-#define ADAPTER_COUNTER(name, flags) put_if_congestion(group, nic, #name, QPRNIC_SLOT(name), flags)
-#include "qprnic_counter_list.h"
 }
 
 static void count_link(json_object *row, const struct port *port)
@@ -181,8 +160,12 @@ static void count_link(json_object *row, const struct port *port)
 	put_number(group, "pauses_sent", link->counters.pauses_sent);
 	put_number(group, "pauses_received", link->counters.pauses_received);
 	put_number(group, "paused_us", link_paused_time(on_switch) / MICROSECONDS);
-	if (port->function && port->function->running)
-		put_congestion(group, &port->function->nic);
+	if (!port->function || !port->function->running)
+		return;
+	for (size_t slot = 0; slot < QPRNIC_COUNTER_SLOTS; slot++)
+		if (has_counter(&port->function->nic, slot, COUNTER_CONGESTION))
+			put_number(group, counters_by_slot[slot].name,
+				   total_of(&port->function->nic, slot));
 }
 
 static void count_traffic(json_object *row, const struct port *port)

@@ -11,6 +11,20 @@
 #define ALL_FAULTS 0
 #define NO_FAULT UINT64_MAX
 
+/* What each slot of a counter set holds. A slot that is not in use has no flags. */
+extern struct counter {
+	const char *name;
+	unsigned int flags;
+} counters_by_slot[QPRNIC_COUNTER_SLOTS];
+
+/* Whether the slot has a counter with that flag, and the adapter's protocol has that counter. */
+static inline bool has_counter(const struct nic *nic, size_t slot, unsigned int flag)
+{
+	unsigned int flags = counters_by_slot[slot].flags;
+
+	return (flags & flag) && !(flags & (nic_is_roce(nic) ? COUNTER_IWARP : COUNTER_ROCE));
+}
+
 json_object *answer_list(struct ports ports);
 json_object *answer_stats(struct ports ports);
 json_object *answer_links(struct ports ports);
@@ -30,5 +44,8 @@ json_object *handle_fault_add(const struct request *request, struct ports ports,
 json_object *handle_fault_clear(const struct request *request, struct ports ports);
 json_object *handle_link_set(const struct request *request, struct ports ports);
 json_object *handle_link_clear(struct ports ports);
+
+/* opcodes.c: takes any opcode, since the counters are in a guest's memory. */
+struct short_text opcode_name(bool roce, uint8_t opcode);
 
 #endif

@@ -5,17 +5,57 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "base/util.h"
 #include "control/answers.h"
 
 /* For a request to come, and for a reader to take any more of an answer that is complete. */
 #define CLIENT_TIMEOUT (30 * SECONDS)
+#define CAPTURE_BACKLOG (64 << 20)
+
+/* Turns a frame into a pcap record. What does not fit is counted, never waited for. */
+static void capture_frame(struct port_observer *observer, const struct frame *frame)
+{
+	struct client *client = container_of(observer, struct client, capture.observer);
+	struct capture *capture = &client->capture;
+	struct capture_record record = { .wire_length = frame_wire_length(frame) };
+	uint8_t bytes[MAX_FRAME];
+	struct timespec now;
+
+	if (!capture->limits.count)
+		return;
+	record.length = MIN(record.wire_length, capture->limits.snaplen);
+	/* The last record must always fit. */
+	if (backlog_room(&client->output) < 2 * sizeof(record) + record.length) {
+		capture->lost++;
+		return;
+	}
+	clock_gettime(CLOCK_REALTIME, &now);
+	record.seconds = now.tv_sec;
+	record.nanoseconds = now.tv_nsec;
+	frame_assemble(frame, bytes);
+	backlog_add(&client->output, &record, sizeof(record));
+	backlog_add(&client->output, bytes, record.length);
+	capture->limits.count--;
+	task_wake(&client->task);
+}
+
+/* Adds the last record, if a capture is running. */
+static void capture_stop(struct client *client)
+{
+	struct capture *capture = &client->capture;
+	struct capture_record last = { .wire_length = MIN(capture->lost, UINT32_MAX) };
+
+	if (!capture->running)
+		return;
+	capture->running = false;
+	LIST_REMOVE(&capture->observer, link);
+	backlog_add(&client->output, &last, sizeof(last));
+}
 
 void client_close(struct client *client)
 {
 	if (!client->connected)
 		return;
-	capture_stop(&client->capture);
+	capture_stop(client);
 	while (client->output.used && backlog_send(&client->output, client->fd) > 0)
 		;
 	backlog_free(&client->output);
@@ -44,8 +84,10 @@ static bool start_capture(struct client *client, struct ports ports, struct capt
 {
 	if (!queue_answer(client, answer_list(ports), CAPTURE_BACKLOG))
 		return false;
-	capture_start(&client->capture, port_on_switch(ports.first), limits, &client->output,
-		      &client->task);
+	client->capture = (struct capture){ .observer.observe = capture_frame,
+					    .limits = limits,
+					    .running = true };
+	LIST_INSERT_HEAD(&port_on_switch(ports.first)->observers, &client->capture.observer, link);
 	return true;
 }
 
@@ -115,7 +157,7 @@ static enum progress read_request(struct client *client)
 	if (!answer(client, length))
 		return FINISHED;
 	if (client->line_length > length + 1)
-		capture_stop(&client->capture);
+		capture_stop(client);
 	return ADVANCED;
 }
 
@@ -132,7 +174,7 @@ static enum progress write_answer(struct client *client)
 	struct capture *capture = &client->capture;
 
 	if (capture->running && capture_is_over(client)) {
-		capture_stop(capture);
+		capture_stop(client);
 		timer_start(&client->timeout, CLIENT_TIMEOUT);
 	}
 	if (!client->output.used)

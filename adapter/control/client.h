@@ -3,9 +3,16 @@
 #ifndef QPRNIC_CONTROL_CLIENT_H
 #define QPRNIC_CONTROL_CLIENT_H
 
-#include "base/timer.h"
-#include "control/capture.h"
+#include "base/backlog.h"
 #include "control/ports.h"
+#include "control/request.h"
+
+struct capture {
+	struct port_observer observer;
+	struct capture_limits limits; /* its count goes down */
+	uint64_t lost;
+	bool running;
+};
 
 struct client {
 	bool connected;

@@ -10,14 +10,6 @@
 
 #include "base/log.h"
 #include "base/socket_path.h"
-#include "base/util.h"
-
-static void refuse_client(int fd)
-{
-	dprintf(fd, "{\"error\":\"qprnicd has %d clients, its limit; end a capture first\"}\n",
-		MAX_CLIENTS);
-	close(fd);
-}
 
 static void accept_client(struct watch *watch)
 {
@@ -38,7 +30,9 @@ static void accept_client(struct watch *watch)
 			return;
 		}
 	}
-	refuse_client(fd);
+	dprintf(fd, "{\"error\":\"qprnicd has %d clients, its limit; end a capture first\"}\n",
+		MAX_CLIENTS);
+	close(fd);
 }
 
 static void listen_again(struct timer *timer)

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* The answers to "why" and "qps". */
-#include <stdlib.h>
-
 #include "control/answers.h"
 #include "control/json.h"
 #include "observers/qps.h"

@@ -5,7 +5,6 @@
 
 #include <json-c/json.h>
 
-#include "base/text.h"
 #include "control/ports.h"
 
 static inline json_object *put(json_object *object, const char *key, json_object *value)

@@ -5,9 +5,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "base/util.h"
 #include "control/answers.h"
-#include "control/opcodes.h"
 
 static const char *const directions[] = { [QPRNIC_RX] = "rx", [QPRNIC_TX] = "tx" };
 
@@ -48,10 +46,7 @@ static void put(struct page *page, const char *labels, uint64_t value)
 
 static void put_labelled(struct page *page, const char *label, const char *text, uint64_t value)
 {
-	char labels[128];
-
-	snprintf(labels, sizeof(labels), ",%s=\"%s\"", label, text);
-	put(page, labels, value);
+	put(page, text_of(",%s=\"%s\"", label, text).text, value);
 }
 
 static void put_seconds(struct page *page, uint64_t nanoseconds)
@@ -120,10 +115,6 @@ static void put_links(struct page *page)
 	for_each_port(page) put(page, "", transmitter_depth(&link_of(page)->egress));
 	begin(page, "paused_seconds", true, "The time for which the port was paused.");
 	for_each_port(page) put_seconds(page, link_paused_time(port_on_switch(page->port)));
-}
-
-static void put_link_counters(struct page *page)
-{
 	begin(page, "link_downed", true, "Times that the link went down.");
 	for_each_port(page) put(page, "", link_of(page)->counters.downs);
 	begin(page, "tx_discards", true, "Packets sent that did not reach the switch.");
@@ -180,36 +171,19 @@ static void put_opcodes(struct page *page, bool bytes)
 }
 
 /* Those that only ethtool shows are the link's, which has counters of its own above. */
-static void put_counter(struct page *page, const char *name, size_t slot, unsigned int flags)
+static void put_counter(struct page *page, size_t slot)
 {
+	unsigned int flags = counters_by_slot[slot].flags;
+
 	if (!(flags & COUNTER_HW_STATS) || (flags & (COUNTER_ERROR | COUNTER_OPTIONAL)))
 		return;
-	begin(page, name, true,
+	begin(page, counters_by_slot[slot].name, true,
 	      "The adapter's counter of that name, over all its counter sets and drivers.");
 	for_each_adapter(page)
 	{
-		if (nic_has_counter(nic_of(page), flags))
+		if (has_counter(nic_of(page), slot, COUNTER_HW_STATS))
 			put(page, "", nic_records(nic_of(page))->totals.counters.slot[slot]);
 	}
-}
-
-static void put_counters(struct page *page)
-{
-#define ADAPTER_COUNTER(name, flags) put_counter(page, #name, QPRNIC_SLOT(name), flags)
-#include "qprnic_counter_list.h"
-}
-
-static void put_error(struct page *page, const char *name, size_t slot, unsigned int flags)
-{
-	if ((flags & COUNTER_ERROR) && nic_has_counter(nic_of(page), flags))
-		put_labelled(page, "error", name,
-			     nic_records(nic_of(page))->totals.counters.slot[slot]);
-}
-
-static void put_adapter_errors(struct page *page)
-{
-#define ADAPTER_COUNTER(name, flags) put_error(page, #name, QPRNIC_SLOT(name), flags)
-#include "qprnic_counter_list.h"
 }
 
 static void put_errors(struct page *page)
@@ -222,9 +196,12 @@ static void put_errors(struct page *page)
 		if (tap) {
 			put_labelled(page, "error", "rx_bad_length", tap->bad_lengths);
 			put_labelled(page, "error", "tx_refused", tap->refused);
-		} else {
-			put_adapter_errors(page);
+			continue;
 		}
+		for (size_t slot = 0; slot < QPRNIC_COUNTER_SLOTS; slot++)
+			if (has_counter(nic_of(page), slot, COUNTER_ERROR))
+				put_labelled(page, "error", counters_by_slot[slot].name,
+					     nic_records(nic_of(page))->totals.counters.slot[slot]);
 	}
 }
 
@@ -253,10 +230,10 @@ static void put_all(struct page *page)
 	put_start_time(page);
 	put_state(page);
 	put_links(page);
-	put_link_counters(page);
 	put_frames(page, false);
 	put_frames(page, true);
-	put_counters(page);
+	for (size_t slot = 0; slot < QPRNIC_COUNTER_SLOTS; slot++)
+		put_counter(page, slot);
 	put_opcodes(page, false);
 	put_opcodes(page, true);
 	put_errors(page);

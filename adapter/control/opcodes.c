@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "control/opcodes.h"
+/* What each opcode of the opcode counters means. */
+#include "control/answers.h"
 
-#include "base/util.h"
 #include "iwarp/wire.h"
-#include "roce/packet.h"
 
 static const char *const services[SERVICE_MASK + 1] = {
 	[SERVICE_RC] = "RC ",

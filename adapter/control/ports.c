@@ -1,14 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "control/ports.h"
 
-#include <stdio.h>
-
 static bool is_called(const struct port *port, const char *wanted)
 {
-	char number[sizeof("4294967295")];
-
-	snprintf(number, sizeof(number), "%u", port->number);
-	return strcmp(number, wanted) == 0 || (port->name && strcmp(port->name, wanted) == 0);
+	return strcmp(text_of("%u", port->number).text, wanted) == 0 ||
+	       (port->name && strcmp(port->name, wanted) == 0);
 }
 
 bool ports_select(struct ports *ports, const char *wanted, struct errmsg *errmsg)

@@ -6,28 +6,38 @@
 
 #include "qprnic_hw.h"
 
-static bool parse_capture_setting(struct capture_limits *limits, struct words *words, char *word,
-				  uint32_t *given)
+enum number_setting {
+	COUNT = 1 << 0,
+	SNAPLEN = 1 << 1,
+	QP = 1 << 2,
+	AFTER = 1 << 3,
+};
+
+static bool parse_number(struct request *request, struct words *words, char *word,
+			 const struct named *settings, uint32_t *given)
 {
-	enum {
-		COUNT = 1,
-		SNAPLEN = 2
-	};
-	static const struct named settings[] = { { "count", COUNT }, { "snaplen", SNAPLEN }, {} };
+	struct errmsg *errmsg = words->errmsg;
 	uint32_t setting;
 	const char *key;
 	char *value;
 
 	if (!words_setting(words, word, &key, &value) ||
-	    !read_setting(words->errmsg, key, settings, given, &setting))
+	    !read_setting(errmsg, key, settings, given, &setting))
 		return false;
 	if (setting == COUNT)
-		return read_number(words->errmsg, "count", value, 1, INT64_MAX, &limits->count);
-	return read_number(words->errmsg, "snaplen", value, 1, MAX_SNAPLEN, &limits->snaplen);
+		return read_number(errmsg, "count", value, 1, INT64_MAX, &request->capture.count);
+	if (setting == SNAPLEN)
+		return read_number(errmsg, "snaplen", value, 1, MAX_SNAPLEN,
+				   &request->capture.snaplen);
+	if (setting == QP)
+		return read_number(errmsg, "qp", value, 1, QPRNIC_MAX_QPS - 1,
+				   &request->selection.qpn);
+	return read_number(errmsg, "after", value, 0, INT64_MAX, &request->selection.after);
 }
 
 static bool parse_capture(struct request *request, struct words *words)
 {
+	static const struct named settings[] = { { "count", COUNT }, { "snaplen", SNAPLEN }, {} };
 	uint32_t given = 0;
 	char *word;
 
@@ -36,7 +46,7 @@ static bool parse_capture(struct request *request, struct words *words)
 	if (!request->port)
 		return errmsg_set(words->errmsg, "capture needs a port; 'list' shows them");
 	while ((word = words_next(words)))
-		if (!parse_capture_setting(&request->capture, words, word, &given))
+		if (!parse_number(request, words, word, settings, &given))
 			return false;
 	return true;
 }
@@ -67,30 +77,6 @@ static bool parse_fault(struct request *request, struct words *words)
 	return words_expect_end(words);
 }
 
-static bool parse_selector(struct request *request, struct words *words, char *word,
-			   uint32_t *given)
-{
-	enum {
-		QP = 1,
-		AFTER = 2
-	};
-	static const struct named settings[] = { { "after", AFTER }, { "qp", QP }, {} };
-	struct selection *selection = &request->selection;
-	uint32_t setting;
-	const char *key;
-	char *value;
-
-	/* "qps" takes no "after", since QPs have no order in time. */
-	if (!words_setting(words, word, &key, &value) ||
-	    !read_setting(words->errmsg, key, settings + (request->verb == REQUEST_QPS), given,
-			  &setting))
-		return false;
-	if (setting == QP)
-		return read_number(words->errmsg, "qp", value, 1, QPRNIC_MAX_QPS - 1,
-				   &selection->qpn);
-	return read_number(words->errmsg, "after", value, 0, INT64_MAX, &selection->after);
-}
-
 /* A port may be named "qp", which is the setting only if a number follows. */
 static bool is_selector(const char *word, const char *rest)
 {
@@ -100,6 +86,9 @@ static bool is_selector(const char *word, const char *rest)
 
 static bool parse_selection(struct request *request, struct words *words)
 {
+	static const struct named selectors[] = { { "after", AFTER }, { "qp", QP }, {} };
+	/* "qps" takes no "after", since QPs have no order in time. */
+	const struct named *settings = selectors + (request->verb == REQUEST_QPS);
 	uint32_t given = 0;
 	char *word;
 
@@ -110,7 +99,7 @@ static bool parse_selection(struct request *request, struct words *words)
 			return errmsg_set(words->errmsg, "unexpected word '%.40s'", word);
 		if (!is_setting)
 			request->port = word;
-		else if (!parse_selector(request, words, word, &given))
+		else if (!parse_number(request, words, word, settings, &given))
 			return false;
 	}
 	return true;

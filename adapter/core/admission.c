@@ -2,7 +2,6 @@
 #include "core/admission.h"
 
 #include "core/translate.h"
-#include "core/window.h"
 
 static bool must_wait(const struct qp *qp, struct sq_position at,
 		      const struct send_request *request)

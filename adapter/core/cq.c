@@ -3,8 +3,6 @@
 
 #include <stdlib.h>
 
-#include "base/util.h"
-
 static const struct ring_limits limits = { QPRNIC_MAX_CQES, QPRNIC_CQE_SHIFT, QPRNIC_CQE_SHIFT };
 
 static bool write_nqe(struct notification *notification, void *entry)
@@ -47,11 +45,6 @@ static uint32_t size_for(const struct nic *nic, const struct ring *ring, uint32_
 	uint32_t depth = qprnic_ring_depth(ring->shape);
 
 	return entries && nic->strict ? MIN(entries, depth) : depth;
-}
-
-static bool is_full(const struct cq *cq)
-{
-	return ring_untaken(&cq->ring) >= cq->size;
 }
 
 enum qprnic_cmd_status cq_create(struct nic *nic, struct qprnic_cmd *cmd)
@@ -172,7 +165,7 @@ bool cq_push(struct cq *cq, struct qprnic_cqe *cqe, union qprnic_counter_set *co
 	if (cq->failed)
 		return false;
 	finish_late_write();
-	entry = is_full(cq) ? NULL : ring_entry(ring, ring->index);
+	entry = ring_untaken(ring) >= cq->size ? NULL : ring_entry(ring, ring->index);
 	if (!entry) {
 		cq_overrun(cq, counters);
 		return false;

@@ -3,7 +3,6 @@
 #ifndef QPRNIC_CORE_CQ_H
 #define QPRNIC_CORE_CQ_H
 
-#include "base/timer.h"
 #include "core/nic.h"
 
 /* While @timer is pending, a notification is held back. */

@@ -3,8 +3,6 @@
 
 #include <netinet/tcp.h>
 
-#include "base/util.h"
-
 enum {
 	FRAMES_PER_TURN = 16,
 	MAX_ETH_DEPTH = 1 << 12
@@ -108,7 +106,7 @@ static bool transmit(struct task *task)
 		frames += sent;
 	}
 	if (!sound)
-		nic_fault(nic, QPRNIC_FAULT_RING);
+		nic->fault(nic, QPRNIC_FAULT_RING);
 	else if (frames)
 		nic_publish(nic, tx, QPRNIC_CONTROL_VECTOR);
 	return frames != 0;

@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 
-#include "base/timer.h"
 #include "core/qp.h"
 
 static bool range_valid(uint64_t iova, uint64_t length)

@@ -139,4 +139,7 @@ struct mr *window_parent(const struct nic *nic, const struct mr *window);
 /* Any key may be given. If it is a window that is bound, its MR no longer counts it. */
 void window_leave_parent(const struct nic *nic, const struct mr *window);
 
+/* window.c: @key names the window, and becomes its key. */
+struct result window_bind(struct key_user user, uint32_t key, const struct qprnic_wqe_bind *bind);
+
 #endif

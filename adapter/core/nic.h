@@ -6,10 +6,8 @@
 #include "base/loop.h"
 #include "base/table.h"
 #include "base/util.h"
-#include "core/event.h"
 #include "core/hooks.h"
-#include "core/owners.h"
-#include "qprnic_counters.h"
+#include "core/notify_ring.h"
 #include "switch/switch.h"
 
 /* What differs between the protocols. */
@@ -41,13 +39,6 @@ struct protocol {
 	bool (*transmit)(struct qp *qp);
 };
 
-/* The PCI function, as the queues see it. */
-struct nic_bus {
-	void (*interrupt)(struct nic *nic, unsigned int vector);
-	/* The adapter stops once this turn is over. */
-	void (*fault)(struct nic *nic, enum qprnic_fault fault);
-};
-
 /* A receive context: an NQ, and the opcode counts of the QPs whose receive CQ it serves. */
 struct context {
 	struct notify_ring nq;
@@ -70,7 +61,9 @@ struct device_memory {
 
 struct nic {
 	const char *name;
-	const struct nic_bus *bus;
+	/* These two are the PCI function's. After a fault, the adapter stops once the turn is over. */
+	void (*interrupt)(struct nic *nic, unsigned int vector);
+	void (*fault)(struct nic *nic, enum qprnic_fault fault);
 	const struct protocol *protocol;
 	void *protocol_state;
 	const struct fault_hooks *faults;  /* NULL while no fault needs them */
@@ -97,7 +90,7 @@ struct nic {
 	uint64_t registrations; /* numbers the contents of MRs, which windows rely on */
 	uint32_t page_fault_tokens;
 
-	struct processes processes;
+	LIST_HEAD(processes, process) processes;
 	uint64_t epochs; /* the last that a QP was given */
 };
 
@@ -127,17 +120,6 @@ static inline union qprnic_counter_set *port_counters(const struct nic *nic)
 	return &nic->counter_sets[QPRNIC_DEFAULT_COUNTER_SET];
 }
 
-/* Whether its protocol has a counter with these flags. */
-static inline bool nic_has_counter(const struct nic *nic, unsigned int flags)
-{
-	return !(flags & (nic_is_roce(nic) ? COUNTER_IWARP : COUNTER_ROCE));
-}
-
-static inline void nic_fault(struct nic *nic, enum qprnic_fault fault)
-{
-	nic->bus->fault(nic, fault);
-}
-
 /* Memory is about to be the guest's again, so nothing may point at it from one turn to the next. */
 static inline void nic_let_go_of_memory(struct nic *nic)
 {
@@ -150,7 +132,7 @@ static inline void nic_publish(struct nic *nic, struct ring *ring, unsigned int 
 {
 	ring_publish(ring);
 	if (ring_take_arm(ring))
-		nic->bus->interrupt(nic, vector);
+		nic->interrupt(nic, vector);
 }
 
 /* We are the only writer, so it is enough that readers see the store whole. */

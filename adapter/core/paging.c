@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "core/paging.h"
+/* A QP's page faults. struct paging in qp.h describes them. */
+#include "core/qp.h"
 
 #include <stdlib.h>
-
-#include "base/util.h"
 
 static void describe(struct event_source *source, struct qprnic_event *event)
 {

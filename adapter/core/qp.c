@@ -3,8 +3,6 @@
 
 #include <stdlib.h>
 
-#include "base/util.h"
-#include "core/paging.h"
 #include "core/rq.h"
 #include "core/sq.h"
 
@@ -234,6 +232,33 @@ static void count_use(struct qp *qp, int change)
 	}
 	if (qp->srq)
 		qp->srq->users += change;
+}
+
+/* Finds or makes the owner's process, and counts one more QP for it. NULL for want of memory. */
+static struct process *process_get(struct processes *processes, const struct qprnic_owner *owner)
+{
+	struct process *process;
+
+	LIST_FOREACH(process, processes, link)
+		if (memcmp(&process->owner, owner, sizeof(*owner)) == 0)
+			break;
+	if (!process) {
+		process = calloc(1, sizeof(*process));
+		if (!process)
+			return NULL;
+		process->owner = *owner;
+		LIST_INSERT_HEAD(processes, process, link);
+	}
+	process->qps++;
+	return process;
+}
+
+static void process_put(struct process *process)
+{
+	if (--process->qps)
+		return;
+	LIST_REMOVE(process, link);
+	free(process);
 }
 
 /* NULL for want of memory. */

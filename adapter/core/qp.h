@@ -3,9 +3,7 @@
 #ifndef QPRNIC_CORE_QP_H
 #define QPRNIC_CORE_QP_H
 
-#include "base/timer.h"
-#include "core/cq.h"
-#include "core/sgl.h"
+#include "core/mr.h"
 #include "core/srq.h"
 
 enum {
@@ -16,6 +14,23 @@ enum {
 	/* One long train reaches it, though that falls short of MAX_PAYLOAD by some headers. */
 	BYTES_PER_TURN = 240 << 10,
 };
+
+/* Our own copy of a work request's scatter/gather list. */
+struct sgl {
+	uint64_t length;
+	uint32_t count;
+	struct qprnic_sge sge[QPRNIC_MAX_SGES];
+};
+
+/* @count is at most QPRNIC_MAX_SGES. */
+static inline void sgl_load(struct sgl *sgl, const void *guest_sges, uint32_t count)
+{
+	memcpy(sgl->sge, guest_sges, count * sizeof(sgl->sge[0]));
+	sgl->count = count;
+	sgl->length = 0;
+	for (uint32_t i = 0; i < count; i++)
+		sgl->length += sgl->sge[i].length;
+}
 
 /* Where a message finds its receive, and where that completes. An engine names one for each. */
 struct receive_target {
@@ -40,7 +55,18 @@ enum completions {
 	COMPLETIONS_CLOSED, /* and the host has been told */
 };
 
-/* A QP's page faults, which paging.h describes. */
+/* A process or a kernel module, as the driver names it, for as long as it has a QP. */
+struct process {
+	struct qprnic_opcode_count traffic[QPRNIC_DIRECTIONS];
+	struct qprnic_owner owner;
+	uint32_t qps;
+	LIST_ENTRY(process) link;
+};
+
+/*
+ * A QP's page faults. It has one at a time, and whatever else it misses meanwhile asks again later.
+ * The host's answer only wakes it: the request looks its memory up anew, and fails then if it must.
+ */
 struct paging {
 	bool waits; /* for @fault */
 	struct qprnic_page_fault fault;
@@ -129,6 +155,34 @@ static inline void qp_count_packets(struct qp *qp, enum qprnic_direction directi
 
 #define qp_observe(qp_, ...) nic_observe((qp_)->nic, __VA_ARGS__, .qp = (qp_))
 
+/* The QP fails on its next turn, for the first reason that was given. */
+static inline void qp_mark_broken(struct qp *qp, struct reason reason)
+{
+	if (!qp->broken)
+		qp->broken_reason = reason;
+	qp->broken = true;
+	task_wake(&qp->task);
+}
+
+static inline void qp_lose_completions(struct qp *qp, enum completions *completions,
+				       struct reason reason)
+{
+	if (*completions == COMPLETIONS_FLOWING)
+		*completions = COMPLETIONS_LOST;
+	qp_mark_broken(qp, reason);
+}
+
+/* Adds a completion to one of the QP's CQs, unless an earlier one of that queue was lost. */
+static inline void qp_complete(struct qp *qp, struct cq *cq, struct qprnic_cqe *cqe)
+{
+	enum completions *completions =
+		cqe->kind == QPRNIC_CQE_SEND ? &qp->send_completions : &qp->recv_completions;
+
+	if (*completions == COMPLETIONS_FLOWING && !cq_push(cq, cqe, qp->counters))
+		qp_lose_completions(qp, completions,
+				    qp_observe(qp, NOTE_COMPLETION_LOST, .cq = cq));
+}
+
 enum qprnic_cmd_status qp_create(struct nic *nic, struct qprnic_cmd *cmd);
 enum qprnic_cmd_status qp_destroy(struct nic *nic, struct qprnic_cmd *cmd);
 enum qprnic_cmd_status qp_modify(struct nic *nic, struct qprnic_cmd *cmd, struct reason *reason);
@@ -147,5 +201,18 @@ void qp_set_state(struct qp *qp, enum qprnic_qp_state state);
 void qp_fail(struct qp *qp, struct reason reason);
 /* Enters SQE, in which only the send queue is flushed. */
 void qp_fail_sends(struct qp *qp, struct reason reason);
+
+/* paging.c */
+/* A translation has met an absent page. It fails if the host could not serve that page. */
+struct result paging_wait(struct qp *qp, struct qprnic_page_fault miss);
+
+static inline bool paging_waits(const struct qp *qp)
+{
+	return qp->paging && qp->paging->waits;
+}
+
+enum qprnic_cmd_status paging_resume(struct nic *nic, struct qprnic_cmd *cmd);
+/* The QP has stopped, so a late answer is ignored. */
+void paging_forget(struct qp *qp);
 
 #endif

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "core/rq.h"
 
-#include "core/completion.h"
 #include "core/translate.h"
 
 static struct ring *receive_ring(struct qp *qp, struct receive_target target)

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "core/sq.h"
 
-#include "core/completion.h"
 #include "core/translate.h"
 
 enum {
@@ -90,25 +89,16 @@ struct result sq_invalidate(struct qp *qp, uint32_t key)
 static void count_error(union qprnic_counter_set *counters, enum qprnic_wc_status status)
 {
 	count(&counters->req_cqe_error, 1);
-	switch (status) {
-	case QPRNIC_WC_FLUSHED:
+	if (status == QPRNIC_WC_FLUSHED)
 		count(&counters->req_cqe_flush_error, 1);
-		break;
-	case QPRNIC_WC_REMOTE_ACCESS:
+	else if (status == QPRNIC_WC_REMOTE_ACCESS)
 		count(&counters->req_remote_access_errors, 1);
-		break;
-	case QPRNIC_WC_REMOTE_INVALID:
+	else if (status == QPRNIC_WC_REMOTE_INVALID)
 		count(&counters->req_remote_invalid_request, 1);
-		break;
-	case QPRNIC_WC_RNR_EXCEEDED:
+	else if (status == QPRNIC_WC_RNR_EXCEEDED)
 		count(&counters->req_rnr_retries_exceeded, 1);
-		break;
-	case QPRNIC_WC_RETRY_EXCEEDED:
+	else if (status == QPRNIC_WC_RETRY_EXCEEDED)
 		count(&counters->req_transport_retries_exceeded, 1);
-		break;
-	default:
-		break;
-	}
 }
 
 static bool is_signaled(const struct qp *qp, uint32_t index)

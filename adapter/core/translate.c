@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "core/translate.h"
 
-#include "base/util.h"
-#include "core/paging.h"
-
 /* What key_map() was asked for. */
 struct range {
 	uint32_t key;

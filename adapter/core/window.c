@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "core/window.h"
-
+/* Binding memory windows. */
 #include "core/translate.h"
 
 static struct result check_parent(struct key_user user, const struct qprnic_wqe_bind *bind)

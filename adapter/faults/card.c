@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "faults/card.h"
+/* Faults that act on an adapter's queues, its commands and the card as a whole. */
+#include "faults/faults.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "base/util.h"
-#include "core/completion.h"
+#include "core/qp.h"
 #include "faults/dissector.h"
 
 /* The properties of an event by which a fault's settings can select it. */
@@ -44,26 +44,19 @@ static bool picks(const struct fault *fault, struct subject subject)
 	       !fault_excludes(fault, SET_VECTOR, spec->vector == subject.vector);
 }
 
-/* Every fault of the kind counts the event. Returns the first that fires, or NULL. */
+/* Every fault of the kind counts the event. The first that fires sets the optional @reason. */
 static struct fault *first_to_fire(const struct nic *nic, enum fault_kind kind,
-				   struct subject subject)
+				   struct subject subject, struct reason *reason)
 {
-	struct faults *faults = faults_of(nic);
 	struct fault *fault, *first = NULL;
 
-	TAILQ_FOREACH(fault, &faults->all, link)
+	TAILQ_FOREACH(fault, &faults_of(nic)->all, link)
 		if (fault->spec.kind == kind && picks(fault, subject) && fault_fires(fault) &&
 		    !first)
 			first = fault;
+	if (first && reason)
+		*reason = fault_reason(first);
 	return first;
-}
-
-/* Sets @reason unless the fault is NULL, and returns the fault. */
-static const struct fault *with_reason(const struct fault *fault, struct reason *reason)
-{
-	if (fault)
-		*reason = fault_reason(fault);
-	return fault;
 }
 
 static void apply_holds(struct faults *faults, enum fault_kind kind)
@@ -200,22 +193,19 @@ static void request_failed(struct qp *qp)
 
 static bool withhold_receive(struct qp *qp, struct reason *reason)
 {
-	return with_reason(first_to_fire(qp->nic, FAULT_RNR, subject_of_qp(qp, 0)), reason);
+	return first_to_fire(qp->nic, FAULT_RNR, subject_of_qp(qp, 0), reason);
 }
 
 static bool refuse_connection(struct nic *nic, const uint8_t *peer_mac, struct reason *reason)
 {
-	return with_reason(first_to_fire(nic, FAULT_REFUSE_CONNECTION,
-					 (struct subject){ .peer_mac = peer_mac }),
-			   reason);
+	return first_to_fire(nic, FAULT_REFUSE_CONNECTION, (struct subject){ .peer_mac = peer_mac },
+			     reason);
 }
 
 static uint64_t stall_connection(struct nic *nic, const uint8_t *peer_mac, struct reason *reason)
 {
-	const struct fault *fault =
-		with_reason(first_to_fire(nic, FAULT_STALL_CONNECTION,
-					  (struct subject){ .peer_mac = peer_mac }),
-			    reason);
+	const struct fault *fault = first_to_fire(nic, FAULT_STALL_CONNECTION,
+						  (struct subject){ .peer_mac = peer_mac }, reason);
 
 	return fault ? fault->spec.time : 0;
 }
@@ -228,8 +218,7 @@ static struct subject subject_of(const struct qprnic_cmd *cmd)
 static enum qprnic_cmd_status fail_command(struct nic *nic, const struct qprnic_cmd *cmd,
 					   struct reason *reason)
 {
-	const struct fault *fault =
-		with_reason(first_to_fire(nic, FAULT_FAIL_COMMAND, subject_of(cmd)), reason);
+	const struct fault *fault = first_to_fire(nic, FAULT_FAIL_COMMAND, subject_of(cmd), reason);
 
 	return fault ? fault->spec.status : QPRNIC_CMD_OK;
 }
@@ -243,7 +232,7 @@ static bool stall_command(struct nic *nic, const struct qprnic_cmd *cmd)
 	TAILQ_FOREACH(fault, &faults->all, link)
 		if (fault->spec.kind == FAULT_STALL_COMMAND)
 			card_release(fault);
-	fault = first_to_fire(nic, FAULT_STALL_COMMAND, subject_of(cmd));
+	fault = first_to_fire(nic, FAULT_STALL_COMMAND, subject_of(cmd), NULL);
 	if (fault)
 		hold(fault);
 	faults_attach(faults);
@@ -252,21 +241,20 @@ static bool stall_command(struct nic *nic, const struct qprnic_cmd *cmd)
 
 static bool fail_page_fault(struct qp *qp, struct reason *reason)
 {
-	return with_reason(first_to_fire(qp->nic, FAULT_FAIL_PAGE_FAULT, subject_of_qp(qp, 0)),
-			   reason);
+	return first_to_fire(qp->nic, FAULT_FAIL_PAGE_FAULT, subject_of_qp(qp, 0), reason);
 }
 
 static uint64_t delay_page_fault(struct qp *qp)
 {
 	const struct fault *fault =
-		first_to_fire(qp->nic, FAULT_DELAY_PAGE_FAULT, subject_of_qp(qp, 0));
+		first_to_fire(qp->nic, FAULT_DELAY_PAGE_FAULT, subject_of_qp(qp, 0), NULL);
 
 	return fault ? fault->spec.time : 0;
 }
 
 static bool lose_interrupt(struct nic *nic, unsigned int vector)
 {
-	return first_to_fire(nic, FAULT_LOSE_INTERRUPT, (struct subject){ .vector = vector });
+	return first_to_fire(nic, FAULT_LOSE_INTERRUPT, (struct subject){ .vector = vector }, NULL);
 }
 
 const struct fault_hooks card_hooks = {

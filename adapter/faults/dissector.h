@@ -4,7 +4,6 @@
 #define QPRNIC_FAULTS_DISSECTOR_H
 
 #include "observers/cm_watch.h"
-#include "roce/network.h"
 #include "roce/wire.h"
 
 /* It is parsed only once a question needs that. */

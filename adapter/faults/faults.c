@@ -1,14 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+/* Adding and clearing faults. */
 #include "faults/faults.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "base/util.h"
-#include "faults/card.h"
-#include "faults/packets.h"
 
 static uint64_t last_id;
 
@@ -74,13 +71,11 @@ static bool cuts_link(const struct fault *fault)
 static void seed(struct fault *fault)
 {
 	struct fault_spec *spec = &fault->spec;
-	char text[sizeof("4294967295")];
 
 	if (!(spec->given & SET_SEED) &&
 	    ((spec->given & SET_PROBABILITY) || spec->kind == FAULT_CORRUPT)) {
 		spec->seed = arc4random();
-		snprintf(text, sizeof(text), "%" PRIu32, (uint32_t)spec->seed);
-		fault_spec_note(spec, "seed", text);
+		fault_spec_note(spec, "seed", text_of("%" PRIu64, spec->seed).text);
 	}
 	fault->random = spec->seed;
 }

@@ -3,8 +3,6 @@
 
 #include <stdlib.h>
 
-#include "base/util.h"
-
 enum {
 	FRAMES_PER_TURN = 32
 };

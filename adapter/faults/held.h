@@ -3,7 +3,6 @@
 #ifndef QPRNIC_FAULTS_HELD_H
 #define QPRNIC_FAULTS_HELD_H
 
-#include "base/timer.h"
 #include "switch/switch.h"
 
 enum {

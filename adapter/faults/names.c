@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "faults/names.h"
+/* The words for opcodes and statuses in a fault's settings. */
+#include "base/text.h"
+#include "faults/spec.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <strings.h>
 
 #include "pci/commands.h"
@@ -90,13 +91,9 @@ bool read_status(struct errmsg *errmsg, enum trigger trigger, const char *text, 
 {
 	if (trigger == ON_COMMAND)
 		return read_name(errmsg, "status", text, command_statuses, status);
-	for (const struct named *entry = completion_statuses; entry->name; entry++) {
-		char number[sizeof("4294967295")];
-
-		snprintf(number, sizeof(number), "%u", entry->value);
-		if (strcmp(text, number) == 0)
+	for (const struct named *entry = completion_statuses; entry->name; entry++)
+		if (strcmp(text, text_of("%u", entry->value).text) == 0)
 			text = entry->name;
-	}
 	text = without_prefix(without_prefix(text, "IBV_WC_"), "IB_WC_");
 	return read_name(errmsg, "status", text, completion_statuses, status);
 }

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "faults/packets.h"
+/* Faults that act on an adapter's frames. */
+#include "faults/faults.h"
 
 #include <netinet/tcp.h>
 
 #include "base/log.h"
-#include "base/util.h"
 #include "faults/dissector.h"
 #include "observers/drops.h"
 

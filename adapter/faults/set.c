@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "faults/set.h"
+/* The choice of the events at which faults fire, and of the hooks that they need. */
+#include "faults/faults.h"
 
 #include <inttypes.h>
 

@@ -6,7 +6,6 @@
 
 #include "base/timer.h"
 #include "base/values.h"
-#include "faults/names.h"
 #include "qprnic_cmd.h"
 #include "qprnic_counters.h"
 

@@ -101,4 +101,8 @@ void fault_spec_note(struct fault_spec *spec, const char *key, const char *value
 /* It changes a state now, since no setting picks a work request to wait for. */
 bool fault_spec_is_immediate(const struct fault_spec *spec);
 
+/* names.c */
+bool read_opcode(struct errmsg *errmsg, enum trigger trigger, const char *text, uint32_t *opcode);
+bool read_status(struct errmsg *errmsg, enum trigger trigger, const char *text, uint32_t *status);
+
 #endif

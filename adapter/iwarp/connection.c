@@ -78,12 +78,6 @@ void connection_abandon(struct connection *connection)
 	connection_close(connection, QPRNIC_CLOSE_RESET, reason);
 }
 
-void connection_unpair(struct connection *connection)
-{
-	connection->peer->peer = NULL;
-	connection->peer = NULL;
-}
-
 struct nic *connection_next_hop(const struct connection *connection)
 {
 	struct switch_port *port =

@@ -6,7 +6,6 @@
 #ifndef QPRNIC_IWARP_CONNECTION_H
 #define QPRNIC_IWARP_CONNECTION_H
 
-#include "base/util.h"
 #include "iwarp/listener.h"
 #include "iwarp/rdmap.h"
 #include "tcp/flow.h"
@@ -114,10 +113,14 @@ struct connection *connection_new(struct nic *nic, const struct tcp_route *route
 void connection_offer(struct connection *connection, struct listener *listener);
 void connection_establish(struct connection *connection, const struct stream_ops *stream,
 			  uint32_t max_segment);
-/* The two ends of a hand-over no longer close together. */
-void connection_unpair(struct connection *connection);
 /* The close operation of either stream. */
 void connection_close_stream(struct rdmap *rdmap, enum qprnic_close_reason how,
 			     struct reason reason);
+
+/* handover.c: says false, having done nothing, if the connection needs frames. */
+bool handover_connect(struct connection *active);
+
+/* iwarp.c */
+extern const struct protocol iwarp_protocol;
 
 #endif

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "iwarp/handover.h"
-
+/* Connections between adapters of this process, whose segments go straight to the peer's engine. */
 #include "base/log.h"
-#include "iwarp/mpa.h"
 #include "iwarp/startup.h"
 #include "iwarp/stream.h"
 #include "tcp/gateway.h"
@@ -173,7 +171,7 @@ bool handover_connect(struct connection *active)
 	struct listener *listener = connection_local_listener(active);
 	struct nic *nic = connection_next_hop(active);
 
-	if (!active->nic->port.up || (!port && !switch_has_uplink(&active->nic->port)))
+	if (!active->nic->port.up || (!port && !active->nic->port.owner->has_uplink))
 		connection_close_for(active, QPRNIC_CLOSE_TIMEOUT, WHY_PEER_SILENT);
 	else if (listener && !needs_frames(active->nic, nic))
 		send_request(active, nic, listener);

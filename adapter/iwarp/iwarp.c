@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "iwarp/iwarp.h"
-
+/* The iWARP protocol. */
 #include <stdlib.h>
 
 #include "core/ethernet.h"
-#include "iwarp/handover.h"
 #include "iwarp/startup.h"
 #include "tcp/gateway.h"
 

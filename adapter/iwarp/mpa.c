@@ -4,7 +4,6 @@
 #include <isa-l/crc.h>
 #include <netinet/tcp.h>
 
-#include "base/util.h"
 #include "switch/frame.h"
 
 enum {

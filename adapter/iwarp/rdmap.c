@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 
-#include "base/util.h"
 #include "iwarp/receipts.h"
 
 static void retry_expired(struct timer *timer)

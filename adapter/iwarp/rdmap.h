@@ -11,8 +11,6 @@
 #ifndef QPRNIC_IWARP_RDMAP_H
 #define QPRNIC_IWARP_RDMAP_H
 
-#include "base/timer.h"
-#include "base/util.h"
 #include "core/sq.h"
 #include "iwarp/wire.h"
 
@@ -171,5 +169,10 @@ bool rdmap_transmit(struct rdmap *rdmap);
 bool rdmap_check_header(struct rdmap *rdmap, const struct segment *segment);
 bool rdmap_can_receive(struct rdmap *rdmap, const struct segment *segment);
 bool rdmap_receive(struct rdmap *rdmap, const struct segment *segment);
+
+/* rtr.c */
+void rtr_send(struct rdmap *rdmap, enum rdmap_opcode opcode);
+/* Takes that message, or the answer to ours. Refuses anything but an empty one with @opcode. */
+bool rtr_receive(struct rdmap *rdmap, enum rdmap_opcode opcode, const struct segment *segment);
 
 #endif

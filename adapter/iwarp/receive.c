@@ -50,7 +50,6 @@ static inline bool place_write(struct rdmap *rdmap, uint32_t stag, uint64_t offs
 
 static bool receive_write(struct rdmap *rdmap, const struct segment *segment)
 {
-	static const struct pieces nothing;
 	uint32_t stag = be32toh(segment->header.tagged.stag);
 	uint64_t offset = be64toh(segment->header.tagged.offset);
 	struct inbound_message *write = &rdmap->tagged;
@@ -58,7 +57,7 @@ static bool receive_write(struct rdmap *rdmap, const struct segment *segment)
 	/* Each segment says where it goes, which need not be where the one before ended. */
 	if (write->carry.length && (stag != write->stag || offset != write->end) &&
 	    !place_write(rdmap, write->stag, write->end,
-			 (struct fragment){ &nothing, &write->carry, 0, true }))
+			 (struct fragment){ &no_pieces, &write->carry, 0, true }))
 		return false;
 	write->stag = stag;
 	write->end = offset + segment->payload.length;

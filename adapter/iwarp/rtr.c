@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "iwarp/rtr.h"
+/*
+ * The ready-to-receive message of peer-to-peer mode (RFC 6581): an empty write, read or send,
+ * after which the responder may send. It counts as a packet, but is no program's request.
+ */
+#include "iwarp/rdmap.h"
 
 /* No one checks the key of an empty transfer, except that some cards will not have zero. */
 #define ANY_STAG htobe32(1)

@@ -3,7 +3,6 @@
 
 #include <errno.h>
 
-#include "iwarp/rtr.h"
 #include "iwarp/stream.h"
 #include "tcp/socket.h"
 
@@ -180,7 +179,8 @@ static size_t take_request(struct stream *stream, const uint8_t *bytes, size_t l
 		refuse(stream, objection_to(&request));
 	} else if (replaces_handover(connection)) {
 		/* From here on, only TCP may tell one end that the other has closed. */
-		connection_unpair(connection);
+		connection->peer->peer = NULL;
+		connection->peer = NULL;
 		accept_request(connection);
 	} else if (listener) {
 		stream_set_reader(stream, &until_answered);
@@ -192,8 +192,10 @@ static size_t take_request(struct stream *stream, const uint8_t *bytes, size_t l
 	return used;
 }
 
-static void finish_connecting(struct stream *stream)
+static void finish_connecting(struct timer *timer)
 {
+	struct stream *stream = container_of(timer, struct stream, timer);
+
 	open_stream(stream);
 	if (stream->terms.peer_to_peer)
 		rtr_send(&stream->connection->rdmap, stream->rtr);
@@ -202,11 +204,6 @@ static void finish_connecting(struct stream *stream)
 		after(stream, CONNECT_TIMEOUT, give_up);
 	else
 		stream_release_hold(stream);
-}
-
-static void settled(struct timer *timer)
-{
-	finish_connecting(container_of(timer, struct stream, timer));
 }
 
 static void terminate_early(struct stream *stream, enum terminate_code code,
@@ -239,7 +236,7 @@ static void agree(struct stream *stream, const struct mpa_startup *reply)
 	stream->terms.peer_to_peer = reply->peer_to_peer;
 	stream->rtr = best_rtr(rtrs);
 	stream->reader = NULL;
-	after(stream, stream_is_paired(stream) ? 0 : SETTLE_DELAY, settled);
+	after(stream, stream_is_paired(stream) ? 0 : SETTLE_DELAY, finish_connecting);
 }
 
 static size_t take_reply(struct stream *stream, const uint8_t *bytes, size_t length)

@@ -6,7 +6,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "iwarp/rtr.h"
 #include "tcp/socket.h"
 
 #define MIN_RECEIVE_DELAY (50 * MICROSECONDS)

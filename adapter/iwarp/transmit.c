@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Turns WQEs and the peer's read requests into DDP segments. */
-#include "base/util.h"
 #include "core/admission.h"
 #include "core/translate.h"
 #include "iwarp/rdmap.h"

@@ -86,11 +86,6 @@ static void change_counter_set(const struct facts *facts)
 	totals_collect_set(nic, &nic->counter_sets[facts->values[0]]);
 }
 
-static void add_opcode_block(const struct facts *facts)
-{
-	totals_skip_block(facts_nic(facts), facts->opcodes);
-}
-
 static void start_card(const struct facts *facts)
 {
 	totals_start(facts_nic(facts));
@@ -143,7 +138,7 @@ const struct wording card_wordings[FACT_KINDS] = {
 	[NOTE_QP_FREED] = { .record = free_qp },
 	[NOTE_KEY_FREED] = { .record = free_key },
 	[NOTE_COUNTER_SET_CHANGING] = { .record = change_counter_set },
-	[NOTE_OPCODE_BLOCK_ADDED] = { .record = add_opcode_block },
+	[NOTE_OPCODE_BLOCK_ADDED] = { .record = totals_skip_block },
 	[NOTE_CARD_STARTED] = { .record = start_card },
 	[NOTE_CARD_STOPPED] = { .record = stop_card },
 	[NOTE_CARD_FAILED] = { .record = fail_card },

@@ -134,7 +134,7 @@ struct reason switch_path_reason(struct switch_port *from, const uint8_t *addres
 	TAILQ_FOREACH(port, &from->owner->ports, next)
 		if (!port->uplink && switch_port_owns(port, address))
 			return switch_down_reason(port);
-	if (switch_has_uplink(from))
+	if (from->owner->has_uplink)
 		return reason_new(
 			QPRNIC_REASON_UNKNOWN_PEER,
 			"%s is outside this qprnicd, so what became of the packets is unknown",

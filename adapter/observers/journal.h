@@ -9,8 +9,8 @@
 #include <net/if.h>
 #include <time.h>
 
+#include "base/text.h"
 #include "observers/reason.h"
-#include "observers/short_text.h"
 #include "qprnic_cmd.h"
 
 enum {
@@ -56,12 +56,6 @@ struct journal_entry *journal_add(struct journal *journal, struct journal_subjec
 struct journal_entry *journal_add_from(struct journal *journal, struct journal_subject subject,
 				       struct reason reason, const char *format, va_list arguments)
 	__attribute__((cold, format(printf, 4, 0)));
-
-static inline void journal_mark_finding(struct journal *journal, struct journal_entry *entry)
-{
-	entry->finding = true;
-	journal->findings++;
-}
 
 /* Entries that newer ones have replaced. That is also the index of the oldest that is left. */
 static inline uint64_t journal_lost(const struct journal *journal)

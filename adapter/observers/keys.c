@@ -2,7 +2,6 @@
 /* Why a key was refused. The checks in core/mr.c only give a verdict, so that they stay quick. */
 #include <inttypes.h>
 
-#include "base/words.h"
 #include "observers/wording.h"
 
 struct short_text access_text(uint32_t access)

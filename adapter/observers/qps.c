@@ -74,8 +74,10 @@ struct short_text request_text(const struct qp *qp, uint32_t index)
 
 void qp_mark_finding(const struct qp *qp, struct journal_entry *entry)
 {
-	if (qp->nic->strict)
-		journal_mark_finding(&nic_records(qp->nic)->journal, entry);
+	if (!qp->nic->strict)
+		return;
+	entry->finding = true;
+	nic_records(qp->nic)->journal.findings++;
 }
 
 struct journal_entry *qp_journal(const struct qp *qp, struct reason reason, const char *format, ...)

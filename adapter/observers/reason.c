@@ -4,7 +4,7 @@
 #include <isa-l/crc.h>
 #include <stdio.h>
 
-#include "observers/short_text.h"
+#include "base/text.h"
 
 enum {
 	KEPT_REASONS = 4096

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "observers/strict.h"
-
+/* A strict card does all that a real one may do, and checks for the bugs that this brings out. */
 #include <inttypes.h>
 #include <isa-l/crc.h>
 #include <stdlib.h>
@@ -45,7 +44,7 @@ struct strict_qp {
 
 static uint64_t random_below(struct nic *nic, uint64_t limit)
 {
-	return (uint64_t)nrand48(nic_records(nic)->strict.random) % limit;
+	return (uint64_t)nrand48(nic_records(nic)->strict_random) % limit;
 }
 
 static void stop_awaiting_poll(struct strict_qp *strict)
@@ -180,7 +179,7 @@ static void hold(struct qp *qp)
 		return;
 	strict->awaits_poll = !(qp->flags & QPRNIC_QP_PRIVILEGED) && !strict->polled;
 	if (strict->awaits_poll)
-		LIST_INSERT_HEAD(&nic_records(qp->nic)->strict.held_qps, strict, link);
+		LIST_INSERT_HEAD(&nic_records(qp->nic)->held_qps, strict, link);
 	timer_start(&strict->release, strict->awaits_poll ? strict->longest_hold :
 							    random_below(qp->nic, LONGEST_DELAY));
 }
@@ -211,7 +210,7 @@ static void doorbell(struct qp *qp)
 
 static void release_page(struct nic *nic, unsigned int page)
 {
-	struct strict_qp *strict = LIST_FIRST(&nic_records(nic)->strict.held_qps), *next;
+	struct strict_qp *strict = LIST_FIRST(&nic_records(nic)->held_qps), *next;
 
 	for (; strict; strict = next) {
 		next = LIST_NEXT(strict, link);
@@ -340,5 +339,5 @@ static const struct strict_hooks hooks = {
 void strict_attach(struct nic *nic, uint32_t seed)
 {
 	nic->strict = &hooks;
-	memcpy(&nic_records(nic)->strict.random[1], &seed, sizeof(seed));
+	memcpy(&nic_records(nic)->strict_random[1], &seed, sizeof(seed));
 }

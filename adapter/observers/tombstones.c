@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "observers/tombstones.h"
-
-#include "base/util.h"
+/* Remembers destroyed keys and QPs, and says what became of one. */
 #include "observers/records.h"
 
 void tombstone_add(const struct records *records, struct tombstones *tombstones,

@@ -64,7 +64,7 @@ void totals_start(struct nic *nic)
 	sum_contexts(nic, &nic_records(nic)->totals.seen_opcodes);
 }
 
-void totals_skip_block(struct nic *nic, const struct qprnic_opcode_block *block)
+void totals_skip_block(const struct facts *facts)
 {
-	add_block(&nic_records(nic)->totals.seen_opcodes, block);
+	add_block(&facts->port->records->totals.seen_opcodes, facts->opcodes);
 }

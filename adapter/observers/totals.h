@@ -9,6 +9,7 @@
 
 #include "qprnic_counters.h"
 
+struct facts;
 struct nic;
 
 struct totals {
@@ -25,7 +26,7 @@ void totals_collect(struct nic *nic);
 void totals_collect_set(struct nic *nic, const union qprnic_counter_set *set);
 /* In each case the driver has given us memory, and what that holds already is not ours to add. */
 void totals_start(struct nic *nic);
-void totals_skip_block(struct nic *nic, const struct qprnic_opcode_block *block);
+void totals_skip_block(const struct facts *facts);
 
 void sum_contexts(const struct nic *nic, struct qprnic_opcode_block *sum);
 

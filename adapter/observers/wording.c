@@ -20,9 +20,9 @@ static struct short_text number_text(uint64_t value, const char *style)
 	if (starts_with(style, ":x}"))
 		return text_of("%#" PRIx64, value);
 	if (starts_with(style, ":size}"))
-		return text_of("%s", size_text(value).text);
+		return size_text(value);
 	if (starts_with(style, ":rate}"))
-		return text_of("%s", rate_text(value).text);
+		return rate_text(value);
 	if (starts_with(style, ":state}"))
 		return text_of("%s", qprnic_state_name(value));
 	return starts_with(style, ":access}") ? access_text(value) : text_of("%" PRIu64, value);

@@ -3,7 +3,6 @@
 #ifndef QPRNIC_OBSERVERS_WORDING_H
 #define QPRNIC_OBSERVERS_WORDING_H
 
-#include "base/util.h"
 #include "observers/qps.h"
 #include "observers/records.h"
 #include "roce/transport.h"

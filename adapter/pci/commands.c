@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "pci/commands.h"
 
-#include "base/util.h"
 #include "core/ethernet.h"
-#include "core/paging.h"
+#include "core/qp.h"
 
 typedef enum qprnic_cmd_status command_handler(struct nic *nic, struct qprnic_cmd *cmd);
 
@@ -107,7 +106,7 @@ static bool run(struct task *task)
 	struct qprnic_cmd cmd;
 
 	if (!entry || !ring_refresh(ring)) {
-		nic_fault(commands->nic, QPRNIC_FAULT_RING);
+		commands->nic->fault(commands->nic, QPRNIC_FAULT_RING);
 		return false;
 	}
 	if (!ring_posted(ring))

@@ -3,7 +3,6 @@
 #ifndef QPRNIC_PCI_COMMANDS_H
 #define QPRNIC_PCI_COMMANDS_H
 
-#include "base/words.h"
 #include "core/nic.h"
 
 /* Whether an injected fault is holding up the oldest command. */

@@ -2,7 +2,6 @@
 #include "pci/function.h"
 
 #include "base/log.h"
-#include "base/util.h"
 #include "core/ethernet.h"
 #include "core/qp.h"
 
@@ -107,7 +106,7 @@ static void stop(struct function *function)
 
 static void record_fault(struct function *function, enum qprnic_fault fault)
 {
-	if (function->fault)
+	if (function->fault || !fault)
 		return;
 	function->fault = fault;
 	log_error("%s: %s", function->nic.name, fault_texts[fault]);
@@ -116,9 +115,7 @@ static void record_fault(struct function *function, enum qprnic_fault fault)
 
 static void fault_timer_expired(struct timer *timer)
 {
-	struct function *function = container_of(timer, struct function, fault_timer);
-
-	stop(function);
+	stop(container_of(timer, struct function, fault_timer));
 }
 
 static void fault_after_turn(struct nic *nic, enum qprnic_fault fault)
@@ -139,8 +136,6 @@ static void interrupt(struct nic *nic, unsigned int vector)
 	if (!function->vanished && !injected(nic, lose_interrupt, nic, vector))
 		function->interrupt(function, vector);
 }
-
-static const struct nic_bus bus = { .interrupt = interrupt, .fault = fault_after_turn };
 
 static enum qprnic_fault refuse_driver(const struct function *function)
 {
@@ -196,7 +191,8 @@ void function_init(struct function *function, const struct function_config *conf
 		   struct ethernet_switch *ethernet)
 {
 	function->nic.name = config->name;
-	function->nic.bus = &bus;
+	function->nic.interrupt = interrupt;
+	function->nic.fault = fault_after_turn;
 	function->nic.protocol = config->protocol;
 	function->nic.port.receive = config->protocol->receive;
 	function->nic.port.link_event = link_event;
@@ -217,28 +213,16 @@ void function_set_bus_master(struct function *function, bool enabled)
 	stop(function);
 }
 
-static void stop_for_memory(struct function *function)
-{
-	if (!function->running)
-		return;
-	function->fault = QPRNIC_FAULT_MEMORY;
-	stop(function);
-}
-
-void function_remove_memory(struct function *function, uint64_t start)
+void function_remove_memory(struct function *function, uint64_t start, bool lost)
 {
 	nic_let_go_of_memory(&function->nic);
 	/* Every client unmaps its RAM as it disconnects, so nothing is logged. */
-	if (dma_remove_region(&function->nic.dma, start))
-		stop_for_memory(function);
-}
-
-void function_lose_memory(struct function *function, uint64_t start)
-{
-	nic_let_go_of_memory(&function->nic);
-	dma_remove_region(&function->nic.dma, start);
-	stop_for_memory(function);
-	function->reads_zeros = false;
+	if ((dma_remove_region(&function->nic.dma, start) || lost) && function->running) {
+		function->fault = QPRNIC_FAULT_MEMORY;
+		stop(function);
+	}
+	if (lost)
+		function->reads_zeros = false;
 }
 
 void function_cut_link(struct function *function, bool cut)
@@ -271,19 +255,10 @@ static uint32_t bytes_to_word(const uint8_t *bytes, size_t length)
 	return word;
 }
 
-static uint32_t read_link_mode(const struct nic *nic, uint32_t offset)
-{
-	const struct link_settings *settings = &nic->port.link.settings;
-
-	if (offset == QPRNIC_REG_LINK_SPEED)
-		return settings->rate ? MAX((settings->rate + MBIT / 2) / MBIT, 1) : 0;
-	return (link_may_be_paused(&nic->port) ? QPRNIC_PAUSE_RX : 0) |
-	       (settings->pfc ? QPRNIC_PAUSE_TX : 0);
-}
-
 uint32_t function_read(struct function *function, uint32_t offset)
 {
 	const struct nic *nic = &function->nic;
+	const struct link_settings *link = &nic->port.link.settings;
 
 	if (function->vanished)
 		return UINT32_MAX;
@@ -315,27 +290,16 @@ uint32_t function_read(struct function *function, uint32_t offset)
 	case QPRNIC_REG_OPTIONAL_COUNTERS:
 		return nic->optional_counters;
 	case QPRNIC_REG_LINK_SPEED:
+		return link->rate ? MAX((link->rate + MBIT / 2) / MBIT, 1) : 0;
 	case QPRNIC_REG_LINK_PAUSE:
-		return read_link_mode(nic, offset);
+		return (link_may_be_paused(&nic->port) ? QPRNIC_PAUSE_RX : 0) |
+		       (link->pfc ? QPRNIC_PAUSE_TX : 0);
 	case QPRNIC_REG_INVALIDATE:
 		/* This runs between turns, so no packet is half placed. */
 		nic_let_go_of_memory(&function->nic);
 		return 0;
 	default:
 		return 0;
-	}
-}
-
-static void write_control(struct function *function, uint32_t value)
-{
-	enum qprnic_fault fault;
-
-	if (!(value & QPRNIC_CONTROL_ENABLE)) {
-		function_reset(function);
-	} else if (!function->running && !function->fault) {
-		fault = try_start(function);
-		if (fault)
-			record_fault(function, fault);
 	}
 }
 
@@ -352,7 +316,10 @@ void function_write(struct function *function, uint32_t offset, uint32_t value)
 		return;
 	switch (offset) {
 	case QPRNIC_REG_CONTROL:
-		write_control(function, value);
+		if (!(value & QPRNIC_CONTROL_ENABLE))
+			function_reset(function);
+		else if (!function->running && !function->fault)
+			record_fault(function, try_start(function));
 		break;
 	case QPRNIC_REG_DRIVER_VERSION:
 		function->driver_version = value;

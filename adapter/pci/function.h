@@ -3,7 +3,6 @@
 #ifndef QPRNIC_PCI_FUNCTION_H
 #define QPRNIC_PCI_FUNCTION_H
 
-#include "base/timer.h"
 #include "pci/commands.h"
 
 struct function {
@@ -59,10 +58,8 @@ void function_init(struct function *function, const struct function_config *conf
 /* Stops all work and frees every object. Nothing touches guest memory afterwards. */
 void function_reset(struct function *function);
 void function_set_bus_master(struct function *function, bool enabled);
-/* The client has unmapped a region. The function stops if a ring or its counters were there. */
-void function_remove_memory(struct function *function, uint64_t start);
-/* A region has become inaccessible without notice. The function always stops. */
-void function_lose_memory(struct function *function, uint64_t start);
+/* Stops the function if a ring or its counters were there, or if the RAM is @lost without notice. */
+void function_remove_memory(struct function *function, uint64_t start, bool lost);
 
 /* Injected faults. Those that stop the function do so once this turn is over. */
 void function_cut_link(struct function *function, bool cut);

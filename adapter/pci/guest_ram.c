@@ -10,7 +10,6 @@
 
 #include "base/log.h"
 #include "base/tick.h"
-#include "base/util.h"
 
 enum {
 	SMALLEST_PAGE = 1 << QPRNIC_MIN_PAGE_SHIFT
@@ -108,10 +107,7 @@ static void remove_mapping(struct guest_ram *ram, struct ram_mapping *mapping)
 		log_error("%s: the guest's RAM at %#" PRIx64 " has gone: its file was truncated, "
 			  "or has run out of space",
 			  ram->function->nic.name, mapping->start);
-	if (mapping->lost)
-		function_lose_memory(ram->function, mapping->start);
-	else
-		function_remove_memory(ram->function, mapping->start);
+	function_remove_memory(ram->function, mapping->start, mapping->lost);
 	*mapping = ram->mappings[--ram->count];
 }
 

@@ -10,7 +10,6 @@
 
 #include "base/log.h"
 #include "base/socket_path.h"
-#include "base/util.h"
 
 /* Far more than any message to this device needs, and well within a socket's buffer. */
 enum {

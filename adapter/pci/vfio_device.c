@@ -6,7 +6,6 @@
 #include <sys/mman.h>
 
 #include "base/log.h"
-#include "base/util.h"
 
 enum {
 	PCI_CLASS_NETWORK = 0x02,

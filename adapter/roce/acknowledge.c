@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* RC: what the requester makes of acknowledgements, responses and silence. */
-#include "base/util.h"
 #include "core/translate.h"
 #include "roce/transport.h"
 

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* A RoCE QP's attributes and states. */
-#include "base/util.h"
 #include "roce/transport.h"
 
 enum {

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* A QP on a slow or congested path: when it may send, and the CNPs that it sends and gets. */
-#include "base/util.h"
 #include "roce/transport.h"
 
 #define CNP_INTERVAL (50 * MICROSECONDS)
@@ -50,10 +49,9 @@ void congestion_marked(struct roce_qp *roce, uint32_t packets)
 
 void congestion_send_cnp(struct roce_qp *roce)
 {
-	static const struct pieces nothing;
 	struct packet cnp = { .opcode = OPCODE_CNP,
 			      .qpn = roce->attr.peer_qpn,
-			      .payload = &nothing };
+			      .payload = &no_pieces };
 	struct path path = roce->path;
 	struct frame frame;
 

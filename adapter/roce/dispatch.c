@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Finds the QPs that a frame is for, if any. It never sends: replies wait for a QP's own turn. */
-#include "base/util.h"
 #include "core/ethernet.h"
 #include "roce/transport.h"
 #include "roce/wire.h"
@@ -36,7 +35,7 @@ static void deliver(struct qp *qp, const struct arrival *arrival)
 
 	qp_count_packets(qp, QPRNIC_RX, packet->opcode, packet_count(packet),
 			 packet_count(packet) * arrival->length);
-	if (arrival_is_marked(arrival))
+	if (ip_ecn(arrival->ip_header, arrival->ipv4) == IPTOS_ECN_CE)
 		congestion_marked(roce, packet_count(packet));
 	if (qp->type == QPRNIC_QP_UD) {
 		ud_receive(roce, arrival);
@@ -101,7 +100,7 @@ static bool has_address(const struct nic *nic, const struct frame *frame, const 
 
 	if (!mac_is_group(frame->head))
 		return gid_table_has(&roce->gids, &route->destination, route->vlan);
-	return gid_table_has_vlan(&roce->gids, route->vlan) &&
+	return gid_table_has(&roce->gids, NULL, route->vlan) &&
 	       next_member(roce, &route->destination, &(uint32_t){ 0 });
 }
 

@@ -7,7 +7,6 @@
 enum {
 	VLAN_PRIORITY_SHIFT = 13,
 	FLOW_LABEL_MASK = 0xfffff,
-	DEFAULT_HOP_LIMIT = 64,
 	SOURCE_PORT_BASE = 0xc000,
 	SOURCE_PORT_BITS = 14,
 };
@@ -44,17 +43,10 @@ bool gid_table_has(const struct gid_table *table, const struct in6_addr *gid, ui
 	for (unsigned int i = 0; i < table->end; i++) {
 		const struct gid_entry *entry = &table->entries[i];
 
-		if (entry->valid && entry->vlan == vlan && IN6_ARE_ADDR_EQUAL(&entry->gid, gid))
+		if (entry->valid && entry->vlan == vlan &&
+		    (!gid || IN6_ARE_ADDR_EQUAL(&entry->gid, gid)))
 			return true;
 	}
-	return false;
-}
-
-bool gid_table_has_vlan(const struct gid_table *table, uint16_t vlan)
-{
-	for (unsigned int i = 0; i < table->end; i++)
-		if (table->entries[i].valid && table->entries[i].vlan == vlan)
-			return true;
 	return false;
 }
 
@@ -78,28 +70,6 @@ static uint8_t *put_ethernet(uint8_t *at, const struct gid_entry *source,
 	return put16(at, gid_is_v4(&source->gid) ? ETHERTYPE_IP : ETHERTYPE_IPV6);
 }
 
-static uint8_t *put_ip(uint8_t *at, const struct route *route, const struct qprnic_address *address)
-{
-	uint8_t hop_limit = address->hop_limit ? address->hop_limit : DEFAULT_HOP_LIMIT;
-	struct iphdr v4 = {
-		.version = IPVERSION,
-		.ihl = sizeof(v4) / 4,
-		.frag_off = htons(IP_DF),
-		.ttl = hop_limit,
-		.protocol = IPPROTO_UDP,
-		.saddr = route->source.s6_addr32[3],
-		.daddr = route->destination.s6_addr32[3],
-	};
-	struct ip6_hdr v6 = { .ip6_src = route->source, .ip6_dst = route->destination };
-
-	if (gid_is_v4(&route->source))
-		return mempcpy(at, &v4, sizeof(v4));
-	v6.ip6_flow = htonl((uint32_t)IP6_VERSION << 28 | (address->flow_label & FLOW_LABEL_MASK));
-	v6.ip6_nxt = IPPROTO_UDP;
-	v6.ip6_hlim = hop_limit;
-	return mempcpy(at, &v6, sizeof(v6));
-}
-
 /* The same at both ends, and spread out, since routers choose among paths by it. */
 static uint16_t source_port(uint32_t flow_label, uint32_t qpn, uint32_t peer_qpn)
 {
@@ -110,12 +80,8 @@ static uint16_t source_port(uint32_t flow_label, uint32_t qpn, uint32_t peer_qpn
 
 void path_set_traffic_class(struct path *path, uint8_t traffic_class)
 {
-	uint8_t *ip = path->head + path->ip_offset;
-
-	if (gid_is_v4(&path->route.source))
-		ip[offsetof(struct iphdr, tos)] = traffic_class;
-	else
-		put16(ip, IP6_VERSION << 12 | traffic_class << 4 | (ip[1] & 0xf));
+	ip_set_traffic_class(path->head + path->ip_offset, gid_is_v4(&path->route.source),
+			     traffic_class);
 }
 
 bool path_build(struct path *path, const struct gid_table *table,
@@ -139,19 +105,13 @@ bool path_build(struct path *path, const struct gid_table *table,
 
 	at = put_ethernet(path->head, source, address);
 	path->ip_offset = at - path->head;
-	at = mempcpy(put_ip(at, &path->route, address), &udp, sizeof(udp));
+	at = ip_put_header(at, &source->gid, &path->route.destination, gid_is_v4(&source->gid),
+			   IPPROTO_UDP, address->hop_limit ?: DEFAULT_HOP_LIMIT,
+			   address->flow_label & FLOW_LABEL_MASK);
+	at = mempcpy(at, &udp, sizeof(udp));
 	path->length = at - path->head;
 	path_set_traffic_class(path, address->traffic_class);
 	return true;
-}
-
-static void put_ip_checksum(uint8_t *ip)
-{
-	uint16_t check;
-
-	put16(ip + offsetof(struct iphdr, check), 0);
-	check = checksum_fold(checksum_add(0, ip, sizeof(struct iphdr)));
-	memcpy(ip + offsetof(struct iphdr, check), &check, sizeof(check));
 }
 
 size_t path_frame(struct path *path, const struct packet *packet, struct frame *frame)
@@ -161,15 +121,9 @@ size_t path_frame(struct path *path, const struct packet *packet, struct frame *
 	size_t length = headers + payload_of_each(packet->payload, packet->extra_packets) + trailer;
 	uint16_t udp_length = sizeof(struct udphdr) + length;
 	uint8_t *udp = path->head + path->length - sizeof(struct udphdr);
-	uint8_t *ip = path->head + path->ip_offset;
 
 	put16(udp + offsetof(struct udphdr, len), udp_length);
-	if (gid_is_v4(&path->route.source)) {
-		put16(ip + offsetof(struct iphdr, tot_len), sizeof(struct iphdr) + udp_length);
-		put_ip_checksum(ip);
-	} else {
-		put16(ip + offsetof(struct ip6_hdr, ip6_plen), udp_length);
-	}
+	ip_finish_header(path->head + path->ip_offset, gid_is_v4(&path->route.source), udp_length);
 	*frame = (struct frame){
 		.head = path->head,
 		.head_length = path->length + headers,

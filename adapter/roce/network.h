@@ -63,8 +63,8 @@ static inline bool gid_is_group(const struct in6_addr *gid)
 
 enum qprnic_cmd_status gid_add(struct gid_table *table, const struct qprnic_cmd *cmd);
 enum qprnic_cmd_status gid_delete(struct gid_table *table, const struct qprnic_cmd *cmd);
+/* Without a @gid, any on that VLAN will do. */
 bool gid_table_has(const struct gid_table *table, const struct in6_addr *gid, uint16_t vlan);
-bool gid_table_has_vlan(const struct gid_table *table, uint16_t vlan);
 bool gid_table_has_mac(const struct gid_table *table, const uint8_t *mac);
 
 /* False if the source GID is not there, or is of the other IP version. */
@@ -80,11 +80,6 @@ void path_send(struct nic *nic, const struct path *path, const struct frame *fra
 bool frame_route(const struct frame *frame, struct route *route);
 /* False if it is ill-formed, or longer than @mtu allows. */
 bool frame_parse(const struct frame *frame, uint32_t mtu, struct arrival *arrival);
-
-static inline bool arrival_is_marked(const struct arrival *arrival)
-{
-	return ip_ecn(arrival->ip_header, arrival->ipv4) == IPTOS_ECN_CE;
-}
 
 /* The 40 bytes that a datagram's receive starts with. */
 void arrival_grh(const struct arrival *arrival, uint8_t grh[GRH_LENGTH]);

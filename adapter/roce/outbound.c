@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Cuts requests into packets, for every service, and sends packets. */
-#include "base/util.h"
 #include "roce/transport.h"
 
 #define QKEY_OF_THE_QP (1U << 31)

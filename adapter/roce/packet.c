@@ -127,11 +127,10 @@ size_t packet_encode(const struct packet *packet, uint8_t *headers)
 
 void packet_layout(const uint8_t *bth, size_t *headers, size_t *padding)
 {
-	static const struct pieces nothing;
 	uint8_t scratch[MAX_TRANSPORT_HEADERS];
 
 	*headers =
-		packet_encode(&(struct packet){ .opcode = bth[0], .payload = &nothing }, scratch);
+		packet_encode(&(struct packet){ .opcode = bth[0], .payload = &no_pieces }, scratch);
 	*padding = (uint32_t)get16(bth) << 16 >> BTH_PAD_SHIFT & 3;
 }
 

@@ -93,7 +93,6 @@ enum syndrome {
 
 enum {
 	FLUSH_GLOBAL = 1,
-	FLUSH_RANGE = 0,
 	FLUSH_WHOLE_MR = 1
 };
 

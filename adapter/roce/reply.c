@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* RC: sends read responses, atomic results and acknowledgements, in the order of their PSNs. */
-#include "base/util.h"
 #include "core/translate.h"
 #include "roce/transport.h"
 
@@ -40,14 +39,13 @@ static void finish_part(struct roce_qp *roce, struct reply *reply, uint32_t last
 
 static void acknowledge(struct roce_qp *roce, uint8_t syndrome, uint32_t psn)
 {
-	static const struct pieces nothing;
 	struct packet packet = {
 		.opcode = service_of(roce->qp->type) | OP_ACKNOWLEDGE,
 		.qpn = roce->attr.peer_qpn,
 		.psn = psn,
 		.syndrome = syndrome,
 		.msn = roce->responder.msn,
-		.payload = &nothing,
+		.payload = &no_pieces,
 	};
 
 	roce_send(roce, &packet);

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* RC: sends requests, for the first time or again. acknowledge.c decides when to go back. */
-#include "base/util.h"
 #include "roce/transport.h"
 
 /* On a link with settings: how late an ACK may be at no cost, and how often one is asked for. */

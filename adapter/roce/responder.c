@@ -2,7 +2,6 @@
 /* RC: executes requests exactly once and in order. reply.c sends what is owed for them. */
 #include <stdlib.h>
 
-#include "base/util.h"
 #include "core/translate.h"
 #include "roce/transport.h"
 

@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include "roce/roce.h"
-
+/* The RoCEv2 protocol. */
 #include <stdlib.h>
 
-#include "base/util.h"
 #include "roce/transport.h"
 
 static bool has_gid_mac(const struct switch_port *port, const uint8_t *address)

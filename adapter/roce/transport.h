@@ -31,9 +31,7 @@
 #ifndef QPRNIC_ROCE_TRANSPORT_H
 #define QPRNIC_ROCE_TRANSPORT_H
 
-#include "base/timer.h"
 #include "core/admission.h"
-#include "core/paging.h"
 #include "roce/dcqcn.h"
 #include "roce/network.h"
 
@@ -367,5 +365,8 @@ void group_leave_all(struct qp *qp);
 enum qprnic_cmd_status roce_modify_qp(struct qp *qp, const struct qprnic_qp_attr *attr,
 				      struct reason *reason);
 void roce_query_qp(const struct qp *qp, struct qprnic_qp_attr *attr);
+
+/* roce.c */
+extern const struct protocol roce_protocol;
 
 #endif

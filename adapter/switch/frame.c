@@ -3,8 +3,6 @@
 
 #include <isa-l/crc.h>
 
-#include "base/util.h"
-
 enum {
 	/* Where InfiniBand has its local route header, the CRC takes ones. */
 	ABSENT_LRH_LENGTH = 8,
@@ -14,9 +12,7 @@ enum {
 
 struct frame frame_of(const uint8_t *bytes, size_t length)
 {
-	static const struct pieces nothing;
-
-	return (struct frame){ .head = bytes, .head_length = length, .payload = &nothing };
+	return (struct frame){ .head = bytes, .head_length = length, .payload = &no_pieces };
 }
 
 /* The headers of a train end with the BTH's last word: the request for an ACK, and the PSN. */

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "switch/headers.h"
 
-#include <string.h>
-
 static bool parse_ip(struct headers *headers, size_t length)
 {
 	if (length < headers->ip + (headers->ipv4 ? sizeof(struct iphdr) : sizeof(struct ip6_hdr)))

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
-/* The one parser of Ethernet, VLAN and IP headers. What follows them belongs to RoCE or to TCP. */
+/* Parses Ethernet, VLAN and IP headers, and writes IP headers. What follows is RoCE's or TCP's. */
 #ifndef QPRNIC_SWITCH_HEADERS_H
 #define QPRNIC_SWITCH_HEADERS_H
 
@@ -9,11 +9,15 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
+
+#include "base/util.h"
 
 enum {
 	VLAN_TAG_LENGTH = 4,
 	VLAN_ID_MASK = 0xfff,
 	IP6_VERSION = 6,
+	DEFAULT_HOP_LIMIT = 64,
 	/* The longest is an IPv4 header with options. */
 	MAX_IP_HEADER = 60,
 	MAX_HEADERS = ETH_HLEN + VLAN_TAG_LENGTH + MAX_IP_HEADER,
@@ -80,5 +84,53 @@ bool headers_mark_congestion(uint8_t *bytes, size_t length);
 /* The Internet checksum, in the byte order of its input: add up the parts, and then fold. */
 uint64_t checksum_add(uint64_t sum, const void *data, size_t length);
 uint16_t checksum_fold(uint64_t sum);
+
+/*
+ * Writes an IP header, and returns its end. The addresses are as from headers_addresses().
+ * It has no traffic class, length or checksum until the next two functions give it those.
+ */
+static inline uint8_t *ip_put_header(uint8_t *at, const void *source, const void *destination,
+				     bool ipv4, uint8_t protocol, uint8_t hop_limit,
+				     uint32_t flow_label)
+{
+	struct iphdr v4 = {
+		.version = IPVERSION,
+		.ihl = sizeof(v4) / 4,
+		.frag_off = htons(IP_DF),
+		.ttl = hop_limit,
+		.protocol = protocol,
+	};
+	struct ip6_hdr v6 = { .ip6_flow = htonl((uint32_t)IP6_VERSION << 28 | flow_label) };
+
+	memcpy(&v6.ip6_src, source, sizeof(v6.ip6_src));
+	memcpy(&v6.ip6_dst, destination, sizeof(v6.ip6_dst));
+	v4.saddr = v6.ip6_src.s6_addr32[3];
+	v4.daddr = v6.ip6_dst.s6_addr32[3];
+	v6.ip6_nxt = protocol;
+	v6.ip6_hlim = hop_limit;
+	return ipv4 ? mempcpy(at, &v4, sizeof(v4)) : mempcpy(at, &v6, sizeof(v6));
+}
+
+static inline void ip_set_traffic_class(uint8_t *ip, bool ipv4, uint8_t traffic_class)
+{
+	if (ipv4)
+		ip[offsetof(struct iphdr, tos)] = traffic_class;
+	else
+		put16(ip, IP6_VERSION << 12 | traffic_class << 4 | (ip[1] & 0xf));
+}
+
+static always_inline void ip_finish_header(uint8_t *ip, bool ipv4, uint16_t payload_length)
+{
+	uint16_t check;
+
+	if (!ipv4) {
+		put16(ip + offsetof(struct ip6_hdr, ip6_plen), payload_length);
+		return;
+	}
+	put16(ip + offsetof(struct iphdr, tot_len), sizeof(struct iphdr) + payload_length);
+	put16(ip + offsetof(struct iphdr, check), 0);
+	check = checksum_fold(checksum_add(0, ip, sizeof(struct iphdr)));
+	memcpy(ip + offsetof(struct iphdr, check), &check, sizeof(check));
+}
 
 #endif

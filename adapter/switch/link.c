@@ -209,7 +209,8 @@ static void left_queue(struct transmitter *egress, struct queued_frame *frame)
 	struct switch_port *port = container_of(egress, struct switch_port, link.egress);
 	struct link *link = &port->link;
 
-	if (link->settings.ecn && should_mark(link) && queued_mark(frame))
+	if (link->settings.ecn && should_mark(link) && !frame->placeholder &&
+	    headers_mark_congestion((uint8_t *)frame->frame.head, frame->frame.head_length))
 		link->counters.ecn_marks += packets_in(frame);
 	if (link->pausing && fill_of(link) <= RESUME_AT)
 		resume_senders(port);

@@ -3,8 +3,6 @@
 
 #include <netinet/tcp.h>
 
-#include "base/util.h"
-
 /* The headers of Linux have this from 6.2 on. */
 #ifndef VIRTIO_NET_HDR_GSO_UDP_L4
 #define VIRTIO_NET_HDR_GSO_UDP_L4 5
@@ -100,15 +98,6 @@ static void put_checksum(uint8_t *bytes, size_t length, const struct offload *of
 	memcpy(transport + offload->checksum_offset, &sum, sizeof(sum));
 }
 
-static void number_ip(uint8_t *bytes, size_t length, const struct offload *offload, uint32_t index)
-{
-	uint8_t *ip = bytes + offload->ip;
-
-	headers_set_length(ip, offload->ipv4, length - offload->ip);
-	if (offload->ipv4)
-		headers_advance_id(ip, index);
-}
-
 static void number_tcp(uint8_t *tcp, const struct offload *offload, uint32_t index)
 {
 	uint32_t sequence;
@@ -129,7 +118,9 @@ static void finish_segment(uint8_t *bytes, size_t length, const struct offload *
 	uint8_t *transport = bytes + offload->transport;
 	uint8_t *check = transport + offload->checksum_offset;
 
-	number_ip(bytes, length, offload, index);
+	headers_set_length(bytes + offload->ip, offload->ipv4, length - offload->ip);
+	if (offload->ipv4)
+		headers_advance_id(bytes + offload->ip, index);
 	if (has_tcp_checksum(offload))
 		number_tcp(transport, offload, index);
 	else

@@ -4,8 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/util.h"
-
 uint32_t frame_link_bytes(const struct frame *frame)
 {
 	return frame_packets(frame) * (MAX(frame_wire_length(frame), ETH_ZLEN) + FRAMING_BYTES);
@@ -96,12 +94,6 @@ struct frame queued_view(const struct queued_frame *queued, struct pieces *paylo
 		pieces_add(payload, queued->piece[i].data, queued->piece[i].length);
 	frame.payload = payload;
 	return frame;
-}
-
-bool queued_mark(struct queued_frame *queued)
-{
-	return !queued->placeholder &&
-	       headers_mark_congestion((uint8_t *)queued->frame.head, queued->frame.head_length);
 }
 
 bool queued_return_payload(struct queued_frame *queued)

@@ -51,8 +51,6 @@ void queued_free(struct queued_frame *queued);
 
 /* The returned frame points into @queued and @payload. */
 struct frame queued_view(const struct queued_frame *queued, struct pieces *payload);
-/* Sets CE in the IP header. False if the packet is not ECN-capable, or is marked already. */
-bool queued_mark(struct queued_frame *queued);
 
 /* Copies a payload that is borrowed. Out of memory, the frame becomes a placeholder. */
 bool queued_return_payload(struct queued_frame *queued);

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "switch/switch.h"
 
-#include <string.h>
-
 void switch_init(struct ethernet_switch *ethernet)
 {
 	memset(ethernet, 0, sizeof(*ethernet));

@@ -93,11 +93,6 @@ static inline bool switch_port_owns(const struct switch_port *port, const uint8_
 	       (port->has_secondary && port->has_secondary(port, address));
 }
 
-static inline bool switch_has_uplink(const struct switch_port *port)
-{
-	return port->owner->has_uplink;
-}
-
 static inline port_set port_bit(const struct switch_port *port)
 {
 	return (port_set)1 << port->index;

@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "base/util.h"
 
 #define TUN_DEVICE "/dev/net/tun"
 

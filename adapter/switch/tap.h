@@ -3,7 +3,6 @@
 #ifndef QPRNIC_SWITCH_TAP_H
 #define QPRNIC_SWITCH_TAP_H
 
-#include "base/loop.h"
 #include "switch/switch.h"
 
 struct tap_config {

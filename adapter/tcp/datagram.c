@@ -1,12 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "tcp/datagram.h"
 
-#include "base/util.h"
-
 enum {
 	V4_OFFSET = sizeof(struct in6_addr) - sizeof(struct in_addr),
 	PORTS_LENGTH = 2 * sizeof(in_port_t),
-	HOP_LIMIT = 64,
 };
 
 struct qprnic_endpoint endpoint_from_v4(in_addr_t address, in_port_t port)
@@ -48,18 +45,13 @@ uint16_t endpoint_mss(const struct qprnic_endpoint *endpoint, uint32_t mtu)
 }
 
 /* The 0xffff that marks a mapped IPv4 address adds nothing, so one sum serves both versions. */
-static uint16_t segment_checksum(const struct datagram *datagram)
+bool datagram_checksum_holds(const struct datagram *datagram)
 {
 	uint64_t sum = htons(IPPROTO_TCP) + htons(datagram->length);
 
 	sum = checksum_add(sum, datagram->source.addr, sizeof(datagram->source.addr));
 	sum = checksum_add(sum, datagram->destination.addr, sizeof(datagram->destination.addr));
-	return checksum_fold(checksum_add(sum, datagram->segment, datagram->length));
-}
-
-bool datagram_checksum_holds(const struct datagram *datagram)
-{
-	return segment_checksum(datagram) == 0;
+	return checksum_fold(checksum_add(sum, datagram->segment, datagram->length)) == 0;
 }
 
 struct tcphdr datagram_header(const struct datagram *datagram)
@@ -148,47 +140,16 @@ uint16_t datagram_limit_mss(const struct datagram *datagram, uint16_t limit)
 	return mss;
 }
 
-static void put_v4(uint8_t *at, const struct datagram *datagram)
-{
-	struct iphdr ip = {
-		.version = IPVERSION,
-		.ihl = sizeof(ip) / 4,
-		.tos = datagram->tos,
-		.tot_len = htons(sizeof(ip) + datagram->length),
-		.frag_off = htons(IP_DF),
-		.ttl = HOP_LIMIT,
-		.protocol = IPPROTO_TCP,
-		.saddr = endpoint_v4_address(&datagram->source),
-		.daddr = endpoint_v4_address(&datagram->destination),
-	};
-
-	ip.check = checksum_fold(checksum_add(0, &ip, sizeof(ip)));
-	memcpy(at, &ip, sizeof(ip));
-}
-
-static void put_v6(uint8_t *at, const struct datagram *datagram)
-{
-	struct ip6_hdr ip = {};
-
-	ip.ip6_flow = htonl(IP6_VERSION << 28 | datagram->tos << 20);
-	ip.ip6_plen = htons(datagram->length);
-	ip.ip6_nxt = IPPROTO_TCP;
-	ip.ip6_hlim = HOP_LIMIT;
-	memcpy(&ip.ip6_src, datagram->source.addr, sizeof(ip.ip6_src));
-	memcpy(&ip.ip6_dst, datagram->destination.addr, sizeof(ip.ip6_dst));
-	memcpy(at, &ip, sizeof(ip));
-}
-
 static uint8_t *prepend_ip_header(const struct datagram *datagram)
 {
 	uint8_t *ip = datagram->segment - ip_header_length(&datagram->source);
 	struct tcphdr header = datagram_header(datagram);
 	bool ipv4 = endpoint_is_v4(&datagram->source);
 
-	if (ipv4)
-		put_v4(ip, datagram);
-	else
-		put_v6(ip, datagram);
+	ip_put_header(ip, datagram->source.addr, datagram->destination.addr, ipv4, IPPROTO_TCP,
+		      DEFAULT_HOP_LIMIT, 0);
+	ip_set_traffic_class(ip, ipv4, datagram->tos);
+	ip_finish_header(ip, ipv4, datagram->length);
 	header.source = datagram->source.port;
 	header.dest = datagram->destination.port;
 	header.check = headers_pseudo_sum(ip, ipv4, IPPROTO_TCP, datagram->length);

@@ -5,7 +5,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/util.h"
 #include "tcp/stack.h"
 
 #define HALF_OPEN_TIMEOUT (20 * SECONDS)

@@ -3,7 +3,6 @@
 #ifndef QPRNIC_TCP_FLOW_H
 #define QPRNIC_TCP_FLOW_H
 
-#include "base/timer.h"
 #include "core/nic.h"
 #include "tcp/datagram.h"
 

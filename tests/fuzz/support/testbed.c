@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+#include "iwarp/connection.h"
+#include "roce/transport.h"
 #include "support/testbed.h"
 
-#include "iwarp/iwarp.h"
-#include "roce/roce.h"
 #include "support/clock.h"
 
 enum {

@@ -165,7 +165,7 @@ static void meddle(struct guest *guest, struct input *input)
 		function_set_bus_master(function, where % 2);
 		break;
 	case 4:
-		function_remove_memory(function, 0);
+		function_remove_memory(function, 0, false);
 		dma_add_region(&function->nic.dma, 0, guest->size, guest->memory);
 		break;
 	default:
