@@ -81,7 +81,7 @@ def test_every_page_that_the_code_names_exists() -> None:
     named = [
         (str(path.relative_to(CHECKOUT)), name)
         for path in sources.everything()
-        if path not in _PAGES and path != Path(__file__)
+        if path not in _PAGES and not path.samefile(__file__)
         for name in re.findall(pattern, path.read_text(errors="replace"))
     ]
     pages = {page.name for page in _PAGES}
