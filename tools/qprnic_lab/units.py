@@ -41,9 +41,9 @@ def _quantity(text: str, units: dict[str, float], expected: str) -> float:
 
 
 def looks_like_size(text: str) -> bool:
-    """True also for a size that is refused, such as 0 or 2T."""
+    """True also for a size that is refused, such as 0 or 2T. "12." is more likely a file."""
     found = _QUANTITY.fullmatch(name(text))
-    return bool(found and re.fullmatch(f"([kmgt]i?)?{_BYTES}?", found[2]))
+    return bool(found and re.fullmatch(f"([kmgt]i?)?{_BYTES}?", found[2]) and found[0][-1] != ".")
 
 
 def seconds(text: str) -> float:
