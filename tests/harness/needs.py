@@ -53,7 +53,7 @@ def _steps(item: pytest.Item) -> Iterator[_Step]:
         yield from (
             build_root.prepare_for_guests,
             _APPLICATIONS,
-            *([_siw] if config.peer == "siw" else []),
+            *([_siw] if "siw" in (config.peer, config.driver) else []),
         )
         yield from [_KERNELS[config.kernel]] if config.kernel in _KERNELS else []
     for marker in item.iter_markers("boots"):

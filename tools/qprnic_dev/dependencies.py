@@ -19,6 +19,7 @@ PYTHON_PACKAGING = Group(
 PACKAGE_CHECKS = Group("the checker of packages", "lintian")
 BOOTSTRAP = Group("the tools that make a Debian root", "mmdebstrap fakechroot")
 WIRE = Group("the tools that inspect and disturb a wire", "tshark nftables")
+DEBUGGERS = Group("the debuggers", "gdb valgrind")
 OPENPGP = Group("an OpenPGP tool", "sq")
 PROMTOOL = Group("the checker of metrics and alert rules", "promtool")
 SPARSE = Group("sparse", "sparse")

@@ -120,10 +120,14 @@ def gather(config: Config, cards: list[Card]) -> Artifacts:
     if config.gdb and not kernel.vmlinux:
         kernels.fetch_symbols(kernel)
     drivers = {card.driver for card in cards}
-    peer_kernel = peers.kernel(config.kernel) if drivers & set(PEERS) else kernel
+    peer_kernel = kernel
+    if config.driver in PEERS:
+        peers.check(kernel, users_root, config.driver)
+    elif drivers & set(PEERS):
+        peer_kernel = peers.kernel(config.kernel)
     siw = peers.siw(peer_kernel) if "siw" in drivers else None
     artifacts = Artifacts(config, cards, kernel, peer_kernel, Path(), siw, users_root=users_root)
-    if config.protocol:
+    if config.has_card:
         artifacts = dataclasses.replace(
             artifacts,
             module=product.driver(kernel),

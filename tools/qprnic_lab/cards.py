@@ -4,6 +4,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from .messages import LabError
 from .vm.network import UPLINK
 
 DEFAULT_PROTOCOL = "roce"
@@ -13,8 +14,10 @@ PROTOCOLS: dict[str, tuple[str, ...]] = {
     "iwarp": ("iwarp",),
     "both": ("roce", "iwarp"),
 }
-# The drivers that --peer puts in the last guest, and what each speaks.
+# The drivers that --peer puts in the last guest and --driver in every guest, and what each speaks.
 PEERS = {"rxe": "roce", "siw": "iwarp"}
+OUR_DRIVER = "qprnic"
+DRIVERS = (OUR_DRIVER, *PEERS)
 MAX_ADAPTERS = 64
 MAX_CARDS = 8  # in one guest
 
@@ -40,7 +43,7 @@ class Card:
     protocol: str
     guest_number: int
     index: int
-    driver: str = "qprnic"  # or one of PEERS, over virtio-net
+    driver: str = OUR_DRIVER  # or one of PEERS, over virtio-net
     host: Host = Host()
     pci: str = ""
     dev: str = ""
@@ -62,7 +65,7 @@ class Card:
     @property
     def tap(self) -> str:
         """The name of a virtio-net card's tap."""
-        return f"{self.driver}-{self.guest_number}"
+        return f"{self.driver}-{self.guest_number}-{self.index}"
 
     @property
     def mac(self) -> str:
@@ -90,6 +93,12 @@ class Card:
             "PEER6": peer.addr6,
         }
         return {f"{prefix}_{name}": value for prefix in prefixes for name, value in values.items()}
+
+
+def require_card(driver: str, what: str) -> None:
+    """Refuse `what`, which only our card can do, for any other driver."""
+    if driver != OUR_DRIVER:
+        raise LabError(f"{what} needs the qprnic card, and cannot work with the driver {driver}")
 
 
 def cards_of(guest_number: int, protocol: str | None, count: int, host: Host) -> list[Card]:

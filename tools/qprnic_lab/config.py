@@ -14,7 +14,7 @@ from . import cards as card_plans
 from . import disks as images
 from . import shares as sharing
 from . import units
-from .cards import MAX_ADAPTERS, MAX_CARDS, PEERS, PROTOCOLS, Card, Host
+from .cards import DRIVERS, MAX_ADAPTERS, MAX_CARDS, OUR_DRIVER, PEERS, PROTOCOLS, Card, Host
 from .messages import LabError
 from .paths import visible
 from .prepare import kernel_trees, kernels
@@ -28,6 +28,10 @@ MAX_DISK_MIB = 1 << 20
 # What is left of the kernel's 2048 bytes after the lab's own options.
 MAX_APPEND = 1500
 EXPLAIN_CHOICES = ("always", "failure", "never")
+# The default of Config.protocol, which stands for what the --driver or the --peer speaks.
+_DRIVERS_PROTOCOL = "that of the driver"
+# The fields that only our card can honour.
+_NEED_THE_CARD = ("peer", "links", "strict", "adapters", "rdma_core")
 
 
 class Forward(NamedTuple):
@@ -49,7 +53,7 @@ class Config:
     cpus: int = 2
     memory: int = 2048  # MiB for each guest; the host gives only what the guest touches
     kernel: str = "lts"  # one of kernels.NAMES, or the path of a tree
-    protocol: str | None = card_plans.DEFAULT_PROTOCOL  # None: no card, and none is built
+    protocol: str | None = _DRIVERS_PROTOCOL  # None: no card, and none is built
     peer: str | None = None  # the last guest has this driver instead of the card
     shares: tuple[Path | Share, ...] = ()
     packages: tuple[str, ...] = ()  # Debian's, beyond what every guest has
@@ -70,22 +74,28 @@ class Config:
     explain: str = "failure"
     strict: bool = False
     adapters: tuple[str, ...] = ()  # KEY=VALUE, for each --adapter of qprnicd
+    driver: str = OUR_DRIVER  # of every guest
 
     def __post_init__(self) -> None:
+        if self.protocol == _DRIVERS_PROTOCOL:
+            named = (units.name(str(each)) for each in (self.driver, self.peer))
+            spoken = next((PEERS[name] for name in named if name in PEERS), None)
+            object.__setattr__(self, "protocol", spoken or card_plans.DEFAULT_PROTOCOL)
         for name, read in _READERS.items():
             if (given := getattr(self, name)) is None:
                 continue
             if name == "env" and isinstance(given, Mapping):
                 given = [f"{key}={text}" for key, text in given.items()]
-            option = name.removesuffix("s").replace("_", "-")
+            option = _option(name)
             try:
                 value = tuple(map(read, _listed(given))) if name in LISTS else read(given)
             except LabError as error:
-                raise LabError(f"--{option} {error}") from None
+                raise LabError(f"{option} {error}") from None
             except (TypeError, AttributeError, KeyError) as error:
                 # A Python caller can pass a value of any type.
-                raise LabError(f"--{option} takes text, as typed, not {given!r}") from error
+                raise LabError(f"{option} takes text, as typed, not {given!r}") from error
             object.__setattr__(self, name, value)
+        self._check_driver()
         self._check_cards()
         self._check_machine()
         if self.kconfig and self.kernel in kernels.SUITES:
@@ -102,6 +112,13 @@ class Config:
     def decode(cls, text: str) -> "Config":
         return cls(**json.loads(text))
 
+    @property
+    def has_card(self) -> bool:
+        return bool(self.protocol) and self.driver == OUR_DRIVER
+
+    def require_card(self, what: str) -> None:
+        card_plans.require_card(self.driver, what)
+
     def adapter_settings(self) -> list[str]:
         return [*(["strict=on"] if self.strict else []), *self.adapters]
 
@@ -115,10 +132,22 @@ class Config:
         return [*named, *(image.path for chain in chains for image in chain)]
 
     def cards_of(self, guest_number: int) -> list[Card]:
+        if self.driver in PEERS:
+            indexes = range(self.cards)
+            return [Card(PEERS[self.driver], guest_number, n, self.driver) for n in indexes]
         if self.peer and guest_number == self.guests:
             return [Card(PEERS[self.peer], guest_number, 0, self.peer)]
         host = Host(has_uplink=bool(self.peer))
         return card_plans.cards_of(guest_number, self.protocol, self.cards, host)
+
+    def _check_driver(self) -> None:
+        for name in _NEED_THE_CARD:
+            if getattr(self, name):
+                self.require_card(_option(name))
+        if self.explain == "always":
+            self.require_card("--explain always")
+        if self.driver in PEERS and self.protocol != PEERS[self.driver]:
+            raise LabError(f"--driver {self.driver} needs --protocol {PEERS[self.driver]}")
 
     def _check_cards(self) -> None:
         kinds = max(1, len(PROTOCOLS.get(self.protocol or "", ())))
@@ -146,6 +175,10 @@ class Config:
         for link in self.links:
             if link.guest is not None:
                 _check_range("the guest of --link", link.guest, self.guests)
+
+
+def _option(field_name: str) -> str:
+    return "--" + field_name.removesuffix("s").replace("_", "-")
 
 
 def _check_range(what: str, value: int, most: int) -> None:
@@ -260,6 +293,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "memory": lambda given: given if isinstance(given, int) else units.mebibytes(given),
     "kernel": _kernel,
     "protocol": _one_of(list(PROTOCOLS)),
+    "driver": _one_of(DRIVERS),
     "peer": _one_of(list(PEERS)),
     "shares": _share,
     "packages": _package,

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from .cards import Card
+from .cards import Card, require_card
 from .guest import Counters, Guest
 from .messages import LabError
 
@@ -93,6 +93,7 @@ def _opcodes(text: str) -> dict[int, Traffic]:
 def read(guest: Guest, card: Card | None = None) -> Snapshot:
     """Every counter view of `card`, by default the guest's first."""
     card = card or guest.cards[0]
+    require_card(card.driver, "counters.read()")
     debugfs = f"/sys/kernel/debug/qprnic/{card.pci}"
     port = f"/sys/class/infiniband/{card.dev}/ports/1"
     # In the order of Snapshot's fields.

@@ -94,7 +94,9 @@ def gdb_command(guest: Guest, artifacts: Artifacts, logs: Path) -> str:
 
     script = [f"set substitute-path {alias} {quoted(real)}" for real, alias in ALIASES.items()]
     script += [f"directory {quoted(CHECKOUT)}"]
-    if artifacts.kernel.vmlinux and not guest.is_peer:
+    if artifacts.kernel.vmlinux and (
+        not guest.is_peer or artifacts.peer_kernel == artifacts.kernel
+    ):
         script += [f"file {quoted(artifacts.kernel.vmlinux)}"]
     listing = guest.system.run("cd /sys/module/qprnic/sections && grep -H . .[!.]*").stdout
     if sections := dict(line.split(":") for line in listing.split()):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from . import storage
-from .cards import Card
+from .cards import Card, require_card
 from .messages import LabError, last_lines
 from .vm.channel import (
     DEFAULT_SECONDS,
@@ -187,7 +187,11 @@ class Guest:
 
     def counters(self, card: Card | None = None) -> Counters:
         """What "rdma statistic show" gives for its first card, or for this one."""
-        link = f"{(card or self.cards[0]).dev}/1"
+        card = card or self.cards[0]
+        # rxe has a few counters of its own, and siw has none.
+        if card.driver == "siw":
+            require_card(card.driver, "guest.counters()")
+        link = f"{card.dev}/1"
         return Counters.parse(self.system.output(["rdma", "statistic", "show", "link", link]))
 
     def kill_commands(self) -> None:

@@ -92,6 +92,7 @@ class Lab(RunningLab):
         ]
 
     def qprnicctl(self, *words: str) -> list[Row]:
+        self.require_card("qprnicctl")
         if not self._artifacts.qprnicd:
             raise LabError("this lab has no card")
         return adapter.ask(self._artifacts.qprnicd.with_name("qprnicctl"), self.control, words)

@@ -29,9 +29,14 @@ LAB_OPTIONS = {
     "protocol": (
         "--protocol",
         "|".join(cards.PROTOCOLS),
-        f"the card's protocol (default: {cards.DEFAULT_PROTOCOL}, or the peer's)",
+        f"the card's protocol (default: {cards.DEFAULT_PROTOCOL}, or that of rxe or siw)",
     ),
     "cards": ("--cards", "N", "cards of each protocol in each guest (default: 1)"),
+    "driver": (
+        "--driver",
+        "|".join(cards.DRIVERS),
+        f"give every guest the card, or a software driver instead (default: {Config.driver})",
+    ),
     "peer": ("--peer", "|".join(cards.PEERS), "give the last guest this driver, not the card"),
     "kernel": (
         "--kernel",
@@ -185,8 +190,8 @@ def config_of(options: argparse.Namespace) -> Config:
         if fixed := [LAB_OPTIONS[field][0] for field in given if field not in ("env", "explain")]:
             raise LabError(f"{fixed[0]} cannot change a lab that is up; give it to qprnic-lab up")
         return Config(**given)
-    if protocol := cards.PEERS.get(units.name(given.get("peer", ""))):
-        given = {"guests": Config.guests + 1, "protocol": protocol} | given
+    if "peer" in given:
+        given = {"guests": Config.guests + 1} | given
     lab = Config(**given)
     if getattr(options, "guest", None) is not None and not 1 <= options.guest <= lab.guests:
         raise LabError(f"--guest must be from 1 to {lab.guests}, as --guests is {lab.guests}")

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any, TypeVar
 
-from .cards import Card
+from .cards import OUR_DRIVER, Card, require_card
 from .guest import Counters, Guest
 from .messages import LabError
 
@@ -63,8 +63,12 @@ class Switch(ABC):
     def qprnicctl(self, *words: str) -> list[Row]:
         """Run qprnicctl, and return the rows of its JSON answer."""
 
+    def require_card(self, what: str) -> None:  # noqa: B027
+        """Raise, naming `what`, if another driver stands in for the card."""
+
     def fault(self, where: Port, fault: str) -> Fault:
         """Set a fault, in the words of "qprnicctl fault add"."""
+        self.require_card("lab.fault()")
         rows = self.qprnicctl("fault", "add", _name(where), *fault.split())
         if not rows:
             raise LabError(f"{fault!r} sets no fault that could be cleared")
@@ -72,6 +76,7 @@ class Switch(ABC):
 
     def link(self, where: Port, settings: str) -> AbstractContextManager[object]:
         """Change a link, in the words of "qprnicctl link set". A `with` block changes it back."""
+        self.require_card("lab.link()")
         port, undo = _name(where), ExitStack()
         (before,) = self.qprnicctl("link", "show", port)
         self.qprnicctl("link", "set", port, settings)
@@ -82,6 +87,7 @@ class Switch(ABC):
 
     def congestion(self, where: Port) -> Counters:
         """The port's queue, drops, marks and pauses, as "qprnicctl stats" gives them."""
+        self.require_card("lab.congestion()")
         return Counters(self.qprnicctl("stats", _name(where))[0]["congestion"])
 
 
@@ -118,6 +124,15 @@ class RunningLab(Switch):
     @abstractmethod
     def lost_cards(self) -> list[str]:
         """Each card that has a driver and no fault, and yet does not come back to life."""
+
+    @property
+    def driver(self) -> str:
+        """The value of --driver. Guest 1 is never the one that --peer changes."""
+        cards = self.guests[0].cards if self.guests else []
+        return cards[0].driver if cards else OUR_DRIVER
+
+    def require_card(self, what: str) -> None:
+        require_card(self.driver, what)
 
     def check(self) -> None:
         if found := self.problems():

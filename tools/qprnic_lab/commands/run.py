@@ -22,11 +22,14 @@ _GRACE_SECONDS = 30
 _DYING_SECONDS = 5
 
 
-def pass_environment(lab: RunningLab, variables: Sequence[str]) -> None:
+def pass_environment(lab: RunningLab, config: Config) -> None:
     """Give every guest the caller's variables and, if it is shared, the caller's folder."""
+    # With --in, only now is the lab's driver known.
+    if config.explain == "always":
+        lab.require_card("--explain always")
     for guest in lab.guests:
         guest.folder = lab.working_folder(Path.cwd())
-        guest.set_variables(variables)
+        guest.set_variables(config.env)
 
 
 def find_problems(lab: RunningLab, earlier_dumps: set[Path]) -> list[str]:
@@ -64,7 +67,7 @@ def main(
     relays: list[LineRelay] = []
     processes: dict[Guest, Process] = {}
     with lab:
-        pass_environment(lab, config.env)
+        pass_environment(lab, config)
         dumps, explainer = lab.core_dumps(), Explainer(lab)
         guests = lab.guests if only is None else [lab.guest(only)]
         for guest in guests:

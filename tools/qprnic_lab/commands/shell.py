@@ -31,7 +31,7 @@ def main(lab: RunningLab, timeout: float, first: int | None, config: Config) -> 
     outputs = Outputs()
     shells: dict[Guest, Process] = {}
     with lab:
-        pass_environment(lab, config.env)
+        pass_environment(lab, config)
         dumps, explainer = lab.core_dumps(), Explainer(lab)
         start_shell = partial(_start_shell, interactive, outputs)
         current = lab.guest(1 if first is None else first)

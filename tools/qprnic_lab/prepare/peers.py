@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""What a guest needs to be a peer with one of Linux's software RDMA drivers."""
+"""What a guest needs to have one of Linux's software RDMA drivers instead of the card."""
 
 import shutil
 from pathlib import Path
 
+from ..messages import say
 from ..steps import JOBS, Step, cached
 from . import kernels
 from .kernels import Kernel
+from .user_root import UserRoot
 
 _SIW = "drivers/infiniband/sw/siw"
 
@@ -16,8 +18,22 @@ def kernel(name: str) -> Kernel:
     return kernels.get(name if name in kernels.SUITES else "latest")
 
 
-def siw(target: Kernel) -> Path:
-    """siw.ko, which Debian does not build."""
+def check(target: Kernel, root: UserRoot | None, driver: str) -> None:
+    """Raise unless --driver can work on this kernel, and say so if the root lacks its provider."""
+    target.require("CONFIG_VIRTIO_NET", f"--driver {driver}")
+    if driver != "siw" or target.name not in kernels.SUITES:
+        target.require(f"CONFIG_RDMA_{driver.upper()}", f"--driver {driver}")
+    if root and not root.resolve(listed := f"/etc/libibverbs.d/{driver}.driver"):
+        say(
+            f"note: the root has no {listed}, so its system's libibverbs will not see {driver}; "
+            "Debian and Ubuntu have that provider in the package ibverbs-providers"
+        )
+
+
+def siw(target: Kernel) -> Path | None:
+    """siw.ko, which Debian does not build, unless the kernel has it."""
+    if target.has("CONFIG_RDMA_SIW"):
+        return None
 
     def build(step: Step, folder: Path) -> None:
         objects = folder / "objects"
