@@ -11,7 +11,7 @@ from .config import Config
 from .guest import Guest, UserSpace
 from .in_guest import frames
 from .messages import say
-from .paths import CACHE, on_host, visible
+from .paths import CACHE, LAUNCHER, on_host, visible
 from .prepare import (
     kernel_trees,
     kernels,
@@ -82,10 +82,13 @@ class Artifacts:
         }
         if self.module:
             guest.variables |= {
-                "QPRNIC_CONTROL": frames.CONTROL_SOCKET,
                 "QPRNIC_MODULE": str(self.module),
                 "QPRNIC_PROVIDER": str(self.provider),
             }
+        if self.module and self.cards:
+            guest.variables["QPRNIC_CONTROL"] = frames.CONTROL_SOCKET
+        elif self.module:
+            guest.variables["PATH"] += f":{LAUNCHER.parent}"
         if self.module and self.config.explain != "never":
             guest.variables["QPRNIC_EXPLAIN"] = "/dev/kmsg"
         if self.siw:

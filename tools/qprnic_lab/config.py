@@ -59,7 +59,7 @@ class Config:
     packages: tuple[str, ...] = ()  # Debian's, beyond what every guest has
     accel: str = field(default_factory=accelerator.requested)
     emulation: str = field(default_factory=accelerator.requested_emulation)
-    cards: int = 1  # of each protocol
+    cards: int = 1  # of each protocol; with none, a guest can plug its own in
     cpu_model: str | None = None
     disks: tuple[int | Path, ...] = ()  # MiB of zeros, or an image
     env: tuple[str, ...] = ()  # NAME=VALUE
@@ -151,8 +151,12 @@ class Config:
 
     def _check_cards(self) -> None:
         kinds = max(1, len(PROTOCOLS.get(self.protocol or "", ())))
-        _check_range("--cards", self.cards, MAX_CARDS // kinds)
-        _check_range("--guests", self.guests, MAX_ADAPTERS // (kinds * self.cards))
+        _check_range("--cards", self.cards, MAX_CARDS // kinds, least=0)
+        _check_range("--guests", self.guests, MAX_ADAPTERS // max(1, kinds * self.cards))
+        if not self.cards and (given := [name for name in _NEED_THE_CARD if getattr(self, name)]):
+            raise LabError(f"{_option(given[0])} needs a card, and --cards is 0")
+        if not self.cards:
+            self.require_card("--cards 0")
         if self.peer is None:
             return
         if self.protocol != PEERS[self.peer]:
@@ -181,9 +185,9 @@ def _option(field_name: str) -> str:
     return "--" + field_name.removesuffix("s").replace("_", "-")
 
 
-def _check_range(what: str, value: int, most: int) -> None:
-    if not isinstance(value, int) or not 1 <= value <= most:
-        raise LabError(f"{what} must be from 1 to {most}, not {value!r}")
+def _check_range(what: str, value: int, most: int, least: int = 1) -> None:
+    if not isinstance(value, int) or not least <= value <= most:
+        raise LabError(f"{what} must be from {least} to {most}, not {value!r}")
 
 
 def _listed(given: object) -> Sequence[object]:

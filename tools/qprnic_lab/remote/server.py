@@ -194,7 +194,7 @@ class HostServer(_Server):
             "shared": list(map(str, lab.shared)),
             "logs": on_host(str(lab.logs)),
             "protocol": lab.config.protocol,
-            "kernel": lab.kernel.release,
+            "kernel": lab.kernel_release,
             "seconds_left": self._deadline - time.monotonic(),
         }
 
