@@ -9,7 +9,7 @@ from pathlib import Path
 
 from . import failures, handover, sandbox, shares
 from . import options as command_line
-from .commands import background, build, demo, doctor, execute, run, shell
+from .commands import background, build, cache, demo, doctor, dry_run, execute, run, shell
 from .config import Config
 from .lab import Lab
 from .messages import LabError, say
@@ -91,6 +91,13 @@ def _exec(call: _Call) -> int:
     return execute.enter(call.arguments, config, with_kernel)
 
 
+def _cache(call: _Call) -> int:
+    if call.options.job == "list":
+        return cache.show()
+    return cache.prune(call.options.names, call.options.days, call.options.dry_run)
+
+
+_DRY_RUN = _in_root(lambda call: dry_run.main(call.config), boots=True)
 _ACTIONS: dict[str, _Action] = {
     "run": _with_lab(lambda lab, o, config: run.main(lab, o.command, o.timeout, o.guest, config)),
     "shell": _with_lab(lambda lab, o, config: shell.main(lab, o.timeout, o.guest, config)),
@@ -99,6 +106,7 @@ _ACTIONS: dict[str, _Action] = {
     "down": lambda call: background.down(call.options.name),
     "demo": _in_root(lambda call: demo.main(call.config, call.options.full), boots=True),
     "doctor": _doctor,
+    "cache": _cache,
     "build": _in_root(lambda call: build.build(call.options.parts, call.config)),
     "setup": _in_root(lambda c: build.setup(c.options.job, c.config, "kernel" in c.options)),
     "exec": _exec,
@@ -116,14 +124,16 @@ def _config(options: argparse.Namespace) -> Config:
 
 
 def _run(arguments: Sequence[str]) -> int:
-    options = command_line.parser().parse_args(arguments)
+    options = command_line.parse(arguments)
     try:
         handed_over = handover.take()
         config, listener = handed_over or (_config(options), None)
     except LabError as error:
         say(str(error))
         return _USAGE_ERROR
-    return _ACTIONS[options.action](_Call(arguments, options, config, listener, bool(handed_over)))
+    is_dry = options.action in ("run", "shell", "up") and options.dry_run
+    action = _DRY_RUN if is_dry else _ACTIONS[options.action]
+    return action(_Call(arguments, options, config, listener, bool(handed_over)))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

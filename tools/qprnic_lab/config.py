@@ -5,6 +5,7 @@ import dataclasses
 import json
 import os
 import re
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -68,6 +69,7 @@ class Config:
     udev: bool = False
     kconfig: Path | None = None
     append: str = ""
+    qemu_options: tuple[str, ...] = ()  # each is split into words as by a shell
     gdb: bool = False
     root: Path | None = None
     rdma_core: Path | None = None  # the source of the root's libibverbs
@@ -240,6 +242,16 @@ def _cpu_model(text: str) -> str:
     return text
 
 
+def _qemu_option(text: str) -> str:
+    try:
+        words = shlex.split(text.strip())
+    except ValueError as error:
+        raise LabError(f"{text!r}: {str(error).lower()}") from None
+    if not words or "\0" in text:
+        raise LabError(f"takes options of QEMU, as in '-device virtio-rng-pci', not {text!r}")
+    return text
+
+
 def _disk(given: str | int | Path) -> int | Path:
     text = str(given)
     if units.looks_like_size(text) and not isinstance(given, Path):
@@ -292,7 +304,7 @@ def _link(given: str | Sequence[Any]) -> Link:
     return Link(int(found[1]) if found[1] else None, found[2])
 
 
-LISTS = ("shares", "packages", "disks", "env", "forwards", "links", "adapters")
+LISTS = ("shares", "packages", "disks", "env", "forwards", "links", "adapters", "qemu_options")
 _READERS: dict[str, Callable[[Any], object]] = {
     "memory": lambda given: given if isinstance(given, int) else units.mebibytes(given),
     "kernel": _kernel,
@@ -306,6 +318,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "adapters": _adapter_setting,
     "explain": _one_of(EXPLAIN_CHOICES),
     "cpu_model": _cpu_model,
+    "qemu_options": _qemu_option,
     "disks": _disk,
     "env": variable,
     "forwards": _forward,

@@ -4,6 +4,7 @@
 import re
 import sys
 import time
+from collections.abc import Sequence
 
 from .paths import on_host
 
@@ -46,6 +47,12 @@ def printable(text: str) -> str:
 
 def say(message: str) -> None:
     print(f"qprnic-lab: {printable(message)}", file=sys.stderr, flush=True)
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print(printable("  ".join(map(str.ljust, row, widths)).rstrip()))
 
 
 def last_lines(text: str, count: int = 20) -> str:

@@ -2,11 +2,12 @@
 """The actions and options of qprnic-lab."""
 
 import argparse
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from . import cards, config, units
-from .commands import build
+from .commands import build, cache
 from .config import Config
 from .messages import LabError
 from .paths import release
@@ -45,6 +46,7 @@ LAB_OPTIONS = {
     ),
     "kconfig": ("--kconfig", "FILE", "more options for a kernel that the lab builds"),
     "append": ("--append", "TEXT", "add this to the kernel's command line"),
+    "qemu_options": ("--qemu-option", "TEXT", "add this to QEMU's command line; may be repeated"),
     "gdb": ("--gdb", _SWITCH, "print how to attach gdb to each guest's kernel"),
     "root": ("--root", "PATH", "run commands in this folder, tar archive or container image"),
     "rdma_core": ("--rdma-core", "DIR", "the source of that root's libibverbs"),
@@ -105,6 +107,12 @@ def _part(text: str) -> str:
     return units.name(text)
 
 
+def _days(text: str) -> int:
+    if not (found := re.fullmatch(r"(\d{1,6}) *(d|days?)?", units.name(text), re.ASCII)):
+        raise LabError(f"expected a whole number of days, not {text!r}")
+    return int(found[1])
+
+
 def _add_lab_options(parser: _Parser, *fields: str) -> None:
     """An option that is not given is absent from the result, and so keeps Config's default."""
     for field in fields or LAB_OPTIONS:
@@ -139,7 +147,29 @@ def _add_session_options(parser: _Parser, seconds: float, guest_meaning: str) ->
     parser.add_argument("--in", dest="name", metavar="NAME", help="use the lab that is up as NAME")
     parser.add_argument("--guest", metavar="N", type=int, help=guest_meaning)
     _add_timeout(parser, seconds)
+    _add_dry_run(parser)
     _add_lab_options(parser)
+
+
+def _add_dry_run(parser: _Parser) -> None:
+    meaning = "print each guest's QEMU command, and boot nothing"
+    parser.add_argument("--dry-run", action="store_true", help=meaning)
+
+
+def _add_cache_jobs(parser: _Parser) -> None:
+    jobs = parser.add_subparsers(dest="job", required=True, metavar="JOB")
+    jobs.add_parser("list", help="show each entry's size and last use")
+    pruning = jobs.add_parser("prune", help="remove entries that no running lab uses")
+    which = pruning.add_mutually_exclusive_group()
+    which.add_argument("names", metavar="NAME", nargs="*", default=[], help="remove these entries")
+    which.add_argument(
+        "--days",
+        metavar="N",
+        type=_typed(_days),
+        default=cache.UNUSED_DAYS,
+        help="remove what has not been used for N days (default: %(default)s)",
+    )
+    pruning.add_argument("--dry-run", action="store_true", help="only say what would be removed")
 
 
 def parser() -> _Parser:
@@ -159,6 +189,7 @@ def parser() -> _Parser:
     starting = action("up", "boot guests and leave them running, for run --in and shell --in")
     starting.add_argument("--name", metavar="NAME", required=True, help="what to call this lab")
     _add_timeout(starting, _UP_SECONDS)
+    _add_dry_run(starting)
     _add_lab_options(starting)
     action("list", "show the labs that are up")
     action("down", "end a lab that is up").add_argument("name", metavar="NAME")
@@ -169,6 +200,8 @@ def parser() -> _Parser:
     examining = action("doctor", "check this host, and show what the cache holds")
     _add_lab_options(examining, "accel")
     examining.add_argument("--fix", action="store_true", help="fix each problem, with sudo")
+
+    _add_cache_jobs(action("cache", "show what the cache holds, or remove what is not used"))
 
     building = action("build", "build parts of the product into build/, and print their paths")
     _add_lab_options(building, "kernel", "kconfig")
@@ -184,11 +217,22 @@ def parser() -> _Parser:
     return whole
 
 
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    words = list(arguments)
+    # argparse would take a value such as -S for an option of the lab's.
+    while "--qemu-option" in words[: words.index("--") - 1 if "--" in words else -1]:
+        place = words.index("--qemu-option")
+        words[place : place + 2] = ["=".join(words[place : place + 2])]
+    return parser().parse_args(words)
+
+
 def config_of(options: argparse.Namespace) -> Config:
     given = {field: getattr(options, field) for field in LAB_OPTIONS if field in options}
     if options.action in ("run", "shell") and options.name is not None:
         if fixed := [LAB_OPTIONS[field][0] for field in given if field not in ("env", "explain")]:
             raise LabError(f"{fixed[0]} cannot change a lab that is up; give it to qprnic-lab up")
+        if options.dry_run:
+            raise LabError("--dry-run shows how a new lab would boot, so it cannot go with --in")
         return Config(**given)
     if "peer" in given:
         given = {"guests": Config.guests + 1} | given

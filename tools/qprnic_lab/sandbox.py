@@ -18,7 +18,7 @@ from .messages import LabError
 from .paths import ALIASES, CACHE, CHECKOUT, HOST_FILES, INSIDE_VARIABLE, INSTALLED, LAUNCHER, ROOT
 from .prepare import host, kernel_trees, root
 from .shares import Share
-from .steps import locked
+from .steps import keep, locked
 
 _KEPT_VARIABLES = ("TERM", "COLUMNS", "NO_COLOR", "CI", "http_proxy", "https_proxy", "no_proxy")
 _KEPT_PREFIXES = ("QPRNIC_", "PYTEST_")
@@ -30,6 +30,8 @@ _TEARDOWN_SECONDS = 30
 
 def unpack_installed() -> None:
     """Give an installed lab the layout of a checkout."""
+    if CHECKOUT.parent == CACHE:
+        keep(CHECKOUT)
     if CHECKOUT.exists():
         return
     with locked(CACHE / "locks" / "installed", "copying the product's source"):
@@ -54,6 +56,7 @@ def run(
     With `in_place`, it runs in that copy of the root, and the shares are for the program itself
     and not for guests.
     """
+    keep(ROOT)
     unpack_installed()
     folders = config.folders() if in_place else shares.moved(config.folders())
     entering = [*host.bubblewrap(), *_mounts(config, folders, in_place)]

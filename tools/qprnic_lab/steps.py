@@ -2,6 +2,7 @@
 """Set-up steps that run once for each set of inputs, one lab at a time, and survive Ctrl-C."""
 
 import fcntl
+import functools
 import hashlib
 import os
 import shlex
@@ -71,6 +72,49 @@ def remove_unless_in_use(folder: Path, used_part: str = "") -> None:
             os.close(descriptor)
 
 
+def use_record(folder: Path) -> Path:
+    """The file that labs lock while they use a folder of the cache. Its time is the last use."""
+    return folder.parent / "locks" / "uses" / folder.name
+
+
+def _open_record(folder: Path) -> int:
+    record = use_record(folder)
+    record.parent.mkdir(parents=True, exist_ok=True)
+    return os.open(record, os.O_RDONLY | os.O_CREAT, 0o666)
+
+
+@functools.cache
+def _hold_record(folder: Path) -> int:
+    descriptor = _open_record(folder)
+    fcntl.flock(descriptor, fcntl.LOCK_SH)
+    # "qprnic-lab exec" becomes its command, which goes on using the folder.
+    os.set_inheritable(descriptor, True)
+    return descriptor
+
+
+def keep(folder: Path) -> Path:
+    """Keep a folder of the cache, made or not yet, from being pruned until this process ends."""
+    os.utime(_hold_record(folder))
+    return folder
+
+
+@contextmanager
+def unless_kept(folder: Path) -> Iterator[bool]:
+    """Whether no process keeps the folder. If none does, keep() waits until the block ends."""
+    is_new = not use_record(folder).exists()
+    with open(_open_record(folder), "rb") as record:
+        try:
+            fcntl.flock(record, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            is_free = False
+        else:
+            is_free = True
+        if is_new and is_free:
+            # Looking at a folder is no use of it.
+            os.utime(record.fileno(), (folder.stat().st_mtime,) * 2)
+        yield is_free
+
+
 class Step:
     """One piece of set-up. Its commands write to a log, and the user sees only progress."""
 
@@ -119,7 +163,7 @@ def cached(
     name: str, inputs: Sequence[object], title: str, make: Callable[[Step, Path], None]
 ) -> Path:
     """The folder that `make` fills for these inputs, made now unless it is complete already."""
-    folder = CACHE / f"{name}-{digest(*inputs)}"
+    folder = keep(CACHE / f"{name}-{digest(*inputs)}")
     complete = folder / ".complete"
     if complete.exists():
         return folder

@@ -3,7 +3,7 @@
 
 from ..config import Config
 from ..failures import LAB_FAILED
-from ..messages import LabError, printable, progress
+from ..messages import LabError, print_table, progress
 from ..remote import address, holder
 from ..remote.client import RemoteLab
 from .run import verdict
@@ -34,9 +34,7 @@ def show() -> int:
             rows.append(
                 (name, guests, about["protocol"] or "-", about["kernel"], left, about["logs"])
             )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print(printable("  ".join(map(str.ljust, row, widths)).rstrip()))
+    print_table(rows)
     return 0
 
 

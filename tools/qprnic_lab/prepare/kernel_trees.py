@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..messages import LabError
 from ..paths import CACHE, visible
-from ..steps import JOBS, Step, digest, locked
+from ..steps import JOBS, Step, digest, keep, locked
 from . import kconfig, kernels, packages, versions
 from .kernels import Kernel
 
@@ -64,7 +64,7 @@ def get(kernel: str, fragment: Path | None = None) -> Kernel:
         raise LabError(f"--kconfig cannot change {tree}, which is built already")
     packages.install(packages.COMPILERS, packages.KERNEL_BUILD)
     name = f"own-{digest(kernel, sorted(more.items()))}"
-    own = CACHE / f"kernel-{name}"
+    own = keep(CACHE / f"kernel-{name}")
     with locked(CACHE / "locks" / name, f"building {tree}"):
         own.mkdir(exist_ok=True)
         objects = tree if _is_configured(tree) else _build(tree, own, more)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..messages import LabError, say
 from ..paths import CACHE, PACKAGE
-from ..steps import JOBS, Step, cached, digest
+from ..steps import JOBS, Step, cached, digest, keep
 from . import kconfig, packages, versions
 from .root import BACKPORTS, SUITE
 
@@ -38,7 +38,8 @@ class Kernel:
     def vmlinux(self) -> Path | None:
         """The image with its symbols. Debian's are there once they have been fetched."""
         # The vmlinux in Debian's package of headers holds only BTF.
-        folder = CACHE / f"symbols-{digest(self.release)}" if self.name in SUITES else self.headers
+        symbols = CACHE / f"symbols-{digest(self.release)}"
+        folder = keep(symbols) if self.name in SUITES else self.headers
         return folder / "vmlinux" if (folder / "vmlinux").exists() else None
 
     def has(self, option: str) -> bool:

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from ..paths import CACHE, ROOT
-from ..steps import Step, cached, digest, in_use, locked, remove_unless_in_use
+from ..steps import Step, cached, digest, in_use, keep, locked, remove_unless_in_use
 from . import packages, root, versions
 
 
@@ -21,7 +21,7 @@ def find(names: Sequence[str]) -> Path | None:
     name, missing = _plan(names) if names else ("", [])
     if not missing:
         return ROOT
-    folder = CACHE / f"{name}-{digest(missing)}"
+    folder = keep(CACHE / f"{name}-{digest(missing)}")
     return folder / "root" if (folder / ".complete").exists() else None
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..messages import LabError
 from ..paths import CACHE, INSIDE_VARIABLE, ROOT
-from ..steps import Step, locked
+from ..steps import Step, keep, locked
 from . import mirror
 
 SUITE = "trixie"
@@ -43,7 +43,7 @@ def create() -> None:
     """Make the build root or, if it exists, switch it to the mirror that the user has named."""
     title = f"making a Debian 13 root in {CACHE}"
     chosen = mirror.chosen()
-    if ROOT.exists() and chosen in (None, mirror.of_root(ROOT)):
+    if keep(ROOT).exists() and chosen in (None, mirror.of_root(ROOT)):
         return
     with locked(CACHE / "locks" / "root", title):
         if not ROOT.exists():

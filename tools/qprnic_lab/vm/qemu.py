@@ -3,6 +3,7 @@
 
 import json
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -114,7 +115,8 @@ class Machine:
         if connections.gdb is not None:
             words += ["-chardev", f"socket,id=gdb,fd={connections.gdb},server=on,wait=off"]
             words += ["-gdb", "chardev:gdb"]
-        return words
+        # Last, so that the user's devices take the slots that are left, and later options win.
+        return words + [word for text in config.qemu_options for word in shlex.split(text)]
 
 
 def _drive_options(images: Sequence[Image]) -> str:
