@@ -19,7 +19,8 @@ $(O)/qprnicctl: $(CLI_OBJECTS) $(patsubst %,$(O)/base/%.o,text timer values word
 	$(CC) $(FLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ -ljson-c -lmicrohttpd -lncursesw -ltinfo -lsmartcols
 
 $(O)/qprnicd: $(filter-out $(CLI_OBJECTS),$(OBJECTS))
-	$(CC) $(FLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ -L$(VFIO_USER)/lib -lvfio-user -ljson-c -lisal
+	$(CC) $(FLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ -L$(VFIO_USER)/lib -lvfio-user -ljson-c -lisal \
+		-lcap -lseccomp
 
 $(O)/%.o: %.c Makefile $(CHANGELOG)
 	@mkdir -p $(@D)

@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 #include <getopt.h>
+#include <isa-l/crc64.h>
 #include <net/if.h>
 #include <netinet/ether.h>
 #include <stdarg.h>
@@ -14,6 +15,8 @@
 #include "base/text.h"
 #include "iwarp/connection.h"
 #include "roce/transport.h"
+
+#define BOOT_ID "/proc/sys/kernel/random/boot_id"
 
 enum {
 	EXIT_USAGE = 2,
@@ -27,16 +30,19 @@ enum adapter_setting {
 	ADAPTER_NAME = 1 << 3,
 	ADAPTER_STRICT = 1 << 4,
 	ADAPTER_SEED = 1 << 5,
+	ADAPTER_SLOT = 1 << 6,
 };
 
 static const struct protocol *const protocols[] = { &roce_protocol, &iwarp_protocol };
 
 static const char usage[] =
 	"Usage: qprnicd [OPTION]... --adapter SPEC [--adapter SPEC]...\n"
-	"Emulates qprnic RDMA adapters for QEMU's vfio-user-pci, joined by an Ethernet switch.\n"
+	"Emulates qprnic RDMA adapters for QEMU guests or this machine, on an Ethernet switch.\n"
 	"\n"
 	"  -a, --adapter SPEC  add an adapter, up to 64. SPEC is a list with commas of:\n"
-	"                        socket=PATH     where QEMU connects (required)\n"
+	"                        socket=PATH     where QEMU connects\n"
+	"                        slot=on         or plug it into this machine instead (as root)\n"
+	"                        slot=keep       the same, and a restarted qprnicd takes it over\n"
 	"                        protocol=NAME   roce or iwarp (default: roce)\n"
 	"                        mac=ADDRESS     such as 02:00:00:00:00:01 (default: random)\n"
 	"                        name=NAME       for qprnicctl, beside the adapter's number\n"
@@ -92,6 +98,33 @@ static void parse_mac(const char *text, uint8_t *mac)
 		refuse("'%s' is not a unicast MAC address; start it with 02", text);
 }
 
+static enum slot_use parse_slot(const char *text)
+{
+	struct errmsg errmsg;
+	bool on;
+
+	if (same_name(text, "keep"))
+		return SLOT_KEEP;
+	if (!read_switch(&errmsg, "slot", text, &on))
+		refuse("--adapter: slot must be on, keep or off, and not '%s'", text);
+	return on ? SLOT_ON : SLOT_OFF;
+}
+
+/* A restarted qprnicd must find the address that the card has, and other machines' must differ. */
+static void derive_mac(const char *name, uint8_t *mac)
+{
+	FILE *file = fopen(BOOT_ID, "re");
+	char boot_id[64];
+	uint64_t hash;
+
+	if (!file || !fgets(boot_id, sizeof(boot_id), file))
+		refuse("cannot read " BOOT_ID " for a MAC address; give mac=ADDRESS");
+	fclose(file);
+	hash = crc64_ecma_refl(0, (const uint8_t *)name, strlen(name));
+	hash = crc64_ecma_refl(hash, (const uint8_t *)boot_id, strlen(boot_id));
+	memcpy(mac + 1, &hash, ETH_ALEN - 1);
+}
+
 static bool name_is_taken(const struct options *options, const char *name)
 {
 	for (unsigned int i = 0; i < options->adapter_count; i++)
@@ -140,10 +173,15 @@ static uint32_t parse_key(const char *option, char **value, const struct named *
 static void parse_setting(struct options *options, char *value, uint32_t *given)
 {
 	static const struct named settings[] = {
-		{ "socket", ADAPTER_SOCKET }, { "protocol", ADAPTER_PROTOCOL },
-		{ "mac", ADAPTER_MAC },	      { "name", ADAPTER_NAME },
-		{ "strict", ADAPTER_STRICT }, { "seed", ADAPTER_SEED },
-		LINK_SETTING_NAMES,	      {},
+		{ "socket", ADAPTER_SOCKET },
+		{ "protocol", ADAPTER_PROTOCOL },
+		{ "mac", ADAPTER_MAC },
+		{ "name", ADAPTER_NAME },
+		{ "strict", ADAPTER_STRICT },
+		{ "seed", ADAPTER_SEED },
+		{ "slot", ADAPTER_SLOT },
+		LINK_SETTING_NAMES,
+		{},
 	};
 	struct function_config *adapter = &options->adapters[options->adapter_count];
 	uint32_t setting = parse_key("--adapter", &value, settings, given);
@@ -152,6 +190,8 @@ static void parse_setting(struct options *options, char *value, uint32_t *given)
 
 	if (setting == ADAPTER_SOCKET)
 		adapter->name = value;
+	else if (setting == ADAPTER_SLOT)
+		adapter->slot = parse_slot(value);
 	else if (setting == ADAPTER_PROTOCOL)
 		adapter->protocol = parse_protocol(value);
 	else if (setting == ADAPTER_MAC)
@@ -168,10 +208,30 @@ static void parse_setting(struct options *options, char *value, uint32_t *given)
 		refuse("--adapter: %s", errmsg.text);
 }
 
+/* A slot card has no socket, so messages call it by its name or its number. */
+static void complete_slot_card(struct options *options, uint32_t given)
+{
+	static char numbered[MAX_ADAPTERS][sizeof("card4294967295")];
+	unsigned int index = options->adapter_count;
+	struct function_config *adapter = &options->adapters[index];
+	const char *name = options->adapter_names[index];
+
+	if (given & ADAPTER_SOCKET)
+		refuse("--adapter takes socket or slot, not both");
+	if (adapter->slot == SLOT_KEEP && !name)
+		refuse("slot=keep needs name=NAME, by which the next qprnicd finds the card");
+	if (adapter->slot == SLOT_KEEP && !(given & ADAPTER_MAC))
+		derive_mac(name, adapter->mac);
+	snprintf(numbered[index], sizeof(numbered[index]), "card%u", index + 1);
+	adapter->name = name ?: numbered[index];
+	options->slot_count++;
+}
+
 static void add_adapter(struct options *options, char *spec)
 {
 	struct function_config *adapter = &options->adapters[options->adapter_count];
 	struct errmsg errmsg;
+	uint32_t given = 0;
 
 	if (options->adapter_count == MAX_ADAPTERS)
 		refuse("one qprnicd serves at most %d adapters", MAX_ADAPTERS);
@@ -179,15 +239,17 @@ static void add_adapter(struct options *options, char *spec)
 	adapter->mac[0] = MAC_LOCALLY_ADMINISTERED;
 	if (getentropy(adapter->mac + 1, ETH_ALEN - 1))
 		refuse("cannot draw a random MAC address");
-	for (uint32_t given = 0; spec;)
+	while (spec)
 		parse_setting(options, strsep(&spec, ","), &given);
+	if (adapter->slot)
+		complete_slot_card(options, given);
 	if (!adapter->name)
-		refuse("--adapter needs socket=PATH");
+		refuse("--adapter needs socket=PATH or slot=on");
 	if (!link_settings_check(&adapter->link, &errmsg))
 		refuse("--adapter: %s", errmsg.text);
 
 	for (const struct function_config *other = options->adapters; other < adapter; other++) {
-		if (strcmp(other->name, adapter->name) == 0)
+		if (!other->slot && !adapter->slot && strcmp(other->name, adapter->name) == 0)
 			refuse("two adapters have the socket %s", adapter->name);
 		if (memcmp(other->mac, adapter->mac, ETH_ALEN) == 0)
 			refuse("%s and %s have the same MAC address", other->name, adapter->name);
@@ -261,5 +323,5 @@ void options_parse(struct options *options, int argc, char **argv)
 	if (optind < argc)
 		refuse("unexpected argument '%s'", argv[optind]);
 	if (!options->adapter_count)
-		refuse("give at least one --adapter socket=PATH");
+		refuse("give at least one --adapter, with socket=PATH or slot=on");
 }

@@ -16,6 +16,7 @@ static_assert(MAX_ADAPTERS + MAX_TAPS <= SWITCH_PORTS);
 struct options {
 	const char *control;
 	unsigned int adapter_count;
+	unsigned int slot_count; /* how many of the adapters are slot cards */
 	struct function_config adapters[MAX_ADAPTERS];
 	const char *adapter_names[MAX_ADAPTERS];
 	unsigned int tap_count;

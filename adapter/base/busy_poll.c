@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "base/busy_poll.h"
 
+#include <immintrin.h>
 #include <sched.h>
+#include <sys/sysinfo.h>
 
 #include "base/timer.h"
 #include "base/util.h"
@@ -16,6 +18,8 @@ enum {
 	MISSES_PER_PROBE = 128
 };
 
+static uint64_t longest_poll = MAX_POLL_TIME;
+static bool shares_cores;
 static uint64_t poll_time = MAX_POLL_TIME;
 static uint64_t worked_at;
 static bool just_worked;
@@ -34,9 +38,16 @@ void busy_poll_init(void)
 #endif
 }
 
+void busy_poll_share_cores(void)
+{
+	shares_cores = true;
+	if (get_nprocs() == 1)
+		poll_time = longest_poll = 0;
+}
+
 void busy_poll_grow(void)
 {
-	poll_time = MIN(poll_time + GROWTH_PER_TURN, MAX_POLL_TIME);
+	poll_time = MIN(poll_time + GROWTH_PER_TURN, longest_poll);
 	just_worked = true;
 }
 
@@ -45,6 +56,9 @@ bool busy_poll_continues(void)
 	/* The clock stands still during a turn, so the wait starts with the next. */
 	if (just_worked)
 		worked_at = clock_now();
+	/* This lets the core's other thread run, or the next CPU of an emulated machine. */
+	else if (shares_cores)
+		_mm_pause();
 	just_worked = false;
 	return clock_now() - worked_at < poll_time;
 }
@@ -74,5 +88,5 @@ void busy_poll_probe(void)
 		return;
 	misses = 0;
 	change_core();
-	poll_time = MAX_POLL_TIME;
+	poll_time = longest_poll;
 }

@@ -16,6 +16,7 @@ enum {
 };
 
 const struct pieces no_pieces;
+bool (*volatile lost_pieces_hook)(const struct pieces *pieces);
 
 /* The longest word that is aligned at @address and has at most @left bytes. */
 static size_t word_at(const uint8_t *address, size_t left)
@@ -171,20 +172,23 @@ static void place_scattered(const struct pieces *to, const struct fragment *frag
 	read_tail(tail, length, carry, fragment->data);
 	copy_body(to->piece, to->length - length, carry, fragment->data->piece);
 	carry->length = fragment->last ? 0 : odd;
-	store_words(end - length, tail, length - carry->length);
+	if (!pieces_are_lost(fragment->data))
+		store_words(end - length, tail, length - carry->length);
 	if (carry->length)
 		memcpy(carry->bytes, tail + length - odd, odd);
 }
 
-static void place_piece(const struct piece *target, const struct piece *source)
+static void place_piece(const struct piece *target, const struct pieces *from)
 {
+	const struct piece *source = from->piece;
 	size_t body = target->length - WORD;
 	uint64_t word;
 
 	memcpy(&word, source->data + body, WORD);
 	if (body)
 		memmove(target->data, source->data, body);
-	__atomic_store_n((uint64_t *)(target->data + body), word, __ATOMIC_RELEASE);
+	if (!pieces_are_lost(from))
+		__atomic_store_n((uint64_t *)(target->data + body), word, __ATOMIC_RELEASE);
 }
 
 void pieces_place(const struct pieces *to, const struct fragment *fragment)
@@ -195,7 +199,7 @@ void pieces_place(const struct pieces *to, const struct fragment *fragment)
 	if (to->count == 1 && fragment->data->count == 1 && !carry->length &&
 	    carry->placed < CACHED_BYTES && to->length >= WORD &&
 	    (uintptr_t)(to->piece->data + to->length) % WORD == 0)
-		place_piece(to->piece, fragment->data->piece);
+		place_piece(to->piece, fragment->data);
 	else
 		place_scattered(to, fragment);
 	carry->placed = fragment->last ? 0 : carry->placed + fragment->data->length;

@@ -3,6 +3,7 @@
 #ifndef QPRNIC_BASE_PIECES_H
 #define QPRNIC_BASE_PIECES_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -52,6 +53,16 @@ static inline bool pieces_add(struct pieces *pieces, void *data, size_t length)
 	return true;
 }
 
+/* NULL but for a moment after a signal handler has put zeros in place of a card's memory. */
+extern bool (*volatile lost_pieces_hook)(const struct pieces *pieces);
+
+/* Ask this after copying from @pieces. If they are lost, the copy must reach no program. */
+static inline bool pieces_are_lost(const struct pieces *pieces)
+{
+	atomic_signal_fence(memory_order_seq_cst);
+	return __builtin_expect(lost_pieces_hook != NULL, 0) && lost_pieces_hook(pieces);
+}
+
 /* What a message keeps from one packet to the next. */
 struct carry {
 	uint32_t placed;
@@ -82,6 +93,7 @@ static inline size_t fragment_span(const struct fragment *fragment)
 /*
  * @to has the fragment's span. Programs poll on the last aligned word of a message, so that is
  * written with one store and after all before it, however packets and SGEs cut it.
+ * It is not written if the fragment's pieces are lost.
  */
 void pieces_place(const struct pieces *to, const struct fragment *fragment);
 

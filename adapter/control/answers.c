@@ -50,7 +50,10 @@ static void describe(json_object *row, const struct port *port)
 		return;
 	put_text(row, "mac", mac_text(port_on_switch(port)->address).text);
 	put_number(row, "mtu", port->function->nic.mtu);
-	put_text(row, "socket", port->function->nic.name);
+	if (port->pci_address)
+		put_text(row, "pci", port->pci_address);
+	else
+		put_text(row, "socket", port->function->nic.name);
 }
 
 json_object *answer_list(struct ports ports)

@@ -55,12 +55,18 @@ bool control_start(struct control *control, const char *path, struct ports ports
 	control->retry.expired = listen_again;
 	control->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (control->fd < 0 || bind(control->fd, (struct sockaddr *)&address, sizeof(address)) ||
-	    listen(control->fd, SOMAXCONN) || !loop_watch(control->fd, EPOLLIN, &control->watch)) {
+	    listen(control->fd, SOMAXCONN)) {
 		log_error("cannot listen on %s: %s", path, strerror(errno));
 		return false;
 	}
 	control->path = path;
 	return true;
+}
+
+void control_answer(struct control *control)
+{
+	if (control->path)
+		listen_again(&control->retry);
 }
 
 void control_stop(struct control *control)

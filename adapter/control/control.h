@@ -16,9 +16,10 @@ struct control {
 	struct client clients[MAX_CLIENTS];
 };
 
-/* Logs the cause if it fails. */
+/* Clients can connect, but wait until control_answer(). Logs the cause if it fails. */
 bool control_start(struct control *control, const char *path, struct ports ports);
-/* Does nothing unless it was started. */
+/* These two do nothing unless it was started. */
+void control_answer(struct control *control);
 void control_stop(struct control *control);
 
 #endif

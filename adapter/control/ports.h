@@ -8,8 +8,9 @@
 
 /* An adapter or a tap. */
 struct port {
-	unsigned int number; /* from 1 */
-	const char *name;    /* optional */
+	unsigned int number;	 /* from 1 */
+	const char *name;	 /* optional */
+	const char *pci_address; /* only a slot card has one */
 	struct function *function;
 	struct faults *faults;
 	struct tap *tap;

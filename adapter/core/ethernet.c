@@ -186,6 +186,8 @@ static bool place_frame(struct nic *nic, const struct frame *frame)
 	    !find_buffers(nic, frame_length(frame), &buffers))
 		return false;
 	scatter(&buffers.data, frame);
+	if (pieces_are_lost(frame->payload))
+		return false;
 	if (frame->offload) {
 		buffers.desc[0].flags |= QPRNIC_ETH_TCP_CHECKSUM;
 		buffers.desc[0].transport = frame->offload->transport;

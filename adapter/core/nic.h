@@ -65,6 +65,7 @@ struct nic {
 	void (*interrupt)(struct nic *nic, unsigned int vector);
 	void (*fault)(struct nic *nic, enum qprnic_fault fault);
 	const struct protocol *protocol;
+	uint32_t features; /* those of the protocol's that this adapter has */
 	void *protocol_state;
 	const struct fault_hooks *faults;  /* NULL while no fault needs them */
 	const struct strict_hooks *strict; /* NULL unless the card is strict */
@@ -94,9 +95,9 @@ struct nic {
 	uint64_t epochs; /* the last that a QP was given */
 };
 
-static inline bool nic_has(const struct nic *nic, uint32_t protocol_feature)
+static inline bool nic_has(const struct nic *nic, uint32_t feature)
 {
-	return nic->protocol->features & protocol_feature;
+	return nic->features & feature;
 }
 
 static inline bool nic_is_roce(const struct nic *nic)

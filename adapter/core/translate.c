@@ -96,6 +96,13 @@ struct result translate_sgl(struct key_user user, const struct sgl *sgl, uint64_
 		   sge->length - offset - length, pieces, 0);
 }
 
+static struct result check_placed(struct key_user user, const struct fragment *fragment)
+{
+	if (pieces_are_lost(fragment->data))
+		return key_refused(KEY_OUT_OF_BOUNDS, qp_observe(user.qp, WHY_PAYLOAD_LOST));
+	return done();
+}
+
 struct result place_remote(struct key_user user, uint32_t key, uint64_t addr, uint32_t ahead,
 			   const struct fragment *fragment)
 {
@@ -114,7 +121,7 @@ struct result place_remote(struct key_user user, uint32_t key, uint64_t addr, ui
 		return result;
 	if (!ask_strict(user.qp, places_write, key, &target, fragment))
 		pieces_place(&target, fragment);
-	return done();
+	return check_placed(user, fragment);
 }
 
 struct result place_in_sgl(struct key_user user, const struct sgl *sgl, uint64_t offset,
@@ -132,7 +139,7 @@ struct result place_in_sgl(struct key_user user, const struct sgl *sgl, uint64_t
 	if (result.outcome)
 		return result;
 	pieces_place(&target, fragment);
-	return done();
+	return check_placed(user, fragment);
 }
 
 struct result check_invalidation(struct key_user user, uint32_t key)

@@ -156,6 +156,8 @@ size_t mpa_build_fpdu(uint8_t *bytes, const struct segment *segment)
 	pieces_gather(payload, &segment->payload);
 	memset(bytes + LENGTH_FIELD + length, 0, covered - LENGTH_FIELD - length);
 	crc = crc_of(bytes, covered);
+	if (pieces_are_lost(&segment->payload))
+		crc = ~crc;
 	memcpy(bytes + covered, &crc, CRC_LENGTH);
 	return covered + CRC_LENGTH;
 }

@@ -231,6 +231,8 @@ const struct wording qp_wordings[FACT_KINDS] = {
 	  "the WQE has the SGE count {0}, which this {type} QP refuses" },
 	[WHY_WQE_CHANGED] = { REASON(BAD_WQE), "the WQE has changed since it was sent" },
 	[WHY_SGES_SHRUNK] = { REASON(BAD_WQE), "its SGEs have shrunk since it began" },
+	[WHY_PAYLOAD_LOST] = { REASON(CARD_FAILED),
+	  "the card that sent the data lost its access to memory during the copy" },
 	[WHY_KERNEL_ONLY] = { REASON(BAD_WQE), "only the kernel may post that" },
 	[WHY_ATOMIC_LENGTH] = { REASON(BAD_ATOMIC), "its SGEs hold {0} bytes, and not 8" },
 	[WHY_MESSAGE_TOO_LONG] = { REASON(TOO_LONG), "it has {0} bytes, and the limit is {1}" },

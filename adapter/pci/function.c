@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #include "pci/function.h"
 
+#include <inttypes.h>
+
 #include "base/log.h"
+#include "base/text.h"
 #include "core/ethernet.h"
 #include "core/qp.h"
 
@@ -104,13 +107,18 @@ static void stop(struct function *function)
 	dma_unpin_all(&nic->dma);
 }
 
-static void record_fault(struct function *function, enum qprnic_fault fault)
+static void record_fault_as(struct function *function, enum qprnic_fault fault, const char *text)
 {
 	if (function->fault || !fault)
 		return;
 	function->fault = fault;
-	log_error("%s: %s", function->nic.name, fault_texts[fault]);
-	nic_observe(&function->nic, NOTE_CARD_FAILED, { fault }, .text = fault_texts[fault]);
+	log_error("%s: %s", function->nic.name, text);
+	nic_observe(&function->nic, NOTE_CARD_FAILED, { fault }, .text = text);
+}
+
+static void record_fault(struct function *function, enum qprnic_fault fault)
+{
+	record_fault_as(function, fault, fault_texts[fault]);
 }
 
 static void fault_timer_expired(struct timer *timer)
@@ -123,7 +131,7 @@ static void fault_after_turn(struct nic *nic, enum qprnic_fault fault)
 	struct function *function = container_of(nic, struct function, nic);
 
 	/* Zeros in place of lost RAM look like a corrupt ring, but the driver did no wrong. */
-	if (function->reads_zeros)
+	if (nic->port.reads_zeros)
 		return;
 	record_fault(function, fault);
 	timer_start(&function->fault_timer, 0);
@@ -162,8 +170,9 @@ static enum qprnic_fault try_start(struct function *function)
 	if (!nic->counter_sets || !commands_open(&function->commands, nic, function->command_ring))
 		return QPRNIC_FAULT_MEMORY;
 	lease = qprnic_load_acquire(&function->commands.ring.control->lease);
+	/* If the memory has just been lost, its front end reports that instead. */
 	if (!lease)
-		return QPRNIC_FAULT_RING;
+		return nic->port.reads_zeros ? QPRNIC_FAULT_NONE : QPRNIC_FAULT_RING;
 	if (!nic->protocol->start(nic))
 		return QPRNIC_FAULT_INTERNAL;
 	event_source_init(&nic->link_events, &nic->eq, 0);
@@ -178,6 +187,7 @@ void function_reset(struct function *function)
 {
 	stop(function);
 	function->fault = QPRNIC_FAULT_NONE;
+	function->was_refused = false;
 	function->driver_version = 0;
 	function->port_control = 0;
 	function->command_ring = 0;
@@ -194,6 +204,9 @@ void function_init(struct function *function, const struct function_config *conf
 	function->nic.interrupt = interrupt;
 	function->nic.fault = fault_after_turn;
 	function->nic.protocol = config->protocol;
+	/* Under memory pressure, qprnicd would wait in reclaim for its own invalidation. */
+	function->nic.features =
+		config->protocol->features & ~(config->slot ? QPRNIC_FEATURE_ON_DEMAND : 0);
 	function->nic.port.receive = config->protocol->receive;
 	function->nic.port.link_event = link_event;
 	function->fault_timer.expired = fault_timer_expired;
@@ -222,7 +235,14 @@ void function_remove_memory(struct function *function, uint64_t start, bool lost
 		stop(function);
 	}
 	if (lost)
-		function->reads_zeros = false;
+		function->nic.port.reads_zeros = false;
+}
+
+void function_refuse_access(struct function *function, uint64_t addr)
+{
+	function->was_refused = true;
+	record_fault_as(function, QPRNIC_FAULT_MEMORY,
+			text_of("the page at %#" PRIx64 " is not mapped for its DMA", addr).text);
 }
 
 void function_cut_link(struct function *function, bool cut)
@@ -268,7 +288,7 @@ uint32_t function_read(struct function *function, uint32_t offset)
 	case QPRNIC_REG_VERSION:
 		return QPRNIC_INTERFACE_VERSION;
 	case QPRNIC_REG_FEATURES:
-		return nic->protocol->features | (nic->strict ? QPRNIC_FEATURE_STRICT : 0);
+		return nic->features | (nic->strict ? QPRNIC_FEATURE_STRICT : 0);
 	case QPRNIC_REG_DRIVER_VERSION:
 		return function->driver_version;
 	case QPRNIC_REG_STATUS:

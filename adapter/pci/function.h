@@ -16,12 +16,11 @@ struct function {
 	bool running;
 	enum qprnic_fault fault;
 	struct timer fault_timer;
+	bool was_refused; /* the memory fault is a refused access, and not a guest that left */
 	bool link_cut;
 	bool vanished;
 	/* The driver's lease while the function runs, else zero. A signal handler reads this. */
 	volatile uint32_t lease;
-	/* A signal handler has replaced the guest's RAM with zeros. The function stops next. */
-	volatile bool reads_zeros;
 
 	uint32_t driver_version;
 	uint32_t port_control;
@@ -30,8 +29,15 @@ struct function {
 	uint64_t counters;
 };
 
+enum slot_use {
+	SLOT_OFF, /* a guest's card */
+	SLOT_ON,
+	SLOT_KEEP, /* the card stays on the bus if qprnicd dies */
+};
+
 struct function_config {
 	const char *name;
+	enum slot_use slot;
 	const struct protocol *protocol;
 	uint8_t mac[ETH_ALEN];
 	bool strict;   /* this and @seed are for strict_attach() */
@@ -43,7 +49,7 @@ struct function_config {
 static inline bool function_has_failed(const struct function *function)
 {
 	return function->fault && function->fault != QPRNIC_FAULT_BUS_MASTER &&
-	       function->fault != QPRNIC_FAULT_MEMORY;
+	       (function->fault != QPRNIC_FAULT_MEMORY || function->was_refused);
 }
 
 /* The driver has taken its memory back, since its reset got no answer. Safe in a signal handler. */
@@ -60,6 +66,8 @@ void function_reset(struct function *function);
 void function_set_bus_master(struct function *function, bool enabled);
 /* Stops the function if a ring or its counters were there, or if the RAM is @lost without notice. */
 void function_remove_memory(struct function *function, uint64_t start, bool lost);
+/* The host has refused an access. This is the fault with which the function then stops. */
+void function_refuse_access(struct function *function, uint64_t addr);
 
 /* Injected faults. Those that stop the function do so once this turn is over. */
 void function_cut_link(struct function *function, bool cut);

@@ -42,6 +42,24 @@ static bool replace_with_zeros(struct iovec pages)
 		    MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != MAP_FAILED;
 }
 
+static bool lie_in_lost_mapping(const struct pieces *pieces)
+{
+	for (unsigned int i = 0; i < pieces->count; i++) {
+		const struct ram_mapping *mapping = mapping_around(pieces->piece[i].data);
+
+		if (mapping && mapping->lost)
+			return true;
+	}
+	return false;
+}
+
+static void announce_loss(struct function *function)
+{
+	function->nic.port.reads_zeros = true;
+	lost_pieces_hook = lie_in_lost_mapping;
+	eventfd_write(lost_ram_event, 1);
+}
+
 /* The faulting access is restarted on zeros. That is safe, since no guest's data is trusted. */
 static void bus_error(int number, siginfo_t *info, void *context)
 {
@@ -50,8 +68,8 @@ static void bus_error(int number, siginfo_t *info, void *context)
 
 	if (mapping && replace_with_zeros(mapping->pages)) {
 		mapping->lost = true;
-		mapping->function->reads_zeros = true;
-		eventfd_write(lost_ram_event, 1);
+		mapping->refused_at = (uint8_t *)info->si_addr - (uint8_t *)mapping->pages.iov_base;
+		announce_loss(mapping->function);
 	} else {
 		sigaction(SIGBUS, &earlier_action, NULL);
 		raise(SIGBUS);
@@ -64,7 +82,7 @@ static bool lease_was_revoked(const struct guest_ram *ram)
 {
 	const struct ram_mapping *mapping;
 
-	if (!function_lease_revoked(ram->function))
+	if (!ram->lease_revoked || !function_lease_revoked(ram->function))
 		return false;
 	mapping = mapping_around(ram->function->commands.ring.control);
 	return !mapping || !mapping->lost;
@@ -81,10 +99,9 @@ static void check_leases(void)
 		if (ram->revoked || !lease_was_revoked(ram))
 			continue;
 		ram->revoked = true;
-		ram->function->reads_zeros = true;
 		for (unsigned int i = 0; i < ram->count; i++)
 			ram->mappings[i].lost = replace_with_zeros(ram->mappings[i].pages);
-		eventfd_write(lost_ram_event, 1);
+		announce_loss(ram->function);
 	}
 }
 
@@ -104,11 +121,20 @@ static void end_change(void)
 static void remove_mapping(struct guest_ram *ram, struct ram_mapping *mapping)
 {
 	if (mapping->lost && !ram->revoked)
-		log_error("%s: the guest's RAM at %#" PRIx64 " has gone: its file was truncated, "
-			  "or has run out of space",
-			  ram->function->nic.name, mapping->start);
+		ram->mapping_lost(ram, mapping);
 	function_remove_memory(ram->function, mapping->start, mapping->lost);
 	*mapping = ram->mappings[--ram->count];
+}
+
+static bool any_mapping_is_lost(void)
+{
+	const struct guest_ram *ram;
+
+	LIST_FOREACH(ram, &every_ram, link)
+		for (unsigned int i = 0; i < ram->count; i++)
+			if (ram->mappings[i].lost)
+				return true;
+	return false;
 }
 
 static void remove_lost_mappings(struct watch *watch)
@@ -119,15 +145,16 @@ static void remove_lost_mappings(struct watch *watch)
 	eventfd_read(lost_ram_event, &ignored);
 	begin_change();
 	LIST_FOREACH(ram, &every_ram, link) {
+		if (ram->revoked)
+			ram->lease_revoked(ram);
 		for (unsigned int i = ram->count; i--;)
 			if (ram->mappings[i].lost)
 				remove_mapping(ram, &ram->mappings[i]);
-		if (ram->revoked)
-			log_error("%s: the driver gave the card up while qprnicd did not answer. "
-				  "Start QEMU again, with a longer x-msg-timeout",
-				  ram->function->nic.name);
 		ram->revoked = false;
 	}
+	/* Stopping one card can meet the loss of another's memory. */
+	if (!any_mapping_is_lost())
+		lost_pieces_hook = NULL;
 	end_change();
 }
 
@@ -140,8 +167,12 @@ bool guest_ram_catch_losses(void)
 	sigfillset(&action.sa_mask);
 	lost_ram_event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	return lost_ram_event >= 0 && loop_watch(lost_ram_event, EPOLLIN, &watch) &&
-	       !sigaction(SIGBUS, &action, &earlier_action) &&
-	       tick_start(check_leases, QPRNIC_LEASE_MS * MILLISECONDS / 2);
+	       !sigaction(SIGBUS, &action, &earlier_action);
+}
+
+bool guest_ram_watch_leases(void)
+{
+	return tick_start(check_leases, QPRNIC_LEASE_MS * MILLISECONDS / 2);
 }
 
 void guest_ram_open(struct guest_ram *ram, struct function *function)
@@ -204,5 +235,13 @@ void guest_ram_remove(struct guest_ram *ram, uint64_t start)
 	begin_change();
 	if (mapping)
 		remove_mapping(ram, mapping);
+	end_change();
+}
+
+void guest_ram_give_up(struct guest_ram *ram)
+{
+	begin_change();
+	for (; ram->count; ram->count--)
+		function_remove_memory(ram->function, ram->mappings[ram->count - 1].start, true);
 	end_change();
 }

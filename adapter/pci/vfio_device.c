@@ -2,16 +2,16 @@
 #include "pci/vfio_device.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
 #include "base/log.h"
+#include "pci/bars.h"
 
 enum {
 	PCI_CLASS_NETWORK = 0x02,
 	PCI_SUBCLASS_ETHERNET = 0x00,
-	VECTORS = QPRNIC_MAX_NQS + 1,
-	MEMORY_SIZE = 128 << 10,
 	BAR_FLAGS = VFU_REGION_FLAG_RW | VFU_REGION_FLAG_MEM | VFU_REGION_FLAG_64_BITS,
 	/* QEMU also reports ROMs and other devices' BARs. */
 	REPORTED_REGIONS = 16 * MAX_DMA_REGIONS,
@@ -29,60 +29,32 @@ static struct function *function_of(vfu_ctx_t *context)
 	return &device_of(context)->function;
 }
 
-/* An unaligned or partial access is not an error: it reads zeros and writes nothing. */
-static bool is_word(size_t count, loff_t offset)
+static ssize_t access_bar(vfu_ctx_t *context, struct bar_access access)
 {
-	return count == sizeof(uint32_t) && offset % sizeof(uint32_t) == 0;
+	/* libvfio-user has checked the range against the BAR's size. */
+	bar_access(function_of(context), &access);
+	return (ssize_t)access.count;
 }
 
 static ssize_t access_registers(vfu_ctx_t *context, char *data, size_t count, loff_t offset,
 				bool is_write)
 {
-	uint32_t value;
-
-	if (!is_write)
-		memset(data, 0, count);
-	if (!is_word(count, offset))
-		return (ssize_t)count;
-	if (is_write) {
-		memcpy(&value, data, sizeof(value));
-		function_write(function_of(context), offset, value);
-	} else {
-		value = function_read(function_of(context), offset);
-		memcpy(data, &value, sizeof(value));
-	}
-	return (ssize_t)count;
+	return access_bar(context, (struct bar_access){ QPRNIC_BAR_REGISTERS, offset, data, count,
+							is_write });
 }
 
 static ssize_t access_doorbells(vfu_ctx_t *context, char *data, size_t count, loff_t offset,
 				bool is_write)
 {
-	uint64_t time = function_of(context)->vanished ? UINT64_MAX : clock_now();
-	uint32_t value;
-
-	if (!is_write) {
-		memset(data, 0, count);
-		if (count == sizeof(time) &&
-		    offset % QPRNIC_DOORBELL_PAGE_SIZE == QPRNIC_DOORBELL_CLOCK)
-			memcpy(data, &time, sizeof(time));
-	} else if (is_word(count, offset) && offset % QPRNIC_DOORBELL_PAGE_SIZE == 0) {
-		memcpy(&value, data, sizeof(value));
-		function_doorbell(function_of(context), offset / QPRNIC_DOORBELL_PAGE_SIZE, value);
-	}
-	return (ssize_t)count;
+	return access_bar(context, (struct bar_access){ QPRNIC_BAR_DOORBELLS, offset, data, count,
+							is_write });
 }
 
-/* libvfio-user has checked the range against the BAR's size. */
 static ssize_t access_memory(vfu_ctx_t *context, char *data, size_t count, loff_t offset,
 			     bool is_write)
 {
-	uint8_t *memory = function_of(context)->nic.memory.data + offset;
-
-	if (is_write)
-		memcpy(memory, data, count);
-	else
-		memcpy(data, memory, count);
-	return (ssize_t)count;
+	return access_bar(context,
+			  (struct bar_access){ QPRNIC_BAR_MEMORY, offset, data, count, is_write });
 }
 
 static bool is_shared_ram(const vfu_dma_info_t *info)
@@ -107,11 +79,25 @@ static void memory_removed(vfu_ctx_t *context, vfu_dma_info_t *info)
 	guest_ram_remove(&device_of(context)->ram, (uintptr_t)info->iova.iov_base);
 }
 
+static void mapping_lost(struct guest_ram *ram, const struct ram_mapping *mapping)
+{
+	log_error("%s: the guest's RAM at %#" PRIx64 " has gone: its file was truncated, "
+		  "or has run out of space",
+		  ram->function->nic.name, mapping->start);
+}
+
+static void lease_revoked(struct guest_ram *ram)
+{
+	log_error("%s: the driver gave the card up while qprnicd did not answer. "
+		  "Start QEMU again, with a longer x-msg-timeout",
+		  ram->function->nic.name);
+}
+
 static int reset(vfu_ctx_t *context, vfu_reset_type_t type)
 {
 	function_reset(function_of(context));
 	/* The next client may be another guest, which must not see this one's device memory. */
-	memset(function_of(context)->nic.memory.data, 0, MEMORY_SIZE);
+	memset(function_of(context)->nic.memory.data, 0, DEVICE_MEMORY_SIZE);
 	vfu_pci_get_config_space(context)->hdr.cmd.bme = 0;
 	return 0;
 }
@@ -132,7 +118,7 @@ static bool add_capabilities(vfu_ctx_t *context)
 	struct pxcap express = { .hdr.id = PCI_CAP_ID_EXP, .pxcaps.ver = 2, .pxdcap.flrc = 1 };
 	struct msixcap msix = {
 		.hdr.id = PCI_CAP_ID_MSIX,
-		.mxc.ts = VECTORS - 1,
+		.mxc.ts = MSIX_VECTORS - 1,
 		.mtab = { .tbir = QPRNIC_BAR_REGISTERS, .to = QPRNIC_MSIX_TABLE >> 3 },
 		.mpba = { .pbir = QPRNIC_BAR_REGISTERS, .pbao = QPRNIC_MSIX_PBA >> 3 },
 	};
@@ -141,18 +127,19 @@ static bool add_capabilities(vfu_ctx_t *context)
 	       vfu_pci_add_capability(context, 0, 0, &msix) >= 0;
 }
 
-static bool add_bar(vfu_ctx_t *context, int bar, size_t size, vfu_region_access_cb_t *access)
+static bool add_bar(vfu_ctx_t *context, int bar, vfu_region_access_cb_t *access)
 {
-	return vfu_setup_region(context, VFU_PCI_DEV_BAR0_REGION_IDX + bar, size, access, BAR_FLAGS,
-				NULL, 0, -1, 0) == 0;
+	return vfu_setup_region(context, VFU_PCI_DEV_BAR0_REGION_IDX + bar, bar_size(bar), access,
+				BAR_FLAGS, NULL, 0, -1, 0) == 0;
 }
 
 /* With any mappable BAR, QEMU would wait for a reply to every write, doorbells included. */
 static bool add_memory(struct vfio_device *device)
 {
-	device->function.nic.memory = (struct device_memory){ calloc(1, MEMORY_SIZE), MEMORY_SIZE };
+	device->function.nic.memory =
+		(struct device_memory){ calloc(1, DEVICE_MEMORY_SIZE), DEVICE_MEMORY_SIZE };
 	return device->function.nic.memory.data &&
-	       add_bar(device->context, QPRNIC_BAR_MEMORY, MEMORY_SIZE, access_memory);
+	       add_bar(device->context, QPRNIC_BAR_MEMORY, access_memory);
 }
 
 static void destroy_context(struct vfio_device *device)
@@ -179,12 +166,10 @@ static bool describe(vfu_ctx_t *context)
 	vfu_pci_set_id(context, QPRNIC_PCI_VENDOR, QPRNIC_PCI_DEVICE, QPRNIC_PCI_VENDOR,
 		       QPRNIC_PCI_DEVICE);
 	vfu_pci_set_class(context, PCI_CLASS_NETWORK, PCI_SUBCLASS_ETHERNET, 0);
-	return add_bar(context, QPRNIC_BAR_REGISTERS, QPRNIC_REGISTERS_SIZE, access_registers) &&
-	       add_bar(context, QPRNIC_BAR_DOORBELLS,
-		       (size_t)QPRNIC_DOORBELL_PAGES * QPRNIC_DOORBELL_PAGE_SIZE,
-		       access_doorbells) &&
+	return add_bar(context, QPRNIC_BAR_REGISTERS, access_registers) &&
+	       add_bar(context, QPRNIC_BAR_DOORBELLS, access_doorbells) &&
 	       add_memory(device_of(context)) && add_capabilities(context) &&
-	       !vfu_setup_device_nr_irqs(context, VFU_DEV_MSIX_IRQ, VECTORS) &&
+	       !vfu_setup_device_nr_irqs(context, VFU_DEV_MSIX_IRQ, MSIX_VECTORS) &&
 	       !setup_dma(context) && !vfu_setup_device_reset_cb(context, reset) &&
 	       !vfu_realize_ctx(context);
 }
@@ -211,6 +196,8 @@ bool vfio_device_create(struct vfio_device *device, const char *socket_path)
 		return false;
 	}
 	clear_upper_halves(device->context);
+	device->ram.mapping_lost = mapping_lost;
+	device->ram.lease_revoked = lease_revoked;
 	guest_ram_open(&device->ram, &device->function);
 	return true;
 }

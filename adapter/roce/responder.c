@@ -98,7 +98,8 @@ static struct delivery execute_atomic(struct roce_qp *roce, const struct packet 
 
 	if (is_write) {
 		pieces_gather(&value, packet->payload);
-		__atomic_store_n(word, value, __ATOMIC_RELEASE);
+		if (!pieces_are_lost(packet->payload))
+			__atomic_store_n(word, value, __ATOMIC_RELEASE);
 		return delivered();
 	}
 	if (packet_operation(packet) == OP_FETCH_ADD)

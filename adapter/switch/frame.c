@@ -107,6 +107,9 @@ size_t frame_assemble(const struct frame *frame, uint8_t *bytes)
 	pieces_gather(mempcpy(bytes, frame->head, frame->head_length), frame->payload);
 	if (frame->offloaded)
 		finish_offload(frame, bytes);
+	/* Its checksums would vouch for the zeros, so it goes to an address that nobody has. */
+	if (pieces_are_lost(frame->payload))
+		memset(bytes, 0, ETH_ALEN);
 	return frame_wire_length(frame);
 }
 

@@ -58,6 +58,7 @@ struct queued_frame *queued_new(struct queued_frames *all, const struct frame *f
 		return queued;
 	}
 	pieces_gather(after_head, payload);
+	queued->placeholder = pieces_are_lost(payload);
 	if (frame->offloaded)
 		queued->piece[0] = (struct piece){ after_head, payload->length };
 	else
@@ -108,6 +109,7 @@ bool queued_return_payload(struct queued_frame *queued)
 	if (queued->placeholder)
 		return false;
 	pieces_gather(queued->copy, &payload);
+	queued->placeholder = pieces_are_lost(&payload);
 	queued->memory += payload.length;
 	queued->piece[0] = (struct piece){ queued->copy, payload.length };
 	queued->piece_count = 1;

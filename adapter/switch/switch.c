@@ -226,6 +226,8 @@ void switch_forward(struct switch_port *from, const struct frame *frame)
 {
 	struct switch_port *to = direct_destination(from, frame);
 
+	if (from->reads_zeros)
+		return;
 	if (frame->offload && !(to && frame->offload->is_tcp)) {
 		offload_finish(frame, switch_forward, from);
 	} else if (to) {
@@ -267,6 +269,8 @@ struct switch_port *switch_route_train(struct switch_port *from, const uint8_t *
 
 void switch_send_train(struct switch_port *from, struct switch_port *to, const struct frame *train)
 {
+	if (from->reads_zeros)
+		return;
 	count_traffic(from, QPRNIC_TX, train);
 	if (link_in_use(from) && to != from)
 		enter_switch(from, train);

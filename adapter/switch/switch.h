@@ -48,6 +48,8 @@ struct switch_port {
 	/* Optional. Must not forward a frame either. */
 	void (*link_event)(struct switch_port *port, enum link_event event, uint64_t amount);
 	bool up;
+	/* A signal handler has put zeros in place of the owner's memory, so it must send nothing. */
+	volatile bool reads_zeros;
 	bool uplink;
 	uint32_t longest_train; /* in bytes of payload; zero if the port takes no trains */
 

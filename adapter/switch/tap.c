@@ -44,7 +44,7 @@ static void write_frame(struct tap *tap, const struct frame *frame)
 	for (unsigned int i = 0; i < frame->payload->count; i++)
 		parts[count++] = (struct iovec){ frame->payload->piece[i].data,
 						 frame->payload->piece[i].length };
-	if (writev(tap->fd, parts, count) < 0)
+	if (pieces_are_lost(frame->payload) || writev(tap->fd, parts, count) < 0)
 		tap->refused += offload_segments(frame);
 }
 
@@ -97,8 +97,8 @@ static void lose_device(struct tap *tap)
 	log_error("the tap %s is gone (%s); restart qprnicd to have that uplink again", tap->name,
 		  strerror(errno));
 	switch_set_link(&tap->port, false);
+	/* Closing it would wait for RTNL, whose holder may be waiting for a slot card. */
 	loop_unwatch(tap->fd);
-	close(tap->fd);
 }
 
 /* Returns how many frames of a wire it was. */

@@ -139,3 +139,28 @@ def test_any_other_bus_error_still_ends_qprnicd(tmp_path_factory: pytest.TempPat
             assert process.wait(SECONDS) != 0
         finally:
             process.kill()
+
+
+@pytest.mark.parametrize("path", ["direct", "link", "frames"])
+@pytest.mark.parametrize("operation", ["send", "read"])
+def test_no_peer_takes_the_zeros_of_lost_ram_for_data(
+    daemon: Daemon, file: int, path: str, operation: str
+) -> None:
+    loser, peer = daemon.driver(0), daemon.driver(1)
+    if path == "link":
+        Control(daemon).qprnicctl("link", "set", 1, "delay=1ms")
+    elif path == "frames":
+        Control(daemon).qprnicctl("fault", "add", 1, "delay", "1ms")
+    losers_qp, peers_qp = join(loser.qp(), peer.qp())
+    loser.client.map(EXTRA, 2 * PAGE, file)
+    source, target = mr_on(loser, EXTRA), peer.mr(1)
+    os.ftruncate(file, 0)
+    if operation == "send":
+        peers_qp.rq.post(target.sge())
+        losers_qp.post(hw.WQE_SEND, [source.sge()])
+    else:
+        peers_qp.post(hw.WQE_READ, [target.sge()], rdma=source.at())
+    assert_lost(daemon, loser, EXTRA)
+    peers_qp.modify(state=hw.QP_ERROR)
+    cq = peers_qp.recv_cq if operation == "send" else peers_qp.send_cq
+    assert cq.statuses() != [hw.WC_SUCCESS]

@@ -14,7 +14,7 @@ FLAGS := -std=gnu11 -D_GNU_SOURCE -Dclock_gettime=sim_clock_gettime -I. -I$(ADAP
 LIBRARIES := -ljson-c -lisal
 
 # All but the programs' own files, those that speak vfio-user, and what support/tcp.c replaces.
-ENGINE := $(filter-out cli/% pci/server.c pci/vfio_device.c tcp/socket.c, \
+ENGINE := $(filter-out cli/% pci/server.c pci/vfio_device.c pci/slot_card.c tcp/socket.c, \
 	$(patsubst $(ADAPTER)/%,%,$(wildcard $(ADAPTER)/*/*.c)))
 SHARED := $(patsubst %.c,$(O)/objects/%.o,$(ENGINE) $(wildcard support/*.c))
 TARGETS := $(patsubst targets/%.c,$(O)/%,$(wildcard targets/*.c))
