@@ -265,9 +265,18 @@ static int alloc_number(struct ida *ida, u32 count, const char *verb, const char
 
 static int qprnic_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 {
-	return ib_no_udata_io(udata) ?:
-	       alloc_number(&to_qprnic(ibpd->device)->pds, QPRNIC_MAX_PDS, "alloc_pd", "PDs",
-			    &to_qprnic_pd(ibpd)->number);
+	struct qprnic_dev *dev = to_qprnic(ibpd->device);
+	struct qprnic_pd *pd = to_qprnic_pd(ibpd);
+	int err;
+
+	err = ib_no_udata_io(udata) ?:
+	      alloc_number(&dev->pds, QPRNIC_MAX_PDS, "alloc_pd", "PDs", &pd->number);
+	if (err)
+		return err;
+	err = qplib_pd_create(&dev->hw, pd->number);
+	if (err)
+		ida_free(&dev->pds, pd->number);
+	return err;
 }
 
 static int qprnic_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)

@@ -185,6 +185,8 @@ int qplib_cmd(struct qplib *hw, struct qprnic_cmd *cmd)
 		return -EIO;
 	entry = qprnic_ring_entry(&hw->cmd_ring, hw->cmd_ring.index++);
 	*entry = *cmd;
+	if (!(current->flags & PF_KTHREAD))
+		entry->pid = cpu_to_le32(task_tgid_nr(current));
 	/* Tell the adapter that this is the clean-up after an exit, and no verb of the program. */
 	if (current->flags & PF_EXITING)
 		entry->exiting_pid = cpu_to_le32(task_tgid_nr(current));

@@ -90,6 +90,13 @@ void qplib_cq_destroy(struct qplib_cq *cq)
 	qplib_number_retire(cq->hw, &cq->hw->cqs, cq->number);
 }
 
+int qplib_pd_create(struct qplib *hw, u32 number)
+{
+	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_CREATE_PD, number);
+
+	return qplib_cmd(hw, &cmd);
+}
+
 int qplib_srq_create(struct qplib *hw, struct qplib_srq *srq, u32 pd, u32 xrcd)
 {
 	struct qprnic_cmd cmd;

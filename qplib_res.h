@@ -12,6 +12,8 @@ int qplib_wq_alloc(struct qplib *hw, struct qplib_wq *wq, struct qprnic_ring_sha
 		   bool shared);
 void qplib_wq_free(struct qplib *hw, struct qplib_wq *wq);
 
+int qplib_pd_create(struct qplib *hw, u32 number);
+
 int qplib_cq_create(struct qplib *hw, struct qplib_cq *cq, u32 nq_number, u32 flags,
 		    u32 entries);
 /* The adapter continues in @mem at the same index. The caller then copies the entries. */

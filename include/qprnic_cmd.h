@@ -17,6 +17,7 @@ enum qprnic_cmd_opcode {
 	QPRNIC_CMD_CREATE_NQ		= 0x02,	/* NQ number, which is its vector */
 	QPRNIC_CMD_START_ETH		= 0x03,
 	QPRNIC_CMD_STOP_ETH		= 0x04,
+	QPRNIC_CMD_CREATE_PD		= 0x08,	/* PD number */
 	QPRNIC_CMD_CREATE_CQ		= 0x10,	/* CQ number */
 	QPRNIC_CMD_DESTROY_CQ		= 0x11,
 	QPRNIC_CMD_RESIZE_CQ		= 0x12,
@@ -326,7 +327,7 @@ struct qprnic_cmd {
 		__u8 operands[496];
 	};
 	__le32 exiting_pid;	/* not zero: the command cleans up after that process */
-	__le32 reserved;
+	__le32 pid;		/* the process in whose system call it is sent, or zero */
 };
 
 static_assert(sizeof(struct qprnic_cmd) == 1 << QPRNIC_CMD_SHIFT);

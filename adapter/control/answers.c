@@ -208,6 +208,8 @@ static void describe_fault(json_object *row, const struct fault *fault)
 	put_number(row, "seen", fault->seen);
 	put_number(row, "hits", fault->hits);
 	put_text(row, "settings", fault->spec.text[0] ? fault->spec.text : NULL);
+	if (fault->struck_pid)
+		put_number(row, "pid", fault->struck_pid);
 }
 
 json_object *answer_faults(struct ports ports, uint64_t id)
@@ -223,6 +225,36 @@ json_object *answer_faults(struct ports ports, uint64_t id)
 		TAILQ_FOREACH(fault, &port->faults->all, link)
 			if (id == ALL_FAULTS || id == fault->id)
 				describe_fault(add_row(rows, port), fault);
+	}
+	return answer;
+}
+
+static void add_events(json_object *rows, const struct port *port, const struct fault *fault)
+{
+	for (unsigned int i = 0; i < fault->tally.used; i++) {
+		const struct event_kind *kind = &fault->tally.kinds[i];
+		json_object *row = add_row(rows, port);
+
+		put_number(row, "id", fault->id);
+		put_text(row, "opcode", kind->opcode);
+		put_text(row, "type", kind->type);
+		put_text(row, "state", kind->state);
+		put_number(row, "count", kind->count);
+	}
+}
+
+json_object *answer_events(struct ports ports)
+{
+	json_object *answer = json_object_new_object();
+	json_object *rows = put(answer, "events", json_object_new_array());
+	const struct fault *fault;
+	const struct port *port;
+
+	ports_for_each(ports, port) {
+		if (!port->faults)
+			continue;
+		TAILQ_FOREACH(fault, &port->faults->all, link)
+			add_events(rows, port, fault);
 	}
 	return answer;
 }

@@ -29,6 +29,7 @@ json_object *answer_list(struct ports ports);
 json_object *answer_stats(struct ports ports);
 json_object *answer_links(struct ports ports);
 json_object *answer_faults(struct ports ports, uint64_t id);
+json_object *answer_events(struct ports ports);
 json_object *answer_refusal(const struct errmsg *errmsg, bool usage);
 
 /* explain.c: what has gone wrong, what is waiting, and the processes' part of "stats". */

@@ -102,6 +102,8 @@ static json_object *carry_out(const struct request *request, struct ports ports,
 		return handle_fault_add(request, ports, all);
 	case REQUEST_FAULT_LIST:
 		return answer_faults(ports, ALL_FAULTS);
+	case REQUEST_FAULT_EVENTS:
+		return answer_events(ports);
 	case REQUEST_FAULT_CLEAR:
 		return handle_fault_clear(request, ports);
 	case REQUEST_WHY:

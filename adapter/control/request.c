@@ -57,6 +57,7 @@ static bool parse_fault(struct request *request, struct words *words)
 		{ "add", REQUEST_FAULT_ADD },
 		{ "list", REQUEST_FAULT_LIST },
 		{ "clear", REQUEST_FAULT_CLEAR },
+		{ "events", REQUEST_FAULT_EVENTS },
 		{},
 	};
 	const char *word = words_next(words);

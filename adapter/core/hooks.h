@@ -22,6 +22,8 @@ struct fault_hooks {
 
 	/* Each of these is asked once for each event. */
 	bool (*withhold_receive)(struct qp *qp, struct reason *reason);
+	/* A message has filled a receive, which is about to complete. */
+	enum qprnic_wc_status (*fail_receive)(struct qp *qp, struct reason *reason);
 	bool (*refuse_connection)(struct nic *nic, const uint8_t *peer_mac, struct reason *reason);
 	/* Returns for how many nanoseconds, or NEVER. */
 	uint64_t (*stall_connection)(struct nic *nic, const uint8_t *peer_mac,

@@ -43,6 +43,12 @@ enum qprnic_cmd_status nic_create_nq(struct nic *nic, struct qprnic_cmd *cmd)
 	return QPRNIC_CMD_OK;
 }
 
+/* A PD is only a number. The driver asks for it all the same, so that a fault can refuse it. */
+enum qprnic_cmd_status nic_create_pd(struct nic *nic, struct qprnic_cmd *cmd)
+{
+	return cmd->id < QPRNIC_MAX_PDS ? QPRNIC_CMD_OK : QPRNIC_CMD_BAD_PARAMETER;
+}
+
 struct context *nic_context(struct nic *nic, uint32_t nq)
 {
 	return nq <= QPRNIC_MAX_NQS && nic->contexts[nq].opcodes ? &nic->contexts[nq] : NULL;

@@ -61,6 +61,14 @@ struct result rq_take(struct qp *qp, struct receive_target target)
 	return done();
 }
 
+static struct result __attribute__((cold, noinline)) ask_faults(struct qp *qp)
+{
+	struct reason reason;
+	enum qprnic_wc_status status = injected(qp->nic, fail_receive, qp, &reason);
+
+	return status ? failed(status, reason) : done();
+}
+
 struct result rq_place(struct qp *qp, const struct fragment *fragment)
 {
 	const struct srq *srq = qp->receive.target.srq;
@@ -76,10 +84,12 @@ struct result rq_place(struct qp *qp, const struct fragment *fragment)
 			      qp_observe(qp, WHY_RECEIVE_TOO_SHORT,
 					 { end, fragment->last || fragment->remaining }));
 	result = place_in_sgl(user, &receive->sgl, receive->placed, fragment);
+	if (result.outcome == FAILED && result.verdict != KEY_ABSENT)
+		result.reason = qp_observe(qp, WHY_RECEIVE_UNUSABLE, .reason = result.reason);
+	else if (qp->nic->faults && !result.outcome && fragment->last)
+		result = ask_faults(qp);
 	if (!result.outcome)
 		receive->placed += fragment->data->length;
-	else if (result.outcome == FAILED && result.verdict != KEY_ABSENT)
-		result.reason = qp_observe(qp, WHY_RECEIVE_UNUSABLE, .reason = result.reason);
 	return result;
 }
 

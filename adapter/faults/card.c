@@ -14,12 +14,21 @@ struct subject {
 	uint32_t qpn;
 	uint32_t opcode;
 	uint32_t vector;
+	uint32_t type;
+	uint32_t state;
+	uint32_t pid;
 	const uint8_t *peer_mac;
 };
 
 static struct subject subject_of_qp(const struct qp *qp, uint32_t opcode)
 {
-	return (struct subject){ .qpn = qp->number, .opcode = opcode, .peer_mac = qp_peer_mac(qp) };
+	return (struct subject){
+		.qpn = qp->number,
+		.opcode = opcode,
+		.type = qp->type,
+		.pid = qp->process->owner.pid,
+		.peer_mac = qp_peer_mac(qp),
+	};
 }
 
 static struct faults *faults_of(const struct nic *nic)
@@ -30,8 +39,9 @@ static struct faults *faults_of(const struct nic *nic)
 static bool picks(const struct fault *fault, struct subject subject)
 {
 	const struct fault_spec *spec = &fault->spec;
-	bool opcode = spec->trigger == ON_COMMAND ? spec->opcode == subject.opcode :
-						    qprnic_opcode_in(subject.opcode, spec->opcode);
+	bool opcode = spec->trigger == ON_WORK_REQUEST ?
+			      qprnic_opcode_in(subject.opcode, spec->opcode) :
+			      spec->opcode == subject.opcode;
 
 	/* The kernel's management QP would take what was meant for a program. */
 	if (subject.qpn == QPRNIC_GSI_QPN && spec->trigger != ON_COMMAND && spec->qp != subject.qpn)
@@ -41,7 +51,39 @@ static bool picks(const struct fault *fault, struct subject subject)
 		return false;
 	return !fault_excludes(fault, SET_QP, spec->qp == subject.qpn) &&
 	       !fault_excludes(fault, SET_OPCODE, opcode) &&
-	       !fault_excludes(fault, SET_VECTOR, spec->vector == subject.vector);
+	       !fault_excludes(fault, SET_VECTOR, spec->vector == subject.vector) &&
+	       !fault_excludes(fault, SET_TYPE, spec->type == subject.type) &&
+	       !fault_excludes(fault, SET_STATE, spec->state == subject.state);
+}
+
+static bool strikes(struct fault *fault, struct subject subject)
+{
+	if (!picks(fault, subject) || !fault_fires(fault))
+		return false;
+	fault->struck_pid = subject.pid;
+	return true;
+}
+
+static void count_event(struct fault *fault, enum trigger trigger, struct subject subject)
+{
+	struct event_kind kind = { .opcode = opcode_setting(trigger, subject.opcode) };
+
+	if (fault_is_waiting(fault) || (trigger != ON_COMMAND && !picks(fault, subject)))
+		return;
+	if (trigger != ON_COMMAND)
+		kind.type = name_of(qp_types, subject.type);
+	else if (subject.opcode == QPRNIC_CMD_MODIFY_QP)
+		kind.state = name_of(qp_states, subject.state);
+	fault->seen++;
+	tally_add(&fault->tally, kind);
+}
+
+/* Shows a fault a command, a work request or a filled receive, and says whether it strikes. */
+static bool strikes_at(struct fault *fault, enum trigger trigger, struct subject subject)
+{
+	if (fault->spec.kind == FAULT_TALLY)
+		count_event(fault, trigger, subject);
+	return fault->spec.trigger == trigger && strikes(fault, subject);
 }
 
 /* Every fault of the kind counts the event. The first that fires sets the optional @reason. */
@@ -51,8 +93,7 @@ static struct fault *first_to_fire(const struct nic *nic, enum fault_kind kind,
 	struct fault *fault, *first = NULL;
 
 	TAILQ_FOREACH(fault, &faults_of(nic)->all, link)
-		if (fault->spec.kind == kind && picks(fault, subject) && fault_fires(fault) &&
-		    !first)
+		if (fault->spec.kind == kind && strikes(fault, subject) && !first)
 			first = fault;
 	if (first && reason)
 		*reason = fault_reason(first);
@@ -109,6 +150,14 @@ static void fail_card(const struct fault *fault)
 	function_fail(fault->set->function);
 }
 
+static void inject_into_card(struct fault *fault)
+{
+	if (fault->spec.kind == FAULT_FATAL)
+		fail_card(fault);
+	else
+		hold(fault);
+}
+
 static void overrun(const struct fault *fault, struct qp *qp)
 {
 	cq_overrun(qp->send_cq, qp->counters);
@@ -135,11 +184,8 @@ static void inject_at_work_request(struct fault *fault, struct qp *qp, struct in
 	case FAULT_CQ_OVERRUN:
 		overrun(fault, qp);
 		break;
-	case FAULT_FATAL:
-		fail_card(fault);
-		break;
 	default:
-		hold(fault);
+		inject_into_card(fault);
 	}
 }
 
@@ -156,8 +202,7 @@ static enum qprnic_wc_status fail_work_request(struct qp *qp, uint8_t opcode, st
 		return earlier->status;
 	}
 	TAILQ_FOREACH(fault, &faults->all, link) {
-		if (fault->spec.trigger == ON_WORK_REQUEST && picks(fault, subject) &&
-		    fault_fires(fault))
+		if (strikes_at(fault, ON_WORK_REQUEST, subject))
 			inject_at_work_request(fault, qp, &error);
 	}
 	if (!error.status)
@@ -196,6 +241,33 @@ static bool withhold_receive(struct qp *qp, struct reason *reason)
 	return first_to_fire(qp->nic, FAULT_RNR, subject_of_qp(qp, 0), reason);
 }
 
+/* Returns the status of the first fault that fails the event, or zero. */
+static uint32_t fail_event(struct nic *nic, enum trigger trigger, struct subject subject,
+			   struct reason *reason)
+{
+	struct fault *fault;
+	uint32_t status = 0;
+
+	TAILQ_FOREACH(fault, &faults_of(nic)->all, link) {
+		enum fault_kind kind = fault->spec.kind;
+
+		if (kind == FAULT_STALL_COMMAND || !strikes_at(fault, trigger, subject))
+			continue;
+		if (kind != FAULT_FAIL_WR && kind != FAULT_FAIL_COMMAND) {
+			inject_into_card(fault);
+		} else if (!status) {
+			status = fault->spec.status;
+			*reason = fault_reason(fault);
+		}
+	}
+	return status;
+}
+
+static enum qprnic_wc_status fail_receive(struct qp *qp, struct reason *reason)
+{
+	return fail_event(qp->nic, ON_RECEIVED, subject_of_qp(qp, 0), reason);
+}
+
 static bool refuse_connection(struct nic *nic, const uint8_t *peer_mac, struct reason *reason)
 {
 	return first_to_fire(nic, FAULT_REFUSE_CONNECTION, (struct subject){ .peer_mac = peer_mac },
@@ -212,15 +284,20 @@ static uint64_t stall_connection(struct nic *nic, const uint8_t *peer_mac, struc
 
 static struct subject subject_of(const struct qprnic_cmd *cmd)
 {
-	return (struct subject){ .qpn = command_qpn(cmd), .opcode = cmd->opcode };
+	bool moves = cmd->qp_attr.mask & QPRNIC_QP_ATTR_STATE;
+
+	return (struct subject){
+		.qpn = command_qpn(cmd),
+		.opcode = cmd->opcode,
+		.state = moves ? cmd->qp_attr.state : SAME_STATE,
+		.pid = cmd->pid,
+	};
 }
 
 static enum qprnic_cmd_status fail_command(struct nic *nic, const struct qprnic_cmd *cmd,
 					   struct reason *reason)
 {
-	const struct fault *fault = first_to_fire(nic, FAULT_FAIL_COMMAND, subject_of(cmd), reason);
-
-	return fault ? fault->spec.status : QPRNIC_CMD_OK;
+	return fail_event(nic, ON_COMMAND, subject_of(cmd), reason);
 }
 
 static bool stall_command(struct nic *nic, const struct qprnic_cmd *cmd)
@@ -262,6 +339,7 @@ const struct fault_hooks card_hooks = {
 	.request_failed = request_failed,
 	.qp_reset = forget_error,
 	.withhold_receive = withhold_receive,
+	.fail_receive = fail_receive,
 	.refuse_connection = refuse_connection,
 	.stall_connection = stall_connection,
 	.fail_command = fail_command,

@@ -5,6 +5,7 @@
 
 #include "faults/held.h"
 #include "faults/spec.h"
+#include "faults/tally.h"
 #include "observers/records.h"
 #include "pci/function.h"
 
@@ -21,6 +22,8 @@ struct fault {
 	uint64_t seen;
 	uint64_t hits;
 	uint64_t random;
+	uint32_t struck_pid;	  /* at the last hit; zero for the kernel, or if it is not known */
+	struct tally tally;	  /* only FAULT_TALLY uses it */
 	struct timer start_timer; /* until that expires, it sees nothing */
 
 	/* A link stays down, a card away or a command stalled, until this ends. */

@@ -8,6 +8,24 @@
 
 #include "pci/commands.h"
 
+static const char receive[] = "receive";
+
+const struct named qp_types[] = {
+	{ "rc", QPRNIC_QP_RC },
+	{ "uc", QPRNIC_QP_UC },
+	{ "ud", QPRNIC_QP_UD },
+	{ "xrc-send", QPRNIC_QP_XRC_SEND },
+	{ "xrc-recv", QPRNIC_QP_XRC_RECV },
+	{},
+};
+
+const struct named qp_states[] = {
+	{ "reset", QPRNIC_QP_RESET }, { "init", QPRNIC_QP_INIT },
+	{ "rtr", QPRNIC_QP_RTR },     { "rts", QPRNIC_QP_RTS },
+	{ "sqd", QPRNIC_QP_SQD },     { "err", QPRNIC_QP_ERROR },
+	{ "same", SAME_STATE },	      {},
+};
+
 static const struct named packets[] = {
 	{ "send", PACKETS_SEND },
 	{ "write", PACKETS_WRITE },
@@ -64,13 +82,47 @@ static const struct named command_statuses[] = {
 	{},
 };
 
-bool read_opcode(struct errmsg *errmsg, enum trigger trigger, const char *text, uint32_t *opcode)
+const char *name_of(const struct named *table, uint32_t value)
+{
+	while (table->name && table->value != value)
+		table++;
+	return table->name;
+}
+
+const char *opcode_setting(enum trigger trigger, uint32_t opcode)
+{
+	const struct named *entry = work_requests;
+
+	if (trigger == ON_COMMAND)
+		return name_of(command_names, opcode);
+	if (trigger == ON_RECEIVED)
+		return receive;
+	while (entry->name && !qprnic_opcode_in(opcode, entry->value))
+		entry++;
+	return entry->name;
+}
+
+static bool read_work_opcode(struct errmsg *errmsg, struct fault_spec *spec, const char *text)
+{
+	bool at_receives = spec->kind == FAULT_FAIL_WR || spec->kind == FAULT_FATAL;
+	bool at_commands = spec->kind == FAULT_LINK_DOWN || spec->kind == FAULT_FATAL ||
+			   spec->kind == FAULT_VANISH;
+	struct errmsg others;
+
+	if (at_receives && same_name(text, receive))
+		spec->trigger = ON_RECEIVED;
+	else if (at_commands && read_name(&others, "opcode", text, command_names, &spec->opcode))
+		spec->trigger = ON_COMMAND;
+	else if (!read_name(&others, "opcode", text, work_requests, &spec->opcode))
+		return errmsg_set(errmsg, "%s%s%s", others.text, at_receives ? ", receive" : "",
+				  at_commands ? ", or a command such as create-qp" : "");
+	return true;
+}
+
+static bool read_packet_opcode(struct errmsg *errmsg, const char *text, uint32_t *opcode)
 {
 	uint64_t number;
 
-	if (trigger != ON_PACKET)
-		return read_name(errmsg, "opcode", text,
-				 trigger == ON_COMMAND ? command_names : work_requests, opcode);
 	if (!isdigit((unsigned char)*text))
 		return read_name(errmsg, "opcode", text, packets, opcode);
 	/* opcode_stats prints them in hexadecimal with no 0x, and Wireshark in decimal. */
@@ -80,6 +132,15 @@ bool read_opcode(struct errmsg *errmsg, enum trigger trigger, const char *text, 
 		return false;
 	*opcode = number;
 	return true;
+}
+
+bool read_opcode(struct errmsg *errmsg, struct fault_spec *spec, const char *text)
+{
+	if (spec->trigger == ON_PACKET)
+		return read_packet_opcode(errmsg, text, &spec->opcode);
+	if (spec->trigger == ON_COMMAND)
+		return read_name(errmsg, "opcode", text, command_names, &spec->opcode);
+	return read_work_opcode(errmsg, spec, text);
 }
 
 static const char *without_prefix(const char *text, const char *prefix)

@@ -16,6 +16,8 @@ enum {
 	WHEN = SET_PROBABILITY | SET_SEED | SET_COUNT | SET_NTH,
 	WORK = WHEN | SET_QP | SET_OPCODE,
 	PACKET = WORK | SET_DIRECTION | SET_PEER,
+	REQUEST = WORK | SET_TYPE,
+	COMMAND = WORK | SET_STATE,
 };
 
 static const struct {
@@ -29,23 +31,25 @@ static const struct {
 	[FAULT_REORDER] = { "reorder", ON_PACKET, PACKET | SET_TIME, 0 },
 	[FAULT_DUPLICATE] = { "duplicate", ON_PACKET, PACKET, 0 },
 	[FAULT_CORRUPT] = { "corrupt", ON_PACKET, PACKET, 0 },
-	[FAULT_LINK_DOWN] = { "link-down", ON_WORK_REQUEST, WORK | SET_TIME, 0 },
+	[FAULT_LINK_DOWN] = { "link-down", ON_WORK_REQUEST, REQUEST | COMMAND | SET_TIME, 0 },
 	[FAULT_LINK_UP] = { "link-up", ON_WORK_REQUEST, 0, 0 },
-	[FAULT_FAIL_WR] = { "fail-wr", ON_WORK_REQUEST, WORK | SET_PEER | SET_STATUS, SET_STATUS },
+	[FAULT_FAIL_WR] = { "fail-wr", ON_WORK_REQUEST, REQUEST | SET_PEER | SET_STATUS,
+			    SET_STATUS },
 	[FAULT_RNR] = { "rnr", ON_RECEIVE, WHEN | SET_QP | SET_PEER, 0 },
-	[FAULT_QP_ERROR] = { "qp-error", ON_WORK_REQUEST, WORK | SET_PEER, 0 },
-	[FAULT_CQ_OVERRUN] = { "cq-overrun", ON_WORK_REQUEST, WORK | SET_PEER, 0 },
+	[FAULT_QP_ERROR] = { "qp-error", ON_WORK_REQUEST, REQUEST | SET_PEER, 0 },
+	[FAULT_CQ_OVERRUN] = { "cq-overrun", ON_WORK_REQUEST, REQUEST | SET_PEER, 0 },
 	[FAULT_REFUSE_CONNECTION] = { "refuse-connection", ON_CONNECTION, WHEN | SET_PEER, 0 },
 	[FAULT_STALL_CONNECTION] = { "stall-connection", ON_CONNECTION, WHEN | SET_PEER | SET_TIME,
 				     0 },
-	[FAULT_FAIL_COMMAND] = { "fail-command", ON_COMMAND, WORK | SET_STATUS, 0 },
-	[FAULT_STALL_COMMAND] = { "stall-command", ON_COMMAND, WORK | SET_TIME, 0 },
+	[FAULT_FAIL_COMMAND] = { "fail-command", ON_COMMAND, COMMAND | SET_STATUS, 0 },
+	[FAULT_STALL_COMMAND] = { "stall-command", ON_COMMAND, COMMAND | SET_TIME, 0 },
 	[FAULT_LOSE_INTERRUPT] = { "lose-interrupt", ON_INTERRUPT, WHEN | SET_VECTOR, 0 },
-	[FAULT_FATAL] = { "fatal", ON_WORK_REQUEST, WORK, 0 },
-	[FAULT_VANISH] = { "vanish", ON_WORK_REQUEST, WORK | SET_TIME, 0 },
+	[FAULT_FATAL] = { "fatal", ON_WORK_REQUEST, REQUEST | COMMAND, 0 },
+	[FAULT_VANISH] = { "vanish", ON_WORK_REQUEST, REQUEST | COMMAND | SET_TIME, 0 },
 	[FAULT_DELAY_PAGE_FAULT] = { "delay-page-fault", ON_PAGE_FAULT,
 				     WHEN | SET_QP | SET_PEER | SET_TIME, SET_TIME },
 	[FAULT_FAIL_PAGE_FAULT] = { "fail-page-fault", ON_PAGE_FAULT, WHEN | SET_QP | SET_PEER, 0 },
+	[FAULT_TALLY] = { "tally", ON_NOTHING, 0, 0 },
 };
 
 static const struct named settings[] = {
@@ -61,6 +65,8 @@ static const struct named settings[] = {
 	{ "vector", SET_VECTOR },
 	{ "peer", SET_PEER },
 	{ "after", SET_AFTER },
+	{ "type", SET_TYPE },
+	{ "state", SET_STATE },
 	{},
 };
 
@@ -104,7 +110,11 @@ static bool read_value(struct fault_spec *spec, enum setting setting, const char
 	case SET_QP:
 		return read_number(errmsg, name, text, 1, QPRNIC_MAX_QPS - 1, &spec->qp);
 	case SET_OPCODE:
-		return read_opcode(errmsg, spec->trigger, text, &spec->opcode);
+		return read_opcode(errmsg, spec, text);
+	case SET_TYPE:
+		return read_name(errmsg, name, text, qp_types, &spec->type);
+	case SET_STATE:
+		return read_name(errmsg, name, text, qp_states, &spec->state);
 	case SET_DIRECTION:
 		return read_name(errmsg, name, text, directions, &spec->direction);
 	case SET_TIME:
@@ -198,6 +208,26 @@ static bool parse_kind(struct fault_spec *spec, struct words *words)
 	return true;
 }
 
+static bool settings_agree(const struct fault_spec *spec, struct errmsg *errmsg)
+{
+	bool on_command = spec->trigger == ON_COMMAND;
+
+	if ((spec->given & SET_SEED) && !(spec->given & SET_PROBABILITY) &&
+	    spec->kind != FAULT_CORRUPT)
+		return errmsg_set(errmsg, "a seed needs a probability, such as 1%%");
+	if ((spec->given & SET_STATE) && !(on_command && spec->opcode == QPRNIC_CMD_MODIFY_QP))
+		return errmsg_set(errmsg, "a state needs opcode=modify-qp");
+	if ((spec->given & SET_TYPE) && on_command)
+		return errmsg_set(errmsg, "a type picks work requests, and not commands");
+	if (spec->trigger == ON_RECEIVED && spec->kind == FAULT_FAIL_WR &&
+	    spec->status != QPRNIC_WC_LOCAL_LENGTH && spec->status != QPRNIC_WC_LOCAL_OPERATION &&
+	    spec->status != QPRNIC_WC_LOCAL_PROTECTION)
+		return errmsg_set(
+			errmsg,
+			"a receive can fail with loc-len-err, loc-qp-op-err or loc-prot-err");
+	return true;
+}
+
 bool fault_spec_parse(struct fault_spec *spec, struct words *words)
 {
 	unsigned int missing;
@@ -215,12 +245,9 @@ bool fault_spec_parse(struct fault_spec *spec, struct words *words)
 		return errmsg_set(words->errmsg, "%s needs %s", kinds[spec->kind].name,
 				  missing & SET_TIME ? "a time, such as 5ms" :
 						       "a status, such as status=retry-exc-err");
-	if ((spec->given & SET_SEED) && !(spec->given & SET_PROBABILITY) &&
-	    spec->kind != FAULT_CORRUPT)
-		return errmsg_set(words->errmsg, "a seed needs a probability, such as 1%%");
 	if ((spec->given & SET_NTH) && !(spec->given & (SET_COUNT | SET_PROBABILITY)))
 		spec->count = 1;
-	return true;
+	return settings_agree(spec, words->errmsg);
 }
 
 bool fault_spec_is_immediate(const struct fault_spec *spec)
@@ -228,5 +255,5 @@ bool fault_spec_is_immediate(const struct fault_spec *spec)
 	bool targets_qp = spec->kind == FAULT_QP_ERROR || spec->kind == FAULT_CQ_OVERRUN;
 
 	return spec->trigger == ON_WORK_REQUEST && spec->kind != FAULT_FAIL_WR &&
-	       !(spec->given & (targets_qp ? WORK & ~SET_QP : WORK));
+	       !(spec->given & (targets_qp ? REQUEST & ~SET_QP : REQUEST));
 }

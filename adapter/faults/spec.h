@@ -32,6 +32,7 @@ enum fault_kind {
 	FAULT_VANISH,
 	FAULT_DELAY_PAGE_FAULT,
 	FAULT_FAIL_PAGE_FAULT,
+	FAULT_TALLY,
 	FAULT_KINDS
 };
 
@@ -39,11 +40,13 @@ enum fault_kind {
 enum trigger {
 	ON_PACKET,
 	ON_WORK_REQUEST,
-	ON_RECEIVE,
+	ON_RECEIVE,  /* a message needs a receive */
+	ON_RECEIVED, /* a message has filled a receive */
 	ON_CONNECTION,
 	ON_COMMAND,
 	ON_INTERRUPT,
 	ON_PAGE_FAULT,
+	ON_NOTHING,
 };
 
 enum setting {
@@ -59,6 +62,13 @@ enum setting {
 	SET_VECTOR = 1 << 9,
 	SET_PEER = 1 << 10,
 	SET_AFTER = 1 << 11,
+	SET_TYPE = 1 << 12,
+	SET_STATE = 1 << 13,
+};
+
+enum {
+	/* The state of a modify-qp that changes only attributes. */
+	SAME_STATE = 0x100
 };
 
 /* A packet fault's opcode is a BTH's, or one of these. */
@@ -87,6 +97,8 @@ struct fault_spec {
 	uint32_t opcode; /* for work requests, a set of them */
 	uint32_t direction;
 	uint32_t status;
+	uint32_t type;
+	uint32_t state;
 	char peer_name[LONGEST_FAULT_VALUE + 1];
 	const struct switch_port *peer; /* whoever knows the ports finds it by that name */
 
@@ -102,7 +114,13 @@ void fault_spec_note(struct fault_spec *spec, const char *key, const char *value
 bool fault_spec_is_immediate(const struct fault_spec *spec);
 
 /* names.c */
-bool read_opcode(struct errmsg *errmsg, enum trigger trigger, const char *text, uint32_t *opcode);
+extern const struct named qp_types[], qp_states[];
+
+/* The opcode decides the trigger of a fault that can wait for more than one kind of event. */
+bool read_opcode(struct errmsg *errmsg, struct fault_spec *spec, const char *text);
 bool read_status(struct errmsg *errmsg, enum trigger trigger, const char *text, uint32_t *status);
+/* These give NULL for a value that has no name. */
+const char *name_of(const struct named *table, uint32_t value);
+const char *opcode_setting(enum trigger trigger, uint32_t opcode);
 
 #endif

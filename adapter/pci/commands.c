@@ -16,7 +16,7 @@ static command_handler *const handlers[] = {
 	[QPRNIC_CMD_CREATE_MR] = mr_create,	 [QPRNIC_CMD_DESTROY_MR] = mr_destroy,
 	[QPRNIC_CMD_MODIFY_MR] = mr_modify,	 [QPRNIC_CMD_MODERATE_CQ] = cq_moderate,
 	[QPRNIC_CMD_RESIZE_SRQ] = srq_resize,	 [QPRNIC_CMD_RESUME_QP] = paging_resume,
-	[QPRNIC_CMD_QUERY_MR] = mr_query,
+	[QPRNIC_CMD_QUERY_MR] = mr_query,	 [QPRNIC_CMD_CREATE_PD] = nic_create_pd,
 };
 
 const struct named command_names[] = {
@@ -24,6 +24,7 @@ const struct named command_names[] = {
 	{ "create-nq", QPRNIC_CMD_CREATE_NQ },
 	{ "start-eth", QPRNIC_CMD_START_ETH },
 	{ "stop-eth", QPRNIC_CMD_STOP_ETH },
+	{ "create-pd", QPRNIC_CMD_CREATE_PD },
 	{ "create-cq", QPRNIC_CMD_CREATE_CQ },
 	{ "destroy-cq", QPRNIC_CMD_DESTROY_CQ },
 	{ "resize-cq", QPRNIC_CMD_RESIZE_CQ },
