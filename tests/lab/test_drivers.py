@@ -90,6 +90,7 @@ def test_a_call_that_needs_the_card_is_refused_by_name(lab):
         with pytest.raises(LabError) as refusal:
             call()
         assert f"{name} needs the qprnic card" in str(refusal.value)
+    assert "qprnicctl needs the qprnic card" in guest.run("qprnicctl list").stderr
 
 
 @pytest.mark.long

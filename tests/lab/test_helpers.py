@@ -32,10 +32,18 @@ def test_a_guest_that_has_given_up_is_not_counted(lab: Lab) -> None:
 
 
 @pytest.mark.parametrize("helper", ["qprnic-barrier", "ssh guest2 true"])
-def test_a_helper_that_may_not_reach_the_lab_says_so(lab: Lab, helper: str) -> None:
-    stderr = lab.guests[0].run(f"setpriv --reuid=nobody {helper}").stderr
-    cause = "cannot reach the lab at /run/qprnic/lab: Permission denied"
+def test_a_helper_that_cannot_reach_the_lab_says_so(lab: Lab, helper: str) -> None:
+    hiding = "mount --bind /dev/null /run/qprnic/lab"
+    stderr = lab.guests[0].run(["unshare", "--mount", "sh", "-c", f"{hiding}; {helper}"]).stderr
+    cause = "cannot reach the lab at /run/qprnic/lab: Connection refused"
     assert stderr == f"{helper.split()[0]}: {cause}\n"
+
+
+def test_ssh_runs_a_command_as_its_caller_or_as_the_user_that_it_names(lab: Lab) -> None:
+    guest, dropping = lab.guests[0], "setpriv --reuid=nobody --regid=nogroup --clear-groups"
+    assert guest.output(f"{dropping} ssh guest2 'id -un; pwd'") == "nobody\n/\n"
+    result = guest.run("ssh -l carl guest2 true")
+    assert (result.status, result.stderr) == (255, "ssh: there is no user carl in /etc/passwd\n")
 
 
 def test_guests_know_each_other_by_name(lab: Lab) -> None:

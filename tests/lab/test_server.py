@@ -33,4 +33,6 @@ def test_a_failure_is_passed_on():
 def test_a_bug_is_not_called_a_wrong_request():
     lab = Lab(Config())
     lab.guests = [None]
-    assert error_for(lab, b'["ssh", "guest1"]').startswith("a bug in the lab, at server.py:")
+    assert error_for(lab, b'["ssh", "guest1", "root"]').startswith(
+        "a bug in the lab, at server.py:"
+    )

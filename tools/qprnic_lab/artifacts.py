@@ -5,7 +5,7 @@ import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import product
+from . import accounts, product
 from .cards import PEERS, Card
 from .config import Config
 from .guest import Guest, UserSpace
@@ -29,9 +29,6 @@ from .vm import virtiofs
 from .vm.initramfs import SIW_MODULE, Layout
 
 _HELPERS = "/run/qprnic/bin"
-# In a user's root, these lead to the lab's helpers, and to tools that the root may lack.
-_BEFORE_USERS_PATH, _AFTER_USERS_PATH = "/run/qprnic/helpers", "/run/qprnic/tools"
-_USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 @dataclass(frozen=True)
@@ -47,6 +44,7 @@ class Artifacts:
     provider: Path | None = None
     users_root: user_root.UserRoot | None = None
     users_provider: providers.Provider | None = None
+    account: accounts.Account | None = None  # of --user
 
     def layout(self, logs: Path) -> Layout:
         cores = virtiofs.Export("cores", logs / "cores", writable=True)
@@ -55,10 +53,15 @@ class Artifacts:
             folder = self.users_root.folder
             caching = "always" if folder.is_relative_to(CACHE) else "auto"
             hidden = virtiofs.private_folders(Path(on_host(str(folder))))
-            users_root = virtiofs.Export("user-root", folder, caching=caching, hidden=hidden)
+            # In a root that is another's, as a whole machine is, one's own files are one's home.
+            own = virtiofs.given_to(self.account, 1) if folder.stat().st_uid else ()
+            users_root = virtiofs.Export(
+                "user-root", folder, caching=caching, hidden=hidden, translations=own
+            )
+        shared = virtiofs.mounts(self.config.folders(), self.account)
         return Layout(
             base=self.base,
-            mounts=[*virtiofs.mounts(self.config.folders()), (Path("/run/qprnic/cores"), cores)],
+            mounts=[*shared, (Path("/run/qprnic/cores"), cores)],
             hosts={f"guest{card.guest_number}": card.addr for card in self.cards if not card.index},
             disks=bool(self.config.disks),
             udev=self.config.udev,
@@ -66,6 +69,8 @@ class Artifacts:
             users_provider=self.users_provider,
             siw=self.siw,
             perftest_hooks=product.perftest_hooks() if self.cards else None,
+            qprnicctl=self.qprnicd.with_name("qprnicctl") if self.qprnicd else None,
+            account=self.account,
         )
 
     def set_environment(self, guest: Guest) -> None:
@@ -94,10 +99,10 @@ class Artifacts:
         if self.siw:
             guest.variables["QPRNIC_SIW_MODULE"] = SIW_MODULE
         if self.users_root:
-            own = self.users_root.variables
-            path = f"{_BEFORE_USERS_PATH}:{own.get('PATH', _USUAL_PATH)}:{_AFTER_USERS_PATH}"
-            variables = own | {"PATH": path, "QPRNIC_LAB_PATH": guest.variables["PATH"]}
+            variables = {"PATH": user_root.USUAL_PATH} | self.users_root.variables
             guest.user_space = UserSpace(frames.USERS_ROOT, "/run/qprnic/shell", variables)
+        if self.account:
+            guest.set_account(self.account)
         guest.set_variables(self.config.env)
 
 
@@ -140,7 +145,10 @@ def gather(config: Config, cards: list[Card]) -> Artifacts:
         )
     # The guests' root comes last, since it copies the build root, into which those steps install.
     names = [*config.packages, *(["udev"] if config.udev else [])]
-    return dataclasses.replace(artifacts, base=layers.get(names))
+    base = layers.get(names)
+    tree = users_root or user_root.UserRoot(base, {})
+    account = accounts.of_root(config.user, tree) if config.user else None
+    return dataclasses.replace(artifacts, base=base, account=account)
 
 
 def _provider_for(users_root: user_root.UserRoot, config: Config) -> providers.Provider | None:

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from . import accounts, units
 from . import cards as card_plans
 from . import disks as images
 from . import shares as sharing
-from . import units
 from .cards import DRIVERS, MAX_ADAPTERS, MAX_CARDS, OUR_DRIVER, PEERS, PROTOCOLS, Card, Host
 from .messages import LabError
 from .paths import visible
@@ -77,6 +77,7 @@ class Config:
     strict: bool = False
     adapters: tuple[str, ...] = ()  # KEY=VALUE, for each --adapter of qprnicd
     driver: str = OUR_DRIVER  # of every guest
+    user: str | None = None  # USER[:GROUP], as whom commands run instead of root
 
     def __post_init__(self) -> None:
         if self.protocol == _DRIVERS_PROTOCOL:
@@ -321,6 +322,7 @@ _READERS: dict[str, Callable[[Any], object]] = {
     "qemu_options": _qemu_option,
     "disks": _disk,
     "env": variable,
+    "user": accounts.read,
     "forwards": _forward,
     "links": _link,
     "kconfig": _existing,

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from . import storage
+from . import accounts, helpers, storage
+from .accounts import Account
 from .cards import Card, require_card
 from .messages import LabError, last_lines
 from .vm.channel import (
@@ -34,11 +35,24 @@ Command = str | Sequence[str]  # a line for the shell, or a program and its argu
 
 @dataclass(frozen=True)
 class UserSpace:
-    """Where in a guest the user's commands run."""
+    """Where in a guest the user's commands run, and as whom."""
 
     root: str | None = None
-    shell: str = "bash"
+    shell: str = "/bin/bash"
     variables: dict[str, str] = field(default_factory=dict)
+    account: Account | None = None  # None for root
+
+    def entering(self, labs_variables: dict[str, str], cwd: Path) -> list[str]:
+        """What the agent must put before a command."""
+        variables = labs_variables | self.variables
+        variables["PATH"] = helpers.search_path(variables.get("PATH", ""))
+        settings = [f"{name}={value}" for name, value in variables.items()]
+        folders = [*([f"--root={self.root}"] if self.root else []), f"--wd={cwd}"]
+        if self.account:
+            return self.account.command(settings, folders)
+        if self.root:
+            return ["/usr/bin/env", *settings, "/usr/bin/unshare", *folders, "--"]
+        return ["/usr/bin/env", f"--chdir={cwd}", *settings]
 
 
 class Counters(dict[str, int]):
@@ -72,6 +86,7 @@ class Guest:
         self.variables: dict[str, str] = {"QPRNIC_GUEST": str(number)}
         self.user_space = UserSpace()
         self.folder = Path("/root")  # where commands start
+        self.may_change_user = True
 
     def __repr__(self) -> str:
         return f"guest {self.number}"
@@ -120,6 +135,34 @@ class Guest:
         plain.user_space, plain.folder = UserSpace(), Path("/root")
         return plain
 
+    @property
+    def home(self) -> Path:
+        return Path(account.home if (account := self.user_space.account) else "/root")
+
+    def set_account(self, account: Account) -> None:
+        """Run the user's commands as this account, and start them in its home."""
+        variables = self.user_space.variables | account.variables()
+        self.user_space = dataclasses.replace(self.user_space, account=account, variables=variables)
+        self.folder = self.home
+
+    def as_user(self, user: str) -> "Guest":
+        """This guest, for the commands of a USER[:GROUP] that it has, as ssh needs."""
+        own = self.user_space.account or accounts.ROOT
+        if user in (own.name, f"{own.uid}:{own.gid}"):
+            return self
+        if not self.may_change_user:
+            raise LabError(f"commands may run only as {own.name}")
+        root = self.user_space.root or ""
+        files = (self.system.run(["cat", f"{root}/etc/{name}"]) for name in ("passwd", "group"))
+        account = accounts.find(user, *(each.stdout for each in files), may_be_new=False)
+        other = copy.copy(self)
+        other.set_account(account)
+        if self.folder != self.home:
+            other.folder = self.folder
+        elif self.system.run(["test", "-d", root + account.home]).status:
+            other.folder = Path("/")
+        return other
+
     def set_variables(self, settings: Iterable[str]) -> None:
         """Set each NAME=VALUE for the user's commands."""
         variables = self.user_space.variables | dict(each.split("=", 1) for each in settings)
@@ -137,7 +180,10 @@ class Guest:
     def adopt(self, description: dict[str, Any]) -> None:
         self.cards = [Card(**card) for card in description["cards"]]
         self.variables = description["variables"]
-        self.user_space = UserSpace(**description["user_space"])
+        space = description["user_space"]
+        account = space["account"] and Account(**space["account"])
+        self.user_space = UserSpace(**space | {"account": account})
+        self.folder = self.home
 
     def start(
         self,
@@ -148,20 +194,15 @@ class Guest:
         terminal: bool = False,
         receiver: Receiver = None,
     ) -> Process:
-        """Start a command as root. Its input is empty unless `keep_input` is set."""
+        """Start a command. Its input is empty unless `keep_input` is set."""
         space, cwd = self.user_space, cwd or self.folder
         words = [space.shell, "-c", command] if isinstance(command, str) else [*map(str, command)]
         shown = command if isinstance(command, str) else shlex.join(words)
         variables = dict(self.variables)
         for card, peer in zip(self.cards, self.peer.cards, strict=True):
             variables |= card.variables(peer)
-        settings = [f"{name}={value}" for name, value in (variables | space.variables).items()]
-        if space.root:
-            entering = [*settings, "/usr/bin/unshare", f"--root={space.root}", f"--wd={cwd}", "--"]
-        else:
-            entering = [f"--chdir={cwd}", *settings]
         process = self.channel.start(
-            ["/usr/bin/env", *entering, *words],
+            [*space.entering(variables, cwd), *words],
             f"`{shown}` in {self}",
             receiver,
             terminal,

@@ -65,6 +65,7 @@ LAB_OPTIONS = {
     "shares": ("--share", "DIR", "make DIR writable at the same path; may be repeated"),
     "packages": ("--package", "NAME", "add a Debian package; may be repeated"),
     "env": ("--env", "NAME[=VALUE]", "set a variable for the command; may be repeated"),
+    "user": ("--user", "USER[:GROUP]", "run commands as this user, by name or number, not as root"),
     "disks": ("--disk", "SIZE|IMAGE", "give each guest a disk; may be repeated"),
     "forwards": (
         "--forward",
@@ -180,7 +181,7 @@ def parser() -> _Parser:
     def action(name: str, summary: str) -> _Parser:
         return actions.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
-    running = action("run", "boot guests and run a command in each, as root")
+    running = action("run", "boot guests and run a command in each")
     _add_session_options(running, _RUN_SECONDS, "run it in this guest alone")
     running.add_argument("command", metavar="COMMAND", nargs="+", help="put -- before it")
     shell = action("shell", "boot guests and open a shell in them")
@@ -211,8 +212,8 @@ def parser() -> _Parser:
     setting_up = action("setup", "fetch all that a job needs")
     setting_up.add_argument("job", type=units.name, choices=build.SETUPS)
     _add_lab_options(setting_up, "packages", "kernel", "kconfig")
-    executing = action("exec", "run a command in the build root, with no guest")
-    _add_lab_options(executing, "shares", "packages", "env", "kernel", "kconfig")
+    executing = action("exec", "run a command in the build root or in a --root, with no guest")
+    _add_lab_options(executing, "shares", "packages", "env", "root", "kernel", "kconfig")
     executing.add_argument("command", metavar="COMMAND", nargs="+", help="put -- before it")
     return whole
 
@@ -234,6 +235,11 @@ def config_of(options: argparse.Namespace) -> Config:
         if options.dry_run:
             raise LabError("--dry-run shows how a new lab would boot, so it cannot go with --in")
         return Config(**given)
+    if options.action == "exec" and "root" in given:
+        for field in {"packages", "kernel"} & set(given):
+            raise LabError(
+                f"{LAB_OPTIONS[field][0]} is for the build root, so exec cannot take it with --root"
+            )
     if "peer" in given:
         given = {"guests": Config.guests + 1} | given
     lab = Config(**given)

@@ -144,8 +144,8 @@ class RunningLab(Switch):
         return self.guests[number - 1]
 
     def working_folder(self, here: Path) -> Path:
-        """Where commands start: `here` if it is in a writable share, and otherwise /root."""
-        return here if any(map(here.is_relative_to, self.shared)) else Path("/root")
+        """Where commands start: `here` if it is in a writable share, and otherwise at home."""
+        return here if any(map(here.is_relative_to, self.shared)) else self.guests[0].home
 
     def core_dumps(self) -> set[Path]:
         return set(self.logs.glob("cores/*.core"))

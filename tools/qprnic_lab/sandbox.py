@@ -20,7 +20,7 @@ from .prepare import host, kernel_trees, root
 from .shares import Share
 from .steps import keep, locked
 
-_KEPT_VARIABLES = ("TERM", "COLUMNS", "NO_COLOR", "CI", "http_proxy", "https_proxy", "no_proxy")
+KEPT_VARIABLES = ("TERM", "COLUMNS", "NO_COLOR", "CI", "http_proxy", "https_proxy", "no_proxy")
 _KEPT_PREFIXES = ("QPRNIC_", "PYTEST_")
 _LIVE_FOLDERS = ("proc", "sys", "dev", "run")
 _PYTHON = "/usr/bin/python3"
@@ -138,7 +138,7 @@ def _home(config: Config) -> list[str]:
     home = Path(os.path.realpath(os.path.expanduser("~")))
     is_covered = any(home.is_relative_to(f"/{name}") for name in ("tmp", *_LIVE_FOLDERS))
     is_usable = os.access(home, os.R_OK | os.X_OK) and not is_covered
-    return [f"HOME={home}"] if config.root == Path("/") and is_usable else []
+    return [f"HOME={home}"] if config.root == Path("/") and is_usable and not config.user else []
 
 
 def _temporary() -> Path:
@@ -158,7 +158,7 @@ def _environment() -> dict[str, str]:
     kept = {
         name: value
         for name, value in os.environ.items()
-        if name in _KEPT_VARIABLES or name.startswith(_KEPT_PREFIXES)
+        if name in KEPT_VARIABLES or name.startswith(_KEPT_PREFIXES)
     }
     # A search path cannot hold a colon.
     checkout = ALIASES[CHECKOUT] if os.pathsep in str(CHECKOUT) else CHECKOUT

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from .. import core_dumps
 from ..config import Config
 from ..explain import Explainer
 from ..failures import LAB_FAILED
@@ -35,7 +36,7 @@ def pass_environment(lab: RunningLab, config: Config) -> None:
 def find_problems(lab: RunningLab, earlier_dumps: set[Path]) -> list[str]:
     """The lab's own problems, once a command has ended."""
     for dump in sorted(lab.core_dumps() - earlier_dumps):
-        say(f"a process dumped core: {dump}")
+        say(core_dumps.describe(dump))
     return lab.problems() or lab.lost_cards()
 
 

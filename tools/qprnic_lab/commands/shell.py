@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""qprnic-lab shell: a root shell in each guest, with the keyboard on one of them at a time."""
+"""qprnic-lab shell: a shell in each guest, with the keyboard on one of them at a time."""
 
 import os
 import select

@@ -216,6 +216,8 @@ class Agent:
 def _listen(path: str) -> socket.socket:
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(os.path.basename(path))
+    # The helpers work for every user.
+    os.chmod(os.path.basename(path), 0o666)
     listener.listen()
     return listener
 

@@ -27,7 +27,32 @@ def _fail(message: str) -> int:
 def _leave_to_openssh(reason: str) -> int:
     if os.path.exists(_OPENSSH):
         os.execv(_OPENSSH, ["ssh", *sys.argv[1:]])
-    return _fail(f"{reason}; for a real ssh, add --package openssh-client")
+    return _fail(f"{reason}, and there is no {_OPENSSH}")
+
+
+def _write(descriptor: int, data: bytes) -> None:
+    """rsync hands its ssh streams that do not block."""
+    while data:
+        select.select([], [descriptor], [])
+        try:
+            data = data[os.write(descriptor, data) :]
+        except BlockingIOError:
+            continue
+
+
+def _user(destination: str, options: list[tuple[str, str]]) -> str:
+    """As for OpenSSH, the first that is named, or else the caller."""
+    for flag, value in options:
+        if flag == "-l":
+            return value
+        if flag == "-o" and value[:5].lower() in ("user=", "user "):
+            return value[5:].strip()
+    return destination.rpartition("@")[0] or f"{os.geteuid()}:{os.getegid()}"
+
+
+def _is_plain(word: str) -> bool:
+    """Whether it needs no quoting in JSON, whose module would double the time to start."""
+    return word.isascii() and word.isprintable() and not {'"', "\\"} & set(word)
 
 
 def _relay(lab: socket.socket, has_input: bool) -> int:
@@ -53,13 +78,14 @@ def _relay(lab: socket.socket, has_input: bool) -> int:
             if kind == frames.DRAINED:
                 under_way -= int(payload)
                 continue
-            stream = sys.stderr if kind == frames.STDERR else sys.stdout
-            stream.buffer.write(payload)
-            stream.buffer.flush()
+            _write(2 if kind == frames.STDERR else 1, payload)
             acknowledger.add(len(payload), send)
 
 
 def main() -> int:
+    # Python would answer a reader that has seen enough, or Ctrl-C, with a traceback.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         early, (destination, *rest) = getopt.getopt(sys.argv[1:], _OPTIONS)
         late, command = getopt.getopt(rest, _OPTIONS)
@@ -73,12 +99,13 @@ def main() -> int:
     lab = socket.socket(socket.AF_UNIX)
     if error := lab.connect_ex(frames.LAB_SOCKET):
         return _fail(f"cannot reach the lab at {frames.LAB_SOCKET}: {os.strerror(error)}")
-    if host.replace(".", "").replace(":", "").isalnum():
-        lab.sendall(b'["ssh", "%s"]\n' % os.fsencode(host))
-        is_guest = b"true" in lab.makefile("rb", buffering=0).readline()
-    else:
-        is_guest = False
-    if not is_guest:
+    answer = ""
+    if _is_plain(host) and _is_plain(user := _user(destination, early + late)):
+        lab.sendall(f'["ssh", "{host}", "{user}"]\n'.encode())
+        answer = lab.makefile("rb", buffering=0).readline().decode()
+    if answer.startswith('{"error"'):
+        return _fail(answer.split('"')[3])
+    if "true" not in answer:
         return _leave_to_openssh(f"{host!r} is no guest of this lab")
 
     on_terminal = os.isatty(0) and "-T" not in flags and ("-t" in flags or not command)
@@ -92,10 +119,3 @@ def main() -> int:
         return _relay(lab, True)
     finally:
         termios.tcsetattr(0, termios.TCSADRAIN, saved)
-
-
-if __name__ == "__main__":
-    # Python would answer a reader that has seen enough, or Ctrl-C, with a traceback.
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    sys.exit(main())

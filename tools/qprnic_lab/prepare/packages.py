@@ -51,7 +51,7 @@ COMPILERS = Group(
     "the compilers",
     "gcc make libc6-dev perl pkgconf meson cmake ninja-build patch xz-utils kmod libjson-c-dev "
     "libcmocka-dev libibverbs-dev librdmacm-dev libnl-3-dev libnl-route-3-dev libisal-dev "
-    "libmicrohttpd-dev libncurses-dev libsmartcols-dev libcap-dev libseccomp-dev",
+    "libmicrohttpd-dev libncurses-dev libsmartcols-dev libcap-dev libseccomp-dev bubblewrap",
 )
 EMULATOR = Group("QEMU", f"qemu-system-x86/{BACKPORTS}")
 GUEST = Group(

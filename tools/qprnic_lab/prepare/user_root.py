@@ -12,6 +12,7 @@ from ..messages import LabError
 from ..steps import Step, cached
 from . import archives, elf, packages
 
+USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # The first of these that a root has shows its architecture. An image may lack a shell.
 _PROGRAMS = ("/bin/sh", "/usr/bin/env", "/lib64/ld-linux-x86-64.so.2")
 _MAX_LINKS = 40  # as in Linux

@@ -109,8 +109,8 @@ class GuestServer(_Server):
         match request:
             case ["barrier", int(number)]:
                 self._barrier(connection, number)
-            case ["ssh", str(target)]:
-                self._ssh(connection, target)
+            case ["ssh", str(target), str(user)]:
+                self._ssh(connection, target, user)
             case _:
                 raise LabError(_BAD_REQUEST)
 
@@ -130,8 +130,10 @@ class GuestServer(_Server):
             if connection in own:
                 own.remove(connection)
 
-    def _ssh(self, connection: socket.socket, target: str) -> None:
-        found = [guest for guest in self._lab.guests if target.lower() in guest.host_names]
+    def _ssh(self, connection: socket.socket, target: str, user: str) -> None:
+        found = [
+            guest.as_user(user) for guest in self._lab.guests if target.lower() in guest.host_names
+        ]
         self._answer(connection, bool(found))
         if not found:
             return

@@ -9,8 +9,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .. import helpers
+from ..accounts import Account
 from ..in_guest import frames
-from ..paths import CACHE, PACKAGE, ROOT, release
+from ..paths import CACHE, ROOT
 from ..prepare.kernels import Kernel
 from ..prepare.providers import Provider
 from .virtiofs import Export
@@ -18,7 +20,6 @@ from .virtiofs import Export
 SIW_MODULE = "/run/qprnic/siw.ko"
 
 _BOOT_MODULES = ("virtio_pci", "virtio_console", "virtiofs", "overlay")
-_IN_GUEST = PACKAGE / "in_guest"
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Layout:
     users_provider: Provider | None = None
     siw: Path | None = None
     perftest_hooks: Path | None = None
+    qprnicctl: Path | None = None
+    account: Account | None = None
 
     def exports(self, kernel: Kernel) -> list[Export]:
         """All of the host's files that a guest can reach."""
@@ -52,18 +55,13 @@ def build(folder: Path, kernel: Kernel, layout: Layout) -> Path:
     tree = folder / "initramfs"
     (tree / "bin").mkdir(parents=True)
     shutil.copy("/usr/bin/busybox", tree / "bin")
-    shutil.copytree(_IN_GUEST, tree / "lab/in_guest")
+    helpers.install(tree / "lab", layout.qprnicctl)
     (tree / "lab/in_guest/init").rename(tree / "init")
-    (tree / "lab/in_guest/bin").rename(tree / "lab/bin")
-    for program in (tree / "init", *tree.glob("lab/bin/*")):
-        program.write_text(program.read_text().replace("@VERSION@", release()))
-        # pip does not keep a file's mode.
-        program.chmod(0o755)
     if layout.users_provider:
         (tree / "lab/provider").mkdir()
         shutil.copy(layout.users_provider.library, tree / "lab/provider")
     if layout.perftest_hooks:
-        shutil.copy(layout.perftest_hooks, tree / "lab")
+        os.chmod(shutil.copy(layout.perftest_hooks, tree / "lab"), 0o755)
     if layout.siw:
         shutil.copy(layout.siw, tree / "lab/siw.ko")
     (tree / "settings").write_bytes(os.fsencode(_settings(kernel, layout)))
@@ -95,6 +93,7 @@ def _settings(kernel: Kernel, layout: Layout) -> str:
         "PORT_NAME": frames.PORT_NAME,
         "HOSTS": "".join(f"{address} {name}\n" for name, address in layout.hosts.items()),
         "UDEV": layout.udev,
+        "ACCOUNT": layout.account and layout.account.entry(),
         "USERS_ROOT": layout.users_root and frames.USERS_ROOT,
         "PROVIDER_FOLDER": provider and provider.folder,
         "PROVIDER_LIST": provider and provider.config_folder,

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from .. import shares
+from ..accounts import Account
 from ..messages import LabError
 from ..paths import BUILD, CHECKOUT, HOST_CACHE, HOST_CHECKOUT
 from ..shares import Share
@@ -21,6 +22,7 @@ from . import daemons
 _MIN_DESCRIPTORS = 768
 # Folders that guests may not see, as they hold other labs' roots, consoles and core dumps.
 _PRIVATE = (HOST_CACHE, HOST_CHECKOUT / BUILD.name / "logs")
+_EVERY_ID = (1 << 32) - 1
 _HIDING = (
     'until [ "$1" = -- ]; do [ ! -d "$1" ] || busybox mount -t tmpfs -o ro none "$1"; shift; done; '
     'shift; exec "$@"'
@@ -35,6 +37,21 @@ class Export:
     # "auto" lets a guest see the host's changes within a second; "always" is faster.
     caching: str = "auto"
     hidden: tuple[Path, ...] = ()  # folders in it that appear empty, by their relative paths
+    translations: tuple[str, ...] = ()  # virtiofsd's options for owners
+
+
+def given_to(account: Account | None, host_ids: int = _EVERY_ID) -> tuple[str, ...]:
+    """Translations with which the files of the host's first ids appear as the account's.
+
+    The host's id 0 is the lab's user, to whom all that a guest creates then belongs.
+    """
+    if not account:
+        return ()
+    return tuple(
+        f"--translate-{kind}={rule}"
+        for kind, own in (("uid", account.uid), ("gid", account.gid))
+        for rule in (f"squash-host:0:{own}:{host_ids}", f"squash-guest:0:0:{_EVERY_ID}")
+    )
 
 
 def private_folders(folder: Path) -> tuple[Path, ...]:
@@ -42,7 +59,7 @@ def private_folders(folder: Path) -> tuple[Path, ...]:
     return tuple(part.relative_to(folder) for part in _PRIVATE if folder in part.parents)
 
 
-def mounts(folders: Sequence[Share]) -> list[tuple[Path, Export]]:
+def mounts(folders: Sequence[Share], account: Account | None = None) -> list[tuple[Path, Export]]:
     """Where a guest mounts the checkout and these folders, outer ones first."""
     checkout = Share(CHECKOUT, (HOST_CHECKOUT, CHECKOUT), writable=False)
     every = [*folders, checkout]
@@ -55,7 +72,13 @@ def mounts(folders: Sequence[Share]) -> list[tuple[Path, Export]]:
             for part in (() if share.writable else private_folders(real))
             if not any(real / part in other.names[0].parents for other in every)
         )
-        exports[share] = Export(f"share{number}", share.source, share.writable, hidden=hidden)
+        exports[share] = Export(
+            f"share{number}",
+            share.source,
+            share.writable,
+            hidden=hidden,
+            translations=given_to(account),
+        )
     return [(place, exports[share]) for place, share in shares.places(every)]
 
 
@@ -93,6 +116,7 @@ def serving(export: Export, path: Path, log: IO[bytes]) -> Iterator[subprocess.P
             "--inode-file-handles=prefer",
             "--no-announce-submounts",
             "--log-level=error",
+            *export.translations,
             *([] if export.writable else ["--readonly"]),
         ]
         with daemons.running(command, log, log, [listener.fileno()]) as process:

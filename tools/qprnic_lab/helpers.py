@@ -1,0 +1,36 @@
+# SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
+"""The lab's helpers, as a guest finds them in /run/qprnic. They work for any user in any root."""
+
+import shutil
+from pathlib import Path
+
+from .paths import PACKAGE, release
+
+_HELPERS = ("qprnic-barrier", "qprnic-pair", "qprnicctl", "scp", "ssh")
+# Programs of the lab's own root, for a root or a PATH that lacks them.
+_TOOLS = "rdma ip ss ethtool ping modprobe insmod rmmod lsmod dmesg lspci rsync"
+
+
+def search_path(own: str) -> str:
+    """A command's PATH. The helpers come first, since the lab's ssh must hide OpenSSH's."""
+    return ":".join(filter(None, ["/run/qprnic/helpers", own, "/run/qprnic/tools"]))
+
+
+def install(folder: Path, qprnicctl: Path | None) -> None:
+    """Make the folder that will be /run/qprnic."""
+    shutil.copytree(PACKAGE / "in_guest", folder / "in_guest")
+    (folder / "in_guest/bin").rename(folder / "bin")
+    for script in folder.glob("bin/*"):
+        script.write_text(script.read_text().replace("@VERSION@", release()))
+    for name in ("helpers", "tools", "programs"):
+        (folder / name).mkdir()
+    for name in _HELPERS:
+        (folder / "helpers" / name).symlink_to(f"../bin/{name}")
+    for link in ("helpers/qprnic-up", *(f"tools/{name}" for name in _TOOLS.split())):
+        (folder / link).symlink_to("../bin/qprnic-in-base")
+    # A copy, since the checkout may be in a folder that only its owner can enter.
+    if qprnicctl:
+        shutil.copy(qprnicctl, folder / "programs")
+    # pip does not keep a file's mode, and the user's umask may keep other users out.
+    for path in (folder, *folder.rglob("*")):
+        path.chmod(0o755)
