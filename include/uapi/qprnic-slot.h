@@ -135,7 +135,10 @@ struct qprnic_slot_request {
 	__u8 reserved;
 	__u32 offset;
 	__u32 value;
-	__u32 id;
+	union {
+		__u32 id;	/* of a read */
+		__u32 cpu;	/* on which a write was made */
+	};
 };
 
 enum qprnic_slot_response_type {
