@@ -24,7 +24,7 @@ static int alloc_ring(struct qprnic_cq *cq, u32 entries, struct ib_udata *udata)
 static void free_ring(struct qprnic_cq *cq)
 {
 	qplib_ring_free(to_qprnic(cq->ibcq.device)->hw.dev, &cq->hw.mem);
-	ib_umem_release(cq->umem);
+	qprnic_unpin(cq->umem);
 }
 
 int qprnic_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
@@ -86,7 +86,7 @@ int qprnic_resize_user_cq(struct ib_cq *ibcq, QPRNIC_CQE_COUNT entries, struct i
 		ibcq->cqe = qplib_granted(cq->hw.hw, entries, qprnic_ring_depth(cq->hw.mem.shape));
 	}
 	qplib_ring_free(cq->hw.hw->dev, &mem);
-	ib_umem_release(umem);
+	qprnic_unpin(umem);
 	return err;
 }
 

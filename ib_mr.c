@@ -12,7 +12,7 @@ static void free_mr(struct qprnic_dev *dev, struct qprnic_mr *mr)
 	qprnic_unmap_watch_free(&dev->hw, mr->watch);
 	qplib_buffer_free(dev->hw.dev, &mr->lists);
 	qplib_pages_free(dev->hw.dev, &mr->pages);
-	ib_umem_release(mr->umem);
+	qprnic_unpin(mr->umem);
 	kfree(mr);
 }
 
@@ -260,7 +260,7 @@ struct ib_mr *qprnic_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64
 	qprnic_unmap_watch_free(hw, watch);
 unpin:
 	qplib_pages_free(hw->dev, &pages);
-	ib_umem_release(umem);
+	qprnic_unpin(umem);
 	return err ? ERR_PTR(err) : NULL;
 }
 

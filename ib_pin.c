@@ -64,6 +64,16 @@ struct ib_umem *qprnic_pin_dmabuf(struct ib_device *ibdev, int fd, u64 offset, u
 	return ERR_PTR(qprnic_refuse_dmabuf(PTR_ERR(dmabuf), fd, offset, length));
 }
 
+/* @umem may be NULL. */
+void qprnic_unpin(struct ib_umem *umem)
+{
+	struct qprnic_slot_io *slot = umem ? to_qprnic(umem->ibdev)->hw.slot : NULL;
+
+	ib_umem_release(umem);
+	if (slot)
+		slot->flush_unmaps(slot);
+}
+
 int qprnic_pin_ring(struct ib_device *ibdev, const struct qprnic_user_ring *ring,
 		    struct qprnic_ring_shape shape, struct qplib_ring_mem *mem,
 		    struct ib_umem **umem)

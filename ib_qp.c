@@ -87,8 +87,8 @@ static void free_rings(struct qprnic_qp *qp)
 
 	qplib_wq_free(hw, &qp->hw.rq);
 	qplib_wq_free(hw, &qp->hw.sq);
-	ib_umem_release(qp->rq_umem);
-	ib_umem_release(qp->sq_umem);
+	qprnic_unpin(qp->rq_umem);
+	qprnic_unpin(qp->sq_umem);
 }
 
 static void set_sizes(struct qplib_qp *qp, const struct ib_qp_cap *asked)

@@ -15,7 +15,7 @@ static int alloc_ring(struct qprnic_srq *srq, struct qprnic_ring_shape shape,
 static void free_ring(struct qprnic_srq *srq)
 {
 	qplib_wq_free(&to_qprnic(srq->ibsrq.device)->hw, &srq->hw.wq);
-	ib_umem_release(srq->umem);
+	qprnic_unpin(srq->umem);
 }
 
 static void set_srq_size(struct qplib *hw, struct qplib_wq *wq, const struct ib_srq_attr *asked)
@@ -92,7 +92,7 @@ static int grow_ring(struct qprnic_srq *srq, struct qprnic_ring_shape shape, str
 		swap(srq->umem, umem);
 	}
 	qplib_ring_free(hw->dev, &mem);
-	ib_umem_release(umem);
+	qprnic_unpin(umem);
 	return err;
 }
 

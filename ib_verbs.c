@@ -132,11 +132,6 @@ static struct attribute *qprnic_attributes[] = {
 
 static const struct attribute_group qprnic_attribute_group = { .attrs = qprnic_attributes };
 
-static struct qprnic_ucontext *to_qprnic_ucontext(struct ib_ucontext *ibcontext)
-{
-	return container_of(ibcontext, struct qprnic_ucontext, ibcontext);
-}
-
 static void qprnic_mmap_free(struct rdma_user_mmap_entry *entry)
 {
 	struct qprnic_mapping *mapping = container_of(entry, struct qprnic_mapping, entry);
@@ -171,6 +166,7 @@ static int alloc_doorbell(struct qprnic_ucontext *context)
 	if (err)
 		goto free_page;
 	context->doorbell = doorbell;
+	mutex_init(&context->slot_client.lock);
 	return 0;
 
 free_page:
@@ -194,7 +190,8 @@ static struct qprnic_context_resp describe_context(struct ib_ucontext *ibcontext
 			    (hw->features & QPRNIC_FEATURE_XRC ? QPRNIC_CONTEXT_XRC : 0) |
 			    (hw->features & QPRNIC_FEATURE_ON_DEMAND ?
 			     QPRNIC_CONTEXT_ON_DEMAND : 0) |
-			    (qplib_dead(hw) ? QPRNIC_CONTEXT_CARD_FAILED : 0),
+			    (qplib_dead(hw) ? QPRNIC_CONTEXT_CARD_FAILED : 0) |
+			    (hw->slot ? QPRNIC_CONTEXT_SLOT : 0),
 	};
 }
 
@@ -226,23 +223,32 @@ ADD_UVERBS_ATTRIBUTES_SIMPLE(qprnic_query_context_attrs, UVERBS_OBJECT_DEVICE,
 static const struct uapi_definition qprnic_uapi[] = {
 	UAPI_DEF_CHAIN_OBJ_TREE(UVERBS_OBJECT_DEVICE, &qprnic_query_context_attrs),
 	UAPI_DEF_CHAIN(qprnic_dm_uapi),
+	UAPI_DEF_CHAIN(qprnic_doorbell_uapi),
 	{}
 };
 
+static int map_pages(struct ib_ucontext *ibcontext, struct vm_area_struct *vma,
+		     struct qprnic_mapping *mapping)
+{
+	const struct qplib *hw = &to_qprnic(ibcontext->device)->hw;
+	unsigned long pfn = PHYS_PFN(pci_resource_start(hw->pdev, mapping->bar));
+	/* In the slot, device memory is RAM, and the doorbells have no address. */
+	pgprot_t protection = hw->slot ? vma->vm_page_prot : pgprot_noncached(vma->vm_page_prot);
+
+	if (hw->slot && mapping->bar != QPRNIC_BAR_MEMORY)
+		return -EINVAL;
+	return rdma_user_mmap_io(ibcontext, vma, pfn + mapping->host_page,
+				 mapping->entry.npages * PAGE_SIZE, protection, &mapping->entry);
+}
+
 static int qprnic_mmap(struct ib_ucontext *ibcontext, struct vm_area_struct *vma)
 {
-	struct pci_dev *pdev = to_qprnic(ibcontext->device)->hw.pdev;
 	struct rdma_user_mmap_entry *entry = rdma_user_mmap_entry_get(ibcontext, vma);
-	const struct qprnic_mapping *mapping;
-	unsigned long pfn;
 	int err;
 
 	if (!entry)
 		return -EINVAL;
-	mapping = container_of(entry, struct qprnic_mapping, entry);
-	pfn = PHYS_PFN(pci_resource_start(pdev, mapping->bar)) + mapping->host_page;
-	err = rdma_user_mmap_io(ibcontext, vma, pfn, entry->npages * PAGE_SIZE,
-				pgprot_noncached(vma->vm_page_prot), entry);
+	err = map_pages(ibcontext, vma, container_of(entry, struct qprnic_mapping, entry));
 	rdma_user_mmap_entry_put(entry);
 	return err;
 }

@@ -29,6 +29,7 @@ struct qprnic_mapping {
 struct qprnic_ucontext {
 	struct ib_ucontext ibcontext;
 	struct qprnic_mapping *doorbell;
+	struct qprnic_slot_client slot_client;
 };
 
 struct qprnic_pd {
@@ -93,6 +94,11 @@ struct qprnic_mr {
 static inline struct qprnic_dev *to_qprnic(struct ib_device *ibdev)
 {
 	return container_of(ibdev, struct qprnic_ibdev, ibdev)->dev;
+}
+
+static inline struct qprnic_ucontext *to_qprnic_ucontext(struct ib_ucontext *ibcontext)
+{
+	return container_of(ibcontext, struct qprnic_ucontext, ibcontext);
 }
 
 static inline struct qprnic_pd *to_qprnic_pd(struct ib_pd *ibpd)
@@ -231,6 +237,7 @@ int qprnic_dealloc_mw(struct ib_mw *ibmw);
 
 /* ib_dm.c */
 extern const struct uapi_definition qprnic_dm_uapi[];
+extern const struct uapi_definition qprnic_doorbell_uapi[];
 u64 qprnic_max_dm_size(const struct qplib *hw);
 struct ib_dm *qprnic_alloc_dm(struct ib_device *ibdev, struct ib_ucontext *context,
 			      struct ib_dm_alloc_attr *attr, struct uverbs_attr_bundle *attrs);
@@ -269,6 +276,7 @@ struct ib_umem *qprnic_pin(struct ib_device *ibdev, u64 start, u64 length, u64 i
 			   struct qplib_pages *pages);
 struct ib_umem *qprnic_pin_dmabuf(struct ib_device *ibdev, int fd, u64 offset, u64 length,
 				  u64 iova, int access, struct qplib_pages *pages);
+void qprnic_unpin(struct ib_umem *umem);
 int qprnic_pin_ring(struct ib_device *ibdev, const struct qprnic_user_ring *ring,
 		    struct qprnic_ring_shape shape, struct qplib_ring_mem *mem,
 		    struct ib_umem **umem);

@@ -302,12 +302,8 @@ static void free_vectors(struct qplib *hw)
 
 static int claim_function(struct pci_dev *pdev)
 {
-	int err;
+	int err = pcim_enable_device(pdev);
 
-	err = pcim_enable_device(pdev) ?:
-	      pcim_request_region(pdev, QPRNIC_BAR_REGISTERS, KBUILD_MODNAME) ?:
-	      pcim_request_region(pdev, QPRNIC_BAR_DOORBELLS, KBUILD_MODNAME) ?:
-	      pcim_request_region(pdev, QPRNIC_BAR_MEMORY, KBUILD_MODNAME);
 	if (err)
 		return dev_err_probe(&pdev->dev, err, "cannot claim the PCI function\n");
 	/* A 64-bit mask cannot be refused. */

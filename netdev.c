@@ -30,12 +30,13 @@ void qprnic_netdev_update_link(struct qprnic_dev *dev)
 	struct net_device *netdev = dev->netdev;
 	bool link;
 
-	spin_lock_bh(&eth->port_lock);
+	guard(mutex)(&eth->link_lock);
+
 	if (!qplib_stopped(&dev->hw)) {
 		WRITE_ONCE(dev->link_speed, qplib_read(&dev->hw, QPRNIC_REG_LINK_SPEED));
 		WRITE_ONCE(dev->link_pause, qplib_read(&dev->hw, QPRNIC_REG_LINK_PAUSE));
 	}
-	link = eth->up && !qplib_stopped(&dev->hw) &&
+	link = READ_ONCE(eth->up) && !qplib_stopped(&dev->hw) &&
 	       (qplib_read(&dev->hw, QPRNIC_REG_STATUS) & QPRNIC_STATUS_LINK_UP);
 	if (link != netif_carrier_ok(netdev)) {
 		if (link)
@@ -46,7 +47,6 @@ void qprnic_netdev_update_link(struct qprnic_dev *dev)
 			qprnic_dispatch_event(dev, link ? IB_EVENT_PORT_ACTIVE : IB_EVENT_PORT_ERR,
 					      QPRNIC_PORT);
 	}
-	spin_unlock_bh(&eth->port_lock);
 }
 
 static void qprnic_set_rx_mode(struct net_device *netdev)
@@ -64,7 +64,7 @@ static void qprnic_set_rx_mode(struct net_device *netdev)
 static void set_port(struct qprnic_eth *eth, bool up)
 {
 	scoped_guard(spinlock_bh, &eth->port_lock)
-		eth->up = up;
+		WRITE_ONCE(eth->up, up);
 	qprnic_set_rx_mode(eth->dev->netdev);
 	qprnic_netdev_update_link(eth->dev);
 }
@@ -215,6 +215,7 @@ int qprnic_netdev_register(struct qprnic_dev *dev)
 		return -ENOMEM;
 	eth = netdev_priv(dev->netdev);
 	eth->dev = dev;
+	mutex_init(&eth->link_lock);
 	spin_lock_init(&eth->port_lock);
 	describe_netdev(dev);
 	netif_carrier_off(dev->netdev);

@@ -26,7 +26,9 @@ struct qprnic_eth {
 	struct qprnic_eth_ring tx;
 	struct qprnic_eth_ring rx;
 	bool rings_started;	/* under RTNL */
-	/* Protects @up, @rx_offload, the port control register and changes of the carrier. */
+	/* Held from reading the link's state until the carrier shows it. */
+	struct mutex link_lock;
+	/* Protects changes of @up, @rx_offload and the port control register. */
 	spinlock_t port_lock;
 	bool up;
 	bool rx_offload;

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-#include <linux/io-64-nonatomic-lo-hi.h>
 #include <linux/iopoll.h>
 #include <linux/random.h>
 
@@ -40,8 +39,8 @@ static bool reset_adapter(struct qplib *hw)
 	u32 status;
 
 	qplib_write(hw, QPRNIC_REG_CONTROL, 0);
-	if (readl_poll_timeout(hw->registers + QPRNIC_REG_STATUS, status,
-			       !status_is_running(status), USEC_PER_MSEC, START_TIMEOUT_US))
+	if (read_poll_timeout(qplib_read, status, !status_is_running(status), USEC_PER_MSEC,
+			      START_TIMEOUT_US, false, hw, QPRNIC_REG_STATUS))
 		dev_warn(hw->dev, "the adapter ignores a reset\n");
 	return !(status & QPRNIC_STATUS_RUNNING);
 }
@@ -299,21 +298,26 @@ void qplib_number_retire(struct qplib *hw, struct qplib_numbers *numbers, u32 nu
 	xa_erase_irq(&numbers->objects, number);
 }
 
+static void write_address(const struct qplib *hw, enum qprnic_register low, dma_addr_t address)
+{
+	qplib_write(hw, low, lower_32_bits(address));
+	qplib_write(hw, low + sizeof(u32), upper_32_bits(address));
+}
+
 static int enable_adapter(struct qplib *hw)
 {
-	void __iomem *registers = hw->registers;
 	u32 status;
 
 	reset_adapter(hw);
 	pci_set_master(hw->pdev);
 	qplib_write(hw, QPRNIC_REG_DRIVER_VERSION, QPRNIC_INTERFACE_VERSION);
 	qplib_write(hw, QPRNIC_REG_OPTIONAL_COUNTERS, 0);
-	lo_hi_writeq(hw->cmd_mem.chunk_bus[0], registers + QPRNIC_REG_CMD_RING_LO);
-	lo_hi_writeq(hw->counter_sets.bus, registers + QPRNIC_REG_COUNTERS_LO);
+	write_address(hw, QPRNIC_REG_CMD_RING_LO, hw->cmd_mem.chunk_bus[0]);
+	write_address(hw, QPRNIC_REG_COUNTERS_LO, hw->counter_sets.bus);
 	qplib_write(hw, QPRNIC_REG_CONTROL, QPRNIC_CONTROL_ENABLE);
-	readl_poll_timeout(registers + QPRNIC_REG_STATUS, status,
-			   status_is_running(status) || qplib_read(hw, QPRNIC_REG_FAULT),
-			   USEC_PER_MSEC, START_TIMEOUT_US);
+	read_poll_timeout(qplib_read, status,
+			  status_is_running(status) || qplib_read(hw, QPRNIC_REG_FAULT),
+			  USEC_PER_MSEC, START_TIMEOUT_US, false, hw, QPRNIC_REG_STATUS);
 	if (status_is_running(status))
 		return 0;
 
@@ -396,23 +400,39 @@ static int identify(struct qplib *hw)
 				     QPLIB_FW_VERSION,
 				     version < QPRNIC_INTERFACE_VERSION ? "qprnicd" : "the driver");
 	hw->features = qplib_read(hw, QPRNIC_REG_FEATURES);
-	if (!IS_ENABLED(CONFIG_INFINIBAND_ON_DEMAND_PAGING))
+	/* A slot card's daemon could enter reclaim, and wait there for its own invalidation. */
+	if (!IS_ENABLED(CONFIG_INFINIBAND_ON_DEMAND_PAGING) || hw->slot)
 		hw->features &= ~QPRNIC_FEATURE_ON_DEMAND;
-	hw->memory = pcim_iomap(hw->pdev, QPRNIC_BAR_MEMORY, 0);
-	return hw->memory ? 0 : -ENOMEM;
+	return 0;
+}
+
+static int use_slot(struct qplib *hw)
+{
+	if (hw->slot->version != QPRNIC_SLOT_IO_VERSION)
+		return dev_err_probe(hw->dev, -ENODEV,
+				     "qprnic_slot is of another release than the driver\n");
+	hw->memory = (void __force __iomem *)hw->slot->memory;
+	return hw->memory ? 0 : dev_err_probe(hw->dev, -ENODEV, "the card has no memory BAR\n");
 }
 
 static int map_bars(struct qplib *hw)
 {
 	struct pci_dev *pdev = hw->pdev;
+	int err;
 
 	if (pci_resource_len(pdev, QPRNIC_BAR_REGISTERS) < QPRNIC_REGISTERS_SIZE ||
 	    pci_resource_len(pdev, QPRNIC_BAR_DOORBELLS) <
 	    QPRNIC_DOORBELL_PAGES * QPRNIC_DOORBELL_PAGE_SIZE)
 		return dev_err_probe(hw->dev, -ENODEV, "these are not a qprnic adapter's BARs\n");
+	err = pcim_request_region(pdev, QPRNIC_BAR_REGISTERS, KBUILD_MODNAME) ?:
+	      pcim_request_region(pdev, QPRNIC_BAR_DOORBELLS, KBUILD_MODNAME) ?:
+	      pcim_request_region(pdev, QPRNIC_BAR_MEMORY, KBUILD_MODNAME);
+	if (err)
+		return dev_err_probe(hw->dev, err, "cannot claim the BARs\n");
 	hw->registers = pcim_iomap(pdev, QPRNIC_BAR_REGISTERS, 0);
 	hw->doorbell = pcim_iomap(pdev, QPRNIC_BAR_DOORBELLS, QPRNIC_DOORBELL_PAGE_SIZE);
-	return hw->registers && hw->doorbell ? 0 : -ENOMEM;
+	hw->memory = pcim_iomap(pdev, QPRNIC_BAR_MEMORY, 0);
+	return hw->registers && hw->doorbell && hw->memory ? 0 : -ENOMEM;
 }
 
 static void init_state(struct qplib *hw)
@@ -441,8 +461,9 @@ int qplib_init(struct qplib *hw, struct pci_dev *pdev, const struct qplib_ops *o
 	hw->pdev = pdev;
 	hw->dev = &pdev->dev;
 	hw->ops = ops;
+	hw->slot = dev_get_platdata(hw->dev);
 	init_state(hw);
-	err = map_bars(hw) ?: identify(hw);
+	err = (hw->slot ? use_slot(hw) : map_bars(hw)) ?: identify(hw);
 	if (err)
 		return err;
 

@@ -12,6 +12,7 @@
 
 #include "include/qprnic_cmd.h"
 #include "include/qprnic_counters.h"
+#include "include/qprnic_slot_io.h"
 #include "qplib_mem.h"
 
 struct qplib;
@@ -42,6 +43,8 @@ struct qplib {
 	struct pci_dev *pdev;
 	struct device *dev;
 	const struct qplib_ops *ops;
+	/* Set for a card in the software slot, which has no @registers and no @doorbell. */
+	struct qprnic_slot_io *slot;
 	void __iomem *registers;
 	void __iomem *doorbell;
 	void __iomem *memory;
@@ -86,14 +89,29 @@ struct qplib {
 	atomic_t next_nq;
 };
 
+/* Sleeps on a card in the slot, so no caller may be atomic. */
 static inline u32 qplib_read(const struct qplib *hw, enum qprnic_register reg)
 {
+	might_sleep();
+	if (hw->slot)
+		return hw->slot->read(hw->slot, NULL, QPRNIC_BAR_REGISTERS, reg, sizeof(u32));
 	return readl(hw->registers + reg);
 }
 
 static inline void qplib_write(const struct qplib *hw, enum qprnic_register reg, u32 value)
 {
-	writel(value, hw->registers + reg);
+	if (hw->slot)
+		hw->slot->write(hw->slot, QPRNIC_BAR_REGISTERS, reg, value);
+	else
+		writel(value, hw->registers + reg);
+}
+
+static inline void qplib_doorbell(const struct qplib *hw, u32 value)
+{
+	if (hw->slot)
+		hw->slot->ring(hw->slot, NULL, QPRNIC_BAR_DOORBELLS, 0, value);
+	else
+		writel(value, hw->doorbell);
 }
 
 static inline bool qplib_answers(const struct qplib *hw)
@@ -135,7 +153,7 @@ static inline void qplib_ring_kick(const struct qplib *hw, struct qprnic_ring *r
 {
 	qprnic_ring_publish(ring);
 	if (qprnic_ring_needs_doorbell(ring) && !qplib_stopped(hw))
-		writel(qprnic_doorbell(kind, number), hw->doorbell);
+		qplib_doorbell(hw, qprnic_doorbell(kind, number));
 }
 
 static inline struct qprnic_cmd qplib_cmd_init(enum qprnic_cmd_opcode opcode, u32 id)

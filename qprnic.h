@@ -13,7 +13,7 @@
  *	qprnic_cm.lock, qprnic_cq.resize_lock, qprnic_srq.resize_lock, qprnic_odp.lock
  *	(a socket's lock, mmap_lock and memory reclaim, then ib_umem_odp.umem_mutex)
  *	qplib.cmd_lock
- *	qplib.reset_lock, qprnic_dev.dm_lock
+ *	qplib.reset_lock, qprnic_dev.dm_lock, qprnic_eth.link_lock
  *
  * The MMU notifier of an on-demand MR can reset the adapter, so no memory may be allocated under
  * reset_lock. Consumers' event handlers run under event_lock, so they must not destroy a QP, a CQ

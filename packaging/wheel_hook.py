@@ -7,7 +7,7 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 _SOURCES = """
-    *.[ch] Kbuild adapter provider include tests/kunit/*.[ch] tests/kunit/Kbuild
+    *.[ch] Kbuild adapter provider include slot tests/kunit/*.[ch] tests/kunit/Kbuild
     tools/qprnic-lab packaging/version.mk debian/changelog
 """
 

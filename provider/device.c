@@ -112,9 +112,11 @@ static int open_in_kernel(struct qprnic_context *context, bool imported)
 
 static int map_context(struct qprnic_context *context, int fd)
 {
-	void *doorbell = mmap(NULL, getpagesize(), PROT_READ | PROT_WRITE, MAP_SHARED, fd,
-			      QPRNIC_DOORBELL_MMAP_OFFSET);
+	void *doorbell = NULL;
 
+	if (!(context->features & QPRNIC_CONTEXT_SLOT))
+		doorbell = mmap(NULL, getpagesize(), PROT_READ | PROT_WRITE, MAP_SHARED, fd,
+				QPRNIC_DOORBELL_MMAP_OFFSET);
 	if (doorbell == MAP_FAILED)
 		return errno;
 	context->doorbell = doorbell;

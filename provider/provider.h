@@ -21,7 +21,7 @@
 struct qprnic_context {
 	struct verbs_context verbs;
 	uint64_t features;
-	void *doorbell;
+	void *doorbell; /* NULL for a card in the software slot */
 	/* A strict card delays posted requests until the program polls or arms a CQ. */
 	atomic_bool has_held_posts;
 	/* By QP number. A QP's CQEs are purged before it leaves, so polling needs no lock here. */
@@ -131,17 +131,25 @@ static inline bool needs_locks(const struct qprnic_pd *domain)
 	return !domain || !domain->thread_domain;
 }
 
+void qprnic_slot_ring_doorbell(struct qprnic_context *context, uint32_t value);
+uint64_t qprnic_slot_read_clock(struct qprnic_context *context);
+
 static inline void ring_doorbell(struct qprnic_context *context, enum qprnic_doorbell_kind kind,
 				 uint32_t number)
 {
-	*(volatile uint32_t *)context->doorbell = htole32(qprnic_doorbell(kind, number));
+	if (context->doorbell)
+		*(volatile uint32_t *)context->doorbell = htole32(qprnic_doorbell(kind, number));
+	else
+		qprnic_slot_ring_doorbell(context, qprnic_doorbell(kind, number));
 }
 
 /* Like any read from the card, this returns only after the earlier doorbells have arrived. */
-static inline uint64_t read_clock(const struct qprnic_context *context)
+static inline uint64_t read_clock(struct qprnic_context *context)
 {
 	const uint8_t *page = context->doorbell;
 
+	if (!page)
+		return qprnic_slot_read_clock(context);
 	return le64toh(*(const volatile uint64_t *)(page + QPRNIC_DOORBELL_CLOCK));
 }
 

@@ -73,6 +73,8 @@ int slot_bus_init(struct slot *slot)
 	slot->sysdata.domain = domain;
 	slot->sysdata.node = numa_node_id();
 	slot->bus_numbers = DEFINE_RES_NAMED(0, 1, KBUILD_MODNAME, IORESOURCE_BUS);
+	/* The BARs can be anywhere in RAM. */
+	slot->bus_memory = DEFINE_RES_MEM_NAMED(0, slot->window.size, KBUILD_MODNAME);
 	err = alloc_bar(&slot->bars[0], slot->card.bar_sizes[0]);
 	if (!err && memory)
 		err = alloc_bar(&slot->bars[memory], slot->card.bar_sizes[memory]);
@@ -113,7 +115,6 @@ struct notifier_block slot_bus_notifier = {
 static struct pci_host_bridge *alloc_bridge(struct slot *slot)
 {
 	struct pci_host_bridge *bridge = pci_alloc_host_bridge(0);
-	int bar;
 
 	if (!bridge)
 		return NULL;
@@ -121,9 +122,7 @@ static struct pci_host_bridge *alloc_bridge(struct slot *slot)
 	bridge->ops = &slot_config_ops;
 	dev_set_msi_domain(&bridge->dev, slot->msi.domain);
 	pci_add_resource(&bridge->windows, &slot->bus_numbers);
-	for (bar = 0; bar < QPRNIC_SLOT_BARS; bar++)
-		if (slot->bars[bar].flags)
-			pci_add_resource(&bridge->windows, &slot->bars[bar]);
+	pci_add_resource(&bridge->windows, &slot->bus_memory);
 	return bridge;
 }
 
@@ -145,6 +144,16 @@ int slot_bus_add(struct slot *slot)
 	else
 		slot->bridge = bridge;
 	return err;
+}
+
+/* Gives a driver another chance, since its probe fails if the daemon is lost meanwhile. */
+void slot_bus_probe(struct slot *slot)
+{
+	struct pci_dev *pdev = slot->bridge ? pci_get_slot(slot->bridge->bus, 0) : NULL;
+
+	if (pdev && device_attach(&pdev->dev) < 0)
+		pci_warn(pdev, "cannot be probed again\n");
+	pci_dev_put(pdev);
 }
 
 void slot_bus_remove(struct slot *slot)

@@ -72,8 +72,18 @@ static void free_slot(struct kref *kref)
 static void plug_work(struct work_struct *work)
 {
 	struct slot *slot = container_of(work, struct slot, plug_work);
+	int err = 0;
 
-	slot_notify(slot, QPRNIC_SLOT_PLUGGED, slot->bridge ? 0 : slot_bus_add(slot));
+	if (slot->bridge)
+		slot_bus_probe(slot);
+	else
+		err = slot_bus_add(slot);
+	slot_notify(slot, QPRNIC_SLOT_PLUGGED, err);
+}
+
+static void probe_work(struct work_struct *work)
+{
+	slot_bus_probe(container_of(work, struct slot, probe_work));
 }
 
 static void unplug_work(struct work_struct *work)
@@ -98,6 +108,7 @@ static struct slot *create_slot(const struct qprnic_slot_plug *plug)
 	slot->keep = plug->flags & QPRNIC_SLOT_KEEP;
 	slot->io.version = QPRNIC_SLOT_IO_VERSION;
 	INIT_WORK(&slot->plug_work, plug_work);
+	INIT_WORK(&slot->probe_work, probe_work);
 	INIT_WORK(&slot->unplug_work, unplug_work);
 	slot_window_init(slot);
 
@@ -191,6 +202,18 @@ int slot_plug(struct slot_daemon *daemon, struct qprnic_slot_plug *plug)
 	plug->window_size = slot->window.size;
 	plug->domain = slot->sysdata.domain;
 	return 0;
+}
+
+int slot_reconnect(struct slot *slot)
+{
+	int err;
+
+	guard(mutex)(&cards_lock);
+
+	err = slot_connect(slot);
+	if (!err && !list_empty(&slot->link))
+		queue_work(plug_wq, &slot->probe_work);
+	return err;
 }
 
 void slot_unplug(struct slot *slot)

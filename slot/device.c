@@ -174,7 +174,7 @@ static long device_ioctl(struct file *file, unsigned int command, unsigned long 
 		slot_unplug(slot);
 		return 0;
 	case QPRNIC_SLOT_RECONNECT:
-		return slot ? slot_connect(slot) : -ENODEV;
+		return slot ? slot_reconnect(slot) : -ENODEV;
 	default:
 		return -ENOTTY;
 	}
@@ -227,6 +227,3 @@ module_exit(slot_exit);
 
 MODULE_DESCRIPTION("A software PCI slot for a card that a process emulates");
 MODULE_LICENSE("Dual BSD/GPL");
-#ifdef QPRNIC_RELEASE
-MODULE_VERSION(QPRNIC_RELEASE);
-#endif

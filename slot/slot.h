@@ -111,11 +111,13 @@ struct slot {
 	struct list_head link;	/* empty once the card is leaving */
 	struct slot_daemon __rcu *daemon;
 	struct work_struct plug_work;
+	struct work_struct probe_work;
 	struct work_struct unplug_work;
 
 	struct pci_sysdata sysdata;
 	struct pci_host_bridge *bridge;
 	struct resource bus_numbers;
+	struct resource bus_memory;
 	/* The RAM behind BAR 0 and the memory BAR. No other BAR has an address. */
 	struct resource bars[QPRNIC_SLOT_BARS];
 
@@ -148,6 +150,7 @@ static inline bool slot_is_connected(const struct slot *slot)
 int slot_cards_init(void);
 void slot_cards_exit(void);
 int slot_plug(struct slot_daemon *daemon, struct qprnic_slot_plug *plug);
+int slot_reconnect(struct slot *slot);
 void slot_unplug(struct slot *slot);
 void slot_lose_daemon(struct slot *slot);
 
@@ -156,6 +159,7 @@ extern struct notifier_block slot_bus_notifier;
 int slot_bus_init(struct slot *slot);
 void slot_bus_cleanup(struct slot *slot);
 int slot_bus_add(struct slot *slot);
+void slot_bus_probe(struct slot *slot);
 void slot_bus_remove(struct slot *slot);
 
 /* config.c */

@@ -21,6 +21,7 @@ enum qprnic_context_features {
 	QPRNIC_CONTEXT_XRC		= 1 << 1,
 	QPRNIC_CONTEXT_ON_DEMAND	= 1 << 2,
 	QPRNIC_CONTEXT_CARD_FAILED	= 1 << 3,	/* as of this response */
+	QPRNIC_CONTEXT_SLOT		= 1 << 4,	/* no doorbell page can be mapped */
 };
 
 struct qprnic_context_resp {
@@ -30,6 +31,20 @@ struct qprnic_context_resp {
 /* Of UVERBS_METHOD_QUERY_CONTEXT, by which a process that imports a context gets the response. */
 enum qprnic_query_context_attrs {
 	QPRNIC_ATTR_QUERY_CONTEXT_RESP	= 1 << 12,	/* the first id that is a driver's own */
+};
+
+/* Of UVERBS_OBJECT_DEVICE. With QPRNIC_CONTEXT_SLOT, they stand for the doorbell page. */
+enum qprnic_doorbell_methods {
+	QPRNIC_METHOD_RING_DOORBELL	= 1 << 12,
+	QPRNIC_METHOD_READ_CLOCK,
+};
+
+enum qprnic_ring_doorbell_attrs {
+	QPRNIC_ATTR_RING_DOORBELL_VALUE	= 1 << 12,	/* __u32 */
+};
+
+enum qprnic_read_clock_attrs {
+	QPRNIC_ATTR_READ_CLOCK_VALUE	= 1 << 12,	/* __u64 */
 };
 
 /* Of UVERBS_OBJECT_DM. It tells where to map device memory, to its owner or to an importer. */

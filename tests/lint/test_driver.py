@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""The driver, by the kernel's own checkers."""
+"""The driver and the slot, by the kernel's own checkers."""
 
 from pathlib import Path
 
@@ -18,6 +18,11 @@ def make_driver(headers: Path, folder: Path) -> list[str]:
     """Build from nothing, because an incremental build does not repeat its warnings."""
     product.link_driver_sources(folder)
     return ["make", "--silent", JOBS, *product.kbuild_arguments(headers, folder)]
+
+
+def make_slot(headers: Path, folder: Path) -> list[str]:
+    product.link_sources(product.slot_sources(), folder)
+    return ["make", "--silent", JOBS, *product.kbuild_arguments(headers, folder / "slot")]
 
 
 def test_checkpatch(unlinted: Unlinted) -> None:
@@ -41,6 +46,20 @@ def test_builds_without_a_warning(kernel: str, tmp_path: Path, unlinted: Unlinte
             make = make_driver(build_root.kernel(kernel).headers, tmp_path)
             assert_clean(*make, *checks, *(["modules"] if files == every else goals))
         assert all((tmp_path / goal).exists() for goal in goals)
+
+
+@pytest.mark.parametrize("kernel", ["lts", pytest.param("latest", marks=pytest.mark.long)])
+def test_the_slot_builds_without_a_warning(kernel: str, tmp_path: Path, unlinted: Unlinted) -> None:
+    checks = ["C=1"] if kernel == "lts" else []
+    with unlinted(product.slot_sources()) as files:
+        if files:
+            assert_clean(*make_slot(build_root.kernel(kernel).headers, tmp_path), *checks, "modules")
+            assert (tmp_path / "slot/qprnic_slot.ko").exists()
+
+
+@pytest.mark.long
+def test_the_slot_passes_sparse_on_the_latest_source(tmp_path: Path) -> None:
+    build_under_latest_sparse(*make_slot(build_root.kernel("debug").headers, tmp_path), "modules")
 
 
 @pytest.mark.slow

@@ -43,8 +43,9 @@ def shell() -> list[Path]:
 
 
 def kernel_c() -> list[Path]:
-    """The driver, its KUnit suites and the headers that it shares with user space."""
-    return [path for path in product.driver_sources() if path.suffix in (".c", ".h")]
+    """The driver, its KUnit suites, the slot and the headers that they share with user space."""
+    files = {*product.driver_sources(), *product.slot_sources()}
+    return sorted(path for path in files if path.suffix in (".c", ".h"))
 
 
 def user_c() -> list[Path]:

@@ -21,17 +21,28 @@ KUNIT_OPTION = "CONFIG_INFINIBAND_QPRNIC_KUNIT_TEST=m"
 GUEST_PROGRAMS = BUILD / "guest"
 
 _DRIVER_SOURCES = ("Kbuild", "*.c", "*.h", "include/**/*", "tests/kunit/**/*")
+_SLOT_SOURCES = ("slot/Kbuild", "slot/*.[ch]", "include/**/*slot*.h")
+
+
+def _matching(patterns: tuple[str, ...]) -> list[Path]:
+    return sorted(path for pattern in patterns for path in CHECKOUT.glob(pattern) if path.is_file())
 
 
 def driver_sources() -> list[Path]:
-    return sorted(
-        path for pattern in _DRIVER_SOURCES for path in CHECKOUT.glob(pattern) if path.is_file()
-    )
+    return _matching(_DRIVER_SOURCES)
+
+
+def slot_sources() -> list[Path]:
+    return _matching(_SLOT_SOURCES)
 
 
 def link_driver_sources(folder: Path) -> None:
-    """Mirror the driver in `folder` by links: Linux 6.12 writes objects beside their sources."""
-    wanted = {folder / source.relative_to(CHECKOUT): source for source in driver_sources()}
+    link_sources(driver_sources(), folder)
+
+
+def link_sources(sources: list[Path], folder: Path) -> None:
+    """Mirror `sources` in `folder` by links: Linux 6.12 writes objects beside their sources."""
+    wanted = {folder / source.relative_to(CHECKOUT): source for source in sources}
     for link in list(folder.rglob("*")):
         if link.is_symlink() and link.readlink() != wanted.get(link):
             link.unlink()
@@ -60,6 +71,15 @@ def driver(kernel: Kernel) -> Path:
         link_driver_sources(folder)
         _make("the driver", *kbuild_arguments(kernel.headers, folder), *options, "modules")
     return folder / "qprnic.ko"
+
+
+def slot(kernel: Kernel) -> Path:
+    """qprnic_slot.ko, the software PCI slot."""
+    folder = BUILD / "slot" / kernel.name
+    with _building(f"the slot for Linux {kernel.release}", folder):
+        link_sources(slot_sources(), folder)
+        _make("the slot", *kbuild_arguments(kernel.headers, folder / "slot"), "modules")
+    return folder / "slot/qprnic_slot.ko"
 
 
 def adapter(name: str = "adapter", *variables: str) -> Path:
