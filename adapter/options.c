@@ -120,8 +120,9 @@ static void derive_mac(const char *name, uint8_t *mac)
 	if (!file || !fgets(boot_id, sizeof(boot_id), file))
 		refuse("cannot read " BOOT_ID " for a MAC address; give mac=ADDRESS");
 	fclose(file);
-	hash = crc64_ecma_refl(0, (const uint8_t *)name, strlen(name));
-	hash = crc64_ecma_refl(hash, (const uint8_t *)boot_id, strlen(boot_id));
+	/* The faster version takes every CPU with SSE4.2 to have PCLMULQDQ. */
+	hash = crc64_ecma_refl_base(0, (const uint8_t *)name, strlen(name));
+	hash = crc64_ecma_refl_base(hash, (const uint8_t *)boot_id, strlen(boot_id));
 	memcpy(mac + 1, &hash, ETH_ALEN - 1);
 }
 
