@@ -13,8 +13,8 @@ TO := $(DESTDIR)$(PREFIX)
 TO_PROVIDER := $(DESTDIR)$(LIBDIR)/libibverbs
 TO_PROVIDER_LIST := $(DESTDIR)$(SYSCONFDIR)/libibverbs.d
 TO_DRIVER := $(TO)/src/qprnic-$(VERSION)
-DRIVER_SOURCES := Kbuild Kconfig tests/kunit/Kbuild \
-	$(wildcard *.[ch] include/*.h include/uapi/*.h tests/kunit/*.[ch])
+DRIVER_SOURCES := Kbuild Kconfig slot/Kbuild tests/kunit/Kbuild \
+	$(wildcard *.[ch] include/*.h include/uapi/*.h slot/*.[ch] tests/kunit/*.[ch])
 
 .PHONY: programs provider install-programs install-provider install-driver uninstall \
 	install-lab-man-page

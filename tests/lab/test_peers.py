@@ -9,4 +9,7 @@ from qprnic_lab.prepare import kernels, peers
 def test_a_peer_always_gets_one_of_debians_kernels(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr(kernels, "get", lambda name: name)
     chosen = {name: peers.kernel(name) for name in kernels.NAMES}
-    assert chosen == {"lts": "lts", "latest": "latest", "debug": "latest", "kcsan": "latest"}
+    assert chosen == {
+        **{name: name for name in ("lts", "previous", "latest")},
+        **dict.fromkeys(("debug", "kcsan"), "latest"),
+    }

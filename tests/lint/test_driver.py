@@ -13,6 +13,8 @@ from qprnic_lab import build_root, product
 from qprnic_lab.build_root import JOBS
 from qprnic_lab.paths import CHECKOUT
 
+_KERNELS = ["lts", *(pytest.param(name, marks=pytest.mark.long) for name in ("previous", "latest"))]
+
 
 def make_driver(headers: Path, folder: Path) -> list[str]:
     """Build from nothing, because an incremental build does not repeat its warnings."""
@@ -35,7 +37,7 @@ def test_checkpatch(unlinted: Unlinted) -> None:
             assert_clean(*checkpatch, *options, "--file", *(f.relative_to(CHECKOUT) for f in files))
 
 
-@pytest.mark.parametrize("kernel", ["lts", pytest.param("latest", marks=pytest.mark.long)])
+@pytest.mark.parametrize("kernel", _KERNELS)
 def test_builds_without_a_warning(kernel: str, tmp_path: Path, unlinted: Unlinted) -> None:
     # The latest kernel's packaged headers cannot run sparse. Its source, in the next test, can.
     checks = ["C=1"] if kernel == "lts" else []
@@ -48,7 +50,7 @@ def test_builds_without_a_warning(kernel: str, tmp_path: Path, unlinted: Unlinte
         assert all((tmp_path / goal).exists() for goal in goals)
 
 
-@pytest.mark.parametrize("kernel", ["lts", pytest.param("latest", marks=pytest.mark.long)])
+@pytest.mark.parametrize("kernel", _KERNELS)
 def test_the_slot_builds_without_a_warning(kernel: str, tmp_path: Path, unlinted: Unlinted) -> None:
     checks = ["C=1"] if kernel == "lts" else []
     with unlinted(product.slot_sources()) as files:

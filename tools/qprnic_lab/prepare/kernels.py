@@ -12,7 +12,7 @@ from ..steps import JOBS, Step, cached, digest, keep
 from . import kconfig, packages, versions
 from .root import BACKPORTS, SUITE
 
-SUITES = {"lts": SUITE, "latest": BACKPORTS}
+SUITES = {"lts": SUITE, "previous": BACKPORTS, "latest": BACKPORTS}
 NAMES = (*SUITES, "debug", "kcsan")
 # What the driver and the guest's init cannot do without.
 NEEDED = """

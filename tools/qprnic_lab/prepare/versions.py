@@ -14,6 +14,7 @@ TESTED = {
     "libvfio-user of QEMU": "11.1",
     "rdma-core": "56",
     "Linux lts": "6.12",
+    "Linux previous": "7.2",
     "Linux latest": "7.3",
     "Linux source": "7.3",
 }
@@ -55,7 +56,7 @@ def in_cache() -> dict[str, str]:
     for folder in _complete("libvfio-user"):
         for tarball in folder.glob("source/qemu_*.orig.*"):
             found["libvfio-user of QEMU"] = tarball.name.removeprefix("qemu_").split(".orig")[0]
-    for name in ("lts", "latest"):
+    for name in ("lts", "previous", "latest"):
         for folder in _complete(f"kernel-{name}"):
             found[f"Linux {name}"] = (folder / "release").read_text()
     for folder in _complete("linux-source"):
