@@ -12,7 +12,7 @@ from qprnic_lab.paths import CHECKOUT
 pytestmark = pytest.mark.lab({"guests": 1, "cpus": 1, "long": True})
 
 _SECONDS = 600
-_IN_THE_PROVIDER = r"#\d+ .* at \S*\b(post|wqe)\.c:\d+"
+_IN_THE_PROVIDER = r"#\d+ [^#]*\sat (\S*/)?(post|wqe)\.c:\d+"
 _VALGRIND = "valgrind --quiet --error-exitcode=9"
 
 
@@ -32,7 +32,7 @@ def test_the_printed_command_shows_the_providers_frames_in_a_core_dump(lab):
     (dump,) = lab.core_dumps() - earlier
     printed = output("sh", "-c", core_dumps.describe(dump).partition("run: ")[2])
     assert re.search(_IN_THE_PROVIDER, printed), printed
-    assert re.search(r"#\d+ .* main .* at \S*debuggee\.c:\d+", printed), printed
+    assert re.search(r"#\d+ .* main \(.*\)\s+at \S*debuggee\.c:\d+", printed), printed
 
 
 @pytest.mark.parametrize(("limit", "is_kept"), [("0", False), ("unlimited", True), ("65536", True)])
