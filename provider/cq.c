@@ -103,7 +103,7 @@ static int switch_ring(struct qprnic_cq *cq, struct qprnic_ring *ring, int entri
 		struct ibv_resize_cq verbs;
 		struct qprnic_ring_req driver;
 	} cmd = { .driver.ring = description };
-	struct ib_uverbs_resize_cq_resp resp;
+	struct ib_uverbs_resize_cq_resp resp = {};
 	int error;
 
 	ring->index = cq->ring.index;

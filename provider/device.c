@@ -17,7 +17,7 @@
 static int query_device(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
 			struct ibv_device_attr_ex *attr, size_t attr_size)
 {
-	struct ib_uverbs_ex_query_device_resp resp;
+	struct ib_uverbs_ex_query_device_resp resp = {};
 	size_t resp_size = sizeof(resp);
 	int error = ibv_cmd_query_device_any(context, input, attr, attr_size, &resp, &resp_size);
 

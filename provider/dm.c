@@ -76,7 +76,7 @@ static int map_dm(struct qprnic_dm *dm)
 {
 	DECLARE_COMMAND_BUFFER(attrs, UVERBS_OBJECT_DM, QPRNIC_METHOD_QUERY_DM, 2);
 	struct ibv_context *context = dm->verbs.dm.context;
-	struct qprnic_query_dm_resp resp;
+	struct qprnic_query_dm_resp resp = {};
 	void *words;
 	int error;
 

@@ -51,7 +51,7 @@ static int explain_iova(int error, const char *verb, uint64_t iova, const char *
 static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 			     int access)
 {
-	struct ib_uverbs_reg_mr_resp resp;
+	struct ib_uverbs_reg_mr_resp resp = {};
 	struct ibv_reg_mr cmd;
 	struct verbs_mr *mr;
 	int error;
@@ -113,7 +113,7 @@ static int advise_mr(struct ibv_pd *pd, enum ibv_advise_mr_advice advice, uint32
 static int rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length,
 		    int access)
 {
-	struct ib_uverbs_rereg_mr_resp resp;
+	struct ib_uverbs_rereg_mr_resp resp = {};
 	struct ibv_context *context = mr->ibv_mr.context;
 	struct ibv_rereg_mr cmd;
 	int error;
@@ -162,7 +162,7 @@ static void unimport_mr(struct ibv_mr *mr)
 static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 {
 	struct ibv_mw *mw = calloc(1, sizeof(*mw));
-	struct ib_uverbs_alloc_mw_resp resp;
+	struct ib_uverbs_alloc_mw_resp resp = {};
 	struct ibv_alloc_mw cmd;
 	int error;
 

@@ -8,7 +8,7 @@
 static struct ibv_pd *alloc_pd(struct ibv_context *context)
 {
 	struct qprnic_pd *pd = calloc(1, sizeof(*pd));
-	struct ib_uverbs_alloc_pd_resp resp;
+	struct ib_uverbs_alloc_pd_resp resp = {};
 	struct ibv_alloc_pd cmd;
 	int error;
 
@@ -141,7 +141,7 @@ static int explain_xrcd(int error, const struct ibv_xrcd_init_attr *attr)
 static struct ibv_xrcd *open_xrcd(struct ibv_context *context, struct ibv_xrcd_init_attr *attr)
 {
 	struct verbs_xrcd *xrcd = calloc(1, sizeof(*xrcd));
-	struct ib_uverbs_open_xrcd_resp resp;
+	struct ib_uverbs_open_xrcd_resp resp = {};
 	struct ibv_open_xrcd cmd = {};
 	int error;
 

@@ -218,7 +218,7 @@ static int explain_open(int error, struct ibv_context *context, const struct ibv
 static struct ibv_qp *open_qp(struct ibv_context *context, struct ibv_qp_open_attr *attr)
 {
 	struct qprnic_qp *qp = calloc(1, sizeof(*qp));
-	struct ib_uverbs_create_qp_resp resp;
+	struct ib_uverbs_create_qp_resp resp = {};
 	struct ibv_open_qp cmd = {};
 	int error;
 

@@ -45,7 +45,7 @@ static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq
 	} cmd = {};
 	const struct ibv_srq_attr *attr = &init->attr;
 	int error = check_init_attr(context, init);
-	struct ib_uverbs_create_srq_resp resp;
+	struct ib_uverbs_create_srq_resp resp = {};
 	struct qprnic_srq *srq;
 
 	if (error)

@@ -29,7 +29,7 @@ def test_an_expected_warning_can_be_taken(lab):
     assert "Call Trace:" in lab.guests[0].new_kernel_log()
 
 def test_warns(lab):
-    lab.guests[0].output(f"rping -c -C 1 -a $QPRNIC_PEER; {BACKTRACE}")
+    lab.guests[0].output(f"rping -c -C 1 -a $QPRNIC_PEER; sh -c 'kill -SEGV $$'; {BACKTRACE}")
 """
 
 # Each failure costs the next test a boot, so these guests are the smallest.
@@ -110,6 +110,7 @@ def test_the_manuals_example_and_a_warning(tmp_path):
     reason = r"^\d\d:\d\d:\d\d\.\d{3} guest1 .*\n  no-listener: 10.71.0.2 answers that nothing"
     assert len(re.findall(reason, printed, re.MULTILINE)) == 1
     assert "taints kernel" not in printed
+    assert printed.count("to see where it crashed, run: gdb ") == 1
     assert printed.count("booting 2 guests") <= 1
     assert address.names() == before
 

@@ -2,6 +2,7 @@
 """--user, and the helpers for such a user, in the lab's own root and in the user's."""
 
 import copy
+import json
 import os
 import shutil
 from contextlib import suppress
@@ -11,7 +12,7 @@ import pytest
 from harness import roots
 from harness.launcher import AS_A_USER, on_a_host, verdict
 from qprnic_dev import builds
-from qprnic_lab import Config, Explainer, Lab, LabError, accounts, product
+from qprnic_lab import Config, Explainer, Guest, Lab, LabError, accounts, product
 from qprnic_lab.accounts import Account
 
 _PASSWD = """root:x:0:0:root:/root:/bin/bash
@@ -50,6 +51,13 @@ def test_a_user_is_looked_up_or_made(given, expected):
 def test_a_wrong_user_is_named(given, message):
     with pytest.raises(LabError, match=message):
         accounts.find(Config(user=given).user, _PASSWD, _GROUP, may_be_new=False)
+
+
+def test_a_client_of_a_lab_that_is_up_has_the_same_user():
+    held, attached = (Guest(1, [], None, None, None) for _ in range(2))
+    held.set_account(accounts.find("ann", _PASSWD, _GROUP, may_be_new=False))
+    attached.adopt(json.loads(json.dumps(held.describe())))
+    assert (attached.user_space, str(attached.folder)) == (held.user_space, "/var/home/ann")
 
 
 def with_guests(test):

@@ -15,6 +15,7 @@ from typing import Any
 
 import pytest
 
+from . import core_dumps
 from .config import Config
 from .explain import Explainer
 from .lab import Lab
@@ -38,6 +39,7 @@ class _LabUse:
         self._lab = lab
         self._config = config
         self._explainer = Explainer(lab)
+        self._earlier_dumps = lab.core_dumps()
         self._has_failed = False
 
     def check(self, report: pytest.TestReport) -> None:
@@ -54,6 +56,9 @@ class _LabUse:
         self.needs_new_lab |= went_wrong or report.failed
         if why := self._explainer.text(self._config.explain, report.failed):
             report.sections.append(("qprnic: why", printable(why)))
+        if report.failed and (dumps := sorted(self._lab.core_dumps() - self._earlier_dumps)):
+            text = "\n".join(map(core_dumps.describe, dumps))
+            report.sections.append(("qprnic: core dumps", printable(text)))
         for guest in self._lab.guests if report.failed else ():
             if log := "\n".join(self._explainer.other_messages(guest)):
                 tail = printable(last_lines(log, _KERNEL_LOG_LINES))

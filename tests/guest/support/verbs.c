@@ -21,6 +21,7 @@ __attribute__((constructor)) static void open_device(void)
 	for (int i = 0; all[i]; i++)
 		if (strcmp(all[i]->device->name, lab_variable("QPRNIC_DEV")) == 0)
 			device = all[i];
+	rdma_free_devices(all);
 	CHECK(device);
 	pd = ibv_alloc_pd(device);
 	CHECK(pd);
