@@ -228,8 +228,13 @@ static bool fits_libibverbs(void)
 	return fits;
 }
 
+/* Tells the lab's loader that it need not look for another provider. */
+__attribute__((visibility("default"))) int qprnic_registered_abi;
+
 static __attribute__((constructor)) void register_driver(void)
 {
-	if (fits_libibverbs())
-		verbs_register_driver(&driver);
+	if (!fits_libibverbs())
+		return;
+	verbs_register_driver(&driver);
+	qprnic_registered_abi = QPRNIC_ABI_VERSION;
 }

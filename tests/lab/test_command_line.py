@@ -52,7 +52,7 @@ from qprnic_lab.paths import BUILD
         ("--link host:rate=1gbit", "--link takes [guestN:]SETTINGS"),
         ("--kernel /tmp", "is neither Linux's source nor"),
         ("--kconfig /etc/hosts", "--kconfig needs a kernel that the lab builds"),
-        ("--rdma-core /tmp", "in a --root"),
+        ("--rdma-core absent", "--rdma-core 'absent': no such file"),
         ("--fast", "unrecognized arguments: --fast"),
     ],
 )

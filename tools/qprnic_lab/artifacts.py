@@ -5,12 +5,11 @@ import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import accounts, product
+from . import accounts, product, provider_store
 from .cards import PEERS, Card
 from .config import Config
 from .guest import Guest, UserSpace
 from .in_guest import frames
-from .messages import say
 from .paths import CACHE, LAUNCHER, on_host, visible
 from .prepare import (
     kernel_trees,
@@ -19,7 +18,6 @@ from .prepare import (
     libraries,
     packages,
     peers,
-    providers,
     root,
     user_root,
     versions,
@@ -43,7 +41,7 @@ class Artifacts:
     qprnicd: Path | None = None
     provider: Path | None = None
     users_root: user_root.UserRoot | None = None
-    users_provider: providers.Provider | None = None
+    providers: provider_store.Stock | None = None
     account: accounts.Account | None = None  # of --user
 
     def layout(self, logs: Path) -> Layout:
@@ -66,7 +64,7 @@ class Artifacts:
             disks=bool(self.config.disks),
             udev=self.config.udev,
             users_root=users_root,
-            users_provider=self.users_provider,
+            providers=self.providers,
             siw=self.siw,
             perftest_hooks=product.perftest_hooks() if self.cards else None,
             qprnicctl=self.qprnicd.with_name("qprnicctl") if self.qprnicd else None,
@@ -89,6 +87,7 @@ class Artifacts:
             guest.variables |= {
                 "QPRNIC_MODULE": str(self.module),
                 "QPRNIC_PROVIDER": str(self.provider),
+                provider_store.VARIABLE: provider_store.LOADER,
             }
         if self.module and self.cards:
             guest.variables["QPRNIC_CONTROL"] = frames.CONTROL_SOCKET
@@ -141,7 +140,7 @@ def gather(config: Config, cards: list[Card]) -> Artifacts:
             module=product.driver(kernel),
             qprnicd=product.adapter(),
             provider=product.provider(),
-            users_provider=_provider_for(users_root, config) if users_root else None,
+            providers=provider_store.stock(users_root, config.folders(), config.rdma_core),
         )
     # The guests' root comes last, since it copies the build root, into which those steps install.
     names = [*config.packages, *(["udev"] if config.udev else [])]
@@ -149,13 +148,6 @@ def gather(config: Config, cards: list[Card]) -> Artifacts:
     tree = users_root or user_root.UserRoot(base, {})
     account = accounts.of_root(config.user, tree) if config.user else None
     return dataclasses.replace(artifacts, base=base, account=account)
-
-
-def _provider_for(users_root: user_root.UserRoot, config: Config) -> providers.Provider | None:
-    found = providers.for_root(users_root, visible(config.rdma_core) if config.rdma_core else None)
-    if not found:
-        say(f"note: {config.root} has no libibverbs, so only kernel modules can use the card")
-    return found
 
 
 def _for_bring_up(cards: list[Card]) -> dict[str, str]:

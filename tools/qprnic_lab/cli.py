@@ -9,7 +9,7 @@ from pathlib import Path
 
 from . import failures, handover, sandbox, shares
 from . import options as command_line
-from .commands import background, build, cache, demo, doctor, dry_run, execute, run, shell
+from .commands import background, build, cache, demo, doctor, dry_run, execute, provider, run, shell
 from .config import Config
 from .lab import Lab
 from .messages import LabError, say
@@ -108,6 +108,7 @@ _ACTIONS: dict[str, _Action] = {
     "doctor": _doctor,
     "cache": _cache,
     "build": _in_root(lambda call: build.build(call.options.parts, call.config)),
+    "provider": lambda call: provider.main(call.arguments, call.options, call.config),
     "setup": _in_root(lambda c: build.setup(c.options.job, c.config, "kernel" in c.options)),
     "exec": _exec,
 }

@@ -72,7 +72,7 @@ class Config:
     qemu_options: tuple[str, ...] = ()  # each is split into words as by a shell
     gdb: bool = False
     root: Path | None = None
-    rdma_core: Path | None = None  # the source of the root's libibverbs
+    rdma_core: Path | None = None  # the source of a libibverbs that guests use
     explain: str = "failure"
     strict: bool = False
     adapters: tuple[str, ...] = ()  # KEY=VALUE, for each --adapter of qprnicd
@@ -105,8 +105,6 @@ class Config:
             raise LabError(
                 f"--kconfig needs a kernel that the lab builds, and {self.kernel} is not"
             )
-        if self.rdma_core and not self.root:
-            raise LabError("--rdma-core is the source of the libibverbs in a --root; give one")
 
     def encode(self) -> str:
         return json.dumps(dataclasses.asdict(self), default=str)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from . import accounts, helpers, storage
+from . import accounts, helpers, provider_store, storage
 from .accounts import Account
 from .cards import Card, require_card
 from .messages import LabError, last_lines
@@ -44,7 +44,7 @@ class UserSpace:
 
     def entering(self, labs_variables: dict[str, str], cwd: Path) -> list[str]:
         """What the agent must put before a command."""
-        variables = labs_variables | self.variables
+        variables = provider_store.with_loader(labs_variables, self.variables)
         variables["PATH"] = helpers.search_path(variables.get("PATH", ""))
         settings = [f"{name}={value}" for name, value in variables.items()]
         folders = [*([f"--root={self.root}"] if self.root else []), f"--wd={cwd}"]

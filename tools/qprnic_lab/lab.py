@@ -92,7 +92,7 @@ class Lab(RunningLab):
             found.append(crash)
         elif self.qprnicd and self.config.adapter_settings():
             found += self._findings.take()
-        return found
+        return found + (self._nodes.providers.take() if self._nodes.providers else [])
 
     def lost_cards(self) -> list[str]:
         deadline = time.monotonic() + _RETURN_SECONDS

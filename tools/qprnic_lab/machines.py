@@ -11,11 +11,13 @@ from . import artifacts, debugging, storage
 from .cards import Card
 from .config import Config
 from .guest import Guest
+from .in_guest import frames
 from .messages import LabError, progress, say
 from .nodes import Nodes
 from .paths import BUILD
 from .prepare import kernels, root, versions
 from .product import BUILD_MIB
+from .remote.providers import ProviderServer
 from .steps import in_use
 from .vm import accelerator, adapter, initramfs, network, priority, qemu
 from .vm.console import find_warning, shows_damaged_kernel
@@ -49,6 +51,8 @@ class VirtualMachines(Nodes):
         # The root's /run is private and in memory, so even a killed lab leaves no socket behind.
         self.runtime = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(dir="/run")))
         self.control = adapter.control_path(self.runtime)
+        if stock := self.artifacts.providers:
+            self.providers = ProviderServer(stock.supply, self._config.folders())
         self._make_bridge(cards)
         if qprnicd := self.artifacts.qprnicd:
             self.qprnicctl = qprnicd.with_name("qprnicctl")
@@ -133,18 +137,21 @@ class VirtualMachines(Nodes):
             virtio_cards=virtio,
         )
         prefix = self._outside.prefix if self._outside and virtio else []
+        providers = self.runtime / f"{instance.name}-providers"
         with debugging.gdb_listener(self._config.gdb, self.logs, instance.name) as gdb:
             channel = instance.start(
                 lambda connections: [*prefix, *machine.command(connections)],
                 layout.exports(kernel),
                 self._config.disks,
-                self.services,
+                self.services | {frames.PROVIDER_SERVICE: providers},
                 gdb,
             )
         if self._lowers_guests:
             priority.lower_guest(instance.emulator.pid)
         guest = Guest(number, cards, channel, instance.console, instance.kernel_log)
         self.artifacts.set_environment(guest)
+        if self.providers:
+            self._cleanup.enter_context(self.providers.serving(guest, providers))
         return guest
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from .cards import Card
 from .config import Config
 from .guest import Guest
+from .remote.providers import ProviderServer
 from .steps import in_use, remove_unless_in_use
 from .vm import daemons
 from .vm.console import find_warning
@@ -30,6 +31,7 @@ class Nodes(ABC):
 
     def __init__(self, config: Config, cleanup: ExitStack) -> None:
         self.daemons: list[subprocess.Popen[bytes]] = []  # each qprnicd
+        self.providers: ProviderServer | None = None
         self._config = config
         self._cleanup = cleanup
 

@@ -2,8 +2,10 @@
 """The actions and options of qprnic-lab."""
 
 import argparse
+import os
 import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 from . import cards, config, units
@@ -49,7 +51,7 @@ LAB_OPTIONS = {
     "qemu_options": ("--qemu-option", "TEXT", "add this to QEMU's command line; may be repeated"),
     "gdb": ("--gdb", _SWITCH, "print how to attach gdb to each guest's kernel"),
     "root": ("--root", "PATH", "run commands in this folder, tar archive or container image"),
-    "rdma_core": ("--rdma-core", "DIR", "the source of that root's libibverbs"),
+    "rdma_core": ("--rdma-core", "DIR", "the source of a libibverbs that needs a provider"),
     "accel": (
         "--accel",
         "|".join(accelerator.CHOICES),
@@ -106,6 +108,12 @@ def _part(text: str) -> str:
     if units.name(text) not in build.PARTS:
         raise LabError(f"expected {', '.join(build.PARTS)}, not {text!r}")
     return units.name(text)
+
+
+def _path(text: str) -> Path:
+    if not text:
+        raise LabError("expected a path, not an empty word")
+    return Path(os.path.expanduser(text))
 
 
 def _days(text: str) -> int:
@@ -173,6 +181,25 @@ def _add_cache_jobs(parser: _Parser) -> None:
     pruning.add_argument("--dry-run", action="store_true", help="only say what would be removed")
 
 
+def _add_provider_options(parser: _Parser) -> None:
+    def add(to: argparse._ActionsContainer, option: str, meaning: str) -> None:
+        to.add_argument(option, metavar="DIR", type=_typed(_path), help=meaning)
+
+    parser.add_argument(
+        "--for",
+        dest="target",
+        metavar="PATH",
+        type=_typed(_path),
+        required=True,
+        help="a prefix such as a conda environment, a root, or a tar or image archive",
+    )
+    where = parser.add_mutually_exclusive_group()
+    add(where, "--output", "write the files into DIR, as a tree to copy over PATH")
+    add(where, "--store", "add to the store of providers in DIR, for containers to mount")
+    add(parser, "--staging", argparse.SUPPRESS)
+    _add_lab_options(parser, "rdma_core")
+
+
 def parser() -> _Parser:
     whole = _Parser(prog="qprnic-lab", description="Virtual machines with the qprnic RDMA card.")
     whole.add_argument("--version", action="version", version=f"qprnic-lab {release()}")
@@ -209,6 +236,7 @@ def parser() -> _Parser:
     building.add_argument(
         "parts", metavar="PART", nargs="*", type=_typed(_part), help=", ".join(build.PARTS)
     )
+    _add_provider_options(action("provider", "build and install the provider for a libibverbs"))
     setting_up = action("setup", "fetch all that a job needs")
     setting_up.add_argument("job", type=units.name, choices=build.SETUPS)
     _add_lab_options(setting_up, "packages", "kernel", "kconfig")
@@ -240,6 +268,10 @@ def config_of(options: argparse.Namespace) -> Config:
             raise LabError(
                 f"{LAB_OPTIONS[field][0]} is for the build root, so exec cannot take it with --root"
             )
+    if options.action == "provider":
+        if not options.target.exists():
+            raise LabError(f"--for {options.target}: no such file or folder")
+        given["root"] = options.target
     if "peer" in given:
         given = {"guests": Config.guests + 1} | given
     lab = Config(**given)

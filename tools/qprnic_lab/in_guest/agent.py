@@ -215,9 +215,10 @@ class Agent:
 
 def _listen(path: str) -> socket.socket:
     listener = socket.socket(socket.AF_UNIX)
-    listener.bind(os.path.basename(path))
+    name = path.removeprefix("/run/qprnic/")
+    listener.bind(name)
     # The helpers work for every user.
-    os.chmod(os.path.basename(path), 0o666)
+    os.chmod(name, 0o666)
     listener.listen()
     return listener
 
@@ -227,4 +228,6 @@ if __name__ == "__main__":
     with open("/proc/self/comm", "w") as comm:
         comm.write("qprnic-agent")
     sockets = [_listen(path) for path in (frames.CONTROL_SOCKET, frames.LAB_SOCKET)]
+    if os.path.isdir(frames.PROVIDERS):
+        sockets.append(_listen(frames.PROVIDER_SERVICE))
     Agent(os.open(sys.argv[1], os.O_RDWR), sockets).serve()

@@ -9,6 +9,8 @@ PORT_NAME = "qprnic.agent"
 # The agent passes connections to these on to the host: to qprnicd, and to the lab.
 CONTROL_SOCKET = "/run/qprnic/control"
 LAB_SOCKET = "/run/qprnic/lab"
+# The store of providers, and its socket's path from the agent's folder.
+PROVIDERS, PROVIDER_SERVICE = "/run/qprnic/providers", "providers/socket"
 USERS_ROOT = "/user-root"
 
 # To the agent

@@ -18,14 +18,31 @@ _CHUNK = 1 << 20
 _DIGEST_NAME = re.compile(r"(?:blobs/(sha256|sha512)/([0-9a-f]+)|([0-9a-f]{64})\.json)")
 
 
+def filter_through(step: Step, source: Path, result: Path, *command: str) -> None:
+    script = 'from=$1 to=$2; shift 2; exec "$@" <"$from" >"$to"'
+    step.run("sh", "-c", script, "sh", source, result, *command)
+
+
+def decompressed(step: Step, file: Path, spare: Path) -> Path:
+    """The file or, if it is compressed, its contents in `spare`."""
+    if not (program := compression.program_for(file)):
+        return file
+    # zstd otherwise refuses what "zstd --long" has made.
+    filter_through(step, file, spare, program, "-dc", *(["--long=31"] if program == "zstd" else []))
+    return spare
+
+
+def extract(step: Step, archive: Path, folder: Path) -> None:
+    # bsdtar refuses a name with "..", and one that leads through a link.
+    step.run(
+        *("bsdtar", "--extract", "--file", archive, "--directory", folder, "--no-same-owner"),
+        *("--preserve-permissions", "--no-xattrs", "--no-acls", "--no-fflags", "--exclude=^dev/?*"),
+    )
+
+
 def checked_tar(step: Step, archive: Path, spare: Path, shown: str) -> Path:
-    """The archive or, if it is compressed, its contents in `spare`."""
-    if program := compression.program_for(archive):
-        # zstd otherwise refuses what "zstd --long" has made.
-        options = ["--long=31"] if program == "zstd" else []
-        script = 'from=$1 to=$2; shift 2; exec "$@" <"$from" >"$to"'
-        step.run("sh", "-c", script, "sh", archive, spare, program, "-dc", *options)
-        archive = spare
+    """The archive, decompressed into `spare` if need be."""
+    archive = decompressed(step, archive, spare)
     with archive.open("rb") as file:
         if not (end := _end_of_entries(file)):
             raise LabError(f"{shown} is no tar archive, or its start is damaged")

@@ -17,8 +17,8 @@ USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _PROGRAMS = ("/bin/sh", "/usr/bin/env", "/lib64/ld-linux-x86-64.so.2")
 _MAX_LINKS = 40  # as in Linux
 # Part of the cache's key. Raise it to make every archive be unpacked again.
-_FORMAT_VERSION = 2
-_PLATFORM = {"os": "linux", "architecture": "amd64"}
+_FORMAT_VERSION = 3
+PLATFORM = {"os": "linux", "architecture": "amd64"}
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class UserRoot:
     folder: Path
     variables: dict[str, str]  # an image's Env
 
-    def resolve(self, path: str | PurePosixPath) -> Path | None:
+    def resolve(self, path: str | PurePosixPath, may_be_new: bool = False) -> Path | None:
         """The file that a program in the root finds at `path`. No link leads out of the root."""
         here, links = self.folder, 0
         names = str(path).split("/")
@@ -40,7 +40,7 @@ class UserRoot:
                 target = os.readlink(here / name)
                 names[:0] = target.split("/")
                 here = self.folder if target.startswith("/") else here
-            elif os.path.exists(here / name):
+            elif may_be_new or os.path.exists(here / name):
                 here /= name
             else:
                 return None
@@ -76,6 +76,12 @@ def unpack(source: Path, shown: str) -> UserRoot:
     return _unpacked(cached("user-root", identity, f"unpacking {shown}", make))
 
 
+def place_in_archive(root: UserRoot) -> Path | None:
+    """Which folder of a plain archive an unpacked root was. An image has none."""
+    note = root.folder.with_name("top")
+    return Path(os.fsdecode(note.read_bytes())) if note.exists() else None
+
+
 def _unpacked(folder: Path) -> UserRoot:
     return UserRoot(folder / "root", json.loads((folder / "variables.json").read_text()))
 
@@ -95,11 +101,7 @@ def _unpack_archive(step: Step, archive: Path, folder: Path, shown: str) -> None
     contents.mkdir()
     decompressed = folder / "decompressed"
     archive = archives.checked_tar(step, archive, decompressed, shown)
-    # bsdtar refuses a name with "..", and one that leads through a link.
-    step.run(
-        *("bsdtar", "--extract", "--file", archive, "--directory", contents, "--no-same-owner"),
-        *("--preserve-permissions", "--no-xattrs", "--no-acls", "--no-fflags", "--exclude=^dev/?*"),
-    )
+    archives.extract(step, archive, contents)
     variables = {}
     if image := _image_in(contents, shown):
         archives.check_digests(contents, shown)
@@ -108,7 +110,9 @@ def _unpack_archive(step: Step, archive: Path, folder: Path, shown: str) -> None
         variables = _unpack_image(step, image, folder, shown)
         (folder / "archive").unlink()
     else:
-        _top_of(contents).rename(root)
+        top = _top_of(contents)
+        (folder / "top").write_bytes(os.fsencode(top.relative_to(contents)))
+        top.rename(root)
     decompressed.unlink(missing_ok=True)
     if contents.exists():
         shutil.rmtree(contents)
@@ -140,7 +144,7 @@ def _image_in(contents: Path, shown: str) -> str | None:
             images = {
                 each["digest"]: f"oci:{contents.name}:@{n}"
                 for n, each in _list(index, "manifests")
-                if each.get("platform", _PLATFORM).items() >= _PLATFORM.items()
+                if each.get("platform", PLATFORM).items() >= PLATFORM.items()
             }
         else:
             return None
@@ -171,7 +175,7 @@ def _unpack_image(step: Step, image: str, folder: Path, shown: str) -> dict[str,
         return json.loads(layout.joinpath("blobs", *descriptor["digest"].split(":")).read_bytes())
 
     settings = blob(blob(_list(layout / "index.json", "manifests")[0][1])["config"])
-    if not settings.items() >= _PLATFORM.items():
+    if not settings.items() >= PLATFORM.items():
         platform = f"{settings.get('os')}/{settings.get('architecture')}"
         raise LabError(f"{shown} is an image for {platform}, and the guests are linux/amd64")
     step.run("umoci", "raw", "unpack", "--rootless", "--image=image:chosen", "root", cwd=folder)

@@ -9,12 +9,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .. import helpers
+from .. import helpers, provider_store
 from ..accounts import Account
 from ..in_guest import frames
 from ..paths import CACHE, ROOT
 from ..prepare.kernels import Kernel
-from ..prepare.providers import Provider
 from .virtiofs import Export
 
 SIW_MODULE = "/run/qprnic/siw.ko"
@@ -32,7 +31,7 @@ class Layout:
     disks: bool = False
     udev: bool = False
     users_root: Export | None = None
-    users_provider: Provider | None = None
+    providers: provider_store.Stock | None = None
     siw: Path | None = None
     perftest_hooks: Path | None = None
     qprnicctl: Path | None = None
@@ -57,9 +56,8 @@ def build(folder: Path, kernel: Kernel, layout: Layout) -> Path:
     shutil.copy("/usr/bin/busybox", tree / "bin")
     helpers.install(tree / "lab", layout.qprnicctl)
     (tree / "lab/in_guest/init").rename(tree / "init")
-    if layout.users_provider:
-        (tree / "lab/provider").mkdir()
-        shutil.copy(layout.users_provider.library, tree / "lab/provider")
+    if layout.providers:
+        provider_store.fill(tree / "lab/providers", layout.providers.supply.built)
     if layout.perftest_hooks:
         os.chmod(shutil.copy(layout.perftest_hooks, tree / "lab"), 0o755)
     if layout.siw:
@@ -86,7 +84,6 @@ def pack(tree: Path, archive: Path) -> Path:
 
 
 def _settings(kernel: Kernel, layout: Layout) -> str:
-    provider = layout.users_provider
     values = {
         "RELEASE": kernel.release,
         "MODULES": bool(_modules(kernel)),
@@ -95,8 +92,7 @@ def _settings(kernel: Kernel, layout: Layout) -> str:
         "UDEV": layout.udev,
         "ACCOUNT": layout.account and layout.account.entry(),
         "USERS_ROOT": layout.users_root and frames.USERS_ROOT,
-        "PROVIDER_FOLDER": provider and provider.folder,
-        "PROVIDER_LIST": provider and provider.config_folder,
+        "PROVIDER_LISTS": layout.providers and "\n".join(layout.providers.config_folders),
     }
     lines = [f"{name}={shlex.quote(str(value or ''))}" for name, value in values.items()]
     lines += ["mount_folders() {", ":"]
