@@ -38,6 +38,7 @@ test: ## run the linters and the tests; ARGS goes to pytest
 test-long: ## run the tests that are too slow for "make test"
 	@$(DEV) setup pytest
 	@$(if $(ARGS),,$(MAKE) --no-print-directory test-hosts)
+	@! found=$$(command -v micromamba) || install -C -D "$$found" build/micromamba
 	@$(PYTEST) -m long $(ARGS)
 
 test-hosts: ## as root, run "make run" on fresh Debian machines; ARGS names them
