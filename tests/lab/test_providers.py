@@ -1,106 +1,33 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """The provider for another root's libibverbs."""
 
+import contextlib
 import functools
 import http.server
+import itertools
+import os
 import re
 import shutil
-import subprocess
-import tempfile
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from harness import roots
+from harness.libibverbs import ABI, DEBIAN, INSTALLED, VERSION, devices, put, put_libc, put_libibverbs
 from harness.programs import output
 from qprnic_lab import product, steps
 from qprnic_lab.paths import CACHE, CHECKOUT
-from qprnic_lab.prepare import libraries, providers, rdma_core, versions
+from qprnic_lab.prepare import libibverbs, libraries, providers, rdma_core, versions
 from qprnic_lab.prepare.user_root import UserRoot, unpack
 from qprnic_lab.report import LabError
 
-DEBIAN = "/usr/lib/x86_64-linux-gnu"
-INSTALLED = Path(DEBIAN, "libibverbs.so.1").resolve()
-VERSION = INSTALLED.name.split(".", 4)[4]
-_ABI_HEADER = (CHECKOUT / "include/uapi/qprnic-abi.h").read_text()
-ABI = int(re.search(r"#define QPRNIC_ABI_VERSION\s+(\d+)", _ABI_HEADER)[1])
 ELF_HEADER = INSTALLED.read_bytes()[:64]
 
 
-def put(root, path, content):
-    """Bytes make a file, and a string a link."""
-    file = root / path.lstrip("/")
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_bytes(content) if isinstance(content, bytes) else file.symlink_to(content)
-
-
-@functools.cache
-def library_with(strings=(), symbol_versions=()):
-    """A shared object that has these string constants, and defines these symbol versions."""
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "a.s").write_text("".join(f'.section .rodata\n.string "{s}"\n' for s in strings))
-        (folder / "map").write_text("".join(f"{each} {{}};" for each in ("BASE", *symbol_versions)))
-        output("as", "-o", folder / "a.o", folder / "a.s")
-        output(
-            "ld", "-shared", "--version-script", folder / "map", "-o", folder / "a", folder / "a.o"
-        )
-        return (folder / "a").read_bytes()
-
-
-def put_libc(root, version="2.36"):
-    put(
-        root,
-        "/usr/lib64/libc.so.6",
-        library_with(symbol_versions=("GLIBC_2.4", f"GLIBC_{version}")),
-    )
-
-
-def put_libibverbs(root, folder, version, built_in=True):
-    strings = ["lib%s-rdmav34.so", f"{folder}/etc/libibverbs.d"]
-    strings += [f"{folder}/libibverbs/lib%s-rdmav34.so"] * built_in
-    name = f"{folder}/libibverbs.so.1.14.{version}"
-    put(root, name, library_with(strings=tuple(strings)))
-    put(root, f"{folder}/libibverbs.so.1", name)
-
-
-@pytest.fixture
-def search(tmp_path, monkeypatch):
-    """for_root for tmp_path, which stops short of the build."""
-    monkeypatch.setattr(rdma_core, "headers", lambda version, source: None)
-    monkeypatch.setattr(providers, "_build", lambda libibverbs, version, headers: libibverbs)
-    return lambda **variables: providers.for_root(UserRoot(tmp_path, variables), None)
-
-
-def devices(
-    tmp_path, library, root=Path("/"), *, folder=None, config_folder=None, variables=(), abi=ABI
-):
-    """All that a root's ibv_devices says, with this provider and a made-up card."""
-    sysfs = tmp_path / "sys"
-    for name, text in {
-        "infiniband_verbs/abi_version": "6",
-        "infiniband_verbs/uverbs0/ibdev": "made_up0",
-        "infiniband_verbs/uverbs0/abi_version": abi,
-        "infiniband_verbs/uverbs0/dev": "1:3",
-        "infiniband_verbs/uverbs0/device/modalias": "pci:v00001AF4d000010F4sv0sd0bc02sc00i00",
-        "infiniband/made_up0/device/modalias": "pci:v00001AF4d000010F4sv0sd0bc02sc00i00",
-        "infiniband/made_up0/node_type": "1: CA",
-        "infiniband/made_up0/node_guid": "0000:0000:0000:0001",
-    }.items():
-        put(sysfs, f"class/{name}", f"{text}\n".encode())
-    put(tmp_path, "qprnic.driver", b"driver qprnic\n")
-    folder, config_folder = folder or f"{DEBIAN}/libibverbs", config_folder or "/etc/libibverbs.d"
-    return output(
-        *("bwrap", "--ro-bind", root, "/", "--unshare-net", "--dev", "/dev", "--tmpfs", "/tmp"),
-        *("--dev-bind", "/dev/null", "/dev/infiniband/uverbs0"),
-        *("--ro-bind", tmp_path, "/tmp/test", "--setenv", "SYSFS_PATH", "/tmp/test/sys"),
-        *("--tmpfs", folder, "--ro-bind", library, f"{folder}/{library.name}"),
-        *("--tmpfs", config_folder),
-        *("--ro-bind", tmp_path / "qprnic.driver", f"{config_folder}/qprnic.driver"),
-        *("--chdir", "/", "env", *variables, "ibv_devices"),
-        stderr=subprocess.STDOUT,
-    )
+def found_in(folder, **variables):
+    return [str(copy.path) for copy in libibverbs.in_root(UserRoot(folder, variables))]
 
 
 @pytest.mark.parametrize(
@@ -114,59 +41,74 @@ def devices(
         "/opt/Zoë/lib",
     ],
 )
-def test_libibverbs_is_found_with_the_folders_that_it_was_built_for(tmp_path, search, folder):
-    put_libc(tmp_path)
+def test_libibverbs_is_found_with_the_folders_that_it_was_built_for(tmp_path, folder):
     put_libibverbs(tmp_path, folder, "44.2")
-    library = tmp_path / f"{folder[1:]}/libibverbs.so.1.14.44.2"
-    places = (f"{folder}/libibverbs", f"{folder}/etc/libibverbs.d")
-    assert search() == providers.Provider(library, "44.2", *places)
+    (copy,) = libibverbs.in_root(UserRoot(tmp_path, {}))
+    assert copy.path == Path(folder, "libibverbs.so.1.14.44.2")
+    assert copy.provider_folder() == f"{folder}/libibverbs"
+    assert copy.config_folder() == f"{folder}/etc/libibverbs.d"
 
 
-def test_the_images_choice_goes_before_the_loaders(tmp_path, search, capsys):
-    put_libc(tmp_path)
-    for folder, version in {"/usr/lib64": "39.0", "/a": "50.0", "/b/lib": "60.0"}.items():
-        put_libibverbs(tmp_path, folder, version)
-    assert search(PATH="/usr/bin:/bin").version == "39.0"
+def test_every_copy_that_an_image_leads_to_is_found(tmp_path):
+    wheel = "/b/lib/python3.12/site-packages/ucx.libs/libibverbs-0a1b2c3d.so.1.14.48.0"
+    put(tmp_path, wheel, ELF_HEADER)
+    for folder in ("/usr/lib64", "/a", "/b/lib"):
+        put_libibverbs(tmp_path, folder, "50.0")
+    system, a, b = (f"{each}/libibverbs.so.1.14.50.0" for each in ("/usr/lib64", "/a", "/b/lib"))
+    assert found_in(tmp_path, PATH="/usr/bin:/bin") == [system]
+    assert found_in(tmp_path, LD_LIBRARY_PATH="/none:/a") == [a, system]
+    assert found_in(tmp_path, PATH="/b/bin:/usr/bin") == [b, system, wheel]
+    assert found_in(tmp_path, CONDA_PREFIX="/b") == [b, system, wheel]
     put(tmp_path, "/etc/ld.so.conf.d/a.conf", b"# ours\n/a\n")
-    assert search().version == "50.0"
-    assert "not for its /usr/lib64/libibverbs.so.1.14.39.0" in capsys.readouterr().err
-    assert search(PATH="/b/bin:/usr/bin").version == search(CONDA_PREFIX="/b").version == "60.0"
-    assert search(PATH="/b/bin", LD_LIBRARY_PATH="/none:/usr/lib64").version == "39.0"
+    assert found_in(tmp_path) == [a, system]
 
 
-def test_without_a_folder_for_providers_glibcs_own_serves(tmp_path, search):
-    put_libc(tmp_path)
-    put_libibverbs(tmp_path, "/usr/local/lib", "65.0", built_in=False)
-    assert search().folder == "/usr/lib64"
-
-
-def test_neither_a_link_out_of_the_root_nor_a_32_bit_library_counts(tmp_path, search):
+def test_neither_a_link_out_of_the_root_nor_a_32_bit_library_counts(tmp_path):
     put(tmp_path, "/usr/lib64/libibverbs.so.1", str(INSTALLED))
     put(tmp_path, "/usr/lib/libibverbs.so.1", b"\x7fELF\x01" + ELF_HEADER[5:])
-    assert search() is None
+    assert found_in(tmp_path) == []
+
+
+def test_a_share_is_searched_only_at_its_top_however_large_it_is(tmp_path, monkeypatch):
+    for prefix in ("", "env/", "deep/env/"):
+        put(tmp_path, f"{prefix}lib/libibverbs.so.1.18.65.0", ELF_HEADER)
+        put(tmp_path, f"{prefix}lib/libibverbs.so.1", "libibverbs.so.1.18.65.0")
+    found = libibverbs.at_top_of(tmp_path, Path("/share"))
+    assert [str(copy.path.parent) for copy in found] == ["/share/lib", "/share/env/lib"]
+
+    endless = (SimpleNamespace(name=str(number)) for number in itertools.count())
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", lambda folder: contextlib.nullcontext(endless))
+        assert len(libibverbs.at_top_of(tmp_path, Path("/share"))) == 1
+
+
+def test_the_roots_c_library_is_known(tmp_path):
+    put(tmp_path, "/lib/ld-musl-x86_64.so.1", ELF_HEADER)
+    assert libibverbs.glibc_of(UserRoot(tmp_path, {})) == ""
+    put_libc(tmp_path, "2.31")
+    assert libibverbs.glibc_of(UserRoot(tmp_path, {})) == "2.31"
 
 
 @pytest.mark.parametrize(
-    ("libc", "version", "message"),
+    ("glibc", "ending", "message"),
     [
-        ("2.31", "44.0", r"has glibc 2\.31, and the provider needs glibc 2\.34"),
-        (None, "44.0", "has musl, and"),
-        ("2.34", "38.14", r"has rdma-core 38\.14 .* builds for 39 to 65"),
-        ("2.34", "66.0", r"has rdma-core 66\.0 "),
-        ("2.34", "copy", "does not tell its version"),
+        ("2.31", ".14.44.0", r"runs with glibc 2\.31, and the provider needs glibc 2\.34"),
+        ("", ".14.44.0", "runs with musl"),
+        ("2.34", ".14.38.14", r"\(rdma-core 38\.14\).*\n.* builds for rdma-core 39 to 65"),
+        ("2.34", ".18.66.0", "`conda install --prefix '/a b' 'rdma-core>=39,<66'`"),
+        ("2.34", "", "does not tell its release.*\n.*provider --for '/a b' --rdma-core DIR`"),
     ],
 )
-def test_a_root_that_cannot_have_the_provider_is_named(tmp_path, search, libc, version, message):
-    put_libc(tmp_path, libc) if libc else put(tmp_path, "/lib/ld-musl-x86_64.so.1", ELF_HEADER)
-    put_libibverbs(tmp_path, "/usr/lib", version)
-    with pytest.raises(LabError, match=message):
-        search()
+def test_a_libibverbs_that_can_have_no_provider_is_named(glibc, ending, message):
+    path = Path(f"/a b/lib/libibverbs.so.1{ending}")
+    with pytest.raises(LabError, match=f"(?s)^{path} .*{message}"):
+        providers.Supply().get(path, glibc, Path("/a b"))
 
 
 def test_a_source_folder_is_checked(tmp_path):
     with pytest.raises(LabError, match="not the top of rdma-core's source"):
-        rdma_core.headers("44.0", tmp_path)
-    with pytest.raises(LabError, match=f"holds rdma-core {VERSION}, but the root has 44.0"):
+        providers.Supply(tmp_path)
+    with pytest.raises(LabError, match=f"holds rdma-core {VERSION}, and not 44.0"):
         rdma_core.headers("44.0", libraries.rdma_core_headers().parent / "source")
 
 
@@ -209,12 +151,20 @@ def test_the_provider_refuses_a_driver_of_another_release(tmp_path, abi, outdate
 )
 def test_a_root_loads_the_provider_that_was_built_for_it(tmp_path, suite, kind):
     root = unpack(roots.image(roots.debian(suite), kind), suite)
-    provider = providers.for_root(root, None)
-    assert provider.library.is_relative_to(CACHE)
-    places = {"folder": provider.folder, "config_folder": provider.config_folder}
-    said = devices(tmp_path, provider.library, root.folder, **places)
+    (copy,) = libibverbs.in_root(root)
+    library = providers.Supply().get(copy.path, libibverbs.glibc_of(root), None)
+    assert library.is_relative_to(CACHE)
+    said = devices(tmp_path, library, root.folder)
     assert "made_up0" in said
     assert "qprnic" not in said
+
+
+@pytest.mark.long
+def test_a_provider_that_is_built_by_name_takes_the_same_symbols_as_one_that_is_linked():
+    def imports(library):
+        return output("nm", "--dynamic", "--undefined-only", library)
+
+    assert imports(providers.build(INSTALLED.name)) == imports(product.provider())
 
 
 @pytest.mark.long
@@ -236,7 +186,7 @@ def test_a_build_from_a_named_source_is_kept_until_our_code_changes(tmp_path, mo
     monkeypatch.setattr(rdma_core, "_fetch", None)
 
     def build():
-        library = providers.for_root(UserRoot(Path("/"), {}), source).library
+        library = providers.Supply(source).get(INSTALLED, providers.GLIBC, None)
         return library, library.stat().st_mtime_ns
 
     first = build()
@@ -253,6 +203,7 @@ def test_a_release_that_debian_lacks_comes_from_upstream(tmp_path, monkeypatch):
     tarball = next((libraries.rdma_core_headers().parent / "source").glob("*.orig.tar.gz"))
     put(tmp_path, f"v{VERSION}/rdma-core-{VERSION}.tar.gz", tarball.read_bytes())
     monkeypatch.setattr(steps, "CACHE", tmp_path / "cache")
+    monkeypatch.setattr(rdma_core, "CACHE", tmp_path / "cache")
     monkeypatch.setattr(rdma_core, "_SUITES", ["no-such-suite"])
     # Only the checksum at its end shows the damage.
     damaged = bytearray(tarball.read_bytes())
@@ -272,4 +223,5 @@ def test_a_release_that_debian_lacks_comes_from_upstream(tmp_path, monkeypatch):
                 rdma_core.headers("42.0", None)
         finally:
             server.shutdown()
+    assert [rdma_core.was_unavailable(each) for each in (VERSION, "41.7")] == [False, True]
     assert f'PACKAGE_VERSION "{VERSION}"' in config
