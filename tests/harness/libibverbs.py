@@ -49,7 +49,9 @@ def put_libc(root, version="2.36"):
 
 def made_up(folder, config_folder):
     """A libibverbs that was built to be in this folder."""
-    return library_with(("lib%s-rdmav34.so", f"{folder}/libibverbs/lib%s-rdmav34.so", config_folder))
+    return library_with(
+        ("lib%s-rdmav34.so", f"{folder}/libibverbs/lib%s-rdmav34.so", config_folder)
+    )
 
 
 def put_libibverbs(root, folder, version, config_folder=None):

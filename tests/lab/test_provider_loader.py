@@ -142,7 +142,9 @@ def test_only_a_proper_name_reaches_a_build(store, server, built, name):
     assert (built, problem.count("\n"), "\x1b" in problem) == ([], 2, False)
 
 
-@pytest.mark.parametrize("request_", [b"\0\0\0", b"/a\0\0\0more", b"a" * 8192], ids=["empty", "more", "long"])
+@pytest.mark.parametrize(
+    "request_", [b"\0\0\0", b"/a\0\0\0more", b"a" * 8192], ids=["empty", "more", "long"]
+)
 def test_a_bad_request_is_refused(store, server, request_):
     assert (ask(store, request_), server.take()) == ("the lab cannot read that request", [])
 

@@ -15,7 +15,16 @@ from types import SimpleNamespace
 import pytest
 
 from harness import roots
-from harness.libibverbs import ABI, DEBIAN, INSTALLED, VERSION, devices, put, put_libc, put_libibverbs
+from harness.libibverbs import (
+    ABI,
+    DEBIAN,
+    INSTALLED,
+    VERSION,
+    devices,
+    put,
+    put_libc,
+    put_libibverbs,
+)
 from harness.programs import output
 from qprnic_lab import product, steps
 from qprnic_lab.paths import CACHE, CHECKOUT

@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """A folder through which every libibverbs gets its provider, wherever the folder is mounted.
 
-    libqprnic-rdmavN.so         the loader, under the name that a libibverbs with ABI N opens
-    NAME/libqprnic-rdmavN.so    the provider for a libibverbs whose file is called NAME
-    NAME/sources                a digest of the code from which that provider and the loader came
-    socket                      in a lab, where the loader asks for a provider that is missing
-    qprnic.driver               names the loader, for a store that is mounted where a guest's is
+libqprnic-rdmavN.so         the loader, under the name that a libibverbs with ABI N opens
+NAME/libqprnic-rdmavN.so    the provider for a libibverbs whose file is called NAME
+NAME/sources                a digest of the code from which that provider and the loader came
+socket                      in a lab, where the loader asks for a provider that is missing
+qprnic.driver               names the loader, for a store that is mounted where a guest's is
 """
 
 import shutil

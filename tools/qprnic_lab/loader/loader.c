@@ -30,7 +30,7 @@ extern const char *gnu_get_libc_version(void) __attribute__((weak));
 
 struct loader {
 	char store[PATH_MAX]; /* with a slash at its end */
-	const char *file; /* libqprnic-rdmavN.so */
+	const char *file;     /* libqprnic-rdmavN.so */
 };
 
 struct copies {
@@ -146,6 +146,9 @@ static void serve(const struct loader *loader, const char *libibverbs)
 		return;
 	/* The first request is for the provider. A second one tells the lab that it did not load. */
 	for (int requests = 0; (failure = load_stored(loader, libibverbs)); requests++) {
+		/* libibverbs also looks for providers when it has only found other devices. */
+		if (access("/sys/bus/pci/drivers/qprnic", F_OK))
+			return;
 		if (requests && !*failure)
 			failure = "the store has no file with its private ABI number";
 		if (requests == 2 || !ask(loader, libibverbs, failure, answer)) {
@@ -197,8 +200,7 @@ static __attribute__((constructor)) void load_providers(void)
 	char real[PATH_MAX];
 	Dl_info self;
 
-	/* libibverbs also looks for providers when it has only found a device of another kind. */
-	if (access("/sys/bus/pci/drivers/qprnic", F_OK) || !dladdr(load_providers, &self))
+	if (!dladdr(load_providers, &self))
 		return;
 	loader.file = name_of(self.dli_fname);
 	snprintf(loader.store, sizeof(loader.store), "%.*s", (int)(loader.file - self.dli_fname),
