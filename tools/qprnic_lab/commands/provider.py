@@ -34,7 +34,7 @@ class _Target:
     def place(self, path: str | Path) -> Path | None:
         """Where a path is in the tree, relative to its top. The path need not exist."""
         inner = (Path(path).relative_to(top) for top in self.tops if Path(path).is_relative_to(top))
-        found = next((self.tree.resolve(each, may_be_new=True) for each in inner), None)
+        found = next((self.tree.resolve(str(each), may_be_new=True) for each in inner), None)
         return found.relative_to(self.tree.folder) if found else None
 
 

@@ -119,7 +119,8 @@ class _Image:
         return self._write(json.dumps(config).encode())
 
     def _layer_above(self, layers: Iterable[str]) -> bytes:
-        folders, spare = {}, self._tree.folder.with_name("layer.tar")
+        folders: dict[Path, tarfile.TarInfo] = {}
+        spare = self._tree.folder.with_name("layer.tar")
         for file in filter(None, map(self._tree.resolve, layers)):
             plain = archives.decompressed(self._step, file, spare)
             folders |= _folders_in(plain, self._files, Path())
