@@ -158,7 +158,7 @@ struct qprnic_owner qprnic_owner_of(const struct ib_pd *ibpd)
 {
 	struct qprnic_owner owner = {};
 
-	/* Only an XRC target has no PD, and only a process can create one. */
+	/* What has no PD, such as an XRC target, is always a process's. */
 	if (ibpd && rdma_is_kernel_res(&ibpd->res)) {
 		strscpy((char *)owner.name, ibpd->res.kern_name ?: "ib_core", sizeof(owner.name));
 		return owner;

@@ -178,6 +178,7 @@ free_mapping:
 
 static void qprnic_dealloc_ucontext(struct ib_ucontext *ibcontext)
 {
+	qprnic_note_closed(to_qprnic_ucontext(ibcontext));
 	rdma_user_mmap_entry_remove(&to_qprnic_ucontext(ibcontext)->doorbell->entry);
 }
 
@@ -224,6 +225,7 @@ static const struct uapi_definition qprnic_uapi[] = {
 	UAPI_DEF_CHAIN_OBJ_TREE(UVERBS_OBJECT_DEVICE, &qprnic_query_context_attrs),
 	UAPI_DEF_CHAIN(qprnic_dm_uapi),
 	UAPI_DEF_CHAIN(qprnic_doorbell_uapi),
+	UAPI_DEF_CHAIN(qprnic_note_uapi),
 	{}
 };
 

@@ -30,6 +30,7 @@ struct qprnic_ucontext {
 	struct ib_ucontext ibcontext;
 	struct qprnic_mapping *doorbell;
 	struct qprnic_slot_client slot_client;
+	bool has_notes;
 };
 
 struct qprnic_pd {
@@ -244,6 +245,10 @@ struct ib_dm *qprnic_alloc_dm(struct ib_device *ibdev, struct ib_ucontext *conte
 int qprnic_dealloc_dm(struct ib_dm *ibdm, struct uverbs_attr_bundle *attrs);
 u64 qprnic_dm_offset(struct ib_dm *ibdm);
 void qprnic_dm_free_pages(struct qprnic_dev *dev, u32 first, u32 count);
+
+/* ib_note.c */
+extern const struct uapi_definition qprnic_note_uapi[];
+void qprnic_note_closed(struct qprnic_ucontext *context);
 
 /* ib_post.c */
 int qprnic_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,

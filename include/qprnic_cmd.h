@@ -3,7 +3,7 @@
 #ifndef QPRNIC_CMD_H
 #define QPRNIC_CMD_H
 
-#include "qprnic_hw.h"
+#include "qprnic_note.h"
 
 enum {
 	QPRNIC_CMD_DEPTH_SHIFT		= 2,
@@ -47,6 +47,7 @@ enum qprnic_cmd_opcode {
 	QPRNIC_CMD_DELETE_GID		= 0x51,
 	QPRNIC_CMD_JOIN_GROUP		= 0x52,	/* QP number */
 	QPRNIC_CMD_LEAVE_GROUP		= 0x53,
+	QPRNIC_CMD_NOTE			= 0x60,	/* nothing */
 };
 
 enum qprnic_cmd_status {
@@ -302,6 +303,13 @@ struct qprnic_cmd_connect {
 
 static_assert(sizeof(struct qprnic_cmd_connect) == 316);
 
+struct qprnic_cmd_note {
+	struct qprnic_note note;
+	struct qprnic_owner owner;
+	__le16 doorbell_page;	/* stands for the process's context */
+	__u8 reserved[6];
+};
+
 /* The adapter writes the status and any results into the same ring entry. */
 struct qprnic_cmd {
 	__le16 opcode;
@@ -324,6 +332,7 @@ struct qprnic_cmd {
 		struct qprnic_cmd_set_addresses set_addresses;
 		struct qprnic_cmd_connect connect;
 		struct qprnic_cmd_gid gid;
+		struct qprnic_cmd_note note;
 		__u8 operands[496];
 	};
 	__le32 exiting_pid;	/* not zero: the command cleans up after that process */

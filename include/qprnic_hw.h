@@ -382,7 +382,7 @@ struct qprnic_send_wqe {
 	__u8 sge_count;
 	__u8 reserved0;
 	__le16 inline_length;
-	__le16 reserved1;
+	__le16 site;		/* of the post, for the journal; see qprnic_note.h */
 	union {
 		__le32 key;	/* to invalidate, to register or to bind */
 		__be32 immediate;

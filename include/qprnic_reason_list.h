@@ -98,6 +98,15 @@ enum qprnic_reason {
 	QPRNIC_REASON_LKEY_AS_RKEY		= 101,
 	QPRNIC_REASON_RKEY_AS_LKEY		= 102,
 	QPRNIC_REASON_STALE_REGISTRATION	= 103,
+	QPRNIC_REASON_MISSING_FENCE		= 104,
+	QPRNIC_REASON_FREED_BUFFER		= 105,
+	QPRNIC_REASON_DESTROY_FAILED		= 106,
+	/* Why a program waits although nothing has failed. */
+	QPRNIC_REASON_LOST_EVENT		= 110,
+	QPRNIC_REASON_NOT_ARMED			= 111,
+	QPRNIC_REASON_UNSOLICITED		= 112,
+	QPRNIC_REASON_PEER_GONE			= 113,
+	QPRNIC_REASON_FORKED			= 114,
 	/* The numbers have gaps. */
 	QPRNIC_REASON_LIMIT
 };
@@ -274,6 +283,22 @@ static inline const struct qprnic_reason_row *qprnic_reason_row(enum qprnic_reas
 		  "put mr->lkey in an SGE; the two are equal only on some cards" },
 		[QPRNIC_REASON_STALE_REGISTRATION] = { "stale-registration",
 		  "deregister memory before it is freed, and drop it from any cache of MRs" },
+		[QPRNIC_REASON_MISSING_FENCE] = { "missing-fence",
+		  "give the later request IBV_SEND_FENCE, or await the earlier one's completion" },
+		[QPRNIC_REASON_FREED_BUFFER] = { "freed-buffer",
+		  "keep a buffer until its completion has been polled, or its QP is destroyed" },
+		[QPRNIC_REASON_DESTROY_FAILED] = { "destroy-failed",
+		  "destroy objects in the reverse order of their creation; see qprnicctl objects" },
+		[QPRNIC_REASON_LOST_EVENT] = { "lost-event",
+		  "after ibv_req_notify_cq(), poll the CQ until it is empty, and only then wait" },
+		[QPRNIC_REASON_NOT_ARMED] = { "not-armed",
+		  "call ibv_req_notify_cq() again after each event, and then poll" },
+		[QPRNIC_REASON_UNSOLICITED] = { "unsolicited",
+		  "send with IBV_SEND_SOLICITED, or arm the CQ with solicited_only 0" },
+		[QPRNIC_REASON_PEER_GONE] = { "peer-gone",
+		  "RoCE does not tell an idle QP; use the RDMA CM's events, or have a timeout" },
+		[QPRNIC_REASON_FORKED] = { "forked",
+		  "fork first, and open the device in the process that uses it" },
 	};
 
 	return &rows[reason];

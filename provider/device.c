@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "provider.h"
+#include "sanitizer.h"
 
 #define BUILT_FOR "qprnic: this provider was built for rdma-core " PACKAGE_VERSION
 
@@ -54,6 +54,7 @@ static void free_context(struct ibv_context *verbs)
 {
 	struct qprnic_context *context = to_context(verbs);
 
+	qprnic_stop_tracking(verbs);
 	if (context->doorbell)
 		munmap(context->doorbell, getpagesize());
 	free(context->qps);
@@ -148,6 +149,7 @@ static struct verbs_context *open_context(struct ibv_device *device, int fd, boo
 	verbs_set_ops(&context->verbs, &qprnic_post_ops);
 	verbs_set_ops(&context->verbs, &qprnic_poll_ops);
 	verbs_set_ops(&context->verbs, &qprnic_ah_ops);
+	qprnic_start_tracking(&context->verbs.context);
 	return &context->verbs;
 }
 

@@ -2,7 +2,7 @@
 /* Taking completions, through both the plain and the extended interface. */
 #include <string.h>
 
-#include "provider.h"
+#include "sanitizer.h"
 
 /* On RoCE, programs such as UCX read a datagram's service level as its network type. */
 enum {
@@ -130,11 +130,14 @@ static bool flush_one(struct qprnic_cq *cq, struct ibv_wc *wc)
 }
 
 /* The caller holds the CQ's lock. */
-static bool poll_one(struct qprnic_cq *cq, struct ibv_wc *wc, uint64_t *timestamp)
+static always_inline bool poll_one(struct qprnic_cq *cq, struct ibv_wc *wc, uint64_t *timestamp,
+				   bool checked)
 {
 	/* Read this first, so that the adapter's last CQEs come before the flush. */
 	bool closed = qprnic_load_acquire(&cq->ring.control->closed);
 
+	if (checked)
+		qprnic_check_queue_owner(cq->verbs.cq.context, &cq->owner, "poll_cq", 0);
 	while (qprnic_ring_ready(&cq->ring)) {
 		struct qprnic_cqe cqe =
 			*(struct qprnic_cqe *)qprnic_ring_entry(&cq->ring, cq->ring.index++);
@@ -143,6 +146,8 @@ static bool poll_one(struct qprnic_cq *cq, struct ibv_wc *wc, uint64_t *timestam
 		/* Publish first: a retired request can be posted again, and its CQE needs room. */
 		qprnic_ring_publish(&cq->ring);
 		if (wq) {
+			if (checked)
+				qprnic_check_completion(cq->verbs.cq.context, wq, &cqe);
 			*timestamp = le64toh(cqe.timestamp);
 			cqe_to_wc(cq, wq, &cqe, wc);
 			return true;
@@ -151,7 +156,8 @@ static bool poll_one(struct qprnic_cq *cq, struct ibv_wc *wc, uint64_t *timestam
 	return closed && flush_one(cq, wc);
 }
 
-static int poll_cq(struct ibv_cq *verbs, int entries, struct ibv_wc *wc)
+static always_inline int poll_many(struct ibv_cq *verbs, int entries, struct ibv_wc *wc,
+				   bool checked)
 {
 	struct qprnic_cq *cq = to_cq(verbs);
 	uint64_t timestamp;
@@ -159,12 +165,22 @@ static int poll_cq(struct ibv_cq *verbs, int entries, struct ibv_wc *wc)
 
 	release_held_posts(cq);
 	lock_take(&cq->lock);
-	while (polled < entries && poll_one(cq, &wc[polled], &timestamp))
+	while (polled < entries && poll_one(cq, &wc[polled], &timestamp, checked))
 		polled++;
 	lock_release(&cq->lock);
 	if (!polled)
 		cpu_relax();
 	return polled;
+}
+
+static int poll_cq(struct ibv_cq *verbs, int entries, struct ibv_wc *wc)
+{
+	return poll_many(verbs, entries, wc, false);
+}
+
+static int checked_poll_cq(struct ibv_cq *verbs, int entries, struct ibv_wc *wc)
+{
+	return poll_many(verbs, entries, wc, true);
 }
 
 static int req_notify_cq(struct ibv_cq *verbs, int solicited_only)
@@ -178,24 +194,44 @@ static int req_notify_cq(struct ibv_cq *verbs, int solicited_only)
 	return 0;
 }
 
+static int checked_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
+{
+	struct qprnic_cq *cq = to_cq(verbs);
+
+	lock_take(&cq->lock);
+	qprnic_check_queue_owner(verbs->context, &cq->owner, "req_notify_cq", 0);
+	lock_release(&cq->lock);
+	return req_notify_cq(verbs, solicited_only);
+}
+
 const struct verbs_context_ops qprnic_poll_ops = {
 	.poll_cq = poll_cq,
 	.req_notify_cq = req_notify_cq,
 };
+
+void qprnic_set_poll_checks(struct verbs_context *context, bool checked)
+{
+	static const struct verbs_context_ops checked_ops = {
+		.poll_cq = checked_poll_cq,
+		.req_notify_cq = checked_req_notify_cq,
+	};
+
+	verbs_set_ops(context, checked ? &checked_ops : &qprnic_poll_ops);
+}
 
 static struct qprnic_cq *from_ex(struct ibv_cq_ex *verbs)
 {
 	return container_of(verbs, struct qprnic_cq, verbs.cq_ex);
 }
 
-static int next_poll(struct ibv_cq_ex *verbs)
+static always_inline int poll_next(struct ibv_cq_ex *verbs, bool checked)
 {
 	struct qprnic_cq *cq = from_ex(verbs);
 	bool found;
 
 	release_held_posts(cq);
 	lock_take(&cq->lock);
-	found = poll_one(cq, &cq->current, &cq->timestamp);
+	found = poll_one(cq, &cq->current, &cq->timestamp, checked);
 	lock_release(&cq->lock);
 	if (!found)
 		return ENOENT;
@@ -204,24 +240,51 @@ static int next_poll(struct ibv_cq_ex *verbs)
 	return 0;
 }
 
+static int next_poll(struct ibv_cq_ex *verbs)
+{
+	return poll_next(verbs, false);
+}
+
+static int checked_next_poll(struct ibv_cq_ex *verbs)
+{
+	return poll_next(verbs, true);
+}
+
 static void end_poll(struct ibv_cq_ex *verbs)
 {
 	lock_release(&from_ex(verbs)->batch_lock);
 }
 
-static int start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
+static always_inline int poll_first(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr,
+				    bool checked)
 {
 	int error;
 
 	if (attr && attr->comp_mask)
 		return set_errno(qprnic_refuse_comp_mask("start_poll", attr->comp_mask));
 	lock_take(&from_ex(verbs)->batch_lock);
-	error = next_poll(verbs);
+	error = checked ? checked_next_poll(verbs) : next_poll(verbs);
 	if (error) {
 		end_poll(verbs);
 		cpu_relax();
 	}
 	return error;
+}
+
+static int start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
+{
+	return poll_first(verbs, attr, false);
+}
+
+static int checked_start_poll(struct ibv_cq_ex *verbs, struct ibv_poll_cq_attr *attr)
+{
+	return poll_first(verbs, attr, true);
+}
+
+void qprnic_set_cq_checks(struct ibv_cq_ex *cq, bool checked)
+{
+	cq->start_poll = checked ? checked_start_poll : start_poll;
+	cq->next_poll = checked ? checked_next_poll : next_poll;
 }
 
 #define DEFINE_READER(type, name, field)                 \
@@ -244,8 +307,7 @@ DEFINE_READER(uint64_t, completion_ts, timestamp)
 
 void qprnic_set_poll_ops(struct ibv_cq_ex *cq)
 {
-	cq->start_poll = start_poll;
-	cq->next_poll = next_poll;
+	qprnic_set_cq_checks(cq, false);
 	cq->end_poll = end_poll;
 	cq->read_opcode = read_opcode;
 	cq->read_vendor_err = read_vendor_err;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Posting lists of work requests. */
+#include "sanitizer.h"
 #include "wqe.h"
 
 static enum qprnic_wqe_opcode adapter_opcode(enum ibv_wr_opcode opcode)
@@ -95,7 +96,8 @@ static int refuse_xrc_target(const struct ibv_qp *qp, const char *verb)
 				       qp->qp_num));
 }
 
-static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+static always_inline int post_sends(struct ibv_qp *verbs, struct ibv_send_wr *wr,
+				    struct ibv_send_wr **bad_wr, bool checked)
 {
 	struct qprnic_qp *qp = to_qp(verbs);
 	int error = 0;
@@ -113,12 +115,15 @@ static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_se
 			break;
 		}
 	}
+	if (checked)
+		qprnic_check_sends(qp);
 	wq_kick(qp, &qp->sq.queue);
 	lock_release(&qp->sq.lock);
 	return set_errno(error);
 }
 
-static int bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *bind)
+static always_inline int post_bind(struct ibv_qp *verbs, struct ibv_mw *mw,
+				   struct ibv_mw_bind *bind, bool checked)
 {
 	struct qprnic_qp *qp = to_qp(verbs);
 	uint32_t key = ibv_inc_rkey(mw->rkey);
@@ -135,6 +140,8 @@ static int bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *
 		batch_rollback(qp);
 	else
 		mw->rkey = key;
+	if (checked)
+		qprnic_check_sends(qp);
 	wq_kick(qp, &qp->sq.queue);
 	lock_release(&qp->sq.lock);
 	return set_errno(error);
@@ -164,7 +171,8 @@ static int add_receives(struct qprnic_wq *rq, struct ibv_recv_wr *wr, struct ibv
 	return 0;
 }
 
-static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+static always_inline int post_receives(struct ibv_qp *verbs, struct ibv_recv_wr *wr,
+				       struct ibv_recv_wr **bad_wr, bool checked)
 {
 	struct qprnic_qp *qp = to_qp(verbs);
 	int error;
@@ -177,22 +185,47 @@ static int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_re
 	}
 	lock_take(&qp->rq.lock);
 	error = add_receives(&qp->rq.queue, wr, bad_wr);
+	if (checked)
+		qprnic_check_receives(verbs->context, &qp->rq);
 	wq_kick(qp, &qp->rq.queue);
 	lock_release(&qp->rq.lock);
 	return set_errno(error);
 }
 
-static int post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr)
+static always_inline int post_shared(struct ibv_srq *verbs, struct ibv_recv_wr *wr,
+				     struct ibv_recv_wr **bad_wr, bool checked)
 {
 	struct qprnic_work_queue *srq = &to_srq(verbs)->wq;
 	int error;
 
 	lock_take(&srq->lock);
 	error = add_receives(&srq->queue, wr, bad_wr);
+	if (checked)
+		qprnic_check_receives(verbs->context, srq);
 	qprnic_ring_publish(&srq->queue.ring);
 	lock_release(&srq->lock);
 	return set_errno(error);
 }
+
+/* Each version gets its own copy of all that it calls, so that neither is slower for the other. */
+#define DEFINE_VERSIONS(verb, body, Queue, Second, Third)                                 \
+	static __attribute__((flatten)) int verb(Queue queue, Second second, Third third) \
+	{                                                                                 \
+		return body(queue, second, third, false);                                 \
+	}                                                                                 \
+                                                                                          \
+	static __attribute__((flatten)) int checked_##verb(Queue queue, Second second,    \
+							   Third third)                   \
+	{                                                                                 \
+		return body(queue, second, third, true);                                  \
+	}
+
+DEFINE_VERSIONS(post_send, post_sends, struct ibv_qp *, struct ibv_send_wr *, struct ibv_send_wr **)
+DEFINE_VERSIONS(bind_mw, post_bind, struct ibv_qp *, struct ibv_mw *, struct ibv_mw_bind *)
+DEFINE_VERSIONS(post_recv, post_receives, struct ibv_qp *, struct ibv_recv_wr *,
+		struct ibv_recv_wr **)
+DEFINE_VERSIONS(post_srq_recv, post_shared, struct ibv_srq *, struct ibv_recv_wr *,
+		struct ibv_recv_wr **)
 
 const struct verbs_context_ops qprnic_post_ops = {
 	.post_send = post_send,
@@ -200,3 +233,15 @@ const struct verbs_context_ops qprnic_post_ops = {
 	.post_recv = post_recv,
 	.post_srq_recv = post_srq_recv,
 };
+
+void qprnic_set_post_checks(struct verbs_context *context, bool checked)
+{
+	static const struct verbs_context_ops checked_ops = {
+		.post_send = checked_post_send,
+		.bind_mw = checked_bind_mw,
+		.post_recv = checked_post_recv,
+		.post_srq_recv = checked_post_srq_recv,
+	};
+
+	verbs_set_ops(context, checked ? &checked_ops : &qprnic_post_ops);
+}

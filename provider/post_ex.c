@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* The extended posting interface: ibv_wr_start() to ibv_wr_complete(). */
+#include "sanitizer.h"
 #include "wqe.h"
 
 static struct qprnic_qp *from_ex(struct ibv_qp_ex *verbs)
@@ -30,6 +31,13 @@ static int wr_complete(struct ibv_qp_ex *verbs)
 		wq_kick(qp, &qp->sq.queue);
 	lock_release(&qp->sq.lock);
 	return set_errno(error);
+}
+
+static int checked_wr_complete(struct ibv_qp_ex *verbs)
+{
+	if (!from_ex(verbs)->batch.error)
+		qprnic_check_sends(from_ex(verbs));
+	return wr_complete(verbs);
 }
 
 static struct qprnic_send_wqe *add(struct ibv_qp_ex *verbs, enum qprnic_wqe_opcode opcode)
@@ -201,4 +209,10 @@ void qprnic_set_send_ops(struct ibv_qp_ex *qp)
 	qp->wr_set_sge_list = wr_set_sge_list;
 	qp->wr_set_inline_data = wr_set_inline_data;
 	qp->wr_set_inline_data_list = wr_set_inline_data_list;
+}
+
+void qprnic_set_send_checks(struct ibv_qp_ex *qp, bool checked)
+{
+	if (from_ex(qp)->verbs.comp_mask & VERBS_QP_EX)
+		qp->wr_complete = checked ? checked_wr_complete : wr_complete;
 }

@@ -3,7 +3,8 @@
  * The libibverbs provider. Posting and polling never enter the kernel.
  *
  * Lock order: a CQ's batch_lock, the context's qps_lock, a CQ's lock, an SRQ's lock. The provider
- * takes no other lock while it holds the lock of a QP's send or receive queue.
+ * takes no other lock while it holds the lock of a QP's send or receive queue, except the lock of
+ * the records, which comes last of all.
  */
 #ifndef QPRNIC_PROVIDER_PROVIDER_H
 #define QPRNIC_PROVIDER_PROVIDER_H
@@ -18,6 +19,9 @@
 #include "qprnic_queue.h"
 #include "uapi/qprnic-abi.h"
 
+/* For a function whose constant argument selects one of two versions. */
+#define always_inline inline __attribute__((__always_inline__))
+
 struct qprnic_context {
 	struct verbs_context verbs;
 	uint64_t features;
@@ -28,6 +32,11 @@ struct qprnic_context {
 	struct qprnic_qp **qps;
 	/* Serialises changes to @qps. */
 	pthread_mutex_t qps_lock;
+	/* See sanitizer.h. */
+	bool is_tracked;
+	bool is_checked;
+	atomic_bool is_numbered;
+	void *sites;
 };
 
 struct qprnic_td {
@@ -76,6 +85,8 @@ struct qprnic_cq {
 	struct qprnic_lock batch_lock;
 	struct ibv_wc current;
 	uint64_t timestamp;
+
+	pid_t owner; /* in a tracked context */
 };
 
 struct qprnic_work_queue {
@@ -85,6 +96,10 @@ struct qprnic_work_queue {
 	struct qprnic_ring_memory memory;
 	struct qprnic_qp *qp;	  /* NULL in an SRQ */
 	struct list_node cq_link; /* an SRQ has a CQ only in XRC */
+	/* In a tracked context: its process, and for a memory checker its receives, by tag. */
+	pid_t owner;
+	uint32_t posted_count;
+	struct qprnic_posted *posted;
 };
 
 struct qprnic_srq {

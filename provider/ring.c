@@ -92,6 +92,7 @@ int qprnic_work_queue_init(struct qprnic_work_queue *wq, struct qprnic_ring_shap
 
 void qprnic_work_queue_free(struct qprnic_work_queue *wq)
 {
+	free(wq->posted);
 	free(wq->queue.requests);
 	qprnic_ring_unmap(&wq->memory);
 }

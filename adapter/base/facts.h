@@ -72,6 +72,7 @@ enum fact {
 	WHY_PAGE_FAULT,
 	WHY_PAGE_UNAVAILABLE,
 	WHY_NO_MEMORY_FOR_FAULT,
+	NOTE_PEER_WRITES,
 
 	/* Commands, and the card as a whole. */
 	WHY_CQ_TOO_SMALL,
@@ -83,6 +84,7 @@ enum fact {
 	WHY_CARD_STOPPING,
 	NOTE_COMMAND_STARTING,
 	NOTE_COMMAND_ENDED,
+	NOTE_FROM_PROCESS,
 	NOTE_QP_FREED,
 	NOTE_KEY_FREED,
 	NOTE_COUNTER_SET_CHANGING,
@@ -197,6 +199,7 @@ struct facts {
 		struct connection *connection;
 		const struct cq *cq;
 		const struct mr *mr;
+		struct qprnic_cmd_note *note;
 		const struct qprnic_opcode_block *opcodes;
 		const struct packet *packet;
 		const struct ring *ring;

@@ -51,6 +51,12 @@ void why_show(json_object *answer);
 void why_follow(const char *socket, const char *line, bool json) __attribute__((noreturn));
 void qps_show(json_object *answer);
 
+/* objects.c */
+void objects_show(json_object *answer);
+
+/* sites.c: replaces the site under @key in each row by an array of its calls, the innermost first. */
+void resolve_sites(json_object *rows, const char *key);
+
 /*
  * http.c: serves /metrics at [ADDRESS:]PORT until a signal ends the program. Several threads call
  * @fetch at once. It returns text on the heap, or NULL if it has none.

@@ -26,6 +26,9 @@ static const char usage[] =
 	"  why [PORT] [qp=N] [after=ID] [--follow]\n"
 	"                        say what has failed or was dropped, and why\n"
 	"  qps [PORT] [qp=N]     show each QP with its process, and what it waits for\n"
+	"  objects [PORT]        show what each process holds, and where it was made\n"
+	"  expect [REASON... | none]\n"
+	"                        say which reasons a test provokes, so that they are no findings\n"
 	"  metrics [PORT] [--listen [[ADDRESS:]NUMBER]]\n"
 	"                        print Prometheus metrics, or serve them (default: 127.0.0.1:9477)\n"
 	"  capture PORT -w FILE [count=N] [snaplen=BYTES]\n"
@@ -187,6 +190,8 @@ static void show(const struct invocation *invocation, json_object *answer)
 
 	if (same_name(invocation->command, "why"))
 		why_add_text(answer);
+	if (same_name(invocation->command, "objects"))
+		resolve_sites(rows_of(answer, "objects"), "made_at");
 	if (invocation->json) {
 		puts(json_object_to_json_string_ext(answer, style));
 		return;
@@ -197,6 +202,10 @@ static void show(const struct invocation *invocation, json_object *answer)
 	}
 	if (same_name(invocation->command, "qps")) {
 		qps_show(answer);
+		return;
+	}
+	if (same_name(invocation->command, "objects")) {
+		objects_show(answer);
 		return;
 	}
 	json_object_object_foreachC(answer, rows) {

@@ -20,20 +20,41 @@ static struct text text_at(json_object *row, const char *key)
 	return text_for_terminal(string_at(row, key) ?: "");
 }
 
+static void print_site(FILE *out, json_object *row, const char *key, const char *label)
+{
+	json_object *frames = rows_of(row, key);
+
+	for (size_t i = 0; i < json_object_array_length(frames); i++) {
+		const char *frame = json_object_get_string(json_object_array_get_idx(frames, i));
+
+		fprintf(out, "\n  %s %s", i ? "  from" : label, text_for_terminal(frame).bytes);
+	}
+}
+
 /* The text has no count and no time, since the lab prints it with a count and a time of its own. */
 void why_add_text(json_object *answer)
 {
 	json_object *rows = rows_of(answer, "reasons");
 
+	resolve_sites(rows, "called_at");
+	resolve_sites(rows, "made_at");
 	for (size_t i = 0; i < json_object_array_length(rows); i++) {
 		json_object *row = json_object_array_get_idx(rows, i);
-		char text[6 * MAX_TEXT];
+		char *text;
+		size_t length;
+		FILE *out = open_memstream(&text, &length);
 
-		snprintf(text, sizeof(text), "%s: %s\n  %s: %s\n  cure: %s",
-			 text_at(row, "who").bytes, text_at(row, "what").bytes,
-			 text_at(row, "reason").bytes, text_at(row, "facts").bytes,
-			 text_at(row, "cure").bytes);
+		if (!out)
+			err(EXIT_FAILURE, "cannot lay out a reason");
+		fprintf(out, "%s: %s\n  %s: %s", text_at(row, "who").bytes,
+			text_at(row, "what").bytes, text_at(row, "reason").bytes,
+			text_at(row, "facts").bytes);
+		print_site(out, row, "called_at", "called at");
+		print_site(out, row, "made_at", "made at");
+		fprintf(out, "\n  cure: %s", text_at(row, "cure").bytes);
+		fclose(out);
 		json_object_object_add(row, "text", json_object_new_string(text));
+		free(text);
 	}
 }
 
@@ -70,12 +91,14 @@ void why_show(json_object *answer)
 void qps_show(json_object *answer)
 {
 	json_object *rows = rows_of(answer, "qps");
+	static const char *const only_in_json[] = { "facts", "cure", "unsignalled", "cqs", NULL };
 	json_object *table = NULL;
 
 	if (json_object_deep_copy(rows, &table, NULL))
 		errx(EXIT_FAILURE, "cannot lay out the table");
 	for (size_t i = 0; i < json_object_array_length(table); i++)
-		json_object_object_del(json_object_array_get_idx(table, i), "facts");
+		for (const char *const *key = only_in_json; *key; key++)
+			json_object_object_del(json_object_array_get_idx(table, i), *key);
 	show_table(stdout, table);
 	json_object_put(table);
 

@@ -35,7 +35,11 @@ json_object *answer_refusal(const struct errmsg *errmsg, bool usage);
 /* explain.c: what has gone wrong, what is waiting, and the processes' part of "stats". */
 json_object *answer_reasons(struct ports ports, struct selection selection);
 json_object *answer_qps(struct ports ports, struct selection selection);
+json_object *handle_expect(const struct expectation *change, struct ports all);
 void put_processes(json_object *row, const struct nic *nic);
+
+/* objects.c */
+json_object *answer_objects(struct ports ports);
 
 /* metrics.c: Prometheus' text format, under the key "metrics". */
 json_object *answer_metrics(struct ports ports);

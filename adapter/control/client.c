@@ -110,6 +110,10 @@ static json_object *carry_out(const struct request *request, struct ports ports,
 		return answer_reasons(ports, request->selection);
 	case REQUEST_QPS:
 		return answer_qps(ports, request->selection);
+	case REQUEST_OBJECTS:
+		return answer_objects(ports);
+	case REQUEST_EXPECT:
+		return handle_expect(&request->expectation, all);
 	case REQUEST_LINK_SET:
 		return handle_link_set(request, ports);
 	case REQUEST_LINK_SHOW:

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* The answers to "why" and "qps". */
+/* The answers to "why", "expect" and "qps". */
 #include "control/answers.h"
 #include "control/json.h"
 #include "observers/qps.h"
@@ -9,17 +9,6 @@ enum {
 	MAX_ROWS = 1024,
 	MAX_PROCESSES = 128,
 };
-
-static void put_short_text(json_object *row, const char *key, struct short_text out)
-{
-	put_text(row, key, *out.text ? out.text : NULL);
-}
-
-static void put_owner(json_object *row, const struct qprnic_owner *owner)
-{
-	put_short_text(row, "process", text_of("%.*s", (int)sizeof(owner->name), owner->name));
-	put(row, "pid", owner->pid ? json_object_new_uint64(owner->pid) : NULL);
-}
 
 static void put_time(json_object *row, const char *key, struct timespec time)
 {
@@ -39,6 +28,9 @@ static void describe_entry(json_object *row, const struct journal *journal,
 	put_text(row, "facts", entry->facts);
 	put_text(row, "cure", qprnic_reason_cure(entry->reason));
 	put(row, "finding", json_object_new_boolean(entry->finding));
+	put(row, "expected", json_object_new_boolean(entry->expected));
+	put_text(row, "called_at", entry->called_at);
+	put_text(row, "made_at", entry->made_at);
 	put_number(row, "count", entry->count);
 	put_time(row, "first_us", entry->first);
 	put_time(row, "last_us", entry->last);
@@ -84,6 +76,55 @@ json_object *answer_reasons(struct ports ports, struct selection selection)
 	return answer;
 }
 
+json_object *handle_expect(const struct expectation *change, struct ports all)
+{
+	json_object *answer = json_object_new_object();
+	json_object *rows = put(answer, "expected", json_object_new_array());
+
+	for (enum qprnic_reason reason = 0; reason < QPRNIC_REASON_LIMIT; reason++) {
+		const struct port *port;
+		json_object *row;
+		bool expected = false;
+
+		ports_for_each(all, port) {
+			bool *expects = &port_on_switch(port)->records->journal.expects[reason];
+
+			expected = *expects =
+				(*expects && !change->forgets) || change->adds[reason];
+		}
+		if (!expected)
+			continue;
+		row = json_object_new_object();
+		json_object_array_add(rows, row);
+		put_text(row, "reason", qprnic_reason_name(reason));
+		put_number(row, "number", reason);
+	}
+	return answer;
+}
+
+static void add_cq(json_object *rows, const struct cq *cq)
+{
+	static const char *const armings[CQ_ARMED_FOR_SOLICITED + 1] = {
+		[CQ_ARMED] = "any", [CQ_ARMED_FOR_SOLICITED] = "solicited"
+	};
+	json_object *row = json_object_new_object();
+
+	json_object_array_add(rows, row);
+	put_number(row, "cq", cq->number);
+	put_number(row, "unpolled", ring_untaken(&cq->ring));
+	put_text(row, "armed", armings[cq_arming(cq)]);
+}
+
+static void put_cqs(json_object *row, const struct qp *qp)
+{
+	json_object *rows = put(row, "cqs", json_object_new_array());
+
+	if (qp->send_cq)
+		add_cq(rows, qp->send_cq);
+	if (qp->recv_cq && qp->recv_cq != qp->send_cq)
+		add_cq(rows, qp->recv_cq);
+}
+
 static uint32_t unpolled(const struct qp *qp)
 {
 	return (qp->send_cq ? ring_untaken(&qp->send_cq->ring) : 0) +
@@ -114,6 +155,9 @@ static void describe_qp(json_object *row, const struct qp *qp)
 	put_short_text(row, "waits_for", view.waits_for);
 	put_text(row, "reason", qprnic_reason_name(view.reason.number));
 	put_text(row, "facts", view.reason.number ? reason_facts(view.reason) : NULL);
+	put_text(row, "cure", qprnic_reason_cure(view.reason.number));
+	put_number(row, "unsignalled", qp_unsignalled(qp));
+	put_cqs(row, qp);
 }
 
 /* Returns how many found no room. */

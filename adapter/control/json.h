@@ -23,6 +23,17 @@ static inline void put_number(json_object *object, const char *key, uint64_t num
 	put(object, key, json_object_new_uint64(number));
 }
 
+static inline void put_short_text(json_object *row, const char *key, struct short_text out)
+{
+	put_text(row, key, *out.text ? out.text : NULL);
+}
+
+static inline void put_owner(json_object *row, const struct qprnic_owner *owner)
+{
+	put_short_text(row, "process", text_of("%.*s", (int)sizeof(owner->name), owner->name));
+	put(row, "pid", owner->pid ? json_object_new_uint64(owner->pid) : NULL);
+}
+
 static inline json_object *add_row(json_object *rows, const struct port *port)
 {
 	json_object *row = json_object_new_object();

@@ -106,6 +106,28 @@ static bool parse_selection(struct request *request, struct words *words)
 	return true;
 }
 
+static bool parse_expectation(struct expectation *expectation, struct words *words)
+{
+	const char *word;
+
+	while ((word = words_next(words))) {
+		enum qprnic_reason reason = QPRNIC_REASON_LIMIT - 1;
+
+		while (reason && !same_name(word, qprnic_reason_name(reason) ?: " "))
+			reason--;
+		if (reason)
+			expectation->adds[reason] = true;
+		else if (same_name(word, "none"))
+			*expectation = (struct expectation){ .forgets = true };
+		else
+			return errmsg_set(words->errmsg,
+					  "there is no reason '%.40s'; give names such as "
+					  "buffer-changed, or none",
+					  word);
+	}
+	return true;
+}
+
 static bool parse_link(struct request *request, struct words *words)
 {
 	static const struct named verbs[] = {
@@ -142,6 +164,8 @@ static bool parse_words(struct request *request, struct words *words)
 		{ "fault", REQUEST_FAULT_LIST },
 		{ "why", REQUEST_WHY },
 		{ "qps", REQUEST_QPS },
+		{ "objects", REQUEST_OBJECTS },
+		{ "expect", REQUEST_EXPECT },
 		{ "link", REQUEST_LINK_SHOW },
 		{},
 	};
@@ -157,6 +181,8 @@ static bool parse_words(struct request *request, struct words *words)
 		return parse_fault(request, words);
 	if (verb == REQUEST_WHY || verb == REQUEST_QPS)
 		return parse_selection(request, words);
+	if (verb == REQUEST_EXPECT)
+		return parse_expectation(&request->expectation, words);
 	if (verb == REQUEST_LINK_SHOW)
 		return parse_link(request, words);
 	request->port = words_next(words);

@@ -5,6 +5,7 @@
 
 #include "control/protocol.h"
 #include "faults/spec.h"
+#include "qprnic_reasons.h"
 #include "switch/link_settings.h"
 
 enum request_verb {
@@ -18,6 +19,8 @@ enum request_verb {
 	REQUEST_FAULT_EVENTS,
 	REQUEST_WHY,
 	REQUEST_QPS,
+	REQUEST_OBJECTS,
+	REQUEST_EXPECT,
 	REQUEST_LINK_SET,
 	REQUEST_LINK_SHOW,
 	REQUEST_LINK_CLEAR,
@@ -34,11 +37,18 @@ struct selection {
 	uint64_t after; /* the "last" of an earlier answer */
 };
 
+/* A change to the reasons that a test expects. */
+struct expectation {
+	bool forgets; /* those that were expected before */
+	bool adds[QPRNIC_REASON_LIMIT];
+};
+
 struct request {
 	enum request_verb verb;
 	const char *port; /* NULL for all */
 	struct capture_limits capture;
 	struct selection selection;
+	struct expectation expectation;
 	struct link_change link;
 	struct fault_spec fault;
 	uint64_t fault_id;	/* to clear; zero for all */

@@ -81,6 +81,6 @@ struct result sq_admit(struct qp *qp, struct sq_position at, struct send_request
 	result = start(qp, request);
 	if (result.outcome)
 		return fail_in_turn(qp, at, result);
-	tell_strict(qp, start_request, at.index, request);
+	tell_strict(qp, start_request, request);
 	return done();
 }

@@ -57,7 +57,9 @@ struct strict_hooks {
 	/* Reads some of the new WQEs before a turn of sending. Says whether there are more. */
 	bool (*read_ahead)(struct qp *qp);
 	bool (*holds_request)(const struct qp *qp, uint32_t index);
-	void (*start_request)(struct qp *qp, uint32_t index, struct send_request *request);
+	void (*start_request)(struct qp *qp, const struct send_request *request);
+	/* The last of the request's buffer is about to be sent, perhaps not for the first time. */
+	void (*finish_buffer)(struct qp *qp, const struct send_request *request);
 	/* A request has succeeded. The hook is to call sq_push_completions() for it later. */
 	void (*delay_completion)(struct qp *qp);
 	/* Both push the delayed completions: the oldest WQE fails, or the state changes. */

@@ -257,6 +257,8 @@ enum key_verdict key_map(struct key_user user, uint32_t key, uint64_t addr, uint
 	if (!pieces)
 		return KEY_OK;
 	finish_late_write();
+	if (mr->arrivals_page && writes(user) && (user.access & QPRNIC_ACCESS_REMOTE))
+		qp_observe(user.qp, NOTE_PEER_WRITES, { addr, length }, .mr = mr);
 	if (mr->type == QPRNIC_MR_ON_DEMAND)
 		return map_on_demand(user, mr, addr, length, pieces);
 	if (mr->type == QPRNIC_MR_DEVICE)

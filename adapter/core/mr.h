@@ -17,7 +17,7 @@ struct mr {
 	uint32_t page_offset; /* of its first byte */
 	enum qprnic_mr_type type;
 	bool valid;
-	bool ordinary;	       /* valid and paged, on a card that is not strict */
+	bool ordinary;	       /* valid and paged, and watched by no observer */
 	uint64_t registration; /* its own; for a window, that of the MR that it is bound to */
 	uint32_t windows;      /* that are bound to this registration */
 
@@ -32,6 +32,8 @@ struct mr {
 	uint64_t unmapped; /* the bitmap's bus address, or zero */
 
 	struct qprnic_owner owner;
+	uint16_t made_at;	 /* the site of its registration, or zero */
+	uint16_t arrivals_page;	 /* of a context that wants to know what peers write, or zero */
 	uint64_t invalidated_at; /* zero if it never was */
 };
 

@@ -63,16 +63,33 @@ struct result sq_fetch(struct qp *qp, uint32_t index, struct send_request *reque
 	if (request->wqe.flags & ~KNOWN_WQE_FLAGS)
 		return malformed(qp, WHY_WQE_FLAGS, request->wqe.flags);
 	request->length = 0;
+	request->index = index;
 	if (request_in(request, QPRNIC_WQES_NO_PAYLOAD))
 		return done();
 	return fetch_payload(qp, entry + sizeof(request->wqe), request);
+}
+
+/* The check comes second, since it needs pages that only the translation asks for. */
+static struct result __attribute__((noinline)) map_strictly(struct qp *qp,
+							    const struct send_request *request,
+							    uint32_t offset, uint32_t length,
+							    struct pieces *pieces)
+{
+	struct result result =
+		translate_sgl(qp_key_user(qp, 0), &request->sgl, offset, length, pieces);
+
+	if (!result.outcome && offset + length == request->length)
+		qp->nic->strict->finish_buffer(qp, request);
+	return result;
 }
 
 struct result sq_map(struct qp *qp, struct send_request *request, uint32_t offset, uint32_t length,
 		     struct pieces *pieces)
 {
 	if (!(request->wqe.flags & QPRNIC_WQE_INLINE))
-		return translate_sgl(qp_key_user(qp, 0), &request->sgl, offset, length, pieces);
+		return qp->strict ? map_strictly(qp, request, offset, length, pieces) :
+				    translate_sgl(qp_key_user(qp, 0), &request->sgl, offset, length,
+						  pieces);
 	pieces_add(pieces, request->inline_data + offset, length);
 	return done();
 }

@@ -9,6 +9,7 @@
 struct send_request {
 	struct qprnic_send_wqe wqe;
 	uint32_t length;
+	uint32_t index; /* in the send queue */
 	union {
 		struct sgl sgl;
 		uint8_t inline_data[QPRNIC_MAX_INLINE];

@@ -95,6 +95,7 @@ static void start_card(const struct facts *facts)
 static void stop_card(const struct facts *facts)
 {
 	totals_collect(facts_nic(facts));
+	notes_clear(&facts->port->records->notes);
 }
 
 /* The value says whether the card has failed. */
@@ -135,6 +136,8 @@ const struct wording card_wordings[FACT_KINDS] = {
 	[WHY_CARD_STOPPING] = { .explain = card_stopping },
 	[NOTE_COMMAND_STARTING] = { .record = start_command },
 	[NOTE_COMMAND_ENDED] = { .record = end_command },
+	[NOTE_FROM_PROCESS] = { .record = notes_take },
+	[NOTE_PEER_WRITES] = { .record = arrivals_add },
 	[NOTE_QP_FREED] = { .record = free_qp },
 	[NOTE_KEY_FREED] = { .record = free_key },
 	[NOTE_COUNTER_SET_CHANGING] = { .record = change_counter_set },

@@ -111,6 +111,7 @@ void iwarp_view_qp(const struct qp *qp, struct qp_view *view)
 	if (!connection)
 		return;
 	view->peer = far_end_text(connection);
+	view->peer_qp = peer;
 	if (peer && far->rdmap.starved_since) {
 		view->waits_for = text_of("a receive at the peer, for %s",
 					  age_text(far->rdmap.starved_since).text);
@@ -167,7 +168,7 @@ static void refuse_segment(const struct facts *facts)
 			   far_end_text(connection).text);
 
 	if (facts->reason.number == QPRNIC_REASON_NO_RECEIVE)
-		qp_mark_finding(facts->qp, entry);
+		mark_finding(facts->qp->nic, entry);
 	record_failure(connection, facts->reason, facts->reason);
 }
 

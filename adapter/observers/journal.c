@@ -69,6 +69,7 @@ struct journal_entry *journal_add_from(struct journal *journal, struct journal_s
 	entry->updated = ++last_id;
 	entry->last = now;
 	entry->count++;
+	entry->expected = journal->expects[reason.number];
 	journal->counts[reason.number]++;
 	return entry;
 }

@@ -33,18 +33,23 @@ struct journal_entry {
 	struct timespec last;
 	enum qprnic_reason reason;
 	uint32_t reason_topic;
-	bool finding; /* of a strict card */
+	bool finding;  /* of a strict card */
+	bool expected; /* when it last came up */
 	struct journal_subject subject;
 	const char *format;
 	/* These two are as they were the first time. */
 	struct short_text what;
 	char facts[MAX_FACTS];
+	/* The sites of the call that was wrong and of the object's making. Each may be empty. */
+	char called_at[QPRNIC_NOTE_TEXT];
+	char made_at[QPRNIC_NOTE_TEXT];
 };
 
 struct journal {
 	char port_name[IFNAMSIZ];
 	uint64_t counts[QPRNIC_REASON_LIMIT]; /* with repeats; they never fall */
 	uint64_t findings;		      /* with repeats; it never falls */
+	bool expects[QPRNIC_REASON_LIMIT];    /* a test has said so, and these are no findings */
 	uint64_t added;
 	struct journal_entry entries[JOURNAL_ENTRIES];
 };

@@ -2,6 +2,7 @@
 #include "observers/qps.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "observers/wording.h"
 
@@ -72,12 +73,31 @@ struct short_text request_text(const struct qp *qp, uint32_t index)
 			  qp, wqe.wr_id);
 }
 
-void qp_mark_finding(const struct qp *qp, struct journal_entry *entry)
+void mark_finding(const struct nic *nic, struct journal_entry *entry)
 {
-	if (!qp->nic->strict)
+	if (!nic->strict || entry->expected)
 		return;
 	entry->finding = true;
-	nic_records(qp->nic)->journal.findings++;
+	nic_records(nic)->journal.findings++;
+}
+
+void entry_set_sites(const struct nic *nic, struct journal_entry *entry, uint16_t called_at,
+		     uint16_t made_at)
+{
+	const struct notes *notes = &nic_records(nic)->notes;
+
+	if (entry->count > 1)
+		return;
+	snprintf(entry->called_at, sizeof(entry->called_at), "%s", site_text(notes, called_at));
+	snprintf(entry->made_at, sizeof(entry->made_at), "%s", site_text(notes, made_at));
+}
+
+void entry_set_post(const struct qp *qp, struct journal_entry *entry)
+{
+	const struct qprnic_send_wqe *wqe = ring_entry(&qp->sq, qp->sq.index);
+
+	if (wqe)
+		entry_set_sites(qp->nic, entry, wqe->site, 0);
 }
 
 struct journal_entry *qp_journal(const struct qp *qp, struct reason reason, const char *format, ...)
@@ -90,8 +110,8 @@ struct journal_entry *qp_journal(const struct qp *qp, struct reason reason, cons
 				 arguments);
 	va_end(arguments);
 	if (reason.number >= QPRNIC_REASON_BUFFER_CHANGED &&
-	    reason.number <= QPRNIC_REASON_STALE_REGISTRATION)
-		qp_mark_finding(qp, entry);
+	    reason.number <= QPRNIC_REASON_MISSING_FENCE)
+		mark_finding(qp->nic, entry);
 	return entry;
 }
 
@@ -117,13 +137,16 @@ static struct reason fail_completion(const struct facts *facts)
 	const struct qp *qp = facts->qp;
 	bool is_send = facts->kind == NOTE_SEND_FAILED;
 	enum qprnic_wc_status status = facts->values[0];
+	struct journal_entry *entry = NULL;
 
 	if (status != QPRNIC_WC_FLUSHED)
-		qp_journal(qp, facts->reason, "%s failed: %s", completion_text(qp, is_send).text,
-			   status_names[status]);
+		entry = qp_journal(qp, facts->reason, "%s failed: %s",
+				   completion_text(qp, is_send).text, status_names[status]);
 	else if (flush_is_unexpected(qp, is_send))
 		qp_journal(qp, qp->flush_reason, "%s was flushed",
 			   completion_text(qp, is_send).text);
+	if (entry && is_send)
+		entry_set_post(qp, entry);
 	return status == QPRNIC_WC_FLUSHED ? qp->failure : facts->reason;
 }
 
@@ -259,29 +282,3 @@ const struct wording qp_wordings[FACT_KINDS] = {
 	  "it came through page {0}, and the QP's page is {1}", .what = "ignored a doorbell" },
 };
 /* clang-format on */
-
-struct qp_view qp_view(const struct qp *qp)
-{
-	struct qp_view view = {};
-	bool stopped = qp->state == QPRNIC_QP_ERROR || qp->state == QPRNIC_QP_SQE;
-
-	if (nic_is_roce(qp->nic))
-		roce_view_qp(qp, &view);
-	else
-		iwarp_view_qp(qp, &view);
-	if (stopped)
-		view.reason = qp->failure;
-	else if (*view.waits_for.text)
-		return view;
-	else if (ring_outstanding(&qp->sq) && qp->state != QPRNIC_QP_RTS)
-		view.waits_for = text_of("a move to RTS");
-	else if (ring_outstanding(&qp->sq) && ask_strict(qp, holds_request, qp->sq.index))
-		view.waits_for = text_of("the end of the strict card's delay");
-	else if (ring_outstanding(&qp->sq))
-		view.waits_for = text_of(qp->task.awake ? "its turn" : "a doorbell");
-	else if (qp->receive.held && qp_is_reliable(qp))
-		view.waits_for = text_of("the rest of a message");
-	else if (ring_outstanding(qp->srq ? &qp->srq->ring : &qp->rq))
-		view.waits_for = text_of("a message");
-	return view;
-}

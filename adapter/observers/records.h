@@ -5,6 +5,7 @@
 
 #include "observers/cm_watch.h"
 #include "observers/journal.h"
+#include "observers/notes.h"
 #include "observers/totals.h"
 
 enum {
@@ -40,6 +41,7 @@ struct records {
 	struct tombstones dead_keys;
 	struct cm_watch cm_watch;
 	struct totals totals;
+	struct notes notes;
 	unsigned short strict_random[3];
 	LIST_HEAD(, strict_qp) held_qps; /* by a strict card, until their processes poll */
 };

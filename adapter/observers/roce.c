@@ -368,13 +368,41 @@ static struct reason silence_reason(const struct facts *facts)
 	return reason.number ? reason : unexplained(roce);
 }
 
+static bool has_peer(const struct roce_qp *roce)
+{
+	return roce->qp->type != QPRNIC_QP_UD && (roce->attr.mask & QPRNIC_QP_ATTR_ADDRESS);
+}
+
+struct reason roce_peer_gone(const struct qp *qp)
+{
+	const struct roce_qp *roce = qp->transport;
+	const struct nic *nic =
+		has_peer(roce) && qp->state >= QPRNIC_QP_RTR ? peer_nic(roce) : NULL;
+	const struct qp *peer = nic ? peer_qp(roce) : NULL;
+	const struct tombstone *gone;
+	struct short_text name;
+
+	if (peer && peer->state == QPRNIC_QP_ERROR)
+		return reason_after(peer->failure, QPRNIC_REASON_PEER_GONE,
+				    "its peer, %s, is in ERR after", qp_text(peer).text);
+	if (peer || !nic)
+		return (struct reason){};
+	gone = tombstone_find(&nic_records(nic)->dead_qps, roce->attr.peer_qpn);
+	name = text_of("QP %u", roce->attr.peer_qpn);
+	if (!gone)
+		return reason_new(QPRNIC_REASON_PEER_GONE, "QP %u has no peer: %s has no %s", qp->number, nic_label(nic), name.text);
+	return reason_new(QPRNIC_REASON_PEER_GONE, "QP %u has no peer: %s ago", qp->number, tombstone_text(gone, nic_label(nic), "destroyed", name.text).text);
+}
+
 void roce_view_qp(const struct qp *qp, struct qp_view *view)
 {
 	const struct roce_qp *roce = qp->transport;
 	const struct requester *requester = &roce->requester;
 
-	if (qp->type != QPRNIC_QP_UD && (roce->attr.mask & QPRNIC_QP_ATTR_ADDRESS))
+	if (has_peer(roce)) {
 		view->peer = peer_text(roce);
+		view->peer_qp = peer_qp(roce);
+	}
 	if (paging_waits(qp)) {
 		view->waits_for = text_of("a page, for %s", age_text(qp->paging->since).text);
 		view->reason = qp_observe(qp, WHY_PAGE_FAULT);
@@ -415,8 +443,9 @@ static void watch_starvation(const struct facts *facts)
 	entry = qp_journal(qp, nak_reason(facts), "%s has waited for %s",
 			   request_text(qp, qp->sq.index).text,
 			   age_text(requester->rnr_since).text);
+	entry_set_post(qp, entry);
 	if (entry->reason == QPRNIC_REASON_NO_RECEIVE)
-		qp_mark_finding(qp, entry);
+		mark_finding(qp->nic, entry);
 }
 
 static struct reason bad_source_gid(const struct facts *facts)

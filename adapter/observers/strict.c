@@ -1,45 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* A strict card does all that a real one may do, and checks for the bugs that this brings out. */
-#include <inttypes.h>
-#include <isa-l/crc.h>
+/* A strict card does all that a real one may do, which brings out the bugs that it checks for. */
 #include <stdlib.h>
 
-#include "observers/wording.h"
+#include "observers/strict.h"
 
 /* An emulated guest can take this long from a post to its next line. */
 #define FIRST_HOLD (100 * MILLISECONDS)
 #define LONGEST_DELAY (200 * MICROSECONDS)
 #define LONGEST_REORDER (50 * MICROSECONDS)
 
+/* Either ends a look at the new WQEs, whose buffers are read whole. */
 enum {
-	WQES_PER_LOOK = 16,
-	CHECKED_BYTES = 64 << 10,
-	SENDS_A_BUFFER = ~(QPRNIC_WQES_FETCHING | QPRNIC_WQES_NO_PAYLOAD),
-};
-
-/*
- * A send queue's marks keep this order:
- *
- *	completed <= sq.index <= released <= seen <= host_index
- *
- * A WQE is seen at its doorbell, when its buffer gets a checksum. It is then held: a process's
- * until that waits for a completion, or for as long as it might take to. No program can know that a
- * held request is done, so a buffer that differs when the request starts is a bug, and never a
- * race. A request that has succeeded gets its completion a little later again.
- */
-struct strict_qp {
-	struct qp *qp;
-	uint32_t completed;
-	uint32_t released;
-	uint32_t seen;
-	uint32_t fence; /* the last WQE that was seen with one, or sq.index if that is later */
-	uint64_t longest_hold; /* how long it waits for its process to poll */
-	bool polled;	       /* its process has done so since the last doorbell */
-	bool awaits_poll;
-	LIST_ENTRY(strict_qp) link; /* while it does */
-	struct timer release;
-	struct timer completion;
-	uint32_t checksums[]; /* by slot; zero where there is none */
+	WQES_PER_LOOK = 128,
+	BYTES_PER_LOOK = 16 << 20,
 };
 
 static uint64_t random_below(struct nic *nic, uint64_t limit)
@@ -110,7 +83,8 @@ static void reset_qp(struct qp *qp)
 	stop_awaiting_poll(strict);
 	timer_cancel(&strict->release);
 	timer_cancel(&strict->completion);
-	strict->completed = strict->released = strict->seen = strict->fence = qp->sq.index;
+	strict->completed = strict->released = strict->seen = strict->fence = strict->after_fetch =
+		qp->sq.index;
 }
 
 static void destroy_qp(struct qp *qp)
@@ -119,41 +93,8 @@ static void destroy_qp(struct qp *qp)
 	free(qp->strict);
 }
 
-/*
- * Of the buffer's first CHECKED_BYTES, or zero. The kernel sends pages of files that may change
- * meanwhile. This uses key_map() directly, since a check must not raise a page fault.
- */
-static uint32_t checksum_of(struct qp *qp, const struct send_request *request)
-{
-	struct pieces pieces;
-	uint32_t crc = 0;
-
-	pieces_clear(&pieces);
-	if ((qp->flags & QPRNIC_QP_PRIVILEGED) || !request_in(request, SENDS_A_BUFFER) ||
-	    (request->wqe.flags & QPRNIC_WQE_INLINE))
-		return 0;
-	for (uint32_t i = 0; i < request->sgl.count; i++) {
-		const struct qprnic_sge *sge = &request->sgl.sge[i];
-
-		if (key_map(qp_key_user(qp, 0), sge->key, sge->addr,
-			    MIN(sge->length, CHECKED_BYTES - pieces.length), &pieces))
-			return 0;
-	}
-	for (unsigned int i = 0; i < pieces.count; i++)
-		crc = crc32_iscsi(pieces.piece[i].data, (int)pieces.piece[i].length, crc);
-	return crc ?: 1;
-}
-
-static uint32_t *checksum_at(const struct qp *qp, uint32_t index)
-{
-	return &qp->strict->checksums[qprnic_ring_slot(qp->sq.shape, index)];
-}
-
-/*
- * A fence is how a program sends what an earlier read brings, and requests start in order. So the
- * buffer of any request from the fence on may change until all before the fence is complete.
- */
-static void see_next(struct qp *qp)
+/* Returns the request's length. */
+static uint32_t see_next(struct qp *qp)
 {
 	struct strict_qp *strict = qp->strict;
 	struct send_request request;
@@ -161,8 +102,11 @@ static void see_next(struct qp *qp)
 
 	if (sound && (request.wqe.flags & QPRNIC_WQE_FENCE))
 		strict->fence = strict->seen;
-	*checksum_at(qp, strict->seen++) =
-		sound && strict->fence == qp->sq.index ? checksum_of(qp, &request) : 0;
+	strict_see_buffer(qp, sound ? &request : NULL);
+	strict->seen++;
+	if (sound && request_in(&request, QPRNIC_WQES_FETCHING))
+		strict->after_fetch = strict->seen;
+	return sound && sends_a_buffer(qp, &request) ? request.length : 0;
 }
 
 static void catch_up(const struct qp *qp, uint32_t *mark)
@@ -187,13 +131,16 @@ static void hold(struct qp *qp)
 static bool read_ahead(struct qp *qp)
 {
 	struct strict_qp *strict = qp->strict;
+	uint64_t bytes = 0;
 
 	/* A flush moves sq.index past the marks, without moving them. */
 	catch_up(qp, &strict->released);
 	catch_up(qp, &strict->seen);
 	catch_up(qp, &strict->fence);
-	for (int i = 0; i < WQES_PER_LOOK && strict->seen != qp->sq.host_index; i++)
-		see_next(qp);
+	catch_up(qp, &strict->after_fetch);
+	for (int i = 0;
+	     i < WQES_PER_LOOK && bytes < BYTES_PER_LOOK && strict->seen != qp->sq.host_index; i++)
+		bytes += see_next(qp);
 	if (strict->released != strict->seen)
 		hold(qp);
 	return strict->seen != qp->sq.host_index;
@@ -222,51 +169,11 @@ static void release_page(struct nic *nic, unsigned int page)
 	}
 }
 
-static void check_buffer(struct qp *qp, uint32_t index, struct send_request *request)
-{
-	uint32_t posted = *checksum_at(qp, index);
-	uint32_t now = posted ? checksum_of(qp, request) : 0;
-
-	if (now && now != posted)
-		qp_journal(
-			qp,
-			reason_new(
-				QPRNIC_REASON_BUFFER_CHANGED,
-				"its %u bytes, the first at %#" PRIx64
-				", were changed after the post and before the card had read them",
-				request->length, (uint64_t)request->sgl.sge[0].addr),
-			"%s sent other data than was posted", request_text(qp, index).text);
-}
-
 static void delay_completion(struct qp *qp)
 {
+	strict_check_delivered(qp);
 	if (!qp->strict->completion.pending)
 		timer_start(&qp->strict->completion, random_below(qp->nic, LONGEST_DELAY));
-}
-
-static void check_mapping(const struct qp *qp, const struct mr *mr, uint64_t offset,
-			  uint64_t length)
-{
-	uint64_t skew = mr->page_offset % (1U << QPRNIC_MIN_PAGE_SHIFT);
-	uint64_t last = (skew + offset + length - 1) >> QPRNIC_MIN_PAGE_SHIFT;
-
-	for (uint64_t page = (skew + offset) >> QPRNIC_MIN_PAGE_SHIFT; page <= last; page++) {
-		const uint8_t *bits = dma_translate(&qp->nic->dma, mr->unmapped + page / 8, 1);
-
-		if (!bits || !(__atomic_load_n(bits, __ATOMIC_RELAXED) >> page % 8 & 1))
-			continue;
-		qp_journal(
-			qp,
-			reason_new(
-				QPRNIC_REASON_STALE_REGISTRATION,
-				"the page at %#" PRIx64
-				" of key %#x%s was unmapped or replaced after it was registered, "
-				"and the card still has the old one",
-				mr->iova + MAX(page << QPRNIC_MIN_PAGE_SHIFT, skew + offset) - skew,
-				mr->key, owner_text(&mr->owner).text),
-			"used memory that its program no longer has");
-		return;
-	}
 }
 
 /* The end of a write of which only the last byte is placed. It may start with a carried word. */
@@ -323,13 +230,14 @@ static bool holds_request(const struct qp *qp, uint32_t index)
 static const struct strict_hooks hooks = {
 	.create_qp = create_qp,
 	.poll = release_page,
-	.use_memory = check_mapping,
+	.use_memory = strict_check_mapping,
 	.reset_qp = reset_qp,
 	.destroy_qp = destroy_qp,
 	.doorbell = doorbell,
 	.read_ahead = read_ahead,
 	.holds_request = holds_request,
-	.start_request = check_buffer,
+	.start_request = strict_start_request,
+	.finish_buffer = strict_check_buffer,
 	.delay_completion = delay_completion,
 	.fail_request = fail_request,
 	.change_state = push_completions,

@@ -57,6 +57,8 @@ static inline struct connection *facts_connection(const struct facts *facts)
 /* The adapter at that next hop, if the route ends there. The next hop may be only a router. */
 const struct nic *roce_nic_at(struct nic *from, const uint8_t *next_hop, const struct route *route);
 
+/* None unless the QP is connected to one of this process that has gone or failed. */
+struct reason roce_peer_gone(const struct qp *qp);
 void roce_view_qp(const struct qp *qp, struct qp_view *view);
 void iwarp_view_qp(const struct qp *qp, struct qp_view *view);
 

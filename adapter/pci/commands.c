@@ -86,6 +86,12 @@ static void execute(struct nic *nic, struct qprnic_cmd *cmd)
 {
 	struct reason reason = {};
 
+	/* A note is for the observers alone. No fault sees it, so it changes no fault's count. */
+	if (cmd->opcode == QPRNIC_CMD_NOTE) {
+		cmd->status = QPRNIC_CMD_OK;
+		nic_observe(nic, NOTE_FROM_PROCESS, .note = &cmd->note);
+		return;
+	}
 	nic_observe(nic, NOTE_COMMAND_STARTING, { cmd->exiting_pid });
 	cmd->status = injected(nic, fail_command, nic, cmd, &reason) ?: dispatch(nic, cmd, &reason);
 	nic_observe(nic, NOTE_COMMAND_ENDED, .cmd = cmd, .reason = reason);
@@ -93,7 +99,7 @@ static void execute(struct nic *nic, struct qprnic_cmd *cmd)
 
 static bool is_stalled(struct commands *commands, const struct qprnic_cmd *cmd)
 {
-	if (commands->stall == COMMAND_FLOWING &&
+	if (commands->stall == COMMAND_FLOWING && cmd->opcode != QPRNIC_CMD_NOTE &&
 	    injected(commands->nic, stall_command, commands->nic, cmd))
 		commands->stall = COMMAND_STALLED;
 	return commands->stall == COMMAND_STALLED;

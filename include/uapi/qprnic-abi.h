@@ -47,6 +47,18 @@ enum qprnic_read_clock_attrs {
 	QPRNIC_ATTR_READ_CLOCK_VALUE	= 1 << 12,	/* __u64 */
 };
 
+/* Of UVERBS_OBJECT_DEVICE. They help the card to find a program's bugs. */
+enum qprnic_note_methods {
+	QPRNIC_METHOD_NOTE		= QPRNIC_METHOD_READ_CLOCK + 1,
+	QPRNIC_METHOD_SYNC_UNMAPS,	/* returns once the card can know of each page lost so far */
+};
+
+/* Like a WQE, a note is in the card's own format. */
+enum qprnic_note_attrs {
+	QPRNIC_ATTR_NOTE		= 1 << 12,
+	QPRNIC_ATTR_NOTE_ANSWER,
+};
+
 /* Of UVERBS_OBJECT_DM. It tells where to map device memory, to its owner or to an importer. */
 enum qprnic_dm_methods {
 	QPRNIC_METHOD_QUERY_DM		= 1 << 12,

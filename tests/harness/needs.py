@@ -42,6 +42,7 @@ _BY_PATH: dict[str, list[_Step]] = {
     "lab/test_versions.py": [dependencies.for_linting],
     "lint/": [dependencies.for_linting],
     "reasons/": _ADAPTER,
+    "reasons/test_sanitizer_in_guests.py": [partial(build_root.install, dependencies.DEBUGGERS)],
     "wire/": [*_ADAPTER, _WIRE, partial(build_root.install, dependencies.PROMTOOL)],
 }
 

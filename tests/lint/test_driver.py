@@ -55,7 +55,9 @@ def test_the_slot_builds_without_a_warning(kernel: str, tmp_path: Path, unlinted
     checks = ["C=1"] if kernel == "lts" else []
     with unlinted(product.slot_sources()) as files:
         if files:
-            assert_clean(*make_slot(build_root.kernel(kernel).headers, tmp_path), *checks, "modules")
+            assert_clean(
+                *make_slot(build_root.kernel(kernel).headers, tmp_path), *checks, "modules"
+            )
             assert (tmp_path / "slot/qprnic_slot.ko").exists()
 
 

@@ -91,7 +91,9 @@ def test_a_buffer_that_changes_after_its_post(strict: Peers, fence: int) -> None
     wait_for(was_changed_in_time, "a request that was held")
     assert findings(strict) == ["buffer-changed"]
     assert strict.control.stats(1)["findings"] == 1
-    strict.said("buffer-changed", "wr_id 42, sent other data", f"first at {source.iova:#x}")
+    strict.said(
+        "buffer-changed", "wr_id 42, may have sent other data", f"first at {source.iova:#x}"
+    )
 
 
 @pytest.mark.parametrize("fenced", ["buffer", "inline", "read"])
@@ -112,6 +114,126 @@ def test_a_fence_orders_every_request_after_it(strict: Peers, fenced: str) -> No
     poll(client)
     assert client.send_cq.statuses(22) == [hw.WC_SUCCESS] * 22
     assert (copies.read(), findings(strict)) == (20 * there.read(), [])
+
+
+def held_pair(peers: Peers) -> Qp:
+    """A QP in SQD starts nothing, so a test is in time however busy its machine is."""
+    client, _ = peers.joined()
+    client.modify(state=hw.QP_SQD)
+    return client
+
+
+def release(client: Qp, count: int = 1) -> None:
+    client.modify(state=hw.QP_RTS)
+    poll(client)
+    assert client.send_cq.statuses(count) == [hw.WC_SUCCESS] * count
+
+
+@pytest.mark.parametrize("offset", [0, 70_000, 599_999])
+def test_any_byte_of_any_sge_is_watched(qprnicd: Launcher, offset: int) -> None:
+    peers = start(qprnicd, "roce")
+    client, source, target = held_pair(peers), peers.first.mr(600_000), peers.second.mr(600_000)
+    client.post(hw.WQE_WRITE, [source.sge(0, 300_000), source.sge(300_000)], rdma=target.at())
+    client.function.sync()
+    source.write(b"x", offset)
+    release(client)
+    assert findings(peers) == ["buffer-changed"]
+
+
+def test_a_buffer_is_watched_while_its_send_waits_for_a_receive(qprnicd: Launcher) -> None:
+    peers = start(qprnicd, "roce")
+    (client, server), source = peers.joined(rnr_timer=14), peers.first.mr(64)
+    client.post(hw.WQE_SEND, [source.sge()])
+    wait_for(lambda: peers.second.counters()["out_of_buffer"], "the first try")
+    source.write(b"x")
+    server.rq.post(peers.second.mr(64).sge())
+    assert client.send_cq.statuses() == [hw.WC_SUCCESS]
+    assert "buffer-changed" in findings(peers)
+
+
+def test_a_buffer_is_watched_while_it_is_on_a_slow_link(qprnicd: Launcher) -> None:
+    peers = start(qprnicd, "roce")
+    source, target = peers.first.mr(64), peers.second.mr(64)
+    peers.control.qprnicctl("link", "set", 2, "delay=100ms")
+
+    def was_changed_in_time() -> bool:
+        (client, _), sent = peers.joined(timeout=20), peers.first.counters()["tx_pkts"]
+        client.post(hw.WQE_WRITE, [source.sge()], rdma=target.at())
+        wait_for(lambda: peers.first.counters()["tx_pkts"] > sent, "the packet")
+        source.write(bytes([source.read(0, 1)[0] + 1]))
+        return client.send_cq.statuses() == [hw.WC_SUCCESS] and bool(findings(peers))
+
+    wait_for(was_changed_in_time, "a change before the acknowledgement")
+    assert set(findings(peers)) == {"buffer-changed"}
+
+
+def test_a_fence_does_not_hide_a_change_to_another_buffer(qprnicd: Launcher) -> None:
+    peers = start(qprnicd, "roce")
+    client, there = held_pair(peers), peers.second.mr(2 * PAGE)
+    here, source = peers.first.mr(PAGE), peers.first.mr(PAGE)
+    client.add(hw.WQE_READ, [here.sge()], rdma=there.at(), flags=0)
+    client.post(hw.WQE_WRITE, [source.sge()], rdma=there.at(), flags=hw.WQE_FENCE | hw.WQE_SIGNALED)
+    client.function.sync()
+    source.write(b"x")
+    release(client)
+    assert findings(peers) == ["buffer-changed"]
+
+
+@pytest.mark.parametrize("fence", [0, hw.WQE_FENCE])
+@pytest.mark.parametrize("hazard", ["buffer", "alias", "source", "nothing"])
+def test_a_request_that_depends_on_a_read(strict: Peers, hazard: str, fence: int) -> None:
+    client, _ = strict.joined()
+    here, there = strict.first.mr(2 * PAGE), strict.second.mr(pattern(2 * PAGE))
+    alias = strict.first.new_key()
+    strict.first.command(hw.CMD_CREATE_MR, alias, create_mr=here.request)
+    source, offset, facts = {
+        "buffer": (here.sge(PAGE - 1, 8), PAGE, "it sends the buffer of"),
+        "alias": (hw.sge(here.iova + PAGE - 1, 8, alias), PAGE, "it sends the buffer of"),
+        "source": (here.sge(PAGE, 8), PAGE - 1, "it overwrites the source of"),
+        "nothing": (here.sge(PAGE, 8), PAGE, ""),
+    }[hazard]
+    client.add(hw.WQE_READ, [here.sge(0, PAGE)], rdma=there.at(), wr_id=7)
+    client.post(hw.WQE_WRITE, [source], rdma=there.at(offset), flags=hw.WQE_SIGNALED | fence)
+    poll(client)
+    assert client.send_cq.statuses(2) == [hw.WC_SUCCESS] * 2
+    assert findings(strict) == (["missing-fence"] if facts and not fence else [])
+    if findings(strict):
+        strict.said("missing-fence", f"{facts} an earlier read, wr_id 7, which has not completed")
+
+
+def test_a_read_that_has_completed_needs_no_fence(strict: Peers) -> None:
+    (client, _), here, there = strict.joined(), strict.first.mr(8), strict.second.mr(b"8 bytes!")
+    for opcode in (hw.WQE_READ, hw.WQE_WRITE):
+        client.post(opcode, [here.sge()], rdma=there.at())
+        poll(client)
+        assert client.send_cq.statuses() == [hw.WC_SUCCESS]
+    assert strict.reasons() == []
+
+
+def test_an_invalidation_needs_a_fence_after_a_read(strict: Peers) -> None:
+    (client, server), here, there = strict.joined(), strict.first.mr(8), strict.second.mr(8)
+    server.rq.post()
+    client.add(hw.WQE_READ, [here.sge()], rdma=there.at())
+    client.post(hw.WQE_SEND_INV, b"", key=there.key)
+    strict.said("missing-fence", "it invalidates the rkey of an earlier read")
+
+
+def test_an_expected_finding_is_in_the_journal_and_is_no_finding(strict: Peers) -> None:
+    def use_rkey() -> dict:
+        (client, _), source = strict.joined(), strict.first.mr(8, flags=hw.MR_OWN_RKEY)
+        client.post(hw.WQE_SEND, [hw.sge(source.iova, 8, source.key | hw.RKEY_BIT)])
+        poll(client)
+        client.send_cq.wait()
+        return [row for row in strict.control.qprnicctl("why", 1) if "failed" in row["what"]][-1]
+
+    with strict.control.expect("RKEY_AS_LKEY,in-use"):
+        assert [row["number"] for row in strict.control.qprnicctl("expect")] == [92, 102]
+        assert [use_rkey()[key] for key in ("expected", "finding")] == [True, False]
+    assert strict.control.stats(1)["findings"] == 0
+    assert [use_rkey()[key] for key in ("expected", "finding")] == [False, True]
+    refusal = strict.control.run("expect", "in-use", "bufer-changed")
+    assert (refusal.returncode, "no reason 'bufer-changed'" in refusal.stderr) == (2, True)
+    assert strict.control.qprnicctl("expect") == []
 
 
 def test_a_relaxed_write_is_whole_for_whatever_follows_it(strict: Peers) -> None:

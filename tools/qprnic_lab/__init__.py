@@ -29,15 +29,17 @@ __all__ = [
     "config_of",
     "counters",
     "find_warning",
+    "hangs",
     "last_lines",
     "paths",
     "product",
     "say",
+    "stacks",
     "workloads",
 ]
 
 if TYPE_CHECKING:
-    from . import build_root, counters, paths, product, workloads
+    from . import build_root, counters, hangs, paths, product, stacks, workloads
     from .cards import Card, Host
     from .config import Config
     from .explain import Explainer

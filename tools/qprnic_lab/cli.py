@@ -99,7 +99,9 @@ def _cache(call: _Call) -> int:
 
 _DRY_RUN = _in_root(lambda call: dry_run.main(call.config), boots=True)
 _ACTIONS: dict[str, _Action] = {
-    "run": _with_lab(lambda lab, o, config: run.main(lab, o.command, o.timeout, o.guest, config)),
+    "run": _with_lab(
+        lambda lab, o, config: run.main(lab, o.command, o.timeout, o.guest, config, o.expect)
+    ),
     "shell": _with_lab(lambda lab, o, config: shell.main(lab, o.timeout, o.guest, config)),
     "up": _up,
     "list": lambda _: background.show(),

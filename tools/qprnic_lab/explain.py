@@ -2,22 +2,21 @@
 """Why things failed in a lab: the journal of its qprnicd, and the verbs that its guests refused."""
 
 import itertools
+import json
+import re
 from collections import Counter
 from contextlib import suppress
 from datetime import datetime, timezone
 
+from . import hangs
 from .guest import Guest
 from .messages import LabError
 from .running import Row, RunningLab
 from .vm.console import find_warning
 
 _JOURNAL_ENTRIES = 256
-_MOST_QPS = 20
-
-
-def _lines(*lines: str) -> str:
-    """A process chooses its own name, and must not start a line with it."""
-    return "\n".join(line.replace("\n", "\\n") for line in lines)
+# The provider tells of a reason this often, and then only at each power of ten.
+_ALWAYS_TOLD = 10
 
 
 def describe(row: Row) -> str:
@@ -47,38 +46,20 @@ def _refusal(guest: Guest, line: str) -> Row | None:
     return row | {"text": text}
 
 
-def _describe_qp(row: Row) -> str:
-    owner = f"pid {row['pid']}" if row["pid"] else "kernel"
-    head = f"{row['name']} QP {row['qp']} ({row['process']}, {owner}) is in {row['state']}"
-    peer = f", connected to {row['peer']}" if row["peer"] else ""
-    counts = ", ".join(f"{key} {row[key]}" for key in ("sends", "receives", "unpolled"))
-    oldest = f"; the oldest is {row['oldest']}" if row["oldest"] else ""
-    lines = [head + peer, f"  outstanding: {counts}{oldest}"]
-    if row["waits_for"]:
-        lines += [f"  it waits for {row['waits_for']}"]
-    if row["reason"]:
-        lines += [f"  {row['reason']}: {row['facts']}"]
-    return _lines(*lines)
-
-
 class Explainer:
     """Explains the failures in a lab since the Explainer was made."""
 
     def __init__(self, lab: RunningLab) -> None:
         self._lab = lab
-        self._counts = Counter({row["id"]: row["count"] for row in self._ask("why")})
+        self._counts = Counter({row["id"]: row["count"] for row in hangs.ask(self._lab, "why")})
         self._logged = {guest.number: guest.kernel_log.file.size() for guest in lab.guests}
-        self._at_hang: tuple[list[Row], list[Row]] | None = None
-
-    def _ask(self, command: str) -> list[Row]:
-        """No rows if qprnicd has gone, which the lab names among its problems."""
-        with suppress(LabError):
-            return self._lab.qprnicctl(command)
-        return []
+        self._journal_at_hang: list[Row] | None = None
+        self._hang = hangs.Hang()
+        self._is_examining = False
 
     def _journal(self) -> list[Row]:
         rows = []
-        for row in self._ask("why"):
+        for row in hangs.ask(self._lab, "why"):
             if earlier := self._counts[row["id"]]:
                 row |= {"count": row["count"] - earlier, "first_us": row["last_us"]}
             rows.append(row)
@@ -107,29 +88,84 @@ class Explainer:
                 told = row["pid"], error
         return list(rows.values())
 
-    def note_hang(self) -> None:
+    def note_timeout(self) -> None:
+        """Find out what the commands wait for, before one that has timed out is killed."""
+        # The examination runs commands itself.
+        if not self._is_examining:
+            self._is_examining = True
+            try:
+                self._hang = hangs.examine(self._lab)
+            finally:
+                self._is_examining = False
+
+    def note_hang(self, examine: bool = True) -> None:
         """Call before commands are killed: their QPs go with them, and their peers then fail."""
-        qps = [row for row in self._ask("qps") if row["pid"] or row["sends"]]
-        self._at_hang = self._journal(), qps
+        if examine:
+            self.note_timeout()
+        elif not self._hang.programs:
+            self._hang = hangs.Hang(qps=hangs.waiting_qps(self._lab))
+        self._journal_at_hang = self._journal()
 
     def reasons(self) -> list[Row]:
         """Call it after the lab's problems(), which waits for the kernels' logs."""
-        rows = (self._at_hang[0] if self._at_hang else self._journal()) + self._refusals()
-        return sorted(rows, key=lambda row: row["first_us"])
+        journal = self._journal() if self._journal_at_hang is None else self._journal_at_hang
+        return sorted(journal + self._refusals(), key=lambda row: row["first_us"])
+
+    def _unexpected(self, rows: list[Row]) -> list[Row]:
+        expected = {row["reason"] for row in hangs.ask(self._lab, "expect")} if rows else set()
+        return [row for row in rows if not row.get("expected", row["reason"] in expected)]
 
     def text(self, choice: str, failed: bool) -> str:
         """Empty if there is nothing to say, or if --explain does not want it said."""
         if choice != "always" and not (choice == "failure" and failed):
             return ""
-        reasons, qps = self.reasons(), self._at_hang[1] if self._at_hang else []
+        reasons = self.reasons()
         # A finding is among the problems of the lab, which are shown whatever the choice.
-        parts = [describe(row) for row in reasons if not row.get("finding")]
+        parts = [describe(row) for row in self._unexpected(reasons) if not row.get("finding")]
         if _JOURNAL_ENTRIES in Counter(row["port"] for row in reasons if "port" in row).values():
             parts.append(f"(a port keeps only its latest {_JOURNAL_ENTRIES} entries)")
-        parts += map(_describe_qp, qps[:_MOST_QPS])
-        if len(qps) > _MOST_QPS:
-            parts.append(f"(and {len(qps) - _MOST_QPS} more QPs)")
-        return "\n".join(parts)
+        return "\n".join(filter(None, [*parts, str(self._hang)]))
+
+    def count_refusals(self) -> str:
+        """One line that counts the refused verbs which nobody expected. Empty if none was."""
+        counts = _count(self._unexpected(self._refusals()))
+        if not counts:
+            return ""
+        by_reason: Counter[str] = Counter()
+        for (_, reason), count in counts.items():
+            by_reason[reason] += count
+        total = sum(counts.values())
+        least = "at least " if max(counts.values()) >= _ALWAYS_TOLD else ""
+        names = ", ".join(f"{count} {reason}" for reason, count in by_reason.most_common())
+        return f"{least}{total} {'verb was' if total == 1 else 'verbs were'} refused ({names})"
+
+
+def _count(refusals: list[Row]) -> Counter[tuple[str, str]]:
+    """By process and reason. The driver and the provider may both have told of one refusal."""
+    by_driver: Counter[tuple[str, str]] = Counter()
+    by_provider: Counter[tuple[str, str]] = Counter()
+    for row in refusals:
+        counts = by_driver if " failed: -" in row["what"] else by_provider
+        key, times = (row["who"], row["reason"]), re.search(r"\((\d+) times\)$", row["what"])
+        counts[key] = int(times[1]) if times else counts[key] + row["count"]
+    return by_driver | by_provider
+
+
+def _with_source_lines(lab: RunningLab, rows: list[Row]) -> list[Row]:
+    """A program's file may be only in its node, and then only a qprnicctl there finds its lines."""
+    lacking = {
+        row["name"]
+        for row in rows
+        if any(" (" not in frame for frame in row["called_at"][:1] + row["made_at"][:1])
+    }
+    better: dict[int, Row] = {}
+    for guest in lab.guests:
+        for port in lacking & {card.adapter for card in guest.cards}:
+            root = f"QPRNIC_SYSROOT={guest.user_space.root or ''}"
+            with suppress(LabError):
+                answer = guest.system.output(["env", root, "qprnicctl", "--json", "why", port])
+                better |= {row["id"]: row for row in json.loads(answer)["reasons"]}
+    return [row | {"text": better.get(row["id"], row)["text"]} for row in rows]
 
 
 class Findings:
@@ -150,4 +186,4 @@ class Findings:
         self._total, self._counts = total, {row["id"]: row["count"] for row in rows}
         names = ", ".join(dict.fromkeys(row["reason"] for row in new))
         head = f"the strict card found {names or 'a bug, whose entry later ones have replaced'}:"
-        return ["\n".join([head, *map(describe, new)])]
+        return ["\n".join([head, *map(describe, _with_source_lines(self._lab, new))])]

@@ -5,7 +5,7 @@ import copy
 import dataclasses
 import shlex
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -85,6 +85,7 @@ class Guest:
         self.peer = self
         self.variables: dict[str, str] = {"QPRNIC_GUEST": str(number)}
         self.user_space = UserSpace()
+        self.on_timeout: Callable[[], None] = lambda: None  # before such a command is killed
         self.folder = Path("/root")  # where commands start
         self.may_change_user = True
 
@@ -207,6 +208,7 @@ class Guest:
             receiver,
             terminal,
         )
+        process.on_timeout = self.on_timeout
         if not keep_input:
             process.write(b"")
         return process

@@ -210,6 +210,13 @@ def parser() -> _Parser:
 
     running = action("run", "boot guests and run a command in each")
     _add_session_options(running, _RUN_SECONDS, "run it in this guest alone")
+    running.add_argument(
+        "--expect",
+        metavar="REASON",
+        action="append",
+        default=[],
+        help="a reason or a finding that the command provokes on purpose; may be repeated",
+    )
     running.add_argument("command", metavar="COMMAND", nargs="+", help="put -- before it")
     shell = action("shell", "boot guests and open a shell in them")
     _add_session_options(shell, _SHELL_SECONDS, "start in this guest")

@@ -41,6 +41,13 @@ class _LabUse:
         self._explainer = Explainer(lab)
         self._earlier_dumps = lab.core_dumps()
         self._has_failed = False
+        for guest in lab.guests if config.explain != "never" else ():
+            guest.on_timeout = lambda: self._explainer.note_timeout()
+
+    def end(self) -> None:
+        if self._lab.has_expected and not self.needs_new_lab:
+            self._lab.qprnicctl("expect", "none")
+            self._lab.has_expected = False
 
     def check(self, report: pytest.TestReport) -> None:
         """Fail the report for whatever went wrong in the lab, and explain a failure."""
@@ -48,7 +55,7 @@ class _LabUse:
             return
         went_wrong = report.failed or (report.skipped and hasattr(report, "wasxfail"))
         if went_wrong:
-            self._explainer.note_hang()
+            self._explainer.note_hang(examine=False)
         problems = self._problems(kill=not went_wrong)
         if problems:
             _fail(report, "\n".join(problems))
@@ -172,8 +179,10 @@ class Labs:
             self._use.check(report)
         if report.when != "teardown":
             return
-        is_kept, self._use = self._may_serve_next(item), None
+        is_kept, use, self._use = self._may_serve_next(item), self._use, None
         try:
+            if use:
+                use.end()
             # A lab ends with its last test, so that a bad exit of qprnicd fails that test.
             if not is_kept:
                 self._close()

@@ -59,6 +59,8 @@ class Fault(AbstractContextManager["Fault"]):
 class Switch(ABC):
     """A lab is one. For a qprnicd of your own, subclass this and say how to run qprnicctl."""
 
+    has_expected = False  # whether expect() has been called
+
     @abstractmethod
     def qprnicctl(self, *words: str) -> list[Row]:
         """Run qprnicctl, and return the rows of its JSON answer."""
@@ -83,6 +85,15 @@ class Switch(ABC):
         undo.callback(
             self.qprnicctl, "link", "set", port, *(f"{k}={before[k]}" for k in _LINK_KEYS)
         )
+        return undo
+
+    def expect(self, *reasons: str) -> AbstractContextManager[object]:
+        """Let these reasons and findings pass unremarked, until the test or a `with` block ends."""
+        self.require_card("lab.expect()")
+        before, undo = [row["reason"] for row in self.qprnicctl("expect")], ExitStack()
+        self.qprnicctl("expect", *reasons)
+        self.has_expected = True
+        undo.callback(self.qprnicctl, "expect", "none", *before)
         return undo
 
     def congestion(self, where: Port) -> Counters:

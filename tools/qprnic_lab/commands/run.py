@@ -3,7 +3,8 @@
 
 import time
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 
 from .. import core_dumps
@@ -57,17 +58,28 @@ def finish(processes: Collection[Process]) -> None:
         process.finish_output()
 
 
+def _expecting(lab: RunningLab, reasons: Sequence[str]) -> AbstractContextManager[object]:
+    if not reasons:
+        return nullcontext()
+    lab.require_card("--expect")
+    try:
+        return lab.expect(*reasons)
+    except LabError as error:
+        raise LabError(f"--expect: {str(error).removeprefix('qprnicctl: ')}") from None
+
+
 def main(
     lab: RunningLab,
     command: Sequence[str],
     timeout: float,
     only: int | None,
     config: Config,
+    expected: Sequence[str] = (),
 ) -> int:
     outputs = Outputs()
     relays: list[LineRelay] = []
     processes: dict[Guest, Process] = {}
-    with lab:
+    with lab, _expecting(lab, expected):
         pass_environment(lab, config)
         dumps, explainer = lab.core_dumps(), Explainer(lab)
         guests = lab.guests if only is None else [lab.guest(only)]
@@ -78,13 +90,17 @@ def main(
                 relays += [out, err]
                 sinks = out.write, err.write
             processes[guest] = guest.start(command, receiver=sinks)
-        failures = _await(processes, timeout, explainer.note_hang)
+        failures = _await(
+            processes, timeout, partial(explainer.note_hang, config.explain != "never")
+        )
         finish(processes.values())
         for relay in relays:
             relay.finish()
         outputs.finish()
         problems = find_problems(lab, dumps)
         explain(explainer, config.explain, bool(failures or problems))
+        if not (failures or problems) and (refused := explainer.count_refusals()):
+            say(refused if config.explain == "always" else f"{refused}; see --explain always")
     return verdict(failures, problems + outputs.finish())
 
 

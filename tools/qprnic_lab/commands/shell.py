@@ -42,7 +42,7 @@ def main(lab: RunningLab, timeout: float, first: int | None, config: Config) -> 
         with _raw_terminal() if interactive else nullcontext():
             ended = _relay_input(current, may_switch, shells, start_shell, outputs, timeout)
             if not ended:
-                explainer.note_hang()
+                explainer.note_hang(examine=False)
             finish(shells.values())
         failures = _failures(ended, timeout)
         problems = find_problems(lab, dumps)

@@ -55,6 +55,7 @@ class Process:
     def __init__(self, send: Callable[[int, bytes], None], label: str, receiver: Receiver) -> None:
         self.send = send
         self.input = Window()
+        self.on_timeout: Callable[[], None] = lambda: None
         self._label = label
         self._stdout = bytearray()
         self._stderr = bytearray()
@@ -91,6 +92,7 @@ class Process:
 
     def wait(self, timeout: float | None = DEFAULT_SECONDS) -> Result:
         if not self._ended.wait(timeout):
+            self.on_timeout()
             self.kill()
             output = last_lines(self.stdout + self.stderr, 40)
             raise CommandTimeoutError(f"{self._label} still ran after {timeout:g} s\n{output}")
