@@ -390,8 +390,10 @@ struct reason roce_peer_gone(const struct qp *qp)
 	gone = tombstone_find(&nic_records(nic)->dead_qps, roce->attr.peer_qpn);
 	name = text_of("QP %u", roce->attr.peer_qpn);
 	if (!gone)
-		return reason_new(QPRNIC_REASON_PEER_GONE, "QP %u has no peer: %s has no %s", qp->number, nic_label(nic), name.text);
-	return reason_new(QPRNIC_REASON_PEER_GONE, "QP %u has no peer: %s ago", qp->number, tombstone_text(gone, nic_label(nic), "destroyed", name.text).text);
+		return reason_new(QPRNIC_REASON_PEER_GONE, "QP %u has no peer: %s has no %s",
+				  qp->number, nic_label(nic), name.text);
+	return reason_new(QPRNIC_REASON_PEER_GONE, "QP %u has no peer: %s ago", qp->number,
+			  tombstone_text(gone, nic_label(nic), "destroyed", name.text).text);
 }
 
 void roce_view_qp(const struct qp *qp, struct qp_view *view)

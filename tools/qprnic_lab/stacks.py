@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ _FRAME = re.compile(
     r"(?:\n +\[\w*\]@0x\w+\+0x(?P<offset>\w+))?(?:\n +(?P<source>.+?:\d+)(?::\d+)?)?$",
     re.MULTILINE,
 )
-_START_UP = re.compile(r"libc\.so|ld-linux|libpthread\.so")
+_C_LIBRARY = re.compile(r"libc\.so|ld-linux|libpthread\.so")
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Thread:
     def own_frames(self) -> tuple[Frame, ...]:
         """Without the outermost frames, by which the C library has started it."""
         frames = self.frames[:-1] if self.is_in("__libc_start_main") else self.frames
-        while frames and _START_UP.match(frames[-1].module):
+        while frames and _C_LIBRARY.match(frames[-1].module):
             frames = frames[:-1]
         return frames or self.frames
 
@@ -64,7 +65,9 @@ class Thread:
         """A thread that runs is somewhere else in its loop at each look."""
         if self.spins or self.state == "R":
             return tuple(frame.function or frame.module for frame in self.own_frames[-1:])
-        return tuple(map(str, self.own_frames))
+        # Within the C library, it matters how the thread was stopped.
+        frames = dropwhile(lambda f: _C_LIBRARY.match(f.module) and not f.function, self.own_frames)
+        return tuple(map(str, frames))
 
 
 @dataclass(frozen=True)
