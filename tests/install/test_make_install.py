@@ -30,7 +30,8 @@ def staged(tmp_path):
 
 
 def test_install_honours_prefix_and_destdir(staged):
-    driver = [path.relative_to(CHECKOUT) for path in product.driver_sources()]
+    modules = [*product.driver_sources(), *product.slot_sources()]
+    driver = [path.relative_to(CHECKOUT) for path in modules]
     under_prefix = [
         *("bin/qprnicd", "bin/qprnicctl", "share/doc/qprnicd/copyright"),
         *("share/man/man1/qprnicctl.1", "share/man/man8/qprnicd.8"),
