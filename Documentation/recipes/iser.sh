@@ -16,15 +16,5 @@ if [ "$QPRNIC_GUEST" = 1 ]; then
 	qprnic-barrier # the initiator is done
 	cksum </tmp/disk
 else
-	modprobe -a sd_mod ib_iser
-	mkdir -p /run/lock/iscsi
-	echo "InitiatorName=$name-client" >/etc/iscsi/initiatorname.iscsi
-	iscsid
-	set -- iscsiadm --mode node --targetname $name --portal "$QPRNIC_PEER" --interface iser
-	"$@" --op new >&2
-	qprnic-barrier
-	"$@" --login >&2
-	"${0%/*}/check-disk.sh" /dev/sda
-	"$@" --logout >&2
-	qprnic-barrier
+	"${0%/*}/iser-initiator.sh" $name
 fi

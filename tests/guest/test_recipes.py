@@ -42,6 +42,11 @@ def test_scsi(lab: Lab, recipe: str) -> None:
     lab.restart(lab.guests[0])
 
 
+@pytest.mark.lab(slow(ROCE), slow(IWARP), cpus=1, packages=["tgt"])
+def test_tgt_serves_a_disk_from_user_space(lab: Lab) -> None:
+    check_storage(lab, "tgt")
+
+
 @pytest.mark.lab(slow(ROCE_DEBUG), slow(IWARP_DEBUG), packages=["ksmbd-tools"])
 def test_smb_direct(lab: Lab) -> None:
     check_storage(lab, "smb")

@@ -22,9 +22,10 @@ VARIABLES = {"PATH": "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "FROM_IMAGE
 _CONTENTS = "?essential mawk ibverbs-utils rdmacm-utils libibverbs-dev librdmacm-dev"
 
 
-def debian(suite: str) -> Path:
-    """A small root without Python, and for bookworm with gcc. It stays in the cache."""
-    contents = _CONTENTS.split() + (["gcc", "libc6-dev"] if suite == "bookworm" else [])
+def debian(suite: str, *packages: str) -> Path:
+    """A small root without Python, by default with gcc for bookworm. It stays in the cache."""
+    usual = _CONTENTS.split() + (["gcc", "libc6-dev"] if suite == "bookworm" else [])
+    contents = ["?essential", "mawk", *packages] if packages else usual
 
     def make(step: Step, folder: Path) -> None:
         new = folder / "root"
@@ -50,7 +51,7 @@ def debian(suite: str) -> Path:
     return cached(f"debian-{suite}", contents, f"making a root of Debian {suite}", make) / "root"
 
 
-def image(folder: Path, kind: str) -> Path:
+def image(folder: Path, kind: str, name: str = "test") -> Path:
     """An archive of a folder that will not change. It stays in the cache."""
 
     def make(step: Step, place: Path) -> None:
@@ -58,17 +59,19 @@ def image(folder: Path, kind: str) -> Path:
         layer = archive if kind == "tar" else place / "layer.tar"
         step.run("tar", "--create", "--file", layer, "--directory", folder, ".")
         if kind != "tar":
-            write_image(archive, kind, [layer])
+            write_image(archive, kind, [layer], name=name)
             layer.unlink()
 
-    inputs = [folder, folder.stat().st_ctime_ns, kind, VARIABLES]
+    inputs = [folder, folder.stat().st_ctime_ns, kind, VARIABLES, name]
     return cached("image", inputs, f"making an archive ({kind}) of {folder}", make) / f"{kind}.tar"
 
 
-def write_image(archive: Path, kind: str, layers: list[Path], architecture: str = "amd64") -> None:
+def write_image(
+    archive: Path, kind: str, layers: list[Path], architecture: str = "amd64", name: str = "test"
+) -> None:
     """`kind` is "oci", "docker" for the format of Docker 25 and later, or "old-docker"."""
-    with tempfile.TemporaryDirectory(dir=archive.parent) as name:
-        top = Path(name)
+    with tempfile.TemporaryDirectory(dir=archive.parent) as temporary:
+        top = Path(temporary)
 
         def put(path: str, content: bytes) -> str:
             (top / path).parent.mkdir(parents=True, exist_ok=True)
@@ -94,7 +97,7 @@ def write_image(archive: Path, kind: str, layers: list[Path], architecture: str 
         }
         config_path, config = blob("config.v1+json", _json(settings))
         if kind != "oci":
-            entry = {"Config": config_path, "RepoTags": ["test:latest"], "Layers": paths}
+            entry = {"Config": config_path, "RepoTags": [f"{name}:latest"], "Layers": paths}
             put("manifest.json", _json([entry]))
         if kind != "old-docker":
             manifest = {"schemaVersion": 2, "config": config, "layers": descriptors}

@@ -14,6 +14,7 @@ ROCE_CONSUMERS = ROCE | {"kernel": "debug", "memory": 3072}
 IWARP_CONSUMERS = IWARP | {"kernel": "debug", "memory": 3072, "long": True}
 # Linux 6.12 treats a failed MAD otherwise, and has no pre_destroy_cq.
 LTS_CONSUMERS = ROCE | {"kernel": "lts", "memory": 3072, "long": True}
+CONTAINERS = {"protocol": "both", "cpus": 1, "packages": ("podman", "docker.io"), "long": True}
 ONE_CPU = IWARP | {"cpus": 1}
 TWELVE_CPUS = IWARP | {"cpus": 12}
 

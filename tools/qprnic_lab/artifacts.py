@@ -12,6 +12,7 @@ from .guest import Guest, UserSpace
 from .in_guest import frames
 from .paths import CACHE, LAUNCHER, on_host, visible
 from .prepare import (
+    engines,
     kernel_trees,
     kernels,
     layers,
@@ -122,6 +123,7 @@ def gather(config: Config, cards: list[Card]) -> Artifacts:
     if config.root:
         users_root = user_root.unpack(visible(config.root), str(config.root))
     kernel = kernel_trees.get(config.kernel, config.kconfig)
+    engines.check_kernel(config.packages, kernel)
     if config.disks:
         kernel.require("CONFIG_VIRTIO_BLK", "--disk")
     if config.gdb and not kernel.vmlinux:

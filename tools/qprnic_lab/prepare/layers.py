@@ -7,13 +7,13 @@ from pathlib import Path
 
 from ..paths import CACHE, ROOT
 from ..steps import Step, cached, digest, in_use, keep, locked, remove_unless_in_use
-from . import packages, root, versions
+from . import engines, packages, root, versions
 
 
 def _plan(names: Sequence[str]) -> tuple[str, list[str]]:
     """The name of the copies of the root as it is today, and the packages that it lacks."""
     installed = versions.installed()
-    return f"layer-{digest(installed)}", sorted(set(names) - set(installed))
+    return f"layer-{digest(installed)}", sorted({*engines.with_companions(names)} - {*installed})
 
 
 def find(names: Sequence[str]) -> Path | None:
