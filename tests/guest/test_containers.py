@@ -65,7 +65,7 @@ def test_a_container_gets_one_card_and_its_own_limit_if_it_asks(lab: Lab, engine
 def test_the_image_has_no_card_without_the_option(lab: Lab) -> None:
     guest = with_image(lab, "podman")
     script = "ibv_devices; find / -xdev -name '*qprnic*'"
-    assert "qprnic" not in guest.output(f"podman run --rm {_IMAGE} sh -ec \"{script}\"")
+    assert "qprnic" not in guest.output(f'podman run --rm {_IMAGE} sh -ec "{script}"')
 
 
 def test_the_default_network_has_no_way_to_the_card(lab: Lab) -> None:
