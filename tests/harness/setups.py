@@ -15,6 +15,15 @@ IWARP_CONSUMERS = IWARP | {"kernel": "debug", "memory": 3072, "long": True}
 # Linux 6.12 treats a failed MAD otherwise, and has no pre_destroy_cq.
 LTS_CONSUMERS = ROCE | {"kernel": "lts", "memory": 3072, "long": True}
 CONTAINERS = {"protocol": "both", "cpus": 1, "packages": ("podman", "docker.io"), "long": True}
+# One guest, in which the tests plug cards into the software slot.
+_SLOT = {"guests": 1, "cards": 0, "memory": 3072, "long": True}
+ROCE_SLOT = ROCE | _SLOT
+IWARP_SLOT = IWARP | _SLOT
+ROCE_SLOT_DEBUG = ROCE_SLOT | {"kernel": "debug"}
+IWARP_SLOT_DEBUG = IWARP_SLOT | {"kernel": "debug"}
+# With less memory than those, so that the consumers stay out of the other tests' labs.
+ROCE_SLOT_CONSUMERS = ROCE_SLOT_DEBUG | {"memory": 2560}
+IWARP_SLOT_CONSUMERS = IWARP_SLOT_DEBUG | {"memory": 2560}
 ONE_CPU = IWARP | {"cpus": 1}
 TWELVE_CPUS = IWARP | {"cpus": 12}
 

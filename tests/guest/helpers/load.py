@@ -90,7 +90,8 @@ def loaded(guest: Guest, other: Guest) -> Iterator[Load]:
 
 def returns(guest: Guest) -> int:
     """How often the RDMA device has come back. Reading the console runs nothing in the guest."""
-    return guest.console.text().count("the RDMA device is back")
+    console = guest.console.text()
+    return sum(console.count(f"{card.pci}: the RDMA device is back") for card in guest.cards)
 
 
 def await_return(lab: Lab, guest: Guest) -> None:
