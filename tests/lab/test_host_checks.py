@@ -5,6 +5,7 @@ import http.server
 import re
 import shutil
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -176,6 +177,22 @@ def test_a_sudo_that_refuses_is_quoted(host):
     done = host.run("demo")
     assert done.returncode == 125
     assert verdict(done).endswith("password is required; as root, run: apt-get install mmdebstrap")
+
+
+def test_two_labs_on_a_fresh_host_take_turns_with_apt(host):
+    """The first apt goes on only when the other lab waits, and so the two labs surely overlap."""
+    folder = host.folder
+    host.lacks("mmdebstrap")
+    host.program(
+        "sudo",
+        f"""PATH=/usr/bin; echo begins >>{folder}/apt
+        timeout 60 sh -c 'until grep -q "waiting for another lab" {folder}/said; do sleep .1; done'
+        echo ends >>{folder}/apt; exit 1""",
+    )
+    host.changes.append(f"exec 2>>{folder}/said")
+    with ThreadPoolExecutor() as pool:
+        pool.map(host.run, ["demo", "demo"])
+    assert (folder / "apt").read_text().split() == ["begins", "ends"] * 2
 
 
 def test_every_problem_is_named_at_once(host):

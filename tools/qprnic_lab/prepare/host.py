@@ -14,13 +14,14 @@ from pathlib import Path
 from .. import storage
 from ..messages import LabError, error_line, say
 from ..paths import CACHE, ROOT
-from ..steps import Step
+from ..steps import Step, locked
 from . import mirror
 
 # For all that "make run" fetches, and for the tree that mmdebstrap builds first.
 _CACHE_MIB = 2048
 _TEMPORARY_MIB = 512
 _SUBORDINATE_IDS = 65536
+_DPKG_SECONDS = 300
 _APPARMOR_SETTING = "kernel.apparmor_restrict_unprivileged_userns"
 _APPARMOR_PROFILE = Path("/etc/apparmor.d/bwrap-userns-restrict")
 # The settings that forbid user namespaces when 0, and a value that allows them.
@@ -231,11 +232,15 @@ def _fixes() -> Iterator[list[str]]:
 def install(names: list[str]) -> None:
     sudo = [] if _is_root() else ["sudo"]
     how = " ".join([*sudo, "apt-get"])
-    step = Step("host", f"installing {', '.join(names)} on this host, with {how}")
-    # One broken third-party source fails the update, and need not stop the installation.
-    script = 'apt-get update; exec apt-get install --yes --no-install-recommends "$@"'
+    title = f"installing {', '.join(names)} on this host, with {how}"
+    # One broken third-party source fails the update, and need not stop the installation. A machine
+    # that has just booted is often busy with its own upgrades, for which apt must wait.
+    options = f"--yes --no-install-recommends --option DPkg::Lock::Timeout={_DPKG_SECONDS}"
+    script = f'apt-get update; exec apt-get install {options} "$@"'
+    apt = (*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "sh", "-c", script, "sh")
     try:
-        step.run(*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "sh", "-c", script, "sh", *names)
+        with locked(CACHE / "locks" / "host", title):
+            Step("host", title).run(*apt, *names)
     except LabError as error:
         summary, _, details = str(error).partition("\n")
         command = f"as root, run: apt-get install {' '.join(names)}"
