@@ -60,6 +60,7 @@ def share(tmp_path_factory):
     conda.create(folder / "deep/point release", "rdma-core=56.0")
     conda.create(folder / "deep/too-old", "rdma-core=28.9")
     shutil.copytree(debian_12.files("libibverbs1") / DEBIAN, folder / "deep/12", symlinks=True)
+    shutil.copytree(debian_12.files("sudo"), folder / "deep/sudo", symlinks=True)
     done = lab("up", "--name", NAME, "--share", ".", cwd=folder)
     assert done.returncode == 0, done.stderr
     yield folder
@@ -111,8 +112,10 @@ def test_the_systems_libibverbs_loads_one_provider(share):
     [
         "env -i LD_LIBRARY_PATH=$PWD/deep/12 ibv_devices",
         "su --login --command $PWD/env/bin/ibv_devices",
+        "cp -a deep/sudo/etc deep/sudo/usr /; sudo $PWD/env/bin/ibv_devices",
         "ssh guest1 $PWD/env/bin/ibv_devices",
     ],
+    ids=["env -i", "su", "sudo", "ssh"],
 )
 def test_a_new_environment_still_leads_to_the_loader(share, command):
     assert "qprnic0" in printed(share, command)
@@ -172,6 +175,6 @@ def test_a_dockerfile_adds_the_provider_to_an_image(tmp_path):
         $run my-image ibv_devices | wc -l
         pingpong $run my-image-with-qprnic ibv_rc_pingpong
     """
-    options = ("--share", ".", "--package", "podman")
+    options = ("--share", ".", "--package", "podman", "--package", "docker.io")
     done = lab("run", *options, "--", "bash", "-ec", PINGPONG + script, cwd=tmp_path)
     assert (verdict(done), done.stdout) == ("passed", "2\n50 iters\n"), done.stderr

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from harness import debian_12
 from harness.libibverbs import INSTALLED, VERSION, devices, library_with, put
 from harness.programs import output
 from qprnic_lab import product, provider_store, shares
@@ -119,6 +120,22 @@ def test_a_provider_that_does_not_load_is_reported(tmp_path, server, monkeypatch
     assert "made_up0" not in with_copy(tmp_path)
     (problem,) = server.take()
     assert OTHER in problem and "did not load (" in problem and "file too short" in problem
+
+
+@pytest.mark.long
+def test_it_speaks_up_under_musl(tmp_path, server):
+    musl = debian_12.files("musl", "musl-dev") / "usr/lib/x86_64-linux-musl"
+    libc = shutil.copy(next(musl.parents[2].glob("lib/*-musl/libc.so")), tmp_path)
+    opening = 'void *dlopen(); void list(void) { dlopen("/tmp/test/store/libqprnic-rdmav34.so", 2); }'
+    put(tmp_path, "library.c", opening.encode())
+    put(tmp_path, "main.c", b"void list(void); int main(void) { list(); }")
+    name, gcc = "libibverbs.so.1.14.50.0", ("gcc", "-nostdlib", f"-L{tmp_path}")
+    output(*gcc, "-shared", "-fPIC", "-o", tmp_path / name, tmp_path / "library.c")
+    output(*gcc, "-o", tmp_path / "main", musl / "Scrt1.o", tmp_path / "main.c", f"-l:{name}", "-lc")
+    command = [f"/tmp/test/{Path(libc).name}", "--library-path", "/tmp/test", "/tmp/test/main"]
+    devices(tmp_path, None, command=command)
+    (problem,) = server.take()
+    assert f"/tmp/test/{name} (rdma-core 50.0)" in problem and "it runs with musl" in problem
 
 
 def test_without_a_lab_the_loader_names_the_cure(tmp_path, store):
