@@ -126,12 +126,16 @@ def test_a_provider_that_does_not_load_is_reported(tmp_path, server, monkeypatch
 def test_it_speaks_up_under_musl(tmp_path, server):
     musl = debian_12.files("musl", "musl-dev") / "usr/lib/x86_64-linux-musl"
     libc = shutil.copy(next(musl.parents[2].glob("lib/*-musl/libc.so")), tmp_path)
-    opening = 'void *dlopen(); void list(void) { dlopen("/tmp/test/store/libqprnic-rdmav34.so", 2); }'
+    opening = (
+        'void *dlopen(); void list(void) { dlopen("/tmp/test/store/libqprnic-rdmav34.so", 2); }'
+    )
     put(tmp_path, "library.c", opening.encode())
     put(tmp_path, "main.c", b"void list(void); int main(void) { list(); }")
     name, gcc = "libibverbs.so.1.14.50.0", ("gcc", "-nostdlib", f"-L{tmp_path}")
     output(*gcc, "-shared", "-fPIC", "-o", tmp_path / name, tmp_path / "library.c")
-    output(*gcc, "-o", tmp_path / "main", musl / "Scrt1.o", tmp_path / "main.c", f"-l:{name}", "-lc")
+    output(
+        *gcc, "-o", tmp_path / "main", musl / "Scrt1.o", tmp_path / "main.c", f"-l:{name}", "-lc"
+    )
     command = [f"/tmp/test/{Path(libc).name}", "--library-path", "/tmp/test", "/tmp/test/main"]
     devices(tmp_path, None, command=command)
     (problem,) = server.take()
