@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from guest.helpers import containers
 from guest.helpers.recipes import RECIPES
 from harness import conda, debian_12, roots
 from harness.launcher import LAUNCHER, SECONDS, as_on_the_host, verdict
@@ -136,6 +137,13 @@ def test_a_libibverbs_without_a_provider_fails_the_run_and_the_cure_is_named(sha
     assert printed(share, "env -u RDMAV_DRIVERS deep/too-old/bin/ibv_devices | wc -l") == "2\n"
 
 
+def test_a_conda_environment_with_the_provider_installed_needs_no_variable(share):
+    prefix = conda.create(share / "deep/installed", "rdma-core=65")
+    done = lab("provider", "--for", "deep/installed", cwd=share)
+    assert done.returncode == 0, done.stderr
+    assert printed(share, f"pingpong env -i {prefix}/bin/ibv_rc_pingpong") == "50 iters\n"
+
+
 def test_condas_ucx_runs_between_two_guests(tmp_path):
     conda.create(tmp_path / "env", "ucx", "rdma-core=65")
     script = f"{RECIPES}/conda-ucx.sh; rdma statistic show | grep -o ' rx_bytes [0-9]*'"
@@ -163,18 +171,24 @@ def test_each_libibverbs_of_a_root_and_of_a_share_gets_its_own_provider(tmp_path
 
 
 def test_a_dockerfile_adds_the_provider_to_an_image(tmp_path):
-    shutil.copy(roots.image(roots.debian("bookworm"), "docker"), tmp_path / "my-image.tar")
+    shutil.copy(containers.archives() / "rdma-bookworm.tar", tmp_path / "my-image.tar")
     shutil.copy(RECIPES / "Dockerfile", tmp_path)
     done = lab("provider", "--for", "my-image.tar", "--output", "provider", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
-    script = """
-        podman load --quiet --input my-image.tar >/dev/null
-        podman tag test my-image
-        podman build --quiet --network none --tag my-image-with-qprnic . >/dev/null
-        run='podman run --rm --network host --device /dev/infiniband --ulimit memlock=-1'
-        $run my-image ibv_devices | wc -l
-        pingpong $run my-image-with-qprnic ibv_rc_pingpong
+    # In many images with conda, the folders around libibverbs belong to the image's user.
+    script = f"""
+        for engine in podman docker; do
+            $engine load --quiet --input my-image.tar >&2
+            $engine run --name base --network none rdma-bookworm \\
+                install --directory --owner 1234 --mode 775 /{DEBIAN}
+            $engine commit base my-image >&2
+            $engine build --tag my-image-with-qprnic . >&2
+            run="$engine run --rm --network host --device /dev/infiniband --ulimit memlock=-1"
+            $run my-image ibv_devices | wc -l
+            $run my-image-with-qprnic stat --format '%u %a' /{DEBIAN}
+            pingpong $run --user 1001 my-image-with-qprnic ibv_rc_pingpong
+        done
     """
     options = ("--share", ".", "--package", "podman", "--package", "docker.io")
     done = lab("run", *options, "--", "bash", "-ec", PINGPONG + script, cwd=tmp_path)
-    assert (verdict(done), done.stdout) == ("passed", "2\n50 iters\n"), done.stderr
+    assert (verdict(done), done.stdout) == ("passed", "2\n1234 775\n50 iters\n" * 2), done.stderr
