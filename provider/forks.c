@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* The child of a fork has copies of its parent's queues and memory, which the card never sees. */
-#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,6 +32,9 @@ void qprnic_check_queue_owner(struct ibv_context *context, pid_t *owner, const c
 		verb, maker);
 }
 
+/* <stdlib.h> would bind strtoul() to its C23 version, which Debian 12's glibc does not have. */
+unsigned long c99_strtoul(const char *text, char **end, int base) __asm__("strtoul");
+
 static bool is_private(uintptr_t address)
 {
 	FILE *maps = fopen("/proc/self/maps", "re");
@@ -43,7 +45,7 @@ static bool is_private(uintptr_t address)
 	/* Each line starts as "START-END rwxp". */
 	while (maps && !found && getline(&line, &size, maps) > 0) {
 		char *at;
-		uintptr_t start = strtoumax(line, &at, 16), end = strtoumax(at + 1, &at, 16);
+		uintptr_t start = c99_strtoul(line, &at, 16), end = c99_strtoul(at + 1, &at, 16);
 
 		found = start <= address && address < end && at[4] == 'p';
 	}
