@@ -13,9 +13,11 @@ from pathlib import Path
 import pytest
 
 from harness.launcher import qprnic_lab
-from qprnic_lab import options, steps
+from qprnic_lab import Config, Lab, options, steps
 from qprnic_lab.commands import cache as command
 from qprnic_lab.messages import LabError
+from qprnic_lab.paths import CACHE
+from qprnic_lab.processes import query
 
 _DAY = 24 * 3600
 
@@ -128,3 +130,17 @@ def test_an_unclear_order_is_refused(words, capsys):
     with pytest.raises(SystemExit):
         options.parse(["cache", "prune", *words.split()])
     assert "--days" in capsys.readouterr().err.splitlines()[-1]
+
+
+@pytest.mark.long
+@pytest.mark.boots
+def test_a_running_lab_holds_every_entry_that_its_processes_name():
+    """This one looks at the real cache, and so asks only what prune would ask."""
+    with Lab(Config(cpus=1, protocol=None, packages=("hello",))):
+        files = [*Path("/proc").glob("[0-9]*/cmdline"), *Path("/proc").glob("[0-9]*/maps")]
+        text = "\n".join(query("cat", file) for file in files)
+        named = set(re.findall(rf"{re.escape(str(CACHE))}/([\w-]+)", text))
+        assert {"layer", "file"} <= {name.partition("-")[0] for name in named}
+        for name in ("root", *named):
+            with steps.unless_kept(CACHE / name) as is_free:
+                assert not is_free, name

@@ -18,7 +18,6 @@ from .paths import BUILD
 from .prepare import kernels, root, versions
 from .product import BUILD_MIB
 from .remote.providers import ProviderServer
-from .steps import in_use
 from .vm import accelerator, adapter, initramfs, network, priority, qemu
 from .vm.console import find_warning, shows_damaged_kernel
 from .vm.instance import Instance
@@ -47,7 +46,6 @@ class VirtualMachines(Nodes):
         self.kernel_release = self.artifacts.kernel.release
         self._make_logs(BUILD / "logs")
         (self.logs / "cores").mkdir()
-        self._cleanup.enter_context(in_use(self.artifacts.base))
         # The root's /run is private and in memory, so even a killed lab leaves no socket behind.
         self.runtime = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(dir="/run")))
         self.control = adapter.control_path(self.runtime)

@@ -60,13 +60,11 @@ def in_use(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def remove_unless_in_use(folder: Path, used_part: str = "") -> None:
+def remove_unless_in_use(folder: Path) -> None:
     with suppress(OSError):
-        descriptor = os.open(folder / used_part, os.O_RDONLY)
+        descriptor = os.open(folder, os.O_RDONLY)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            # The marker goes first, so that an interrupted removal leaves nothing that looks whole.
-            (folder / ".complete").unlink(missing_ok=True)
             shutil.rmtree(folder)
         finally:
             os.close(descriptor)
@@ -113,6 +111,14 @@ def unless_kept(folder: Path) -> Iterator[bool]:
             # Looking at a folder is no use of it.
             os.utime(record.fileno(), (folder.stat().st_mtime,) * 2)
         yield is_free
+
+
+def remove_unless_kept(folder: Path) -> None:
+    with suppress(OSError), unless_kept(folder) as is_free:
+        if is_free:
+            # The marker goes first, so that an interrupted removal leaves nothing that looks whole.
+            (folder / ".complete").unlink(missing_ok=True)
+            shutil.rmtree(folder)
 
 
 class Step:

@@ -28,9 +28,8 @@ def enter(arguments: Sequence[str], config: Config, with_kernel: bool) -> int:
     for _ in range(_SETUP_ATTEMPTS):
         if needs_setup and (status := sandbox.run(setup, config)):
             return status
-        with layers.holding(config.packages) as folder:
-            if folder:
-                return sandbox.run(arguments, config, in_place=folder)
+        if folder := layers.find(config.packages):
+            return sandbox.run(arguments, config, in_place=folder)
         needs_setup = True
     raise LabError(
         f"other labs kept changing the build root while this one added {', '.join(config.packages)}"

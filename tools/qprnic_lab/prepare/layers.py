@@ -1,12 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """Copies of the build root with more packages, so that --package changes no other lab."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..paths import CACHE, ROOT
-from ..steps import Step, cached, digest, in_use, keep, locked, remove_unless_in_use
+from ..steps import Step, cached, digest, keep, locked, remove_unless_kept
 from . import engines, packages, root, versions
 
 
@@ -17,23 +16,12 @@ def _plan(names: Sequence[str]) -> tuple[str, list[str]]:
 
 
 def find(names: Sequence[str]) -> Path | None:
-    """The root that has these packages, if there is one."""
+    """The root that has these packages, if there is one. No other lab removes it from now on."""
     name, missing = _plan(names) if names else ("", [])
     if not missing:
         return ROOT
     folder = keep(CACHE / f"{name}-{digest(missing)}")
     return folder / "root" if (folder / ".complete").exists() else None
-
-
-@contextmanager
-def holding(names: Sequence[str]) -> Iterator[Path | None]:
-    """What find() gives, which no other lab removes until the block ends."""
-    with ExitStack() as stack:
-        if folder := find(names):
-            with suppress(FileNotFoundError):
-                stack.enter_context(in_use(folder))
-        # Another lab may have removed the root before this one locked it.
-        yield folder if find(names) == folder else None
 
 
 def get(names: Sequence[str]) -> Path:
@@ -58,7 +46,7 @@ def _make(names: Sequence[str]) -> Path:
         packages.apt_install(step, missing, entering(copy))
 
     for stale in set(CACHE.glob("layer-*")) - set(CACHE.glob(f"{name}-*")):
-        remove_unless_in_use(stale, "root")
+        remove_unless_kept(stale)
     return cached(name, [missing], f"installing {', '.join(missing)} for this lab", make) / "root"
 
 
