@@ -20,6 +20,8 @@ from qprnic_lab.paths import BUILD
     ("arguments", "message"),
     [
         ("--package perftest-", "is no Debian package's name"),
+        ("--root / --package podman", "install podman in your own root"),
+        ("--driver rxe --expect freed-buffer", "--expect needs the qprnic card"),
         ("--protocol tcp", "--protocol must be one of roce, iwarp, both, not tcp"),
         ("--peer rxe --protocol iwarp", "--peer rxe needs --protocol roce"),
         ("--peer siw --guests 1", "--guests must be at least 2"),

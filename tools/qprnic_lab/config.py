@@ -105,6 +105,11 @@ class Config:
             raise LabError(
                 f"--kconfig needs a kernel that the lab builds, and {self.kernel} is not"
             )
+        if self.root and self.packages:
+            raise LabError(
+                "--package is for the build root, which --root replaces; "
+                f"install {self.packages[0]} in your own root"
+            )
 
     def encode(self) -> str:
         return json.dumps(dataclasses.asdict(self), default=str)

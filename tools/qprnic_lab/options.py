@@ -270,11 +270,8 @@ def config_of(options: argparse.Namespace) -> Config:
         if options.dry_run:
             raise LabError("--dry-run shows how a new lab would boot, so it cannot go with --in")
         return Config(**given)
-    if options.action == "exec" and "root" in given:
-        for field in {"packages", "kernel"} & set(given):
-            raise LabError(
-                f"{LAB_OPTIONS[field][0]} is for the build root, so exec cannot take it with --root"
-            )
+    if options.action == "exec" and "root" in given and "kernel" in given:
+        raise LabError("--kernel is for the build root, so exec cannot take it with --root")
     if options.action == "provider":
         if not options.target.exists():
             raise LabError(f"--for {options.target}: no such file or folder")
@@ -282,6 +279,8 @@ def config_of(options: argparse.Namespace) -> Config:
     if "peer" in given:
         given = {"guests": Config.guests + 1} | given
     lab = Config(**given)
+    if getattr(options, "expect", None):
+        lab.require_card("--expect")
     if getattr(options, "guest", None) is not None and not 1 <= options.guest <= lab.guests:
         raise LabError(f"--guest must be from 1 to {lab.guests}, as --guests is {lab.guests}")
     return lab
