@@ -80,7 +80,8 @@ def test_containers_with_addresses_of_their_own_use_the_card_through_macvlan(lab
     network = f"--driver macvlan --opt parent={guest.netdev} --subnet 10.5.0.0/24"
     guest.output(f"podman network create {network} rdma")
     before = guest.counters()
-    containers.ping(guest, ("--network rdma --ip 10.5.0.2", "--network rdma"), "10.5.0.2", _IMAGE)
+    run = f"podman run --rm {WITH_CARD} --network rdma"
+    containers.ping(guest, f"{run} --ip 10.5.0.2 {_IMAGE}", f"{run} {_IMAGE}", "10.5.0.2")
     assert (guest.counters() - before)["rx_write_requests"] == containers.PINGS
     guest.output("podman network rm rdma")
 
@@ -108,3 +109,12 @@ def test_the_labs_user_runs_containers_too(lab: Lab, engine: str) -> None:
     printed = guest.output(f"{engine} run --rm {WITH_CARD} --user 1001 {_IMAGE} sh -ec '{script}'")
     assert printed.startswith("unlimited\n") and "PORT_ACTIVE" in printed
     assert guest.output("id -un") == "ann\n"
+
+
+@pytest.mark.lab(CONTAINERS | {"guests": 1, "driver": "rxe", "protocol": "roce"})
+def test_the_same_option_gives_a_container_rxe(lab: Lab) -> None:
+    (guest,) = lab.guests
+    containers.load(guest, "podman", _IMAGE)
+    done = guest.run(f"podman run --rm {WITH_CARD} --user 1001 {_IMAGE} ibv_devinfo --ib-dev rxe0")
+    assert "PORT_ACTIVE" in done.check().stdout
+    assert "libibverbs" not in done.stderr

@@ -35,6 +35,7 @@ _BY_PATH: dict[str, list[_Step]] = {
     "adapter/test_xrc.py": [_WIRE],
     "faults/": _ADAPTER,
     "guest/": [build_root.prepare_for_guests, _APPLICATIONS, _WIRE],
+    "guest/test_containers": [_ROOTS],
     "install/": [build_root.prepare_for_guests, dependencies.for_linting, _ROOTS],
     "install/test_wheel.py": [partial(build_root.install, dependencies.PYTHON_PACKAGING)],
     "lab/": [build_root.prepare_for_guests, _ROOTS],

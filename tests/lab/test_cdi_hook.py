@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import roots
+from guest.helpers.containers import stock_root
 from harness.launcher import LAUNCHER, SECONDS
 from qprnic_lab.in_guest import cdi
 from qprnic_lab.paths import CACHE
@@ -50,7 +50,7 @@ def test_an_image_without_libibverbs_starts_with_the_right_limit(tmp_path, has_o
 @pytest.mark.long
 @pytest.mark.parametrize("suite", ["bookworm", "testing"])
 def test_the_store_gets_the_provider_that_fits_and_the_image_stays_as_it_is(tmp_path, suite):
-    root = roots.debian(suite, "ibverbs-utils", "rdmacm-utils")
+    root = stock_root(suite)
     before = {path: path.lstat().st_ctime_ns for path in root.rglob("*")}
     create_container(tmp_path, root, [])
     libibverbs = (root / "usr/lib/x86_64-linux-gnu/libibverbs.so.1").resolve()

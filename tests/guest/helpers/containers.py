@@ -17,14 +17,18 @@ SECONDS = 600
 _LISTENING = "rdma resource show cm_id | grep LISTEN"
 
 
+def stock_root(suite: str) -> Path:
+    """With rdma-core's own providers, which apt installs as a recommendation."""
+    return roots.debian(suite, "ibverbs-providers", "ibverbs-utils", "rdmacm-utils")
+
+
 @functools.cache
 def archives() -> Path:
     """A folder that guests see, with rdma-bookworm.tar and rdma-testing.tar."""
     folder = BUILD / "images"
     folder.mkdir(exist_ok=True)
     for suite in ("bookworm", "testing"):
-        root = roots.debian(suite, "ibverbs-utils", "rdmacm-utils")
-        archive = roots.image(root, "old-docker", f"rdma-{suite}")
+        archive = roots.image(stock_root(suite), "old-docker", f"rdma-{suite}")
         shutil.copyfile(archive, folder / f"rdma-{suite}.tar")
     return folder
 
@@ -34,10 +38,10 @@ def load(guest: Guest, engine: str, image: str) -> None:
     guest.output(f"{engine} image inspect {image} || {loading}", SECONDS)
 
 
-def ping(guest: Guest, options: tuple[str, str], address: str, *images: str) -> None:
-    """rping between two of podman's containers. The server's options and image come first."""
-    run, checking = f"podman run --rm {WITH_CARD}", f"rping -V -C {PINGS} -S 65000 -a {address}"
-    server = guest.start(f"{run} {options[0]} --user 1001 {images[0]} {checking} -s")
+def ping(guest: Guest, server: str, client: str, address: str) -> None:
+    """rping, which checks its data, between the containers that these two commands run."""
+    checking = f"rping -V -C {PINGS} -S 65000 -a {address}"
+    serving = guest.start(f"{server} {checking} -s")
     guest.system.wait_until(_LISTENING, SECONDS)
-    guest.output(f"{run} {options[1]} --user 1002 {images[-1]} {checking} -c", SECONDS)
-    server.wait(SECONDS).check()
+    guest.output(f"{client} {checking} -c", SECONDS)
+    serving.wait(SECONDS).check()
