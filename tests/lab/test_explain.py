@@ -46,3 +46,20 @@ def test_a_timeout_says_what_each_qp_waits_for(lab: Lab, capfd: pytest.CaptureFi
     assert run.main(_Borrowed(lab), command, 5, 1, Config()) == run.TIMED_OUT
     lab.guests[0].kill_commands()
     assert "the oldest is send, wr_id 42\n  it waits for a receive at" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("expected", "line"),
+    [
+        ([], "3 verbs were refused (2 no-grh, 1 in-use); see --explain always"),
+        (["No_GRH"], "1 verb was refused (1 in-use); see --explain always"),
+        (["no-grh", "in-use"], None),
+    ],
+)
+def test_a_passing_run_counts_its_refused_verbs(
+    lab: Lab, capfd: pytest.CaptureFixture[str], expected: list[str], line: str | None
+) -> None:
+    command = ["mistakes", "no-grh", "in-use", "no-grh"]
+    assert run.main(_Borrowed(lab), command, 60, 1, Config(), expected) == 0
+    said = re.findall(r"^qprnic-lab: (.*)", capfd.readouterr().err, re.MULTILINE)
+    assert (said, lab.qprnicctl("expect")) == ([*filter(None, [line]), "passed"], [])

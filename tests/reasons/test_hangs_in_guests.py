@@ -10,7 +10,7 @@ from harness.manual import code_in, tables
 from harness.model.waiting import wait_for
 from harness.reasons import NUMBERS
 from harness.setups import IWARP, ROCE, slow
-from qprnic_lab import Lab, Process, hangs, stacks
+from qprnic_lab import CommandTimeoutError, Explainer, Lab, Process, hangs, stacks
 from qprnic_lab.paths import CHECKOUT
 
 in_a_guest = pytest.mark.lab(slow(ROCE), slow(IWARP), guests=1)
@@ -18,8 +18,13 @@ in_a_guest = pytest.mark.lab(slow(ROCE), slow(IWARP), guests=1)
 _SOURCE = CHECKOUT / "tests/guest/tools/hang.c"
 _CASES = re.findall(r"^CASE\((\w+)\)", _SOURCE.read_text(), re.MULTILINE)
 _ONLY_ON_ROCE = ("no_receive", "peer_gone")
-# A connection that nobody answers times out, so these two must not wait for many others.
-_ALONE = ("unanswered_request", "unread_event_of_a_listener", "unfinished_batch")
+# These come last: two connections that time out in the end, and two cases that need a CPU.
+_ALONE = (
+    "unanswered_request",
+    "unread_event_of_a_listener",
+    "unfinished_batch",
+    "not_finished_yet",
+)
 
 
 def start(lab: Lab, case: str) -> tuple[int, Process]:
@@ -34,7 +39,7 @@ def causes_of(lab: Lab, cases: tuple[str, ...]) -> dict[str, list[str]]:
     hang = hangs.examine(lab)
     lab.guests[0].kill_commands()
     print(hang)
-    assert {program.pid for program in hang.programs} == set(pids.values())
+    assert {program.pid for program in hang.programs} >= set(pids.values())
     return {
         case: [cause.name for cause in hang.causes if cause.who.endswith(f"pid {pid})")]
         for case, pid in pids.items()
@@ -52,6 +57,17 @@ def test_each_hang_gets_its_cause_and_no_other(lab: Lab) -> None:
         case: [max((n for n in names if case.startswith(n.replace("-", "_"))), key=len)]
         for case in found
     }
+
+
+@pytest.mark.lab(slow(ROCE), guests=1)
+def test_a_command_is_examined_before_its_timeout_kills_it(lab: Lab) -> None:
+    explainer, guest = Explainer(lab), lab.guests[0]
+    guest.on_timeout = explainer.note_timeout
+    with pytest.raises(CommandTimeoutError):
+        start(lab, "lost_event")[1].wait(0.1)
+    assert re.search(
+        r"hangs\n  lost-event: (.*\n)+  #\d ibv_get_cq", explainer.text("always", True)
+    )
 
 
 @in_a_guest

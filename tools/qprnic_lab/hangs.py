@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """What a program that hangs is waiting for, from its threads, its event files and its queues."""
 
+import time
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -13,6 +15,7 @@ from .stacks import Program
 
 _MOST_QPS = 20
 _MOST_CAUSES = 20
+_SAMPLE_SECONDS = 0.5
 
 # The causes that show only in a process. The card's own reasons come with their cures.
 CURES = {
@@ -31,7 +34,7 @@ CURES = {
     "no-disconnect": "have one end call rdma_disconnect()",
     "nothing-pending": "wait for an event only after a call that brings one has succeeded",
     "no-async-event": "wait for asynchronous events in a thread of their own",
-    "stuck-in-kernel": "see qprnicctl fault list, and the kernel's log",
+    "stuck-in-kernel": "see the thread's stack, and the kernel's log",
     "card-failed": "handle IBV_EVENT_DEVICE_FATAL, and open the device again",
 }
 # These wait, with no limit, until the events of their object have been acknowledged.
@@ -97,7 +100,9 @@ def _describe_qp(row: Row, told: set[str]) -> str:
 class _Patient:
     """One process, with the rows that its node's cards have about it."""
 
-    def __init__(self, program: Program, qps: list[Row], objects: list[Row], why: list[Row]):
+    def __init__(
+        self, program: Program, qps: list[Row], objects: list[Row], why: list[Row]
+    ) -> None:
         self._program = program
         self._qps, self._objects = (
             [row for row in rows if row["pid"] == program.pid] for rows in (qps, objects)
@@ -122,6 +127,13 @@ class _Patient:
             facts = f"it is in {_ASYNC_WAIT}(), and nothing has happened to the card or its queues"
             found = [self._cause("no-async-event", facts)]
         return list(dict.fromkeys(found))
+
+    def causes_while_busy(self, packets: int) -> list[Cause]:
+        """The queues of a process that is at work are in another state at each look."""
+        if stuck := [qp for qp in self._qps if qp["reason"] and qp["sends"]]:
+            return [Cause(qp["reason"], self._program.who, qp["facts"], qp["cure"]) for qp in stuck]
+        facts = f"its QPs have moved {packets} packets while the lab looked at it"
+        return [*self._in_threads()] or [self._cause("not-finished", facts)]
 
     def _cause(self, name: str, facts: str) -> Cause:
         return Cause(name, self._program.who, facts, CURES[name])
@@ -213,9 +225,9 @@ class _Patient:
 
     def _idle_connections(self) -> Iterator[Cause]:
         ids = self._program.cm_ids
-        connected = [each for each in ids if each["state"] == "CONNECT"]
+        connected = [each for each in ids if (each["state"], each["ps"]) == ("CONNECT", "TCP")]
         listeners = [each for each in ids if each["state"] == "LISTEN"]
-        ready = {qp["qp"] for qp in self._qps if qp["state"] in ("RTR", "RTS")}
+        ready = {qp["qp"] for qp in self._qps if qp["state"] not in ("RESET", "INIT")}
         is_waiting = self._is_in(_CM_WAIT)
         if open_requests := [each for each in connected if each.get("lqpn") not in ready]:
             ends = f"{open_requests[0].get('src-addr')} and {open_requests[0].get('dst-addr')}"
@@ -246,14 +258,32 @@ def waiting_qps(lab: RunningLab) -> list[Row]:
     return [row for row in ask(lab, "qps") if row["pid"] or row["sends"]]
 
 
+def _packets(lab: RunningLab) -> Counter[tuple[str, int]]:
+    """What each process has sent and received so far, by its port and its pid."""
+    return Counter(
+        {
+            (row["name"], each["pid"]): each["rx_packets"] + each["tx_packets"]
+            for row in ask(lab, "stats")
+            for each in row.get("processes", {}).values()
+        }
+    )
+
+
 def diagnose(lab: RunningLab, programs: list[Program]) -> Hang:
     """Why these programs hang. They must still be there."""
+    before = _packets(lab)
+    time.sleep(_SAMPLE_SECONDS if programs else 0)
+    moved = _packets(lab) - before
     answers = [waiting_qps(lab), *(ask(lab, command) for command in ("objects", "why", "list"))]
     causes = []
     for program in filter(lambda each: each.uses_rdma, programs):
         ports = {card.adapter for card in lab.guest(program.guest).cards}
         qps, objects, why, cards = ([r for r in rows if r["name"] in ports] for rows in answers)
-        causes += _Patient(program, qps, objects, why).causes(_lost_card(program, cards))
+        patient = _Patient(program, qps, objects, why)
+        if packets := sum(moved[port, program.pid] for port in ports):
+            causes += patient.causes_while_busy(packets)
+        else:
+            causes += patient.causes(_lost_card(program, cards))
     return Hang(causes, answers[0], programs)
 
 

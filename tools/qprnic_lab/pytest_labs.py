@@ -42,7 +42,10 @@ class _LabUse:
         self._earlier_dumps = lab.core_dumps()
         self._has_failed = False
         for guest in lab.guests if config.explain != "never" else ():
-            guest.on_timeout = lambda: self._explainer.note_timeout()
+            guest.on_timeout = self._note_timeout
+
+    def _note_timeout(self) -> None:
+        self._explainer.note_timeout()
 
     def end(self) -> None:
         if self._lab.has_expected and not self.needs_new_lab:

@@ -131,9 +131,15 @@ def parse(text: str) -> dict[int, tuple[Frame, ...]]:
     }
 
 
+def _thread(seen: dict[str, Any], frames: tuple[Frame, ...]) -> Thread:
+    in_kernel = re.findall(r"([\w.]+)\+0x(\w+)/\w+(?: \[(\w+))?", seen["kernel_stack"])
+    inner = (Frame(name, module or "kernel", int(at, 16)) for name, at, module in in_kernel)
+    return Thread(seen["tid"], seen["name"], seen["state"], seen["spins"], (*inner, *frames))
+
+
 def _program(guest: Guest, seen: dict[str, Any], ids: list[Row]) -> Program:
-    frames = parse(seen["stacks"])
-    threads = tuple(Thread(**each, frames=frames.get(each["tid"], ())) for each in seen["threads"])
+    frames = parse(seen.get("stacks", ""))
+    threads = tuple(_thread(each, frames.get(each["tid"], ())) for each in seen["threads"])
     program = Program(guest.number, seen["pid"], seen["name"], threads, seen["uses_rdma"])
     own_ids = [row for row in ids if row.get("pid") == program.pid]
     return replace(

@@ -4,6 +4,9 @@
  *
  * Prints its pid, and then waits for ever in the way that the case is named after.
  */
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -184,6 +187,29 @@ CASE(not_finished)
 	post(end.qp, 0, IBV_WR_SEND, NOWHERE, NOWHERE);
 	arm(end.send_cq);
 	await_event(end.send_cq);
+}
+
+CASE(not_finished_yet)
+{
+	struct pair pair = pair_new((struct shape){});
+
+	announce();
+	for (;;)
+		expect_working(&pair);
+}
+
+/* The parent of a vfork() cannot be interrupted until its child has gone. */
+CASE(stuck_in_kernel)
+{
+	posix_spawn_file_actions_t actions;
+	char fifo[64];
+
+	snprintf(fifo, sizeof(fifo), "/tmp/hang-%d", getpid());
+	CHECK(!mkfifo(fifo, 0600));
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, fifo, O_RDONLY, 0);
+	announce();
+	posix_spawnp(NULL, "true", &actions, NULL, (char *[]){ "true", NULL }, environ);
 }
 
 CASE(no_receive)

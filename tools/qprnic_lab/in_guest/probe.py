@@ -118,18 +118,28 @@ def _is_removed_device(path: str) -> bool:
     return "/dev/infiniband/uverbs" in path and path.endswith(" (deleted)")
 
 
-def _threads(before: dict[int, Task], after: dict[int, Task]) -> list[dict[str, object]]:
-    return [
-        {
-            "tid": tid,
-            "name": task.name,
-            "state": task.state,
-            "spins": tid in before
-            and task.state == before[tid].state == "R"
-            and task.ticks > before[tid].ticks,
-        }
-        for tid, task in after.items()
-    ]
+def _kernel_stack(pid: int, tid: int) -> str:
+    with suppress(OSError), open(f"/proc/{pid}/task/{tid}/stack") as file:
+        return file.read()
+    return ""
+
+
+def _threads(pid: int, before: dict[int, Task]) -> list[dict[str, object]]:
+    """A thread spins or is stuck only if it was so at the earlier look too."""
+    threads: list[dict[str, object]] = []
+    for tid, task in _tasks(f"/proc/{pid}/task").items():
+        stays = tid in before and before[tid].state == task.state
+        is_stuck = stays and task.state == "D" and task.ticks == before[tid].ticks
+        threads.append(
+            {
+                "tid": tid,
+                "name": task.name,
+                "state": "S" if task.state == "D" and not is_stuck else task.state,
+                "spins": stays and task.state == "R" and task.ticks > before[tid].ticks,
+                "kernel_stack": _kernel_stack(pid, tid) if is_stuck else "",
+            }
+        )
+    return threads
 
 
 def look(seconds: float, options: list[str], wanted: list[int]) -> dict[str, object]:
@@ -140,21 +150,23 @@ def look(seconds: float, options: list[str], wanted: list[int]) -> dict[str, obj
     # A busy program has an unread event now and then, so only one that stays counts.
     unread = {pid: _unread_events(pid, files[pid]) for pid in pids}
     time.sleep(_SAMPLE_SECONDS if pids else 0)
+    threads = {pid: _threads(pid, before[pid]) for pid in pids}
     programs = [
         {
             "pid": pid,
             "name": processes[pid].name,
             "uses_rdma": _uses_rdma(files[pid]),
             "lost_device": any(map(_is_removed_device, files[pid].values())),
-            "threads": _threads(before[pid], _tasks(f"/proc/{pid}/task")),
+            "threads": threads[pid],
             "unread": sorted(unread[pid].items() & _unread_events(pid, files[pid]).items()),
         }
         for pid in pids
     ]
     has_ids = any(path.endswith("/rdma_cm") for pid in pids for path in files[pid].values())
     ids = _output(["rdma", "-j", "resource", "show", "cm_id"], deadline) if has_ids else ""
-    for program in programs:
-        program["stacks"] = _output(["eu-stack", *options, f"--pid={program['pid']}"], deadline)
+    for pid, program in zip(pids, programs, strict=True):
+        if any(thread["state"] != "D" for thread in threads[pid]):
+            program["stacks"] = _output(["eu-stack", *options, f"--pid={pid}"], deadline)
     return {"programs": programs, "cm_ids": ids}
 
 

@@ -57,7 +57,8 @@ EMULATOR = Group("QEMU", f"qemu-system-x86/{BACKPORTS}")
 GUEST = Group(
     "the guests' programs",
     "virtiofsd busybox-static ibverbs-utils ibverbs-providers rdmacm-utils perftest "
-    "python3-pyverbs iproute2 ethtool iputils-ping socat procps pciutils elfutils openssh-client rsync",
+    "python3-pyverbs iproute2 ethtool iputils-ping socat procps pciutils elfutils "
+    "openssh-client rsync",
     # Debian compresses rdma-core's tests, as it does all documentation.
     ("gunzip", "--recursive", "--force", "/usr/share/doc/rdma-core/tests"),
 )
