@@ -126,7 +126,8 @@ static void look_work(struct work_struct *work)
 static void suspect(struct qprnic_unmap_watch *watch, unsigned long start, unsigned long end)
 {
 	scoped_guard(spinlock, &watch->lock) {
-		watch->suspect_start = watch->suspect_end ? min(watch->suspect_start, start) : start;
+		if (!watch->suspect_end || start < watch->suspect_start)
+			watch->suspect_start = start;
 		watch->suspect_end = max(watch->suspect_end, end);
 	}
 	atomic_inc(&pending_looks);

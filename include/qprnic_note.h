@@ -27,7 +27,7 @@ enum qprnic_note_kind {
 	QPRNIC_NOTE_CLOSED		= 3,	/* the context, with all of its objects */
 	/* A mistake for the journal. @text has two lines: what happened, and the facts. */
 	QPRNIC_NOTE_MISTAKE		= 4,
-	/* The card answers with @number @ranges that peers have written since the last such note. */
+	/* The card answers with @number @ranges that peers have written since it was last asked. */
 	QPRNIC_NOTE_ARRIVALS		= 5,
 };
 

@@ -79,7 +79,7 @@ bool qprnic_find_mr(struct ibv_context *context, uint32_t lkey, bool vet,
 bool qprnic_is_registered(uintptr_t start, size_t length);
 
 /* tracking.c */
-void qprnic_start_tracking(struct ibv_context *context);
+void qprnic_start_tracking(struct ibv_context *verbs);
 void qprnic_stop_tracking(struct ibv_context *context);
 
 /* checks.c. The caller holds the queue's lock, and has not published the requests yet. */

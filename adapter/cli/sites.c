@@ -130,6 +130,8 @@ static void add_calls(json_object *frames, const struct calls *calls, uint64_t p
 			answered++;
 		else if (answered && read_line(lines, place))
 			add_line(frames, calls, calls->offsets[answered - 1], function, place);
+		else
+			break;
 	}
 	if (lines) {
 		fclose(lines);

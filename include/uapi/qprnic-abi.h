@@ -50,7 +50,7 @@ enum qprnic_read_clock_attrs {
 /* Of UVERBS_OBJECT_DEVICE. They help the card to find a program's bugs. */
 enum qprnic_note_methods {
 	QPRNIC_METHOD_NOTE		= QPRNIC_METHOD_READ_CLOCK + 1,
-	QPRNIC_METHOD_SYNC_UNMAPS,	/* returns once the card can know of each page lost so far */
+	QPRNIC_METHOD_SYNC_UNMAPS,	/* waits until the card knows of each lost page */
 };
 
 /* Like a WQE, a note is in the card's own format. */

@@ -130,8 +130,6 @@ class _Patient:
 
     def causes_while_busy(self, packets: int) -> list[Cause]:
         """The queues of a process that is at work are in another state at each look."""
-        if stuck := [qp for qp in self._qps if qp["reason"] and qp["sends"]]:
-            return [Cause(qp["reason"], self._program.who, qp["facts"], qp["cure"]) for qp in stuck]
         facts = f"its QPs have moved {packets} packets while the lab looked at it"
         return [*self._in_threads()] or [self._cause("not-finished", facts)]
 
@@ -280,11 +278,18 @@ def diagnose(lab: RunningLab, programs: list[Program]) -> Hang:
         ports = {card.adapter for card in lab.guest(program.guest).cards}
         qps, objects, why, cards = ([r for r in rows if r["name"] in ports] for rows in answers)
         patient = _Patient(program, qps, objects, why)
-        if packets := sum(moved[port, program.pid] for port in ports):
+        packets = sum(moved[port, program.pid] for port in ports)
+        if packets and not any(_is_retrying(qp, program) for qp in answers[0]):
             causes += patient.causes_while_busy(packets)
         else:
             causes += patient.causes(_lost_card(program, cards))
     return Hang(causes, answers[0], programs)
+
+
+def _is_retrying(qp: Row, program: Program) -> bool:
+    """A send that waits for a receive keeps packets moving at both ends, and gets nowhere."""
+    is_party = qp["pid"] == program.pid or f", pid {program.pid})" in (qp["peer"] or "")
+    return is_party and (qp["waits_for"] or "").startswith("a receive at the peer")
 
 
 def _lost_card(program: Program, cards: list[Row]) -> str | None:
