@@ -66,6 +66,16 @@ static enum overlap buffers_overlap(struct qp *qp, const struct sgl *one, const 
 	return most;
 }
 
+/* How many of the peer's bytes a request changes. */
+static uint32_t remote_change(const struct send_request *request)
+{
+	if (request_in(request, QPRNIC_WQES_ATOMIC | 1 << QPRNIC_WQE_ATOMIC_WRITE))
+		return sizeof(uint64_t);
+	if (request_in(request, 1 << QPRNIC_WQE_WRITE | 1 << QPRNIC_WQE_WRITE_IMM))
+		return request->length;
+	return 0;
+}
+
 /* The peer may carry out a later request before it has read what a read asks for. */
 static const char *remote_hazard(const struct send_request *read, const struct send_request *later)
 {
@@ -75,9 +85,8 @@ static const char *remote_hazard(const struct send_request *read, const struct s
 		return NULL;
 	if (later->wqe.opcode == QPRNIC_WQE_SEND_INV && later->wqe.key == source->key)
 		return "it invalidates the rkey of";
-	if (request_in(later, 1 << QPRNIC_WQE_WRITE | 1 << QPRNIC_WQE_WRITE_IMM) &&
-	    target->key == source->key &&
-	    ranges_meet(source->addr, read->length, target->addr, later->length))
+	if (target->key == source->key &&
+	    ranges_meet(source->addr, read->length, target->addr, remote_change(later)))
 		return "it overwrites the source of";
 	return NULL;
 }
@@ -104,7 +113,8 @@ enum buffer_fate strict_check_order(struct qp *qp, const struct send_request *re
 	bool may_be_filled = has_fence && fetches > MAX_LOOK_BACK;
 	int translations = 0;
 
-	if ((qp->flags & QPRNIC_QP_PRIVILEGED) || !request_in(request, SENDS_A_BUFFER))
+	if ((qp->flags & QPRNIC_QP_PRIVILEGED) ||
+	    !(request_in(request, SENDS_A_BUFFER) || remote_change(request)))
 		return BUFFER_UNTOUCHED;
 	for (uint32_t back = 1; back <= MIN(fetches, (uint32_t)MAX_LOOK_BACK); back++) {
 		uint32_t index = strict->after_fetch - back;

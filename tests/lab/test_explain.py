@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from harness.model.waiting import wait_for
 from harness.setups import ROCE
 from qprnic_lab import Config, Lab
 from qprnic_lab.commands import run
@@ -41,11 +42,17 @@ def test_when_the_lab_explains(
     assert reasons == ["deregistered", "deregistered", "no-grh"] * explained
 
 
-def test_a_timeout_says_what_each_qp_waits_for(lab: Lab, capfd: pytest.CaptureFixture[str]) -> None:
-    command = ["mistakes", *["no-receive"] * 20]
-    assert run.main(_Borrowed(lab), command, 5, 1, Config()) == run.TIMED_OUT
-    lab.guests[0].kill_commands()
-    assert "the oldest is send, wr_id 42\n  it waits for a receive at" in capfd.readouterr().err
+def test_a_timeout_shows_the_cause_the_qps_and_the_stacks(
+    lab: Lab, capfd: pytest.CaptureFixture[str]
+) -> None:
+    # It starts beforehand, since a busy machine may take longer to start it than any timeout.
+    process = lab.guests[0].start(["hang", "no_receive"])
+    wait_for(lambda: process.stdout, "the program to hang", seconds=120)
+    assert run.main(_Borrowed(lab), ["sleep", "600"], 0.1, 1, Config()) == run.TIMED_OUT
+    printed = capfd.readouterr().err
+    assert f"(hang, pid {int(process.stdout)}) hangs\n  no-receive: " in printed
+    assert "the oldest is send, wr_id 0\n  it waits for a receive at" in printed
+    assert re.search(r"ibv_get_cq_event .*\n  #\d await_event \(\S*hang.c:\d+\)", printed)
 
 
 @pytest.mark.parametrize(

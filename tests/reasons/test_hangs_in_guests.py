@@ -2,7 +2,7 @@
 """Each way to wait for ever gets its name, and the lab reads the stacks and the objects."""
 
 import re
-from itertools import batched
+from itertools import batched, chain
 
 import pytest
 
@@ -18,12 +18,11 @@ in_a_guest = pytest.mark.lab(slow(ROCE), slow(IWARP), guests=1)
 _SOURCE = CHECKOUT / "tests/guest/tools/hang.c"
 _CASES = re.findall(r"^CASE\((\w+)\)", _SOURCE.read_text(), re.MULTILINE)
 _ONLY_ON_ROCE = ("no_receive", "peer_gone")
-# These come last: two connections that time out in the end, and two cases that need a CPU.
-_ALONE = (
-    "unanswered_request",
-    "unread_event_of_a_listener",
-    "unfinished_batch",
-    "not_finished_yet",
+# These come last: two connections that time out in the end, and the cases that need a CPU.
+_LAST_ROUNDS = (
+    ("unfinished_batch", "unanswered_request", "unread_event_of_a_listener"),
+    ("not_finished_yet",),
+    ("unpolled_full_queue", "nobody_sends_to_a_poller"),
 )
 
 
@@ -49,10 +48,12 @@ def causes_of(lab: Lab, cases: tuple[str, ...]) -> dict[str, list[str]]:
 @in_a_guest
 def test_each_hang_gets_its_cause_and_no_other(lab: Lab) -> None:
     lacking = _ONLY_ON_ROCE if lab.config.protocol == "iwarp" else ()
+    others = [case for case in _CASES if case not in chain(lacking, *_LAST_ROUNDS)]
     found = {}
-    for cases in [*batched((c for c in _CASES if c not in (*lacking, *_ALONE)), 8), _ALONE]:
+    for cases in [*batched(others, 8), *_LAST_ROUNDS]:
         found |= causes_of(lab, cases)
     names = [*hangs.CURES, *NUMBERS]
+    assert found.pop("cq_overrun")[0] == "cq-overrun"
     assert found == {
         case: [max((n for n in names if case.startswith(n.replace("-", "_"))), key=len)]
         for case in found

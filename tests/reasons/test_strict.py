@@ -201,6 +201,18 @@ def test_a_request_that_depends_on_a_read(strict: Peers, hazard: str, fence: int
         strict.said("missing-fence", f"{facts} an earlier read, wr_id 7, which has not completed")
 
 
+@pytest.mark.parametrize("opcode", [hw.WQE_FETCH_ADD, hw.WQE_COMPARE_SWAP, hw.WQE_ATOMIC_WRITE])
+def test_an_atomic_needs_a_fence_after_a_read_of_its_word(qprnicd: Launcher, opcode: int) -> None:
+    peers = start(qprnicd, "roce")
+    (client, _), here, there = peers.joined(), peers.first.mr(16), peers.second.mr(16)
+    found = [] if opcode == hw.WQE_ATOMIC_WRITE else [here.sge(8, 8)]
+    for offset, fence, expected in (8, 0, []), (0, hw.WQE_FENCE, []), (0, 0, ["missing-fence"]):
+        client.add(hw.WQE_READ, [here.sge(0, 8)], rdma=there.at())
+        client.post(opcode, found, rdma=there.at(offset), flags=hw.WQE_SIGNALED | fence)
+        poll(client)
+        assert (client.send_cq.statuses(2), findings(peers)) == ([hw.WC_SUCCESS] * 2, expected)
+
+
 def test_a_read_that_has_completed_needs_no_fence(strict: Peers) -> None:
     (client, _), here, there = strict.joined(), strict.first.mr(8), strict.second.mr(b"8 bytes!")
     for opcode in (hw.WQE_READ, hw.WQE_WRITE):

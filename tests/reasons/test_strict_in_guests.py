@@ -30,6 +30,8 @@ def test_each_finding_fails_the_lab(lab: Lab) -> None:
     (problem,) = lab.problems()
     print(problem)
     assert set(re.findall(r"^  (?!cure)([a-z-]+): ", problem, re.MULTILINE)) == set(_FINDINGS)
+    sites = [(row["reason"], row["called_at"] + row["made_at"]) for row in explainer.reasons()]
+    assert {name for name, frames in sites if "/mistakes.c:" in str(frames)} >= set(_FINDINGS)
     assert "buffer-changed" not in explainer.text("always", failed=True)
 
 
@@ -44,7 +46,10 @@ def test_what_a_real_card_may_do(lab: Lab) -> None:
     ]
 
 
-@pytest.mark.parametrize("command", ["ib_write_bw", "ib_send_lat"])
+@pytest.mark.parametrize(
+    "command",
+    ["ib_write_bw", "ib_write_bw -b", "ib_read_bw", "ib_send_bw", "ib_write_lat", "ib_send_lat"],
+)
 def test_perftest_raises_no_alarm(lab: Lab, command: str) -> None:
     server, client = lab.guests
     result = workloads.run_perftest(server, client, f"{command} -R -F -n 500", server.addr)
@@ -55,6 +60,36 @@ def test_perftest_raises_no_alarm(lab: Lab, command: str) -> None:
 def test_storage_raises_no_alarm(lab: Lab, recipe: str) -> None:
     (stored, _), (written, _) = run_recipe(lab.guests, recipe)
     assert stored == written
+
+
+@pytest.mark.parametrize("recipe", ["srp", "iser"])
+def test_scsi_raises_no_alarm(lab: Lab, recipe: str) -> None:
+    test_storage_raises_no_alarm(lab, recipe)
+    # The recipes leave their target up.
+    lab.restart(lab.guests[0])
+
+
+@pytest.mark.lab(slow(ROCE), slow(IWARP), cpus=1, packages=["tgt"], strict=True)
+def test_tgt_raises_no_alarm(lab: Lab) -> None:
+    test_storage_raises_no_alarm(lab, "tgt")
+
+
+@pytest.mark.lab(slow(ROCE), strict=True)
+def test_pingpongs_and_atomics_raise_no_alarm(lab: Lab) -> None:
+    for printed, _ in run_recipe(lab.guests, "pingpong"):
+        assert printed.count("1000 iters in") == 4
+
+
+@pytest.mark.lab(slow(ROCE), strict=True)
+def test_rds_raises_no_alarm(lab: Lab) -> None:
+    for printed, _ in run_recipe(lab.guests, "rds"):
+        assert printed == "256 messages came as they were sent\n"
+
+
+@pytest.mark.lab(slow(ROCE), packages=["mpich", "libmpich-dev"], strict=True)
+def test_mpich_raises_no_alarm(lab: Lab) -> None:
+    (printed, _), _ = run_recipe(lab.guests, "mpich")
+    assert printed.count("has 0 wrong sums") == 2
 
 
 def test_libfabric_raises_no_alarm(lab: Lab) -> None:

@@ -100,11 +100,11 @@ class Explainer:
 
     def note_hang(self, examine: bool = True) -> None:
         """Call before commands are killed: their QPs go with them, and their peers then fail."""
+        self._journal_at_hang = self._journal()
         if examine:
             self.note_timeout()
         elif not self._hang.programs:
             self._hang = hangs.Hang(qps=hangs.waiting_qps(self._lab))
-        self._journal_at_hang = self._journal()
 
     def reasons(self) -> list[Row]:
         """Call it after the lab's problems(), which waits for the kernels' logs."""

@@ -48,6 +48,11 @@ _DESTROYERS = {
 # A program often keeps a QP whose connection has ended in good order.
 _ORDERLY = ("moved-to-error", "disconnected")
 _CQ_WAIT, _CM_WAIT, _ASYNC_WAIT = "ibv_get_cq_event", "rdma_get_cm_event", "ibv_get_async_event"
+_FILE_WAITS = [
+    prefix + name
+    for name in ("poll", "ppoll", "select", "pselect", "epoll_wait", "epoll_pwait", "epoll_pwait2")
+    for prefix in ("", "__")
+]
 
 
 @dataclass(frozen=True)
@@ -97,7 +102,7 @@ def _describe_qp(row: Row, told: set[str]) -> str:
     return _lines(*lines)
 
 
-class _Patient:
+class _Waiter:
     """One process, with the rows that its node's cards have about it."""
 
     def __init__(
@@ -136,11 +141,16 @@ class _Patient:
     def _cause(self, name: str, facts: str) -> Cause:
         return Cause(name, self._program.who, facts, CURES[name])
 
-    def _is_in(self, function: str) -> bool:
-        return any(thread.is_in(function) for thread in self._program.threads)
+    def _is_in(self, *functions: str) -> bool:
+        return any(thread.is_in(*functions) for thread in self._program.threads)
 
     def _waits_only_in(self, *functions: str) -> bool:
         return all(thread.is_in(*functions) for thread in self._program.threads)
+
+    def _awaits_cq_event(self) -> bool:
+        """An event loop waits for its completion channel among its other files."""
+        in_loop = self._program.has_channel and self._is_in(*_FILE_WAITS) and not self._is_polling()
+        return self._is_in(_CQ_WAIT) or (in_loop and any(cq["unpolled"] for cq in self._cqs))
 
     def _in_threads(self) -> Iterator[Cause]:
         for thread in self._program.threads:
@@ -162,7 +172,7 @@ class _Patient:
 
     def _on_the_card(self) -> Iterator[Cause]:
         # A CQ is not armed again until its event has been read, and a program may poll instead.
-        is_moot = "verbs" in self._program.unread.values() or not self._is_in(_CQ_WAIT)
+        is_moot = "verbs" in self._program.unread.values() or not self._awaits_cq_event()
         for row in self._forks + [qp for qp in self._qps if qp["reason"]]:
             if row["reason"] not in _ORDERLY and not (row["reason"] == "not-armed" and is_moot):
                 yield Cause(row["reason"], self._program.who, row["facts"], row["cure"])
@@ -184,8 +194,8 @@ class _Patient:
         has_cq = self._cqs or any(row["kind"] == "cq" for row in self._objects)
         if not has_cq or self._waits_only_in(_CM_WAIT, _ASYNC_WAIT):
             return
-        if self._cqs and self._is_in(_CQ_WAIT) and not any(cq["armed"] for cq in self._cqs):
-            yield self._cause("not-armed", f"it is in {_CQ_WAIT}(), and none of its CQs is armed")
+        if self._cqs and self._awaits_cq_event() and not any(cq["armed"] for cq in self._cqs):
+            yield self._cause("not-armed", "it waits for an event, and none of its CQs is armed")
         elif held := [cq for cq in self._cqs if cq["unpolled"]]:
             facts = ", ".join(f"CQ {cq['cq']} holds {cq['unpolled']}" for cq in held[:4])
             yield self._cause("unpolled", f"completions wait to be polled: {facts}")
@@ -267,23 +277,12 @@ def _packets(lab: RunningLab) -> Counter[tuple[str, int]]:
     )
 
 
-def diagnose(lab: RunningLab, programs: list[Program]) -> Hang:
-    """Why these programs hang. They must still be there."""
+def _packets_moved(lab: RunningLab) -> Counter[tuple[str, int]]:
+    if not any(qp["pid"] for qp in waiting_qps(lab)):
+        return Counter()
     before = _packets(lab)
-    time.sleep(_SAMPLE_SECONDS if programs else 0)
-    moved = _packets(lab) - before
-    answers = [waiting_qps(lab), *(ask(lab, command) for command in ("objects", "why", "list"))]
-    causes = []
-    for program in filter(lambda each: each.uses_rdma, programs):
-        ports = {card.adapter for card in lab.guest(program.guest).cards}
-        qps, objects, why, cards = ([r for r in rows if r["name"] in ports] for rows in answers)
-        patient = _Patient(program, qps, objects, why)
-        packets = sum(moved[port, program.pid] for port in ports)
-        if packets and not any(_is_retrying(qp, program) for qp in answers[0]):
-            causes += patient.causes_while_busy(packets)
-        else:
-            causes += patient.causes(_lost_card(program, cards))
-    return Hang(causes, answers[0], programs)
+    time.sleep(_SAMPLE_SECONDS)
+    return _packets(lab) - before
 
 
 def _is_retrying(qp: Row, program: Program) -> bool:
@@ -300,7 +299,20 @@ def _lost_card(program: Program, cards: list[Row]) -> str | None:
 
 
 def examine(lab: RunningLab) -> Hang:
-    """Call it before the commands are killed."""
+    """Why the lab's commands hang. Call it before they are killed."""
+    # The cards come first: reading a stack interrupts epoll_wait(), and a program may then exit.
+    moved = _packets_moved(lab)
+    answers = [waiting_qps(lab), *(ask(lab, command) for command in ("objects", "why", "list"))]
     with ThreadPoolExecutor(len(lab.guests)) as pool:
         programs = [each for found in pool.map(stacks.running, lab.guests) for each in found]
-    return diagnose(lab, programs)
+    causes = []
+    for program in filter(lambda each: each.uses_rdma, programs):
+        ports = {card.adapter for card in lab.guest(program.guest).cards}
+        qps, objects, why, cards = ([r for r in rows if r["name"] in ports] for rows in answers)
+        waiter = _Waiter(program, qps, objects, why)
+        packets = sum(moved[port, program.pid] for port in ports)
+        if packets and not any(_is_retrying(qp, program) for qp in answers[0]):
+            causes += waiter.causes_while_busy(packets)
+        else:
+            causes += waiter.causes(_lost_card(program, cards))
+    return Hang(causes, answers[0], programs)

@@ -80,6 +80,7 @@ class Program:
     signal: int = 0  # by which it has crashed
     # The descriptors that hold an event, each with its kind: "verbs" or "cm".
     unread: dict[int, str] = field(default_factory=dict, compare=False)
+    has_channel: bool = False  # for completion events
     lost_device: bool = False  # it holds an RDMA device open that has been unregistered
     cm_ids: list[Row] = field(default_factory=list, compare=False)
 
@@ -143,7 +144,11 @@ def _program(guest: Guest, seen: dict[str, Any], ids: list[Row]) -> Program:
     program = Program(guest.number, seen["pid"], seen["name"], threads, seen["uses_rdma"])
     own_ids = [row for row in ids if row.get("pid") == program.pid]
     return replace(
-        program, unread=dict(seen["unread"]), lost_device=seen["lost_device"], cm_ids=own_ids
+        program,
+        unread=dict(seen["unread"]),
+        has_channel=seen["has_channel"],
+        lost_device=seen["lost_device"],
+        cm_ids=own_ids,
     )
 
 

@@ -5,7 +5,9 @@
  * Prints its pid, and then waits for ever in the way that the case is named after.
  */
 #include <fcntl.h>
+#include <poll.h>
 #include <spawn.h>
+#include <sys/epoll.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -73,6 +75,31 @@ CASE(not_armed_again)
 	expect_cq_event(pair.passive.recv_cq);
 	send_message(&pair);
 	await_event(pair.passive.recv_cq);
+}
+
+CASE(not_armed_in_poll)
+{
+	struct pair pair = pair_new((struct shape){});
+
+	send_message(&pair);
+	announce();
+	poll(&(struct pollfd){ .fd = pair.passive.recv_cq->channel->fd, .events = POLLIN }, 1, -1);
+}
+
+/* This one ends with EINTR once its stack has been read. */
+CASE(not_armed_again_in_epoll)
+{
+	struct pair pair = pair_new((struct shape){});
+	struct epoll_event event = { .events = EPOLLIN };
+	int loop = epoll_create1(0);
+
+	CHECK(!epoll_ctl(loop, EPOLL_CTL_ADD, pair.passive.recv_cq->channel->fd, &event));
+	arm(pair.passive.recv_cq);
+	expect_working(&pair);
+	expect_cq_event(pair.passive.recv_cq);
+	send_message(&pair);
+	announce();
+	epoll_wait(loop, &event, 1, -1);
 }
 
 CASE(unsolicited)
@@ -150,6 +177,40 @@ CASE(unpolled)
 	announce();
 	while (!ibv_poll_cq(pair.passive.send_cq, 1, &wc))
 		sleep(1);
+}
+
+CASE(unpolled_full_queue)
+{
+	struct pair pair = pair_new((struct shape){ .depth = 4, .cq_depth = 64 });
+	struct ibv_send_wr wr = request(IBV_WR_RDMA_WRITE, NULL, NOWHERE);
+
+	while (!try_post(pair.active.qp, wr))
+		;
+	announce();
+	while (try_post(pair.active.qp, wr))
+		;
+}
+
+CASE(cq_overrun)
+{
+	struct pair pair = pair_new((struct shape){ .depth = 64, .cq_depth = 1 });
+
+	for (int i = 0; i <= pair.active.send_cq->cqe + 1; i++)
+		post(pair.active.qp, 0, IBV_WR_RDMA_WRITE, NOWHERE, NOWHERE);
+	CHECK(readable_within(device->async_fd, TIMEOUT_MS));
+	arm(pair.active.recv_cq);
+	await_event(pair.active.recv_cq);
+}
+
+CASE(nobody_sends_to_a_poller)
+{
+	struct pair pair = pair_new((struct shape){});
+	struct ibv_wc wc;
+
+	post_receive(pair.passive.qp, 0, NOWHERE);
+	announce();
+	while (!ibv_poll_cq(pair.passive.recv_cq, 1, &wc))
+		;
 }
 
 CASE(nothing_posted)

@@ -18,6 +18,7 @@ from contextlib import suppress
 _MOST_PROCESSES = 32
 _SAMPLE_SECONDS = 0.5
 _UNWIND_SECONDS = 30
+_LOOKS_AT_A_LOCK = 8
 _KERNEL_THREAD = 0x200000
 _PIDFD_GETFD = 438  # on every architecture
 _EVENT_FILES = {"anon_inode:[infinibandevent]": "verbs", "/dev/infiniband/rdma_cm": "cm"}
@@ -114,6 +115,12 @@ def _uses_rdma(files: dict[int, str]) -> bool:
     return any("/dev/infiniband/" in path for path in files.values())
 
 
+def _has_channel(files: dict[int, str]) -> bool:
+    """Each open device has one event file of its own, and any other is a completion channel."""
+    events = sum(_EVENT_FILES.get(path) == "verbs" for path in files.values())
+    return events > sum("/dev/infiniband/uverbs" in path for path in files.values())
+
+
 def _is_removed_device(path: str) -> bool:
     return "/dev/infiniband/uverbs" in path and path.endswith(" (deleted)")
 
@@ -142,6 +149,15 @@ def _threads(pid: int, before: dict[int, Task]) -> list[dict[str, object]]:
     return threads
 
 
+def _stacks(pid: int, spinners: int, options: list[str], deadline: float) -> str:
+    """A loop that polls is caught at its queue's lock now and then, but never each time."""
+    for _ in range(_LOOKS_AT_A_LOCK):
+        stacks = _output(["eu-stack", *options, f"--pid={pid}"], deadline)
+        if not spinners or stacks.count("pthread_spin_lock") < spinners:
+            break
+    return stacks
+
+
 def look(seconds: float, options: list[str], wanted: list[int]) -> dict[str, object]:
     deadline, processes = time.monotonic() + seconds, _tasks("/proc")
     files = {pid: _files(pid) for pid in wanted or _of_commands(processes) if pid in processes}
@@ -156,6 +172,7 @@ def look(seconds: float, options: list[str], wanted: list[int]) -> dict[str, obj
             "pid": pid,
             "name": processes[pid].name,
             "uses_rdma": _uses_rdma(files[pid]),
+            "has_channel": _has_channel(files[pid]),
             "lost_device": any(map(_is_removed_device, files[pid].values())),
             "threads": threads[pid],
             "unread": sorted(unread[pid].items() & _unread_events(pid, files[pid]).items()),
@@ -166,7 +183,8 @@ def look(seconds: float, options: list[str], wanted: list[int]) -> dict[str, obj
     ids = _output(["rdma", "-j", "resource", "show", "cm_id"], deadline) if has_ids else ""
     for pid, program in zip(pids, programs, strict=True):
         if any(thread["state"] != "D" for thread in threads[pid]):
-            program["stacks"] = _output(["eu-stack", *options, f"--pid={pid}"], deadline)
+            spinners = sum(bool(thread["spins"]) for thread in threads[pid])
+            program["stacks"] = _stacks(pid, spinners, options, deadline)
     return {"programs": programs, "cm_ids": ids}
 
 
