@@ -49,16 +49,22 @@ void qprnic_netdev_update_link(struct qprnic_dev *dev)
 	}
 }
 
+/*
+ * Writes only a change, since any user can call this without end by joining and leaving a multicast
+ * group. After a reset the port goes down and up, which is a change.
+ */
 static void qprnic_set_rx_mode(struct net_device *netdev)
 {
 	struct qprnic_eth *eth = netdev_priv(netdev);
+	u32 control;
 
-	spin_lock_bh(&eth->port_lock);
-	qplib_write(&eth->dev->hw, QPRNIC_REG_PORT_CONTROL,
-		    (eth->up ? QPRNIC_PORT_UP : 0) |
-		    (eth->rx_offload ? QPRNIC_PORT_RX_OFFLOAD : 0) |
-		    (netdev->flags & IFF_PROMISC ? QPRNIC_PORT_PROMISCUOUS : 0));
-	spin_unlock_bh(&eth->port_lock);
+	guard(spinlock_bh)(&eth->port_lock);
+
+	control = (eth->up ? QPRNIC_PORT_UP : 0) | (eth->rx_offload ? QPRNIC_PORT_RX_OFFLOAD : 0) |
+		  (netdev->flags & IFF_PROMISC ? QPRNIC_PORT_PROMISCUOUS : 0);
+	if (control != eth->port_control)
+		qplib_write(&eth->dev->hw, QPRNIC_REG_PORT_CONTROL, control);
+	eth->port_control = control;
 }
 
 static void set_port(struct qprnic_eth *eth, bool up)

@@ -28,10 +28,11 @@ struct qprnic_eth {
 	bool rings_started;	/* under RTNL */
 	/* Held from reading the link's state until the carrier shows it. */
 	struct mutex link_lock;
-	/* Protects changes of @up, @rx_offload and the port control register. */
+	/* Protects changes of @up and @rx_offload, and @port_control. */
 	spinlock_t port_lock;
 	bool up;
 	bool rx_offload;
+	u32 port_control;	/* as last written to its register */
 };
 
 int qprnic_eth_alloc_rings(struct qprnic_eth *eth);
