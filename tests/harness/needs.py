@@ -44,6 +44,7 @@ _BY_PATH: dict[str, list[_Step]] = {
     "lint/": [dependencies.for_linting],
     "reasons/": _ADAPTER,
     "reasons/test_sanitizer_in_guests.py": [partial(build_root.install, dependencies.DEBUGGERS)],
+    "slot/": [build_root.prepare_for_guests, _APPLICATIONS],
     "wire/": [*_ADAPTER, _WIRE, partial(build_root.install, dependencies.PROMTOOL)],
 }
 

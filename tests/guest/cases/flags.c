@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* A flag or an attribute takes effect or is refused, and a refusal sets errno too. */
 #include "../support/connect.h"
+#include "../support/doorbell.h"
 
 enum {
 	/* The offset of a region within its first page. */
@@ -75,7 +76,7 @@ CASE(access_flags_for_what_the_card_lacks_are_refused)
 	const struct {
 		int flag, error;
 	} rows[] = {
-		{ IBV_ACCESS_ON_DEMAND, on_roce() ? 0 : EOPNOTSUPP },
+		{ IBV_ACCESS_ON_DEMAND, on_roce() && !in_slot() ? 0 : EOPNOTSUPP },
 		{ IBV_ACCESS_FLUSH_PERSISTENT, EOPNOTSUPP },
 		{ IBV_ACCESS_FLUSH_GLOBAL, on_roce() ? 0 : EOPNOTSUPP },
 		{ UNKNOWN_FLAG, EINVAL },

@@ -4,7 +4,7 @@
 import re
 from pathlib import Path
 
-from qprnic_lab import Lab
+from qprnic_lab import Guest, Lab
 
 _FOLDER = Path(__file__).parents[1] / "rdma_core"
 _SECONDS = 800
@@ -17,9 +17,9 @@ _ERRORS = {
 }
 
 
-def run_suite(lab: Lab) -> dict[str, str]:
+def run_suite(lab: Lab, guest: Guest | None = None) -> dict[str, str]:
     """The outcome of each test, by its name. pytest shows the tracebacks if the caller fails."""
-    guest, protocol = lab.guests[0], lab.config.protocol
+    guest, protocol = guest or lab.guests[0], lab.config.protocol
     guest.output("echo 16 >/proc/sys/vm/nr_hugepages")
     options = ["--dev", guest.dev, "--gid", str(_GID[protocol])]
     result = guest.run(["python3", str(_FOLDER / "run_suite.py"), *options], _SECONDS).check()
