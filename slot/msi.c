@@ -9,19 +9,6 @@
 #include <linux/irqdomain.h>
 #include <linux/msi.h>
 
-static u32 number_of(const struct slot_vector *vector)
-{
-	return vector - vector->slot->msi.vectors;
-}
-
-/* NULL unless the driver has requested the vector. The caller holds off RCU's grace period. */
-static struct irq_data *find_irq(const struct slot_vector *vector)
-{
-	struct irq_desc *desc = irq_resolve_mapping(vector->slot->msi.domain, number_of(vector));
-
-	return desc && irqd_is_started(&desc->irq_data) ? &desc->irq_data : NULL;
-}
-
 static void handle_vector(void *data)
 {
 	struct slot_vector *vector = data;
@@ -31,7 +18,7 @@ static void handle_vector(void *data)
 
 	/* This is a full barrier, so the handler sees all that was written for a merged call. */
 	xchg(&vector->in_flight, 0);
-	irq = find_irq(vector);
+	irq = rcu_dereference(vector->irq);
 	if (irq)
 		generic_handle_irq_safe(irq->irq);
 }
@@ -44,7 +31,7 @@ static bool send_away(struct slot_vector *vector)
 
 	guard(rcu)();
 
-	irq = find_irq(vector);
+	irq = rcu_dereference(vector->irq);
 	if (!irq)
 		return false;
 	cpus = irq_data_get_effective_affinity_mask(irq);
@@ -82,22 +69,45 @@ static void acknowledge(struct irq_data *irq)
 {
 }
 
+static int open_vector(struct irq_data *irq)
+{
+	struct slot_vector *vector = irq_data_get_irq_chip_data(irq);
+
+	rcu_assign_pointer(vector->irq, irq);
+	return 0;
+}
+
+/*
+ * The daemon can raise a vector at any time, and the core frees an IRQ's data without a grace
+ * period. A driver frees dozens of vectors in a row when it recovers, hence the expedited wait.
+ */
+static void close_vector(struct irq_data *irq)
+{
+	struct slot_vector *vector = irq_data_get_irq_chip_data(irq);
+
+	RCU_INIT_POINTER(vector->irq, NULL);
+	synchronize_rcu_expedited();
+}
+
 static const struct irq_chip slot_chip = {
 	.name = KBUILD_MODNAME,
 	.irq_ack = acknowledge,
 	.irq_set_affinity = set_affinity,
 	.irq_compose_msi_msg = compose_message,
+	.irq_request_resources = open_vector,
+	.irq_release_resources = close_vector,
 };
 
 static int alloc_irq(struct irq_domain *domain, unsigned int irq, unsigned int count, void *arg)
 {
-	const struct slot *slot = domain->host_data;
+	struct slot *slot = domain->host_data;
 	const msi_alloc_info_t *info = arg;
+	u32 number = info->desc->msi_index;
 
-	if (count != 1 || info->desc->msi_index >= slot->card.vectors)
+	if (count != 1 || number >= slot->card.vectors)
 		return -EINVAL;
-	irq_domain_set_info(domain, irq, info->desc->msi_index, &slot_chip, NULL, handle_edge_irq,
-			    NULL, "edge");
+	irq_domain_set_info(domain, irq, number, &slot_chip, &slot->msi.vectors[number],
+			    handle_edge_irq, NULL, "edge");
 #ifdef SLOT_HAS_MOVE_PCNTXT
 	/* Otherwise a new affinity would wait for the APIC's code to apply it. */
 	irq_set_status_flags(irq, IRQ_MOVE_PCNTXT);
@@ -116,6 +126,8 @@ static bool init_device_domain(struct device *dev, struct irq_domain *domain,
 	info->flags &= parent->msi_parent_ops->supported_flags;
 	info->flags |= MSI_FLAG_USE_DEF_DOM_OPS | MSI_FLAG_USE_DEF_CHIP_OPS;
 	info->chip->irq_ack = irq_chip_ack_parent;
+	info->chip->irq_request_resources = irq_chip_request_resources_parent;
+	info->chip->irq_release_resources = irq_chip_release_resources_parent;
 	return true;
 }
 
@@ -141,10 +153,8 @@ int slot_msi_init(struct slot *slot)
 	}
 	msi->domain->flags |= IRQ_DOMAIN_FLAG_MSI_PARENT;
 	msi->domain->msi_parent_ops = &parent_ops;
-	for (vector = msi->vectors; vector < msi->vectors + slot->card.vectors; vector++) {
-		vector->slot = slot;
+	for (vector = msi->vectors; vector < msi->vectors + slot->card.vectors; vector++)
 		INIT_CSD(&vector->call, handle_vector, vector);
-	}
 	return 0;
 }
 

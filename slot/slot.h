@@ -84,7 +84,7 @@ struct slot_window {
 };
 
 struct slot_vector {
-	struct slot *slot;
+	struct irq_data __rcu *irq;	/* from request_irq() to free_irq() */
 	call_single_data_t call;
 	u32 in_flight;	/* it has been raised, and its handler has yet to begin */
 };
