@@ -91,6 +91,15 @@ def test_udev_loads_the_module_that_dkms_built(debs, systems):
     assert system.output("cat /sys/module/qprnic/version") == f"{version}\n"
 
 
+def test_dkms_builds_the_slot_too_and_nothing_loads_it_unasked(systems):
+    system = systems[0]
+    assert "/updates/dkms/qprnic_slot.ko" in system.output("modinfo --filename qprnic_slot")
+    assert "qprnic_slot" not in system.output("cat /proc/modules")
+    system.output("modprobe qprnic_slot")
+    assert system.output("stat --format=%U,%a /dev/qprnic_slot") == "root,600\n"
+    system.output("rmmod qprnic_slot")
+
+
 def test_libibverbs_finds_the_devices_that_udev_renamed(systems):
     for system in systems:
         slots = [int(card.pci.split(":")[2].split(".")[0], 16) for card in system.cards]
