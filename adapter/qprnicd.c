@@ -11,7 +11,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/busy_poll.h"
 #include "base/log.h"
 #include "confinement.h"
 #include "control/control.h"
@@ -188,8 +187,6 @@ int main(int argc, char **argv)
 		log_error("cannot start: %s", strerror(errno));
 		return EXIT_FAILURE;
 	}
-	if (options.slot_count)
-		busy_poll_share_cores();
 
 	succeeded = start(daemon, &options) && run(&options);
 	control_stop(&control);

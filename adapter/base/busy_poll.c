@@ -3,7 +3,6 @@
 
 #include <immintrin.h>
 #include <sched.h>
-#include <sys/sysinfo.h>
 
 #include "base/timer.h"
 #include "base/util.h"
@@ -15,15 +14,15 @@
 #define SHORTEST_SLICE (100 * MICROSECONDS)
 
 enum {
-	MISSES_PER_PROBE = 128
+	MISSES_PER_PROBE = 128,
+	NO_CLIENT = -1,
 };
 
-static uint64_t longest_poll = MAX_POLL_TIME;
-static bool shares_cores;
 static uint64_t poll_time = MAX_POLL_TIME;
 static uint64_t worked_at;
 static bool just_worked;
 static unsigned int misses;
+static int client_cpu = NO_CLIENT;
 
 /* From Linux 6.12, a thread with a shorter time slice takes the core as soon as it wakes. */
 void busy_poll_init(void)
@@ -38,16 +37,14 @@ void busy_poll_init(void)
 #endif
 }
 
-void busy_poll_share_cores(void)
+void busy_poll_note_client(int cpu)
 {
-	shares_cores = true;
-	if (get_nprocs() == 1)
-		poll_time = longest_poll = 0;
+	client_cpu = cpu;
 }
 
 void busy_poll_grow(void)
 {
-	poll_time = MIN(poll_time + GROWTH_PER_TURN, longest_poll);
+	poll_time = MIN(poll_time + GROWTH_PER_TURN, MAX_POLL_TIME);
 	just_worked = true;
 }
 
@@ -57,9 +54,11 @@ bool busy_poll_continues(void)
 	if (just_worked)
 		worked_at = clock_now();
 	/* This lets the core's other thread run, or the next CPU of an emulated machine. */
-	else if (shares_cores)
+	else if (client_cpu != NO_CLIENT)
 		_mm_pause();
 	just_worked = false;
+	if (client_cpu != NO_CLIENT && client_cpu == sched_getcpu())
+		return false;
 	return clock_now() - worked_at < poll_time;
 }
 
@@ -88,5 +87,5 @@ void busy_poll_probe(void)
 		return;
 	misses = 0;
 	change_core();
-	poll_time = longest_poll;
+	poll_time = MAX_POLL_TIME;
 }

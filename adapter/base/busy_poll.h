@@ -10,8 +10,8 @@
 #include <stdbool.h>
 
 void busy_poll_init(void);
-/* For slot cards, whose driver and programs run on the same cores as this thread. */
-void busy_poll_share_cores(void);
+/* A slot card's doorbell was rung on this CPU, where a spin would keep its client waiting. */
+void busy_poll_note_client(int cpu);
 /* Call after each turn that has done some work. */
 void busy_poll_grow(void);
 bool busy_poll_continues(void);

@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/busy_poll.h"
 #include "base/log.h"
 #include "pci/bars.h"
 
@@ -133,7 +134,9 @@ static void access_bar(struct slot_card *card, const struct qprnic_slot_request 
 
 	if (request->size > sizeof(value) || !bar_access(&card->function, &access))
 		value = UINT64_MAX;
-	if (!is_write)
+	if (is_write)
+		busy_poll_note_client((int)request->cpu);
+	else
 		respond(card,
 			(struct qprnic_slot_response){ QPRNIC_SLOT_REPLY, request->id, value });
 }
