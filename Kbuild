@@ -24,7 +24,7 @@ qprnic-y := main.o netdev.o netdev_rings.o ethtool.o debugfs.o hw_counters.o mad
 	ib_verbs.o ib_ah.o ib_counters.o ib_cq.o ib_dead.o ib_dm.o ib_doorbell.o ib_events.o \
 	ib_explain.o ib_mr.o ib_neigh.o ib_note.o ib_pin.o ib_pin_explain.o ib_poll.o ib_port.o \
 	ib_post.o ib_qp.o ib_qp_attr.o ib_restrack.o ib_srq.o \
-	qplib_cmd.o qplib_fp.o qplib_mem.o qplib_res.o trace.o
+	qplib_cmd.o qplib_fp.o qplib_mem.o qplib_res.o qplib_share.o trace.o
 ifeq ($(CONFIG_KRETPROBES)$(CONFIG_HAVE_FUNCTION_ARG_ACCESS_API)$(CONFIG_MODULES),yyy)
 qprnic-y += ib_explain_cm.o
 ccflags-y += -DQPRNIC_CM_PROBES

@@ -41,7 +41,7 @@ void qprnic_cm_init(struct qprnic_cm *cm, struct qplib *hw, struct qprnic_counte
 	cm->hw = hw;
 	cm->counters = counters;
 	mutex_init(&cm->lock);
-	qplib_numbers_init(&cm->listeners, 0, QPRNIC_MAX_LISTENERS);
+	qplib_numbers_init(hw, &cm->listeners, 0, QPRNIC_MAX_LISTENERS);
 	xa_init(&cm->connections);
 }
 
@@ -452,7 +452,7 @@ static int start_listening(struct qprnic_cm *cm, struct qprnic_listener *listene
 	}
 	if (err) {
 		qprnic_release_port(&listener->port);
-		xa_erase_irq(&cm->listeners.objects, listener->number);
+		qplib_number_free(&cm->listeners, listener->number);
 	}
 	return err;
 }
@@ -490,7 +490,7 @@ static void stop_listening(struct qprnic_cm *cm, struct qprnic_listener *listene
 	guard(mutex)(&cm->lock);
 
 	disable_listener(cm, listener);
-	xa_erase_irq(&cm->listeners.objects, listener->number);
+	qplib_number_free(&cm->listeners, listener->number);
 	list_for_each_entry_safe(connection, next, &listener->pending, pending_link) {
 		leave_listener(connection);
 		if (connection->state == CONNECTION_ABANDONED)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* RoCE's address handles, which the adapter does not store, and multicast groups. */
+#include "ib_explain.h"
 #include "ib_verbs.h"
 
 void qprnic_to_address(const struct rdma_ah_attr *attr, struct qprnic_address *address)
@@ -53,9 +54,27 @@ int qprnic_destroy_ah(struct ib_ah *ibah, u32 flags)
 	return 0;
 }
 
+/* A membership has no number of its own, so a QP's memberships are charged as on a stack. */
+static unsigned long next_membership(const struct qprnic_qp *qp)
+{
+	return qp->memberships * QPRNIC_MAX_QPS + qp->hw.number;
+}
+
 int qprnic_attach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 {
-	return qplib_mcast_cmd(&to_qprnic_qp(ibqp)->hw, QPRNIC_CMD_JOIN_GROUP, gid->raw);
+	struct qplib_shares *shares = &to_qprnic(ibqp->device)->membership_shares;
+	struct qprnic_qp *qp = to_qprnic_qp(ibqp);
+	int err = qplib_share_take(shares, next_membership(qp));
+
+	if (err)
+		return qprnic_explain_exhaustion(err, "attach_mcast", QPRNIC_MAX_MEMBERSHIPS,
+						 "multicast memberships");
+	err = qplib_mcast_cmd(&qp->hw, QPRNIC_CMD_JOIN_GROUP, gid->raw);
+	if (err)
+		qplib_share_return(shares, next_membership(qp));
+	else
+		qp->memberships++;
+	return err;
 }
 
 /*
@@ -64,10 +83,12 @@ int qprnic_attach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
  */
 int qprnic_detach_mcast(struct ib_qp *ibqp, union ib_gid *gid, u16 lid)
 {
-	struct qplib_qp *qp = &to_qprnic_qp(ibqp)->hw;
-	int err = qplib_mcast_cmd(qp, QPRNIC_CMD_LEAVE_GROUP, gid->raw);
+	struct qprnic_qp *qp = to_qprnic_qp(ibqp);
+	int err = qplib_mcast_cmd(&qp->hw, QPRNIC_CMD_LEAVE_GROUP, gid->raw);
 
 	if (err != -EINVAL)
-		qplib_reset_if_refused(qp->hw, QPRNIC_CMD_LEAVE_GROUP, qp->number, err);
+		qplib_reset_if_refused(qp->hw.hw, QPRNIC_CMD_LEAVE_GROUP, qp->hw.number, err);
+	qp->memberships--;
+	qplib_share_return(&to_qprnic(ibqp->device)->membership_shares, next_membership(qp));
 	return 0;
 }

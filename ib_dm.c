@@ -27,10 +27,32 @@ u64 qprnic_max_dm_size(const struct qplib *hw)
 		     QPRNIC_MAX_DM_PAGES * PAGE_SIZE);
 }
 
+static void return_shares(struct qprnic_dev *dev, u32 first, u32 count)
+{
+	while (count--)
+		qplib_share_return(&dev->dm_shares, first + count);
+}
+
+static int take_shares(struct qprnic_dev *dev, u32 first, u32 count)
+{
+	u32 taken;
+	int err;
+
+	for (taken = 0; taken < count; taken++) {
+		err = qplib_share_take(&dev->dm_shares, first + taken);
+		if (err) {
+			return_shares(dev, first, taken);
+			return err;
+		}
+	}
+	return 0;
+}
+
 static int alloc_pages_on_card(struct qprnic_dev *dev, u32 count, u32 align_shift)
 {
 	unsigned long size = PFN_DOWN(qprnic_max_dm_size(&dev->hw));
 	unsigned long first;
+	int err;
 
 	guard(mutex)(&dev->dm_lock);
 
@@ -40,6 +62,9 @@ static int alloc_pages_on_card(struct qprnic_dev *dev, u32 count, u32 align_shif
 		return qprnic_refuse(-ENOMEM, QPRNIC_REASON_OVER_LIMIT, "alloc_dm",
 				     "it needs %u pages in a row, and %u of the card's %lu are used",
 				     count, bitmap_weight(dev->dm_pages, size), size);
+	err = take_shares(dev, first, count);
+	if (err)
+		return qprnic_explain_exhaustion(err, "alloc_dm", size, "pages of device memory");
 	bitmap_set(dev->dm_pages, first, count);
 	return first;
 }
@@ -48,6 +73,7 @@ void qprnic_dm_free_pages(struct qprnic_dev *dev, u32 first, u32 count)
 {
 	guard(mutex)(&dev->dm_lock);
 
+	return_shares(dev, first, count);
 	bitmap_clear(dev->dm_pages, first, count);
 }
 

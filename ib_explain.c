@@ -92,6 +92,9 @@ int qprnic_refuse_dead(const char *verb)
 
 int qprnic_explain_exhaustion(int err, const char *verb, u32 count, const char *objects)
 {
+	if (err == -EDQUOT)
+		return qprnic_refuse(-ENOMEM, QPRNIC_REASON_OVER_LIMIT, verb,
+				     "this user has its share of the card's %u %s", count, objects);
 	if (err != -ENOSPC)
 		return err;
 	return qprnic_refuse(-ENOMEM, QPRNIC_REASON_OVER_LIMIT, verb,

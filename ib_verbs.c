@@ -132,6 +132,25 @@ static struct attribute *qprnic_attributes[] = {
 
 static const struct attribute_group qprnic_attribute_group = { .attrs = qprnic_attributes };
 
+static int alloc_id(struct qprnic_ids *ids, u32 first, u32 last)
+{
+	int id = ida_alloc_range(&ids->ida, first, last, GFP_KERNEL);
+	int err;
+
+	if (id < 0)
+		return id;
+	err = qplib_share_take(&ids->shares, id);
+	if (err)
+		ida_free(&ids->ida, id);
+	return err ?: id;
+}
+
+static void free_id(struct qprnic_ids *ids, u32 id)
+{
+	qplib_share_return(&ids->shares, id);
+	ida_free(&ids->ida, id);
+}
+
 static void qprnic_mmap_free(struct rdma_user_mmap_entry *entry)
 {
 	struct qprnic_mapping *mapping = container_of(entry, struct qprnic_mapping, entry);
@@ -140,20 +159,19 @@ static void qprnic_mmap_free(struct rdma_user_mmap_entry *entry)
 	if (mapping->bar == QPRNIC_BAR_MEMORY)
 		qprnic_dm_free_pages(dev, mapping->host_page, entry->npages);
 	else
-		ida_free(&dev->doorbell_pages, mapping->host_page);
+		free_id(&dev->doorbell_pages, mapping->host_page);
 	kfree(mapping);
 }
 
 static int alloc_doorbell(struct qprnic_ucontext *context)
 {
-	struct ida *pages = &to_qprnic(context->ibcontext.device)->doorbell_pages;
+	struct qprnic_ids *pages = &to_qprnic(context->ibcontext.device)->doorbell_pages;
 	struct qprnic_mapping *doorbell = kzalloc_obj(*doorbell);
 	int page, err;
 
 	if (!doorbell)
 		return -ENOMEM;
-	page = ida_alloc_range(pages, QPRNIC_DRIVER_DOORBELL_PAGE + 1, HOST_DOORBELL_PAGES - 1,
-			       GFP_KERNEL);
+	page = alloc_id(pages, QPRNIC_DRIVER_DOORBELL_PAGE + 1, HOST_DOORBELL_PAGES - 1);
 	if (page < 0) {
 		err = qprnic_explain_exhaustion(page, "open_device", HOST_DOORBELL_PAGES - 1,
 						"contexts");
@@ -170,7 +188,7 @@ static int alloc_doorbell(struct qprnic_ucontext *context)
 	return 0;
 
 free_page:
-	ida_free(pages, page);
+	free_id(pages, page);
 free_mapping:
 	kfree(doorbell);
 	return err;
@@ -260,10 +278,10 @@ static void qprnic_disassociate_ucontext(struct ib_ucontext *ibcontext)
 	/* The core revokes the mappings. With this op, it does not wait for processes to close. */
 }
 
-static int alloc_number(struct ida *ida, u32 count, const char *verb, const char *objects,
+static int alloc_number(struct qprnic_ids *ids, u32 count, const char *verb, const char *objects,
 			u32 *number)
 {
-	int id = ida_alloc_max(ida, count - 1, GFP_KERNEL);
+	int id = alloc_id(ids, 0, count - 1);
 
 	if (id < 0)
 		return qprnic_explain_exhaustion(id, verb, count, objects);
@@ -283,7 +301,7 @@ static int qprnic_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 		return err;
 	err = qplib_pd_create(&dev->hw, pd->number);
 	if (err)
-		ida_free(&dev->pds, pd->number);
+		free_id(&dev->pds, pd->number);
 	return err;
 }
 
@@ -293,7 +311,7 @@ static int qprnic_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 
 	if (err)
 		return err;
-	ida_free(&to_qprnic(ibpd->device)->pds, to_qprnic_pd(ibpd)->number);
+	free_id(&to_qprnic(ibpd->device)->pds, to_qprnic_pd(ibpd)->number);
 	return 0;
 }
 
@@ -311,7 +329,7 @@ static int qprnic_dealloc_xrcd(struct ib_xrcd *ibxrcd, struct ib_udata *udata)
 
 	if (err)
 		return err;
-	ida_free(&to_qprnic(ibxrcd->device)->xrcds, to_qprnic_xrcd(ibxrcd)->number);
+	free_id(&to_qprnic(ibxrcd->device)->xrcds, to_qprnic_xrcd(ibxrcd)->number);
 	return 0;
 }
 

@@ -71,6 +71,7 @@ struct qprnic_qp {
 	struct qplib_qp hw;
 	struct ib_umem *sq_umem;
 	struct ib_umem *rq_umem;
+	unsigned long memberships;	/* the core serialises a QP's attaches and detaches */
 	bool signal_all;
 	bool has_rdma_ctxs;	/* see qprnic_dead_takes_send() */
 };

@@ -324,6 +324,23 @@ static int init_recovery(struct qprnic_dev *dev)
 	return dev->recovery_wq ? 0 : -ENOMEM;
 }
 
+static void init_ids(struct qprnic_dev *dev, struct qprnic_ids *ids, u32 count)
+{
+	ida_init(&ids->ida);
+	qplib_shares_init(&ids->shares, qplib_shared(&dev->hw, count));
+}
+
+static void init_pools(struct qprnic_dev *dev)
+{
+	struct qplib *hw = &dev->hw;
+
+	init_ids(dev, &dev->pds, QPRNIC_MAX_PDS);
+	init_ids(dev, &dev->xrcds, QPRNIC_MAX_XRCDS);
+	init_ids(dev, &dev->doorbell_pages, QPRNIC_DOORBELL_PAGES - 1);
+	qplib_shares_init(&dev->membership_shares, qplib_shared(hw, QPRNIC_MAX_MEMBERSHIPS));
+	qplib_shares_init(&dev->dm_shares, qplib_shared(hw, PFN_DOWN(qprnic_max_dm_size(hw))));
+}
+
 static int start(struct qprnic_dev *dev)
 {
 	int err;
@@ -367,9 +384,7 @@ static int qprnic_probe(struct pci_dev *pdev, const struct pci_device_id *id)
 	if (err)
 		return err;
 	pci_set_drvdata(pdev, dev);
-	ida_init(&dev->pds);
-	ida_init(&dev->xrcds);
-	ida_init(&dev->doorbell_pages);
+	init_pools(dev);
 	mutex_init(&dev->dm_lock);
 	xa_init(&dev->odp_mrs);
 	qprnic_counters_init(&dev->counters, dev->hw.counter_sets.cpu, dev->hw.features);

@@ -274,10 +274,17 @@ void qplib_control_interrupt(struct qplib *hw)
 	}
 }
 
-void qplib_numbers_init(struct qplib_numbers *numbers, u32 first, u32 count)
+void qplib_numbers_init(const struct qplib *hw, struct qplib_numbers *numbers, u32 first, u32 count)
 {
 	xa_init_flags(&numbers->objects, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_IRQ);
 	numbers->limit = XA_LIMIT(first, count - 1);
+	qplib_shares_init(&numbers->shares, qplib_shared(hw, count - first));
+}
+
+void qplib_number_free(struct qplib_numbers *numbers, u32 number)
+{
+	qplib_share_return(&numbers->shares, number);
+	xa_erase_irq(&numbers->objects, number);
 }
 
 int qplib_number_alloc(struct qplib_numbers *numbers, u32 *number, void *object)
@@ -285,7 +292,12 @@ int qplib_number_alloc(struct qplib_numbers *numbers, u32 *number, void *object)
 	int err = xa_alloc_cyclic_irq(&numbers->objects, number, object, numbers->limit,
 				      &numbers->next, GFP_KERNEL);
 
-	return err == -EBUSY ? -ENOSPC : min(err, 0);
+	if (err < 0)
+		return err == -EBUSY ? -ENOSPC : err;
+	err = qplib_share_take(&numbers->shares, *number);
+	if (err)
+		qplib_number_free(numbers, *number);
+	return err;
 }
 
 void qplib_number_retire(struct qplib *hw, struct qplib_numbers *numbers, u32 number)
@@ -295,7 +307,7 @@ void qplib_number_retire(struct qplib *hw, struct qplib_numbers *numbers, u32 nu
 	/* Storing NULL keeps the number taken while its last events go by. */
 	xa_store_irq(&numbers->objects, number, NULL, GFP_KERNEL);
 	take_events(hw);
-	xa_erase_irq(&numbers->objects, number);
+	qplib_number_free(numbers, number);
 }
 
 static void write_address(const struct qplib *hw, enum qprnic_register low, dma_addr_t address)
@@ -446,11 +458,11 @@ static void init_state(struct qplib *hw)
 	init_waitqueue_head(&hw->cmd_wait);
 	INIT_WORK(&hw->event_work, event_work);
 	INIT_DELAYED_WORK(&hw->watchdog, watchdog);
-	qplib_numbers_init(&hw->qps, QPRNIC_FIRST_QPN, QPRNIC_MAX_QPS);
-	qplib_numbers_init(&hw->cqs, 0, QPRNIC_MAX_CQS);
-	qplib_numbers_init(&hw->srqs, 0, QPRNIC_MAX_SRQS);
+	qplib_numbers_init(hw, &hw->qps, QPRNIC_FIRST_QPN, QPRNIC_MAX_QPS);
+	qplib_numbers_init(hw, &hw->cqs, 0, QPRNIC_MAX_CQS);
+	qplib_numbers_init(hw, &hw->srqs, 0, QPRNIC_MAX_SRQS);
 	/* Index 0 is left out, so that no key is zero. */
-	qplib_numbers_init(&hw->keys, 1, QPRNIC_MAX_KEYS);
+	qplib_numbers_init(hw, &hw->keys, 1, QPRNIC_MAX_KEYS);
 }
 
 int qplib_init(struct qplib *hw, struct pci_dev *pdev, const struct qplib_ops *ops)

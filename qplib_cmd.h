@@ -14,6 +14,7 @@
 #include "include/qprnic_counters.h"
 #include "include/qprnic_slot_io.h"
 #include "qplib_mem.h"
+#include "qplib_share.h"
 
 struct qplib;
 struct qplib_nq;
@@ -37,6 +38,7 @@ struct qplib_numbers {
 	struct xarray objects;
 	struct xa_limit limit;
 	u32 next;
+	struct qplib_shares shares;
 };
 
 struct qplib {
@@ -194,7 +196,16 @@ static inline u32 qplib_numbers_count(const struct qplib_numbers *numbers)
 	return numbers->limit.max - numbers->limit.min + 1;
 }
 
-void qplib_numbers_init(struct qplib_numbers *numbers, u32 first, u32 count);
+/* A guest belongs to one user, whereas a slot card is in a machine that many may use. */
+static inline u32 qplib_shared(const struct qplib *hw, u32 count)
+{
+	return hw->slot ? count : 0;
+}
+
+void qplib_numbers_init(const struct qplib *hw, struct qplib_numbers *numbers, u32 first,
+			u32 count);
+/* For a number that no event can name. The others need qplib_number_retire(). */
+void qplib_number_free(struct qplib_numbers *numbers, u32 number);
 /* Returns -ENOSPC if every number is taken. */
 int qplib_number_alloc(struct qplib_numbers *numbers, u32 *number, void *object);
 /* Frees a number. When this returns, no event for its object is being handled or still queued. */

@@ -343,7 +343,7 @@ int qplib_mr_create(struct qplib *hw, const struct qprnic_cmd_create_mr *mr, u32
 	*key = index << QPRNIC_KEY_INDEX_SHIFT | get_random_u8();
 	err = mr_cmd(hw, QPRNIC_CMD_CREATE_MR, mr, *key);
 	if (err)
-		xa_erase_irq(&hw->keys.objects, index);
+		qplib_number_free(&hw->keys, index);
 	return err;
 }
 
@@ -355,7 +355,7 @@ int qplib_mr_modify(struct qplib *hw, const struct qprnic_cmd_create_mr *mr, u32
 void qplib_mr_destroy(struct qplib *hw, u32 key)
 {
 	qplib_cmd_destroy(hw, QPRNIC_CMD_DESTROY_MR, key);
-	xa_erase_irq(&hw->keys.objects, key >> QPRNIC_KEY_INDEX_SHIFT);
+	qplib_number_free(&hw->keys, key >> QPRNIC_KEY_INDEX_SHIFT);
 }
 
 int qplib_gid_add(struct qplib *hw, u32 index, const struct qprnic_cmd_gid *entry)

@@ -14,6 +14,7 @@
  *	(a socket's lock, mmap_lock and memory reclaim, then ib_umem_odp.umem_mutex)
  *	qplib.cmd_lock
  *	qplib.reset_lock, qprnic_dev.dm_lock, qprnic_eth.link_lock
+ *	qplib_shares.lock
  *
  * The MMU notifier of an on-demand MR can reset the adapter, so no memory may be allocated under
  * reset_lock. Consumers' event handlers run under event_lock, so they must not destroy a QP, a CQ
@@ -75,6 +76,12 @@ struct qprnic_listener {
 	struct list_head pending;	/* requests that are neither accepted nor rejected */
 };
 
+/* The numbers of objects that only the driver keeps. */
+struct qprnic_ids {
+	struct ida ida;
+	struct qplib_shares shares;
+};
+
 struct qprnic_dev {
 	struct qplib hw;
 	struct qprnic_counters counters;
@@ -84,9 +91,11 @@ struct qprnic_dev {
 	u32 link_speed;
 	u32 link_pause;
 	struct dentry *debugfs;
-	struct ida pds;
-	struct ida xrcds;
-	struct ida doorbell_pages;
+	struct qprnic_ids pds;
+	struct qprnic_ids xrcds;
+	struct qprnic_ids doorbell_pages;
+	struct qplib_shares membership_shares;
+	struct qplib_shares dm_shares;	/* by page */
 	char control_irq_name[40];
 
 	/* Protects @dm_pages, which marks the pages of device memory that are in use. */
