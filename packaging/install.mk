@@ -65,6 +65,9 @@ install-programs: programs
 	$(call man_page,qprnicctl,1)
 	$(call man_page,qprnicd,8)
 	$(call fill,packaging/qprnicd.service,$(TO)/lib/systemd/system/qprnicd.service)
+	$(call fill,packaging/qprnicd-slot.service,$(TO)/lib/systemd/system/qprnicd-slot.service)
+	install -D -t "$(TO)/share/qprnicd" packaging/slot-up
+	install -D -m 644 packaging/qprnic-slot.rules "$(TO)/lib/udev/rules.d/70-qprnic-slot.rules"
 	install -D -m 644 packaging/qprnicd.sysusers "$(TO)/lib/sysusers.d/qprnicd.conf"
 	install -D -m 644 -t "$(TO)/share/qprnicd" packaging/qprnic.rules.yml
 	install -D -m 644 -t "$(TO)/share/doc/qprnicd" debian/copyright
@@ -88,5 +91,7 @@ uninstall: ## remove what "make install" put there
 	rm -f "$(TO)/bin/qprnicd" "$(TO)/bin/qprnicctl" \
 		"$(TO)/share/man/man1/qprnicctl.1" "$(TO)/share/man/man8/qprnicd.8" \
 		"$(TO)/lib/systemd/system/qprnicd.service" "$(TO)/lib/sysusers.d/qprnicd.conf" \
+		"$(TO)/lib/systemd/system/qprnicd-slot.service" \
+		"$(TO)/lib/udev/rules.d/70-qprnic-slot.rules" \
 		"$(TO_PROVIDER)"/libqprnic-rdmav*.so "$(TO_PROVIDER_LIST)/qprnic.driver"
 	rm -rf "$(TO_DRIVER)" "$(TO)/share/qprnicd" "$(TO)/share/doc/qprnicd"

@@ -35,7 +35,8 @@ def test_install_honours_prefix_and_destdir(staged):
     under_prefix = [
         *("bin/qprnicd", "bin/qprnicctl", "share/doc/qprnicd/copyright"),
         *("share/man/man1/qprnicctl.1", "share/man/man8/qprnicd.8"),
-        "share/qprnicd/qprnic.rules.yml",
+        *("share/qprnicd/qprnic.rules.yml", "share/qprnicd/slot-up"),
+        *("lib/systemd/system/qprnicd-slot.service", "lib/udev/rules.d/70-qprnic-slot.rules"),
         *("lib/systemd/system/qprnicd.service", "lib/sysusers.d/qprnicd.conf"),
         f"lib/libibverbs/{product.provider().name}",
         *(f"src/qprnic-{VERSION}/{path}" for path in driver if path.suffix != ".py"),

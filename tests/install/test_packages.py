@@ -77,8 +77,9 @@ def test_the_programs_give_the_version_of_their_package(debs, root, program):
     assert output(*root.entering(), program, "--version").startswith(f"{program} {version}, ")
 
 
-def test_systemd_finds_no_fault_in_the_unit(root):
-    verify = ("systemd-analyze", "verify", "--man=no", "--recursive-errors=no", "qprnicd.service")
+@pytest.mark.parametrize("unit", ["qprnicd.service", "qprnicd-slot.service"])
+def test_systemd_finds_no_fault_in_the_unit(root, unit):
+    verify = ("systemd-analyze", "verify", "--man=no", "--recursive-errors=no", unit)
     assert_clean(*root.entering(), *verify)
 
 
@@ -164,6 +165,29 @@ def test_the_service_fails_with_the_cause_of_a_wrong_option(systems):
     system.wait_until("journalctl -t qprnicd | grep 'there is no option --wrong'")
     system.wait_until("systemctl is-failed qprnicd")
     assert system.output("systemctl show --value -p NRestarts qprnicd") == "0\n"
+
+
+def test_the_slots_service_runs_only_if_asked_and_keeps_its_card_through_a_crash(systems):
+    system = systems[1]
+    traces = "ls -d /sys/module/qprnic_slot /sys/bus/pci/devices/7???:* /run/qprnicd-slot"
+    interface = "ip -brief -4 address show $(ls /sys/bus/pci/devices/7???:*/net)"
+    assert system.run(traces).stdout == ""
+    system.output("systemctl start qprnicd-slot || { journalctl -u qprnicd-slot >&2; false; }")
+    before = system.output(interface)
+    assert before.split()[1:] == ["UP", "10.72.0.1/24"]
+    assert system.output("stat --format='%U %a' /run/qprnicd-slot") == "root 700\n"
+    assert "NM_UNMANAGED=1" in system.output("udevadm info /sys/bus/pci/devices/7???:*/net/*")
+
+    system.output("systemctl kill --signal=KILL qprnicd-slot")
+    system.wait_until("dmesg | grep '7...:00:00.0: the RDMA device is back'")
+    system.wait_until(f"systemctl is-active qprnicd-slot && {interface} | grep UP")
+    assert system.output(interface) == before
+    rping = f"rping -V -C {_PINGS} -a 10.72.0.1"
+    listening = "until rdma resource show cm_id | grep LISTEN; do sleep 0.1; done"
+    system.output(f"udevadm settle; {rping} -s & {listening}; {rping} -c && wait $!")
+
+    system.output("systemctl stop qprnicd-slot")
+    assert system.run(traces).stdout == ""
 
 
 def test_purging_leaves_nothing_behind(debs, root):
