@@ -13,7 +13,7 @@ FLAGS := -std=gnu11 -D_GNU_SOURCE -Dclock_gettime=sim_clock_gettime -I. -I$(ADAP
 	-fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all
 LIBRARIES := -ljson-c -lisal
 
-# All but the programs' own files, those that speak vfio-user, and what support/tcp.c replaces.
+# All but the programs' own files, the two front ends, and what support/tcp.c replaces.
 ENGINE := $(filter-out cli/% pci/server.c pci/vfio_device.c pci/slot_card.c tcp/socket.c, \
 	$(patsubst $(ADAPTER)/%,%,$(wildcard $(ADAPTER)/*/*.c)))
 SHARED := $(patsubst %.c,$(O)/objects/%.o,$(ENGINE) $(wildcard support/*.c))
@@ -23,10 +23,13 @@ PROGRAMS := $(patsubst %.c,$(O)/%,$(wildcard *.c))
 # The adapter allocates through support/heap.c, which can refuse.
 $(ENGINE:%.c=$(O)/objects/%.o): FLAGS += -Dmalloc=heap_malloc -Dcalloc=heap_calloc \
 	-Drealloc=heap_realloc
+$(O)/slot: $(O)/objects/pci/slot_card.o
+$(O)/objects/pci/slot_card.o: FLAGS += -Dopen=slot_open -Dioctl=slot_ioctl -Dmmap=slot_mmap
 $(O)/out_of_memory: LIBRARIES += -Wl,--wrap=gateway_failure
 
 vpath %.c $(ADAPTER)
 
+.DEFAULT_GOAL := all
 .PHONY: all run
 all: $(TARGETS) $(PROGRAMS)
 

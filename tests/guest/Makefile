@@ -4,7 +4,7 @@
 O ?= ../../build/guest
 CFLAGS ?= -O2 -g
 
-FLAGS := -std=gnu11 -D_GNU_SOURCE -pthread -Wall -Wextra -Wshadow -Wmissing-prototypes
+FLAGS := -std=gnu11 -D_GNU_SOURCE -I../../include -pthread -Wall -Wextra -Wshadow -Wmissing-prototypes
 LINK = $(CC) $(FLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lrdmacm -libverbs
 OBJECTS := $(patsubst %.c,$(O)/objects/%.o,$(wildcard */*.c))
 SUPPORT := $(filter $(O)/objects/support/%,$(OBJECTS))
@@ -12,7 +12,7 @@ CHECKS := $(patsubst cases/%.c,$(O)/check-%,$(wildcard cases/*.c))
 TOOLS := $(patsubst tools/%.c,$(O)/%,$(wildcard tools/*.c))
 
 .PHONY: all
-all: $(CHECKS) $(TOOLS) $(O)/random-load
+all: $(CHECKS) $(TOOLS) $(O)/random-load $(O)/random-daemon
 
 $(CHECKS): $(O)/check-%: $(O)/objects/cases/%.o $(SUPPORT)
 	$(LINK)
@@ -22,6 +22,9 @@ $(TOOLS): $(O)/%: $(O)/objects/tools/%.o $(SUPPORT)
 
 # The rest of support/ opens the device before main(), and this load must outlive the device.
 $(O)/random-load: $(filter $(O)/objects/random-load/%,$(OBJECTS)) $(O)/objects/support/check.o
+	$(LINK)
+
+$(O)/random-daemon: $(filter $(O)/objects/random-daemon/%,$(OBJECTS)) $(O)/objects/support/check.o
 	$(LINK)
 
 $(O)/objects/%.o: %.c Makefile

@@ -4,6 +4,8 @@
 All consumers are loaded at once, and each gets a verdict of its own. The RDMA core lets a device
 go only once every consumer has left it, so the card's return shows that they all have. NVMe's and
 SRP's timeouts are off while their own card goes, so they cannot have waited one out.
+
+Slot cards go through the same table, in one guest. There qprnicd is also killed and stopped.
 """
 
 from collections.abc import Iterator
@@ -14,11 +16,21 @@ from guest.helpers import views
 from guest.helpers.consumers import RESUMED, SCRIPT, Consumers, wait_in
 from guest.helpers.load import REMOVALS, RESET, Programs, returns
 from guest.helpers.peers import Dialogue, check_traffic, connected
+from guest.helpers.slot_lab import SlotLab, with_cards
+from guest.helpers.slot_outages import SHARED_OUTAGES
 from harness.model.waiting import wait_for
-from harness.setups import IWARP_CONSUMERS, LTS_CONSUMERS, ROCE_CONSUMERS
-from qprnic_lab import Guest, Lab, LabError
+from harness.setups import (
+    IWARP_CONSUMERS,
+    IWARP_SLOT_CONSUMERS,
+    LTS_CONSUMERS,
+    ROCE_CONSUMERS,
+    ROCE_SLOT_CONSUMERS,
+)
+from qprnic_lab import Config, Guest, Lab, LabError
 
-pytestmark = pytest.mark.lab(ROCE_CONSUMERS, IWARP_CONSUMERS, LTS_CONSUMERS)
+_IN_GUESTS = (ROCE_CONSUMERS, IWARP_CONSUMERS, LTS_CONSUMERS)
+_IN_SLOTS = (ROCE_SLOT_CONSUMERS, IWARP_SLOT_CONSUMERS)
+pytestmark = pytest.mark.lab(*_IN_GUESTS, *_IN_SLOTS)
 
 _SIDES = ("client", "server")
 _FAULTS = {"fatal": "fatal", "vanish": "vanish 2s"}
@@ -28,12 +40,21 @@ _COMMANDS = {
     "rmmod": REMOVALS["rmmod"][0],
     "reboot": "reboot -f",
 }
+# These take every card of a kernel.
+_OF_A_KERNEL = ("rmmod", "reboot")
 _SAMPLE = ("fatal", "client")
 _TABLE = [
     pytest.param(outage, side, marks=[] if (outage, side) == _SAMPLE else [pytest.mark.long])
     for outage in _FAULTS | _COMMANDS
     for side in _SIDES
+    if outage not in _OF_A_KERNEL
 ]
+
+
+@pytest.fixture
+def lab(lab: Lab, qprnic_config: Config) -> Lab | SlotLab:
+    """pytest makes a run for each of the marker's labs only if this asks for qprnic_config."""
+    return with_cards(lab)
 
 
 @pytest.fixture
@@ -63,11 +84,12 @@ def start_outage(lab: Lab, victim: Guest, outage: str, programs: Programs) -> No
     )
     shell.expect("ready")
     programs.writing.flood()
-    earlier, emulator = returns(victim), lab.emulators[victim.number - 1]
+    earlier = returns(victim)
     shell.tell("go")
     if outage == "reset":
         wait_in(victim, lambda: returns(victim) > earlier, "the card's return")
     elif outage == "reboot":
+        emulator = lab.emulators[victim.number - 1]
         wait_in(victim, lambda: emulator.poll() is not None, "the reboot")
         assert "Restarting system" in victim.console.text()
     else:
@@ -106,8 +128,7 @@ def give_back(consumers: Consumers, victim: Guest, outage: str) -> None:
     consumers.restore(victim)
 
 
-@pytest.mark.parametrize(("outage", "side"), _TABLE)
-def test_busy(lab: Lab, consumers: Consumers, outage: str, side: str) -> None:
+def check_busy(lab: Lab, consumers: Consumers, outage: str, side: str) -> None:
     victim = getattr(consumers, side)
     before = victim.counters()
     # Both guests run a client and a server. After a reboot, only the peer's programs are left.
@@ -128,6 +149,37 @@ def test_busy(lab: Lab, consumers: Consumers, outage: str, side: str) -> None:
     check_traffic(*lab.guests)
     if outage in (*_FAULTS, "reset"):
         views.check_only_gauges_fell(before, victim.counters())
+
+
+@pytest.mark.parametrize(("outage", "side"), _TABLE)
+def test_busy(lab: Lab, consumers: Consumers, outage: str, side: str) -> None:
+    check_busy(lab, consumers, outage, side)
+
+
+@pytest.mark.lab(*_IN_GUESTS)
+@pytest.mark.long
+@pytest.mark.parametrize("side", _SIDES)
+@pytest.mark.parametrize("outage", _OF_A_KERNEL)
+def test_busy_as_one_kernel_goes(lab: Lab, consumers: Consumers, outage: str, side: str) -> None:
+    check_busy(lab, consumers, outage, side)
+
+
+@pytest.mark.lab(*_IN_SLOTS)
+@pytest.mark.parametrize("outage", SHARED_OUTAGES)
+def test_busy_as_both_slot_cards_go(lab: SlotLab, consumers: Consumers, outage: str) -> None:
+    programs = Programs(consumers.client, consumers.server)
+    consumers.hold_timers(consumers.client)
+    consumers.start_loads()
+    consumers.expect_progress()
+    programs.writing.flood()
+
+    # The programs must be released while qprnicd is still away.
+    with SHARED_OUTAGES[outage](lab):
+        programs.expect_removal("")
+        programs.kill()
+    consumers.serve()
+    expect_recovery(consumers, consumers.client)
+    check_traffic(*lab.guests)
 
 
 @pytest.mark.long
@@ -199,7 +251,7 @@ def test_srp_connects_without_cap_sys_admin(lab: Lab, consumers: Consumers) -> N
     consumers.stop_loads()
 
 
-@pytest.mark.lab(ROCE_CONSUMERS, IWARP_CONSUMERS)
+@pytest.mark.lab(ROCE_CONSUMERS, IWARP_CONSUMERS, *_IN_SLOTS)
 @pytest.mark.long
 def test_all_of_that_lost_no_count_and_leaked_nothing(lab: Lab, consumers: Consumers) -> None:
     consumers.check_sums_and_leaks()

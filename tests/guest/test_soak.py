@@ -7,6 +7,7 @@ it takes the RDMA device from its guest.
 
 The kernel's consumers come back on timers of their own, and the debug kernel is slow. So the
 thousand faults meet the load alone, and a shorter soak adds the consumers and the checkers.
+Slot cards meet the same faults under the checkers, and their qprnicd is also killed and stopped.
 """
 
 import itertools
@@ -22,9 +23,20 @@ from guest.helpers.consumers import Consumers, wait_in
 from guest.helpers.load import REMOVALS, RESET, returns
 from guest.helpers.peers import check_traffic
 from guest.helpers.random_load import RandomLoad, random_load, unused
+from guest.helpers.slot_lab import SlotLab, with_cards
+from guest.helpers.slot_outages import SHARED_OUTAGES
 from harness.model.waiting import wait_for
-from harness.setups import IWARP, IWARP_CONSUMERS, ROCE, ROCE_CONSUMERS
-from qprnic_lab import Guest, Lab
+from harness.setups import (
+    IWARP,
+    IWARP_CONSUMERS,
+    IWARP_SLOT_CONSUMERS,
+    IWARP_SLOT_DEBUG,
+    ROCE,
+    ROCE_CONSUMERS,
+    ROCE_SLOT_CONSUMERS,
+    ROCE_SLOT_DEBUG,
+)
+from qprnic_lab import Config, Guest, Lab
 
 _FAULTS = int(os.environ.get("QPRNIC_SOAK_FAULTS", "1000"))
 _FAULTS_FOR_EACH_SEVERE = 10
@@ -65,12 +77,19 @@ _SEVERE = (*_CARD_FAILURES, *REMOVALS, "reset", *["fatal", "vanish", "reset"] * 
 _ROUNDS = 8
 
 
+@pytest.fixture
+def lab(lab: Lab, qprnic_config: Config) -> Lab | SlotLab:
+    """pytest makes a run for each of the marker's labs only if this asks for qprnic_config."""
+    return with_cards(lab)
+
+
 class Soak:
     def __init__(self, lab: Lab, load: RandomLoad, rng: random.Random) -> None:
         self.lab, self.load, self.rng = lab, load, rng
         self.lesser: Counter[str] = Counter()
         self.severe: Counter[str] = Counter()
         self.mild = _MILD + (_MILD_ON_ROCE if lab.config.protocol == "roce" else ())
+        self.shared = SHARED_OUTAGES if isinstance(lab, SlotLab) else {}
         self.totals = {guest.number: guest.counters() for guest in lab.guests}
 
     def add_fault(self, victim: Guest, template: str, rng: random.Random) -> None:
@@ -93,6 +112,12 @@ class Soak:
     def cause_outage(self, victim: Guest, outage: str) -> None:
         """Causes the outage, and returns once the victim has a new RDMA device."""
         print(f"{victim}: {outage}")
+        if outage in self.shared:
+            with self.shared[outage](self.lab):
+                pass
+            if outage in REMOVALS:
+                self.totals = {guest.number: guest.counters() for guest in self.lab.guests}
+            return
         if outage in REMOVALS:
             victim.output("set -e; " + "; ".join(REMOVALS[outage]))
             victim.bring_up()
@@ -112,8 +137,9 @@ class Soak:
         views.check_only_gauges_fell(before, self.totals[guest.number])
 
     def outages(self) -> Iterator[str]:
+        severe = (*_SEVERE, *self.shared, *self.shared)
         while True:
-            yield from self.rng.sample(_SEVERE, len(_SEVERE))
+            yield from self.rng.sample(severe, len(severe))
 
     def run(self, faults: int, consumers: Consumers | None) -> None:
         self.load.advance(_ROUNDS)
@@ -123,7 +149,10 @@ class Soak:
             self.burst(rng, breaking=rng.random() < 0.5)
             while self.lesser.total() < done * (_FAULTS_FOR_EACH_SEVERE - 1):
                 self.burst(rng, breaking=False)
-            victim = self.rng.choice(self.lab.guests)
+            # The consumers' client is the second guest, and needs more care than their server.
+            victim = self.rng.choice(
+                self.lab.guests[1:] if outage in self.shared else self.lab.guests
+            )
             if consumers:
                 consumers.expect_progress()
                 consumers.hold_timers(victim)
@@ -131,6 +160,8 @@ class Soak:
                 self.load.advance(1)
             self.cause_outage(victim, outage)
             if consumers:
+                if outage in self.shared:
+                    consumers.serve()
                 consumers.restore(victim)
                 consumers.expect_progress()
             counts = self.load.advance(_ROUNDS)
@@ -153,7 +184,8 @@ def soak(
         done = Soak(lab, load, random.Random(seed))
         done.run(faults, consumers)
         # A short soak may need a few more rounds until the load has used them all.
-        wait_for(lambda: not unused(load.advance(1), lab.config.protocol), "every feature", 600)
+        protocol, paging = lab.config.protocol, not isinstance(lab, SlotLab)
+        wait_for(lambda: not unused(load.advance(1), protocol, paging), "every feature", 600)
         counts = load.advance(1)
         losses = load.losses()
         load.finish()
@@ -177,7 +209,17 @@ def test_every_byte_is_right_after_any_faults(lab: Lab, capsys: pytest.CaptureFi
     leftovers.check_nothing_is_left(*lab.guests)
 
 
-@pytest.mark.lab(ROCE_CONSUMERS, IWARP_CONSUMERS)
+@pytest.mark.lab(ROCE_SLOT_DEBUG, IWARP_SLOT_DEBUG)
+@pytest.mark.timeout(1200 + 10 * _FAULTS)
+def test_every_byte_is_right_on_slot_cards(
+    lab: SlotLab, capsys: pytest.CaptureFixture[str]
+) -> None:
+    soak(lab, capsys, _FAULTS)
+    leftovers.check_nothing_is_left(*lab.guests)
+    assert "not mapped" not in lab.qprnicd.log()
+
+
+@pytest.mark.lab(ROCE_CONSUMERS, IWARP_CONSUMERS, ROCE_SLOT_CONSUMERS, IWARP_SLOT_CONSUMERS)
 @pytest.mark.long
 @pytest.mark.timeout(1200 + 2 * _FAULTS)
 def test_the_kernels_consumers_go_on_and_nothing_leaks(

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """Real reports of a guest's kernel. What a process writes to /dev/kmsg is none."""
 
+from pathlib import Path
+
 from harness import programs
 from qprnic_lab import Lab, product
 from qprnic_lab.paths import BUILD
@@ -35,12 +37,17 @@ MODULE_LICENSE("GPL");
 """
 
 
-def warn_command(lab: Lab, *more: str) -> str:
-    """A line for the shell that has the kernel WARN(), and then log these lines."""
-    folder = BUILD / "warn" / lab.kernel.name
+def build_module(lab: Lab, module: str, source: str) -> Path:
+    folder = BUILD / module / lab.kernel.name
     folder.mkdir(parents=True, exist_ok=True)
-    for name, text in (("warn.c", _SOURCE), ("Kbuild", "obj-m := warn.o\n")):
+    for name, text in ((f"{module}.c", source), ("Kbuild", f"obj-m := {module}.o\n")):
         if not (folder / name).exists() or (folder / name).read_text() != text:
             (folder / name).write_text(text)
     programs.output("make", "-s", *product.kbuild_arguments(lab.kernel.headers, folder), "modules")
-    return f"""insmod {folder}/warn.ko 'more="{"|".join(more)}"' && rmmod warn"""
+    return folder / f"{module}.ko"
+
+
+def warn_command(lab: Lab, *more: str) -> str:
+    """A line for the shell that has the kernel WARN(), and then log these lines."""
+    module = build_module(lab, "warn", _SOURCE)
+    return f"""insmod {module} 'more="{"|".join(more)}"' && rmmod warn"""

@@ -53,6 +53,8 @@ class Consumers:
         """The lab's consumers, attached. The first test that asks for them sets them up."""
         if not cls._latest or cls._latest.lab is not lab:
             made = cls(lab)
+            if made.server.channel is made.client.channel and "rds" in made.names:
+                made.server.output([SCRIPT, "share", "rds"], _SETUP_SECONDS)
             preparing = made.client.start([SCRIPT, "prepare", *made.names])
             # nfsd's start is mostly waiting, so the others need not queue behind it.
             others = [name for name in made.names if name != "nfs"]
@@ -196,8 +198,10 @@ class Consumers:
         # Keep-alives would move the counters between the reading of one view and the next.
         self.detach()
         snapshots(*self.lab.guests)
+        # Slot cards share one kernel.
+        machines = {guest.channel: guest for guest in self.lab.guests}.values()
         with ThreadPoolExecutor() as pool:
-            list(pool.map(check_unloads_without_a_leak, self.lab.guests))
+            list(pool.map(check_unloads_without_a_leak, machines))
         for guest in self.lab.guests:
             guest.bring_up()
         self.serve()

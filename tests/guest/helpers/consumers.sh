@@ -1,12 +1,13 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 #
-# Usage: consumers.sh serve|prepare|attach|detach|hold|release CONSUMER...
+# Usage: consumers.sh serve|prepare|attach|detach|hold|release|share CONSUMER...
 #
 # Sets the kernel's RDMA consumers up, with small queues and quick reconnects. "serve" and "attach"
 # may be repeated, and then do what an administrator must after a card has been away. Servers
 # listen on the wildcard address, since Linux ends a listener that is bound to a device with it.
 # "hold" stops a client's timers until "release", for NVMe and SRP.
+# "share" comes first if the server and the client have one kernel, for RDS.
 # To attach SRP, set SERVER_GUID to the server's node GUID, without colons.
 set -eu
 shopt -s nullglob
@@ -225,6 +226,15 @@ serve_rds() {
 	# most a second. An attempt maps a header for each entry, which is slow under the checkers.
 	echo 64 >/proc/sys/net/rds/ib/max_send_wr
 	echo 128 >/proc/sys/net/rds/ib/max_recv_wr
+}
+
+share_rds() {
+	qprnicctl fault add guest1 refuse-connection >/dev/null
+	qprnicctl fault add guest2 refuse-connection >/dev/null
+	modprobe rds_rdma
+	load ping "$QPRNIC_ADDR" "$QPRNIC_PEER"
+	load ping "$QPRNIC_PEER" "$QPRNIC_ADDR"
+	qprnicctl fault clear >/dev/null
 }
 
 attach_rds() {

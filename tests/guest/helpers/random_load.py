@@ -17,8 +17,9 @@ _BOTH = {
     *("pinned", "huge-pages", "dma-buf", "device-memory", "window-1", "window-2"),
     *("write", "send", "send-inv", "read", "inline", "scatter", "srq"),
 }
+_PAGED = {"on-demand", "implicit"}
 _ROCE = {
-    *("on-demand", "implicit", "write-imm", "send-imm"),
+    *(*_PAGED, "write-imm", "send-imm"),
     *("fetch-add", "compare-swap", "atomic-write", "flush"),
 }
 # The load uses every feature that the card advertises, and those must include these.
@@ -58,14 +59,14 @@ class RandomLoad:
         return not all(end.process.running for end in self.ends)
 
 
-def unused(counts: dict[str, int], protocol: str) -> set[str]:
-    return {name for name in FEATURES[protocol] if not counts[name]}
+def unused(counts: dict[str, int], protocol: str, paging: bool = True) -> set[str]:
+    return {name for name in FEATURES[protocol] if not counts[name]} - (set() if paging else _PAGED)
 
 
 @contextmanager
 def random_load(server: Guest, client: Guest, seed: int, mistake: str = "") -> Iterator[RandomLoad]:
     for guest in (server, client):
-        guest.output(f"echo 4 >{_HUGE_PAGES}")
+        guest.output(f"echo 8 >{_HUGE_PAGES}")
     load = RandomLoad(server, client, seed, mistake)
     try:
         yield load
