@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 name: qprnic lab
-description: Run a command in virtual machines that have an emulated RDMA card
+description: Run a command in virtual machines, or in network namespaces, that have an emulated RDMA card
 inputs:
   run:
     description: The commands for every guest, for sh. They start in the workspace, which is shared
@@ -23,10 +23,14 @@ runs:
         key: qprnic-${{ steps.cache.outputs.key }}
     - name: Make the runner fit for the lab
       shell: bash
+      env:
+        OPTIONS: ${{ inputs.options }}
       run: |
         # The lab's own advice is to join the group kvm, which takes a new login.
         [[ $EUID == 0 || ! -e /dev/kvm ]] || sudo chown "$EUID" /dev/kvm
-        "$GITHUB_ACTION_PATH/tools/qprnic-lab" doctor --fix
+        native=()
+        [[ ! " ${OPTIONS-} " =~ [[:space:]]--native[[:space:]] ]] || native=(--native)
+        "$GITHUB_ACTION_PATH/tools/qprnic-lab" doctor --fix "${native[@]}"
     - name: Run in the lab
       shell: bash
       env:
@@ -34,4 +38,8 @@ runs:
         COMMANDS: ${{ inputs.run }}
       run: |
         read -rd '' -a options <<<"$OPTIONS" || :
-        "$GITHUB_ACTION_PATH/tools/qprnic-lab" run --share . "${options[@]}" -- sh -ec "$COMMANDS"
+        lab=("$GITHUB_ACTION_PATH/tools/qprnic-lab")
+        # With the job's variables and PATH, so that the commands find the job's own tools.
+        [[ $EUID == 0 || " ${options[*]} " != *" --native "* ]] ||
+          lab=(sudo --preserve-env env "PATH=$PATH" "${lab[@]}")
+        "${lab[@]}" run --share . "${options[@]}" -- sh -ec "$COMMANDS"

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Asks a running qprnicd, which parses the words of every command except top and metrics. */
 #include <err.h>
+#include <errno.h>
 #include <getopt.h>
 #include <json-c/linkhash.h>
 #include <locale.h>
@@ -51,7 +52,8 @@ static const char usage[] =
 	"          qp=N peer=PORT opcode=NAME type=NAME state=NAME direction=rx|tx vector=N\n"
 	"Links:    rate=10gbit delay=2ms jitter=100us buffer=1mib ecn=on|off pfc=on|off\n"
 	"\n"
-	"  -s, --socket PATH     qprnicd's --control socket (default: $QPRNIC_CONTROL)\n"
+	"  -s, --socket PATH     qprnicd's --control socket (default: $QPRNIC_CONTROL,\n"
+	"                        or that of the cards in this machine's slot)\n"
 	"  -w, --write FILE      where a capture goes; - is standard output\n"
 	"  -f, --follow          go on showing reasons as they come, until Ctrl-C\n"
 	"  -j, --json            answer in JSON\n"
@@ -216,6 +218,18 @@ static void show(const struct invocation *invocation, json_object *answer)
 	}
 }
 
+#define SLOT_FOLDER "/run/qprnicd-slot"
+
+/* "qprnic-lab plug" and qprnicd-slot.service keep their socket in a folder that is root's alone. */
+static const char *socket_of_slot(void)
+{
+	if (!access(SLOT_FOLDER, X_OK))
+		return SLOT_FOLDER "/control";
+	if (errno == EACCES)
+		errx(EXIT_FAILURE, "only root may control the cards in this machine; use sudo");
+	return NULL;
+}
+
 int main(int argc, char **argv)
 {
 	struct invocation invocation = { .socket = getenv("QPRNIC_CONTROL") };
@@ -224,6 +238,8 @@ int main(int argc, char **argv)
 
 	setlocale(LC_CTYPE, TEXT_LOCALE);
 	read_arguments(&invocation, argc, argv);
+	if (invocation.command && (!invocation.socket || !*invocation.socket))
+		invocation.socket = socket_of_slot();
 	check(&invocation);
 	if (same_name(invocation.command, "top"))
 		return top_run(invocation.socket, invocation.line, invocation.json);

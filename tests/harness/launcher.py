@@ -51,3 +51,9 @@ def on_a_host(changes: str, *arguments: str | Path) -> subprocess.CompletedProce
 
 def verdict(done: subprocess.CompletedProcess[str]) -> str:
     return done.stderr.splitlines()[-1].removeprefix("qprnic-lab: ")
+
+
+def action_step(name: str) -> str:
+    """The script of that step of the GitHub action."""
+    step = (CHECKOUT / "action.yml").read_text().split(f"- name: {name}\n")[1]
+    return step.split("run: |\n")[1].split("\n    - ")[0]

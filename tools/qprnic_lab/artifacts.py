@@ -5,11 +5,12 @@ import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import accounts, product, provider_store
+from . import accounts, helpers, product, provider_store
 from .cards import PEERS, Card
 from .config import Config
 from .guest import Guest, UserSpace
 from .in_guest import frames
+from .native import building
 from .paths import CACHE, LAUNCHER, on_host, visible
 from .prepare import (
     engines,
@@ -44,6 +45,7 @@ class Artifacts:
     users_root: user_root.UserRoot | None = None
     providers: provider_store.Stock | None = None
     account: accounts.Account | None = None  # of --user
+    plug_parts: Path | None = None  # for a guest that has no card
 
     def layout(self, logs: Path) -> Layout:
         cores = virtiofs.Export("cores", logs / "cores", writable=True)
@@ -74,15 +76,8 @@ class Artifacts:
 
     def set_environment(self, guest: Guest) -> None:
         search_path = f"{_HELPERS}:{root.SEARCH_PATH}:{product.GUEST_PROGRAMS}"
-        guest.variables |= {
-            "HOME": "/root",
-            "LANG": "C.UTF-8",
+        guest.variables |= helpers.variables(self.config.guests, guest.cards) | {
             "PATH": f"{search_path}:{self.qprnicd.parent}" if self.qprnicd else search_path,
-            "QPRNIC_GUESTS": str(self.config.guests),
-            # Commands run as root, which Open MPI refuses without these.
-            "OMPI_ALLOW_RUN_AS_ROOT": "1",
-            "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-            **_for_bring_up(guest.cards),
         }
         if self.module:
             guest.variables |= {
@@ -92,8 +87,9 @@ class Artifacts:
             }
         if self.module and self.cards:
             guest.variables["QPRNIC_CONTROL"] = frames.CONTROL_SOCKET
-        elif self.module:
+        if self.plug_parts:
             guest.variables["PATH"] += f":{LAUNCHER.parent}"
+            guest.variables[building.VARIABLE] = str(self.plug_parts)
         if self.module and self.config.explain != "never":
             guest.variables["QPRNIC_EXPLAIN"] = "/dev/kmsg"
         if self.siw:
@@ -144,22 +140,11 @@ def gather(config: Config, cards: list[Card]) -> Artifacts:
             provider=product.provider(),
             providers=provider_store.stock(users_root, config.folders(), config.rdma_core),
         )
+    if config.has_card and not config.cards:
+        artifacts = dataclasses.replace(artifacts, plug_parts=building.for_guest(kernel))
     # The guests' root comes last, since it copies the build root, into which those steps install.
     names = [*config.packages, *(["udev"] if config.udev else [])]
     base = layers.get(names)
     tree = users_root or user_root.UserRoot(base, {})
     account = accounts.of_root(config.user, tree) if config.user else None
     return dataclasses.replace(artifacts, base=base, account=account)
-
-
-def _for_bring_up(cards: list[Card]) -> dict[str, str]:
-    """What qprnic-up needs to know."""
-    if not cards:
-        return {}
-    emulated = (f"{c.addr},{c.addr6}" for c in cards if not c.is_peer)
-    virtio = (f"{c.driver},{c.mac},{c.addr},{c.addr6}" for c in cards if c.is_peer)
-    return {
-        "QPRNIC_DRIVER": cards[0].driver,
-        "QPRNIC_CARD_ADDRESSES": " ".join(emulated),
-        "QPRNIC_VIRTIO_CARDS": " ".join(virtio),
-    }

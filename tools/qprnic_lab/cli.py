@@ -9,7 +9,7 @@ from pathlib import Path
 
 from . import failures, handover, sandbox, shares
 from . import options as command_line
-from .commands import background, build, cache, demo, doctor, dry_run, execute, provider, run, shell
+from .commands import background, build, cache, demo, doctor, dry_run, execute, plug, provider, run, shell
 from .config import Config
 from .lab import Lab
 from .messages import LabError, say
@@ -45,6 +45,8 @@ def _in_root(action: _Action, boots: bool = False) -> _Action:
             return action(call)
         if call.listener is not None:
             holder.adopt(call.listener)
+        if call.config.native:
+            return action(call)
         if boots:
             accelerator.check(call.config.accel)
         _make_root()
@@ -79,7 +81,15 @@ def _up(call: _Call) -> int:
 def _doctor(call: _Call) -> int:
     if root.inside():
         return doctor.check_root(call.config.accel)
-    return doctor.check_host(call.config, call.options.fix)
+    return doctor.check_host(call.config, call.options.fix, call.options.for_slot)
+
+
+def _build(call: _Call) -> int:
+    if name := call.options.libibverbs:
+        return _in_root(lambda _: build.provider_for(name))(call)
+    if call.options.native:
+        return build.for_this_machine(call.is_child, _run)
+    return _in_root(lambda _: build.build(call.options.parts, call.config))(call)
 
 
 def _exec(call: _Call) -> int:
@@ -106,10 +116,12 @@ _ACTIONS: dict[str, _Action] = {
     "up": _up,
     "list": lambda _: background.show(),
     "down": lambda call: background.down(call.options.name),
+    "plug": lambda call: plug.plug(call.config, call.options.tap, call.options.address),
+    "unplug": lambda _: plug.unplug(),
     "demo": _in_root(lambda call: demo.main(call.config, call.options.full), boots=True),
     "doctor": _doctor,
     "cache": _cache,
-    "build": _in_root(lambda call: build.build(call.options.parts, call.config)),
+    "build": _build,
     "provider": lambda call: provider.main(call.arguments, call.options, call.config),
     "setup": _in_root(lambda c: build.setup(c.options.job, c.config, "kernel" in c.options)),
     "exec": _exec,

@@ -6,7 +6,7 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -33,6 +33,11 @@ EXPLAIN_CHOICES = ("always", "failure", "never")
 _DRIVERS_PROTOCOL = "that of the driver"
 # The fields that only our card can honour.
 _NEED_THE_CARD = ("peer", "links", "strict", "adapters", "rdma_core")
+# The fields that a lab without virtual machines can honour.
+_NATIVE = (
+    *("native", "guests", "protocol", "cards", "links", "strict", "adapters", "explain"),
+    *("shares", "env", "user", "forwards"),
+)
 
 
 class Forward(NamedTuple):
@@ -77,6 +82,7 @@ class Config:
     strict: bool = False
     adapters: tuple[str, ...] = ()  # KEY=VALUE, for each --adapter of qprnicd
     driver: str = OUR_DRIVER  # of every guest
+    native: bool = False  # the nodes are network namespaces of this machine
     user: str | None = None  # USER[:GROUP], as whom commands run instead of root
 
     def __post_init__(self) -> None:
@@ -98,6 +104,8 @@ class Config:
                 # A Python caller can pass a value of any type.
                 raise LabError(f"{option} takes text, as typed, not {given!r}") from error
             object.__setattr__(self, name, value)
+        if self.native:
+            self._check_native()
         self._check_driver()
         self._check_cards()
         self._check_machine()
@@ -146,6 +154,12 @@ class Config:
         host = Host(has_uplink=bool(self.peer))
         return card_plans.cards_of(guest_number, self.protocol, self.cards, host)
 
+    def _check_native(self) -> None:
+        usual = vars(Config())
+        refuse_natively(name for name in usual if getattr(self, name) != usual[name])
+        if not self.cards or not self.protocol:
+            raise LabError("--native needs a card, so --cards must be at least 1")
+
     def _check_driver(self) -> None:
         for name in _NEED_THE_CARD:
             if getattr(self, name):
@@ -187,8 +201,15 @@ class Config:
                 _check_range("the guest of --link", link.guest, self.guests)
 
 
+def refuse_natively(field_names: Iterable[str]) -> None:
+    for name in field_names:
+        if name not in _NATIVE:
+            raise LabError(f"{_option(name)} needs a virtual machine, so it cannot go with --native")
+
+
 def _option(field_name: str) -> str:
-    return "--" + field_name.removesuffix("s").replace("_", "-")
+    name = field_name.removesuffix("s") if field_name in LISTS else field_name
+    return "--" + name.replace("_", "-")
 
 
 def _check_range(what: str, value: int, most: int, least: int = 1) -> None:
@@ -294,7 +315,7 @@ def _adapter_setting(text: str) -> str:
     """Checks only the form. qprnicd checks the keys and the values."""
     if not re.fullmatch(r"\w+=[^\s,]+(,\w+=[^\s,]+)*", text := text.strip()):
         raise LabError(f"takes KEY=VALUE, as in seed=7, not {text!r}")
-    if own := re.search(r"\b(socket|protocol|mac|name)=", text, re.IGNORECASE):
+    if own := re.search(r"\b(socket|slot|protocol|mac|name)=", text, re.IGNORECASE):
         raise LabError(f"cannot give {own[1]}, which the lab sets itself")
     return text
 

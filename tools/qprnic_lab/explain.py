@@ -40,7 +40,9 @@ def _refusal(guest: Guest, line: str) -> Row | None:
     reason, _, facts = explanation.partition(": ")
     if not (pid.isdigit() and label):
         return None
-    who = f"guest{guest.number} ({process}, pid {pid})"
+    # Native nodes share one log, which does not tell whose a line is.
+    node = "a node" if guest.is_native else f"guest{guest.number}"
+    who = f"{node} ({process}, pid {pid})"
     text = f"{who}: {what}\n  {explanation}\n  {label.removeprefix('; ')}{cure}"
     row = {"who": who, "pid": pid, "what": what, "reason": reason, "facts": facts, "cure": cure}
     return row | {"text": text}
@@ -75,17 +77,19 @@ class Explainer:
 
     def _refusals(self) -> list[Row]:
         rows: dict[tuple[object, ...], Row] = {}
-        for guest in self._lab.guests:
+        for guest in (each for each in self._lab.guests if each.number == 1 or not each.is_native):
             told = None
             for time, line in self._kernel_log(guest):
                 if not (row := _refusal(guest, line)):
                     continue
                 error = row["what"].rpartition(" ")[2]
                 # The provider adds nothing if the driver, whose errors are negative, said why.
-                if row["reason"] != "kernel-refused" or told != (row["pid"], f"-{error}"):
+                # The driver knows a native node's process by the id that it has in the machine.
+                process = row["who"].rpartition(", pid")[0] if guest.is_native else row["pid"]
+                if row["reason"] != "kernel-refused" or told != (process, f"-{error}"):
                     first = row | {"count": 0, "first_us": round(time.timestamp() * 1e6)}
                     rows.setdefault(tuple(row.values()), first)["count"] += 1
-                told = row["pid"], error
+                told = process, error
         return list(rows.values())
 
     def note_timeout(self) -> None:

@@ -82,6 +82,8 @@ class Guest:
         self.console = console
         self.kernel_log = kernel_log
         self.channel = channel
+        self.is_native = False  # a network namespace, which shares the machine's kernel
+        self.kernel_channel = channel  # the one that brings the kernel's log
         self.peer = self
         self.variables: dict[str, str] = {"QPRNIC_GUEST": str(number)}
         self.user_space = UserSpace()
@@ -164,6 +166,18 @@ class Guest:
             other.folder = Path("/")
         return other
 
+    def local_pid(self, pid: int) -> int:
+        """The id by which this node knows a process that the card names. 0 if that has ended."""
+        if not self.is_native:
+            return pid
+        try:
+            status = Path(f"/proc/{pid}/status").read_text(errors="replace")
+        except OSError:
+            return 0
+        # Its id in the machine, in the node, and in any namespaces within the node.
+        ids = status.partition("\nNSpid:")[2].partition("\n")[0].split()
+        return int(ids[1]) if len(ids) > 1 else 0
+
     def set_variables(self, settings: Iterable[str]) -> None:
         """Set each NAME=VALUE for the user's commands."""
         variables = self.user_space.variables | dict(each.split("=", 1) for each in settings)
@@ -175,12 +189,13 @@ class Guest:
             "number": self.number,
             "cards": [{k: v for k, v in vars(card).items() if k != "host"} for card in self.cards],
             "variables": self.variables,
+            "is_native": self.is_native,
             "user_space": dataclasses.asdict(self.user_space),
         }
 
     def adopt(self, description: dict[str, Any]) -> None:
         self.cards = [Card(**card) for card in description["cards"]]
-        self.variables = description["variables"]
+        self.variables, self.is_native = description["variables"], description["is_native"]
         space = description["user_space"]
         account = space["account"] and Account(**space["account"])
         self.user_space = UserSpace(**space | {"account": account})
@@ -258,7 +273,7 @@ class Guest:
         # QEMU drops what it cannot write to the console, and says nothing.
         storage.require(self.console.path.parent, 1)
         try:
-            taint = self.channel.sync_kernel_log(_KERNEL_LOG_SECONDS)
+            taint = self.kernel_channel.sync_kernel_log(_KERNEL_LOG_SECONDS)
         except GuestStoppedError:
             taint = None
         except CommandTimeoutError:

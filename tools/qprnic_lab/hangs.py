@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from . import stacks
+from .guest import Guest
 from .messages import LabError
 from .running import Row, RunningLab
 from .stacks import Program
@@ -285,10 +286,31 @@ def _packets_moved(lab: RunningLab) -> Counter[tuple[str, int]]:
     return _packets(lab) - before
 
 
-def _is_retrying(qp: Row, program: Program) -> bool:
+def _is_retrying(qp: Row, pid: int) -> bool:
     """A send that waits for a receive keeps packets moving at both ends, and gets nowhere."""
-    is_party = qp["pid"] == program.pid or f", pid {program.pid})" in (qp["peer"] or "")
+    is_party = qp["pid"] == pid or f", pid {pid})" in (qp["peer"] or "")
     return is_party and (qp["waits_for"] or "").startswith("a receive at the peer")
+
+
+def _progress(
+    guest: Guest, program: Program, moved: Counter[tuple[str, int]], qps: list[Row]
+) -> int:
+    """How many packets this program has moved, unless they were retries."""
+    ports = {card.adapter for card in guest.cards}
+    return sum(
+        packets
+        for (port, pid), packets in moved.items()
+        if port in ports
+        and guest.local_pid(pid) == program.pid
+        and not any(_is_retrying(qp, pid) for qp in qps)
+    )
+
+
+def _rows_of(guest: Guest, rows: list[Row]) -> list[Row]:
+    """Those about this node's cards, with the ids that the processes have in the node."""
+    ports = {card.adapter for card in guest.cards}
+    own = [row for row in rows if row["name"] in ports]
+    return [row | {"pid": guest.local_pid(row["pid"])} if row.get("pid") else row for row in own]
 
 
 def _lost_card(program: Program, cards: list[Row]) -> str | None:
@@ -307,11 +329,10 @@ def examine(lab: RunningLab) -> Hang:
         programs = [each for found in pool.map(stacks.running, lab.guests) for each in found]
     causes = []
     for program in filter(lambda each: each.uses_rdma, programs):
-        ports = {card.adapter for card in lab.guest(program.guest).cards}
-        qps, objects, why, cards = ([r for r in rows if r["name"] in ports] for rows in answers)
+        guest = lab.guest(program.guest)
+        qps, objects, why, cards = (_rows_of(guest, rows) for rows in answers)
         waiter = _Waiter(program, qps, objects, why)
-        packets = sum(moved[port, program.pid] for port in ports)
-        if packets and not any(_is_retrying(qp, program) for qp in answers[0]):
+        if packets := _progress(guest, program, moved, answers[0]):
             causes += waiter.causes_while_busy(packets)
         else:
             causes += waiter.causes(_lost_card(program, cards))

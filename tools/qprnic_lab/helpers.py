@@ -4,8 +4,10 @@
 import shutil
 from pathlib import Path
 
-from .paths import PACKAGE, release
+from .cards import Card
+from .paths import release
 
+_IN_GUEST = Path(__file__).with_name("in_guest")
 _HELPERS = ("qprnic-barrier", "qprnic-pair", "qprnicctl", "scp", "ssh")
 # Programs of the lab's own root, for a root or a PATH that lacks them.
 _TOOLS = "rdma ip ss ethtool ping modprobe insmod rmmod lsmod dmesg lspci rsync"
@@ -18,7 +20,7 @@ def search_path(own: str) -> str:
 
 def install(folder: Path, qprnicctl: Path | None) -> None:
     """Make the folder that will be /run/qprnic."""
-    shutil.copytree(PACKAGE / "in_guest", folder / "in_guest")
+    shutil.copytree(_IN_GUEST, folder / "in_guest")
     (folder / "in_guest/bin").rename(folder / "bin")
     for script in folder.glob("bin/*"):
         script.write_text(script.read_text().replace("@VERSION@", release()))
@@ -34,3 +36,29 @@ def install(folder: Path, qprnicctl: Path | None) -> None:
     # pip does not keep a file's mode, and the user's umask may keep other users out.
     for path in (folder, *folder.rglob("*")):
         path.chmod(0o755)
+
+
+def variables(guests: int, cards: list[Card]) -> dict[str, str]:
+    """Those that every node has, whatever it is made of."""
+    return {
+        "HOME": "/root",
+        "LANG": "C.UTF-8",
+        "QPRNIC_GUESTS": str(guests),
+        # Commands run as root, which Open MPI refuses without these.
+        "OMPI_ALLOW_RUN_AS_ROOT": "1",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+        **_for_bring_up(cards),
+    }
+
+
+def _for_bring_up(cards: list[Card]) -> dict[str, str]:
+    """What qprnic-up needs to know."""
+    if not cards:
+        return {}
+    emulated = (f"{c.addr},{c.addr6}" for c in cards if not c.is_peer)
+    virtio = (f"{c.driver},{c.mac},{c.addr},{c.addr6}" for c in cards if c.is_peer)
+    return {
+        "QPRNIC_DRIVER": cards[0].driver,
+        "QPRNIC_CARD_ADDRESSES": " ".join(emulated),
+        "QPRNIC_VIRTIO_CARDS": " ".join(virtio),
+    }

@@ -15,6 +15,7 @@ from .explain import Findings
 from .guest import Guest
 from .machines import VirtualMachines
 from .messages import LabError
+from .native.namespaces import Namespaces
 from .nodes import Nodes
 from .prepare.kernels import Kernel
 from .remote.forward import forwarding
@@ -35,9 +36,11 @@ class Lab(RunningLab):
         super().__init__()
         self.config = config
         self.shared = [name for each in config.folders() if each.writable for name in each.names]
+        if config.native:
+            self.shared = [Path("/")]
         self._findings = Findings(self)
         self._cleanup = ExitStack()
-        self._nodes: Nodes = VirtualMachines(config, self._cleanup)
+        self._nodes: Nodes = (Namespaces if config.native else VirtualMachines)(config, self._cleanup)
 
     @property
     def qprnicd(self) -> subprocess.Popen[bytes] | None:
@@ -205,7 +208,8 @@ class Lab(RunningLab):
             pool.shutdown(wait=False)
 
     def _describe_warning(self, guest: Guest, warning: str) -> str:
+        kernel = "the machine's kernel" if guest.is_native else f"the kernel of {guest}"
         return (
-            f"the kernel of {guest} logged a warning:\n{self._nodes.decode(warning)}\n"
+            f"{kernel} logged a warning:\n{self._nodes.decode(warning)}\n"
             f"The whole log is {guest.kernel_log.file.path}"
         )

@@ -12,6 +12,7 @@ from . import cards, config, units
 from .commands import build, cache
 from .config import Config
 from .messages import LabError
+from .native import subnets
 from .paths import release
 from .prepare import kernels
 from .vm import accelerator
@@ -27,6 +28,11 @@ _SWITCH = None
 # The fields of Config: the option, what it takes and what it means.
 LAB_OPTIONS = {
     "guests": ("--guests", "N", f"number of guests (default: {Config.guests}, and the peer)"),
+    "native": (
+        "--native",
+        _SWITCH,
+        "use network namespaces and this machine's own kernel instead of guests; needs root",
+    ),
     "cpus": ("--cpus", "N", f"CPUs in each guest (default: {Config.cpus})"),
     "memory": ("--memory", "MIB", f"RAM of each guest (default: {Config.memory})"),
     "protocol": (
@@ -34,7 +40,7 @@ LAB_OPTIONS = {
         "|".join(cards.PROTOCOLS),
         f"the card's protocol (default: {cards.DEFAULT_PROTOCOL}, or that of rxe or siw)",
     ),
-    "cards": ("--cards", "N", "cards of each protocol in each guest (default: 1)"),
+    "cards": ("--cards", "N", "cards of each protocol in each guest, or 0 (default: 1)"),
     "driver": (
         "--driver",
         "|".join(cards.DRIVERS),
@@ -200,6 +206,24 @@ def _add_provider_options(parser: _Parser) -> None:
     _add_lab_options(parser, "rdma_core")
 
 
+def _add_plug_options(parser: _Parser) -> None:
+    parser.add_argument(
+        "--cards",
+        metavar="N",
+        type=int,
+        default=argparse.SUPPRESS,
+        help="cards of each protocol (default: 1)",
+    )
+    _add_lab_options(parser, "protocol", "links", "strict", "adapters")
+    parser.add_argument(
+        "--address",
+        metavar="IP[/LENGTH]",
+        type=_typed(subnets.read),
+        help="the first card's address (default: the first of a subnet that is free)",
+    )
+    parser.add_argument("--tap", metavar="NAME", help="join the cards' switch to this tap")
+
+
 def parser() -> _Parser:
     whole = _Parser(prog="qprnic-lab", description="Virtual machines with the qprnic RDMA card.")
     whole.add_argument("--version", action="version", version=f"qprnic-lab {release()}")
@@ -229,17 +253,27 @@ def parser() -> _Parser:
     action("list", "show the labs that are up")
     action("down", "end a lab that is up").add_argument("name", metavar="NAME")
 
+    _add_plug_options(action("plug", "put cards into this machine itself; needs root"))
+    action("unplug", "undo all that plug has done; needs root")
+
     showing = action("demo", "move data between two guests and check every counter view")
     _add_lab_options(showing, "kernel", "accel")
     showing.add_argument("--full", action="store_true", help="also print every view, whole")
     examining = action("doctor", "check this host, and show what the cache holds")
     _add_lab_options(examining, "accel")
+    examining.add_argument(
+        "--native", dest="for_slot", action="store_true", help="also require what plug needs"
+    )
     examining.add_argument("--fix", action="store_true", help="fix each problem, with sudo")
 
     _add_cache_jobs(action("cache", "show what the cache holds, or remove what is not used"))
 
     building = action("build", "build parts of the product into build/, and print their paths")
     _add_lab_options(building, "kernel", "kconfig")
+    building.add_argument(
+        "--native", action="store_true", help="build all that plug needs on this machine instead"
+    )
+    building.add_argument("--libibverbs", help=argparse.SUPPRESS)
     building.add_argument(
         "parts", metavar="PART", nargs="*", type=_typed(_part), help=", ".join(build.PARTS)
     )
@@ -276,6 +310,14 @@ def config_of(options: argparse.Namespace) -> Config:
         if not options.target.exists():
             raise LabError(f"--for {options.target}: no such file or folder")
         given["root"] = options.target
+    if given.get("native"):
+        config.refuse_natively(given)
+        if getattr(options, "dry_run", False):
+            raise LabError("--dry-run shows QEMU's command line, so it cannot go with --native")
+        if getattr(options, "parts", None):
+            raise LabError("build --native builds every part, so it takes no PART")
+    if options.action == "plug" and not 1 <= given.get("cards", 1) <= cards.MAX_CARDS:
+        raise LabError(f"--cards must be from 1 to {cards.MAX_CARDS}, not {given['cards']}")
     if "peer" in given:
         given = {"guests": Config.guests + 1} | given
     lab = Config(**given)

@@ -10,7 +10,7 @@ from pathlib import Path
 from . import storage
 from .messages import LabError, error_line, progress
 from .paths import BUILD, CHECKOUT, on_host
-from .prepare import libraries
+from .prepare import libraries, root
 from .prepare.kernels import Kernel
 from .steps import JOBS, locked
 
@@ -119,10 +119,11 @@ def _building(what: str, output: Path) -> Iterator[None]:
 
 
 def _make(what: str, *arguments: str) -> None:
+    # make names a FIFO after its PID, which two labs' build roots can share, but not their /run.
+    temporary = ["TMPDIR=/run"] if root.inside() else []
     try:
         done = subprocess.run(
-            # make names a FIFO after its PID, which two labs can share, but each has its own /run.
-            ["env", "TMPDIR=/run", "make", "--silent", JOBS, *arguments],
+            ["env", *temporary, "make", "--silent", JOBS, *arguments],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

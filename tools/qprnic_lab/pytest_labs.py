@@ -135,7 +135,8 @@ class Labs:
     def _get(self, config: Config) -> RunningLab:
         if not self._lab or self._config != config:
             self._close()
-            lab = Lab(config) if root.inside() else self._start_elsewhere(config)
+            is_here = root.inside() or config.native
+            lab = Lab(config) if is_here else self._start_elsewhere(config)
             self._lab, self._config = self._cleanup.enter_context(lab), config
         return self._lab
 

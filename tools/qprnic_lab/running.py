@@ -13,7 +13,7 @@ from .messages import LabError
 Row = dict[str, Any]
 _Self = TypeVar("_Self", bound="RunningLab")
 Port = Guest | Card | str | int  # a guest stands for its first card
-_LINK_KEYS = ("rate", "delay", "jitter", "buffer", "ecn", "pfc")
+LINK_KEYS = ("rate", "delay", "jitter", "buffer", "ecn", "pfc")
 
 
 def _name(port: Port) -> str:
@@ -83,7 +83,7 @@ class Switch(ABC):
         (before,) = self.qprnicctl("link", "show", port)
         self.qprnicctl("link", "set", port, settings)
         undo.callback(
-            self.qprnicctl, "link", "set", port, *(f"{k}={before[k]}" for k in _LINK_KEYS)
+            self.qprnicctl, "link", "set", port, *(f"{k}={before[k]}" for k in LINK_KEYS)
         )
         return undo
 

@@ -120,7 +120,7 @@ def _mounts(config: Config, folders: Sequence[Share], in_place: Path | None) -> 
             if path.is_mount()
             for word in ("--tmpfs", f"{HOST_FILES}{path}")
         ),
-        *(word for folder in _outside_repository() for word in ("--ro-bind", folder, folder)),
+        *(word for folder in _outside_repository() for word in ("--ro-bind-try", folder, folder)),
         # Even where the caller's folder is not visible, relative paths must keep their meaning.
         *("--dir", _current_folder(), "--chdir", _current_folder()),
     ]

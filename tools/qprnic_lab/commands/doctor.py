@@ -6,6 +6,7 @@ import platform
 from .. import sandbox
 from ..config import Config
 from ..messages import LabError, printable
+from ..native import parts
 from ..paths import ROOT
 from ..prepare import host, kernels, versions
 from ..vm import accelerator
@@ -22,18 +23,28 @@ def _system() -> str:
         return platform.system()
 
 
-def check_host(config: Config, fix: bool) -> int:
-    if fix:
-        host.fix()
-    system = _system()
-    print(f"Host: {system}, kernel {platform.release()}, Python {platform.python_version()}")
+def _report(checks: host.Checks, mark_of_failure: str) -> list[str]:
+    """Returns the names of those that fail."""
     unfit = []
-    for name, check in host.CHECKS.items():
+    for name, check in checks.items():
         try:
             _row("ok", name, check())
         except LabError as error:
-            _row("NO", name, str(error))
+            _row(mark_of_failure, name, str(error))
             unfit.append(name)
+    return unfit
+
+
+def check_host(config: Config, fix: bool, for_slot: bool) -> int:
+    """What only the software slot needs counts only with `for_slot`."""
+    if fix:
+        host.fix(parts.needed_checks() if for_slot else {})
+    system = _system()
+    print(f"Host: {system}, kernel {platform.release()}, Python {platform.python_version()}")
+    unfit = _report(host.CHECKS, "NO")
+    print(f"For plug and --native{'' if for_slot else ', which guests do not need'}:")
+    lacking = _report(parts.needed_checks(), "NO" if for_slot else "-")
+    unfit += lacking if for_slot else []
     if not unfit and ROOT.exists() and not host.missing_packages():
         return sandbox.run(["doctor"], config)
     _show_cache(config.accel, can_run=False)

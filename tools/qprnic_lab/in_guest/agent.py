@@ -34,6 +34,9 @@ class Agent:
         self._kernel_log = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
         self._taint = os.open("/proc/sys/kernel/tainted", os.O_RDONLY)
 
+    def skip_kernel_log(self) -> None:
+        os.lseek(self._kernel_log, 0, os.SEEK_END)
+
     def serve(self) -> None:
         self._send(frames.READY, 0)
         while True:
@@ -230,4 +233,9 @@ if __name__ == "__main__":
     sockets = [_listen(path) for path in (frames.CONTROL_SOCKET, frames.LAB_SOCKET)]
     if os.path.isdir(frames.PROVIDERS):
         sockets.append(_listen(frames.PROVIDER_SERVICE))
-    Agent(os.open(sys.argv[1], os.O_RDWR), sockets).serve()
+    # In a native node the channel is the standard input, and the kernel's past is not the lab's.
+    is_native = sys.argv[1] == "-"
+    agent = Agent(0 if is_native else os.open(sys.argv[1], os.O_RDWR), sockets)
+    if is_native:
+        agent.skip_kernel_log()
+    agent.serve()

@@ -8,7 +8,7 @@ import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from .. import storage
@@ -16,6 +16,8 @@ from ..messages import LabError, error_line, say
 from ..paths import CACHE, ROOT
 from ..steps import Step, locked
 from . import mirror
+
+Checks = Mapping[str, Callable[[], str]]
 
 # For all that "make run" fetches, and for the tree that mmdebstrap builds first.
 _CACHE_MIB = 2048
@@ -178,7 +180,7 @@ def _check_mirror() -> str:
 
 
 # Each check says what it found, or raises. None downloads or changes anything.
-CHECKS: dict[str, Callable[[], str]] = {
+CHECKS: Checks = {
     "processor": _check_processor,
     "programs": _check_programs,
     "namespaces": _check_namespaces,
@@ -188,22 +190,27 @@ CHECKS: dict[str, Callable[[], str]] = {
 }
 
 
-def prepare() -> None:
-    """Name every problem at once, or else install what is missing."""
+def require(checks: Checks) -> None:
+    """Name every problem at once."""
     problems = []
-    for check in CHECKS.values():
+    for check in checks.values():
         try:
             check()
         except LabError as error:
             problems.append(str(error))
     if problems:
         raise LabError(". Also, ".join(problems))
+
+
+def prepare() -> None:
+    """Name every problem, or else install what is missing."""
+    require(CHECKS)
     if names := missing_packages():
         install(names)
         _check_namespaces()
 
 
-def fix() -> None:
+def fix(more: Checks) -> None:
     """Install what is missing, and run each command that a check would ask the user to run."""
     _check_programs()
     # Packages come first, since some problems show only once bubblewrap is installed.
@@ -211,7 +218,7 @@ def fix() -> None:
         install(names)
     tried: list[list[str]] = []
     # One problem can hide another. What is left at the end is for the checks to report.
-    while command := next((each for each in _fixes() if each not in tried), None):
+    while command := next((each for each in _fixes(more) if each not in tried), None):
         tried.append(command)
         try:
             Step("host", f"running sudo {shlex.join(command)}").run("sudo", *command)
@@ -219,8 +226,8 @@ def fix() -> None:
             say(str(error).partition("\n")[0])
 
 
-def _fixes() -> Iterator[list[str]]:
-    for check in CHECKS.values():
+def _fixes(more: Checks) -> Iterator[list[str]]:
+    for check in (*CHECKS.values(), *more.values()):
         try:
             check()
         except FixableError as error:

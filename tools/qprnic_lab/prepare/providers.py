@@ -57,11 +57,13 @@ class Supply:
         if len(self.built) + len(self._failures) >= _MOST_NAMES:
             why = f"a lab serves at most {_MOST_NAMES} copies of libibverbs with different names"
             raise misfit(path, why, "start a new lab")
-        source = self._source if self.has_source_of(release) else None
         try:
-            self.built[path.name] = build(path.name, source, release)
+            self.built[path.name] = self._make(path.name, release)
         except LabError as error:
             self._failures[path.name] = str(error)
+
+    def _make(self, name: str, release: str) -> Path:
+        return build(name, self._source if self.has_source_of(release) else None, release)
 
 
 def misfit(path: Path, why: str, cure: str) -> LabError:

@@ -29,7 +29,8 @@ def start(name: str, config: Config, seconds: float, tied: bool = False) -> sock
     with address.claim(name) as listener, tempfile.TemporaryFile() as log:
         # The holder has no terminal on which sudo could ask, so the host is prepared here.
         if not root.inside():
-            host.prepare()
+            if not config.native:
+                host.prepare()
             sandbox.unpack_installed()
         variables = {key: value for key, value in os.environ.items() if key != INSIDE_VARIABLE}
         variables |= handover.variables(config, listener.fileno())

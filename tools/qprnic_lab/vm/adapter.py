@@ -7,7 +7,7 @@ import select
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,12 @@ def control_path(folder: Path, host_name: str = "") -> Path:
     return folder / f"control{host_name}"
 
 
-@contextmanager
+def option(place: str, card: Card, settings: Sequence[str]) -> list[str]:
+    """qprnicd's --adapter for the card. `place` is the setting that says where the card is."""
+    identity = f"protocol={card.protocol},mac={card.mac},name={card.adapter}"
+    return ["--adapter", ",".join([place, identity, *settings, *card.host.settings])]
+
+
 def serving(
     program: Path,
     host: Host,
@@ -35,19 +40,23 @@ def serving(
     folder: Path,
     outside: network.Namespace | None,
     settings: Sequence[str] = (),
-) -> Iterator[subprocess.Popen[bytes]]:
-    """Run qprnicd with an adapter for each card. Its stderr is the lab's."""
+) -> AbstractContextManager[subprocess.Popen[bytes]]:
+    """Run qprnicd with a socket for each card."""
     command = [str(host.program or program), "--control", str(control_path(folder, host.name))]
     if outside and host.has_uplink:
         # No card lies between a lab's taps, so only Linux cuts trains up.
         command = [*outside.prefix, *command, "--tap", f"{host.tap},trains=on"]
     for card in cards:
-        options = f"socket={socket_path(folder, card)},protocol={card.protocol},mac={card.mac}"
-        command += [
-            "--adapter",
-            ",".join([options, f"name={card.adapter}", *settings, *host.settings]),
-        ]
-    with daemons.running(command, subprocess.PIPE, None) as process:
+        command += option(f"socket={socket_path(folder, card)}", card, settings)
+    return running(command)
+
+
+@contextmanager
+def running(
+    command: Sequence[str], descriptors: Sequence[int] = ()
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Run a qprnicd, and wait until it is ready. Its stderr is the lab's."""
+    with daemons.running(command, subprocess.PIPE, None, descriptors) as process:
         assert process.stdout
         with process.stdout:
             _await_ready(process.stdout.fileno())

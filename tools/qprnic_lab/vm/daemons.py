@@ -19,11 +19,12 @@ def running(
     stdout: IO[bytes] | int,
     stderr: IO[bytes] | int | None,
     descriptors: Sequence[int] = (),
+    stdin: int = subprocess.DEVNULL,
 ) -> Iterator[subprocess.Popen[bytes]]:
     # A session of its own keeps the terminal's signals away, so that the lab stops it in order.
     process = subprocess.Popen(
         command,
-        stdin=subprocess.DEVNULL,
+        stdin=stdin,
         stdout=stdout,
         stderr=stderr,
         pass_fds=descriptors,
