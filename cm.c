@@ -4,6 +4,9 @@
  * returned success, one ESTABLISHED for such an accept, and one CLOSE after either has succeeded. A
  * connection's state says which of these events comes next.
  */
+#include <linux/inet.h>
+#include <linux/nsproxy.h>
+
 #include "cm.h"
 #include "ib_explain.h"
 #include "ib_verbs.h"
@@ -457,12 +460,32 @@ static int start_listening(struct qprnic_cm *cm, struct qprnic_listener *listene
 	return err;
 }
 
+/*
+ * Where namespaces share the RDMA devices, rdma_cm repeats a wildcard listener on the cards of
+ * other namespaces too. It could accept nothing there, and would only take the port from them.
+ * A card in the first namespace serves every caller, as a kernel consumer listens there whichever
+ * process configures it.
+ */
+static bool is_foreign_listener(struct qprnic_cm *cm, struct iw_cm_id *cm_id)
+{
+	if ((current->flags & PF_KTHREAD) || READ_ONCE(cm->registrar) == current ||
+	    !inet_addr_is_any((void *)&cm_id->local_addr))
+		return false;
+
+	guard(mutex)(&cm->lock);
+
+	return cm->net && !net_eq(cm->net, &init_net) && !net_eq(cm->net, current->nsproxy->net_ns);
+}
+
 int qprnic_iw_create_listen(struct iw_cm_id *cm_id, int backlog)
 {
-	struct qprnic_listener *listener = kzalloc_obj(*listener);
 	struct qprnic_cm *cm = cm_of(cm_id);
+	struct qprnic_listener *listener;
 	int err;
 
+	if (is_foreign_listener(cm, cm_id))
+		return 0;
+	listener = kzalloc_obj(*listener);
 	if (!listener)
 		return -ENOMEM;
 	listener->cm_id = cm_id;
@@ -503,6 +526,8 @@ int qprnic_iw_destroy_listen(struct iw_cm_id *cm_id)
 	struct qprnic_listener *listener = cm_id->provider_data;
 	struct qprnic_cm *cm = cm_of(cm_id);
 
+	if (!listener)
+		return 0;
 	stop_listening(cm, listener);
 	kfree(listener);
 	qprnic_count_listener_destroyed(cm->counters);
