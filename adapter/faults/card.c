@@ -71,9 +71,9 @@ static void count_event(struct fault *fault, enum trigger trigger, struct subjec
 	if (fault_is_waiting(fault) || (trigger != ON_COMMAND && !picks(fault, subject)))
 		return;
 	if (trigger != ON_COMMAND)
-		kind.type = name_of(qp_types, subject.type);
+		kind.type = setting_for(qp_types, subject.type);
 	else if (subject.opcode == QPRNIC_CMD_MODIFY_QP)
-		kind.state = name_of(qp_states, subject.state);
+		kind.state = setting_for(qp_states, subject.state);
 	fault->seen++;
 	tally_add(&fault->tally, kind);
 }

@@ -82,7 +82,7 @@ static const struct named command_statuses[] = {
 	{},
 };
 
-const char *name_of(const struct named *table, uint32_t value)
+const char *setting_for(const struct named *table, uint32_t value)
 {
 	while (table->name && table->value != value)
 		table++;
@@ -94,7 +94,7 @@ const char *opcode_setting(enum trigger trigger, uint32_t opcode)
 	const struct named *entry = work_requests;
 
 	if (trigger == ON_COMMAND)
-		return name_of(command_names, opcode);
+		return setting_for(command_names, opcode);
 	if (trigger == ON_RECEIVED)
 		return receive;
 	while (entry->name && !qprnic_opcode_in(opcode, entry->value))

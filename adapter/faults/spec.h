@@ -120,7 +120,7 @@ extern const struct named qp_types[], qp_states[];
 bool read_opcode(struct errmsg *errmsg, struct fault_spec *spec, const char *text);
 bool read_status(struct errmsg *errmsg, enum trigger trigger, const char *text, uint32_t *status);
 /* These give NULL for a value that has no name. */
-const char *name_of(const struct named *table, uint32_t value);
+const char *setting_for(const struct named *table, uint32_t value);
 const char *opcode_setting(enum trigger trigger, uint32_t opcode);
 
 #endif
