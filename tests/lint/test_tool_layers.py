@@ -31,7 +31,9 @@ def test_the_lab_imports_only_the_standard_library_and_in_its_plugin_pytest():
         for file, name in imports_of("qprnic_lab")
         if name.split(".")[0] not in sys.stdlib_module_names
     }
-    assert others == {(f"pytest_{part}.py", "pytest") for part in ("labs", "marker", "plugin")}
+    assert others == {
+        (f"pytest_{part}.py", "pytest") for part in ("labs", "marker", "plugin", "sweep")
+    }
 
 
 def test_the_tooling_imports_only_the_labs_public_interface():

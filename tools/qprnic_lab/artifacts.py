@@ -70,6 +70,7 @@ class Artifacts:
             providers=self.providers,
             siw=self.siw,
             perftest_hooks=product.perftest_hooks() if self.cards else None,
+            watcher=product.watcher() if self.qprnicd else None,
             qprnicctl=self.qprnicd.with_name("qprnicctl") if self.qprnicd else None,
             account=self.account,
         )

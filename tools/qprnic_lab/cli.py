@@ -5,11 +5,25 @@ import argparse
 import dataclasses
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from . import failures, handover, sandbox, shares
 from . import options as command_line
-from .commands import background, build, cache, demo, doctor, dry_run, execute, plug, provider, run, shell
+from .commands import (
+    background,
+    build,
+    cache,
+    demo,
+    doctor,
+    dry_run,
+    execute,
+    plug,
+    provider,
+    run,
+    shell,
+    sweep,
+)
 from .config import Config
 from .lab import Lab
 from .messages import LabError, say
@@ -71,6 +85,17 @@ def _with_lab(use: Callable[[RunningLab, argparse.Namespace, Config], int]) -> _
     return action
 
 
+def _sweep(call: _Call) -> int:
+    with ExitStack() as stack:
+        try:
+            if not call.is_child:
+                stack.enter_context(sweep.passing_files(call.options))
+        except LabError as error:
+            say(str(error))
+            return _USAGE_ERROR
+        return _with_lab(lambda lab, o, config: sweep.main(lab, o, config, call.arguments))(call)
+
+
 def _up(call: _Call) -> int:
     seconds, listener = call.options.timeout, call.listener
     if listener is None:
@@ -113,6 +138,7 @@ _ACTIONS: dict[str, _Action] = {
         lambda lab, o, config: run.main(lab, o.command, o.timeout, o.guest, config, o.expect)
     ),
     "shell": _with_lab(lambda lab, o, config: shell.main(lab, o.timeout, o.guest, config)),
+    "sweep": _sweep,
     "up": _up,
     "list": lambda _: background.show(),
     "down": lambda call: background.down(call.options.name),
@@ -146,7 +172,7 @@ def _run(arguments: Sequence[str]) -> int:
     except LabError as error:
         say(str(error))
         return _USAGE_ERROR
-    is_dry = options.action in ("run", "shell", "up") and options.dry_run
+    is_dry = options.action in ("run", "shell", "sweep", "up") and options.dry_run
     action = _DRY_RUN if is_dry else _ACTIONS[options.action]
     return action(_Call(arguments, options, config, listener, bool(handed_over)))
 

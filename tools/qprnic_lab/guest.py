@@ -41,6 +41,7 @@ class UserSpace:
     shell: str = "/bin/bash"
     variables: dict[str, str] = field(default_factory=dict)
     account: Account | None = None  # None for root
+    wrapper: Sequence[str] = ()  # a program that is given each command to run
 
     def entering(self, labs_variables: dict[str, str], cwd: Path) -> list[str]:
         """What the agent must put before a command."""
@@ -218,7 +219,7 @@ class Guest:
         for card, peer in zip(self.cards, self.peer.cards, strict=True):
             variables |= card.variables(peer)
         process = self.channel.start(
-            [*space.entering(variables, cwd), *words],
+            [*space.entering(variables, cwd), *space.wrapper, *words],
             f"`{shown}` in {self}",
             receiver,
             terminal,

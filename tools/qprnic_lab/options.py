@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from . import cards, config, units
 from .commands import build, cache
@@ -15,6 +15,8 @@ from .messages import LabError
 from .native import subnets
 from .paths import release
 from .prepare import kernels
+from .sweep import plan
+from .sweep.settings import Settings
 from .vm import accelerator
 
 _Value = TypeVar("_Value")
@@ -171,6 +173,40 @@ def _add_dry_run(parser: _Parser) -> None:
     parser.add_argument("--dry-run", action="store_true", help=meaning)
 
 
+def _add_run_options(parser: _Parser) -> None:
+    _add_session_options(parser, _RUN_SECONDS, "run it in this guest alone")
+    parser.add_argument(
+        "--expect",
+        metavar="REASON",
+        action="append",
+        default=[],
+        help="a reason or a finding that the command provokes on purpose; may be repeated",
+    )
+    parser.add_argument("command", metavar="COMMAND", nargs="+", help="put -- before it")
+
+
+def _add_sweep_options(parser: _Parser) -> None:
+    def add(option: str, takes: str, read: Callable[[str], object], meaning: str) -> None:
+        default = getattr(Settings, option[2:]) if option in ("--patience", "--seed") else None
+        meaning += " (default: %(default)s)" if default else ""
+        parser.add_argument(option, metavar=takes, type=read, default=default, help=meaning)
+
+    def add_list(option: str, takes: str, read: Callable[[str], object], meaning: str) -> None:
+        how: dict[str, Any] = {"action": "append", "default": [], "dest": f"{option[2:]}s"}
+        parser.add_argument(option, metavar=takes, type=_typed(read), help=meaning, **how)
+
+    add("--budget", "TIME", _typed(units.seconds), "start no more cases after this time")
+    add("--patience", "TIME", _typed(units.seconds), "how long a process may wait in silence")
+    add("--seed", "N", int, "picks among like events")
+    add_list("--kind", "KIND", plan.read_kinds, f"only {', '.join(plan.KINDS)}; may be repeated")
+    add_list("--case", "'PORT FAULT'", plan.read_case, "run only this case; may be repeated")
+    parser.add_argument("--list", action="store_true", help="print the cases, and run none")
+    add("--known", "FILE", _typed(_path), "failures that do not fail the sweep")
+    add("--cleanup", "COMMAND", str, "a line for the shell, to run in each guest after each run")
+    add("--json", "FILE", _typed(_path), "write the report as JSON")
+    add("--junit", "FILE", _typed(_path), "write the report as JUnit XML")
+
+
 def _add_cache_jobs(parser: _Parser) -> None:
     jobs = parser.add_subparsers(dest="job", required=True, metavar="JOB")
     jobs.add_parser("list", help="show each entry's size and last use")
@@ -232,16 +268,10 @@ def parser() -> _Parser:
     def action(name: str, summary: str) -> _Parser:
         return actions.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
-    running = action("run", "boot guests and run a command in each")
-    _add_session_options(running, _RUN_SECONDS, "run it in this guest alone")
-    running.add_argument(
-        "--expect",
-        metavar="REASON",
-        action="append",
-        default=[],
-        help="a reason or a finding that the command provokes on purpose; may be repeated",
-    )
-    running.add_argument("command", metavar="COMMAND", nargs="+", help="put -- before it")
+    _add_run_options(action("run", "boot guests and run a command in each"))
+    sweeping = action("sweep", "run a command under each fault that it could meet")
+    _add_sweep_options(sweeping)
+    _add_run_options(sweeping)
     shell = action("shell", "boot guests and open a shell in them")
     _add_session_options(shell, _SHELL_SECONDS, "start in this guest")
 
@@ -298,7 +328,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 
 def config_of(options: argparse.Namespace) -> Config:
     given = {field: getattr(options, field) for field in LAB_OPTIONS if field in options}
-    if options.action in ("run", "shell") and options.name is not None:
+    if options.action in ("run", "shell", "sweep") and options.name is not None:
         if fixed := [LAB_OPTIONS[field][0] for field in given if field not in ("env", "explain")]:
             raise LabError(f"{fixed[0]} cannot change a lab that is up; give it to qprnic-lab up")
         if options.dry_run:
@@ -323,6 +353,8 @@ def config_of(options: argparse.Namespace) -> Config:
     lab = Config(**given)
     if getattr(options, "expect", None):
         lab.require_card("--expect")
+    if options.action == "sweep":
+        lab.require_card("a sweep")
     if getattr(options, "guest", None) is not None and not 1 <= options.guest <= lab.guests:
         raise LabError(f"--guest must be from 1 to {lab.guests}, as --guests is {lab.guests}")
     return lab

@@ -94,6 +94,11 @@ def perftest_hooks() -> Path:
     return make("tools/qprnic_lab/perftest", BUILD / "perftest") / "perftest-hooks.so"
 
 
+def watcher() -> Path:
+    """The program with which a sweep follows a command's processes."""
+    return make("tools/qprnic_lab/watch", BUILD / "watch") / "qprnic-watch"
+
+
 def provider() -> Path:
     """The provider's shared object, whose name carries libibverbs' private ABI number."""
     folder = make("provider", BUILD / "provider", f"RDMA_CORE={libraries.rdma_core_headers()}")

@@ -74,7 +74,10 @@ class _LabUse:
                 tail = printable(last_lines(log, _KERNEL_LOG_LINES))
                 report.sections.append((f"qprnic: the kernel's log in {guest}", tail))
         if report.when != "teardown":
-            self._explainer = Explainer(self._lab)
+            self.forget_reasons()
+
+    def forget_reasons(self) -> None:
+        self._explainer = Explainer(self._lab)
 
     def _problems(self, kill: bool) -> list[str]:
         found = []
@@ -131,6 +134,11 @@ class Labs:
                 guest.folder = lab.working_folder(folder.resolve())
         self._use = _LabUse(lab, config)
         return lab
+
+    def forget_reasons(self) -> None:
+        """For a test whose own report has them."""
+        if self._use:
+            self._use.forget_reasons()
 
     def _get(self, config: Config) -> RunningLab:
         if not self._lab or self._config != config:

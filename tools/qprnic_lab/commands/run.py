@@ -58,7 +58,7 @@ def finish(processes: Collection[Process]) -> None:
         process.finish_output()
 
 
-def _expecting(lab: RunningLab, reasons: Sequence[str]) -> AbstractContextManager[object]:
+def expecting(lab: RunningLab, reasons: Sequence[str]) -> AbstractContextManager[object]:
     if not reasons:
         return nullcontext()
     lab.require_card("--expect")
@@ -79,7 +79,7 @@ def main(
     outputs = Outputs()
     relays: list[LineRelay] = []
     processes: dict[Guest, Process] = {}
-    with lab, _expecting(lab, expected):
+    with lab, expecting(lab, expected):
         pass_environment(lab, config)
         dumps, explainer = lab.core_dumps(), Explainer(lab)
         guests = lab.guests if only is None else [lab.guest(only)]

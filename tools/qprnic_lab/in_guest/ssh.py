@@ -82,6 +82,14 @@ def _relay(lab: socket.socket, has_input: bool) -> int:
             acknowledger.add(len(payload), send)
 
 
+def _watched(line: str) -> str:
+    """Under a sweep, the other guest's watcher must see the command too."""
+    if not line or not (watcher := os.environ.get("QPRNIC_WATCHER")):
+        return line
+    quoted = line.replace("'", "'\\''")
+    return f"exec {watcher} join \"$0\" -c '{quoted}'"
+
+
 def main() -> int:
     # Python would answer a reader that has seen enough, or Ctrl-C, with a traceback.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
@@ -110,7 +118,7 @@ def main() -> int:
 
     on_terminal = os.isatty(0) and "-T" not in flags and ("-t" in flags or not command)
     start = frames.START_ON_TERMINAL if on_terminal else frames.START
-    lab.sendall(frames.encode(start, 1, os.fsencode(" ".join(command))))
+    lab.sendall(frames.encode(start, 1, os.fsencode(_watched(" ".join(command)))))
     if not on_terminal:
         return _relay(lab, "-n" not in flags)
     saved = termios.tcgetattr(0)
