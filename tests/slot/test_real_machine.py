@@ -53,7 +53,14 @@ def build_beforehand() -> list[Path]:
 @pytest.fixture(scope="module")
 def machine():
     left = build_beforehand()
-    config = Config(cards=0, memory=3072, shares=(CACHE, CHECKOUT), udev=True, user="ann", packages=("bubblewrap",))
+    config = Config(
+        cards=0,
+        memory=3072,
+        shares=(CACHE, CHECKOUT),
+        udev=True,
+        user="ann",
+        packages=("bubblewrap",),
+    )
     with Lab(config) as lab:
         guest = lab.guests[0].system
         guest.output(f"""

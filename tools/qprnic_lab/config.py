@@ -204,7 +204,9 @@ class Config:
 def refuse_natively(field_names: Iterable[str]) -> None:
     for name in field_names:
         if name not in _NATIVE:
-            raise LabError(f"{_option(name)} needs a virtual machine, so it cannot go with --native")
+            raise LabError(
+                f"{_option(name)} needs a virtual machine, so it cannot go with --native"
+            )
 
 
 def _option(field_name: str) -> str:

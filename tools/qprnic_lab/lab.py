@@ -40,7 +40,9 @@ class Lab(RunningLab):
             self.shared = [Path("/")]
         self._findings = Findings(self)
         self._cleanup = ExitStack()
-        self._nodes: Nodes = (Namespaces if config.native else VirtualMachines)(config, self._cleanup)
+        self._nodes: Nodes = (Namespaces if config.native else VirtualMachines)(
+            config, self._cleanup
+        )
 
     @property
     def qprnicd(self) -> subprocess.Popen[bytes] | None:

@@ -82,9 +82,7 @@ class Switch(ABC):
         port, undo = _name(where), ExitStack()
         (before,) = self.qprnicctl("link", "show", port)
         self.qprnicctl("link", "set", port, settings)
-        undo.callback(
-            self.qprnicctl, "link", "set", port, *(f"{k}={before[k]}" for k in LINK_KEYS)
-        )
+        undo.callback(self.qprnicctl, "link", "set", port, *(f"{k}={before[k]}" for k in LINK_KEYS))
         return undo
 
     def expect(self, *reasons: str) -> AbstractContextManager[object]:

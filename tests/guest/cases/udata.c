@@ -141,9 +141,11 @@ CASE(the_context_tells_its_features)
 	open_context();
 	memcpy(&told, driver_response, sizeof(told));
 	if (in_slot())
-		CHECK_EQUAL(told.features, QPRNIC_CONTEXT_SLOT | (on_roce() ? QPRNIC_CONTEXT_XRC : 0));
+		CHECK_EQUAL(told.features,
+			    QPRNIC_CONTEXT_SLOT | (on_roce() ? QPRNIC_CONTEXT_XRC : 0));
 	else
-		CHECK_EQUAL(told.features, on_roce() ? QPRNIC_CONTEXT_XRC | QPRNIC_CONTEXT_ON_DEMAND : 0);
+		CHECK_EQUAL(told.features,
+			    on_roce() ? QPRNIC_CONTEXT_XRC | QPRNIC_CONTEXT_ON_DEMAND : 0);
 	/* Only a card in the slot has the method that rings its doorbell. No QP has this number. */
 	CHECK_EQUAL(try_ring(device, 0), in_slot() ? 0 : EOPNOTSUPP);
 	close(fd);

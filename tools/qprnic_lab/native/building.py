@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """Building the folder of parts that plug and --native use. This needs no root, and loads nothing.
 
-    qprnic.ko, qprnic_slot.ko   for one kernel
-    programs/                   qprnicd and more, for any distribution
-    programs/files/             what a node has in /run/qprnic beside its helpers
-    providers/                  a store of providers
-    bytecode/                   for a guest, the lab itself and what it imports, compiled
+qprnic.ko, qprnic_slot.ko   for one kernel
+programs/                   qprnicd and more, for any distribution
+programs/files/             what a node has in /run/qprnic beside its helpers
+providers/                  a store of providers
+bytecode/                   for a guest, the lab itself and what it imports, compiled
 """
 
 import os

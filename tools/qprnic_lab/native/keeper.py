@@ -45,7 +45,8 @@ def start(changes: Changes, qprnicd: Sequence[str]) -> None:
         return ""
 
     system.wait_for(
-        lambda: "qprnicd: ready\n" in read("output") or keeper.poll() is not None, "qprnicd to start"
+        lambda: "qprnicd: ready\n" in read("output") or keeper.poll() is not None,
+        "qprnicd to start",
     )
     if keeper.poll() is not None:
         raise LabError(error_line(read("errors").partition("\nTry ")[0]))

@@ -150,7 +150,9 @@ class Namespaces(Nodes):
             self._processes[number] = self._cleanup.enter_context(running)
         asking = self.runtime / f"{name}-providers"
         services = self.services | {frames.PROVIDER_SERVICE: asking}
-        channel = Channel(ours, services, kernel_log.add) if number == 1 else Channel(ours, services)
+        channel = (
+            Channel(ours, services, kernel_log.add) if number == 1 else Channel(ours, services)
+        )
         guest = Guest(number, cards, channel, console, kernel_log)
         guest.is_native = True
         self._set_environment(guest, [self._devices[card.adapter].pci for card in cards])

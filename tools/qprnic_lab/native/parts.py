@@ -72,7 +72,9 @@ def get() -> Parts:
     if not (given := os.environ.get(building.VARIABLE)):
         return Parts(build("--native"), can_build=True)
     if not Path(given, "programs").is_dir():
-        raise LabError(f"{building.VARIABLE} is {given}, which qprnic-lab build --native did not make")
+        raise LabError(
+            f"{building.VARIABLE} is {given}, which qprnic-lab build --native did not make"
+        )
     return Parts(Path(given), can_build=False)
 
 

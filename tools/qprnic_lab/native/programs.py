@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """The build root's programs with their libraries, so that they run on any distribution.
 
-    bin/NAME        a script that starts libexec/NAME through loader/NAME
-    loader/NAME     a link to glibc's loader, from which the process takes its name
+bin/NAME        a script that starts libexec/NAME through loader/NAME
+loader/NAME     a link to glibc's loader, from which the process takes its name
 """
 
 import re
