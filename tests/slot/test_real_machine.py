@@ -63,7 +63,7 @@ def machine():
     )
     with Lab(config) as lab:
         guest = lab.guests[0].system
-        guest.output(f"""
+        guest.output("""
             set -e
             rm /etc/libibverbs.d/qprnic-lab.driver
             mount -t securityfs none /sys/kernel/security

@@ -82,9 +82,7 @@ def stock(root: UserRoot | None, shares: Sequence[Share], source: Path | None) -
             with suppress(LabError):
                 supply.get(path, glibc, None)
     if root and not releases:
-        say(
-            "note: found no shared libibverbs in the root; one that is linked statically sees no card"
-        )
+        say("note: the root has no shared libibverbs; one that is linked statically sees no card")
     if source and not any(map(supply.has_source_of, releases.values())):
         say(f"note: --rdma-core has rdma-core {supply.source_release}, and serves only that series")
     folders = filter(None, (each.config_folder() for each in in_root))
