@@ -58,13 +58,13 @@ static void qprnic_set_rx_mode(struct net_device *netdev)
 	struct qprnic_eth *eth = netdev_priv(netdev);
 	u32 control;
 
-	guard(spinlock_bh)(&eth->port_lock);
-
+	spin_lock_bh(&eth->port_lock);
 	control = (eth->up ? QPRNIC_PORT_UP : 0) | (eth->rx_offload ? QPRNIC_PORT_RX_OFFLOAD : 0) |
 		  (netdev->flags & IFF_PROMISC ? QPRNIC_PORT_PROMISCUOUS : 0);
 	if (control != eth->port_control)
 		qplib_write(&eth->dev->hw, QPRNIC_REG_PORT_CONTROL, control);
 	eth->port_control = control;
+	spin_unlock_bh(&eth->port_lock);
 }
 
 static void set_port(struct qprnic_eth *eth, bool up)

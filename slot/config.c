@@ -88,12 +88,10 @@ static int read_config(struct pci_bus *bus, unsigned int devfn, int where, int s
 
 	if (devfn)
 		return PCIBIOS_DEVICE_NOT_FOUND;
-
-	guard(raw_spinlock_irqsave)(&config->lock);
-
 	*value = 0;
-	for (i = 0; i < size && where + i < PCI_CFG_SPACE_SIZE; i++)
-		*value |= (u32)config->bytes[where + i] << BITS_PER_BYTE * i;
+	scoped_guard(raw_spinlock_irqsave, &config->lock)
+		for (i = 0; i < size && where + i < PCI_CFG_SPACE_SIZE; i++)
+			*value |= (u32)config->bytes[where + i] << BITS_PER_BYTE * i;
 	return PCIBIOS_SUCCESSFUL;
 }
 
@@ -125,11 +123,9 @@ static int write_config(struct pci_bus *bus, unsigned int devfn, int where, int 
 
 	if (devfn)
 		return PCIBIOS_DEVICE_NOT_FOUND;
-
-	guard(raw_spinlock_irqsave)(&slot->config.lock);
-
-	for (i = 0; i < size && where + i < PCI_CFG_SPACE_SIZE; i++)
-		write_byte(slot, where + i, value >> BITS_PER_BYTE * i);
+	scoped_guard(raw_spinlock_irqsave, &slot->config.lock)
+		for (i = 0; i < size && where + i < PCI_CFG_SPACE_SIZE; i++)
+			write_byte(slot, where + i, value >> BITS_PER_BYTE * i);
 	return PCIBIOS_SUCCESSFUL;
 }
 

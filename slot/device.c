@@ -33,7 +33,7 @@ static int device_open(struct inode *inode, struct file *file)
 	err = security_locked_down(LOCKDOWN_DEV_MEM);
 	if (err)
 		return err;
-	daemon = kzalloc(sizeof(*daemon), GFP_KERNEL);
+	daemon = kzalloc_obj(*daemon);
 	if (!daemon)
 		return -ENOMEM;
 	init_waitqueue_head(&daemon->wait);

@@ -58,9 +58,8 @@ static void begin_cut_off(struct slot_requests *requests, const char *cause)
 
 static void cut_off(struct slot_requests *requests, const char *cause)
 {
-	guard(raw_spinlock_irqsave)(&requests->lock);
-
-	begin_cut_off(requests, cause);
+	scoped_guard(raw_spinlock_irqsave, &requests->lock)
+		begin_cut_off(requests, cause);
 }
 
 static void finish_read(struct pending_read *read, u64 value)
@@ -218,7 +217,7 @@ static bool add_doorbell(struct slot_requests *requests, struct qprnic_slot_requ
 	u64 key = (u64)doorbell.offset << 32 | doorbell.value;
 	u16 *index = &requests->doorbells[hash_64(key, SLOT_DOORBELL_HASH_BITS)];
 
-	guard(raw_spinlock_irqsave)(&requests->lock);
+	lockdep_assert_held(&requests->lock);
 
 	if ((*index - requests->taken) % RING_SIZE < requests->added - requests->taken &&
 	    !memcmp(&requests->ring[*index], &doorbell, offsetof(typeof(doorbell), cpu)))
@@ -237,7 +236,8 @@ static void io_ring(struct qprnic_slot_io *io, struct qprnic_slot_client *client
 	if (!is_within_bar(slot, bar, offset, sizeof(value)) ||
 	    (client && begin_turn(&slot->requests, client)))
 		return;
-	added = add_doorbell(&slot->requests, write_request(bar, offset, value));
+	scoped_guard(raw_spinlock_irqsave, &slot->requests.lock)
+		added = add_doorbell(&slot->requests, write_request(bar, offset, value));
 	if (client)
 		end_turn(&slot->requests, client);
 	if (added)
@@ -246,8 +246,11 @@ static void io_ring(struct qprnic_slot_io *io, struct qprnic_slot_client *client
 
 static void add_bus_master(struct slot_requests *requests)
 {
-	add_request(requests, (struct qprnic_slot_request){ .type = QPRNIC_SLOT_BUS_MASTER,
-							    .value = requests->bus_master });
+	struct qprnic_slot_request request = {
+		.type = QPRNIC_SLOT_BUS_MASTER, .value = requests->bus_master,
+	};
+
+	add_request(requests, request);
 	irq_work_queue(&requests->wake_work);
 }
 
@@ -255,22 +258,22 @@ void slot_set_bus_master(struct slot *slot, bool on)
 {
 	struct slot_requests *requests = &slot->requests;
 
-	guard(raw_spinlock_irqsave)(&requests->lock);
-
-	if (requests->bus_master == on)
-		return;
-	requests->bus_master = on;
-	add_bus_master(requests);
+	scoped_guard(raw_spinlock_irqsave, &requests->lock) {
+		if (requests->bus_master != on) {
+			requests->bus_master = on;
+			add_bus_master(requests);
+		}
+	}
 }
 
 void slot_reset_function(struct slot *slot)
 {
 	struct slot_requests *requests = &slot->requests;
 
-	guard(raw_spinlock_irqsave)(&requests->lock);
-
-	requests->bus_master = false;
-	add_request(requests, (struct qprnic_slot_request){ .type = QPRNIC_SLOT_RESET });
+	scoped_guard(raw_spinlock_irqsave, &requests->lock) {
+		requests->bus_master = false;
+		add_request(requests, (struct qprnic_slot_request){ .type = QPRNIC_SLOT_RESET });
+	}
 	irq_work_queue(&requests->wake_work);
 }
 
@@ -287,10 +290,11 @@ void slot_notify(struct slot *slot, enum qprnic_slot_request_type type, int err)
 bool slot_has_requests(struct slot *slot)
 {
 	struct slot_requests *requests = &slot->requests;
+	bool has;
 
-	guard(raw_spinlock_irqsave)(&requests->lock);
-
-	return requests->added != requests->taken || requests->notices;
+	scoped_guard(raw_spinlock_irqsave, &requests->lock)
+		has = requests->added != requests->taken || requests->notices;
+	return has;
 }
 
 static struct qprnic_slot_request take_notice(struct slot_requests *requests)
@@ -322,12 +326,11 @@ size_t slot_take_requests(struct slot *slot, struct qprnic_slot_request *to, siz
 	return count;
 }
 
-void slot_reply(struct slot *slot, u32 id, u64 value)
+static void answer_read(struct slot_requests *requests, u32 id, u64 value)
 {
-	struct slot_requests *requests = &slot->requests;
 	struct pending_read *read;
 
-	guard(raw_spinlock_irqsave)(&requests->lock);
+	lockdep_assert_held(&requests->lock);
 
 	if (requests->state != SLOT_CONNECTED)
 		return;
@@ -339,12 +342,15 @@ void slot_reply(struct slot *slot, u32 id, u64 value)
 	}
 }
 
-/* Fails unless the daemon knows that it was cut off, for only then has it ended its DMA. */
-int slot_connect(struct slot *slot)
+void slot_reply(struct slot *slot, u32 id, u64 value)
 {
-	struct slot_requests *requests = &slot->requests;
+	scoped_guard(raw_spinlock_irqsave, &slot->requests.lock)
+		answer_read(&slot->requests, id, value);
+}
 
-	guard(raw_spinlock_irqsave)(&requests->lock);
+static int end_cut_off(struct slot_requests *requests)
+{
+	lockdep_assert_held(&requests->lock);
 
 	if (requests->state != SLOT_CUT_OFF || test_bit(QPRNIC_SLOT_CUT_OFF, &requests->notices))
 		return -EINVAL;
@@ -352,6 +358,16 @@ int slot_connect(struct slot *slot)
 	if (requests->bus_master)
 		add_bus_master(requests);
 	return 0;
+}
+
+/* Fails unless the daemon knows that it was cut off, for only then has it ended its DMA. */
+int slot_connect(struct slot *slot)
+{
+	int err;
+
+	scoped_guard(raw_spinlock_irqsave, &slot->requests.lock)
+		err = end_cut_off(&slot->requests);
+	return err;
 }
 
 /* For a daemon that has closed its file. The next daemon gets nothing that was meant for it. */

@@ -23,6 +23,7 @@
 #include <linux/irq_work.h>
 #include <linux/kref.h>
 #include <linux/pci.h>
+#include <linux/slab.h>
 #include <linux/smp.h>
 #include <linux/workqueue.h>
 #include <linux/xarray.h>
@@ -32,6 +33,10 @@
 
 #if !defined(CONFIG_X86_64) || !defined(CONFIG_PCI_MSI) || !defined(CONFIG_ARCH_HAS_DMA_OPS)
 #error "the slot needs a kernel with CONFIG_X86_64, CONFIG_PCI_MSI and CONFIG_ARCH_HAS_DMA_OPS"
+#endif
+
+#ifndef kzalloc_obj
+#define kzalloc_obj(object)	kzalloc(sizeof(object), GFP_KERNEL)
 #endif
 
 #define SLOT_DOORBELL_HASH_BITS	12
