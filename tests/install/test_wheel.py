@@ -19,5 +19,6 @@ def test_it_holds_the_lab_and_the_products_source_and_no_tooling(tmp_path):
     assert {name.split("/")[0] for name in names} == {"qprnic_lab"}
     assert {"qprnic_lab/cli.py", "qprnic_lab/source/main.c"} <= set(names)
     source = [name.split("/", 2)[2] for name in names if name.startswith("qprnic_lab/source/")]
-    driver = {str(path.relative_to(CHECKOUT)) for path in product.driver_sources()}
+    modules = (*product.driver_sources(), *product.slot_sources())
+    driver = {str(path.relative_to(CHECKOUT)) for path in modules}
     assert {name for name in source if not name.startswith(_SOURCE)} <= driver

@@ -41,7 +41,7 @@ class UserSpace:
     shell: str = "/bin/bash"
     variables: dict[str, str] = field(default_factory=dict)
     account: Account | None = None  # None for root
-    wrapper: Sequence[str] = ()  # a program that is given each command to run
+    wrapper: list[str] = field(default_factory=list)  # a program that is given each command to run
 
     def entering(self, labs_variables: dict[str, str], cwd: Path) -> list[str]:
         """What the agent must put before a command."""

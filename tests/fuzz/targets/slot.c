@@ -77,7 +77,8 @@ static void take_responses(void)
 			assert(response.id < MSIX_VECTORS);
 			continue;
 		}
-		assert(response.type == QPRNIC_SLOT_REPLY && response.id == slot.replies++);
+		assert(response.type == QPRNIC_SLOT_REPLY && response.id == slot.replies);
+		slot.replies++;
 		slot.last_reply = response.value;
 	}
 }

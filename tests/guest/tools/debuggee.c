@@ -22,7 +22,7 @@ static uintptr_t freed_memory(void)
 	volatile uintptr_t address = (uintptr_t)bytes;
 
 	free(bytes);
-	return address;
+	return address; /* NOLINT(clang-analyzer-unix.Malloc): this is the bug to be found */
 }
 
 static void exchange(struct pair *pair)

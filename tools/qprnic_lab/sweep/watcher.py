@@ -64,7 +64,7 @@ class Watcher:
         self._answer()
         # The variable is for the lab's ssh, whose commands another process may start.
         variables = self._plain.variables | {"QPRNIC_WATCHER": _PROGRAM}
-        wrapper = _PROGRAM, "join"
+        wrapper = [_PROGRAM, "join"]
         self.guest.user_space = replace(self._plain, wrapper=wrapper, variables=variables)
 
     def _take_errors(self, data: bytes) -> None:
