@@ -53,6 +53,9 @@ class Link:
         self.address = self.server.addr if self.family == 4 else self.server.addr6
         for guest in lab.guests:
             guest.output(["ip", "link", "set", guest.netdev, "mtu", str(setting.mtu)])
+        if peer.cards[0].driver == "siw":
+            # siw can send bytes twice if its socket fills up during a post.
+            peer.output(f"echo 4096 {16 * MIB} {16 * MIB} >/proc/sys/net/ipv4/tcp_wmem")
 
     def run(self, server: str, client: str) -> str:
         return workloads.run_pair(self.server, server, self.client, client, SECONDS)[1].stdout
