@@ -1,3 +1,3 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 FROM my-image
-COPY provider/ /
+ADD provider.tar /

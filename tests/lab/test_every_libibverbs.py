@@ -2,6 +2,7 @@
 """In a guest, whichever libibverbs a program loads finds the card, or the lab names the cure."""
 
 import os
+import re
 import shutil
 import subprocess
 
@@ -175,6 +176,8 @@ def test_a_dockerfile_adds_the_provider_to_an_image(tmp_path):
     shutil.copy(RECIPES / "Dockerfile", tmp_path)
     done = lab("provider", "--for", "my-image.tar", "--output", "provider", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
+    (packing,) = re.findall("^find provider .*", (RECIPES.parent / "recipes.md").read_text(), re.M)
+    output("env", "-C", tmp_path, "sh", "-c", packing)
     # In many images with conda, the folders around libibverbs belong to the image's user.
     script = f"""
         for engine in podman docker; do
