@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """A guest with no card, which stands in for somebody's machine. Cards are plugged only in there."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -37,8 +38,8 @@ def leaving_nothing(machine: Guest) -> Iterator[None]:
     # Processes are reaped, and namespaces freed, a moment after they have ended.
     with suppress(AssertionError):
         wait_for(lambda: inventory(machine) == before, "the machine to be as it was", 10)
-    assert set(inventory(machine)) ^ set(before) == set()
-    assert inventory(machine) == before
+    old, new = Counter(before), Counter(inventory(machine))
+    assert new == old, f"it has gained {list(new - old)}, and lost {list(old - new)}"
 
 
 def plug(machine: Guest, options: str = "") -> list[dict[str, str]]:

@@ -20,6 +20,7 @@ from .prepare import (
     libraries,
     packages,
     peers,
+    providers,
     root,
     user_root,
     versions,
@@ -29,6 +30,7 @@ from .vm import virtiofs
 from .vm.initramfs import SIW_MODULE, Layout
 
 _HELPERS = "/run/qprnic/bin"
+_GUESTS_LIBIBVERBS = Path("/usr/lib/x86_64-linux-gnu/libibverbs.so.1")
 
 
 @dataclass(frozen=True)
@@ -141,7 +143,9 @@ def gather(config: Config, cards: list[Card]) -> Artifacts:
             provider=product.provider(),
             providers=provider_store.stock(users_root, config.folders(), config.rdma_core),
         )
-    if config.has_card and not config.cards:
+    if artifacts.providers and not config.cards:
+        # A native lab in that guest has only what the store holds when the lab starts.
+        artifacts.providers.supply.get(_GUESTS_LIBIBVERBS.resolve(), providers.GLIBC, None)
         artifacts = dataclasses.replace(artifacts, plug_parts=building.for_guest(kernel))
     # The guests' root comes last, since it copies the build root, into which those steps install.
     names = [*config.packages, *(["udev"] if config.udev else [])]

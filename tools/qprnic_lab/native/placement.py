@@ -22,7 +22,7 @@ _MACHINES_SYSFS = Path("/run/qprnic/sys")
 _SHARED_MODE = Path("/sys/module/ib_core/parameters/netns_mode")
 # rdma takes a namespace only by a name, so the namespace gets one that nobody else sees.
 _MOVING = """
-    mount -t tmpfs tmpfs /run
+    mount -n -t tmpfs tmpfs /run
     mkdir /run/netns
     ln -s "$1" /run/netns/node
     rdma dev set "$0" netns node
