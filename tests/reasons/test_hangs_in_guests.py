@@ -54,6 +54,10 @@ def test_each_hang_gets_its_cause_and_no_other(lab: Lab) -> None:
         found |= causes_of(lab, cases)
     names = [*hangs.CURES, *NUMBERS]
     assert found.pop("cq_overrun")[0] == "cq-overrun"
+    if lab.config.protocol == "iwarp":
+        # There the card itself sees that a request has no answer, and says so at both ends.
+        assert found.pop("unanswered_request") in (["not-accepted"], ["unanswered-request"])
+        assert set(found.pop("unread_event_of_a_listener")) - {"not-accepted"} == {"unread-event"}
     assert found == {
         case: [max((n for n in names if case.startswith(n.replace("-", "_"))), key=len)]
         for case in found

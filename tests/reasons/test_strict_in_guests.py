@@ -52,6 +52,9 @@ def test_what_a_real_card_may_do(lab: Lab) -> None:
 )
 def test_perftest_raises_no_alarm(lab: Lab, command: str) -> None:
     server, client = lab.guests
+    if (lab.config.protocol, command) == ("iwarp", "ib_send_bw"):
+        # Its server writes each credit from one word, and does not wait for the previous write.
+        lab.expect("buffer-changed")
     result = workloads.run_perftest(server, client, f"{command} -R -F -n 500", server.addr)
     assert re.search(r"^ \d+ +500 ", result.stdout, re.MULTILINE)
 
