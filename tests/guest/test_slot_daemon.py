@@ -23,7 +23,7 @@ pytestmark = pytest.mark.lab(ROCE_SLOT)
 _PF_MEMALLOC_NOIO = 0x80000
 _SECONDS = 300
 
-# A driver that points its card at a page which it has not mapped.
+# A driver that points the first card at a page which it has not mapped.
 _STRAY_DRIVER = f"""
 #include <linux/module.h>
 #include <linux/pci.h>
@@ -32,7 +32,7 @@ _STRAY_DRIVER = f"""
 
 static int __init stray_init(void)
 {{
-	struct pci_dev *pdev = pci_get_device(QPRNIC_PCI_VENDOR, QPRNIC_PCI_DEVICE, NULL);
+	struct pci_dev *pdev = pci_get_domain_bus_and_slot(0x7000, 0, 0);
 	struct qprnic_slot_io *io = dev_get_platdata(&pdev->dev);
 
 	io->write(io, 0, QPRNIC_REG_CONTROL, 0);
