@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from guest.helpers.recipes import RECIPES
 from harness.launcher import SECONDS, as_on_the_host, qprnic_lab, verdict
 from qprnic_dev import builds
 
@@ -145,6 +146,14 @@ def test_a_cleanup_runs_after_each_run_and_the_nodes_are_left_as_they_were(sweep
     assert outcomes(done) == [("passed", "failed cleanly")]
     left = "pgrep sleep; qprnicctl fault list; grep -x 0 /proc/sys/net/ipv4/tcp_max_tw_buckets"
     assert qprnic_lab("run", "--in", NAME, "--", "sh", "-c", left).stdout == ""
+
+
+def test_the_manuals_bug_is_replayed():
+    case = "guest2 fail-command opcode=create-mr nth=1"
+    done = qprnic_lab("sweep", "--guests", "2", "--case", case, "--", RECIPES / "ucmatose.sh")
+    assert (done.returncode, verdict(done)) == (1, "FAILED: 1 case: 0 passed, 1 failed in 1 way")
+    assert done.stdout.startswith("crash: ucmatose got SIGSEGV")
+    assert "#0 ibv_dereg_mr " in done.stdout
 
 
 def test_the_plugin_sweeps_a_test(tmp_path):
