@@ -4,6 +4,10 @@
 #include "core/ethernet.h"
 #include "core/qp.h"
 
+enum {
+	MOST_YIELDS = 256
+};
+
 typedef enum qprnic_cmd_status command_handler(struct nic *nic, struct qprnic_cmd *cmd);
 
 static command_handler *const handlers[] = {
@@ -105,6 +109,16 @@ static bool is_stalled(struct commands *commands, const struct qprnic_cmd *cmd)
 	return commands->stall == COMMAND_STALLED;
 }
 
+/*
+ * Hardware finishes a few short requests sooner than a command, and programs count on that when
+ * they shrink a CQ. If qprnicd has had to wait for a CPU, it gets both at once.
+ */
+static bool yields_to_qps(struct commands *commands, const struct qprnic_cmd *cmd)
+{
+	return cmd->opcode == QPRNIC_CMD_RESIZE_CQ &&
+	       !TAILQ_EMPTY(&commands->nic->qp_tasks.awake) && commands->yielded++ < MOST_YIELDS;
+}
+
 static bool run(struct task *task)
 {
 	struct commands *commands = container_of(task, struct commands, task);
@@ -119,9 +133,12 @@ static bool run(struct task *task)
 	if (!ring_posted(ring))
 		return false;
 	memcpy(&cmd, entry, sizeof(cmd));
+	if (yields_to_qps(commands, &cmd))
+		return true;
 	if (is_stalled(commands, &cmd))
 		return false;
 	commands->stall = COMMAND_FLOWING;
+	commands->yielded = 0;
 	execute(commands->nic, &cmd);
 	memcpy(entry, &cmd, sizeof(cmd));
 	ring->index++;

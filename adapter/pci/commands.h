@@ -14,6 +14,7 @@ enum command_stall {
 
 struct commands {
 	enum command_stall stall;
+	unsigned int yielded; /* turns for which the oldest command has let QPs go first */
 	struct nic *nic;
 	struct ring ring;
 	struct task task;
