@@ -41,8 +41,10 @@ def test_rdma_cores_suite_differs_only_in_paging(slots: SlotLab) -> None:
 
 
 def check_on_one_card(slots: SlotLab, program: str) -> None:
+    # That case calls the peer, which on one machine is a local address of the other card.
+    names = [name for name in CASES[program] if name != "a_connect_to_no_listener_is_refused"]
     with loopback(slots.machine):
-        check_cases(slots, program)
+        check_cases(slots, program, names)
 
 
 @pytest.mark.lab(ROCE_SLOT)
