@@ -103,6 +103,10 @@ def test_unplug_cleans_up_after_a_plug_that_was_killed_half_way(machine):
     unplug(machine)
 
 
+def test_the_doctor_finds_a_guest_fit_although_it_could_build_nothing(machine):
+    assert "ok   lockdown" in machine.output("qprnic-lab doctor --native", SECONDS)
+
+
 def test_only_root_may_plug(machine):
     assert "needs root; run it with sudo" in failure_of(machine, f"{_AS_A_USER} qprnic-lab plug")
 

@@ -41,13 +41,15 @@ def check_host(config: Config, fix: bool, for_slot: bool) -> int:
         host.fix(parts.needed_checks() if for_slot else {})
     system = _system()
     print(f"Host: {system}, kernel {platform.release()}, Python {platform.python_version()}")
-    unfit = _report(host.CHECKS, "NO")
+    is_built = for_slot and parts.are_given()
+    unfit = [] if is_built else _report(host.CHECKS, "NO")
     print(f"For plug and --native{'' if for_slot else ', which guests do not need'}:")
     lacking = _report(parts.needed_checks(), "NO" if for_slot else "-")
     unfit += lacking if for_slot else []
-    if not unfit and ROOT.exists() and not host.missing_packages():
-        return sandbox.run(["doctor"], config)
-    _show_cache(config.accel, can_run=False)
+    if not is_built:
+        if not unfit and ROOT.exists() and not host.missing_packages():
+            return sandbox.run(["doctor"], config)
+        _show_cache(config.accel, can_run=False)
     if unfit:
         raise LabError(f"the lab cannot run on this host; see above: {'; '.join(unfit)}")
     return 0

@@ -63,9 +63,13 @@ def checks_for_building() -> Checks:
     return {**({} if signed_modules() else checks.FOR_MODULES), **checks.FOR_PROVIDERS}
 
 
+def are_given() -> bool:
+    """Whether they were built beforehand, as for a guest, so that nothing has to be built here."""
+    return bool(os.environ.get(building.VARIABLE))
+
+
 def needed_checks() -> Checks:
-    is_built = os.environ.get(building.VARIABLE)
-    return {**checks.FOR_LOADING, **({} if is_built else checks_for_building())}
+    return {**checks.FOR_LOADING, **({} if are_given() else checks_for_building())}
 
 
 def get() -> Parts:
