@@ -68,6 +68,16 @@ def test_a_polling_thread_has_one_place_wherever_in_its_loop_it_is():
     assert [frame.function for frame in first] == ["await", "main"]
 
 
+def test_a_spin_is_placed_in_the_loop_that_all_looks_share():
+    def look(inner, line):
+        frames = [(inner, 1), ("loop", line), ("main", 9)]
+        return [Frame(name, "app", number, f"app.c:{number}") for name, number in frames]
+
+    shared = evidence.shared_place([look("log", 5), look("count", 6), look("log", 5)])
+    assert shared == [Frame("loop", "app", 0), look("log", 5)[-1]]
+    assert evidence.shared_place([look("log", 5)]) == look("log", 5)
+
+
 def test_a_kernel_warning_is_the_same_at_another_time_on_another_cpu():
     def warning(number, function):
         return evidence.of_problem(

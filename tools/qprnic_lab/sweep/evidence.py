@@ -9,7 +9,7 @@ from dataclasses import replace
 from .. import hangs, stacks
 from ..explain import describe
 from ..running import Row, RunningLab
-from ..stacks import Frame, Thread
+from ..stacks import Frame, Program, Thread
 from .judge import Verdict, by_kind
 from .results import Failure
 from .watcher import Crash
@@ -19,6 +19,7 @@ _PAUSES = ("clock_nanosleep", "nanosleep", "usleep", "sched_yield")
 _KERNEL_FRAME = re.compile(r"(?<![\w.])(?<!\? )([\w.]+)\+0x\w+/0x")
 _KERNEL_FRAMES = 6
 _MOST_REASONS = 6
+_MORE_LOOKS = 3
 # What these have to say is the case's own fault, which the report shows anyway.
 _ECHOES = ("injected", "kernel-refused")
 _NUMBERS = re.compile(r"0x[0-9a-f]+|\d+")
@@ -51,6 +52,42 @@ def waiting_place(thread: Thread) -> list[Frame]:
     return [whole, *callers] if inner.function or not callers else callers
 
 
+def shared_place(looks: Sequence[Sequence[Frame]]) -> list[Frame]:
+    """The outer frames that several looks at one thread have in common, the innermost first."""
+    shared: list[Frame] = []
+    for first, *others in zip(*map(reversed, looks), strict=False):
+        if all(each == first for each in others):
+            shared.insert(0, first)
+            continue
+        if first.function and all(each.function == first.function for each in others):
+            shared.insert(0, Frame(first.function, first.module, 0))
+        break
+    return shared
+
+
+def _loops(
+    lab: RunningLab, programs: Sequence[Program], spinners: list[Thread]
+) -> list[list[Frame]]:
+    """Where each thread spins. A long loop calls many functions, so one look does not tell."""
+    again = [
+        (program.guest, thread)
+        for _ in range(_MORE_LOOKS)
+        for program in programs
+        for look in stacks.running(lab.guest(program.guest), [program.pid])
+        for thread in look.threads
+        if thread.frames
+    ]
+    return [
+        shared_place(
+            [waiting_place(thread)]
+            + [waiting_place(t) for guest, t in again if (guest, t.tid) == (each.guest, thread.tid)]
+        )
+        for each in programs
+        for thread in each.threads
+        if thread in spinners
+    ]
+
+
 def _places(best: Iterable[Frame], threads: Iterable[Thread]) -> tuple[str, ...]:
     frames = [*best, *(frame for thread in threads for frame in thread.frames)]
     return tuple(dict.fromkeys(_place(each) for each in frames if each.function or each.offset))
@@ -66,7 +103,7 @@ def of_crash(lab: RunningLab, crash: Crash) -> Failure:
     programs = stacks.running(lab.guest(crash.guest), [crash.pid])
     threads = [thread for each in programs for thread in each.threads if thread.tid == crash.tid]
     crashed = threads[0] if threads else Thread(crash.tid, crash.name)
-    program = stacks.Program(crash.guest, crash.pid, crash.name, (crashed,), signal=crash.signal)
+    program = Program(crash.guest, crash.pid, crash.name, (crashed,), signal=crash.signal)
     own = _of_program(crashed)
     return Failure(
         "crash",
@@ -84,8 +121,8 @@ def of_hang(lab: RunningLab, verdict: Verdict) -> Failure:
     others = [each for each in hang.programs if each.uses_rdma and each not in culprits]
     threads = [thread for program in culprits for thread in program.threads]
     # A spin is about the threads that spin, wherever the others happen to be.
-    shown = [each for each in threads if verdict.kind == "spin" and each.spins] or threads
-    waits = [waiting_place(thread) for thread in shown]
+    spinners = [each for each in threads if verdict.kind == "spin" and each.spins]
+    waits = _loops(lab, culprits, spinners) if spinners else [*map(waiting_place, threads)]
     name = culprits[0].name if culprits else verdict.culprits[0].process.name
     first = next(iter(waits), [])
     return Failure(
