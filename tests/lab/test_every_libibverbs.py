@@ -145,10 +145,12 @@ def test_a_conda_environment_with_the_provider_installed_needs_no_variable(share
     assert printed(share, f"pingpong env -i {prefix}/bin/ibv_rc_pingpong") == "50 iters\n"
 
 
-def test_condas_ucx_runs_between_two_guests(tmp_path):
+@pytest.mark.parametrize("card", [[], ["--strict"]], ids=["ordinary", "strict"])
+def test_condas_ucx_runs_between_two_guests(tmp_path, card):
     conda.create(tmp_path / "env", "ucx", "rdma-core=65")
     script = f"{RECIPES}/conda-ucx.sh; rdma statistic show | grep -o ' rx_bytes [0-9]*'"
-    done = lab("run", "--guests", "2", "--share", ".", "--", "sh", "-ec", script, cwd=tmp_path)
+    options = ("--guests", "2", "--share", ".", *card)
+    done = lab("run", *options, "--", "sh", "-ec", script, cwd=tmp_path)
     assert (done.returncode, verdict(done)) == (0, "passed"), done.stdout + done.stderr
     rows = [line.split() for line in done.stdout.splitlines()]
     assert ["Final:", "200"] in [row[:2] for row in rows]

@@ -7,7 +7,7 @@ import pytest
 
 from guest.helpers import rdma_core
 from guest.helpers.recipes import run_recipe
-from harness.setups import IWARP, ROCE, slow
+from harness.setups import IWARP, ROCE, ROCE_DEBUG, slow
 from qprnic_lab import Explainer, Lab, workloads
 
 pytestmark = pytest.mark.lab(slow(ROCE), slow(IWARP), strict=True)
@@ -75,6 +75,17 @@ def test_scsi_raises_no_alarm(lab: Lab, recipe: str) -> None:
 @pytest.mark.lab(slow(ROCE), slow(IWARP), cpus=1, packages=["tgt"], strict=True)
 def test_tgt_raises_no_alarm(lab: Lab) -> None:
     test_storage_raises_no_alarm(lab, "tgt")
+
+
+@pytest.mark.lab(ROCE_DEBUG, cpus=1, packages=["ksmbd-tools"], strict=True)
+@pytest.mark.parametrize("recipe", ["smb", "rnbd"])
+def test_the_debug_kernels_storage_raises_no_alarm(lab: Lab, recipe: str) -> None:
+    test_storage_raises_no_alarm(lab, recipe)
+
+
+@pytest.mark.lab(slow(ROCE), cards=2, strict=True)
+def test_multipath_raises_no_alarm(lab: Lab) -> None:
+    test_storage_raises_no_alarm(lab, "multipath")
 
 
 @pytest.mark.lab(slow(ROCE), strict=True)

@@ -6,6 +6,7 @@ import shlex
 
 import pytest
 
+from guest.helpers.recipes import RECIPES
 from harness.kernel_warnings import BACKTRACE
 from harness.launcher import action_step
 from harness.model.waiting import wait_for
@@ -120,6 +121,21 @@ def test_a_killed_lab_leaves_nothing_behind_in_exclusive_mode(machine):
     assert sorted(running.wait().stdout.split()) == ["1", "1", "ready", "ready"]
     machine.wait_until("! test -e /run/qprnic-lab && ! pgrep -f 'import tid[y]'", SECONDS)
     machine.output(["rmmod", *(name for name in loaded if name not in before)])
+
+
+def test_a_sweep_in_nodes_outlasts_a_failed_card_and_finds_a_crash_and_a_hang(machine):
+    faults = (
+        "fatal opcode=create-qp",
+        "fail-command opcode=create-mr",
+        "fail-wr opcode=send status=retry-exc-err",
+    )
+    cases = [f"--case=guest2 {fault} nth=1" for fault in faults]
+    options = ["--native", "--guests", "2", "--patience", "2", *cases]
+    done = machine.run(["qprnic-lab", "sweep", *options, "--", RECIPES / "ucmatose.sh"], SECONDS)
+    assert verdict(done) == "FAILED: 3 cases: 1 passed, 2 failed in 2 ways", done
+    assert done.stdout.startswith("crash: ucmatose got SIGSEGV")
+    assert "#0 ibv_dereg_mr " in done.stdout
+    assert "\nhang: ucmatose waits for ever" in done.stdout
 
 
 def test_the_github_action_runs_its_commands_in_nodes(machine):

@@ -306,7 +306,7 @@ def _progress(
     )
 
 
-def _rows_of(guest: Guest, rows: list[Row]) -> list[Row]:
+def rows_of(guest: Guest, rows: list[Row]) -> list[Row]:
     """Those about this node's cards, with the ids that the processes have in the node."""
     ports = {card.adapter for card in guest.cards}
     own = [row for row in rows if row["name"] in ports]
@@ -330,7 +330,7 @@ def examine(lab: RunningLab) -> Hang:
     causes = []
     for program in filter(lambda each: each.uses_rdma, programs):
         guest = lab.guest(program.guest)
-        qps, objects, why, cards = (_rows_of(guest, rows) for rows in answers)
+        qps, objects, why, cards = (rows_of(guest, rows) for rows in answers)
         waiter = _Waiter(program, qps, objects, why)
         if packets := _progress(guest, program, moved, answers[0]):
             causes += waiter.causes_while_busy(packets)

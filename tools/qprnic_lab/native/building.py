@@ -44,7 +44,7 @@ def portable_programs() -> Path:
     packages.install(packages.COMPILERS, packages.GUEST)
     qprnicd = product.adapter()
     linked = [qprnicd, qprnicd.with_name("qprnicctl"), Path("/usr/bin/socat")]
-    standalone = [Path("/usr/bin/busybox"), product.perftest_hooks()]
+    standalone = [Path("/usr/bin/busybox"), product.perftest_hooks(), product.watcher()]
     sources = (*linked, *standalone, Path(programs.__file__))
     state = digest([(each.name, each.stat().st_mtime_ns) for each in sources])
     folder = _TOP / "programs"

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..guest import Guest
+from ..hangs import rows_of
 from ..running import Row, RunningLab
 from .judge import Suspect
 from .patience import Patience
@@ -62,12 +63,11 @@ class _Node:
 
 
 def _node(guest: Guest, qps: list[Row], objects: list[Row], is_used: bool) -> _Node:
-    ports = {card.adapter for card in guest.cards}
     listings = guest.system.output(["sh", "-c", _LISTINGS]) if is_used else ""
     sockets, _, cm_ids = listings.partition("\nCM\n")
     return _Node(
-        qps=[row for row in qps if row["name"] in ports],
-        objects=[row for row in objects if row["name"] in ports],
+        qps=rows_of(guest, qps),
+        objects=rows_of(guest, objects),
         cm_ids=json.loads(cm_ids.strip() or "[]"),
         tcp_listeners=set(map(int, re.findall(r",pid=(\d+),fd=", sockets))),
     )

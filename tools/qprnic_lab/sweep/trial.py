@@ -132,7 +132,8 @@ class Trial:
     def _survey(self) -> Survey:
         struck = None
         if pid := self._fault.get("pid"):
-            struck = self._cards.by_port[self._fault["name"]][0].number, pid
+            guest, _ = self._cards.by_port[self._fault["name"]]
+            struck = guest.number, guest.local_pid(pid)
         return survey(self._lab, self._processes, self._patience, struck)
 
     def follow_clean_run(self) -> tuple[Ending, Clean]:
