@@ -78,7 +78,12 @@ static void plug_work(struct work_struct *work)
 		slot_bus_probe(slot);
 	else
 		err = slot_bus_add(slot);
-	slot_notify(slot, QPRNIC_SLOT_PLUGGED, err);
+
+	guard(mutex)(&cards_lock);
+
+	/* A daemon that takes the card over meanwhile must hear only of its own probe. */
+	if (rcu_access_pointer(slot->daemon) && !work_pending(work))
+		slot_notify(slot, QPRNIC_SLOT_PLUGGED, err);
 }
 
 static void probe_work(struct work_struct *work)
