@@ -6,8 +6,11 @@ inputs:
     description: The commands for every guest, for sh. They start in the workspace, which is shared
     required: true
   options:
-    description: Options for "qprnic-lab run", split at white space
+    description: Options for "qprnic-lab run" or "qprnic-lab sweep", split at white space
     default: --guests 2
+  action:
+    description: run, or sweep to run the commands under each fault that they could meet
+    default: run
 runs:
   using: composite
   steps:
@@ -31,15 +34,27 @@ runs:
         native=()
         [[ ! " ${OPTIONS-} " =~ [[:space:]]--native[[:space:]] ]] || native=(--native)
         "$GITHUB_ACTION_PATH/tools/qprnic-lab" doctor --fix "${native[@]}"
-    - name: Run in the lab
+    - id: lab
+      name: Run in the lab
       shell: bash
       env:
         OPTIONS: ${{ inputs.options }}
         COMMANDS: ${{ inputs.run }}
+        ACTION: ${{ inputs.action }}
       run: |
         read -rd '' -a options <<<"$OPTIONS" || :
         lab=("$GITHUB_ACTION_PATH/tools/qprnic-lab")
         # With the job's variables and PATH, so that the commands find the job's own tools.
         [[ $EUID == 0 || " ${options[*]} " != *" --native "* ]] ||
           lab=(sudo --preserve-env env "PATH=$PATH" "${lab[@]}")
-        "${lab[@]}" run --share . "${options[@]}" -- sh -ec "$COMMANDS"
+        # Each artifact of a workflow needs a name of its own.
+        folder=$(mktemp -d "$RUNNER_TEMP/qprnic-report-$GITHUB_JOB-XXXXXX")
+        printf 'name=%s\nreport=%s\n' "${folder##*/}" "$folder/report.html" >>"$GITHUB_OUTPUT"
+        "${lab[@]}" "$ACTION" --share . --report "$folder/report.html" "${options[@]}" \
+          -- sh -ec "$COMMANDS"
+    - if: ${{ !cancelled() && steps.lab.outputs.report }}
+      uses: actions/upload-artifact@v6
+      with:
+        name: ${{ steps.lab.outputs.name }}
+        path: ${{ steps.lab.outputs.report }}
+        if-no-files-found: ignore

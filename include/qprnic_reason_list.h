@@ -107,6 +107,9 @@ enum qprnic_reason {
 	QPRNIC_REASON_UNSOLICITED		= 112,
 	QPRNIC_REASON_PEER_GONE			= 113,
 	QPRNIC_REASON_FORKED			= 114,
+	/* Congestion, which only delays. */
+	QPRNIC_REASON_PAUSED			= 120,
+	QPRNIC_REASON_THROTTLED			= 121,
 	/* The numbers have gaps. */
 	QPRNIC_REASON_LIMIT
 };
@@ -203,6 +206,10 @@ static inline const struct qprnic_reason_row *qprnic_reason_row(enum qprnic_reas
 		  "give that link ecn=on, pfc=on or a larger buffer, or send less" },
 		[QPRNIC_REASON_SLOW_LINK] = { "slow-link",
 		  "raise the QP's timeout above the round trip, with the time in the queues" },
+		[QPRNIC_REASON_PAUSED] = { "paused",
+		  "give the link that pauses ecn=on, so that only its own senders slow down" },
+		[QPRNIC_REASON_THROTTLED] = { "throttled",
+		  "send less to that port, or raise the rate of its link" },
 		[QPRNIC_REASON_NO_LISTENER] = { "no-listener",
 		  "start the server first, and check the address and the port" },
 		[QPRNIC_REASON_REJECTED] = { "rejected",

@@ -66,13 +66,26 @@ groups:
             are being lost
 
       - alert: QprnicPauseStorm
-        expr: rate(qprnic_paused_seconds_total[1m]) > 0.1
+        expr: >-
+          topk without (by) (1, rate(qprnic_paused_by_seconds_total[1m]))
+          and ignoring (by) rate(qprnic_paused_seconds_total[1m]) > 0.1
         labels:
           severity: warning
         annotations:
           summary: >-
             {{ or $labels.name (print "port " $labels.port) }} at {{ $labels.instance }}
-            was paused for more than a tenth of the last minute
+            was paused for more than a tenth of the last minute, mostly by {{ $labels.by }}
+
+      # A receive that is late once is a race, which RNR retries are there for.
+      - alert: QprnicReceiverStalled
+        expr: rate(qprnic_errors_total{error="out_of_buffer"}[1m]) > 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            A receiver of {{ or $labels.name (print "port " $labels.port) }} at {{ $labels.instance }}
+            keeps having no receive posted
 
       # An orderly disconnect flushes requests too.
       - alert: QprnicRequestsFailing

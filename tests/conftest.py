@@ -10,5 +10,6 @@ pytest_plugins = [
     "harness.control",
     "harness.mpa",
     "harness.reasons",
+    "harness.incidents",
     "harness.verdict",
 ]

@@ -12,6 +12,7 @@
 #include <wctype.h>
 
 #include "base/timer.h"
+#include "qprnic_cmd.h"
 
 static struct text escape(const char *raw, bool keep_controls)
 {
@@ -92,6 +93,16 @@ struct short_text address_text(const void *address)
 	else
 		inet_ntop(AF_INET6, &aligned, out.text, sizeof(out.text));
 	return out;
+}
+
+struct short_text owner_text(const struct qprnic_owner *owner)
+{
+	const char *name = (const char *)owner->name;
+	int most = sizeof(owner->name);
+
+	if (owner->pid)
+		return text_of(" (%.*s, pid %u)", most, name, owner->pid);
+	return *name ? text_of(" (%.*s, kernel)", most, name) : (struct short_text){};
 }
 
 struct short_text mac_text(const uint8_t *mac)

@@ -8,6 +8,8 @@
 
 #define TEXT_LOCALE "C.UTF-8"
 
+struct qprnic_owner;
+
 enum {
 	MAX_TEXT = 1024
 };
@@ -41,5 +43,7 @@ struct short_text age_text(uint64_t time);
 /* Of 16 bytes, in which an IPv4 address is mapped. */
 struct short_text address_text(const void *address);
 struct short_text mac_text(const uint8_t *mac);
+/* As " (server, pid 412)", or empty if the driver has named nobody. */
+struct short_text owner_text(const struct qprnic_owner *owner);
 
 #endif

@@ -11,12 +11,17 @@ uint64_t clock_now(void)
 	return now;
 }
 
-uint64_t clock_update(void)
+uint64_t clock_read(void)
 {
 	struct timespec time;
 
 	clock_gettime(CLOCK_MONOTONIC, &time);
-	now = (uint64_t)time.tv_sec * SECONDS + (uint64_t)time.tv_nsec;
+	return (uint64_t)time.tv_sec * SECONDS + (uint64_t)time.tv_nsec;
+}
+
+uint64_t clock_update(void)
+{
+	now = clock_read();
 	return now;
 }
 

@@ -44,6 +44,8 @@ static inline uint64_t timer_heap_next(const struct timer_heap *heap)
 /* Monotonic nanoseconds, as of the start of this turn of the loop. */
 uint64_t clock_now(void);
 uint64_t clock_update(void);
+/* The time at this instant. It leaves clock_now() as it is, so no timer is affected. */
+uint64_t clock_read(void);
 
 /* A timer that is pending gets the new delay. */
 void timer_start(struct timer *timer, uint64_t delay);

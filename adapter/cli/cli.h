@@ -36,10 +36,18 @@ static inline const char *string_at(json_object *object, const char *key)
 
 /* show.c: @rows is an array of objects. */
 void show_table(FILE *out, json_object *rows);
+/* The first @most rows, with the columns that fit into @width. */
+void show_table_within(FILE *out, json_object *rows, size_t most, size_t width);
 void show_blocks(json_object *rows);
 
 /* record.c: copies a capture to a file, or for "-" to stdout. Returns the exit status. */
 int record_capture(int fd, const char *path);
+FILE *open_output(const char *path);
+/* Returns a descriptor that becomes readable at SIGINT or SIGTERM, which no longer end us. */
+int catch_signals(void);
+
+/* trace.c: overwrites @line. The timeline goes to @path, if there is one. */
+int trace_run(const char *socket, char *line, const char *path, bool json);
 
 /* top.c and metrics.c: these overwrite @line, the command's words, and return the exit status. */
 int top_run(const char *socket, char *line, bool json);
@@ -65,11 +73,13 @@ void http_serve(const char *where, char *(*fetch)(void)) __attribute__((noreturn
 
 /* rates.c: from the rows of two answers to "stats", an object of arrays for show_table(). */
 json_object *rates_between(json_object *before, json_object *after);
+/* Whether any rate in a row of those tables is above zero, or its queue. */
+bool row_is_moving(json_object *row);
 
 /* screen.c: takes over the terminal. False if there is none that can be redrawn. */
 bool screen_open(void);
-/* Shows what fits of @text, whose lines all end with a newline. False if the user quits. */
-bool screen_show(const char *text, uint64_t nanoseconds);
+/* Shows the title, and what fits of an object of tables. False if the user quits. */
+bool screen_show(const char *title, json_object *tables, uint64_t nanoseconds);
 /* Gives the terminal back, if it was taken. Text printed before this would not be seen. */
 void screen_close(void);
 /* SIGINT and SIGTERM end the program with success, whether or not the screen is open. */

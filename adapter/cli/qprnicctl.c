@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* Asks a running qprnicd, which parses the words of every command except top and metrics. */
+/* Asks a running qprnicd, which parses the words of every command but top, metrics and trace. */
 #include <err.h>
 #include <errno.h>
 #include <getopt.h>
@@ -34,6 +34,9 @@ static const char usage[] =
 	"                        print Prometheus metrics, or serve them (default: 127.0.0.1:9477)\n"
 	"  capture PORT -w FILE [count=N] [snaplen=BYTES]\n"
 	"                        write the port's frames as pcap, until Ctrl-C\n"
+	"  trace -w FILE [time=5s] [events=N]\n"
+	"                        write a timeline of all ports for Perfetto, until Ctrl-C;\n"
+	"                        with --json, print the run's figures\n"
 	"  fault add PORT FAULT [SETTING]...\n"
 	"                        as in: fault add 1 drop 1%, or: fault add 1 delay 5ms qp=2\n"
 	"  fault list [PORT]     show the faults, and how often each has struck\n"
@@ -54,7 +57,7 @@ static const char usage[] =
 	"\n"
 	"  -s, --socket PATH     qprnicd's --control socket (default: $QPRNIC_CONTROL,\n"
 	"                        or that of the cards in this machine's slot)\n"
-	"  -w, --write FILE      where a capture goes; - is standard output\n"
+	"  -w, --write FILE      where a capture or a trace goes; - is standard output\n"
 	"  -f, --follow          go on showing reasons as they come, until Ctrl-C\n"
 	"  -j, --json            answer in JSON\n"
 	"  -h, --help            show this text\n"
@@ -174,9 +177,14 @@ static void check(const struct invocation *invocation)
 		errx(EXIT_USAGE, "only why takes --follow");
 	if (invocation->follow && strcasestr(invocation->line, "after="))
 		errx(EXIT_USAGE, "give --follow or after, not both");
-	if (!same_name(invocation->command, "capture")) {
+	if (same_name(invocation->command, "trace")) {
+		if (!file && !invocation->json)
+			errx(EXIT_USAGE, "trace needs -w FILE for its timeline, or --json");
+		if (file && strcmp(file, "-") == 0 && invocation->json)
+			errx(EXIT_USAGE, "--json takes standard output, so -w needs a file");
+	} else if (!same_name(invocation->command, "capture")) {
 		if (file)
-			errx(EXIT_USAGE, "only capture takes -w");
+			errx(EXIT_USAGE, "only capture and trace take -w");
 	} else if (!file || invocation->json) {
 		errx(EXIT_USAGE, "capture writes pcap, and needs -w FILE");
 	} else if (strcmp(file, "-") == 0 && isatty(STDOUT_FILENO)) {
@@ -243,6 +251,9 @@ int main(int argc, char **argv)
 	check(&invocation);
 	if (same_name(invocation.command, "top"))
 		return top_run(invocation.socket, invocation.line, invocation.json);
+	if (same_name(invocation.command, "trace"))
+		return trace_run(invocation.socket, invocation.line, invocation.file,
+				 invocation.json);
 	if (invocation.follow)
 		why_follow(invocation.socket, invocation.line, invocation.json);
 	if (same_name(invocation.command, "metrics"))

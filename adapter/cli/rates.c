@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* Turns two answers to "stats" into the tables of "top". */
 #include <json-c/linkhash.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "cli/cli.h"
@@ -183,6 +184,18 @@ static void add_processes(json_object *rows, struct change port)
 	}
 }
 
+static uint64_t useful_bytes(json_object *qp)
+{
+	return number_at(qp, "rx_useful_bytes") + number_at(qp, "tx_useful_bytes");
+}
+
+static json_object *paused_percent(struct change change)
+{
+	/* Ten thousand microseconds a second are one per cent. */
+	change.seconds *= 1e4;
+	return rate_at(change, "paused_us");
+}
+
 /* A port has a row once its link has settings, or has met another's congestion. */
 static void add_congestion(json_object *rows, struct change port)
 {
@@ -200,23 +213,70 @@ static void add_congestion(json_object *rows, struct change port)
 	json_object_object_add(row, "rx_cnp/s", rate_at(link, "rp_cnp_handled"));
 	json_object_object_add(row, "tx_pause/s", rate_at(link, "pauses_sent"));
 	json_object_object_add(row, "rx_pause/s", rate_at(link, "pauses_received"));
-	/* Ten thousand microseconds a second are one per cent. */
-	link.seconds *= 1e4;
-	json_object_object_add(row, "paused%", rate_at(link, "paused_us"));
+	json_object_object_add(row, "paused%", paused_percent(link));
 }
 
-/* Puts rows with a rate above zero first, so that a short screen shows them. Frees @rows. */
-static json_object *moving_first(json_object *rows, const char *rate_key)
+static json_object *scaled(json_object *object, const char *key, double factor)
+{
+	json_object *value = json_object_object_get(object, key);
+
+	return value ? json_object_new_double(json_object_get_double(value) * factor) : NULL;
+}
+
+static void add_qps(json_object *rows, struct change port)
+{
+	struct change qps = part_of(port, "busiest_qps");
+	struct json_object_iter each;
+
+	if (!json_object_is_type(qps.after, json_type_object))
+		return;
+	json_object_object_foreachC(qps.after, each) {
+		struct change qp = part_of(qps, each.key);
+		json_object *row;
+
+		/* A QP may have been there before, though not among the busiest. */
+		if (!qp.before)
+			qp.seconds = 0;
+		if (!number_at(qp.after, "bytes_per_s") && !string_at(qp.after, "held_by") &&
+		    number_at(qp.after, "resent_packets") == number_at(qp.before, "resent_packets"))
+			continue;
+		row = add_row(rows, port.after);
+		json_object_object_add(row, "qp",
+				       json_object_new_uint64(strtoul(each.key, NULL, 10)));
+		copy(row, "process", qp.after, "process");
+		json_object_object_add(row, "useful/s",
+				       qp.before ? rate(useful_bytes(qp.before),
+							useful_bytes(qp.after), qp.seconds) :
+						   scaled(qp.after, "bytes_per_s", 1));
+		json_object_object_add(row, "resent/s", rate_at(qp, "resent_packets"));
+		json_object_object_add(row, "paused%", paused_percent(qp));
+		json_object_object_add(row, "limit/s", scaled(qp.after, "limit_bytes_per_s", 1));
+		copy(row, "held_by", qp.after, "held_by");
+		json_object_object_add(row, "lat_us", scaled(qp.after, "latency_ns", 1e-3));
+	}
+}
+
+bool row_is_moving(json_object *row)
+{
+	struct json_object_iter field;
+
+	json_object_object_foreachC(row, field)
+		if (json_object_is_type(field.val, json_type_double) &&
+		    json_object_get_double(field.val) > 0)
+			return true;
+	return number_at(row, "queue");
+}
+
+/* Puts the moving rows first, so that a short screen shows them. Frees @rows. */
+static json_object *moving_first(json_object *rows)
 {
 	json_object *sorted = json_object_new_array();
 
 	for (int moving = 1; moving >= 0; moving--) {
 		for (size_t i = 0; i < json_object_array_length(rows); i++) {
 			json_object *row = json_object_array_get_idx(rows, i);
-			double value =
-				json_object_get_double(json_object_object_get(row, rate_key));
 
-			if ((value > 0) == moving)
+			if (row_is_moving(row) == moving)
 				json_object_array_add(sorted, json_object_get(row));
 		}
 	}
@@ -229,7 +289,7 @@ json_object *rates_between(json_object *before, json_object *after)
 	json_object *tables = json_object_new_object(), *ports = json_object_new_array();
 	json_object *errors = json_object_new_array(), *opcodes = json_object_new_array();
 	json_object *processes = json_object_new_array();
-	json_object *congestion = json_object_new_array();
+	json_object *congestion = json_object_new_array(), *qps = json_object_new_array();
 
 	for (size_t i = 0; i < json_object_array_length(after); i++) {
 		struct change port = change_of(json_object_array_get_idx(before, i),
@@ -239,13 +299,15 @@ json_object *rates_between(json_object *before, json_object *after)
 		add_congestion(congestion, port);
 		add_errors(errors, port);
 		add_processes(processes, port);
+		add_qps(qps, port);
 		for (const struct direction *direction = directions; direction->name; direction++)
 			add_opcodes(opcodes, port, direction);
 	}
 	json_object_object_add(tables, "ports", ports);
 	json_object_object_add(tables, "congestion", congestion);
-	json_object_object_add(tables, "errors", moving_first(errors, "per_s"));
-	json_object_object_add(tables, "processes", moving_first(processes, "tx_pkt/s"));
-	json_object_object_add(tables, "opcodes", moving_first(opcodes, "pkt/s"));
+	json_object_object_add(tables, "errors", moving_first(errors));
+	json_object_object_add(tables, "processes", moving_first(processes));
+	json_object_object_add(tables, "qps", qps);
+	json_object_object_add(tables, "opcodes", moving_first(opcodes));
 	return tables;
 }

@@ -76,7 +76,16 @@ static bool take_more(struct recording *recording, int fd)
 	return !recording->complete;
 }
 
-static int catch_signals(void)
+FILE *open_output(const char *path)
+{
+	FILE *file = strcmp(path, "-") == 0 ? stdout : fopen(path, "wb");
+
+	if (!file)
+		fail(EXIT_FAILURE, "cannot write to %s: %m", path);
+	return file;
+}
+
+int catch_signals(void)
 {
 	sigset_t signals;
 
@@ -108,9 +117,7 @@ int record_capture(int fd, const char *path)
 	int signals;
 
 	recording.path = path;
-	recording.file = strcmp(path, "-") == 0 ? stdout : fopen(path, "wb");
-	if (!recording.file)
-		fail(EXIT_FAILURE, "cannot write to %s: %m", path);
+	recording.file = open_output(path);
 	signals = catch_signals();
 	write_out(&recording, &header, sizeof(header));
 	warnx("capturing");

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* A terminal that is redrawn in place. */
 #include <curses.h>
+#include <json-c/linkhash.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +9,7 @@
 #include <term.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "base/timer.h"
 #include "cli/cli.h"
 
@@ -65,33 +67,80 @@ void screen_close(void)
 	endwin();
 }
 
-/* Half a number would be read as a smaller one, so a line is cut between its columns. */
-static int length_that_fits(const char *line)
-{
-	int length = (int)strcspn(line, "\n");
+enum {
+	MAX_TABLES = 8,
+	/* A blank line and the heading. */
+	LINES_ABOVE_ROWS = 2,
+};
 
-	if (length <= COLS)
-		return length;
-	for (length = COLS; length && strncmp(line + length, "  ", 2) != 0;)
-		length--;
-	return length ?: COLS;
+/*
+ * The tables get one row each in turn, so that no long table can push another off the screen. The
+ * first table's rows and the moving ones come before all others. Returns how many rows have found no room.
+ */
+static size_t share_lines(json_object *tables, size_t room, size_t shown[MAX_TABLES])
+{
+	struct json_object_iter table;
+	size_t missing = 0, index = 0;
+
+	for (int only_moving = 1; only_moving >= 0; only_moving--) {
+		for (size_t before = 0; before != room;) {
+			before = room;
+			index = 0;
+			json_object_object_foreachC(tables, table) {
+				size_t *rows = &shown[index++];
+				size_t cost = 1 + (*rows ? 0 : LINES_ABOVE_ROWS);
+				json_object *next = json_object_array_get_idx(table.val, *rows);
+
+				if (!next || cost > room ||
+				    (only_moving && index > 1 && !row_is_moving(next)))
+					continue;
+				++*rows;
+				room -= cost;
+			}
+		}
+	}
+	index = 0;
+	json_object_object_foreachC(tables, table)
+		missing += json_object_array_length(table.val) - shown[index++];
+	return missing;
 }
 
-static void draw(const char *text)
+/* The caller frees the text. Its last line has no newline, and says only what is missing. */
+static char *lay_out(const char *title, json_object *tables)
 {
-	int total = 0, shown;
-	sigset_t all, before;
+	size_t shown[MAX_TABLES] = {}, index = 0, length;
+	size_t missing = share_lines(tables, MAX(LINES - 2, 0), shown);
+	struct json_object_iter table;
+	char *text;
+	FILE *page = open_memstream(&text, &length);
 
-	for (const char *at = text; *at; at++)
-		total += *at == '\n';
-	/* The cursor rests on the last row, and the one above it may have to say what is missing. */
-	shown = total < LINES ? total : MAX(LINES - 2, 0);
+	if (!page)
+		fail(EXIT_FAILURE, "cannot lay out the tables: %m");
+	fprintf(page, "%.*s\n", COLS, title);
+	json_object_object_foreachC(tables, table) {
+		if (shown[index]) {
+			fputc('\n', page);
+			show_table_within(page, table.val, shown[index], COLS);
+		}
+		index++;
+	}
+	if (missing)
+		fprintf(page, "%.*s", COLS - 1, text_of("(%zu more rows)", missing).text);
+	if (fclose(page))
+		fail(EXIT_FAILURE, "cannot lay out the tables: %m");
+	return text;
+}
+
+static void draw(const char *title, json_object *tables)
+{
+	char *text = lay_out(title, tables);
+	sigset_t all, before;
+	int row = 0;
+
 	erase();
-	for (int row = 0; row < shown; row++, text = strchr(text, '\n') + 1)
-		mvaddnstr(row, 0, text, length_that_fits(text));
-	if (shown < total && LINES > 1)
-		mvprintw(shown++, 0, "(%d more)", total - (LINES - 2));
-	move(shown, 0);
+	for (char *rest = text; rest && LINES > 1;)
+		mvaddstr(row++, 0, strsep(&rest, "\n"));
+	free(text);
 	clrtobot();
 	/* While ncurses writes, it would ignore Ctrl-Z, and endwin() in a handler would garble it. */
 	sigfillset(&all);
@@ -100,14 +149,14 @@ static void draw(const char *text)
 	sigprocmask(SIG_SETMASK, &before, NULL);
 }
 
-bool screen_show(const char *text, uint64_t nanoseconds)
+bool screen_show(const char *title, json_object *tables, uint64_t nanoseconds)
 {
 	uint64_t end = clock_update() + nanoseconds;
 	int key = KEY_RESIZE;
 
 	do {
 		if (key == KEY_RESIZE)
-			draw(text);
+			draw(title, tables);
 		timeout((int)howmany(MIN(end - clock_now(), LONGEST_WAIT), MILLISECONDS));
 		key = getch();
 		/* After a hang-up stdin is no terminal, and getch() no longer waits. */

@@ -36,7 +36,7 @@ static struct text text_of_cell(json_object *value)
 }
 
 /* There is a column for each key that any row has. */
-void show_table(FILE *out, json_object *rows)
+static struct libscols_table *table_of(json_object *rows, size_t most)
 {
 	struct libscols_table *table = scols_new_table();
 	json_object *keys = json_object_new_object();
@@ -53,7 +53,7 @@ void show_table(FILE *out, json_object *rows)
 		if (!scols_table_new_column(table, heading.bytes, 0, 0))
 			fail(EXIT_FAILURE, "cannot lay out the table");
 	}
-	for (size_t i = 0; i < json_object_array_length(rows); i++) {
+	for (size_t i = 0; i < json_object_array_length(rows) && i < most; i++) {
 		struct libscols_line *line = scols_table_new_line(table, NULL);
 		json_object *row = json_object_array_get_idx(rows, i);
 		size_t column = 0;
@@ -63,14 +63,50 @@ void show_table(FILE *out, json_object *rows)
 				line, column++,
 				text_of_cell(json_object_object_get(row, field.key)).bytes);
 	}
-	scols_table_set_stream(table, out);
 	scols_table_set_column_separator(table, "  ");
 	/* The cells are escaped already, and a narrow terminal must not cut them short. */
 	scols_table_enable_noencoding(table, true);
 	scols_table_set_termforce(table, SCOLS_TERMFORCE_NEVER);
+	json_object_put(keys);
+	return table;
+}
+
+/* Half a number would be read as a smaller one, so a column is shown whole or not at all. */
+static void fit_columns(struct libscols_table *table, size_t width)
+{
+	size_t columns = scols_table_get_ncols(table), used = 0;
+	char *text = NULL;
+
+	/* Only printing gives the columns their widths. */
+	scols_print_table_to_string(table, &text);
+	free(text);
+	for (size_t i = 0; i < columns; i++)
+		used += scols_column_get_width(scols_table_get_column(table, i));
+	if (used + 2 * (columns - 1) <= width)
+		return;
+	scols_table_set_column_separator(table, " ");
+	while (columns > 1 && used + columns - 1 > width) {
+		struct libscols_column *last = scols_table_get_column(table, --columns);
+
+		used -= scols_column_get_width(last);
+		scols_column_set_flags(last, SCOLS_FL_HIDDEN);
+	}
+}
+
+void show_table_within(FILE *out, json_object *rows, size_t most, size_t width)
+{
+	struct libscols_table *table = table_of(rows, most);
+
+	if (width != SIZE_MAX)
+		fit_columns(table, width);
+	scols_table_set_stream(table, out);
 	scols_print_table(table);
 	scols_unref_table(table);
-	json_object_put(keys);
+}
+
+void show_table(FILE *out, json_object *rows)
+{
+	show_table_within(out, rows, SIZE_MAX, SIZE_MAX);
 }
 
 static void show_group(const char *name, json_object *group)

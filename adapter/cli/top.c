@@ -88,34 +88,31 @@ static json_object *take_sample(const struct top *top)
 	return ports;
 }
 
-/* The caller frees the text. */
-static char *as_text(const struct top *top, json_object *tables)
+static struct short_text title_of(const struct top *top)
 {
-	char clock[sizeof("00:00:00")], *text;
-	struct json_object_iter table;
+	char clock[sizeof("00:00:00")];
 	time_t now = time(NULL);
-	size_t length;
-	FILE *page = open_memstream(&text, &length);
 
-	if (!page)
-		fail(EXIT_FAILURE, "cannot lay out the tables: %m");
 	strftime(clock, sizeof(clock), "%T", localtime(&now));
-	fprintf(page, "qprnicctl top at %s, every %g s%s\n", clock, (double)top->interval / SECONDS,
-		top->on_screen ? "; q quits" : "");
-	json_object_object_foreachC(tables, table) {
-		if (json_object_array_length(table.val))
-			fputc('\n', page);
-		show_table(page, table.val);
-	}
-	if (fclose(page))
-		fail(EXIT_FAILURE, "cannot lay out the tables: %m");
-	return text;
+	return text_of("qprnicctl top at %s, every %g s%s", clock, (double)top->interval / SECONDS,
+		       top->on_screen ? "; q quits" : "");
 }
 
-static void print(const struct top *top, json_object *tables, const char *text)
+static void print(const struct top *top, json_object *tables)
 {
-	puts(top->json ? json_object_to_json_string_ext(tables, JSON_C_TO_STRING_NOSLASHESCAPE) :
-			 text);
+	struct json_object_iter table;
+
+	if (top->json) {
+		puts(json_object_to_json_string_ext(tables, JSON_C_TO_STRING_NOSLASHESCAPE));
+	} else {
+		puts(title_of(top).text);
+		json_object_object_foreachC(tables, table) {
+			if (json_object_array_length(table.val))
+				putchar('\n');
+			show_table(stdout, table.val);
+		}
+		putchar('\n');
+	}
 	if (fflush(stdout) || ferror(stdout))
 		err(EXIT_FAILURE, "cannot write the tables");
 }
@@ -124,23 +121,21 @@ static void print(const struct top *top, json_object *tables, const char *text)
 static bool present(const struct top *top, json_object *before, json_object *after, bool last)
 {
 	json_object *tables = rates_between(before, after);
-	char *text = top->json ? NULL : as_text(top, tables);
 	uint64_t pause = last ? 0 : top->interval;
 	bool goes_on = false;
 
-	if (top->on_screen && screen_show(text, pause) && !last) {
+	if (top->on_screen && screen_show(title_of(top).text, tables, pause) && !last) {
 		goes_on = true;
 	} else if (top->on_screen) {
 		screen_close();
-		print(top, tables, text);
+		print(top, tables);
 	} else {
 		/* The first sample has no rates. Only a screen shows it, in order not to stay blank. */
 		if (before != after)
-			print(top, tables, text);
+			print(top, tables);
 		usleep(pause / MICROSECONDS);
 		goes_on = !last;
 	}
-	free(text);
 	json_object_put(tables);
 	return goes_on;
 }

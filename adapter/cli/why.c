@@ -7,7 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/text.h"
+#include "base/json.h"
 #include "cli/cli.h"
 #include "control/protocol.h"
 
@@ -88,19 +88,50 @@ void why_show(json_object *answer)
 	warn_of_omitted(answer);
 }
 
-void qps_show(json_object *answer)
+/* Shows the keys of each row that has one of @needed above zero, or of every row. */
+static void show_columns(json_object *rows, const char *const *keys, const char *const *needed)
 {
-	json_object *rows = rows_of(answer, "qps");
-	static const char *const only_in_json[] = { "facts", "cure", "unsignalled", "cqs", NULL };
-	json_object *table = NULL;
+	json_object *table = json_object_new_array();
 
-	if (json_object_deep_copy(rows, &table, NULL))
-		errx(EXIT_FAILURE, "cannot lay out the table");
-	for (size_t i = 0; i < json_object_array_length(table); i++)
-		for (const char *const *key = only_in_json; *key; key++)
-			json_object_object_del(json_object_array_get_idx(table, i), *key);
+	for (size_t i = 0; i < json_object_array_length(rows); i++) {
+		json_object *row = json_object_array_get_idx(rows, i), *shown;
+		const char *const *key = needed;
+
+		while (key && *key && !number_at(row, *key))
+			key++;
+		if (key && !*key)
+			continue;
+		shown = append_object(table);
+		for (key = keys; *key; key++)
+			put(shown, *key, json_object_get(json_object_object_get(row, *key)));
+	}
+	if (needed && json_object_array_length(table))
+		putchar('\n');
 	show_table(stdout, table);
 	json_object_put(table);
+}
+
+void qps_show(json_object *answer)
+{
+	static const char *const state[] = { "port",	  "name",     "qp",	  "type",
+					     "process",	  "pid",      "state",	  "peer",
+					     "sends",	  "receives", "unpolled", "oldest",
+					     "waits_for", "reason",   NULL };
+	static const char *const activity[] = { "port",
+						"qp",
+						"rx_useful_bytes",
+						"tx_useful_bytes",
+						"resent_packets",
+						"paused_us",
+						"bytes_per_s",
+						"limit_bytes_per_s",
+						"latency_ns",
+						"held_by",
+						NULL };
+	json_object *rows = rows_of(answer, "qps");
+
+	show_columns(rows, state, NULL);
+	show_columns(rows, activity, activity + 2);
 
 	/* The facts are too long for a column, so they follow the table. */
 	for (size_t i = 0; i < json_object_array_length(rows); i++) {

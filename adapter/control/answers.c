@@ -133,6 +133,7 @@ static void count_rdma(json_object *row, struct nic *nic)
 		if (counters_by_slot[slot].flags & COUNTER_ERROR)
 			put_error(errors, counters_by_slot[slot].name, total_of(nic, slot));
 	put_processes(row, nic);
+	put_card_activity(row, nic);
 }
 
 static void count_tap(json_object *row, const struct tap *tap)
@@ -154,6 +155,7 @@ static void count_link(json_object *row, const struct port *port)
 
 	put_number(row, "link_downs", link->counters.downs);
 	put_number(row, "tx_discards", link->counters.tx_discards);
+	put_pausers(row, on_switch);
 	group = put(row, "congestion", json_object_new_object());
 	put_number(group, "buffer_bytes", link->is_set ? link->buffer : 0);
 	put_number(group, "queue_bytes", transmitter_depth(&link->egress));

@@ -38,6 +38,11 @@ json_object *answer_qps(struct ports ports, struct selection selection);
 json_object *handle_expect(const struct expectation *change, struct ports all);
 void put_processes(json_object *row, const struct nic *nic);
 
+/* activity.c */
+void put_activity(json_object *row, const struct qp *qp);
+void put_card_activity(json_object *row, const struct nic *nic);
+void put_pausers(json_object *row, struct switch_port *port);
+
 /* objects.c */
 json_object *answer_objects(struct ports ports);
 

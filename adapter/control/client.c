@@ -56,6 +56,8 @@ void client_close(struct client *client)
 	if (!client->connected)
 		return;
 	capture_stop(client);
+	if (client->tracing.trace)
+		trace_free(client->tracing.trace);
 	while (client->output.used && backlog_send(&client->output, client->fd) > 0)
 		;
 	backlog_free(&client->output);
@@ -137,6 +139,9 @@ static bool answer(struct client *client, size_t length)
 		return queue_answer(client, answer_refusal(&errmsg, false), 0);
 	if (request.verb == REQUEST_CAPTURE)
 		return start_capture(client, ports, request.capture);
+	if (request.verb == REQUEST_TRACE)
+		return queue_answer(
+			client, tracing_start(&client->tracing, ports, request.trace_events), 0);
 	return queue_answer(client, carry_out(&request, ports, client->ports), 0);
 }
 
@@ -145,6 +150,18 @@ enum progress {
 	ADVANCED,
 	FINISHED
 };
+
+static bool is_recording(const struct client *client)
+{
+	return client->capture.running || tracing_records(&client->tracing);
+}
+
+static void stop_recording(struct client *client)
+{
+	capture_stop(client);
+	if (tracing_records(&client->tracing))
+		trace_stop(client->tracing.trace, client->tracing.parts);
+}
 
 static enum progress read_request(struct client *client)
 {
@@ -163,30 +180,32 @@ static enum progress read_request(struct client *client)
 	if (!answer(client, length))
 		return FINISHED;
 	if (client->line_length > length + 1)
-		capture_stop(client);
+		stop_recording(client);
 	return ADVANCED;
 }
 
-static bool capture_is_over(const struct client *client)
+static bool recording_is_over(const struct client *client)
 {
 	char ignored[MAX_REQUEST];
 
-	return !client->capture.limits.count || read(client->fd, ignored, sizeof(ignored)) >= 0 ||
-	       errno != EAGAIN;
+	return (client->capture.running && !client->capture.limits.count) ||
+	       read(client->fd, ignored, sizeof(ignored)) >= 0 || errno != EAGAIN;
 }
 
 static enum progress write_answer(struct client *client)
 {
-	struct capture *capture = &client->capture;
+	ssize_t sent;
 
-	if (capture->running && capture_is_over(client)) {
-		capture_stop(client);
+	if (is_recording(client) && recording_is_over(client)) {
+		stop_recording(client);
 		timer_start(&client->timeout, CLIENT_TIMEOUT);
 	}
-	if (!client->output.used)
-		return capture->running ? WAITING : FINISHED;
-	if (backlog_send(&client->output, client->fd) < 0)
-		return errno == EAGAIN ? WAITING : FINISHED;
+	if (!client->output.used && is_recording(client))
+		return WAITING;
+	sent = client->output.used ? backlog_send(&client->output, client->fd) :
+				     tracing_send(&client->tracing, client->fd);
+	if (sent <= 0)
+		return sent && errno == EAGAIN ? WAITING : FINISHED;
 	timer_start(&client->timeout, CLIENT_TIMEOUT);
 	return ADVANCED;
 }
@@ -210,7 +229,7 @@ static void timed_out(struct timer *timer)
 {
 	struct client *client = container_of(timer, struct client, timeout);
 
-	if (!client->capture.running)
+	if (!is_recording(client))
 		client_close(client);
 }
 

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB */
-/* One connection to the control socket: a request, its answer, and perhaps a capture. */
+/* One connection to the control socket: a request, its answer, and perhaps a capture or a trace. */
 #ifndef QPRNIC_CONTROL_CLIENT_H
 #define QPRNIC_CONTROL_CLIENT_H
 
 #include "base/backlog.h"
 #include "control/ports.h"
 #include "control/request.h"
+#include "control/tracing.h"
 
 struct capture {
 	struct port_observer observer;
@@ -26,6 +27,7 @@ struct client {
 	size_t line_length;
 	struct backlog output; /* it has memory once the request is answered */
 	struct capture capture;
+	struct tracing tracing;
 };
 
 /* Takes over the descriptor, which must not block. */

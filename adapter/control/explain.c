@@ -94,8 +94,7 @@ json_object *handle_expect(const struct expectation *change, struct ports all)
 		}
 		if (!expected)
 			continue;
-		row = json_object_new_object();
-		json_object_array_add(rows, row);
+		row = append_object(rows);
 		put_text(row, "reason", qprnic_reason_name(reason));
 		put_number(row, "number", reason);
 	}
@@ -107,9 +106,8 @@ static void add_cq(json_object *rows, const struct cq *cq)
 	static const char *const armings[CQ_ARMED_FOR_SOLICITED + 1] = {
 		[CQ_ARMED] = "any", [CQ_ARMED_FOR_SOLICITED] = "solicited"
 	};
-	json_object *row = json_object_new_object();
+	json_object *row = append_object(rows);
 
-	json_object_array_add(rows, row);
 	put_number(row, "cq", cq->number);
 	put_number(row, "unpolled", ring_untaken(&cq->ring));
 	put_text(row, "armed", armings[cq_arming(cq)]);
@@ -147,7 +145,7 @@ static void describe_qp(json_object *row, const struct qp *qp)
 	put_text(row, "type", qprnic_type_name(qp->type));
 	put_owner(row, &qp->process->owner);
 	put_text(row, "state", qprnic_state_name(qp->state));
-	put_short_text(row, "peer", view.peer);
+	put_short_text(row, "peer", qp_peer(qp).text);
 	put_number(row, "sends", ring_outstanding(&qp->sq));
 	put_number(row, "receives", ring_outstanding(qp->srq ? &qp->srq->ring : &qp->rq));
 	put_number(row, "unpolled", unpolled(qp));
@@ -158,6 +156,7 @@ static void describe_qp(json_object *row, const struct qp *qp)
 	put_text(row, "cure", qprnic_reason_cure(view.reason.number));
 	put_number(row, "unsignalled", qp_unsignalled(qp));
 	put_cqs(row, qp);
+	put_activity(row, qp);
 }
 
 /* Returns how many found no room. */

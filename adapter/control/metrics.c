@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "control/answers.h"
+#include "observers/congestion.h"
 
 static const char *const directions[] = { [QPRNIC_RX] = "rx", [QPRNIC_TX] = "tx" };
 
@@ -29,7 +30,7 @@ static void begin(struct page *page, const char *name, bool counter, const char 
 		help, name, page->suffix, counter ? "counter" : "gauge");
 }
 
-/* No value needs an escape: a port's name is checked as it is given, and the rest are ours. */
+/* A port's name needs no escape, since it is checked as it is given. */
 static void put_series(struct page *page, const char *labels)
 {
 	const struct port *port = page->port;
@@ -49,9 +50,9 @@ static void put_labelled(struct page *page, const char *label, const char *text,
 	put(page, text_of(",%s=\"%s\"", label, text).text, value);
 }
 
-static void put_seconds(struct page *page, uint64_t nanoseconds)
+static void put_seconds(struct page *page, const char *labels, uint64_t nanoseconds)
 {
-	put_series(page, "");
+	put_series(page, labels);
 	fprintf(page->out, "%" PRIu64 ".%09" PRIu64 "\n", nanoseconds / SECONDS,
 		nanoseconds % SECONDS);
 }
@@ -107,14 +108,14 @@ static void put_links(struct page *page)
 	      "The link's rate each way; 0 if it has none.");
 	for_each_port(page) put(page, "", link_of(page)->settings.rate / 8);
 	begin(page, "link_delay_seconds", false, "The link's delay each way.");
-	for_each_port(page) put_seconds(page, link_of(page)->settings.delay);
+	for_each_port(page) put_seconds(page, "", link_of(page)->settings.delay);
 	begin(page, "buffer_bytes", false,
 	      "The room in the port's egress queue; 0 if it has none.");
 	for_each_port(page) put(page, "", link_of(page)->is_set ? link_of(page)->buffer : 0);
 	begin(page, "queue_bytes", false, "What waits in the port's egress queue.");
 	for_each_port(page) put(page, "", transmitter_depth(&link_of(page)->egress));
 	begin(page, "paused_seconds", true, "The time for which the port was paused.");
-	for_each_port(page) put_seconds(page, link_paused_time(port_on_switch(page->port)));
+	for_each_port(page) put_seconds(page, "", link_paused_time(port_on_switch(page->port)));
 	begin(page, "link_downed", true, "Times that the link went down.");
 	for_each_port(page) put(page, "", link_of(page)->counters.downs);
 	begin(page, "tx_discards", true, "Packets sent that did not reach the switch.");
@@ -149,7 +150,7 @@ static void put_opcode(struct page *page, int way, int opcode, bool bytes)
 {
 	const struct qprnic_opcode_count *total =
 		&nic_records(nic_of(page))->totals.opcodes.count[way][opcode];
-	char labels[128];
+	char labels[256];
 
 	if (!total->packets)
 		return;
@@ -220,6 +221,90 @@ static void put_reasons(struct page *page)
 	}
 }
 
+/* Each port that can pause has a series from the start, so that a rate shows its first pauses. */
+static void put_pauses_by(struct page *page)
+{
+	begin(page, "paused_by_seconds", true,
+	      "The time for which the port was paused, by the port whose queue asked for it.");
+	for_each_port(page)
+	{
+		struct switch_port *port = port_on_switch(page->port), *by;
+
+		TAILQ_FOREACH(by, &port->owner->ports, next) {
+			uint64_t time = link_paused_time_by(port, by);
+
+			if (time || (by != port && by->link.settings.pfc))
+				put_seconds(page, text_of(",by=\"%s\"", port_label(by)).text, time);
+		}
+	}
+}
+
+static void put_useful(struct page *page, const char *labels, const struct payload_counts *counts)
+{
+	for (int way = 0; way < QPRNIC_DIRECTIONS; way++)
+		put(page, text_of("%s,direction=\"%s\"", labels, directions[way]).text,
+		    counts->useful[way]);
+}
+
+static void put_payloads(struct page *page)
+{
+	begin(page, "useful_bytes", true, "The bytes of RDMA's payload, each counted once.");
+	for_each_adapter(page) put_useful(page, "", &nic_of(page)->payload);
+	begin(page, "resent_packets", true, "RDMA packets that were sent again.");
+	for_each_adapter(page) put(page, "", nic_of(page)->payload.resent_packets);
+}
+
+/* A process chooses its own name, so all but plain characters become question marks. */
+static struct short_text labels_of(const struct qp *qp)
+{
+	const struct qprnic_owner *owner = &qp->process->owner;
+	struct short_text name = text_of("%.*s", (int)sizeof(owner->name), owner->name);
+
+	for (char *at = name.text; *at; at++)
+		if (*at < ' ' || *at > '~' || *at == '"' || *at == '\\')
+			*at = '?';
+	return text_of(",qp=\"%u\",process=\"%s\",pid=\"%u\"", qp->number, name.text, owner->pid);
+}
+
+struct chosen_qps {
+	const struct qp *qps[MAX_BUSIEST_QPS];
+	unsigned int count;
+};
+
+#define for_each_qp(page, chosen, qp)                                                     \
+	for_each_adapter(page) for (unsigned int at_ = 0;                                 \
+				    at_ < (chosen)[(page)->port->number - 1].count &&     \
+				    ((qp) = (chosen)[(page)->port->number - 1].qps[at_]); \
+				    at_++)
+
+static void put_qps(struct page *page)
+{
+	struct chosen_qps chosen[SWITCH_PORTS];
+	const struct qp *qp;
+
+	for_each_adapter(page)
+	{
+		struct chosen_qps *own = &chosen[page->port->number - 1];
+
+		own->count = busiest_qps(nic_of(page), own->qps);
+	}
+	begin(page, "qp_useful_bytes", true, "The bytes of a QP's payload, each counted once.");
+	for_each_qp(page, chosen, qp) put_useful(page, labels_of(qp).text, &qp->activity.counts);
+	begin(page, "qp_resent_packets", true, "The packets that a QP has sent again.");
+	for_each_qp(page, chosen, qp)
+		put(page, labels_of(qp).text, qp->activity.counts.resent_packets);
+	begin(page, "qp_paused_seconds", true, "The time for which a QP had work and was paused.");
+	for_each_qp(page, chosen, qp)
+		put_seconds(page, labels_of(qp).text, activity_paused_time(qp));
+	begin(page, "qp_rate_limit_bytes_per_second", false,
+	      "The rate that DCQCN allows a QP; 0 if it is free.");
+	for_each_qp(page, chosen, qp)
+		put(page, labels_of(qp).text, qp_hindrance(qp).rate_limit / 8);
+	begin(page, "qp_latency_seconds", false,
+	      "A QP's smoothed time from the fetch of a request to its completion; 0 if unknown.");
+	for_each_qp(page, chosen, qp) put_seconds(page, labels_of(qp).text, qp->activity.latency);
+}
+
 static void put_all(struct page *page)
 {
 	for_each_adapter(page)
@@ -230,6 +315,8 @@ static void put_all(struct page *page)
 	put_start_time(page);
 	put_state(page);
 	put_links(page);
+	put_pauses_by(page);
+	put_payloads(page);
 	put_frames(page, false);
 	put_frames(page, true);
 	for (size_t slot = 0; slot < QPRNIC_COUNTER_SLOTS; slot++)
@@ -238,6 +325,7 @@ static void put_all(struct page *page)
 	put_opcodes(page, true);
 	put_errors(page);
 	put_reasons(page);
+	put_qps(page);
 }
 
 json_object *answer_metrics(struct ports ports)

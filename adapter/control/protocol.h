@@ -6,6 +6,9 @@
  * and also "usage" if the line itself is at fault. After the answer to "capture" come pcap
  * records, until the client sends anything more. The last has no data, and its
  * @wire_length is the number of frames that were lost. Then qprnicd closes the connection.
+ *
+ * After the answer to "trace", qprnicd records until the client sends anything more. It then sends
+ * the record that observers/trace_format.h describes, and closes the connection.
  */
 #ifndef QPRNIC_CONTROL_PROTOCOL_H
 #define QPRNIC_CONTROL_PROTOCOL_H

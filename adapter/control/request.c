@@ -4,13 +4,14 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "qprnic_hw.h"
+#include "observers/trace_format.h"
 
 enum number_setting {
 	COUNT = 1 << 0,
 	SNAPLEN = 1 << 1,
 	QP = 1 << 2,
 	AFTER = 1 << 3,
+	EVENTS = 1 << 4,
 };
 
 static bool parse_number(struct request *request, struct words *words, char *word,
@@ -29,6 +30,9 @@ static bool parse_number(struct request *request, struct words *words, char *wor
 	if (setting == SNAPLEN)
 		return read_number(errmsg, "snaplen", value, 1, MAX_SNAPLEN,
 				   &request->capture.snaplen);
+	if (setting == EVENTS)
+		return read_number(errmsg, "events", value, 1, MAX_TRACE_EVENTS,
+				   &request->trace_events);
 	if (setting == QP)
 		return read_number(errmsg, "qp", value, 1, QPRNIC_MAX_QPS - 1,
 				   &request->selection.qpn);
@@ -45,6 +49,19 @@ static bool parse_capture(struct request *request, struct words *words)
 	request->port = words_next(words);
 	if (!request->port)
 		return errmsg_set(words->errmsg, "capture needs a port; 'list' shows them");
+	while ((word = words_next(words)))
+		if (!parse_number(request, words, word, settings, &given))
+			return false;
+	return true;
+}
+
+static bool parse_trace(struct request *request, struct words *words)
+{
+	static const struct named settings[] = { { "events", EVENTS }, {} };
+	uint32_t given = 0;
+	char *word;
+
+	request->trace_events = DEFAULT_TRACE_EVENTS;
 	while ((word = words_next(words)))
 		if (!parse_number(request, words, word, settings, &given))
 			return false;
@@ -161,6 +178,7 @@ static bool parse_words(struct request *request, struct words *words)
 		{ "top", REQUEST_STATS },
 		{ "metrics", REQUEST_METRICS },
 		{ "capture", REQUEST_CAPTURE },
+		{ "trace", REQUEST_TRACE },
 		{ "fault", REQUEST_FAULT_LIST },
 		{ "why", REQUEST_WHY },
 		{ "qps", REQUEST_QPS },
@@ -177,6 +195,8 @@ static bool parse_words(struct request *request, struct words *words)
 	request->verb = verb;
 	if (verb == REQUEST_CAPTURE)
 		return parse_capture(request, words);
+	if (verb == REQUEST_TRACE)
+		return parse_trace(request, words);
 	if (verb == REQUEST_FAULT_LIST)
 		return parse_fault(request, words);
 	if (verb == REQUEST_WHY || verb == REQUEST_QPS)

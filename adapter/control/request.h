@@ -13,6 +13,7 @@ enum request_verb {
 	REQUEST_STATS,
 	REQUEST_METRICS,
 	REQUEST_CAPTURE,
+	REQUEST_TRACE,
 	REQUEST_FAULT_ADD,
 	REQUEST_FAULT_LIST,
 	REQUEST_FAULT_CLEAR,
@@ -47,6 +48,7 @@ struct request {
 	enum request_verb verb;
 	const char *port; /* NULL for all */
 	struct capture_limits capture;
+	uint64_t trace_events;
 	struct selection selection;
 	struct expectation expectation;
 	struct link_change link;

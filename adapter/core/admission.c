@@ -82,5 +82,8 @@ struct result sq_admit(struct qp *qp, struct sq_position at, struct send_request
 	if (result.outcome)
 		return fail_in_turn(qp, at, result);
 	tell_strict(qp, start_request, request);
+	if (clock_now() >= qp->activity.next_timing)
+		activity_start_timing(&qp->activity, at.index);
+	tell_trace(request_starts, qp, request);
 	return done();
 }

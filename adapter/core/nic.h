@@ -6,6 +6,7 @@
 #include "base/loop.h"
 #include "base/table.h"
 #include "base/util.h"
+#include "core/activity.h"
 #include "core/hooks.h"
 #include "core/notify_ring.h"
 #include "switch/switch.h"
@@ -91,6 +92,7 @@ struct nic {
 	uint64_t registrations; /* numbers the contents of MRs, which windows rely on */
 	uint32_t page_fault_tokens;
 
+	struct payload_counts payload; /* of all its QPs, ever */
 	LIST_HEAD(processes, process) processes;
 	uint64_t epochs; /* the last that a QP was given */
 };

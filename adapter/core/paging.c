@@ -94,6 +94,7 @@ enum qprnic_cmd_status paging_resume(struct nic *nic, struct qprnic_cmd *cmd)
 	timer_cancel(&qp->paging->delay);
 	event_source_cancel(&qp->paging->events);
 	qp->paging->waits = false;
+	tell_trace(qp_event, qp, TRACE_PAGE_FAULT, clock_now() - qp->paging->since);
 	if (result)
 		fail(qp, qp_observe(qp, WHY_PAGE_UNAVAILABLE, { result }));
 	task_wake(&qp->task);
@@ -104,6 +105,8 @@ void paging_forget(struct qp *qp)
 {
 	if (!qp->paging)
 		return;
+	if (qp->paging->waits)
+		tell_trace(qp_event, qp, TRACE_PAGE_FAULT, clock_now() - qp->paging->since);
 	timer_cancel(&qp->paging->delay);
 	event_source_cancel(&qp->paging->events);
 	free(qp->paging);

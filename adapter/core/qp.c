@@ -14,8 +14,10 @@ enum {
 void qp_set_state(struct qp *qp, enum qprnic_qp_state state)
 {
 	tell_strict(qp, change_state);
+	activity_stop(qp);
 	qp->state = state;
 	qp->epoch = ++qp->nic->epochs;
+	tell_trace(qp_event, qp, TRACE_STATE, state);
 	qprnic_store_release(&qp->sq.control->qp_state, state);
 	if (qp->srq)
 		return;
@@ -136,6 +138,7 @@ static bool flush(struct qp *qp)
 static bool run(struct task *task)
 {
 	struct qp *qp = container_of(task, struct qp, task);
+	bool worked;
 
 	if (qp->state == QPRNIC_QP_RESET)
 		return false;
@@ -152,7 +155,10 @@ static bool run(struct task *task)
 		return flush(qp);
 	if (ask_strict(qp, read_ahead))
 		return true;
-	return qp->nic->protocol->transmit(qp);
+	worked = qp->nic->protocol->transmit(qp);
+	if (link_in_use(&qp->nic->port))
+		activity_count_pauses(qp);
+	return worked;
 }
 
 static bool rest(struct task *task)

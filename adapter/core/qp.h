@@ -109,6 +109,8 @@ struct qp {
 	struct paging *paging; /* NULL until it has had a page fault */
 	struct process *process;
 	struct strict_qp *strict; /* the strict card's own, or NULL */
+	struct traced_qp *traced; /* the same for a trace */
+	struct activity activity;
 	struct task task;
 	struct link_waiter waiter;
 	struct event_source events;
@@ -151,6 +153,23 @@ static inline void qp_count_packets(struct qp *qp, enum qprnic_direction directi
 	qp->process->traffic[direction].bytes += bytes;
 	count(direction == QPRNIC_RX ? &qp->counters->rx_pkts : &qp->counters->tx_pkts, packets);
 	count(direction == QPRNIC_RX ? &qp->counters->rx_bytes : &qp->counters->tx_bytes, bytes);
+}
+
+static inline void qp_count_useful(struct qp *qp, enum qprnic_direction direction, size_t bytes)
+{
+	if (clock_now() - qp->activity.newer.time >= RATE_PERIOD)
+		activity_begin_period(&qp->activity);
+	qp->activity.counts.useful[direction] += bytes;
+	qp->nic->payload.useful[direction] += bytes;
+}
+
+static inline void qp_count_resent(struct qp *qp, uint32_t packets, size_t bytes)
+{
+	qp->activity.resent_at = clock_now();
+	qp->activity.counts.resent_packets += packets;
+	qp->activity.counts.resent_bytes += bytes;
+	qp->nic->payload.resent_packets += packets;
+	qp->nic->payload.resent_bytes += bytes;
 }
 
 #define qp_observe(qp_, ...) nic_observe((qp_)->nic, __VA_ARGS__, .qp = (qp_))

@@ -157,8 +157,12 @@ void sq_push_completions(struct qp *qp, uint32_t first)
 
 void sq_complete(struct qp *qp)
 {
-	uint32_t index = qp->sq.index++;
+	uint32_t index = qp->sq.index;
 
+	tell_trace(request_ends, qp, QPRNIC_WC_SUCCESS);
+	qp->sq.index++;
+	if (qp->activity.is_timing || qp->activity.has_work)
+		activity_completed(qp, index);
 	if (qp->strict) {
 		qp->nic->strict->delay_completion(qp);
 		return;
@@ -175,6 +179,7 @@ void sq_complete_error(struct qp *qp, struct result failure)
 	count_error(qp->counters, failure.status);
 	reason = qp_observe(qp, NOTE_SEND_FAILED, { failure.status }, .reason = failure.reason);
 	tell_faults(qp->nic, request_failed, qp);
+	tell_trace(request_ends, qp, failure.status);
 	push(qp, qp->sq.index++, failure.status, reason.vendor_err);
 	publish(qp);
 }

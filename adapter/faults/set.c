@@ -32,8 +32,9 @@ struct reason fault_reason(const struct fault *fault)
 
 void fault_journal(const struct fault *fault)
 {
-	journal_add(&nic_records(&fault->set->function->nic)->journal, (struct journal_subject){},
-		    fault_reason(fault), "a fault was injected");
+	journal_add(&nic_records(&fault->set->function->nic)->journal,
+		    (struct journal_subject){ .is_fault = true }, fault_reason(fault),
+		    "a fault was injected");
 }
 
 bool fault_fires(struct fault *fault)

@@ -71,6 +71,8 @@ struct rdmap {
 	const struct receipts *receipts; /* optional */
 	uint32_t max_segment;
 	bool used; /* a message has begun, in either direction */
+	/* Those that have begun. A trace knows a request by its place among them. */
+	uint32_t requests[QPRNIC_DIRECTIONS];
 
 	/* Sending. Messages do not interleave, and requests and responses take turns. */
 	enum rdmap_activity activity;
@@ -141,6 +143,9 @@ static inline void count_message(struct rdmap *rdmap, enum qprnic_direction dire
 		count(rx ? &set->rx_write_requests : &set->tx_write_requests, 1);
 	else if (opcode == RDMAP_READ_REQUEST)
 		count(rx ? &set->rx_read_requests : &set->tx_read_requests, 1);
+	else
+		return;
+	rdmap->requests[direction]++;
 }
 
 /* rdmap.c */

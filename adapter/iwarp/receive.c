@@ -22,6 +22,7 @@ bool rdmap_can_receive(struct rdmap *rdmap, const struct segment *segment)
 	if (!rdmap->starved_since) {
 		rdmap->starved_since = clock_now();
 		count(&rdmap->qp->counters->out_of_buffer, 1);
+		tell_trace(qp_event, rdmap->qp, TRACE_NO_RECEIVE, 0);
 	}
 	return clock_now() - rdmap->starved_since >= RECEIVE_GRACE;
 }
@@ -181,6 +182,8 @@ static bool receive_send(struct rdmap *rdmap, const struct segment *segment)
 	/* iWARP has no on-demand paging, so only a receive can be missing. */
 	if (result.outcome == NOT_YET) {
 		count(&qp->counters->out_of_buffer, !counted_as_starved);
+		if (!counted_as_starved)
+			tell_trace(qp_event, qp, TRACE_NO_RECEIVE, 0);
 		return rdmap_refuse(rdmap, TERMINATE_NO_BUFFER, result.reason);
 	}
 	if (result.status == QPRNIC_WC_MEMORY_MANAGEMENT) {
@@ -299,6 +302,9 @@ bool rdmap_receive(struct rdmap *rdmap, const struct segment *segment)
 		return false;
 	}
 
+	qp_count_useful(rdmap->qp, QPRNIC_RX, segment->payload.length);
+	if (segment_is_last(segment) && opcode != RDMAP_READ_RESPONSE)
+		tell_trace(arrival, rdmap->qp, rdmap->requests[QPRNIC_RX] - 1, NULL);
 	message->open = !segment_is_last(segment);
 	message->opcode = opcode;
 	message->received = message->open ? message->received + segment->payload.length : 0;

@@ -242,9 +242,16 @@ static void flow_ready(struct tcp_user *user)
 	rdmap_resume(&stream->connection->rdmap);
 }
 
-static void retransmitted(struct tcp_user *user, uint32_t segments)
+static void retransmitted(struct tcp_user *user, uint32_t segments, uint32_t bytes)
 {
-	count(&counters_of(container_of(user, struct stream, user))->recoverable_errors, segments);
+	struct stream *stream = container_of(user, struct stream, user);
+	struct qp *qp = stream->connection->qp;
+
+	count(&counters_of(stream)->recoverable_errors, segments);
+	if (!qp)
+		return;
+	qp_count_resent(qp, segments, bytes);
+	tell_trace(qp_event, qp, TRACE_RESENT, segments);
 }
 
 bool stream_create(struct connection *connection, const struct stream_reader *reader)

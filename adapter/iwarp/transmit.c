@@ -66,6 +66,8 @@ static bool emit(struct rdmap *rdmap, const struct segment *segment)
 
 	/* Count first, since the peer may complete a receive before the send returns. */
 	count_segment(rdmap->qp, QPRNIC_TX, segment);
+	if (opcode != RDMAP_TERMINATE)
+		qp_count_useful(rdmap->qp, QPRNIC_TX, segment->payload.length);
 	rdmap->bytes_this_turn += segment->payload.length;
 	if (!rdmap->sent)
 		count_message(rdmap, QPRNIC_TX, opcode);

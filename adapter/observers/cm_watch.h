@@ -6,6 +6,7 @@
 #ifndef QPRNIC_OBSERVERS_CM_WATCH_H
 #define QPRNIC_OBSERVERS_CM_WATCH_H
 
+#include "observers/cm_message.h"
 #include "roce/network.h"
 
 enum {
@@ -13,17 +14,6 @@ enum {
 	CM_SERVICE_AT = 32,
 	CM_PORT_AT = CM_SERVICE_AT + 6, /* rdma_cm ends a service ID with the port */
 	WATCHED_ATTEMPTS = 256,
-};
-
-enum cm_message {
-	CM_NONE = 0,
-	CM_REQUEST = 0x0010,
-	CM_REJECT = 0x0012,
-	CM_REPLY = 0x0013,
-	CM_READY_TO_USE = 0x0014,
-	/* UD has no connections, and only asks for the QP behind a service. */
-	CM_SIDR_REQUEST = 0x0017,
-	CM_SIDR_REPLY = 0x0018,
 };
 
 enum cm_stage {

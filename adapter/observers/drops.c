@@ -178,8 +178,6 @@ static void end_outage(const struct facts *facts)
 
 /* clang-format off */
 const struct wording drop_wordings[FACT_KINDS] = {
-	[WHY_BUFFER_FULL] = { REASON(BUFFER_FULL),
-	  "{0} bytes were waiting for the link of {port}, whose buffer is {1:size} at {2:rate}" },
 	[WHY_LINK_MEMORY] = { REASON(OUT_OF_MEMORY),
 	  "the frames of {port} take {0} bytes on the links, and may take {1:size}" },
 	[NOTE_FRAME_DROPPED] = { .record = drop_frame },

@@ -102,6 +102,16 @@ static struct reason silence_reason(const struct facts *facts)
 			  endpoint_text(&route->remote).text);
 }
 
+struct qp_peer iwarp_qp_peer(const struct qp *qp)
+{
+	const struct connection *connection = qp->transport;
+	const struct connection *far = connection ? far_end(connection) : NULL;
+
+	if (!connection)
+		return (struct qp_peer){};
+	return (struct qp_peer){ far_end_text(connection), far ? far->rdmap.qp : NULL };
+}
+
 void iwarp_view_qp(const struct qp *qp, struct qp_view *view)
 {
 	const struct connection *connection = qp->transport;
@@ -110,8 +120,6 @@ void iwarp_view_qp(const struct qp *qp, struct qp_view *view)
 
 	if (!connection)
 		return;
-	view->peer = far_end_text(connection);
-	view->peer_qp = peer;
 	if (peer && far->rdmap.starved_since) {
 		view->waits_for = text_of("a receive at the peer, for %s",
 					  age_text(far->rdmap.starved_since).text);

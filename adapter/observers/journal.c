@@ -4,22 +4,13 @@
 #include <stdio.h>
 
 #include "base/log.h"
+#include "observers/trace.h"
 
 static uint64_t last_id;
 
 uint64_t journal_last_id(void)
 {
 	return last_id;
-}
-
-struct short_text owner_text(const struct qprnic_owner *owner)
-{
-	const char *name = (const char *)owner->name;
-	int most = sizeof(owner->name);
-
-	if (owner->pid)
-		return text_of(" (%.*s, pid %u)", most, name, owner->pid);
-	return *name ? text_of(" (%.*s, kernel)", most, name) : (struct short_text){};
 }
 
 struct short_text subject_text(const struct journal *journal, struct journal_subject subject)
@@ -71,6 +62,8 @@ struct journal_entry *journal_add_from(struct journal *journal, struct journal_s
 	entry->count++;
 	entry->expected = journal->expects[reason.number];
 	journal->counts[reason.number]++;
+	if (recording)
+		trace_entry(journal, entry, reason);
 	return entry;
 }
 

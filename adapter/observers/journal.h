@@ -23,6 +23,7 @@ struct journal_subject {
 	struct qprnic_owner owner;
 	/* A repeat has the same format, QP and topic, and a reason of the same number and topic. */
 	uint64_t topic;
+	bool is_fault; /* the entry says that a fault has struck, and not what came of that */
 };
 
 struct journal_entry {
@@ -33,8 +34,9 @@ struct journal_entry {
 	struct timespec last;
 	enum qprnic_reason reason;
 	uint32_t reason_topic;
-	bool finding;  /* of a strict card */
-	bool expected; /* when it last came up */
+	bool finding;	/* of a strict card */
+	bool expected;	/* when it last came up */
+	uint32_t trace; /* the number of the last trace that has its text */
 	struct journal_subject subject;
 	const char *format;
 	/* These two are as they were the first time. */
@@ -76,8 +78,6 @@ static inline struct journal_entry *journal_at(struct journal *journal, uint64_t
 /* No entry of any port has a higher id, or was updated later. */
 uint64_t journal_last_id(void);
 
-/* As " (server, pid 412)", or empty if the driver has named nobody. */
-struct short_text owner_text(const struct qprnic_owner *owner);
 /* As "guest2 QP 18 (server, pid 412)". */
 struct short_text subject_text(const struct journal *journal, struct journal_subject subject);
 

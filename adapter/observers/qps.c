@@ -6,7 +6,7 @@
 
 #include "observers/wording.h"
 
-static const char *const opcode_names[QPRNIC_WQE_OPCODES] = {
+const char *const wqe_opcode_names[QPRNIC_WQE_OPCODES] = {
 	[QPRNIC_WQE_SEND] = "send",
 	[QPRNIC_WQE_SEND_INV] = "send with invalidate",
 	[QPRNIC_WQE_WRITE] = "write",
@@ -23,8 +23,9 @@ static const char *const opcode_names[QPRNIC_WQE_OPCODES] = {
 	[QPRNIC_WQE_FLUSH] = "flush",
 };
 
-/* What ibv_wc_status_str() says, since that is what the program has printed. */
-static const char *const status_names[] = {
+const char *const wc_status_names[QPRNIC_WC_GENERAL + 1] = {
+	[QPRNIC_WC_SUCCESS] = "success",
+	[QPRNIC_WC_FLUSHED] = "Work Request Flushed Error",
 	[QPRNIC_WC_LOCAL_LENGTH] = "local length error",
 	[QPRNIC_WC_LOCAL_OPERATION] = "local QP operation error",
 	[QPRNIC_WC_LOCAL_PROTECTION] = "local protection error",
@@ -43,7 +44,7 @@ static const char *const status_names[] = {
 
 static struct journal_subject subject_of(const struct qp *qp)
 {
-	return (struct journal_subject){ qp->number, qp->process->owner, qp->epoch };
+	return (struct journal_subject){ qp->number, qp->process->owner, .topic = qp->epoch };
 }
 
 struct short_text qp_text(const struct qp *qp)
@@ -69,7 +70,8 @@ struct short_text request_text(const struct qp *qp, uint32_t index)
 	if (!entry)
 		return text_of("a request");
 	memcpy(&wqe, entry, sizeof(wqe));
-	return with_wr_id(wqe.opcode < QPRNIC_WQE_OPCODES ? opcode_names[wqe.opcode] : "a request",
+	return with_wr_id(wqe.opcode < QPRNIC_WQE_OPCODES ? wqe_opcode_names[wqe.opcode] :
+							    "a request",
 			  qp, wqe.wr_id);
 }
 
@@ -141,7 +143,7 @@ static struct reason fail_completion(const struct facts *facts)
 
 	if (status != QPRNIC_WC_FLUSHED)
 		entry = qp_journal(qp, facts->reason, "%s failed: %s",
-				   completion_text(qp, is_send).text, status_names[status]);
+				   completion_text(qp, is_send).text, wc_status_names[status]);
 	else if (flush_is_unexpected(qp, is_send))
 		qp_journal(qp, qp->flush_reason, "%s was flushed",
 			   completion_text(qp, is_send).text);

@@ -6,6 +6,10 @@
 #include "core/qp.h"
 #include "observers/journal.h"
 
+extern const char *const wqe_opcode_names[QPRNIC_WQE_OPCODES];
+/* What ibv_wc_status_str() says, since that is what the program has printed. */
+extern const char *const wc_status_names[QPRNIC_WC_GENERAL + 1];
+
 /* As "guest2 QP 18 (server, pid 412)". */
 struct short_text qp_text(const struct qp *qp);
 /* As "write, wr_id 42", for the WQE at that index of the SQ. */
@@ -22,10 +26,13 @@ void entry_set_sites(const struct nic *nic, struct journal_entry *entry, uint16_
 /* Gives the entry the site at which the QP's oldest send request was posted. */
 void entry_set_post(const struct qp *qp, struct journal_entry *entry);
 
+struct qp_peer {
+	struct short_text text; /* empty if it is not connected */
+	const struct qp *qp;	/* if that is in this process */
+};
+
 /* A QP as an operator sees it. Each part may be empty. */
 struct qp_view {
-	struct short_text peer;
-	const struct qp *peer_qp;    /* if that is in this process */
 	struct short_text waits_for; /* what keeps the oldest request from completing */
 	struct reason reason;	     /* why that has not come */
 };
@@ -38,6 +45,7 @@ enum cq_arming {
 };
 
 /* waits.c */
+struct qp_peer qp_peer(const struct qp *qp);
 struct qp_view qp_view(const struct qp *qp);
 enum cq_arming cq_arming(const struct cq *cq);
 /* How many requests an idle QP has carried out since its last signalled one, up to 1024. */

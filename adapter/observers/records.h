@@ -29,6 +29,7 @@ struct tombstones {
 };
 
 struct records {
+	struct switch_port *port;
 	struct journal journal;
 	/* Why the link is down, if there is more to say than that. */
 	struct reason cut;    /* a fault holds it down */
@@ -56,10 +57,15 @@ static inline struct records *nic_records(const struct nic *nic)
 	return nic->port.records;
 }
 
-/* The name of its port, for a sentence. */
+/* Its name, for a sentence. */
+static inline const char *port_label(const struct switch_port *port)
+{
+	return port->records->journal.port_name;
+}
+
 static inline const char *nic_label(const struct nic *nic)
 {
-	return nic_records(nic)->journal.port_name;
+	return port_label(&nic->port);
 }
 
 /* An exit can destroy objects of the kernel's as well, whose owner lives on. */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/values.h"
+#include "observers/congestion.h"
 #include "observers/drops.h"
 #include "observers/wording.h"
 
@@ -327,6 +328,20 @@ static struct reason slow_link(const struct roce_qp *roce)
 		time_text(requester_timeout(roce) / MICROSECONDS * MICROSECONDS).text);
 }
 
+/* No reason unless a pause holds its packets back now, or the answers to them. */
+static struct reason paused_path(const struct roce_qp *roce)
+{
+	struct switch_port *own = &roce->qp->nic->port;
+	struct switch_port *far = switch_find_port(own, roce->path.head);
+
+	if (own->link.paused_by)
+		return hindrance_reason(roce->qp);
+	if (far && far->link.paused_by)
+		return reason_within(pause_reason(far), "at the answer to PSN %u",
+				     roce->requester.unacked_psn);
+	return (struct reason){};
+}
+
 static struct reason unexplained(const struct roce_qp *roce)
 {
 	struct reason reason = switch_path_reason(&roce->qp->nic->port, roce->path.head);
@@ -364,7 +379,9 @@ static struct reason silence_reason(const struct facts *facts)
 				     request->sequence);
 	if (answer)
 		return reason_within(answer->reason, "at the answer to PSN %u", answer->sequence);
-	reason = slow_link(roce);
+	reason = paused_path(roce);
+	if (!reason.number)
+		reason = slow_link(roce);
 	return reason.number ? reason : unexplained(roce);
 }
 
@@ -396,15 +413,19 @@ struct reason roce_peer_gone(const struct qp *qp)
 			  tombstone_text(gone, nic_label(nic), "destroyed", name.text).text);
 }
 
+struct qp_peer roce_qp_peer(const struct qp *qp)
+{
+	const struct roce_qp *roce = qp->transport;
+
+	return has_peer(roce) ? (struct qp_peer){ peer_text(roce), peer_qp(roce) } :
+				(struct qp_peer){};
+}
+
 void roce_view_qp(const struct qp *qp, struct qp_view *view)
 {
 	const struct roce_qp *roce = qp->transport;
 	const struct requester *requester = &roce->requester;
 
-	if (has_peer(roce)) {
-		view->peer = peer_text(roce);
-		view->peer_qp = peer_qp(roce);
-	}
 	if (paging_waits(qp)) {
 		view->waits_for = text_of("a page, for %s", age_text(qp->paging->since).text);
 		view->reason = qp_observe(qp, WHY_PAGE_FAULT);

@@ -104,7 +104,7 @@ void strict_check_delivered(struct qp *qp)
 	    (int32_t)(qp->strict->after_fetch - qp->sq.index) > 0 ||
 	    sq_fetch(qp, qp->sq.index - 1, &request).outcome || !has_changed(qp, &request))
 		return;
-	peer = qp_view(qp).peer_qp;
+	peer = qp_peer(qp).qp;
 	if (!peer || peer->nic != qp->nic)
 		report_change(qp, &request);
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* What a QP and its CQs are waiting for, and why that does not come. */
+#include "observers/congestion.h"
 #include "observers/wording.h"
 
 enum {
@@ -83,6 +84,28 @@ static void view_idle(const struct qp *qp, struct qp_view *view)
 	view->reason = reason;
 }
 
+struct qp_peer qp_peer(const struct qp *qp)
+{
+	return nic_is_roce(qp->nic) ? roce_qp_peer(qp) : iwarp_qp_peer(qp);
+}
+
+/* False unless the QP has work that congestion holds back, and nothing worse is wrong. */
+static bool view_congestion(const struct qp *qp, struct qp_view *view)
+{
+	struct hindrance hindrance = qp_hindrance(qp);
+
+	if (!(hindrance.is_paused || hindrance.rate_limit) ||
+	    !(ring_posted(&qp->sq) || qp->waiter.waits_at) ||
+	    (view->reason.number && view->reason.number != QPRNIC_REASON_PAUSED))
+		return false;
+	view->reason = hindrance_reason(qp);
+	if (hindrance.is_paused)
+		view->waits_for = text_of("the end of a pause");
+	else if (!*view->waits_for.text)
+		view->waits_for = text_of("its next turn under DCQCN");
+	return true;
+}
+
 struct qp_view qp_view(const struct qp *qp)
 {
 	struct qp_view view = {};
@@ -94,7 +117,7 @@ struct qp_view qp_view(const struct qp *qp)
 		iwarp_view_qp(qp, &view);
 	if (stopped)
 		view.reason = qp->failure;
-	else if (*view.waits_for.text)
+	else if (view_congestion(qp, &view) || *view.waits_for.text)
 		return view;
 	else if (!ring_outstanding(&qp->sq))
 		view_idle(qp, &view);

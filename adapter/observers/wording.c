@@ -9,6 +9,7 @@
 
 #include "base/values.h"
 #include "iwarp/connection.h"
+#include "observers/trace.h"
 
 static bool starts_with(const char *text, const char *start)
 {
@@ -70,10 +71,10 @@ static const char *fill_in(char out[MAX_FACTS], const char *template, const stru
 
 static const struct wording *wording_of(enum fact kind)
 {
-	static const struct wording *const tables[] = {
-		card_wordings, qp_wordings,   key_wordings,
-		drop_wordings, roce_wordings, iwarp_wordings
-	};
+	static const struct wording *const tables[] = { card_wordings,	     qp_wordings,
+							key_wordings,	     drop_wordings,
+							congestion_wordings, roce_wordings,
+							iwarp_wordings };
 
 	for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
 		const struct wording *row = &tables[i][kind];
@@ -110,12 +111,15 @@ static struct reason observe(const struct facts *given)
 		row->record(&facts);
 	if (row->what)
 		add_to_journal(&facts, fill_in(text, row->what, given));
+	if (recording)
+		trace_facts(&facts);
 	return facts.reason;
 }
 
 void records_attach(struct records *records, struct switch_port *port, const char *port_name)
 {
 	snprintf(records->journal.port_name, sizeof(records->journal.port_name), "%s", port_name);
+	records->port = port;
 	port->records = records;
 	port->observe = observe;
 }

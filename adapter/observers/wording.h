@@ -30,6 +30,7 @@ extern const struct wording qp_wordings[FACT_KINDS];
 extern const struct wording key_wordings[FACT_KINDS];
 extern const struct wording card_wordings[FACT_KINDS];
 extern const struct wording drop_wordings[FACT_KINDS];
+extern const struct wording congestion_wordings[FACT_KINDS];
 extern const struct wording roce_wordings[FACT_KINDS];
 extern const struct wording iwarp_wordings[FACT_KINDS];
 
@@ -59,6 +60,8 @@ const struct nic *roce_nic_at(struct nic *from, const uint8_t *next_hop, const s
 
 /* None unless the QP is connected to one of this process that has gone or failed. */
 struct reason roce_peer_gone(const struct qp *qp);
+struct qp_peer roce_qp_peer(const struct qp *qp);
+struct qp_peer iwarp_qp_peer(const struct qp *qp);
 void roce_view_qp(const struct qp *qp, struct qp_view *view);
 void iwarp_view_qp(const struct qp *qp, struct qp_view *view);
 

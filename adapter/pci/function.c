@@ -38,6 +38,7 @@ static void update_link(struct function *function)
 	switch_set_link(&nic->port, up);
 	if (!function->running)
 		return;
+	tell_trace(port_event, &nic->port, TRACE_LINK, up);
 	count(&port_counters(nic)->link_down_events_phy, !up);
 	event_raise(&nic->link_events, QPRNIC_EVENT_LINK);
 }
@@ -141,8 +142,10 @@ static void interrupt(struct nic *nic, unsigned int vector)
 {
 	struct function *function = container_of(nic, struct function, nic);
 
-	if (!function->vanished && !injected(nic, lose_interrupt, nic, vector))
-		function->interrupt(function, vector);
+	if (function->vanished || injected(nic, lose_interrupt, nic, vector))
+		return;
+	tell_trace(port_event, &nic->port, TRACE_INTERRUPT, vector);
+	function->interrupt(function, vector);
 }
 
 static enum qprnic_fault refuse_driver(const struct function *function)

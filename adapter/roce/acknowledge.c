@@ -117,6 +117,7 @@ static void start_over(struct roce_qp *roce)
 static void go_back(struct roce_qp *roce)
 {
 	count(&roce->qp->counters->recoverable_errors, 1);
+	tell_trace(qp_event, roce->qp, TRACE_RETRY, roce->requester.unacked_psn);
 	start_over(roce);
 }
 
@@ -217,6 +218,7 @@ static void response_was_lost(struct roce_qp *roce)
 static void receiver_not_ready(struct roce_qp *roce, uint8_t syndrome)
 {
 	struct requester *requester = &roce->requester;
+	uint64_t delay = rnr_delay(syndrome & ~SYNDROME_KIND);
 
 	if (roce->attr.rnr_retries != RNR_FOR_EVER &&
 	    requester->rnr_retries_used++ >= roce->attr.rnr_retries) {
@@ -230,7 +232,8 @@ static void receiver_not_ready(struct roce_qp *roce, uint8_t syndrome)
 	requester->retries_used = 0;
 	requester->rnr_wait = true;
 	go_back(roce);
-	timer_start(&requester->timer, rnr_delay(syndrome & ~SYNDROME_KIND));
+	tell_trace(qp_event, roce->qp, TRACE_RNR_WAIT, delay);
+	timer_start(&requester->timer, delay);
 }
 
 static enum qprnic_wc_status status_for(uint8_t syndrome)
@@ -316,6 +319,7 @@ static void receive_response(struct roce_qp *roce, const struct packet *packet)
 		requester_fail(roce, result);
 		return;
 	}
+	qp_count_useful(roce->qp, QPRNIC_RX, packet->payload->length);
 	note_progress(roce, psn_add(packet->psn, packet_count(packet)));
 	requester_retire(roce);
 }

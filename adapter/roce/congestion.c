@@ -24,11 +24,19 @@ static void take_turn_after(struct roce_qp *roce, uint64_t delay)
 	link_timer_start(clock_of(roce), &roce->congestion.timer, delay);
 }
 
+uint64_t congestion_rate_limit(const struct roce_qp *roce)
+{
+	return roce->congestion.dcqcn.limited ?
+		       dcqcn_limit(roce->congestion.dcqcn, roce_now(roce)) :
+		       0;
+}
+
 bool congestion_admits(struct roce_qp *roce)
 {
 	struct switch_port *port = &roce->qp->nic->port;
 	uint64_t wait = dcqcn_wait(&roce->congestion.dcqcn, roce_now(roce));
 
+	tell_trace(qp_event, roce->qp, TRACE_RATE_LIMIT, congestion_rate_limit(roce));
 	if (wait)
 		take_turn_after(roce, wait);
 	return !wait && link_admits(port, roce->path.head, &roce->qp->waiter);
@@ -68,6 +76,8 @@ void congestion_notified(struct roce_qp *roce)
 	count(&roce->qp->counters->rp_cnp_handled, 1);
 	dcqcn_notified(&roce->congestion.dcqcn, roce_link_path(roce), roce->attr.mtu,
 		       roce_now(roce));
+	tell_trace(qp_event, roce->qp, TRACE_RATE_LIMIT, congestion_rate_limit(roce));
+	qp_observe(roce->qp, NOTE_THROTTLED);
 }
 
 void congestion_abandon(struct roce_qp *roce)

@@ -71,6 +71,12 @@ uint64_t dcqcn_wait(struct dcqcn *dcqcn, uint64_t now)
 	return dcqcn->limited && dcqcn->next_send > now ? dcqcn->next_send - now : 0;
 }
 
+uint64_t dcqcn_limit(struct dcqcn dcqcn, uint64_t now)
+{
+	pass_time(&dcqcn, now);
+	return dcqcn.limited ? (uint64_t)dcqcn.rate : 0;
+}
+
 /* A QP that has had to wait for its link or its turn may make up for a little of that. */
 void dcqcn_sent(struct dcqcn *dcqcn, uint32_t link_bytes, uint64_t now)
 {

@@ -30,6 +30,8 @@ struct dcqcn {
 void dcqcn_notified(struct dcqcn *dcqcn, struct link_path path, uint32_t mtu, uint64_t now);
 /* For how long a limited QP must wait before it sends more. */
 uint64_t dcqcn_wait(struct dcqcn *dcqcn, uint64_t now);
+/* In bits a second, or zero for a QP that is free. */
+uint64_t dcqcn_limit(struct dcqcn dcqcn, uint64_t now);
 void dcqcn_sent(struct dcqcn *dcqcn, uint32_t link_bytes, uint64_t now);
 
 #endif

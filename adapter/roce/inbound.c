@@ -24,6 +24,7 @@ static struct delivery hold_receive(const struct roce_qp *roce)
 	if (!result.outcome)
 		return delivered();
 	count(&qp->counters->out_of_buffer, 1);
+	tell_trace(qp_event, qp, TRACE_NO_RECEIVE, 0);
 	return (struct delivery){ NO_RECEIVE, result.reason };
 }
 
@@ -173,6 +174,11 @@ struct delivery deliver_message(struct roce_qp *roce, const struct packet *packe
 		return delivery;
 	roce->responder.message =
 		delivery.status || (traits & IS_LAST) ? 0 : traits & (IS_SEND | IS_WRITE);
+	if (delivery.status)
+		return delivery;
+	qp_count_useful(roce->qp, QPRNIC_RX, packet->payload->length);
+	if (traits & IS_LAST)
+		tell_trace(arrival, roce->qp, packet->psn, NULL);
 	return delivery;
 }
 
@@ -204,6 +210,8 @@ struct delivery deliver_datagram(struct roce_qp *roce, const struct arrival *arr
 		result = rq_place(roce->qp, &(struct fragment){ packet->payload, &carry, 0, true });
 	if (result.outcome)
 		return fail_receive(roce, result);
+	qp_count_useful(roce->qp, QPRNIC_RX, packet->payload->length);
+	tell_trace(arrival, roce->qp, packet->psn, arrival);
 	rq_complete(roce->qp, describe(packet, packet_traits(packet), &cqe));
 	return delivered();
 }

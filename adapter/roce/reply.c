@@ -133,6 +133,10 @@ static bool send_reply(struct roce_qp *roce)
 			psn, result.reason);
 		return true;
 	}
+	if (offset < reply->fresh_offset || was_answered(responder))
+		qp_count_resent(roce->qp, packet_count(&packet), payload.length);
+	else
+		qp_count_useful(roce->qp, QPRNIC_TX, payload.length);
 	reply->fresh_offset = MAX(reply->fresh_offset, offset + payload.length);
 	if (last)
 		finish_part(roce, reply, psn);

@@ -164,6 +164,9 @@ static bool send_packet(struct roce_qp *roce, struct pace pace)
 	if (fresh) {
 		requester->fresh_psn = requester->next_psn;
 		count_request(roce->qp, QPRNIC_TX, &packet);
+		qp_count_useful(roce->qp, QPRNIC_TX, payload.length);
+	} else {
+		qp_count_resent(roce->qp, 1, payload.length);
 	}
 	roce_send(roce, &packet);
 	return true;

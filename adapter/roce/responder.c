@@ -175,6 +175,8 @@ static struct delivery execute_with_reply(struct roce_qp *roce, const struct pac
 						responder->reply_next + 1;
 		responder->reply_sent = 0;
 	}
+	qp_count_useful(qp, QPRNIC_RX, packet->payload->length);
+	tell_trace(arrival, qp, packet->psn, NULL);
 	reply.msn = ++responder->msn;
 	responder->replies[responder->reply_count++ % QPRNIC_MAX_READS] = reply;
 	responder->reply_end = responder->reply_count;

@@ -245,6 +245,8 @@ void congestion_marked(struct roce_qp *roce, uint32_t packets);
 void congestion_send_cnp(struct roce_qp *roce);
 void congestion_notified(struct roce_qp *roce);
 void congestion_abandon(struct roce_qp *roce);
+/* DCQCN's, in bits a second. Zero if the QP is free. */
+uint64_t congestion_rate_limit(const struct roce_qp *roce);
 
 /* Ask before each packet but an ACK or a CNP. If it may not, the QP gets a turn once it may. */
 static inline bool roce_may_send(struct roce_qp *roce)

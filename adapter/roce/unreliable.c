@@ -67,6 +67,7 @@ static struct result send_packet(struct roce_qp *roce)
 	requester->sent += payload.length;
 	requester->loaded = !(packet_traits(&packet) & IS_LAST);
 	count_request(roce->qp, QPRNIC_TX, &packet);
+	qp_count_useful(roce->qp, QPRNIC_TX, payload.length);
 	roce_send(roce, &packet);
 	return done();
 }

@@ -13,10 +13,14 @@
 #define MARK_RAMP 4
 
 #define TRAIN_TIME (25 * MICROSECONDS)
+/* After this long without congestion, a queue's senders are counted anew. */
+#define CALM_TIME (100 * MILLISECONDS)
 
 enum {
 	/* So that one sender's trains stay below the marks. */
-	TRAINS_PER_BUFFER = 128
+	TRAINS_PER_BUFFER = 128,
+	/* A queue's senders are known by about this many buffers of their traffic. */
+	REMEMBERED_BUFFERS = 16,
 };
 
 static struct link_clock *clock_of(const struct switch_port *port)
@@ -60,7 +64,8 @@ void link_count_discards(struct switch_port *port, uint64_t packets)
 static struct reason full_reason(struct switch_port *port, const struct transmitter *queue)
 {
 	return port_observe(port, WHY_BUFFER_FULL,
-			    { transmitter_depth(queue), port->link.buffer, queue->rate });
+			    { transmitter_depth(queue), port->link.buffer, queue->rate,
+			      queue == &port->link.egress });
 }
 
 static struct reason memory_reason(struct switch_port *sender)
@@ -99,17 +104,22 @@ static void pause_sender(struct switch_port *port, struct switch_port *sender)
 	link->counters.pauses_received++;
 	notify_owner(port, LINK_PAUSED_OTHER, 1);
 	notify_owner(sender, LINK_PAUSED, 1);
+	link->last_pauser = port;
+	link->paused_by_since[port->index] = link_clock_now(clock_of(sender));
+	tell_trace(port_event, sender, TRACE_PAUSE, port->index);
 	if (link->paused_by++)
 		return;
 	link->paused_at = link_clock_now(clock_of(sender));
 	pause_transmitters(sender, true);
 }
 
-static void resume_sender(struct switch_port *sender)
+static void resume_sender(struct switch_port *port, struct switch_port *sender)
 {
 	struct link *link = &sender->link;
 	uint64_t before = link->counters.paused_time;
 
+	link->paused_by_time[port->index] = link_paused_time_by(sender, port);
+	tell_trace(port_event, sender, TRACE_RESUME, port->index);
 	if (link->paused_by == 1) {
 		link->counters.paused_time = link_paused_time(sender);
 		notify_owner(sender, LINK_RESUMED,
@@ -125,7 +135,7 @@ static void resume_senders(struct switch_port *port)
 
 	TAILQ_FOREACH(sender, &port->owner->ports, next)
 		if (port->link.pausing & port_bit(sender))
-			resume_sender(sender);
+			resume_sender(port, sender);
 	port->link.pausing = 0;
 }
 
@@ -135,6 +145,15 @@ uint64_t link_paused_time(struct switch_port *port)
 
 	return link->counters.paused_time +
 	       (link->paused_by ? link_clock_now(clock_of(port)) - link->paused_at : 0);
+}
+
+uint64_t link_paused_time_by(struct switch_port *port, const struct switch_port *by)
+{
+	uint64_t time = port->link.paused_by_time[by->index];
+
+	if (by->link.pausing & port_bit(port))
+		time += link_clock_now(clock_of(port)) - port->link.paused_by_since[by->index];
+	return time;
 }
 
 bool link_may_be_paused(const struct switch_port *port)
@@ -166,6 +185,35 @@ static bool has_room(struct link *link, const struct queued_frame *frame)
 	return fill <= DROP_FROM || fill <= DROP_FROM + erand48(link->random) * (1 - DROP_FROM);
 }
 
+/* One frame that waits for another is no congestion, however small the buffer. */
+static double congested_from(const struct link *link)
+{
+	return MAX(MARK_FROM * (double)link->buffer, MAX_FRAME + FRAMING_BYTES);
+}
+
+static void count_sender(struct switch_port *port, const struct queued_frame *frame)
+{
+	struct queue_senders *senders = &port->link.senders;
+	uint64_t now = link_clock_now(clock_of(port));
+
+	if (now - senders->last_at > CALM_TIME && fill_of(&port->link) < RESUME_AT)
+		*senders = (struct queue_senders){};
+	if (senders->total > REMEMBERED_BUFFERS * port->link.buffer) {
+		senders->total = 0;
+		for (unsigned int i = 0; i < port->owner->port_count; i++)
+			senders->total += senders->bytes[i] /= 2;
+	}
+	senders->bytes[frame->frame.origin->index] += frame->bytes;
+	senders->total += frame->bytes;
+	senders->last_at = now;
+	tell_trace(congestion, port, frame->frame.origin, frame->bytes);
+}
+
+static void trace_queue(struct switch_port *port)
+{
+	tell_trace(port_event, port, TRACE_QUEUE, transmitter_depth(&port->link.egress));
+}
+
 static void carry(struct cable *cable, struct queued_frame *frame);
 
 static void enter_queue(struct switch_port *port, struct queued_frame *frame)
@@ -179,6 +227,8 @@ static void enter_queue(struct switch_port *port, struct queued_frame *frame)
 		carry(&link->downward, frame);
 		return;
 	}
+	if (link->is_set && (double)transmitter_depth(&link->egress) > congested_from(link))
+		count_sender(port, frame);
 	if (link->is_set && !lossless && !has_room(link, frame)) {
 		struct pieces payload;
 		struct frame lost = queued_view(frame, &payload);
@@ -188,6 +238,7 @@ static void enter_queue(struct switch_port *port, struct queued_frame *frame)
 		return;
 	}
 	transmitter_add(&link->egress, frame);
+	trace_queue(port);
 	link->counters.queue_peak =
 		MAX(link->counters.queue_peak, transmitter_depth(&link->egress));
 	if (lossless && fill_of(link) >= PAUSE_FROM)
@@ -196,8 +247,7 @@ static void enter_queue(struct switch_port *port, struct queued_frame *frame)
 
 static bool should_mark(struct link *link)
 {
-	/* One frame that waits for another is no congestion, however small the buffer. */
-	double from = MAX(MARK_FROM * (double)link->buffer, MAX_FRAME + FRAMING_BYTES);
+	double from = congested_from(link);
 	double excess = ((double)transmitter_depth(&link->egress) / from - 1) / (MARK_RAMP - 1);
 
 	return excess >= 1 || (excess > 0 && erand48(link->random) < excess * MARK_PROBABILITY);
@@ -209,6 +259,7 @@ static void left_queue(struct transmitter *egress, struct queued_frame *frame)
 	struct switch_port *port = container_of(egress, struct switch_port, link.egress);
 	struct link *link = &port->link;
 
+	trace_queue(port);
 	if (link->settings.ecn && should_mark(link) && !frame->placeholder &&
 	    headers_mark_congestion((uint8_t *)frame->frame.head, frame->frame.head_length))
 		link->counters.ecn_marks += packets_in(frame);
@@ -473,6 +524,7 @@ void link_lose_frames(struct switch_port *port)
 	link_count_discards(port, lose_all(port, &lost));
 
 	transmitter_flush(&link->egress, &lost);
+	trace_queue(port);
 	cable_flush(&link->downward, &lost);
 	link->counters.queue_drops += lose_all(port, &lost);
 	resume_senders(port);

@@ -37,6 +37,13 @@ struct link_counters {
 	uint64_t paused_time; /* nanoseconds, of the pauses that are over */
 };
 
+/* By the sender's index: the bytes that have lately come to an egress queue that was congested. */
+struct queue_senders {
+	uint64_t bytes[SWITCH_PORTS];
+	uint64_t total;
+	uint64_t last_at;
+};
+
 struct cable {
 	struct switch_port *port;
 	struct frame_queue frames;
@@ -56,10 +63,15 @@ struct link {
 	struct cable upward;
 	unsigned int paused_by; /* the number of egress queues that are pausing this port */
 	uint64_t paused_at;
+	struct switch_port *last_pauser;
+	/* By the index of the port that pauses: since when, and the nanoseconds of earlier pauses. */
+	uint64_t paused_by_since[SWITCH_PORTS];
+	uint64_t paused_by_time[SWITCH_PORTS];
 
 	struct transmitter egress;
 	struct cable downward;
 	port_set pausing;
+	struct queue_senders senders;
 
 	struct link_counters counters;
 };
@@ -99,5 +111,7 @@ void link_return_payloads(struct switch_port *port);
 bool link_may_be_paused(const struct switch_port *port);
 /* The nanoseconds for which the port has been paused, including a pause that is under way. */
 uint64_t link_paused_time(struct switch_port *port);
+/* The same, for the pauses that one port's queue has asked for. */
+uint64_t link_paused_time_by(struct switch_port *port, const struct switch_port *by);
 
 #endif

@@ -7,6 +7,7 @@
 #include <sys/queue.h>
 
 #include "base/facts.h"
+#include "base/trace.h"
 #include "qprnic_counters.h"
 #include "switch/link.h"
 #include "switch/offload.h"

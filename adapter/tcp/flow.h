@@ -23,7 +23,7 @@ struct tcp_route {
 struct tcp_user {
 	/* The flow may be readable or writable. This is edge-triggered. */
 	void (*ready)(struct tcp_user *user);
-	void (*retransmitted)(struct tcp_user *user, uint32_t segments);
+	void (*retransmitted)(struct tcp_user *user, uint32_t segments, uint32_t bytes);
 };
 
 enum flow_state {

@@ -44,7 +44,7 @@ static void detect_retransmission(struct flow *flow, const struct datagram *data
 	if (flow->has_sent && (int32_t)(start - flow->sent_up_to) < 0 && flow->user)
 		flow->user->retransmitted(
 			flow->user,
-			datagram->segment_size ? howmany(again, datagram->segment_size) : 1);
+			datagram->segment_size ? howmany(again, datagram->segment_size) : 1, again);
 	if (!flow->has_sent || (int32_t)(start + span - flow->sent_up_to) > 0)
 		flow->sent_up_to = start + span;
 	flow->has_sent = true;

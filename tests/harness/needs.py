@@ -40,6 +40,7 @@ _BY_PATH: dict[str, list[_Step]] = {
     "install/test_wheel.py": [partial(build_root.install, dependencies.PYTHON_PACKAGING)],
     "lab/": [build_root.prepare_for_guests, _ROOTS],
     "lab/test_debuggers.py": [partial(build_root.install, dependencies.DEBUGGERS)],
+    "lab/test_report.py": _ADAPTER,
     "lab/test_versions.py": [dependencies.for_linting],
     "lint/": [dependencies.for_linting],
     "reasons/": _ADAPTER,

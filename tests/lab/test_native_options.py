@@ -85,10 +85,15 @@ def test_the_action_uses_sudo_only_for_a_native_lab(given, tmp_path: Path):
         (tmp_path / "tools" / name).chmod(0o755)
     path = f"PATH={tmp_path}/tools:/usr/bin"
     variables = [path, f"GITHUB_ACTION_PATH={tmp_path}", f"OPTIONS={given}", "COMMANDS=true"]
+    variables += ["ACTION=sweep", "GITHUB_JOB=a", f"RUNNER_TEMP={tmp_path}"]
+    variables += [f"GITHUB_OUTPUT={tmp_path}/outputs"]
     as_a_user = ["unshare", "--map-user=1000", "env", *variables]
     printed = output(*as_a_user, "bash", "-ec", action_step("Run in the lab"))
     lab = f"sudo --preserve-env env {path} {tmp_path}/tools/" if "native" in given else ""
-    assert printed == f"{lab}qprnic-lab run --share . {' '.join(given.split())} -- sh -ec true\n"
+    outputs = dict(line.split("=") for line in (tmp_path / "outputs").read_text().splitlines())
+    assert outputs["report"] == f"{tmp_path}/{outputs['name']}/report.html"
+    options = f"--share . --report {outputs['report']} {' '.join(given.split())}"
+    assert printed == f"{lab}qprnic-lab sweep {options} -- sh -ec true\n"
 
 
 def test_the_bundled_programs_need_no_library_of_the_machines(tmp_path: Path):

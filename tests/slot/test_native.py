@@ -139,11 +139,14 @@ def test_a_sweep_in_nodes_outlasts_a_failed_card_and_finds_a_crash_and_a_hang(ma
 
 
 def test_the_github_action_runs_its_commands_in_nodes(machine):
-    variables = f"GITHUB_ACTION_PATH={CHECKOUT} OPTIONS='--native --guests 2'"
+    variables = f"GITHUB_ACTION_PATH={CHECKOUT} OPTIONS='--native --guests 2' ACTION=run"
+    variables += " RUNNER_TEMP=/var/tmp GITHUB_JOB=test GITHUB_OUTPUT=/dev/null"
     commands = "COMMANDS='ping -c 1 $QPRNIC_PEER >/dev/null; echo in $PWD; exit $QPRNIC_GUEST'"
     script = shlex.quote(action_step("Run in the lab"))
     done = machine.run(f"cd /var/tmp; {variables} {commands} bash -ec {script}", SECONDS)
     assert done.status in (1, 2) and done.stdout.count("in /var/tmp\n") == 2, done
+    page = machine.output("cat /var/tmp/qprnic-report-test-*/report.html; rm -r /var/tmp/qprnic-r*")
+    assert "<h1>FAILED: the command exited" in page and "Rates and queues" in page
 
 
 def test_the_plugin_runs_tests_in_nodes_and_fails_one_for_the_kernels_warning(machine):

@@ -44,7 +44,9 @@ def request(port: int, method: str = "GET", path: str = "/metrics") -> tuple[int
 
 def test_promtool_accepts_the_metrics_and_the_rules_name_only_those(qprnicd: Launcher) -> None:
     build_root.install(dependencies.PROMTOOL)
-    daemon = qprnicd("roce", "roce", "iwarp", flags=[*FLAGS, "--adapter", "socket=x,name=a.b-c"])
+    daemon = qprnicd(
+        "roce", "roce", "iwarp", flags=[*FLAGS, "--adapter", "socket=x,name=a.b-c,pfc=on"]
+    )
     exercise(*join(daemon.driver(0).qp(), daemon.driver(1).qp()), 5000)
     text = Control(daemon).run("metrics").stdout
     checked = subprocess.run(
@@ -107,6 +109,29 @@ def test_an_alert_fires_when_qprnicd_is_gone_or_has_started_again(tmp_path: Path
     expected = {
         "QprnicDown": [f"qprnicd at {at} or its exporter is down" for at in ("dead", "never")],
         "QprnicRestarted": ["qprnicd at again has started again, so its guests lost their cards"],
+    }
+    check_alerts(tmp_path, series, expected)
+
+
+def test_the_alerts_for_pauses_and_a_stalled_receiver(tmp_path: Path) -> None:
+    def port(name: str, more: str = "") -> str:
+        return f'{{instance="host",name="{name}"{more}}}'
+
+    # Each series gains that many seconds, or messages, in a minute.
+    starved = ',error="out_of_buffer"'
+    series = {
+        "qprnic_paused_seconds_total" + port("victim"): "0+9x5",
+        "qprnic_paused_by_seconds_total" + port("victim", ',by="disk"'): "0+5x5",
+        "qprnic_paused_by_seconds_total" + port("victim", ',by="cache"'): "0+4x5",
+        "qprnic_paused_seconds_total" + port("brief"): "0+1x5",
+        "qprnic_paused_by_seconds_total" + port("brief", ',by="disk"'): "0+1x5",
+        "qprnic_errors_total" + port("stalled", starved): "0+90x5",
+        "qprnic_errors_total" + port("once", starved): "0 0 0 0 0 90",
+    }
+    paused = "victim at host was paused for more than a tenth of the last minute, mostly by disk"
+    expected = {
+        "QprnicPauseStorm": [paused],
+        "QprnicReceiverStalled": ["A receiver of stalled at host keeps having no receive posted"],
     }
     check_alerts(tmp_path, series, expected)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness.control import FLAGS, Cards, Control
+from harness.incidents import Network
 from harness.model.fixtures import Launcher
 from harness.model.interface import hw
 from harness.model.waiting import SECONDS, wait_for
@@ -200,15 +201,45 @@ def test_a_terminal_of_an_unknown_kind_is_redrawn_too(roce_cards: Cards) -> None
 
 def test_it_fits_the_terminal_as_that_is_resized(roce_cards: Cards) -> None:
     with on_terminal(roce_cards.control.command(*RESTING), rows=5, columns=30) as (terminal, _):
-        title, *rest = terminal.wait_for_picture(lambda lines: "(2 more)" in lines)
+        title, *rest = terminal.wait_for_picture(lambda lines: "(1 more rows)" in lines)
         assert len(title) == 30
-        assert rest == ["", "PORT  KIND  STATE  QPS", "(2 more)"]
+        assert rest == [
+            "",
+            "PORT KIND STATE QPS RX_PKT/S",
+            "1    roce up    0   -",
+            "(1 more rows)",
+        ]
         terminal.clear()
         terminal.resize(1, 1)
         terminal.printed(ERASE_BELOW)
         terminal.wait_for_picture(lambda lines: lines == [])
         terminal.resize(6, 80)
         assert picture(terminal)[0].endswith("q quits")
+
+
+def test_80_by_24_has_every_heading_and_old_errors_push_nothing_off(network: Network) -> None:
+    for source, target in ((1, 2), (2, 3), (3, 1)):
+        failing, _ = network.join(source, target)
+        room = network.cards[target - 1].mr(1)
+        assert failing.run(hw.WQE_WRITE, b"12", rdma=room.at()) == hw.WC_REMOTE_ACCESS
+        assert failing.run(hw.WQE_WRITE) == hw.WC_FLUSHED
+    network.control.link(3, "rate=100mbit buffer=128kib pfc=on")
+    network.control.link(1, "rate=200mbit")
+    (sender,) = network.flood(1)
+
+    def is_whole(lines: list[str]) -> bool:
+        rows = [line.replace("port ", "").split() for line in lines]
+        held = [row[1:3] + row[-2:-1] for row in rows if len(row) == 9]
+        return [str(sender.number), "client", "3"] in held and lines[-1].endswith("more rows)")
+
+    with on_terminal(network.control.command("top", "--interval", 0.2)) as (terminal, _):
+        lines = terminal.wait_for_picture(is_whole)
+    tables = [table.splitlines() for table in "\n".join(lines[2:-1]).split("\n\n")]
+    assert len(tables[0]) == 1 + 3
+    assert [table[0].split()[-1] for table in tables] == [
+        *("TX_BYTE/S", "PAUSED%", "TX_BYTE/S", "LAT_US", "PACKETS")
+    ]
+    assert [line.split()[1] for line in tables[2][1:]] == ["client", "server"]
 
 
 def test_no_resize_is_missed_just_after_a_picture(roce_cards: Cards) -> None:

@@ -18,6 +18,7 @@ from .commands import (
     doctor,
     dry_run,
     execute,
+    files,
     plug,
     provider,
     run,
@@ -85,15 +86,20 @@ def _with_lab(use: Callable[[RunningLab, argparse.Namespace, Config], int]) -> _
     return action
 
 
-def _sweep(call: _Call) -> int:
+def _with_files(call: _Call, use: Callable[[RunningLab, argparse.Namespace, Config], int]) -> int:
+    """As _with_lab(), for an action that writes files which the user has named."""
     with ExitStack() as stack:
         try:
             if not call.is_child:
-                stack.enter_context(sweep.passing_files(call.options))
+                stack.enter_context(files.staging(call.options))
         except LabError as error:
             say(str(error))
             return _USAGE_ERROR
-        return _with_lab(lambda lab, o, config: sweep.main(lab, o, config, call.arguments))(call)
+        return _with_lab(use)(call)
+
+
+def _sweep(call: _Call) -> int:
+    return _with_files(call, lambda lab, o, config: sweep.main(lab, o, config, call.arguments))
 
 
 def _up(call: _Call) -> int:
@@ -134,9 +140,7 @@ def _cache(call: _Call) -> int:
 
 _DRY_RUN = _in_root(lambda call: dry_run.main(call.config), boots=True)
 _ACTIONS: dict[str, _Action] = {
-    "run": _with_lab(
-        lambda lab, o, config: run.main(lab, o.command, o.timeout, o.guest, config, o.expect)
-    ),
+    "run": lambda call: _with_files(call, run.from_options),
     "shell": _with_lab(lambda lab, o, config: shell.main(lab, o.timeout, o.guest, config)),
     "sweep": _sweep,
     "up": _up,

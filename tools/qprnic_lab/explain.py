@@ -115,6 +115,11 @@ class Explainer:
         journal = self._journal() if self._journal_at_hang is None else self._journal_at_hang
         return sorted(journal + self._refusals(), key=lambda row: row["first_us"])
 
+    @property
+    def hang(self) -> str:
+        """What the commands were waiting for, if they were killed."""
+        return str(self._hang)
+
     def _unexpected(self, rows: list[Row]) -> list[Row]:
         expected = {row["reason"] for row in hangs.ask(self._lab, "expect")} if rows else set()
         return [row for row in rows if not row.get("expected", row["reason"] in expected)]
@@ -128,7 +133,7 @@ class Explainer:
         parts = [describe(row) for row in self._unexpected(reasons) if not row.get("finding")]
         if _JOURNAL_ENTRIES in Counter(row["port"] for row in reasons if "port" in row).values():
             parts.append(f"(a port keeps only its latest {_JOURNAL_ENTRIES} entries)")
-        return "\n".join(filter(None, [*parts, str(self._hang)]))
+        return "\n".join(filter(None, [*parts, self.hang]))
 
     def count_refusals(self) -> str:
         """One line that counts the refused verbs which nobody expected. Empty if none was."""

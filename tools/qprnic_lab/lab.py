@@ -5,10 +5,11 @@ import socket
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
 
+from . import tracing
 from .cards import Card
 from .config import Config
 from .explain import Findings
@@ -114,6 +115,12 @@ class Lab(RunningLab):
         if not self.qprnicd:
             raise LabError("this lab has no card")
         return adapter.ask(self._nodes.qprnicctl, self.control, words)
+
+    def trace(self, with_timeline: bool) -> AbstractContextManager[tracing.Trace]:
+        if not self.qprnicd:
+            raise LabError("this lab has no card to trace")
+        qprnicctl = [str(self._nodes.qprnicctl), "--socket", str(self.control)]
+        return tracing.recording(qprnicctl, self.logs, self._nodes.chart_library, with_timeline)
 
     def restart(self, old: Guest) -> Guest:
         """End the guest's QEMU, if it still runs, and boot a new one on the same adapters."""

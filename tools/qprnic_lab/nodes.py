@@ -13,6 +13,7 @@ from .config import Config
 from .guest import Guest
 from .remote.providers import ProviderServer
 from .steps import in_use, remove_unless_in_use
+from .tracing import CHART_LIBRARY
 from .vm import daemons
 from .vm.console import find_warning
 
@@ -28,6 +29,7 @@ class Nodes(ABC):
     runtime: Path  # a private folder, for sockets
     control: Path
     qprnicctl: Path
+    chart_library = CHART_LIBRARY
 
     def __init__(self, config: Config, cleanup: ExitStack) -> None:
         self.daemons: list[subprocess.Popen[bytes]] = []  # each qprnicd

@@ -182,6 +182,11 @@ def _add_run_options(parser: _Parser) -> None:
         default=[],
         help="a reason or a finding that the command provokes on purpose; may be repeated",
     )
+    for option, meaning in (
+        ("--trace", "write a timeline of every request, for Perfetto"),
+        ("--report", "write one HTML page with the verdict, the reasons and charts"),
+    ):
+        parser.add_argument(option, metavar="FILE", type=_typed(_path), help=meaning)
     parser.add_argument("command", metavar="COMMAND", nargs="+", help="put -- before it")
 
 
@@ -327,6 +332,8 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 
 
 def config_of(options: argparse.Namespace) -> Config:
+    if options.action == "sweep" and options.cases and options.kinds:
+        raise LabError("give --case or --kind, not both")
     given = {field: getattr(options, field) for field in LAB_OPTIONS if field in options}
     if options.action in ("run", "shell", "sweep") and options.name is not None:
         if fixed := [LAB_OPTIONS[field][0] for field in given if field not in ("env", "explain")]:
@@ -353,6 +360,10 @@ def config_of(options: argparse.Namespace) -> Config:
     lab = Config(**given)
     if getattr(options, "expect", None):
         lab.require_card("--expect")
+    if getattr(options, "trace", None):
+        lab.require_card("--trace")
+        if not lab.cards:
+            raise LabError("--trace needs a card, and --cards is 0")
     if options.action == "sweep":
         lab.require_card("a sweep")
     if getattr(options, "guest", None) is not None and not 1 <= options.guest <= lab.guests:

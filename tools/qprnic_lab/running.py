@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from .cards import OUR_DRIVER, Card, require_card
 from .guest import Counters, Guest
 from .messages import LabError
+from .tracing import Trace
 
 Row = dict[str, Any]
 _Self = TypeVar("_Self", bound="RunningLab")
@@ -133,6 +134,14 @@ class RunningLab(Switch):
     @abstractmethod
     def lost_cards(self) -> list[str]:
         """Each card that has a driver and no fault, and yet does not come back to life."""
+
+    @abstractmethod
+    def trace(self, with_timeline: bool) -> AbstractContextManager[Trace]:
+        """Record what the cards do, from the start of a `with` block until Trace.stop()."""
+
+    @property
+    def has_card(self) -> bool:
+        return any(not card.is_peer for guest in self.guests for card in guest.cards)
 
     @property
     def driver(self) -> str:

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """qprnic-lab run: one command in every guest, and a verdict."""
 
+import argparse
+import shlex
 import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -13,8 +15,11 @@ from ..explain import Explainer
 from ..failures import LAB_FAILED
 from ..guest import Guest
 from ..messages import LabError, say
+from ..page.document import Page
 from ..running import RunningLab
 from ..vm.channel import GuestStoppedError, Process
+from . import files
+from .recorder import Recorder
 from .relay import LineRelay, Outputs
 
 TIMED_OUT = 124
@@ -68,6 +73,19 @@ def expecting(lab: RunningLab, reasons: Sequence[str]) -> AbstractContextManager
         raise LabError(f"--expect: {str(error).removeprefix('qprnicctl: ')}") from None
 
 
+def recorder_for(options: argparse.Namespace, folder: Path) -> Recorder:
+    paths = (folder / name if getattr(options, name) else None for name in ("trace", "report"))
+    return Recorder(Page(options.action, shlex.join(options.command)), *paths)
+
+
+def from_options(lab: RunningLab, options: argparse.Namespace, config: Config) -> int:
+    recorder = recorder_for(options, files.folder())
+    with recorder.reporting():
+        return main(
+            lab, options.command, options.timeout, options.guest, config, options.expect, recorder
+        )
+
+
 def main(
     lab: RunningLab,
     command: Sequence[str],
@@ -75,11 +93,12 @@ def main(
     only: int | None,
     config: Config,
     expected: Sequence[str] = (),
+    recorder: Recorder | None = None,
 ) -> int:
-    outputs = Outputs()
+    outputs, recorder = Outputs(), recorder or Recorder()
     relays: list[LineRelay] = []
     processes: dict[Guest, Process] = {}
-    with lab, expecting(lab, expected):
+    with lab, expecting(lab, expected), recorder.tracing(lab):
         pass_environment(lab, config)
         dumps, explainer = lab.core_dumps(), Explainer(lab)
         guests = lab.guests if only is None else [lab.guest(only)]
@@ -97,23 +116,31 @@ def main(
         for relay in relays:
             relay.finish()
         outputs.finish()
-        problems = find_problems(lab, dumps)
+        problems = find_problems(lab, dumps) + recorder.stop()
+        if recorder.has_report:
+            recorder.page.reasons, recorder.page.hang = explainer.reasons(), explainer.hang
         explain(explainer, config.explain, bool(failures or problems))
         if not (failures or problems) and (refused := explainer.count_refusals()):
             say(refused if config.explain == "always" else f"{refused}; see --explain always")
-    return verdict(failures, problems + outputs.finish())
+    problems += outputs.finish()
+    recorder.page.verdict, recorder.page.problems = _judge(failures, problems)[1], problems
+    return verdict(failures, problems)
+
+
+def _judge(failures: list[tuple[int, str]], problems: list[str]) -> tuple[int, str]:
+    failures = failures + [(LAB_FAILED, p.splitlines()[0].rstrip(":")) for p in problems]
+    if not failures:
+        return 0, "passed"
+    return failures[0][0], f"FAILED: {'; '.join(reason for _, reason in failures)}"
 
 
 def verdict(failures: list[tuple[int, str]], problems: list[str]) -> int:
     """Print "passed" or "FAILED", and return the exit status. Call it once the lab has ended."""
     for problem in problems:
         say(problem)
-    failures = failures + [(LAB_FAILED, p.splitlines()[0].rstrip(":")) for p in problems]
-    if not failures:
-        say("passed")
-        return 0
-    say(f"FAILED: {'; '.join(reason for _, reason in failures)}")
-    return failures[0][0]
+    status, words = _judge(failures, problems)
+    say(words)
+    return status
 
 
 def _await(

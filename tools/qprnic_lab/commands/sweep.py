@@ -3,12 +3,10 @@
 
 import argparse
 import itertools
-import os
+import json
 import shlex
 import sys
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -22,51 +20,23 @@ from ..sweep.results import Report
 from ..sweep.session import Sweep
 from ..sweep.settings import Settings
 from ..sweep.workload import CommandRun
-from .run import expecting, pass_environment
+from . import files
+from .run import expecting, pass_environment, recorder_for
 
 _FAILED = 1
-_FOLDER_VARIABLE = "QPRNIC_SWEEP_FILES"
 _FORMATS = {"json": formats.as_json, "junit": formats.as_junit}
 # These choose the cases, or are about the whole sweep. Each takes a value.
-_NOT_REPLAYED = ("--budget", "--seed", "--kind", "--case", "--known", "--json", "--junit")
-
-
-def check(options: argparse.Namespace) -> None:
-    if options.cases and options.kinds:
-        raise LabError("give --case or --kind, not both")
-    named = [getattr(options, name) for name in ("known", *_FORMATS)]
-    files = [os.path.realpath(path) for path in named if path]
-    if len(set(files)) < len(files):
-        raise LabError("--known, --json and --junit must each name a file of its own")
-
-
-@contextmanager
-def passing_files(options: argparse.Namespace) -> Iterator[None]:
-    """The build root cannot see the user's files, so they go through a temporary folder."""
-    check(options)
-    entries = known.read(options.known) if options.known else ()
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory())).resolve()
-        (folder / "known").write_text("".join(f"{entry}\n" for entry in entries), "utf-8")
-        for name in _FORMATS:
-            if path := getattr(options, name):
-                _check_writable(path)
-                stack.callback(_deliver, folder / name, path)
-        os.environ[_FOLDER_VARIABLE] = str(folder)
-        yield
-
-
-def _check_writable(path: Path) -> None:
-    """An earlier report goes now, so that it cannot be taken for that of a sweep that broke."""
-    try:
-        path.write_bytes(b"")
-    except OSError as error:
-        raise LabError(f"cannot write {path}: {error.strerror}") from None
-
-
-def _deliver(staged: Path, path: Path) -> None:
-    if staged.exists():
-        path.write_bytes(staged.read_bytes())
+_NOT_REPLAYED = (
+    "--budget",
+    "--seed",
+    "--kind",
+    "--case",
+    "--known",
+    "--json",
+    "--junit",
+    "--trace",
+    "--report",
+)
 
 
 def replay_command(program: str, arguments: Sequence[str], case: Case) -> str:
@@ -117,22 +87,31 @@ def _write(report: Report, settings: Settings, replay: Callable[[Case], str], fo
 def main(
     lab: RunningLab, options: argparse.Namespace, config: Config, arguments: Sequence[str]
 ) -> int:
-    folder = Path(os.environ.pop(_FOLDER_VARIABLE))
+    folder = files.folder()
     settings = _settings(options, folder)
 
     def start() -> CommandRun:
         guests = lab.guests if options.guest is None else [lab.guest(options.guest)]
         return CommandRun(guests, options.command)
 
-    sweep = Sweep(lab, settings, start)
-    with lab, expecting(lab, options.expect):
-        try:
-            pass_environment(lab, config)
-            sweep.run()
-        finally:
-            _write(sweep.report, settings, partial(replay_command, _program(), arguments), folder)
-    if settings.only_list:
-        return 0
-    has_passed = sweep.report.has_passed
-    say(f"{'passed' if has_passed else 'FAILED'}: {formats.summary(sweep.report)}")
+    sweep, recorder = Sweep(lab, settings, start), recorder_for(options, folder)
+    replay = partial(replay_command, _program(), arguments)
+    with recorder.reporting():
+        with lab, expecting(lab, options.expect), recorder.tracing(lab):
+            try:
+                pass_environment(lab, config)
+                sweep.run()
+            finally:
+                _write(sweep.report, settings, replay, folder)
+                recorder.page.sweep = json.loads((folder / "json").read_text("ascii"))
+            if lost := recorder.stop():
+                raise LabError(lost[0])
+        if settings.only_list:
+            recorder.page.verdict = f"listed {formats.summary(sweep.report)}"
+            return 0
+        has_passed = sweep.report.has_passed
+        recorder.page.verdict = (
+            f"{'passed' if has_passed else 'FAILED'}: {formats.summary(sweep.report)}"
+        )
+    say(recorder.page.verdict)
     return 0 if has_passed else _FAILED

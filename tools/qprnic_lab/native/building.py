@@ -22,6 +22,7 @@ from ..prepare import packages
 from ..prepare.kernels import Kernel
 from ..processes import query
 from ..steps import digest, locked
+from ..tracing import CHART_LIBRARY
 from . import checks, programs
 
 VARIABLE = "QPRNIC_PARTS"
@@ -44,7 +45,12 @@ def portable_programs() -> Path:
     packages.install(packages.COMPILERS, packages.GUEST)
     qprnicd = product.adapter()
     linked = [qprnicd, qprnicd.with_name("qprnicctl"), Path("/usr/bin/socat")]
-    standalone = [Path("/usr/bin/busybox"), product.perftest_hooks(), product.watcher()]
+    standalone = [
+        Path("/usr/bin/busybox"),
+        product.perftest_hooks(),
+        product.watcher(),
+        CHART_LIBRARY,
+    ]
     sources = (*linked, *standalone, Path(programs.__file__))
     state = digest([(each.name, each.stat().st_mtime_ns) for each in sources])
     folder = _TOP / "programs"

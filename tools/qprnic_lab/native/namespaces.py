@@ -58,6 +58,7 @@ class Namespaces(Nodes):
         own = self._cleanup.enter_context(changes.of_a_lab())
         self.runtime, self.control = own.folder, adapter.control_path(own.folder)
         self.qprnicctl = self._parts.programs / "bin/qprnicctl"
+        self.chart_library = self._parts.programs / "files" / self.chart_library.name
         self.providers = ProviderServer(providers.Supply(self._parts.can_build), [])
         command = [str(self.qprnicctl.with_name("qprnicd")), f"--control={self.control}"]
         for card in cards:

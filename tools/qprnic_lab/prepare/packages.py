@@ -58,7 +58,7 @@ GUEST = Group(
     "the guests' programs",
     "virtiofsd busybox-static ibverbs-utils ibverbs-providers rdmacm-utils perftest "
     "python3-pyverbs iproute2 ethtool iputils-ping socat procps pciutils elfutils "
-    "openssh-client rsync",
+    "openssh-client rsync libjs-chart.js",
     # Debian compresses rdma-core's tests, as it does all documentation.
     ("gunzip", "--recursive", "--force", "/usr/share/doc/rdma-core/tests"),
 )

@@ -3,12 +3,14 @@
 
 import socket
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from ..guest import Guest
 from ..running import Row, RunningLab
+from ..tracing import STOP_SECONDS, Trace
 from ..vm.channel import Channel
 from ..vm.console import LogFile
 from ..vm.kernel_log import KernelLog
@@ -62,6 +64,20 @@ class RemoteLab(RunningLab):
 
     def lost_cards(self) -> list[str]:
         return list(address.ask(self.name, ["lost_cards"]))
+
+    @contextmanager
+    def trace(self, with_timeline: bool) -> Iterator[Trace]:
+        with address.connect(self.name) as connection:
+            connection.settimeout(address.ANSWER_SECONDS + STOP_SECONDS)
+
+            def ask(*request: object) -> str:
+                try:
+                    address.send(connection, request)
+                except ConnectionError:
+                    raise LabError("the lab has ended") from None
+                return str(address.receive(connection))
+
+            yield Trace(Path(ask("trace", with_timeline)), lambda: ask("stop"))
 
     def qprnicctl(self, *words: str) -> list[Row]:
         return list(address.ask(self.name, ["qprnicctl", words]))

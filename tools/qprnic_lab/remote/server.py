@@ -178,6 +178,8 @@ class HostServer(_Server):
                     self._answer(connection, lab.guest(number).new_kernel_log())
             case ["qprnicctl", list(words)] if all(isinstance(word, str) for word in words):
                 self._answer(connection, lab.qprnicctl(*words))
+            case ["trace", bool(with_timeline)]:
+                self._trace(connection, with_timeline)
             case ["tie"]:  # end the lab when this client goes
                 self._answer(connection)
                 with suppress(OSError):
@@ -199,6 +201,14 @@ class HostServer(_Server):
             "kernel": lab.kernel_release,
             "seconds_left": self._deadline - time.monotonic(),
         }
+
+    def _trace(self, connection: socket.socket, with_timeline: bool) -> None:
+        """The client's next line stops the trace, whose files go when the client does."""
+        with self._lab.trace(with_timeline) as trace:
+            self._answer(connection, on_host(str(trace.folder)))
+            if address.read_line(connection):
+                self._answer(connection, trace.stop())
+                address.read_line(connection)
 
     def _attach(self, connection: socket.socket, channel: Channel) -> None:
         self._answer(connection)
