@@ -53,7 +53,7 @@ runs:
         "${lab[@]}" "$ACTION" --share . --report "$folder/report.html" "${options[@]}" \
           -- sh -ec "$COMMANDS"
     - if: ${{ !cancelled() && steps.lab.outputs.report }}
-      uses: actions/upload-artifact@v6
+      uses: actions/upload-artifact@v7
       with:
         name: ${{ steps.lab.outputs.name }}
         path: ${{ steps.lab.outputs.report }}

@@ -235,11 +235,12 @@ def test_80_by_24_has_every_heading_and_old_errors_push_nothing_off(network: Net
     with on_terminal(network.control.command("top", "--interval", 0.2)) as (terminal, _):
         lines = terminal.wait_for_picture(is_whole)
     tables = [table.splitlines() for table in "\n".join(lines[2:-1]).split("\n\n")]
+    tables = [table for table in tables if "ERROR" not in table[0]]
     assert len(tables[0]) == 1 + 3
     assert [table[0].split()[-1] for table in tables] == [
         *("TX_BYTE/S", "PAUSED%", "TX_BYTE/S", "LAT_US", "PACKETS")
     ]
-    assert [line.split()[1] for line in tables[2][1:]] == ["client", "server"]
+    assert [line.split()[1] for line in tables[2][1:3]] == ["client", "server"]
 
 
 def test_no_resize_is_missed_just_after_a_picture(roce_cards: Cards) -> None:

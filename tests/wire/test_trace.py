@@ -183,6 +183,7 @@ def test_retries_faults_and_interrupts_are_on_the_same_clock(
     with tracing(roce_peers.control, tmp_path) as traced:
         roce_peers.control.fault(1, "drop direction=tx count=2")
         client.send_cq.ring.arm()
+        roce_peers.first.nqs[1].arm()
         assert client.run(hw.WQE_WRITE, b"12345", rdma=far.at()) == hw.WC_SUCCESS
 
     ((request, arrival),), (fault,) = traced.arrows(), traced.of("fault")

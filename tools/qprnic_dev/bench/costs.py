@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""What a strict card, a link with a setting, and a lab without root's priority cost."""
+"""What a strict card, a link with a setting, a trace and a lab without root's priority cost."""
 
 import json
 import subprocess
@@ -9,17 +9,18 @@ from dataclasses import dataclass
 from qprnic_lab import Card, Config, Host, LabError, say
 
 from . import labs, programs, stock
-from .results import NAMES, Measure, Results, Target, own
+from .results import NAMES, Measure, Results, Target, one, own
 from .stock import Route
 
 _MIB = 1 << 20
 _MESSAGES = 10_000
 # The link's rate is beyond what the host can copy, so only its bookkeeping shows.
 _SETTINGS = ("strict=on", "rate=400gbit")
+_TRACE = "a trace"
 _VERBS = ("write", "send")
 
-_RATES = {each: Measure(f"8-byte writes with {each}, against none", "times") for each in _SETTINGS}
-_BULK = {each: Measure(f"1 MiB writes with {each}, against none", "times") for each in _SETTINGS}
+_RATES = {each: Measure(f"8-byte writes with {each}, against none", "times") for each in (*_SETTINGS, _TRACE)}
+_BULK = {each: Measure(f"1 MiB writes with {each}, against none", "times") for each in (*_SETTINGS, _TRACE)}
 _AS_ROOT = {verb: Measure(f"ib_{verb}_bw, 1 MiB, lab as it is run", "MiB/s") for verb in _VERBS}
 _AS_USER = {
     verb: Measure(f"ib_{verb}_bw, 1 MiB, lab with no right to priority", "MiB/s") for verb in _VERBS
@@ -30,6 +31,8 @@ _AS_USER = {
 class _EverySetting(Config):
     def cards_of(self, guest_number: int) -> list[Card]:
         hosts = [Host(), *(Host(str(n), settings=(each,)) for n, each in enumerate(_SETTINGS))]
+        # The lab traces only its first qprnicd, so this one stands beside it meanwhile.
+        hosts.append(Host("untraced"))
         kinds = [(protocol, host) for host in hosts for protocol in NAMES]
         return [
             Card(protocol, guest_number, index, host=host)
@@ -50,9 +53,13 @@ def settings(results: Results, rounds: int) -> None:
         routes = [Route(server, client, card.index) for card in server.cards]
         for number in range(1, rounds + 1):
             say(f"round {number} of {rounds}")
-            for index, route in enumerate(routes[len(NAMES) :]):
+            for index, route in enumerate(routes[len(NAMES) : -len(NAMES)]):
                 setting, protocol = divmod(index, len(NAMES))
                 _compare(results, _SETTINGS[setting], route, routes[protocol])
+            with lab.trace(with_timeline=True):
+                for traced, plain in zip(routes, routes[-len(NAMES) :], strict=False):
+                    _compare(results, _TRACE, traced, plain)
+    results.targets.append(Target(_RATES[_TRACE], "itself", one, least=0.9))
 
 
 def _bandwidths(results: Results, rounds: int) -> list[tuple[str, str, float]]:
