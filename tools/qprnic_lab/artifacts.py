@@ -72,6 +72,7 @@ class Artifacts:
             providers=self.providers,
             siw=self.siw,
             perftest_hooks=product.perftest_hooks() if self.cards else None,
+            ssh=product.ssh(),
             watcher=product.watcher() if self.qprnicd else None,
             qprnicctl=self.qprnicd.with_name("qprnicctl") if self.qprnicd else None,
             account=self.account,

@@ -8,7 +8,7 @@ from .cards import Card
 from .paths import release
 
 _IN_GUEST = Path(__file__).with_name("in_guest")
-_HELPERS = ("qprnic-barrier", "qprnic-pair", "qprnicctl", "scp", "ssh")
+_HELPERS = ("qprnic-barrier", "qprnic-pair", "qprnicctl", "scp")
 # Programs of the lab's own root, for a root or a PATH that lacks them.
 _TOOLS = "rdma ip ss ethtool ping modprobe insmod rmmod lsmod dmesg lspci rsync"
 
@@ -36,6 +36,8 @@ def install(folder: Path, qprnicctl: Path | None) -> None:
     # pip does not keep a file's mode, and the user's umask may keep other users out.
     for path in (folder, *folder.rglob("*")):
         path.chmod(0o755)
+    # The caller adds the compiled programs, of which this is one.
+    (folder / "helpers/ssh").symlink_to("../ssh")
 
 
 def variables(guests: int, cards: list[Card]) -> dict[str, str]:

@@ -99,6 +99,10 @@ def watcher() -> Path:
     return make("tools/qprnic_lab/watch", BUILD / "watch") / "qprnic-watch"
 
 
+def ssh() -> Path:
+    return make("tools/qprnic_lab/ssh", BUILD / "ssh") / "ssh"
+
+
 def provider() -> Path:
     """The provider's shared object, whose name carries libibverbs' private ABI number."""
     folder = make("provider", BUILD / "provider", f"RDMA_CORE={libraries.rdma_core_headers()}")

@@ -19,8 +19,14 @@ _SETTINGS = ("strict=on", "rate=400gbit")
 _TRACE = "a trace"
 _VERBS = ("write", "send")
 
-_RATES = {each: Measure(f"8-byte writes with {each}, against none", "times") for each in (*_SETTINGS, _TRACE)}
-_BULK = {each: Measure(f"1 MiB writes with {each}, against none", "times") for each in (*_SETTINGS, _TRACE)}
+_RATES = {
+    each: Measure(f"8-byte writes with {each}, against none", "times")
+    for each in (*_SETTINGS, _TRACE)
+}
+_BULK = {
+    each: Measure(f"1 MiB writes with {each}, against none", "times")
+    for each in (*_SETTINGS, _TRACE)
+}
 _AS_ROOT = {verb: Measure(f"ib_{verb}_bw, 1 MiB, lab as it is run", "MiB/s") for verb in _VERBS}
 _AS_USER = {
     verb: Measure(f"ib_{verb}_bw, 1 MiB, lab with no right to priority", "MiB/s") for verb in _VERBS

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""The messages between the lab and a guest's agent, over one virtio-serial port."""
+"""The messages between the lab and a guest's agent, over one virtio-serial port.
+
+The guests' ssh speaks them too, so ssh/relay.c repeats the numbers that it needs.
+"""
 
 import os
 import struct

@@ -48,6 +48,7 @@ def portable_programs() -> Path:
     standalone = [
         Path("/usr/bin/busybox"),
         product.perftest_hooks(),
+        product.ssh(),
         product.watcher(),
         CHART_LIBRARY,
     ]

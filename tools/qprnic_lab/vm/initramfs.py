@@ -34,6 +34,7 @@ class Layout:
     providers: provider_store.Stock | None = None
     siw: Path | None = None
     perftest_hooks: Path | None = None
+    ssh: Path | None = None
     watcher: Path | None = None
     qprnicctl: Path | None = None
     account: Account | None = None
@@ -59,7 +60,7 @@ def build(folder: Path, kernel: Kernel, layout: Layout) -> Path:
     (tree / "lab/in_guest/init").rename(tree / "init")
     if layout.providers:
         provider_store.fill(tree / "lab/providers", layout.providers.supply.built)
-    for program in filter(None, [layout.perftest_hooks, layout.watcher]):
+    for program in filter(None, [layout.perftest_hooks, layout.ssh, layout.watcher]):
         os.chmod(shutil.copy(program, tree / "lab"), 0o755)
     if layout.siw:
         shutil.copy(layout.siw, tree / "lab/siw.ko")
