@@ -5,6 +5,7 @@ import html
 import json
 import os
 import re
+import shlex
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
@@ -20,6 +21,7 @@ from qprnic_dev import dependencies
 from qprnic_lab import build_root, tracing
 from qprnic_lab.page import figures
 from qprnic_lab.page.document import Page, render
+from qprnic_lab.paths import CHECKOUT
 
 HOSTILE = '</script></pre><img src=x onerror="document.title=1">&amp;\x1b\udcff'
 SHOWN = HOSTILE.replace("\x1b", "\\x1b").replace("\udcff", "\\udcff")
@@ -73,7 +75,7 @@ def test_a_flow_starved_by_pauses(network: Network, tmp_path: Path) -> None:
     page = page_of(network, tmp_path, network.starved_flow)
     title = "A flow from port 1 to port 2 was starved by the pauses of port 3"
     assert list(incidents(page)) == ["Congestion at port 3", title]
-    assert "The queue of port 3 was filled by port 1 (100%)." in incidents(page)[title]
+    assert "The queue of port 3 was filled by port 1." in incidents(page)[title]
     assert charts(page)["Time paused"] == ["port 1"]
 
 
@@ -192,6 +194,20 @@ def test_chromium_draws_it_at_any_width(network: Network, tmp_path: Path, width:
         **{"overflow": 0, "fetched": 0, "images": 0, "heading": f"FAILED: {SHOWN}"},
         "charts": [True] * len(charts(page)),
     }
+
+
+@pytest.mark.boots
+def test_the_manuals_run_gives_a_page_and_a_timeline(tmp_path: Path) -> None:
+    manual = (CHECKOUT / "Documentation/reports.md").read_text()
+    _, run, *words = shlex.split(re.search("```sh\n(.*?)```", manual, re.S)[1])
+    words[words.index("report.html")] = report = tmp_path / "report.html"
+    done = qprnic_lab(run, "--trace", tmp_path / "trace.json", *words)
+    assert done.returncode == 0, done.stderr
+    text = incidents(report.read_text())["The link of guest1 went down"]
+    assert "went down once" in text and "struck: link-down time=200ms" in text
+    assert "(ib_write_bw, pid " in texts(report.read_text(), "td", "busiest")[0]
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert {"write", "link down", "link up"} <= {event["name"] for event in events}
 
 
 @pytest.mark.parametrize(

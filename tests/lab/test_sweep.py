@@ -64,6 +64,12 @@ def outcomes(done):
     return [(case["outcome"], case["note"]) for case in done.report["cases"]]
 
 
+def test_the_page_of_a_sweep_has_its_failures(sweep, tmp_path):
+    page = tmp_path / "page.html"
+    done = sweep("--kind", "create", "--report", page, "--", "sh", "-c", "careless client || true")
+    assert f"<h1>{verdict(done)}</h1>" in page.read_text() and REFUSED_MR in page.read_text()
+
+
 def test_an_unchecked_creation_is_a_crash_with_its_stack_and_its_replay(sweep, tmp_path):
     command = ["--", "sh", "-c", "careless client || true"]
     done = sweep("--kind", "create", "--junit", tmp_path / "junit.xml", *command)

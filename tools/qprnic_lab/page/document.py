@@ -179,6 +179,9 @@ def _qps(main: Element, summary: Row) -> None:
     def limit(qp: Row) -> str:
         return rate(lowest) if (lowest := qp["lowest_limit_bytes_per_s"]) else "-"
 
+    def paused(qp: Row) -> str:
+        return duration(qp["paused_ns"]) if qp["paused_ns"] else "-"
+
     busiest = sorted(filter(moved, summary["qps"]), key=moved, reverse=True)
     slowest = sorted(
         (qp for qp in summary["qps"] if qp["longest_ns"]), key=lambda qp: -qp["longest_ns"]
@@ -191,7 +194,7 @@ def _qps(main: Element, summary: Row) -> None:
                 (
                     *(qp["who"], qp["peer"] or "-"),
                     *(size(qp["tx_useful_bytes"]), size(qp["rx_useful_bytes"])),
-                    *(f"{qp['resent_packets']:,}", duration(qp["paused_ns"]), limit(qp)),
+                    *(f"{qp['resent_packets']:,}", paused(qp), limit(qp)),
                 )
                 for qp in busiest[:_MOST_QPS]
             ),

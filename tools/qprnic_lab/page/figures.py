@@ -35,6 +35,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def times(count: int) -> str:
+    return "once" if count == 1 else f"{count:,} times"
+
+
 def listed(items: Iterable[str]) -> str:
     names = list(items)
     if len(names) > _MOST_NAMED + 1:

@@ -4,7 +4,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .figures import counted, duration, listed, moment, rate, size
+from .figures import counted, duration, listed, moment, rate, size, times
 
 Row = dict[str, Any]
 
@@ -48,7 +48,7 @@ def _card(summary: Row, port: Row) -> Iterator[Incident]:
         end = f"Its driver started it again{_when(starts[:1])}." if starts else "It stayed down."
         yield Incident(
             f"The card of {name} crashed",
-            f"The card failed {counted(port['card_failures'], 'time')}{_when(failures)}, and lost "
+            f"The card failed {times(port['card_failures'])}{_when(failures)}, and lost "
             f"all of its QPs. Its link went down with it, so the cable is not at fault."
             f"{_cause(failures)} {end}",
             "A program must open the device again after a crash, and connect anew.",
@@ -56,7 +56,7 @@ def _card(summary: Row, port: Row) -> Iterator[Incident]:
     if port["card_resets"]:
         yield Incident(
             f"The card of {name} was reset",
-            f"Its driver stopped the card {counted(port['card_resets'], 'time')}"
+            f"Its driver stopped the card {times(port['card_resets'])}"
             f"{_when(_marks(summary, port, 'card reset'))}, and all of its QPs were lost.",
             "The kernel's log of that node says why, unless the driver was unloaded.",
         )
@@ -68,7 +68,7 @@ def _link(summary: Row, port: Row) -> Iterator[Incident]:
     marks = _marks(summary, port, "link down")
     yield Incident(
         f"The link of {port['name']} {'flapped' if downs > 1 else 'went down'}",
-        f"The link went down {counted(downs, 'time')}{_when(marks)}, for "
+        f"The link went down {times(downs)}{_when(marks)}, for "
         f"{duration(port['down_ns'])} in all, while the card kept running.{_cause(marks)}",
         "An RC QP outlasts an outage that is shorter than its timeout times its retries.",
     )
@@ -78,7 +78,8 @@ def _senders(port: Row) -> list[str]:
     sent = port["congesting_bytes_from"]
     shares = {name: sent[name] / sum(sent.values()) for name in sorted(sent, key=sent.get)[::-1]}
     least = min(_SHARE_OF_A_SENDER, 1 / (4 * len(shares) or 1))
-    return [f"{name} ({share:.0%})" for name, share in shares.items() if share >= least]
+    named = [name for name, share in shares.items() if share >= least]
+    return [f"{name} ({shares[name]:.0%})" for name in named] if named[1:] else named
 
 
 def _congestion(summary: Row, port: Row) -> Iterator[Incident]:
@@ -135,7 +136,7 @@ def _receivers(summary: Row) -> Iterator[Incident]:
             f"Slow receiver at {qp['port']}",
             f"{qp['who']} had no receive posted when a message came. It kept "
             f"{qp['peer'] or 'its peer'} waiting for {duration(qp['starved_ns'])} in all, and "
-            f"turned a message away {counted(qp['missing_receives'], 'time')}.",
+            f"turned a message away {times(qp['missing_receives'])}.",
             "Post more receives ahead, or post each one again sooner.",
         )
     lossy = [qp for qp in _most(summary, "missing_receives", 1) if qp["type"] in ("UC", "UD")]
