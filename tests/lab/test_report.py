@@ -100,7 +100,7 @@ def test_a_flapping_link_is_no_crash(any_network: Network, tmp_path: Path) -> No
 def test_a_crash_is_no_flapping_link(any_network: Network, tmp_path: Path) -> None:
     ((title, text),) = incidents(page_of(any_network, tmp_path, any_network.crash)).items()
     assert title == "The card of port 2 crashed"
-    assert "The cause: fault 1 of port 2 struck: fatal. It stayed down." in text
+    assert "The cause is that fault 1 of port 2 struck: fatal. It stayed down." in text
 
 
 def test_traffic_that_is_mostly_sent_again(network: Network, tmp_path: Path) -> None:
@@ -203,8 +203,10 @@ def test_the_manuals_run_gives_a_page_and_a_timeline(tmp_path: Path) -> None:
     words[words.index("report.html")] = report = tmp_path / "report.html"
     done = qprnic_lab(run, "--trace", tmp_path / "trace.json", *words)
     assert done.returncode == 0, done.stderr
-    text = incidents(report.read_text())["The link of guest1 went down"]
-    assert "went down once" in text and "struck: link-down time=200ms" in text
+    text = incidents(report.read_text())["The link of guest2 went down"]
+    assert "went down once" in text and "struck: link-down" in text
+    assert texts(report.read_text(), "strong", "reasons").count("guest2: fault") == 0
+    assert "guest2 again" in charts(report.read_text())["Useful data sent"]
     assert "(ib_write_bw, pid " in texts(report.read_text(), "td", "busiest")[0]
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert {"write", "link down", "link up"} <= {event["name"] for event in events}

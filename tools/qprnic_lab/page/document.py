@@ -125,9 +125,11 @@ def _charts(main: Element, data: Row) -> None:
 def _events(main: Element, page: Page) -> None:
     first = min((row["first_us"] for row in page.reasons), default=0)
     start = page.summary.get("start_us", first)
+    told = {line for row in page.reasons for line in map(str.strip, row["text"].splitlines())}
     events = [
         (mark["time_ns"], f"{mark['port']}: {mark['kind']}", mark["text"])
         for mark in page.summary.get("marks", ())
+        if mark["kind"] != "fault" or f"injected: {mark['text']}" not in told
     ]
     for row in page.reasons:
         head, _, rest = row["text"].partition("\n")
@@ -189,7 +191,7 @@ def _qps(main: Element, summary: Row) -> None:
     if busiest:
         _table(
             _section(main, "busiest", "The busiest QPs"),
-            ("QP", "Peer", "Sent", "Received", "Packets sent again", "Paused", "Lowest limit"),
+            ("QP", "Peer", "Sent", "Received", "Packets sent again", "Paused", "Throttled to"),
             (
                 (
                     *(qp["who"], qp["peer"] or "-"),
@@ -225,7 +227,7 @@ def _counters(main: Element, ports: list[Row]) -> None:
             | {key: n for key in _SWITCH_COUNTERS if (n := incidents.total(port, key))}
         )
     }
-    names = dict.fromkeys(name for gained in gains.values() for name in gained)
+    names = sorted({name for gained in gains.values() for name in gained})
     if names:
         _table(
             _section(main, "counters", "Counters that moved"),

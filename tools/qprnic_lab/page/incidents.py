@@ -37,7 +37,7 @@ def _when(marks: list[Row]) -> str:
 
 
 def _cause(marks: list[Row]) -> str:
-    return f" The {'first ' if marks[1:] else ''}cause: {marks[0]['text']}." if marks else ""
+    return f" The {'first ' if marks[1:] else ''}cause is that {marks[0]['text']}." if marks else ""
 
 
 def _card(summary: Row, port: Row) -> Iterator[Incident]:
@@ -69,7 +69,8 @@ def _link(summary: Row, port: Row) -> Iterator[Incident]:
     yield Incident(
         f"The link of {port['name']} {'flapped' if downs > 1 else 'went down'}",
         f"The link went down {times(downs)}{_when(marks)}, for "
-        f"{duration(port['down_ns'])} in all, while the card kept running.{_cause(marks)}",
+        f"{duration(port['down_ns'])}{' in all' * (downs > 1)}, while the card kept running."
+        f"{_cause(marks)}",
         "An RC QP outlasts an outage that is shorter than its timeout times its retries.",
     )
 
