@@ -326,7 +326,8 @@ static int enable_adapter(struct qplib *hw)
 	qplib_write(hw, QPRNIC_REG_OPTIONAL_COUNTERS, 0);
 	write_address(hw, QPRNIC_REG_CMD_RING_LO, hw->cmd_mem.chunk_bus[0]);
 	write_address(hw, QPRNIC_REG_COUNTERS_LO, hw->counter_sets.bus);
-	qplib_write(hw, QPRNIC_REG_CONTROL, QPRNIC_CONTROL_ENABLE);
+	qplib_write(hw, QPRNIC_REG_CONTROL,
+		    QPRNIC_CONTROL_ENABLE | (hw->has_run ? QPRNIC_CONTROL_RESTART : 0));
 	read_poll_timeout(qplib_read, status,
 			  status_is_running(status) || qplib_read(hw, QPRNIC_REG_FAULT),
 			  USEC_PER_MSEC, START_TIMEOUT_US, false, hw, QPRNIC_REG_STATUS);
@@ -357,6 +358,7 @@ static int restart_rings_and_adapter(struct qplib *hw)
 	err = enable_adapter(hw);
 	if (err)
 		return err;
+	hw->has_run = true;
 	hw->stop_notified = false;
 	scoped_guard(mutex, &hw->reset_lock)
 		WRITE_ONCE(hw->stopped, false);

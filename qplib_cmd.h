@@ -52,6 +52,7 @@ struct qplib {
 	void __iomem *memory;
 	u32 features;
 	struct qplib_buffer counter_sets;
+	bool has_run;	/* so that the next start counts as a reset */
 
 	/*
 	 * Serialises resets, and protects changes of the three flags below. While @stopped, the

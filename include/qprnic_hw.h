@@ -108,6 +108,8 @@ enum {
 
 enum {
 	QPRNIC_CONTROL_ENABLE		= 1 << 0,
+	/* With ENABLE: this driver has run the adapter before, so count one in card_resets. */
+	QPRNIC_CONTROL_RESTART		= 1 << 1,
 };
 
 enum {

@@ -22,8 +22,12 @@ groups:
         annotations:
           summary: qprnicd at {{ $labels.instance }} has started again, so its guests lost their cards
 
+      # Each reset of a card takes its link down once. Unlike increase(), delta() scales both
+      # counters by the same factor, so that they can be compared.
       - alert: QprnicLinkFlapped
-        expr: increase(qprnic_link_downed_total[5m]) > 0 and qprnic_link_up == 1
+        expr: >-
+          increase(qprnic_link_downed_total[5m]) > 0 and qprnic_link_up == 1
+          unless (delta(qprnic_card_resets_total[5m]) > 0) >= delta(qprnic_link_downed_total[5m])
         labels:
           severity: warning
         annotations:
@@ -50,6 +54,15 @@ groups:
           summary: >-
             The adapter of {{ or $labels.name (print "port " $labels.port) }} at {{ $labels.instance }}
             has failed, and no driver has reset it
+
+      - alert: QprnicCardReset
+        expr: increase(qprnic_card_resets_total[5m]) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: >-
+            The card of {{ or $labels.name (print "port " $labels.port) }} at {{ $labels.instance }}
+            was reset, and has lost its RDMA connections
 
       # TCP also sends a segment again when an ACK is only late, so iWARP has a threshold.
       - alert: QprnicPacketLoss

@@ -156,7 +156,7 @@ static enum qprnic_fault refuse_driver(const struct function *function)
 	return QPRNIC_FAULT_VERSION;
 }
 
-static enum qprnic_fault try_start(struct function *function)
+static enum qprnic_fault try_start(struct function *function, bool again)
 {
 	struct nic *nic = &function->nic;
 	uint32_t lease;
@@ -177,6 +177,8 @@ static enum qprnic_fault try_start(struct function *function)
 		return QPRNIC_FAULT_INTERNAL;
 	event_source_init(&nic->link_events, &nic->eq, 0);
 	nic_observe(nic, NOTE_CARD_STARTED);
+	/* After the note, since the totals leave out what the counters held at the start. */
+	count(&port_counters(nic)->card_resets, again);
 	function->running = true;
 	function->lease = lease;
 	update_link(function);
@@ -339,7 +341,7 @@ void function_write(struct function *function, uint32_t offset, uint32_t value)
 		if (!(value & QPRNIC_CONTROL_ENABLE))
 			function_reset(function);
 		else if (!function->running && !function->fault)
-			record_fault(function, try_start(function));
+			record_fault(function, try_start(function, value & QPRNIC_CONTROL_RESTART));
 		break;
 	case QPRNIC_REG_DRIVER_VERSION:
 		function->driver_version = value;

@@ -16,6 +16,7 @@ _COUNTER_FLAGS = {
     "On both protocols": {"HW_STATS"},
     "On RoCE": {"HW_STATS", "ROCE"},
     "On iWARP": {"HW_STATS", "IWARP"},
+    "Resets": {"HW_STATS", "ETHTOOL"},
     "iWARP connections": {"HW_STATS", "ETHTOOL", "IWARP"},
     "Ethernet, the link and interrupts": {"ETHTOOL"},
 }

@@ -111,6 +111,47 @@ def test_an_alert_fires_when_qprnicd_is_gone_or_has_started_again(tmp_path: Path
     check_alerts(tmp_path, series, expected)
 
 
+def test_a_reset_has_its_own_alert_and_is_no_flap(tmp_path: Path) -> None:
+    downs_and_resets = {
+        "crashed": ("3 3 4 4 4 4", "0 0 0 1 1 1"),
+        "often": ("50 53 56 59 62 65", "0 3 6 9 12 15"),
+        "flapped": ("3 3 4 4 4 4", "2x5"),
+        "both": ("3 3 4 4 5 5", "0 0 1 1 1 1"),
+        "tap": ("0 0 1 1 1 1", None),
+        "sound": ("3x5", "2x5"),
+    }
+    series = {
+        f'qprnic_{metric}{{instance="host",name="{name}"}}': values
+        for name, (downs, resets) in downs_and_resets.items()
+        for metric, values in (
+            ("link_up", "1x5"),
+            ("link_downed_total", downs),
+            ("card_resets_total", resets),
+        )
+        if values
+    }
+    reset = "The card of {} at host was reset, and has lost its RDMA connections"
+    flap = "The link of {} at host went down and came back"
+    expected = {
+        "QprnicCardReset": [reset.format(name) for name in ("crashed", "often", "both")],
+        "QprnicLinkFlapped": [flap.format(name) for name in ("flapped", "both", "tap")],
+    }
+    check_alerts(tmp_path, series, expected)
+
+
+def test_only_a_start_that_the_driver_calls_a_restart_counts_as_a_reset(cards: Cards) -> None:
+    driver = cards.first
+    for flag, counted, total in ((0, 0, 0), (hw.CONTROL_RESTART, 1, 1), (0, 0, 1)):
+        driver.write(hw.REG_CONTROL, 0)
+        driver.prepare()
+        # The second write finds the adapter running, and must count nothing.
+        for _ in range(2):
+            driver.write(hw.REG_CONTROL, hw.CONTROL_ENABLE | flag)
+        assert driver.read(hw.REG_STATUS) == hw.STATUS_RUNNING
+        assert driver.counter_set().card_resets == counted
+        assert scrape(cards.control).value("card_resets_total", port=1) == total
+
+
 def test_the_start_time_is_that_of_qprnicd(qprnicd: Launcher) -> None:
     before = time.time()
     control = Control(qprnicd("roce", flags=FLAGS))
