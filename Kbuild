@@ -29,6 +29,7 @@ ifeq ($(CONFIG_KRETPROBES)$(CONFIG_HAVE_FUNCTION_ARG_ACCESS_API)$(CONFIG_MODULES
 qprnic-y += ib_explain_cm.o
 ccflags-y += -DQPRNIC_CM_PROBES
 endif
+qprnic-$(CONFIG_NET_DEVLINK) += devlink.o
 qprnic-$(CONFIG_MMU_NOTIFIER) += ib_unmap.o
 qprnic-$(CONFIG_INFINIBAND_ON_DEMAND_PAGING) += ib_odp.o qplib_table.o
 
@@ -45,4 +46,5 @@ subdir-ccflags-y += $(call qprnic-lacks,ib_umem.h,ib_umem_get_va,UMEM_GET_VA) \
 	$(call qprnic-lacks,ib_verbs.h,counter_init,COUNTER_INIT) \
 	$(call qprnic-lacks,ib_verbs.h,pre_destroy_cq,PRE_DESTROY_CQ) \
 	$(call qprnic-lacks,ib_verbs.h,report_port_event,PORT_EVENTS) \
+	$(call qprnic-lacks,../net/devlink.h,default_graceful_period,DEFAULT_GRACE) \
 	$(call qprnic-lacks,../net/inet6_hashtables.h,hashinfo,HASHINFO_PARAM)

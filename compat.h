@@ -186,6 +186,14 @@ static inline int qprnic_odp_page(struct ib_umem_odp *umem, size_t index, dma_ad
 })
 #endif
 
+/* Older kernels take a health reporter's grace period as an argument, and not from its ops. */
+#ifdef QPRNIC_NO_DEFAULT_GRACE
+#define qprnic_health_reporter_create(devlink, ops, priv) \
+	devl_health_reporter_create(devlink, ops, 0, priv)
+#else
+#define qprnic_health_reporter_create	devl_health_reporter_create
+#endif
+
 /* Newer cores derive the port's events from the netdev's carrier themselves. */
 #define QPRNIC_SENDS_PORT_EVENTS	__is_defined(QPRNIC_NO_PORT_EVENTS)
 

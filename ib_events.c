@@ -26,7 +26,7 @@ static void cq_overrun(struct qplib *hw, u32 number, enum ib_event_type type)
 		return;
 	dev_err_ratelimited(hw->dev, "the kernel's CQ %u has overrun\n", number);
 	if (!qplib_cq_recover(cq))
-		qplib_reset(hw);
+		qplib_fail(hw, "CQ %u cannot go on after its overrun", number);
 }
 
 static void srq_event(struct qplib *hw, u32 number, enum ib_event_type type)

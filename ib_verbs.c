@@ -107,7 +107,7 @@ static const struct qplib *hw_of(struct device *device)
 
 static ssize_t board_id_show(struct device *device, struct device_attribute *attr, char *text)
 {
-	return sysfs_emit(text, "QPRNIC_%s\n", qplib_is_roce(hw_of(device)) ? "ROCE" : "IWARP");
+	return sysfs_emit(text, "%s\n", qplib_board_id(hw_of(device)));
 }
 static DEVICE_ATTR_RO(board_id);
 

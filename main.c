@@ -7,11 +7,12 @@
  * NQs and the ib_device. The RDMA device starts only on a running function. It stops only as
  * fast as its consumers leave, and the function never waits for that.
  *
- * Every failure leads to qplib_reset(), after which the adapter touches no memory. Then:
+ * Every failure leads to qplib_fail(), after which the adapter touches no memory. Then:
  *
  * 1. The event work tells the consumers, as ib_dead.c describes, and turns the carrier off.
- * 2. restart_work() starts the function again as soon as the adapter answers, unless the
- *    PCI core holds it. The old RDMA objects stay dead, and none of their commands is sent.
+ * 2. restart_work() reports the failure to devlink, which calls recover() unless an administrator
+ *    has told it not to. From then on, the function starts again as soon as the adapter answers,
+ *    unless the PCI core holds it. The old RDMA objects stay dead, and send no command.
  * 3. rdma_work() waits until the consumers have seen the failure, and unregisters the dead
  *    device. Once the function runs too, it registers a new one.
  *
@@ -22,6 +23,7 @@
 
 #include "cm.h"
 #include "debugfs.h"
+#include "devlink.h"
 #include "ib_explain.h"
 #include "ib_odp.h"
 #include "netdev.h"
@@ -123,6 +125,11 @@ static void stop_function(struct qprnic_dev *dev)
 	qplib_stop(&dev->hw);
 	qprnic_netdev_detach(dev);
 	free_control_irq(dev);
+	if (dev->hw.failed) {
+		dev->failure = dev->hw.failure;
+		dev->unreported = true;
+		dev->parked = true;
+	}
 }
 
 /* The event work and the IRQs can schedule a tasklet, so they end before the tasklets do. */
@@ -157,7 +164,7 @@ static int start_rdma(struct qprnic_dev *dev)
 
 reset:
 	/* The adapter has no command that destroys an NQ. */
-	qplib_reset(hw);
+	qplib_fail(hw, "the RDMA device does not start: %pe", ERR_PTR(err));
 	stop_nqs(hw, nqs);
 	return err;
 }
@@ -205,16 +212,45 @@ static int restart_function(struct qprnic_dev *dev)
 	return err;
 }
 
-static void restart_work(struct work_struct *work)
+/* If this fails, the function still starts as soon as it can. */
+static int recover(struct qprnic_dev *dev)
 {
-	struct qprnic_dev *dev = container_of(work, struct qprnic_dev, restart_work.work);
+	guard(mutex)(&dev->state_lock);
+
+	dev->parked = false;
+	if (dev->held)
+		return -EBUSY;
+	return dev->started ? 0 : restart_function(dev);
+}
+
+static void report_failure(struct qprnic_dev *dev, const char *cause)
+{
+	qprnic_devlink_report(dev, cause);
 
 	guard(mutex)(&dev->state_lock);
 
-	if (!dev->held && qplib_stopped(&dev->hw)) {
-		stop_function(dev);
-		restart_function(dev);
+	if (dev->parked)
+		dev_err(dev->hw.dev, "the adapter stays down until 'devlink health recover'\n");
+}
+
+static void restart_work(struct work_struct *work)
+{
+	struct qprnic_dev *dev = container_of(work, struct qprnic_dev, restart_work.work);
+	char cause[sizeof(dev->failure.cause)] = "";
+
+	scoped_guard(mutex, &dev->state_lock) {
+		if (qplib_stopped(&dev->hw))
+			stop_function(dev);
+		if (!dev->started && !dev->held && !dev->parked)
+			restart_function(dev);
+		if (dev->unreported)
+			strscpy(cause, dev->failure.cause);
+		dev->unreported = false;
 	}
+	if (cause[0])
+		report_failure(dev, cause);
+	if (READ_ONCE(dev->started))
+		qprnic_devlink_recovered(dev);
 }
 
 static void adapter_event(struct qplib *hw, const struct qprnic_event *event)
@@ -317,6 +353,7 @@ static int init_recovery(struct qprnic_dev *dev)
 	mutex_init(&dev->state_lock);
 	mutex_init(&dev->rdma_lock);
 	init_completion(&dev->rdma_back);
+	dev->recover = recover;
 	INIT_DELAYED_WORK(&dev->restart_work, restart_work);
 	INIT_DELAYED_WORK(&dev->rdma_work, rdma_work);
 	/* Freezable, so that no device comes or goes in the middle of a suspend. */
@@ -366,8 +403,11 @@ static void stop(struct qprnic_dev *dev)
 	if (registered)
 		unregister_rdma(dev);
 	qprnic_ib_put_net(dev);
-	scoped_guard(mutex, &dev->state_lock)
+	scoped_guard(mutex, &dev->state_lock) {
+		/* devlink can still call recover(). */
+		dev->held = true;
 		stop_function(dev);
+	}
 	if (registered)
 		stop_nqs(&dev->hw, dev->hw.nq_count);
 }
@@ -404,16 +444,21 @@ static int qprnic_probe(struct pci_dev *pdev, const struct pci_device_id *id)
 	err = qprnic_netdev_register(dev);
 	if (err)
 		goto free_vectors;
-	err = start(dev);
+	err = qprnic_devlink_register(dev);
 	if (err)
 		goto unregister_netdev;
+	err = start(dev);
+	if (err)
+		goto stop;
 	/* For qprnic_slot_reset(). */
 	pci_save_state(pdev);
 	qprnic_debugfs_add(dev);
 	return 0;
 
-unregister_netdev:
+stop:
 	stop(dev);
+	qprnic_devlink_unregister(dev);
+unregister_netdev:
 	qprnic_netdev_unregister(dev);
 free_vectors:
 	free_vectors(&dev->hw);
@@ -432,6 +477,7 @@ static void qprnic_remove(struct pci_dev *pdev)
 
 	qprnic_debugfs_remove(dev);
 	stop(dev);
+	qprnic_devlink_unregister(dev);
 	qprnic_netdev_unregister(dev);
 	free_vectors(&dev->hw);
 	destroy_workqueue(dev->paging_wq);
@@ -459,9 +505,12 @@ static int release_function(struct pci_dev *pdev)
 	if (!dev->held)
 		return -EALREADY;
 	dev->held = false;
+	dev->parked = false;
 	/* In older kernels, pci_restore_state() discards the saved state. */
 	pci_save_state(pdev);
 	reinit_completion(&dev->rdma_back);
+	/* Only that work tells devlink of a recovery. */
+	queue_delayed_work(dev->recovery_wq, &dev->restart_work, RESTART_DELAY);
 	return restart_function(dev);
 }
 

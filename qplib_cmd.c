@@ -21,6 +21,17 @@ static const char *const fault_texts[] = {
 	[QPRNIC_FAULT_INTERNAL] = "it failed internally",
 };
 
+const struct qplib_register qplib_snapshot_registers[] = {
+	{ "status", QPRNIC_REG_STATUS },
+	{ "fault", QPRNIC_REG_FAULT },
+	{ "heartbeat", QPRNIC_REG_HEARTBEAT },
+	{ "features", QPRNIC_REG_FEATURES },
+	{ "port_control", QPRNIC_REG_PORT_CONTROL },
+	{ "port_mtu", QPRNIC_REG_PORT_MTU },
+	{ "link_speed", QPRNIC_REG_LINK_SPEED },
+	{ "link_pause", QPRNIC_REG_LINK_PAUSE },
+};
+
 static const char *fault_text(const struct qplib *hw)
 {
 	u32 fault = qplib_read(hw, QPRNIC_REG_FAULT);
@@ -52,12 +63,34 @@ static void revoke_lease(struct qplib *hw)
 	msleep(QPRNIC_LEASE_MS);
 }
 
-void qplib_reset(struct qplib *hw)
+static struct qplib_ring_indices indices_of(const struct qprnic_ring *ring)
 {
-	guard(mutex)(&hw->reset_lock);
+	return (struct qplib_ring_indices){
+		.host = qprnic_load_acquire(&ring->control->host_index),
+		.adapter = qprnic_ring_adapter_index(ring),
+	};
+}
 
-	if (hw->stopped)
-		return;
+void qplib_take_snapshot(const struct qplib *hw, struct qplib_snapshot *snapshot)
+{
+	unsigned int i;
+	u32 value = 0;
+
+	/* All ones mean no answer. Each further read could then take as long to time out. */
+	for (i = 0; i < QPLIB_SNAPSHOT_REGISTERS; i++) {
+		if (value != U32_MAX)
+			value = qplib_read(hw, qplib_snapshot_registers[i].offset);
+		snapshot->registers[i] = value;
+	}
+	snapshot->cmd_ring = indices_of(&hw->cmd_ring);
+	snapshot->eq = indices_of(&hw->eq);
+	snapshot->last_opcode = READ_ONCE(hw->last_opcode);
+}
+
+static void qplib_reset(struct qplib *hw)
+{
+	lockdep_assert_held(&hw->reset_lock);
+
 	if (!reset_adapter(hw))
 		revoke_lease(hw);
 	pci_clear_master(hw->pdev);
@@ -71,11 +104,28 @@ void qplib_reset(struct qplib *hw)
 	queue_work(hw->wq, &hw->event_work);
 }
 
+void qplib_fail(struct qplib *hw, const char *cause, ...)
+{
+	va_list args;
+
+	guard(mutex)(&hw->reset_lock);
+
+	if (hw->stopped)
+		return;
+	va_start(args, cause);
+	vsnprintf(hw->failure.cause, sizeof(hw->failure.cause), cause, args);
+	va_end(args);
+	dev_err(hw->dev, "%s\n", hw->failure.cause);
+	/* The reset clears the registers. */
+	qplib_take_snapshot(hw, &hw->failure);
+	hw->failed = true;
+	qplib_reset(hw);
+}
+
 static void reset_failed_adapter(struct qplib *hw)
 {
 	if (!qplib_stopped(hw))
-		dev_err(hw->dev, "the adapter has stopped: %s\n", fault_text(hw));
-	qplib_reset(hw);
+		qplib_fail(hw, "the adapter has stopped: %s", fault_text(hw));
 }
 
 void qplib_invalidate(struct qplib *hw)
@@ -184,6 +234,7 @@ int qplib_cmd(struct qplib *hw, struct qprnic_cmd *cmd)
 		return -EIO;
 	entry = qprnic_ring_entry(&hw->cmd_ring, hw->cmd_ring.index++);
 	*entry = *cmd;
+	WRITE_ONCE(hw->last_opcode, le16_to_cpu(cmd->opcode));
 	if (!(current->flags & PF_KTHREAD))
 		entry->pid = cpu_to_le32(task_tgid_nr(current));
 	/* Tell the adapter that this is the clean-up after an exit, and no verb of the program. */
@@ -191,10 +242,8 @@ int qplib_cmd(struct qplib *hw, struct qprnic_cmd *cmd)
 		entry->exiting_pid = cpu_to_le32(task_tgid_nr(current));
 	qplib_ring_kick(hw, &hw->cmd_ring, QPRNIC_DOORBELL_CMD, 0);
 	if (!wait_for_answer(hw)) {
-		if (!qplib_stopped(hw))
-			dev_err(hw->dev, "command %#x timed out\n", le16_to_cpu(cmd->opcode));
 		/* The caller will free memory that the command may name. */
-		qplib_reset(hw);
+		qplib_fail(hw, "command %#x timed out", le16_to_cpu(cmd->opcode));
 		return -EIO;
 	}
 	*cmd = *entry;
@@ -205,8 +254,7 @@ void qplib_reset_if_refused(struct qplib *hw, enum qprnic_cmd_opcode opcode, u32
 {
 	if (!err || err == -EIO)
 		return;
-	dev_err(hw->dev, "the adapter refused command %#x on %u: %pe\n", opcode, id, ERR_PTR(err));
-	qplib_reset(hw);
+	qplib_fail(hw, "the adapter refused command %#x on %u: %pe", opcode, id, ERR_PTR(err));
 }
 
 void qplib_cmd_destroy(struct qplib *hw, enum qprnic_cmd_opcode opcode, u32 id)
@@ -360,8 +408,10 @@ static int restart_rings_and_adapter(struct qplib *hw)
 		return err;
 	hw->has_run = true;
 	hw->stop_notified = false;
-	scoped_guard(mutex, &hw->reset_lock)
+	scoped_guard(mutex, &hw->reset_lock) {
+		hw->failed = false;
 		WRITE_ONCE(hw->stopped, false);
+	}
 	return 0;
 }
 
@@ -396,7 +446,10 @@ int qplib_enable_rdma(struct qplib *hw)
 
 void qplib_stop(struct qplib *hw)
 {
-	qplib_reset(hw);
+	scoped_guard(mutex, &hw->reset_lock) {
+		if (!hw->stopped)
+			qplib_reset(hw);
+	}
 	cancel_delayed_work_sync(&hw->watchdog);
 	flush_work(&hw->event_work);
 }

@@ -41,6 +41,30 @@ struct qplib_numbers {
 	struct qplib_shares shares;
 };
 
+/* The registers that a snapshot holds. A read of any of them has no effect on traffic. */
+#define QPLIB_SNAPSHOT_REGISTERS	8
+
+struct qplib_register {
+	const char *name;
+	enum qprnic_register offset;
+};
+
+extern const struct qplib_register qplib_snapshot_registers[QPLIB_SNAPSHOT_REGISTERS];
+
+struct qplib_ring_indices {
+	u32 host;
+	u32 adapter;
+};
+
+/* What the control path looked like at one moment. */
+struct qplib_snapshot {
+	char cause[128];	/* of the failure, or empty */
+	u32 registers[QPLIB_SNAPSHOT_REGISTERS];
+	struct qplib_ring_indices cmd_ring;
+	struct qplib_ring_indices eq;
+	u16 last_opcode;
+};
+
 struct qplib {
 	struct pci_dev *pdev;
 	struct device *dev;
@@ -55,15 +79,17 @@ struct qplib {
 	bool has_run;	/* so that the next start counts as a reset */
 
 	/*
-	 * Serialises resets, and protects changes of the three flags below. While @stopped, the
-	 * adapter touches no memory. A reset also sets @dead, which means that the adapter has
-	 * forgotten the RDMA objects. @dead stays until they are all destroyed, even if the adapter
-	 * runs again.
+	 * Serialises resets, and protects changes of the flags below and of @failure. While
+	 * @stopped, the adapter touches no memory. A reset also sets @dead, which means that the
+	 * adapter has forgotten the RDMA objects. @dead stays until they are all destroyed, even if
+	 * the adapter runs again.
 	 */
 	struct mutex reset_lock;
 	bool stopped;
 	bool dead;
 	bool death_pending;	/* ops->died is yet to be called */
+	bool failed;		/* qplib_fail() has stopped the adapter, and has filled @failure */
+	struct qplib_snapshot failure;
 	struct delayed_work watchdog;
 	u32 heartbeat;
 
@@ -72,6 +98,7 @@ struct qplib {
 	struct qprnic_ring cmd_ring;
 	struct qplib_ring_mem cmd_mem;
 	wait_queue_head_t cmd_wait;
+	u16 last_opcode;	/* a snapshot reads it without the lock */
 
 	/* Protects the EQ and @stop_notified, and keeps QPs, CQs and SRQs in their tables. */
 	struct mutex event_lock;
@@ -138,6 +165,11 @@ static inline bool qplib_is_roce(const struct qplib *hw)
 	return hw->features & QPRNIC_FEATURE_ROCE;
 }
 
+static inline const char *qplib_board_id(const struct qplib *hw)
+{
+	return qplib_is_roce(hw) ? "QPRNIC_ROCE" : "QPRNIC_IWARP";
+}
+
 static inline bool qplib_stopped(const struct qplib *hw)
 {
 	/* Pairs with qplib_reset(), so that the caller also sees the adapter's last writes. */
@@ -175,9 +207,14 @@ void qplib_cleanup(struct qplib *hw);
 int qplib_start(struct qplib *hw);
 /* Clears @dead, once every dead object is destroyed. Returns -EIO if the adapter has stopped. */
 int qplib_enable_rdma(struct qplib *hw);
-/* Stops the adapter and its DMA, at once and until the next qplib_start(). May sleep. */
-void qplib_reset(struct qplib *hw);
+/*
+ * Stops the adapter and its DMA, at once and until the next qplib_start(). Logs the cause and keeps
+ * it with a snapshot, unless the adapter was stopped already. May sleep, but does not allocate.
+ */
+__printf(2, 3) void qplib_fail(struct qplib *hw, const char *cause, ...);
 void qplib_stop(struct qplib *hw);
+/* Fills in all but the cause. */
+void qplib_take_snapshot(const struct qplib *hw, struct qplib_snapshot *snapshot);
 /*
  * When this returns, the adapter uses no page whose entry was cleared before the call. It may
  * sleep, but neither allocates nor waits for a command, so memory reclaim can call it.

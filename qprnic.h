@@ -6,7 +6,7 @@
  * parentheses are not the driver's. Each of the driver's says what it protects where it is defined.
  *
  *	(the PCI device's lock)
- *	qprnic_dev.rdma_lock
+ *	(the devlink instance's lock), or qprnic_dev.rdma_lock, but never both
  *	qprnic_dev.state_lock
  *	(locks under which the RDMA core and its consumers call verbs; RTNL, then the GID table's)
  *	qplib.event_lock
@@ -82,6 +82,8 @@ struct qprnic_ids {
 	struct qplib_shares shares;
 };
 
+struct qprnic_devlink;
+
 struct qprnic_dev {
 	struct qplib hw;
 	struct qprnic_counters counters;
@@ -91,6 +93,7 @@ struct qprnic_dev {
 	u32 link_speed;
 	u32 link_pause;
 	struct dentry *debugfs;
+	struct qprnic_devlink *devlink;
 	struct qprnic_ids pds;
 	struct qprnic_ids xrcds;
 	struct qprnic_ids doorbell_pages;
@@ -105,12 +108,17 @@ struct qprnic_dev {
 	struct workqueue_struct *paging_wq;
 
 	struct workqueue_struct *recovery_wq;
+	/* Lets the function start again after a failure. Takes @state_lock. */
+	int (*recover)(struct qprnic_dev *dev);
 
-	/* Serialises starting and stopping the PCI function, and protects the three flags below. */
+	/* Serialises starting and stopping the function, and protects the flags and @failure. */
 	struct mutex state_lock;
 	bool started;
 	bool start_failed;	/* the last start failed, and @restart_work keeps trying */
-	bool held;		/* by the PCI core, for a reset, suspend, error or shutdown */
+	bool held;		/* for a PCI reset, a suspend, an error, a shutdown or removal */
+	bool parked;		/* from a failure until devlink or the PCI core ends it */
+	bool unreported;	/* devlink has yet to hear of @failure */
+	struct qplib_snapshot failure;	/* the last one that has stopped the function */
 	struct delayed_work restart_work;
 
 	/* Serialises (un)registering the RDMA device, and protects @ibdev and the ib_ fields. */

@@ -67,8 +67,9 @@ def test_the_slot_passes_sparse_on_the_latest_source(tmp_path: Path) -> None:
 
 
 @pytest.mark.slow
-def test_compiles_without_debugfs(tmp_path: Path) -> None:
+def test_compiles_without_debugfs_and_devlink(tmp_path: Path) -> None:
     headers = builds.headers_without_debugfs()
-    assert "CONFIG_DEBUG_FS=y" not in (headers / ".config").read_text()
+    options = (headers / ".config").read_text().splitlines()
+    assert not {"CONFIG_DEBUG_FS=y", "CONFIG_NET_DEVLINK=y"} & set(options)
     build_under_latest_sparse(*make_driver(headers, tmp_path), "qprnic.o")
     assert (tmp_path / "qprnic.o").exists()
