@@ -38,6 +38,7 @@ static struct ib_mr *create_mr(struct ib_pd *ibpd, struct qprnic_mr *mr,
 	err = qprnic_odp_publish(mr);
 	if (err)
 		goto destroy;
+	mr->type = request->type;
 	mr->ibmr.lkey = mr->key;
 	mr->ibmr.rkey = mr->key | (request->flags & QPRNIC_MR_OWN_RKEY ? QPRNIC_RKEY_BIT : 0);
 	atomic64_inc(&dev->counters.driver.active_mrs);

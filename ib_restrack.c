@@ -35,6 +35,56 @@ int qprnic_fill_res_cq_entry(struct sk_buff *msg, struct ib_cq *ibcq)
 	return put_attrs(msg, attrs, ARRAY_SIZE(attrs));
 }
 
+static const char *mr_kind(const struct qprnic_mr *mr)
+{
+	switch (mr->type) {
+	case QPRNIC_MR_PAGED:
+		/* ibv_rereg_mr() may be changing the pointer, but never to or from NULL. */
+		return data_race(mr->mm) ? "pinned" : "dma-buf";
+	case QPRNIC_MR_ON_DEMAND:
+		return "on-demand";
+	case QPRNIC_MR_DEVICE:
+		return "device";
+	case QPRNIC_MR_FAST_REG:
+		return "fast-reg";
+	default:
+		return "dma";
+	}
+}
+
+/* Any user can read these, so they hold no key and no address. */
+static int put_mr_attrs(struct sk_buff *msg, const struct qprnic_mr *mr)
+{
+	int access = data_race(mr->access);	/* ibv_rereg_mr() may be changing it */
+	struct qplib_pages pages = data_race(mr->pages);	/* so no pointer is followed */
+	int err = rdma_nl_put_driver_string(msg, "type", mr_kind(mr));
+
+	if (err)
+		return err;
+	/* Only the adapter knows the rights of its last registration. */
+	if (mr->type == QPRNIC_MR_FAST_REG)
+		return rdma_nl_put_driver_u32(msg, "max_pages", mr->max_pages);
+	err = rdma_nl_put_driver_u32_hex(msg, "access", qprnic_access(access));
+	if (err || mr->type != QPRNIC_MR_PAGED)
+		return err;
+	return rdma_nl_put_driver_u64(msg, "page_size", BIT_ULL(pages.desc.page_shift)) ?:
+	       rdma_nl_put_driver_u64(msg, "pages", pages.count);
+}
+
+int qprnic_fill_res_mr_entry(struct sk_buff *msg, struct ib_mr *ibmr)
+{
+	struct nlattr *table = nla_nest_start(msg, RDMA_NLDEV_ATTR_DRIVER);
+
+	if (!table)
+		return -EMSGSIZE;
+	if (put_mr_attrs(msg, to_qprnic_mr(ibmr))) {
+		nla_nest_cancel(msg, table);
+		return -EMSGSIZE;
+	}
+	nla_nest_end(msg, table);
+	return 0;
+}
+
 static int fill_qp_entry(struct sk_buff *msg, const struct qplib_qp *qp,
 			 const struct qprnic_qp_attr *attr)
 {

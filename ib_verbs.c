@@ -367,6 +367,7 @@ static const struct ib_device_ops qprnic_device_ops = {
 	.device_group = &qprnic_attribute_group,
 	.disassociate_ucontext = qprnic_disassociate_ucontext,
 	.fill_res_cq_entry = qprnic_fill_res_cq_entry,
+	.fill_res_mr_entry = qprnic_fill_res_mr_entry,
 	.fill_res_qp_entry = qprnic_fill_res_qp_entry,
 	.fill_stat_mr_entry = qprnic_fill_stat_mr_entry,
 	.get_dev_fw_str = qprnic_get_dev_fw_str,

@@ -79,6 +79,7 @@ struct qprnic_qp {
 struct qprnic_mr {
 	struct ib_mr ibmr;
 	u32 key;
+	enum qprnic_mr_type type;
 	int access;
 	/* The address space and address of a user MR. */
 	struct mm_struct *mm;
@@ -275,6 +276,7 @@ int qprnic_counter_dealloc(struct rdma_counter *counter);
 
 /* ib_restrack.c */
 int qprnic_fill_res_cq_entry(struct sk_buff *msg, struct ib_cq *ibcq);
+int qprnic_fill_res_mr_entry(struct sk_buff *msg, struct ib_mr *ibmr);
 int qprnic_fill_res_qp_entry(struct sk_buff *msg, struct ib_qp *ibqp);
 
 /* ib_pin.c: the caller frees the page list, and then releases the umem. */

@@ -40,7 +40,7 @@ int qplib_pages_alloc(struct device *dev, struct qplib_pages *pages, size_t coun
 	size_t leaves = count > QPLIB_TABLE_ENTRIES ? DIV_ROUND_UP(count, QPLIB_TABLE_ENTRIES) : 0;
 	int err;
 
-	*pages = (struct qplib_pages){ .desc.page_shift = page_shift };
+	*pages = (struct qplib_pages){ .desc.page_shift = page_shift, .count = count };
 	if (count <= 1)
 		return 0;
 

@@ -23,6 +23,7 @@ struct qplib_pages {
 	struct qplib_buffer root;
 	struct qplib_buffer *leaves;
 	size_t leaf_count;
+	size_t count;	/* of the pages */
 };
 
 /* A ring's memory. A user ring has no @chunks, since its pages are pinned instead. */
