@@ -3,6 +3,27 @@
 
 #include "netdev.h"
 
+/* One quantity, such as received bytes, as Ethernet and RDMA each count it. */
+struct traffic_counter {
+	const char *direction;
+	const char *unit;
+	u16 eth_offset;	/* in struct qprnic_driver_counters */
+	u16 rdma_slot;
+};
+
+#define TRAFFIC(direction, unit, eth, rdma) \
+	{ direction, unit, offsetof(struct qprnic_driver_counters, eth), QPRNIC_SLOT(rdma) }
+
+static const struct traffic_counter traffic_counters[] = {
+	TRAFFIC("rx", "packets", eth_rx_packets, rx_pkts),
+	TRAFFIC("rx", "bytes", eth_rx_bytes, rx_bytes),
+	TRAFFIC("tx", "packets", eth_tx_packets, tx_pkts),
+	TRAFFIC("tx", "bytes", eth_tx_bytes, tx_bytes),
+};
+
+/* Each quantity has a row for the queue, one for RDMA, and one for the total. */
+#define TRAFFIC_ROWS	3
+
 static void get_drvinfo(struct net_device *netdev, struct ethtool_drvinfo *info)
 {
 	struct qplib *hw = &qprnic_netdev_owner(netdev)->hw;
@@ -47,6 +68,38 @@ static void get_pause_stats(struct net_device *netdev, struct ethtool_pause_stat
 	stats->tx_pause_frames = qprnic_port_counter(counters, QPRNIC_SLOT(tx_pause_ctrl_phy));
 }
 
+static void get_eth_mac_stats(struct net_device *netdev, struct ethtool_eth_mac_stats *stats)
+{
+	struct qprnic_counters *counters = &qprnic_netdev_owner(netdev)->counters;
+
+	stats->FramesReceivedOK = atomic64_read(&counters->driver.eth_rx_packets) +
+				  qprnic_counter_total(counters, QPRNIC_SLOT(rx_pkts));
+	stats->OctetsReceivedOK = atomic64_read(&counters->driver.eth_rx_bytes) +
+				  qprnic_counter_total(counters, QPRNIC_SLOT(rx_bytes));
+	stats->FramesTransmittedOK = atomic64_read(&counters->driver.eth_tx_packets) +
+				     qprnic_counter_total(counters, QPRNIC_SLOT(tx_pkts));
+	stats->OctetsTransmittedOK = atomic64_read(&counters->driver.eth_tx_bytes) +
+				     qprnic_counter_total(counters, QPRNIC_SLOT(tx_bytes));
+	stats->FrameTooLongErrors = qprnic_port_counter(counters, QPRNIC_SLOT(eth_rx_too_long));
+}
+
+/* Pauses are the link's only control frames. */
+static void get_eth_ctrl_stats(struct net_device *netdev, struct ethtool_eth_ctrl_stats *stats)
+{
+	struct ethtool_pause_stats pauses;
+
+	get_pause_stats(netdev, &pauses);
+	stats->MACControlFramesReceived = pauses.rx_pause_frames;
+	stats->MACControlFramesTransmitted = pauses.tx_pause_frames;
+}
+
+static void get_rmon_stats(struct net_device *netdev, struct ethtool_rmon_stats *stats,
+			   const struct ethtool_rmon_hist_range **ranges)
+{
+	stats->oversize_pkts = qprnic_port_counter(&qprnic_netdev_owner(netdev)->counters,
+						   QPRNIC_SLOT(eth_rx_too_long));
+}
+
 static void get_ringparam(struct net_device *netdev, struct ethtool_ringparam *rings,
 			  struct kernel_ethtool_ringparam *kernel_rings,
 			  struct netlink_ext_ack *extack)
@@ -73,7 +126,7 @@ static int get_sset_count(struct net_device *netdev, int sset)
 	if (sset != ETH_SS_STATS)
 		return -EOPNOTSUPP;
 	return dev->counters.views[QPRNIC_VIEW_ETHTOOL].count +
-	       dev->hw.nq_count * QPRNIC_NQ_COUNTERS;
+	       ARRAY_SIZE(traffic_counters) * TRAFFIC_ROWS + dev->hw.nq_count * QPRNIC_NQ_COUNTERS;
 }
 
 static void get_strings(struct net_device *netdev, u32 sset, u8 *data)
@@ -86,19 +139,46 @@ static void get_strings(struct net_device *netdev, u32 sset, u8 *data)
 		return;
 	for (i = 0; i < view->count; i++)
 		ethtool_puts(&data, view->desc[i].name);
+	for (i = 0; i < ARRAY_SIZE(traffic_counters); i++) {
+		const struct traffic_counter *counter = &traffic_counters[i];
+
+		ethtool_sprintf(&data, "%s0_%s", counter->direction, counter->unit);
+		ethtool_sprintf(&data, "rdma_%s_%s", counter->direction, counter->unit);
+		ethtool_sprintf(&data, "total_%s_%s", counter->direction, counter->unit);
+	}
 	for (nq = 0; nq < dev->hw.nq_count; nq++)
 		for (i = 0; i < QPRNIC_NQ_COUNTERS; i++)
 			ethtool_sprintf(&data, "nq%u_%s", dev->hw.nqs[nq].number,
 					qprnic_nq_counters[i].name);
 }
 
+static u64 driver_value(const struct qprnic_view *view, const u64 *values, u16 offset)
+{
+	u32 i = 0;
+
+	while (view->row[i].in_adapter || view->row[i].offset != offset)
+		i++;
+	return values[i];
+}
+
 static void get_ethtool_stats(struct net_device *netdev, struct ethtool_stats *stats, u64 *data)
 {
 	struct qprnic_dev *dev = qprnic_netdev_owner(netdev);
+	const struct qprnic_view *view = &dev->counters.views[QPRNIC_VIEW_ETHTOOL];
+	const u64 *values = data;
 	u32 nq, i;
 
 	qprnic_counters_read(&dev->counters, QPRNIC_VIEW_ETHTOOL, QPRNIC_DEFAULT_COUNTER_SET, data);
-	data += dev->counters.views[QPRNIC_VIEW_ETHTOOL].count;
+	data += view->count;
+	for (i = 0; i < ARRAY_SIZE(traffic_counters); i++) {
+		/* No counter is read twice, so that the rows add up even under load. */
+		u64 eth = driver_value(view, values, traffic_counters[i].eth_offset);
+		u64 rdma = qprnic_counter_total(&dev->counters, traffic_counters[i].rdma_slot);
+
+		*data++ = eth;
+		*data++ = rdma;
+		*data++ = eth + rdma;
+	}
 	for (nq = 0; nq < dev->hw.nq_count; nq++)
 		for (i = 0; i < QPRNIC_NQ_COUNTERS; i++)
 			*data++ = qprnic_nq_counter_read(&dev->hw.nqs[nq], &qprnic_nq_counters[i]);
@@ -111,6 +191,9 @@ const struct ethtool_ops qprnic_ethtool_ops = {
 	.get_link_ext_stats = get_link_ext_stats,
 	.get_pauseparam = get_pauseparam,
 	.get_pause_stats = get_pause_stats,
+	.get_eth_mac_stats = get_eth_mac_stats,
+	.get_eth_ctrl_stats = get_eth_ctrl_stats,
+	.get_rmon_stats = get_rmon_stats,
 	.get_ringparam = get_ringparam,
 	.get_channels = get_channels,
 	.get_ts_info = ethtool_op_get_ts_info,

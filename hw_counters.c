@@ -108,6 +108,19 @@ void qprnic_counters_total(struct qprnic_counters *counters, u64 slots[QPRNIC_CO
 }
 EXPORT_SYMBOL_IF_KUNIT(qprnic_counters_total);
 
+u64 qprnic_counter_total(struct qprnic_counters *counters, unsigned int slot)
+{
+	unsigned int set;
+	u64 total;
+
+	spin_lock(&counters->lock);
+	total = counters->history[slot];
+	for_each_set_bit(set, counters->in_use, QPRNIC_COUNTER_SETS)
+		total += read_slot(counters, set, slot);
+	spin_unlock(&counters->lock);
+	return total;
+}
+
 void qprnic_counters_fold_history(struct qprnic_counters *counters)
 {
 	unsigned int slot;

@@ -70,6 +70,7 @@ void qprnic_counters_read(struct qprnic_counters *counters, enum qprnic_view_kin
 u64 qprnic_port_counter(const struct qprnic_counters *counters, unsigned int slot);
 /* Sums every set, including the released ones. QPRNIC_SLOT() indexes @slots. */
 void qprnic_counters_total(struct qprnic_counters *counters, u64 slots[QPRNIC_COUNTER_SLOTS]);
+u64 qprnic_counter_total(struct qprnic_counters *counters, unsigned int slot);
 /* The RDMA core forgets released sets with its device, so this adds them to the default set. */
 void qprnic_counters_fold_history(struct qprnic_counters *counters);
 void qprnic_counters_set_optional(struct qprnic_counters *counters, const struct qplib *hw, u32 on);

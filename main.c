@@ -293,7 +293,7 @@ static void adapter_died(struct qplib *hw)
 static void poll_queues(struct qplib *hw)
 {
 	qplib_nqs_poll(hw);
-	qprnic_netdev_interrupt(container_of(hw, struct qprnic_dev, hw));
+	qprnic_netdev_watch(container_of(hw, struct qprnic_dev, hw));
 }
 
 static const struct qplib_ops qplib_ops = {

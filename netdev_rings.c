@@ -144,34 +144,66 @@ netdev_tx_t qprnic_start_xmit(struct sk_buff *skb, struct net_device *netdev)
 	count_frame(&dev->counters.driver.eth_tx_packets, &dev->counters.driver.eth_tx_bytes, skb,
 		    skb_is_gso(skb) ? skb_tcp_all_headers(skb) : 0);
 	skb_tx_timestamp(skb);
-	netif_subqueue_maybe_stop(netdev, 0, ring_room(&eth->tx), TX_DESCS_PER_SKB,
-				  TX_WAKE_THRESHOLD);
+	netdev_sent_queue(netdev, skb->len);
+	if (!netif_subqueue_maybe_stop(netdev, 0, ring_room(&eth->tx), TX_DESCS_PER_SKB,
+				       TX_WAKE_THRESHOLD))
+		atomic64_inc(&dev->counters.driver.tx0_stopped);
 	qplib_ring_kick(&dev->hw, &eth->tx.ring, QPRNIC_DOORBELL_ETH_TX, 0);
 	return NETDEV_TX_OK;
 }
 
-static void release_sent(struct qprnic_eth *eth, int budget)
+/* Returns the frame's length if this was its last part, and otherwise zero. */
+static u32 release_sent(struct qprnic_eth *eth, int budget)
 {
 	struct qprnic_eth_slot slot = ring_take(&eth->tx);
+	struct sk_buff *skb = slot.owner;
+	u32 length = skb ? skb->len : 0;
 
 	unmap_part(eth->dev->hw.dev, slot);
-	if (slot.owner)
-		napi_consume_skb(slot.owner, budget);
+	if (skb)
+		napi_consume_skb(skb, budget);
+	return length;
 }
 
 static void finish_transmits(struct qprnic_eth *eth, int budget)
 {
 	struct netdev_queue *queue = netdev_get_tx_queue(eth->dev->netdev, 0);
 	u32 count = ring_finished(&eth->tx);
-	u32 i;
+	u32 frames = 0, bytes = 0;
 
-	for (i = 0; i < count; i++)
-		release_sent(eth, budget);
-	/* Pairs with netif_subqueue_maybe_stop(): it sees the room, or we see the stop. */
-	smp_mb();
-	if (count && netif_tx_queue_stopped(queue) && ring_room(&eth->tx) >= TX_WAKE_THRESHOLD &&
-	    netif_device_present(eth->dev->netdev))
-		netif_tx_wake_queue(queue);
+	while (count--) {
+		u32 length = release_sent(eth, budget);
+
+		frames += !!length;
+		bytes += length;
+	}
+	if (!frames)
+		return;
+	/* On a slow link, the queue can stay stopped for longer than the transmit timeout. */
+	txq_trans_cond_update(queue);
+	if (!__netif_txq_completed_wake(queue, frames, bytes, ring_room(&eth->tx),
+					TX_WAKE_THRESHOLD, !netif_device_present(eth->dev->netdev)))
+		atomic64_inc(&eth->dev->counters.driver.tx0_wake);
+}
+
+/*
+ * The adapter leaves frames in the ring for as long as the link has no room for them, which is no
+ * hang. So the transmit timeout starts again while the link has a rate, may be paused, or is
+ * carrying RDMA.
+ */
+void qprnic_eth_excuse_wait(struct qprnic_eth *eth)
+{
+	struct qprnic_dev *dev = eth->dev;
+	struct netdev_queue *queue = netdev_get_tx_queue(dev->netdev, 0);
+	u64 sent;
+
+	if (!netif_carrier_ok(dev->netdev) || !qplib_ring_pending(&eth->tx.ring))
+		return;
+	sent = qprnic_counter_total(&dev->counters, QPRNIC_SLOT(tx_pkts));
+	if (READ_ONCE(dev->link_speed) || (READ_ONCE(dev->link_pause) & QPRNIC_PAUSE_RX) ||
+	    sent != eth->rdma_sent)
+		txq_trans_cond_update(queue);
+	eth->rdma_sent = sent;
 }
 
 static void post_buffer(struct qprnic_eth_ring *rx, struct qprnic_eth_slot slot)
@@ -356,6 +388,7 @@ static void empty_rings(struct qprnic_eth *eth)
 		dma_unmap_page(eth->dev->hw.dev, slot.bus, slot.length, DMA_FROM_DEVICE);
 		put_page(slot.owner);
 	}
+	netdev_reset_queue(eth->dev->netdev);
 	qplib_ring_reset(&eth->tx.ring);
 	qplib_ring_reset(&eth->rx.ring);
 	eth->tx.done = 0;

@@ -26,8 +26,11 @@ struct qprnic_eth {
 	struct qprnic_eth_ring tx;
 	struct qprnic_eth_ring rx;
 	bool rings_started;	/* under RTNL */
-	/* Held from reading the link's state until the carrier shows it. */
+	struct work_struct timeout_work;
+	u64 rdma_sent;		/* tx_pkts, as qprnic_eth_excuse_wait() last saw it */
+	/* Held from reading the link's state until the carrier and the log show it. */
 	struct mutex link_lock;
+	u64 link_downs;		/* link_down_events_phy at the last update, under @link_lock */
 	/* Protects changes of @up and @rx_offload, and @port_control. */
 	spinlock_t port_lock;
 	bool up;
@@ -39,6 +42,7 @@ int qprnic_eth_alloc_rings(struct qprnic_eth *eth);
 void qprnic_eth_free_rings(struct qprnic_eth *eth);
 int qprnic_eth_start_rings(struct qprnic_eth *eth);
 void qprnic_eth_stop_rings(struct qprnic_eth *eth);
+void qprnic_eth_excuse_wait(struct qprnic_eth *eth);
 
 netdev_tx_t qprnic_start_xmit(struct sk_buff *skb, struct net_device *netdev);
 netdev_features_t qprnic_features_check(struct sk_buff *skb, struct net_device *netdev,

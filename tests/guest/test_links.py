@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from harness.model.waiting import wait_for
 from harness.setups import IWARP, IWARP_DEBUG, ROCE, ROCE_LATEST, slow
 from qprnic_lab import Counters, Guest, Lab, counters
 from qprnic_lab.workloads import run_perftest
@@ -52,6 +53,39 @@ def test_the_port_reports_its_rate(lab: Lab) -> None:
     assert guest.output(f"cd {folder(guest)}; cat hca_type hw_rev") == "QPRNIC4340\n0\n"
 
 
+@pytest.mark.lab(ROCE, slow(IWARP_DEBUG), ROCE_LATEST)
+def test_each_change_of_the_link_has_one_line_in_the_log(lab: Lab) -> None:
+    guest, lines, expected = lab.guests[0], [], []
+    down, up = "down", "up, 100000 Mb/s, pause rx off tx off"
+
+    def read() -> int:
+        log = guest.new_kernel_log()
+        lines.extend(re.findall(rf"qprnic {guest.pci} {guest.netdev}: Link (.*)", log))
+        return len(lines)
+
+    def expect(*more: str) -> None:
+        expected.extend(more)
+        wait_for(lambda: read() >= len(expected), "a line about the link")
+        assert lines == expected
+
+    guest.wait_until(f"ethtool -a {guest.netdev} | xargs | grep -q 'RX: off TX: off'")
+    await_speed(guest, 100_000)
+    guest.new_kernel_log()
+    with lab.fault(guest, "link-down"):
+        expect(down)
+    expect(up)
+    # The link is back before the driver can look.
+    with lab.fault(guest, "link-down 1us"):
+        expect(down, up)
+    with lab.link(guest, "delay=1ms"), lab.link(guest, "rate=10gbit pfc=on"):
+        expect("up, 10000 Mb/s, pause rx off tx on")
+    expect(up)
+    guest.output(f"ip link set {guest.netdev} down")
+    expect(down)
+    guest.bring_up()
+    expect(up)
+
+
 @pytest.mark.lab(ROCE, ROCE_LATEST)
 def test_ethtool_tells_of_pauses_rings_and_channels(lab: Lab) -> None:
     guest, other = lab.guests
@@ -86,6 +120,13 @@ def test_the_standard_counters_count_flaps_damage_and_pauses(lab: Lab) -> None:
     )
     assert near["link_downed"] == near["link_down_events_phy"] == 1
     assert near["rx_pause_ctrl_phy"] == far["tx_pause_ctrl_phy"] == queue["pauses_sent"] > 0
+    for guest in lab.guests:
+        (groups,) = json.loads(guest.output(f"ethtool --json -S {guest.netdev} --groups eth-ctrl"))
+        now = link_counters(guest)
+        assert groups["eth-ctrl"] == {
+            "MACControlFramesTransmitted": now["tx_pause_ctrl_phy"],
+            "MACControlFramesReceived": now["rx_pause_ctrl_phy"],
+        }
     assert near["port_xmit_wait"] == near["rx_global_pause_duration"] > 0
     assert near["port_xmit_discards"] == near["tx_discards_phy"]
     if server.cards[0].protocol == "iwarp":

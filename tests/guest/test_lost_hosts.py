@@ -44,6 +44,10 @@ def test_a_stopped_qemu_does_not_stall_the_other_guest(lab: Lab) -> None:
     check_traffic(stopped, running)
 
 
+def driver_lines(log: str) -> list[str]:
+    return [line for line in log.splitlines() if "qprnic 0000" in line]
+
+
 def pause_qprnicd(lab: Lab, seconds: int) -> None:
     """Under a flood, an idle connection and a stream of commands, on each of a guest's cards."""
     guest, other = lab.guests
@@ -69,7 +73,10 @@ def pause_qprnicd(lab: Lab, seconds: int) -> None:
 @pytest.mark.lab(ROCE, slow(IWARP))
 def test_connections_outlive_a_pause_that_is_longer_than_every_timeout(lab: Lab) -> None:
     pause_qprnicd(lab, 7)
-    assert not any("qprnic 0000" in guest.new_kernel_log() for guest in lab.guests)
+    for guest in lab.guests:
+        assert [
+            line for line in driver_lines(guest.new_kernel_log()) if "Link up" not in line
+        ] == []
 
 
 @pytest.mark.long
@@ -82,7 +89,9 @@ def test_connections_outlive_a_pause_of_a_minute() -> None:
         for guest in lab.guests:
             log = guest.new_kernel_log()
             print(log)
-            assert "qprnic 0000" not in log
+            # A frame that waits for as long as this can bring a transmit timeout.
+            harmless = "Link up|NETDEV WATCHDOG|restarting the rings"
+            assert [line for line in driver_lines(log) if not re.search(harmless, line)] == []
             # The guest's CPUs stood still in a read of the card, and its kernel may say so.
             reports = re.findall(r"(?:BUG|WARNING):.*", log)
             assert all("soft lockup" in report for report in reports)

@@ -19,6 +19,8 @@ _COUNTER_FLAGS = {
     "Resets": {"HW_STATS", "ETHTOOL"},
     "iWARP connections": {"HW_STATS", "ETHTOOL", "IWARP"},
     "Ethernet, the link and interrupts": {"ETHTOOL"},
+    "The Ethernet queues": {"ETHTOOL"},
+    "Totals that include RDMA": {"ETHTOOL"},
 }
 
 
@@ -40,6 +42,11 @@ def test_each_counter_is_described_with_its_views_and_its_protocol() -> None:
         for name, flags in listed
     ]
     declared += [(f"nqK_{name}", {"ETHTOOL"}) for name in found_in("*.c", r"[{,] NQ\((\w+)\)")]
+    declared += [
+        (f"{prefix}_{unit}", {"ETHTOOL"})
+        for way, unit in found_in("ethtool.c", r'TRAFFIC\("(\w+)", "(\w+)"')
+        for prefix in (f"{way}0", f"rdma_{way}", f"total_{way}")
+    ]
     described = [
         (name.strip("`"), flags | ({"OPTIONAL"} if meaning.startswith("Optional.") else set()))
         for heading, flags in _COUNTER_FLAGS.items()

@@ -33,6 +33,8 @@ class Snapshot:
     ctx_stats: str
     port_counters: str
     cm_ids: str
+    # ethtool's standard groups, and then the interface's counts of packets.
+    ethtool_groups: str = field(compare=False, default="")
 
     @property
     def hw(self) -> dict[str, int]:
@@ -41,6 +43,13 @@ class Snapshot:
     @property
     def eth(self) -> dict[str, int]:
         return named_numbers(self.ethtool)
+
+    @property
+    def groups(self) -> dict[str, int]:
+        """The group eth-mac, or nothing if a frame has passed since `ethtool` was read."""
+        later, eth = named_numbers(self.ethtool_groups.replace("eth-mac-", "")), self.eth
+        packets = {name: later.pop(name, None) for name in ("rx_packets", "tx_packets")}
+        return later if all(eth[f"eth_{name}"] == packets[name] for name in packets) else {}
 
     @property
     def pma(self) -> dict[str, int]:
@@ -106,6 +115,8 @@ def read(guest: Guest, card: Card | None = None) -> Snapshot:
         f"cat {debugfs}/ctx_stats",
         f"cd {port}/counters; grep . port_{{rcv,xmit}}_{{packets,data}}",
         f"rdma resource show cm_id link {card.dev}",
+        f"ethtool -S {card.netdev} --groups eth-mac; cd /sys/class/net/{card.netdev}/statistics; "
+        'for name in {rx,tx}_packets; do read -r count <$name; echo "$name: $count"; done',
     )
     script = "set -e; " + f"; echo {_SEPARATOR}; ".join(commands)
     return Snapshot(*guest.system.output(script).split(f"{_SEPARATOR}\n"))
@@ -127,15 +138,36 @@ def sums(snapshot: Snapshot) -> list[Sum]:
     received = _direction_sums(snapshot, "received", "rx", "rcv", snapshot.rx_opcodes)
     received[0].views["ctx_stats"] = sum(snapshot.contexts.values())
     sent = _direction_sums(snapshot, "sent", "tx", "xmit", snapshot.tx_opcodes)
+    totals = [*_total_sums(snapshot, "received", "rx"), *_total_sums(snapshot, "sent", "tx")]
     eth = snapshot.eth
     # On RoCE, listeners are the kernel's own and the driver never sees them.
     if "cm_listens_created" not in eth:
-        return [*received, *sent]
+        return [*received, *sent, *totals]
     listeners = {
         "cm_listens_created - destroyed": eth["cm_listens_created"] - eth["cm_listens_destroyed"],
         "rdma resource": snapshot.listeners,
     }
-    return [*received, *sent, Sum("live listeners", listeners)]
+    return [*received, *sent, *totals, Sum("live listeners", listeners)]
+
+
+def _total_sums(snapshot: Snapshot, verb: str, way: str) -> list[Sum]:
+    eth, groups, found = snapshot.eth, snapshot.groups, []
+    for unit, hw_unit, standard_unit in (
+        ("packets", "pkts", "Frames"),
+        ("bytes", "bytes", "Octets"),
+    ):
+        ethernet, queue = f"eth_{way}_{unit}", f"{way}0_{unit}"
+        rdma, total = f"rdma_{way}_{unit}", f"total_{way}_{unit}"
+        views = {
+            total: eth[total],
+            f"{ethernet} + {way}_{hw_unit}": eth[ethernet] + snapshot.hw[f"{way}_{hw_unit}"],
+            f"{queue} + {rdma}": eth[queue] + eth[rdma],
+        }
+        if groups:
+            standard = f"{standard_unit}{'Received' if way == 'rx' else 'Transmitted'}OK"
+            views[standard] = groups[standard]
+        found.append(Sum(f"all {unit} {verb}", views))
+    return found
 
 
 def _direction_sums(
