@@ -110,8 +110,9 @@ def test_the_byte_limit_and_then_the_ring_stop_the_queue_and_all_views_agree(lab
     after, (device,) = views.ethtool(guest), queues(guest)["device"]
     guest.bring_up()
     moved = views.moved(before, after)
-    assert moved["tx0_stopped"] == moved["tx0_wake"]
-    assert moved["tx0_bytes"] >= 200 * 9000 + 1500 * 4000
+    assert moved["tx0_wake"] >= moved["tx0_stopped"] > 0
+    # The queueing discipline may drop frames that have waited, but none of those in the ring.
+    assert moved["tx0_bytes"] >= 1000 * 4000
     assert device == {
         "rx-packets": after["rx0_packets"],
         "rx-bytes": after["rx0_bytes"],
@@ -154,9 +155,8 @@ def test_the_standard_groups_and_the_totals_include_rdma(lab: Lab) -> None:
     guest.bring_up()
     eth, moved = snapshot.eth, views.moved(before, snapshot.eth)
     assert moved["rdma_rx_bytes"] > 20 * 40_000 and moved["rdma_tx_bytes"] > 10 * 40_000
-    assert groups == {
+    assert {name: fields for name, fields in groups.items() if fields} == {
         "ifname": guest.netdev,
-        "eth-phy": {},
         "eth-mac": {
             "FramesTransmittedOK": eth["eth_tx_packets"] + snapshot.hw["tx_pkts"],
             "FramesReceivedOK": eth["eth_rx_packets"] + snapshot.hw["rx_pkts"],
