@@ -107,7 +107,7 @@ static const struct qplib *hw_of(struct device *device)
 
 static ssize_t board_id_show(struct device *device, struct device_attribute *attr, char *text)
 {
-	return sysfs_emit(text, "QPRNIC_%s\n", qplib_is_roce(hw_of(device)) ? "ROCE" : "IWARP");
+	return sysfs_emit(text, "%s\n", qplib_board_id(hw_of(device)));
 }
 static DEVICE_ATTR_RO(board_id);
 
@@ -367,6 +367,7 @@ static const struct ib_device_ops qprnic_device_ops = {
 	.device_group = &qprnic_attribute_group,
 	.disassociate_ucontext = qprnic_disassociate_ucontext,
 	.fill_res_cq_entry = qprnic_fill_res_cq_entry,
+	.fill_res_mr_entry = qprnic_fill_res_mr_entry,
 	.fill_res_qp_entry = qprnic_fill_res_qp_entry,
 	.fill_stat_mr_entry = qprnic_fill_stat_mr_entry,
 	.get_dev_fw_str = qprnic_get_dev_fw_str,

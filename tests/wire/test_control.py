@@ -148,7 +148,7 @@ def test_mistakes_are_named(qprnicd: Launcher) -> None:
         (("list", 1, 2), 2, "unexpected word '2'"),
         (("list", "a\nb"), 2, "line break"),
         (("list", "x" * 2000), 2, "at most 1023 bytes"),
-        (("list", "-w", "file"), 2, "only capture takes -w"),
+        (("list", "-w", "file"), 2, "only capture and trace take -w"),
         (("list", "--socket"), 2, "--socket needs a value"),
         (("capture", 1), 2, "needs -w FILE"),
         (("capture", 1, "-w", "file", "snaplen=0"), 2, "snaplen must be a whole number from 1"),

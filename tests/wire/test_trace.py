@@ -210,7 +210,7 @@ def test_a_page_fault_is_a_slice(roce_peers: Peers, tmp_path: Path) -> None:
         memory.serve()
         assert client.send_cq.statuses() == [hw.WC_SUCCESS]
     (request,), (wait,) = traced.of("request"), traced.of("wait")
-    assert wait["name"] == "page fault" and 0 < wait["dur"]
+    assert wait["name"] == "page fault" and wait["dur"] > 0
     assert wait["ts"] < request["ts"] + request["dur"]
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..guest import Guest
+from ..messages import LabError
 from ..running import Row, RunningLab
 from ..tracing import STOP_SECONDS, Trace
 from ..vm.channel import Channel
