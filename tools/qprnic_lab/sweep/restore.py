@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """Putting the nodes and their cards back as they were, so that no case depends on another."""
 
-import shlex
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -14,17 +13,17 @@ from ..running import Row, RunningLab
 _SECONDS = 90
 _POLL_SECONDS = 0.05
 _TIME_WAIT_LIMIT = "/proc/sys/net/ipv4/tcp_max_tw_buckets"
-# The first line changes whenever the device is registered anew.
-_DEVICE = (
-    "cd /sys/class/infiniband/{} && stat -Lc %i . && "
-    "cat ports/1/state ports/1/gids/[0-7] device/infiniband_verbs/*/ibdev"
-)
+# The first line changes whenever the device is registered anew. A native node has only a mirror of
+# the device's folder, which may outlive the device, and it gets the device's file a moment late.
+_DEVICE = """
+    cd "/sys/class/infiniband/$0" && set -- device/infiniband_verbs/* &&
+    test -c "/dev/infiniband/${1##*/}" &&
+    stat -Lc %i ports && cat ports/1/state ports/1/gids/[0-7] "$1/ibdev"
+"""
 
 
 def _look_at(guest: Guest, card: Card) -> tuple[str, set[str]]:
-    lines = guest.system.run(
-        ["sh", "-c", _DEVICE.format(shlex.quote(card.dev))]
-    ).stdout.splitlines()
+    lines = guest.system.run(["sh", "-c", _DEVICE, card.dev]).stdout.splitlines()
     return "".join(lines[:1]), set(lines[1:])
 
 
