@@ -16,6 +16,8 @@ from qprnic_lab.paths import CHECKOUT
 pytestmark = [pytest.mark.long, pytest.mark.lab(**MACHINE)]
 
 _RUN = "qprnic-lab run --native --guests 2"
+# A sweep counts only the time in which its nodes get a CPU, so a busy host stretches it.
+_SWEEP_SECONDS = 4 * SECONDS
 _WITH_THE_HELPERS = """
     set -e
     test $(hostname) = guest$QPRNIC_GUEST
@@ -40,6 +42,7 @@ _WITH_THE_HELPERS = """
     qprnic-barrier
     rping -c -a $QPRNIC_IWARP_PEER -C 3 -Vv | grep -c 'ping data'
     wait $!
+    grep -qx 'Icmp6OutRouterSolicits\\s*0' /proc/net/snmp6
     sleep 1000 >/dev/null 2>&1 &
 """
 _PLUGINS_TESTS = """
@@ -123,6 +126,7 @@ def test_a_killed_lab_leaves_nothing_behind_in_exclusive_mode(machine):
     machine.output(["rmmod", *(name for name in loaded if name not in before)])
 
 
+@pytest.mark.timeout(_SWEEP_SECONDS + SECONDS)
 def test_a_sweep_in_nodes_outlasts_a_failed_card_and_finds_a_crash_and_a_hang(machine):
     faults = (
         "fatal opcode=create-qp",
@@ -131,7 +135,8 @@ def test_a_sweep_in_nodes_outlasts_a_failed_card_and_finds_a_crash_and_a_hang(ma
     )
     cases = [f"--case=guest2 {fault} nth=1" for fault in faults]
     options = ["--native", "--guests", "2", "--patience", "2", *cases]
-    done = machine.run(["qprnic-lab", "sweep", *options, "--", RECIPES / "ucmatose.sh"], SECONDS)
+    command = ["qprnic-lab", "sweep", *options, "--", RECIPES / "ucmatose.sh"]
+    done = machine.run(command, _SWEEP_SECONDS)
     assert verdict(done) == "FAILED: 3 cases: 1 passed, 2 failed in 2 ways", done
     assert done.stdout.startswith("crash: ucmatose got SIGSEGV")
     assert "#0 ibv_dereg_mr " in done.stdout

@@ -4,6 +4,7 @@
 import json
 import os
 import select
+import socket
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
@@ -17,6 +18,8 @@ from . import daemons, network
 
 _READY_LINE = b"qprnicd: ready\n"
 _READY_SECONDS = 30
+# A sweep asks for these at each tick, and on an emulated machine a program takes a second to start.
+_POLLED = ("stats", "fault list")
 
 
 def socket_path(folder: Path, card: Card) -> Path:
@@ -65,14 +68,32 @@ def running(
                 _stop(process)
 
 
+def _ask_directly(control: Path, request: str) -> dict[str, Any] | None:
+    """None after any failure but a timeout, since qprnicctl words those."""
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(_READY_SECONDS)
+        try:
+            connection.connect(str(control))
+            connection.sendall(f"{request}\n".encode())
+            with connection.makefile("rb") as lines:
+                answer = dict(json.loads(lines.readline()))
+        except TimeoutError:
+            raise
+        except (OSError, ValueError):
+            return None
+    return None if "error" in answer else answer
+
+
 def ask(qprnicctl: Path, control: Path, words: Sequence[str]) -> list[dict[str, Any]]:
     """The rows of qprnicctl's answer."""
     command = [str(qprnicctl), "--socket", str(control), "--json", *words]
     try:
+        if (request := " ".join(words)) in _POLLED and (answer := _ask_directly(control, request)):
+            return list(next(iter(answer.values())))
         done = subprocess.run(
             command, capture_output=True, text=True, timeout=_READY_SECONDS, check=False
         )
-    except subprocess.TimeoutExpired:
+    except (subprocess.TimeoutExpired, TimeoutError):
         raise LabError(f"qprnicd did not answer within {_READY_SECONDS} s") from None
     if done.returncode != 0:
         raise LabError(done.stderr.strip())
