@@ -222,8 +222,12 @@ serve_rds() {
 		load ping "$QPRNIC_ADDR" "$QPRNIC_PEER"
 		qprnicctl fault clear "$QPRNIC_ADAPTER" >/dev/null
 	fi
-	# Both ends call, and reject each other unless an attempt is shorter than their backoff of at
-	# most a second. An attempt maps a header for each entry, which is slow under the checkers.
+	shorten_rds_attempts
+}
+
+# Both ends call, and reject each other unless an attempt is shorter than their backoff of at most
+# a second. An attempt maps a header for each entry, which is slow under the checkers.
+shorten_rds_attempts() {
 	echo 64 >/proc/sys/net/rds/ib/max_send_wr
 	echo 128 >/proc/sys/net/rds/ib/max_recv_wr
 }
@@ -232,6 +236,10 @@ share_rds() {
 	qprnicctl fault add guest1 refuse-connection >/dev/null
 	qprnicctl fault add guest2 refuse-connection >/dev/null
 	modprobe rds_rdma
+	shorten_rds_attempts
+	# With both ends and qprnicd on the same CPUs, even a short attempt takes seconds.
+	echo 16000 >/proc/sys/net/rds/reconnect_max_delay_ms
+	echo 2000 >/proc/sys/net/rds/reconnect_min_delay_ms
 	load ping "$QPRNIC_ADDR" "$QPRNIC_PEER"
 	load ping "$QPRNIC_PEER" "$QPRNIC_ADDR"
 	qprnicctl fault clear >/dev/null

@@ -100,6 +100,8 @@ class SlotLab(Switch):
         """For a lab of one guest without a card. The first test that asks plugs the cards in."""
         if not cls._latest or cls._latest.lab is not lab:
             cls._latest = cls(lab)
+        # This starts the relay now. Beside a test's load, Python would take minutes to start.
+        cls._latest.qprnicctl("list")
         return cls._latest
 
     def __init__(self, lab: Lab) -> None:
