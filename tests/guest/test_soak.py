@@ -19,7 +19,7 @@ from collections.abc import Iterator
 import pytest
 
 from guest.helpers import leftovers, views
-from guest.helpers.consumers import Consumers, wait_in
+from guest.helpers.consumers import Consumers, remove_card, wait_in
 from guest.helpers.load import REMOVALS, RESET, returns
 from guest.helpers.peers import check_traffic
 from guest.helpers.random_load import RandomLoad, random_load, unused
@@ -119,7 +119,7 @@ class Soak:
                 self.totals = {guest.number: guest.counters() for guest in self.lab.guests}
             return
         if outage in REMOVALS:
-            victim.output("set -e; " + "; ".join(REMOVALS[outage]))
+            remove_card(victim, "set -e; " + "; ".join(REMOVALS[outage]))
             victim.bring_up()
             # Unbinding the driver resets the totals.
             self.totals[victim.number] = victim.counters()

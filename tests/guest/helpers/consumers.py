@@ -43,6 +43,13 @@ def wait_in(guest: Guest, happened: Callable[[], bool], what: str) -> None:
         raise AssertionError(f"{error}; blocked:\n{blocked_tasks(guest)}") from None
 
 
+def remove_card(guest: Guest, command: str) -> None:
+    """Runs a command that ends only once every consumer has let a card go."""
+    removing = guest.start(command)
+    wait_in(guest, lambda: not removing.running, "the removal")
+    removing.wait().check()
+
+
 class Consumers:
     """Guest 1 serves, and guest 2 is the client."""
 

@@ -49,10 +49,11 @@ class Qprnicd:
         self.pid = 0
 
     def start(self) -> None:
+        """With the priority that plug gives it. Else a load can starve it until it is cut off."""
         files = self._files
         script = f"""
             cd {FOLDER}; rm -f {files}.status; : >{files}.out
-            setsid sh -c 'qprnicd {self._arguments} & echo $! >{files}.pid
+            setsid nice -n -10 sh -c 'qprnicd {self._arguments} & echo $! >{files}.pid
                 wait $!; echo $? >{files}.status' >{files}.out 2>>{files}.log </dev/null &
             until [[ -s {files}.out || -e {files}.status ]]; do sleep 0.1; done
             echo "$(<{files}.pid) $(<{files}.out)"

@@ -4,7 +4,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .consumers import wait_in
+from .consumers import remove_card, wait_in
 from .load import returns
 from .slot_lab import SlotLab
 
@@ -45,7 +45,7 @@ def daemon_stopped(lab: SlotLab) -> Iterator[None]:
 
 @contextmanager
 def driver_unloaded(lab: SlotLab) -> Iterator[None]:
-    lab.machine.output("rmmod qprnic")
+    remove_card(lab.machine, "rmmod qprnic")
     yield
     lab.guests[0].bring_up()
 
