@@ -5,6 +5,8 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 from harness.programs import assert_clean, complaints, output
 from harness.quick import Unlinted
 from qprnic_dev import sources
@@ -33,6 +35,8 @@ def test_clang_format(unlinted: Unlinted) -> None:
             assert_clean("clang-format", "--dry-run", "--Werror", *files)
 
 
+# One test analyses every file, while another worker's guests share its cores.
+@pytest.mark.timeout(1800)
 def test_clang_tidy(unlinted: Unlinted) -> None:
     def check(path: Path) -> str:
         # Without carets, clang also leaves out its count of the warnings in system headers.

@@ -86,8 +86,14 @@ def test_stats_say_the_same_as_text_and_as_json(roce_cards: Cards) -> None:
         " ".join(line.split()) for line in roce_cards.control.run("stats", 1).stdout.splitlines()
     ]
     assert stats.pop("clock_us") < int(lines.pop(5).removeprefix("clock_us "))
+    # A QP's rate and latency depend on the clock.
+    assert stats.pop("busiest_qps")[str(client.number)]["tx_useful_bytes"] == 5
+    (busiest,) = (line for line in lines if line.startswith(f"busiest_qps {client.number} "))
+    assert " tx_useful_bytes 5 " in busiest
+    lines.remove(busiest)
+    payload = {"rx_useful_bytes": 0, "tx_useful_bytes": 5, "resent_packets": 0}
     assert stats == {
-        **{"port": 1, "name": None, **values},
+        **{"port": 1, "name": None, **values, **payload, "paused_us_by": {}},
         "processes": {},
         "rx_opcodes": {"0x11": {"packets": 1, "bytes": ack, "name": "RC acknowledge"}},
         "tx_opcodes": {"0x0a": {"packets": 1, "bytes": write, "name": "RC write only"}},
@@ -99,6 +105,7 @@ def test_stats_say_the_same_as_text_and_as_json(roce_cards: Cards) -> None:
         f"rx_opcodes 0x11 packets 1 bytes {ack} name RC acknowledge",
         f"tx_opcodes 0x0a packets 1 bytes {write} name RC write only",
         "errors cq_overruns 3",
+        *(f"{name} {value}" for name, value in payload.items()),
         *("link_downs 0", "tx_discards 0", *(f"congestion {name} 0" for name in congestion)),
     ]
 
@@ -109,7 +116,8 @@ def test_stats_have_every_error_counter_summed_over_the_sets(roce_cards: Cards) 
         setattr(roce_cards.first.counter_set(), name, value)
         setattr(roce_cards.first.counter_set(hw.COUNTER_SETS - 1), name, 100)
         of_link = any(part in name for part in ("_ecn_", "_cnp_", "_phy", "_pause_"))
-        if not of_link and not name.endswith((*ORDINARY_TRAFFIC, "doorbells", "page_faults")):
+        no_errors = (*ORDINARY_TRAFFIC, "doorbells", "page_faults", "card_resets")
+        if not of_link and not name.endswith(no_errors):
             wanted[name] = value + 100
     assert roce_cards.control.stats(1)["errors"] == wanted
 

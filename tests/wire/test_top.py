@@ -230,7 +230,10 @@ def test_80_by_24_has_every_heading_and_old_errors_push_nothing_off(network: Net
     def is_whole(lines: list[str]) -> bool:
         rows = [line.replace("port ", "").split() for line in lines]
         held = [row[1:3] + row[-2:-1] for row in rows if len(row) == 9]
-        return [str(sender.number), "client", "3"] in held and lines[-1].endswith("more rows)")
+        # The first picture has no rates yet, and so no process that moves.
+        processes = [row[1] for row in rows if row[1:2] in (["client"], ["server"])]
+        is_held = [str(sender.number), "client", "3"] in held
+        return is_held and processes[:2] == ["client", "server"] and "more rows)" in lines[-1]
 
     with on_terminal(network.control.command("top", "--interval", 0.2)) as (terminal, _):
         lines = terminal.wait_for_picture(is_whole)
@@ -240,7 +243,6 @@ def test_80_by_24_has_every_heading_and_old_errors_push_nothing_off(network: Net
     assert [table[0].split()[-1] for table in tables] == [
         *("TX_BYTE/S", "PAUSED%", "TX_BYTE/S", "LAT_US", "PACKETS")
     ]
-    assert [line.split()[1] for line in tables[2][1:3]] == ["client", "server"]
 
 
 def test_no_resize_is_missed_just_after_a_picture(roce_cards: Cards) -> None:
