@@ -14,8 +14,8 @@ inputs:
 runs:
   using: composite
   steps:
-    - id: cache
-      name: Name the cache
+    - name: Name the cache
+      id: cache
       shell: bash
       run: |
         echo "key=$(cat "$GITHUB_ACTION_PATH"/tools/qprnic_lab/prepare/*.py | sha256sum | cut -c-16)" \
@@ -34,8 +34,8 @@ runs:
         native=()
         [[ ! " ${OPTIONS-} " =~ [[:space:]]--native[[:space:]] ]] || native=(--native)
         "$GITHUB_ACTION_PATH/tools/qprnic-lab" doctor --fix "${native[@]}"
-    - id: lab
-      name: Run in the lab
+    - name: Run in the lab
+      id: lab
       shell: bash
       env:
         OPTIONS: ${{ inputs.options }}
