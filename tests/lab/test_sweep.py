@@ -67,7 +67,8 @@ def outcomes(done):
 def test_the_page_of_a_sweep_has_its_failures(sweep, tmp_path):
     page = tmp_path / "page.html"
     done = sweep("--kind", "create", "--report", page, "--", "sh", "-c", "careless client || true")
-    assert f"<h1>{verdict(done)}</h1>" in page.read_text() and REFUSED_MR in page.read_text()
+    assert f"<h1>{verdict(done)}</h1>" in page.read_text()
+    assert "The first is: guest1 fail-command opcode=create-cq nth=1" in page.read_text()
 
 
 def test_an_unchecked_creation_is_a_crash_with_its_stack_and_its_replay(sweep, tmp_path):
