@@ -349,6 +349,8 @@ int qprnic_netdev_register(struct qprnic_dev *dev)
 	spin_lock_init(&eth->port_lock);
 	INIT_WORK(&eth->timeout_work, timeout_work);
 	describe_netdev(dev);
+	/* The core calls ndo_set_features only for a change, and never for the defaults. */
+	eth->rx_offload = dev->netdev->features & RX_OFFLOADS;
 	netif_carrier_off(dev->netdev);
 
 	rtnl_lock();

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """The card's Ethernet interface, and the RDMA port that follows it."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -86,6 +87,23 @@ def test_tcp_carries_a_stream_intact_and_each_segment_is_counted(lab: Lab) -> No
         lost = dropped if guest is server else 0
         assert [*driver[:2], driver[2] + lost] == switch[:3]
         assert lost or driver[3] == switch[3]
+
+
+@pytest.mark.lab(ROCE)
+def test_a_new_interface_receives_several_segments_as_one_frame(lab: Lab) -> None:
+    server, client = lab.guests
+    server.output("rmmod qprnic")
+    server.bring_up()
+    # This keeps Linux from merging segments. Turning its GRO off would set the card's features.
+    server.output(f"ip link set {server.netdev} gro_max_size 1 gro_ipv4_max_size 1")
+    try:
+        server.output("nstat --nooutput")
+        check_stream(server, client, server.addr)
+        counts = json.loads(server.output("nstat --json --zeros"))["kernel"]
+    finally:
+        server.output(f"ip link set {server.netdev} gro_max_size 65536 gro_ipv4_max_size 65536")
+    segments = sum(counts[f"IpExtIn{mark}Pkts"] for mark in ("NoECT", "ECT0", "ECT1", "CE"))
+    assert counts["IpInReceives"] < segments
 
 
 @pytest.mark.lab(ROCE, ROCE_DEBUG, slow(ROCE_LATEST))
