@@ -81,13 +81,11 @@ static void *alloc_coherent(struct device *dev, size_t size, dma_addr_t *bus, gf
 	return NULL;
 }
 
-/* Sleeps, so that the daemon has lost the pages before anyone else gets them. */
 static void free_coherent(struct device *dev, size_t size, void *memory, dma_addr_t bus,
 			  unsigned long attrs)
 {
 	slot_window_remove(slot_of_device(dev), bus, size);
-	slot_window_flush(slot_of_device(dev));
-	free_pages_exact(memory, size);
+	slot_window_free_later(slot_of_device(dev), memory, size);
 }
 
 const struct dma_map_ops slot_dma_ops = {

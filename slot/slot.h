@@ -86,6 +86,8 @@ struct slot_window {
 	/* Held while pages are taken from the daemon, and while slot.daemon changes. */
 	struct mutex lock;
 	struct delayed_work flush_work;
+	/* Pages that are freed once the daemon has lost them. The lock of @leaves protects this. */
+	struct list_head doomed;
 };
 
 struct slot_vector {
@@ -184,6 +186,7 @@ void slot_window_init(struct slot *slot);
 void slot_window_cleanup(struct slot *slot);
 int slot_window_add(struct slot *slot, phys_addr_t start, size_t size, gfp_t gfp);
 void slot_window_remove(struct slot *slot, phys_addr_t start, size_t size);
+void slot_window_free_later(struct slot *slot, void *memory, size_t size);
 void slot_window_flush(struct slot *slot);
 void slot_window_empty(struct slot *slot);
 int slot_window_mmap(struct slot *slot, struct vm_area_struct *vma);

@@ -55,6 +55,11 @@ static atomic_t *make_word(struct slot_window *window, unsigned long pfn, gfp_t 
 	return find_word(window, pfn);
 }
 
+static void schedule_flush(struct slot_window *window)
+{
+	queue_delayed_work(slot_urgent_wq, &window->flush_work, msecs_to_jiffies(FLUSH_DELAY_MS));
+}
+
 static void mark_stale(struct slot_window *window, unsigned long index)
 {
 	unsigned long flags;
@@ -64,7 +69,7 @@ static void mark_stale(struct slot_window *window, unsigned long index)
 	xa_lock_irqsave(&window->leaves, flags);
 	__xa_set_mark(&window->leaves, index, LEAF_STALE);
 	xa_unlock_irqrestore(&window->leaves, flags);
-	queue_delayed_work(slot_urgent_wq, &window->flush_work, msecs_to_jiffies(FLUSH_DELAY_MS));
+	schedule_flush(window);
 }
 
 static void remove_pages(struct slot_window *window, unsigned long pfn, unsigned long end)
@@ -103,6 +108,23 @@ int slot_window_add(struct slot *slot, phys_addr_t start, size_t size, gfp_t gfp
 void slot_window_remove(struct slot *slot, phys_addr_t start, size_t size)
 {
 	remove_pages(&slot->window, PFN_DOWN(start), PFN_UP(start + size));
+}
+
+/*
+ * For memory from alloc_pages_exact() that has left the window. Nobody else may get it before the
+ * daemon has lost it. A ring is freed page by page, and a flush for each would take far too long.
+ */
+void slot_window_free_later(struct slot *slot, void *memory, size_t size)
+{
+	struct slot_window *window = &slot->window;
+	unsigned long flags;
+	size_t offset;
+
+	xa_lock_irqsave(&window->leaves, flags);
+	for (offset = 0; offset < size; offset += PAGE_SIZE)
+		list_add(&virt_to_page(memory + offset)->lru, &window->doomed);
+	xa_unlock_irqrestore(&window->leaves, flags);
+	schedule_flush(window);
 }
 
 static void take_pages(struct slot *slot, unsigned long pfn, unsigned long count)
@@ -156,7 +178,18 @@ void slot_window_flush(struct slot *slot)
 
 static void flush_later(struct work_struct *work)
 {
-	slot_window_flush(container_of(work, struct slot, window.flush_work.work));
+	struct slot *slot = container_of(work, struct slot, window.flush_work.work);
+	struct page *page, *next;
+	LIST_HEAD(doomed);
+
+	xa_lock_irq(&slot->window.leaves);
+	list_splice_init(&slot->window.doomed, &doomed);
+	xa_unlock_irq(&slot->window.leaves);
+	slot_window_flush(slot);
+	list_for_each_entry_safe(page, next, &doomed, lru) {
+		list_del(&page->lru);
+		__free_page(page);
+	}
 }
 
 static void io_flush_unmaps(struct qprnic_slot_io *io)
@@ -251,6 +284,7 @@ void slot_window_init(struct slot *slot)
 	window->size = max_t(u64, SZ_1T, 2 * PAGE_ALIGN(end));
 	xa_init_flags(&window->leaves, XA_FLAGS_LOCK_IRQ);
 	mutex_init(&window->lock);
+	INIT_LIST_HEAD(&window->doomed);
 	INIT_DELAYED_WORK(&window->flush_work, flush_later);
 	slot->io.flush_unmaps = io_flush_unmaps;
 }
@@ -261,7 +295,7 @@ void slot_window_cleanup(struct slot *slot)
 	unsigned long index, page, left = 0;
 	atomic_t *leaf;
 
-	cancel_delayed_work_sync(&window->flush_work);
+	flush_delayed_work(&window->flush_work);
 	xa_for_each(&window->leaves, index, leaf) {
 		for (page = 0; page < LEAF_PAGES; page++)
 			left += atomic_read(&leaf[page]) >= PAGE_MAPPING;
