@@ -9,6 +9,7 @@ from pathlib import Path
 from harness.model.waiting import wait_for
 from qprnic_lab import Guest, Lab, Process
 
+from . import time_wait
 from .leftovers import check_unloads_without_a_leak
 from .views import snapshots
 
@@ -62,6 +63,7 @@ class Consumers:
             made = cls(lab)
             if made.server.channel is made.client.channel and "rds" in made.names:
                 made.server.output([SCRIPT, "share", "rds"], _SETUP_SECONDS)
+            time_wait.lengthen(lab, made.client)
             preparing = made.client.start([SCRIPT, "prepare", *made.names])
             # nfsd's start is mostly waiting, so the others need not queue behind it.
             others = [name for name in made.names if name != "nfs"]
@@ -173,6 +175,7 @@ class Consumers:
             # The export is another file system now, so the mount's handles are stale.
             self.client.output([SCRIPT, "detach", "nfs"], _SETUP_SECONDS)
         else:
+            time_wait.lengthen(self.lab, self.client)
             self.client.output([SCRIPT, "prepare", *self.names], _SETUP_SECONDS)
         self.attach()
         self.start_loads()

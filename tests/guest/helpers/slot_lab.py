@@ -106,7 +106,7 @@ class SlotLab(Switch):
         return cls._latest
 
     def __init__(self, lab: Lab) -> None:
-        self.lab, self.config = lab, lab.config
+        self.lab, self.config, self.kernel = lab, lab.config, lab.kernel
         (self.machine,) = lab.guests
         self.machine.variables |= {
             "QPRNIC_SLOT_MODULE": str(product.slot(lab.kernel)),
