@@ -60,6 +60,14 @@ void qprnic_report(struct ibv_context *context, struct qprnic_note note, const c
 uint16_t qprnic_site(struct ibv_context *context);
 void qprnic_free_sites(struct ibv_context *context);
 
+/* Up to half of them are in the provider, libibverbs and librdmacm. */
+enum {
+	UNWOUND_CALLS = 14
+};
+
+/* unwind.c: the return addresses from the caller's outwards, and NULL where there are no more. */
+void qprnic_unwind(void *calls[UNWOUND_CALLS]);
+
 /* records.c */
 /* The process's own pid, without a system call. It is set once a context is tracked. */
 extern pid_t qprnic_pid;

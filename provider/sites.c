@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 /* The places in a program's code from which it calls verbs. qprnicctl finds their source lines. */
 #include <dlfcn.h>
-#include <execinfo.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <link.h>
@@ -14,9 +13,7 @@
 #include "sanitizer.h"
 
 enum {
-	/* Up to half of them are in the provider, libibverbs and librdmacm. */
-	UNWOUND_CALLS = 14,
-	NAMED_CALLS = 6,
+	NAMED_CALLS = 6
 };
 
 struct site {
@@ -42,14 +39,11 @@ static bool is_named(const struct link_map *module, const char *start)
 	return module && strncmp(basename(module->l_name), start, strlen(start)) == 0;
 }
 
-/* A sanitizer that intercepts backtrace() has a frame of its own before the provider's. */
 static int first_of_the_program(const struct site *site)
 {
 	const struct link_map *ours = module_of(first_of_the_program);
 	int call = 0;
 
-	while (call < UNWOUND_CALLS && module_of(site->calls[call]) != ours)
-		call++;
 	for (; call < UNWOUND_CALLS; call++) {
 		const struct link_map *module = module_of(site->calls[call]);
 
@@ -135,7 +129,7 @@ uint16_t qprnic_site(struct ibv_context *context)
 	int saved_errno = errno;
 	struct site site = {};
 
-	backtrace(site.calls, UNWOUND_CALLS);
+	qprnic_unwind(site.calls);
 	if (!look_up(to_context(context), &site)) {
 		describe(&site, (char *)note.text, sizeof(note.text));
 		if (qprnic_send_note(context, &note))

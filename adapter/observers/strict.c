@@ -15,9 +15,27 @@ enum {
 	BYTES_PER_LOOK = 16 << 20,
 };
 
+/* After a QP's first delays, only one chance in so many is taken. */
+enum {
+	CERTAIN_DELAYS = 1000,
+	DELAY_ODDS = 16,
+};
+
 static uint64_t random_below(struct nic *nic, uint64_t limit)
 {
 	return (uint64_t)nrand48(nic_records(nic)->strict_random) % limit;
+}
+
+/* A race that the first delays have not shown is rare, and the later ones can still show it. */
+static uint64_t next_delay(struct strict_qp *strict)
+{
+	struct nic *nic = strict->qp->nic;
+
+	if (strict->delays < CERTAIN_DELAYS)
+		strict->delays++;
+	else if (random_below(nic, DELAY_ODDS))
+		return 0;
+	return random_below(nic, LONGEST_DELAY);
 }
 
 static void stop_awaiting_poll(struct strict_qp *strict)
@@ -124,8 +142,8 @@ static void hold(struct qp *qp)
 	strict->awaits_poll = !(qp->flags & QPRNIC_QP_PRIVILEGED) && !strict->polled;
 	if (strict->awaits_poll)
 		LIST_INSERT_HEAD(&nic_records(qp->nic)->held_qps, strict, link);
-	timer_start(&strict->release, strict->awaits_poll ? strict->longest_hold :
-							    random_below(qp->nic, LONGEST_DELAY));
+	timer_start(&strict->release,
+		    strict->awaits_poll ? strict->longest_hold : next_delay(strict));
 }
 
 static bool read_ahead(struct qp *qp)
@@ -165,7 +183,7 @@ static void release_page(struct nic *nic, unsigned int page)
 			continue;
 		stop_awaiting_poll(strict);
 		strict->polled = true;
-		timer_start(&strict->release, random_below(nic, LONGEST_DELAY));
+		timer_start(&strict->release, next_delay(strict));
 	}
 }
 
@@ -173,7 +191,7 @@ static void delay_completion(struct qp *qp)
 {
 	strict_check_delivered(qp);
 	if (!qp->strict->completion.pending)
-		timer_start(&qp->strict->completion, random_below(qp->nic, LONGEST_DELAY));
+		timer_start(&qp->strict->completion, next_delay(qp->strict));
 }
 
 /* The end of a write of which only the last byte is placed. It may start with a carried word. */

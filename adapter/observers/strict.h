@@ -24,6 +24,7 @@ struct strict_qp {
 	uint32_t fence;	       /* the last WQE that was seen with one */
 	uint32_t after_fetch;  /* follows the last read or atomic that was seen */
 	uint64_t longest_hold; /* how long it waits for its process to poll */
+	uint32_t delays;       /* how often it could have been late */
 	bool polled;	       /* its process has done so since the last doorbell */
 	bool awaits_poll;
 	LIST_ENTRY(strict_qp) link; /* while it does */
