@@ -3,12 +3,13 @@
 
 import json
 import os
+import re
 import select
 import socket
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,9 @@ from . import daemons, network
 
 _READY_LINE = b"qprnicd: ready\n"
 _READY_SECONDS = 30
-# A sweep asks for these at each tick, and on an emulated machine a program takes a second to start.
-_POLLED = ("stats", "fault list")
+# qprnicctl would pass these requests and their answers on unchanged, and is slow to start.
+_PASSED_ON = re.compile(r"(list|stats|qps|fault|link|expect)( \w[\w.,=%-]{,63}){,15}", re.ASCII)
+_NO_ANSWER = b'{"error": "the connection ended with no answer"}'
 
 
 def socket_path(folder: Path, card: Card) -> Path:
@@ -68,36 +70,43 @@ def running(
                 _stop(process)
 
 
-def _ask_directly(control: Path, request: str) -> dict[str, Any] | None:
-    """None after any failure but a timeout, since qprnicctl words those."""
+def _ask_qprnicd(control: Path, request: str) -> dict[str, Any]:
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(_READY_SECONDS)
         try:
             connection.connect(str(control))
-            connection.sendall(f"{request}\n".encode())
+            # If sending fails, qprnicd has turned us away, and its answer says why.
+            with suppress(BrokenPipeError):
+                connection.sendall(f"{request}\n".encode())
             with connection.makefile("rb") as lines:
-                answer = dict(json.loads(lines.readline()))
-        except TimeoutError:
-            raise
-        except (OSError, ValueError):
-            return None
-    return None if "error" in answer else answer
+                answer = dict(json.loads(lines.readline() or _NO_ANSWER))
+        except (ConnectionError, FileNotFoundError) as error:
+            answer = {"error": f"cannot reach qprnicd at {control}: {error.strerror}"}
+    if "error" in answer:
+        raise LabError(f"qprnicctl: {answer['error']}")
+    return answer
+
+
+def _ask_qprnicctl(qprnicctl: Path, control: Path, words: Sequence[str]) -> dict[str, Any]:
+    command = [str(qprnicctl), "--socket", str(control), "--json", *words]
+    done = subprocess.run(
+        command, capture_output=True, text=True, timeout=_READY_SECONDS, check=False
+    )
+    if done.returncode != 0:
+        raise LabError(done.stderr.strip())
+    return dict(json.loads(done.stdout))
 
 
 def ask(qprnicctl: Path, control: Path, words: Sequence[str]) -> list[dict[str, Any]]:
     """The rows of qprnicctl's answer."""
-    command = [str(qprnicctl), "--socket", str(control), "--json", *words]
     try:
-        if (request := " ".join(words)) in _POLLED and (answer := _ask_directly(control, request)):
-            return list(next(iter(answer.values())))
-        done = subprocess.run(
-            command, capture_output=True, text=True, timeout=_READY_SECONDS, check=False
-        )
+        if _PASSED_ON.fullmatch(request := " ".join(words)) and "help" not in words:
+            answer = _ask_qprnicd(control, request)
+        else:
+            answer = _ask_qprnicctl(qprnicctl, control, words)
     except (subprocess.TimeoutExpired, TimeoutError):
         raise LabError(f"qprnicd did not answer within {_READY_SECONDS} s") from None
-    if done.returncode != 0:
-        raise LabError(done.stderr.strip())
-    return list(next(iter(json.loads(done.stdout).values())))
+    return list(next(iter(answer.values())))
 
 
 def _await_ready(stdout: int) -> None:
