@@ -20,9 +20,9 @@ pytestmark = pytest.mark.boots
 
 
 def test_a_trace_at_boot_passes_and_a_lost_card_does_not(monkeypatch, capsys):
-    settings = initramfs._settings
-    trace = "mkdir /proc; mount -t proc proc /proc; dmesg -n 7; echo l >/proc/sysrq-trigger\n"
-    monkeypatch.setattr(initramfs, "_settings", lambda *given: settings(*given) + trace)
+    settings = initramfs.settings
+    trace = "dmesg -n 7; echo l >/live/proc/sysrq-trigger\n"
+    monkeypatch.setattr(initramfs, "settings", lambda *given: settings(*given) + trace)
     monkeypatch.setattr(qemu, "_ADAPTER_TIMEOUT_MS", 5000)
     with Lab(Config(cpus=1)) as lab:
         assert "Call Trace:" in lab.guests[0].console.text()

@@ -49,6 +49,9 @@ class Artifacts:
     account: accounts.Account | None = None  # of --user
     plug_parts: Path | None = None  # for a guest that has no card
 
+    def kernel_for(self, cards: list[Card]) -> Kernel:
+        return self.peer_kernel if any(card.is_peer for card in cards) else self.kernel
+
     def layout(self, logs: Path) -> Layout:
         cores = virtiofs.Export("cores", logs / "cores", writable=True)
         users_root = None
@@ -63,6 +66,7 @@ class Artifacts:
             )
         shared = virtiofs.mounts(self.config.folders(), self.account)
         return Layout(
+            agent=product.agent(),
             base=self.base,
             mounts=[*shared, (Path("/run/qprnic/cores"), cores)],
             hosts={f"guest{card.guest_number}": card.addr for card in self.cards if not card.index},
@@ -85,7 +89,7 @@ class Artifacts:
         }
         if self.module:
             guest.variables |= {
-                "QPRNIC_MODULE": str(self.module),
+                "QPRNIC_MODULE": str(product.without_symbols(self.module)),
                 "QPRNIC_PROVIDER": str(self.provider),
                 provider_store.VARIABLE: provider_store.LOADER,
             }

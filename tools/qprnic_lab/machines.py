@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """A lab's nodes as virtual machines: a QEMU for each, and the qprnicd that serves them."""
 
+import dataclasses
 import subprocess
 import tempfile
 import time
@@ -18,7 +19,8 @@ from .paths import BUILD
 from .prepare import kernels, root, versions
 from .product import BUILD_MIB
 from .remote.providers import ProviderServer
-from .vm import accelerator, adapter, initramfs, network, priority, qemu
+from .vm import accelerator, adapter, initramfs, network, priority, qemu, saved
+from .vm.channel import Channel
 from .vm.console import find_warning, shows_damaged_kernel
 from .vm.instance import Instance
 
@@ -31,7 +33,8 @@ class VirtualMachines(Nodes):
         super().__init__(config, cleanup)
         self._lowers_guests = False
         self._outside: network.Namespace | None = None
-        self._archives: dict[kernels.Kernel, Path] = {}
+        self._initramfs: dict[kernels.Kernel, initramfs.Initramfs] = {}
+        self._saved_states: dict[kernels.Kernel, Path | None] = {}
         self._instances: dict[int, Instance] = {}  # by their guests' numbers
 
     @property
@@ -61,12 +64,14 @@ class VirtualMachines(Nodes):
             say(f"note: Debian has moved on to {untested}")
         self.accelerator = accelerator.choose(self._config.accel, self.artifacts.kernel.image)
         guests = f"{len(cards)} guests" if len(cards) > 1 else "the guest"
+        self._layout = self.artifacts.layout(self.logs)
+        for own in cards:
+            self._prepare_start(own)
         progress.step(f"booting {guests} with {self.accelerator}")
         return [self.boot(number, own) for number, own in enumerate(cards, 1)]
 
     def await_start(self, guests: list[Guest]) -> None:
-        config = self._config
-        seconds = _BOOT_SECONDS + _BOOT_SECONDS_PER_CPU * config.guests * config.cpus
+        config, seconds = self._config, self._boot_seconds()
         deadline = time.monotonic() + seconds
         for guest in guests:
             if guest.channel.await_agent(deadline - time.monotonic()):
@@ -117,35 +122,64 @@ class VirtualMachines(Nodes):
             self.daemons.append(process)
             self._lowers_guests = not priority.raise_adapter(process.pid)
 
-    def boot(self, number: int, cards: list[Card]) -> Guest:
-        virtio = _virtio(cards)
-        kernel = self.artifacts.peer_kernel if virtio else self.artifacts.kernel
-        layout = self.artifacts.layout(self.logs)
-        if kernel not in self._archives:
-            self._archives[kernel] = initramfs.build(self.runtime, kernel, layout)
-        self._instances[number] = instance = Instance(f"guest{number}", self.logs, self.runtime)
-        self._cleanup.callback(instance.close)
-        machine = qemu.Machine(
-            name=instance.name,
+    def _boot_seconds(self) -> float:
+        return _BOOT_SECONDS + _BOOT_SECONDS_PER_CPU * self._config.guests * self._config.cpus
+
+    def _machine(self, name: str, cards: list[Card]) -> qemu.Machine:
+        return qemu.Machine(
+            name=name,
             config=self._config,
             kvm=self.accelerator.is_kvm,
-            image=kernel.image,
-            initramfs=self._archives[kernel],
+            image=self.artifacts.kernel_for(cards).image,
             card_sockets=[adapter.socket_path(self.runtime, card) for card in _emulated(cards)],
-            virtio_cards=virtio,
+            virtio_cards=_virtio(cards),
         )
-        prefix = self._outside.prefix if self._outside and virtio else []
-        providers = self.runtime / f"{instance.name}-providers"
+
+    def _prepare_start(self, cards: list[Card]) -> None:
+        """Make what a guest with these cards starts from."""
+        if (kernel := self.artifacts.kernel_for(cards)) in self._initramfs:
+            return
+        saves = saved.suits(self._config, self.accelerator.is_kvm)
+        files = initramfs.Initramfs(self.runtime, kernel, self._layout, saves and bool(cards))
+        self._initramfs[kernel] = files
+        if saves:
+            bare = self._machine("saved", cards)
+            self._saved_states[kernel] = saved.get(bare, files, self.runtime, self._boot_seconds())
+
+    def _start(self, number: int, cards: list[Card], providers: Path) -> Channel:
+        kernel = self.artifacts.kernel_for(cards)
+        self._instances[number] = instance = Instance(f"guest{number}", self.logs, self.runtime)
+        self._cleanup.callback(instance.close)
+        state = self._saved_states.get(kernel)
+        machine = dataclasses.replace(
+            self._machine(instance.name, cards),
+            saved_state=state,
+            initramfs=None if state else self._initramfs[kernel].archive(),
+        )
+        prefix = self._outside.prefix if self._outside and machine.virtio_cards else []
         with debugging.gdb_listener(self._config.gdb, self.logs, instance.name) as gdb:
             channel = instance.start(
                 lambda connections: [*prefix, *machine.command(connections)],
-                layout.exports(kernel),
+                self._layout.exports(kernel),
                 self._config.disks,
                 self.services | {frames.PROVIDER_SERVICE: providers},
                 gdb,
             )
         if self._lowers_guests:
             priority.lower_guest(instance.emulator.pid)
+        channel.greet(initramfs.settings(instance.name, kernel, self._layout))
+        if not state or channel.await_boot(self._boot_seconds()):
+            return channel
+        # If the saved guest is not to blame, the real boot fails too, and gives the cause.
+        instance.close()
+        saved.discard(state)
+        self._saved_states[kernel] = None
+        return self._start(number, cards, providers)
+
+    def boot(self, number: int, cards: list[Card]) -> Guest:
+        providers = self.runtime / f"guest{number}-providers"
+        channel = self._start(number, cards, providers)
+        instance = self._instances[number]
         guest = Guest(number, cards, channel, instance.console, instance.kernel_log)
         self.artifacts.set_environment(guest)
         if self.providers:

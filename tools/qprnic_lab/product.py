@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """Incremental builds of the product into build/. Each returns the path of what it has built."""
 
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -11,8 +12,8 @@ from . import storage
 from .messages import LabError, error_line, progress
 from .paths import BUILD, CHECKOUT, on_host
 from .prepare import libraries, root
-from .prepare.kernels import Kernel
-from .steps import JOBS, locked
+from .prepare.kernels import NAMES, Kernel
+from .steps import JOBS, digest, locked
 
 BUILD_SECONDS = 900
 BUILD_MIB = 32
@@ -21,6 +22,7 @@ KUNIT_OPTION = "CONFIG_INFINIBAND_QPRNIC_KUNIT_TEST=m"
 GUEST_PROGRAMS = BUILD / "guest"
 
 _DRIVER_SOURCES = ("Kbuild", "*.c", "*.h", "include/**/*", "tests/kunit/**/*")
+_CHANGELOG = CHECKOUT / "debian/changelog"  # Kbuild reads the release from it
 _SLOT_SOURCES = ("slot/Kbuild", "slot/*.[ch]", "include/**/*slot*.h")
 
 
@@ -67,19 +69,52 @@ def driver(kernel: Kernel) -> Path:
     """qprnic.ko. For a kernel with KUnit, tests/kunit/qprnic_kunit.ko is built beneath it."""
     folder = BUILD / "driver" / kernel.name
     options = [KUNIT_OPTION] if kernel.name.startswith(("debug", "kcsan")) else []
-    with _building(f"the driver for Linux {kernel.release}", folder):
-        link_driver_sources(folder)
-        _make("the driver", *kbuild_arguments(kernel.headers, folder), *options, "modules")
-    return folder / "qprnic.ko"
+    return _module("the driver", kernel, driver_sources(), folder, folder / "qprnic.ko", *options)
+
+
+def without_symbols(module: Path) -> Path:
+    """A copy for guests to load. They would read 20 MB of debugging information, and drop it."""
+    stripped = module.with_name(f"{module.stem}-stripped.ko")
+    with locked(BUILD / "lock", "building"):
+        if not stripped.exists() or stripped.stat().st_mtime_ns != module.stat().st_mtime_ns:
+            # By a rename, since another lab's guest may be reading it.
+            new = stripped.with_suffix(".new")
+            subprocess.run(
+                ["objcopy", "--strip-debug", module, new],
+                timeout=BUILD_SECONDS,
+                check=True,
+            )
+            shutil.copystat(module, new)
+            new.replace(stripped)
+    return stripped
 
 
 def slot(kernel: Kernel) -> Path:
     """qprnic_slot.ko, the software PCI slot."""
     folder = BUILD / "slot" / kernel.name
-    with _building(f"the slot for Linux {kernel.release}", folder):
-        link_sources(slot_sources(), folder)
-        _make("the slot", *kbuild_arguments(kernel.headers, folder / "slot"), "modules")
-    return folder / "slot/qprnic_slot.ko"
+    return _module("the slot", kernel, slot_sources(), folder, folder / "slot/qprnic_slot.ko")
+
+
+def _module(
+    what: str, kernel: Kernel, sources: list[Path], folder: Path, module: Path, *options: str
+) -> Path:
+    """Kbuild takes over a second to find that it has nothing to do, so it is not always asked."""
+    arguments = [*kbuild_arguments(kernel.headers, module.parent), *options, "modules"]
+    record = folder / "built-from"
+    with _building(f"{what} for Linux {kernel.release}", folder):
+        inputs = digest(arguments, _changes([*sources, _CHANGELOG, kernel.image]))
+        # Only the headers of the lab's own kernels cannot change while their image stays.
+        may_skip = kernel.name in NAMES and module.exists() and record.exists()
+        if not may_skip or record.read_text() != digest(inputs, _changes([module])):
+            link_sources(sources, folder)
+            _make(what, *arguments)
+            record.write_text(digest(inputs, _changes([module])))
+    return module
+
+
+def _changes(files: list[Path]) -> list[tuple[Path, int]]:
+    """Unlike the time of modification, this one cannot be set back."""
+    return [(file, file.stat().st_ctime_ns) for file in files]
 
 
 def adapter(name: str = "adapter", *variables: str) -> Path:
@@ -97,6 +132,11 @@ def perftest_hooks() -> Path:
 def watcher() -> Path:
     """The program with which a sweep follows a command's processes."""
     return make("tools/qprnic_lab/watch", BUILD / "watch") / "qprnic-watch"
+
+
+def agent() -> Path:
+    """The program that runs a node's commands, with qprnic-wake beside it."""
+    return make("tools/qprnic_lab/agent", BUILD / "agent") / "qprnic-agent"
 
 
 def ssh() -> Path:

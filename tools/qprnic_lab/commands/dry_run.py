@@ -19,7 +19,7 @@ _AGENT_DESCRIPTOR, _GDB_DESCRIPTOR = 3, 4
 def _command(number: int, config: Config, made: artifacts.Artifacts) -> list[str]:
     name, cards = f"guest{number}", config.cards_of(number)
     virtio = [card for card in cards if card.is_peer]
-    kernel = made.peer_kernel if virtio else made.kernel
+    kernel = made.kernel_for(cards)
     machine = qemu.Machine(
         name=name,
         config=config,

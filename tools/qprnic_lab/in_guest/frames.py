@@ -1,14 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """The messages between the lab and a guest's agent, over one virtio-serial port.
 
-The guests' ssh speaks them too, so ssh/relay.c repeats the numbers that it needs.
+agent/frames.h repeats the numbers for the programs in a guest.
 """
 
 import os
 import struct
 from collections.abc import Callable
 
-PORT_NAME = "qprnic.agent"
+PORT_NAME = "qprnic.agent"  # init repeats it
 # The agent passes connections to these on to the host: to qprnicd, and to the lab.
 CONTROL_SOCKET = "/run/qprnic/control"
 LAB_SOCKET = "/run/qprnic/lab"
@@ -22,6 +22,9 @@ START_ON_TERMINAL = 2
 INPUT = 3  # empty at the end of input
 SIGNAL = 4  # its number, in decimal
 SYNC = 11  # the agent sends the kernel's log so far, and then EXIT with the taint flags
+# To qprnic-wake, before there is an agent
+HELLO = 13  # it answers with the same
+WAKE = 14  # the time in nanoseconds, in 8 bytes; 32 random bytes; and the settings for init
 # From the agent
 READY = 5
 STDOUT = 6

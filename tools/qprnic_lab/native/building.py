@@ -47,6 +47,7 @@ def portable_programs() -> Path:
     linked = [qprnicd, qprnicd.with_name("qprnicctl"), Path("/usr/bin/socat")]
     standalone = [
         Path("/usr/bin/busybox"),
+        product.agent(),
         product.perftest_hooks(),
         product.ssh(),
         product.watcher(),

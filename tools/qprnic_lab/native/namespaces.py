@@ -31,8 +31,6 @@ from .placement import Placement
 # Not in the checkout, where root's files would be in its owner's way.
 _LOGS = Path("/var/log/qprnic-lab")
 _UNSHARE = "unshare --net --uts --ipc --mount --pid --fork --kill-child --mount-proc"
-# conda's builds of Python have no pidfds, which the agent needs.
-_PYTHON = sys.executable if hasattr(os, "pidfd_open") else "/usr/bin/python3"
 
 
 def _account(wanted: str) -> accounts.Account | None:
@@ -121,7 +119,7 @@ class Namespaces(Nodes):
         for program in ("qprnicctl", "socat"):
             (folder / "programs" / program).symlink_to(f"../bundle/bin/{program}")
         (folder / "tools/socat").symlink_to("../bin/qprnic-in-base")
-        (folder / "programs/python3").symlink_to(os.path.realpath(_PYTHON))
+        (folder / "programs/python3").symlink_to(os.path.realpath(sys.executable))
         for file in self._parts.programs.glob("files/*"):
             (folder / file.name).symlink_to(f"bundle/files/{file.name}")
         without_socket = shutil.ignore_patterns("socket")
@@ -143,7 +141,7 @@ class Namespaces(Nodes):
         name, programs = f"guest{number}", self._parts.programs
         console = LogFile(self.logs / f"{name}.console")
         script = [programs / "files/busybox", "sh", Path(__file__).with_name("node-init")]
-        arguments = [self.runtime, programs, name, _PYTHON, *self._visible_folders()]
+        arguments = [self.runtime, programs, name, *self._visible_folders()]
         command = ["env", f"PATH={checks.SEARCH_PATH}", *_UNSHARE.split(), *script, *arguments]
         ours, theirs = socket.socketpair()
         with theirs, console.path.open("ab") as log:

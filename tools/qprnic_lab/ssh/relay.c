@@ -13,24 +13,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum kind {
-	START = 1,
-	START_ON_TERMINAL = 2,
-	INPUT = 3,
-	STDERR = 7,
-	EXIT = 8,
-	DRAINED = 10,
-};
+#include "../agent/frames.h"
 
 enum {
-	WINDOW = 1 << 20,
-	CHUNK = 32768,
-};
-
-struct __attribute__((packed)) header {
-	uint8_t kind;
-	uint32_t command;
-	uint32_t length;
+	CHUNK = 32768
 };
 
 struct relay {
@@ -41,9 +27,9 @@ struct relay {
 };
 
 /* If the lab has gone, the next read says so. */
-static void send_frame(int lab, enum kind kind, const char *payload, size_t length)
+static void send_frame(int lab, enum frame_kind kind, const char *payload, size_t length)
 {
-	struct header header = { kind, htole32(1), htole32(length) };
+	struct frame_header header = { kind, htole32(1), htole32(length) };
 	struct iovec parts[] = { { &header, sizeof(header) }, { (void *)payload, length } };
 
 	sendmsg(lab, &(struct msghdr){ .msg_iov = parts, .msg_iovlen = 2 }, MSG_NOSIGNAL);
@@ -95,7 +81,7 @@ static void pass_output(struct relay *relay, int fd, uint32_t length)
 	}
 	if (relay->output_drained < WINDOW / 4)
 		return;
-	send_frame(relay->lab, DRAINED, bytes,
+	send_frame(relay->lab, FRAME_DRAINED, bytes,
 		   snprintf(bytes, sizeof(bytes), "%ld", relay->output_drained));
 	relay->output_drained = 0;
 }
@@ -109,7 +95,7 @@ static void pass_input(struct relay *relay)
 	if (got < 0 && errno == EAGAIN)
 		return;
 	got = MAX(got, 0);
-	send_frame(relay->lab, INPUT, bytes, got);
+	send_frame(relay->lab, FRAME_INPUT, bytes, got);
 	relay->has_input = got;
 	relay->input_under_way += got;
 }
@@ -118,13 +104,13 @@ int relay_command(int lab, const char *line, bool on_terminal, bool has_input)
 {
 	struct relay relay = { .lab = lab, .has_input = has_input };
 
-	send_frame(lab, on_terminal ? START_ON_TERMINAL : START, line, strlen(line));
+	send_frame(lab, on_terminal ? FRAME_START_ON_TERMINAL : FRAME_START, line, strlen(line));
 	if (!has_input)
-		send_frame(lab, INPUT, "", 0);
+		send_frame(lab, FRAME_INPUT, "", 0);
 	for (;;) {
 		bool reads = relay.has_input && relay.input_under_way < WINDOW;
 		struct pollfd sources[] = { { lab, POLLIN, 0 }, { STDIN_FILENO, POLLIN, 0 } };
-		struct header header;
+		struct frame_header header;
 
 		if (poll(sources, reads ? 2 : 1, -1) < 0)
 			err(SSH_FAILED, "cannot wait for the command");
@@ -133,12 +119,13 @@ int relay_command(int lab, const char *line, bool on_terminal, bool has_input)
 		if (!sources[0].revents)
 			continue;
 		receive_exactly(lab, &header, sizeof(header));
-		if (header.kind == EXIT)
+		if (header.kind == FRAME_EXIT)
 			return (int)receive_number(lab, le32toh(header.length));
-		if (header.kind == DRAINED)
+		if (header.kind == FRAME_DRAINED)
 			relay.input_under_way -= receive_number(lab, le32toh(header.length));
 		else
-			pass_output(&relay, header.kind == STDERR ? STDERR_FILENO : STDOUT_FILENO,
+			pass_output(&relay,
+				    header.kind == FRAME_STDERR ? STDERR_FILENO : STDOUT_FILENO,
 				    le32toh(header.length));
 	}
 }

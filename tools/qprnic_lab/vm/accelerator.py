@@ -81,6 +81,10 @@ def choose(request: str, image: Path) -> Accelerator:
     return Accelerator("tcg was asked for" if request == "tcg" else None)
 
 
+def boot_of_host() -> str:
+    return _BOOT_ID.read_text().strip()
+
+
 def forget() -> None:
     """Make the next lab try KVM again."""
     (CACHE / _RECORD).unlink(missing_ok=True)
@@ -88,7 +92,7 @@ def forget() -> None:
 
 def _recall_or_probe(image: Path) -> str | None:
     """Why KVM is unusable, or None. The outcome is remembered until the host boots again."""
-    record, this_boot = CACHE / _RECORD, _BOOT_ID.read_text().strip()
+    record, this_boot = CACHE / _RECORD, boot_of_host()
     with locked(CACHE / "locks" / "kvm", "trying KVM"):
         with suppress(FileNotFoundError, ValueError):
             boot, problem = json.loads(record.read_text())

@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -143,9 +144,19 @@ class Channel:
         self._outbox = Outbox()
         self._table_lock = threading.Lock()  # protects _processes and closed
         self._processes: dict[int, Process] = {}
+        self._settings: bytes | None = None
+        self._booted_or_closed = threading.Event()
         self._ready_or_closed = threading.Event()
         self.closed = False
         threading.Thread(target=self._read, daemon=True).start()
+
+    def greet(self, settings: str | None = None) -> None:
+        """Ask a guest to say when it has booted. Given its settings, it then starts its agent."""
+        self._settings = None if settings is None else os.fsencode(settings)
+        self._send(0, frames.HELLO, b"")
+
+    def await_boot(self, timeout: float) -> bool:
+        return self._booted_or_closed.wait(timeout) and not self.closed
 
     def await_agent(self, timeout: float) -> bool:
         return self._ready_or_closed.wait(timeout) and not self.closed
@@ -192,11 +203,18 @@ class Channel:
                 self._processes.clear()
             for tunnel in self._tunnels.values():
                 tunnel.end()
+            self._booted_or_closed.set()
             self._ready_or_closed.set()
             self._outbox.put(self._connection.close)
             self._outbox.close()
 
     def _dispatch(self, kind: int, number: int, payload: bytes) -> None:
+        if kind == frames.HELLO:
+            self._booted_or_closed.set()
+            if self._settings is not None:
+                now = time.time_ns().to_bytes(8, "little")
+                self._send(0, frames.WAKE, now + os.urandom(32) + self._settings)
+            return
         if kind == frames.READY:
             self._ready_or_closed.set()
             return

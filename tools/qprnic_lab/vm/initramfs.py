@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""The initramfs that every guest of one lab boots."""
+"""The initramfs that every guest of one lab boots, and the settings that its init then gets."""
 
+import hashlib
 import os
 import shlex
 import shutil
@@ -19,12 +20,15 @@ from .virtiofs import Export
 SIW_MODULE = "/run/qprnic/siw.ko"
 
 _BOOT_MODULES = ("virtio_pci", "virtio_console", "virtiofs", "overlay")
+# qprnic-up loads these unless they are loaded.
+_RDMA_MODULES = ("ib_uverbs", "iw_cm", "rdma_ucm")
 
 
 @dataclass(frozen=True)
 class Layout:
     """What init makes a guest's files from."""
 
+    agent: Path
     base: Path = ROOT
     mounts: Sequence[tuple[Path, Export]] = ()
     hosts: Mapping[str, str] = field(default_factory=dict)  # addresses, by name
@@ -52,22 +56,46 @@ def _modules(kernel: Kernel) -> Export | None:
     return Export("modules", kernel.modules, caching="always") if is_apart else None
 
 
-def build(folder: Path, kernel: Kernel, layout: Layout) -> Path:
-    tree = folder / "initramfs"
-    (tree / "bin").mkdir(parents=True)
-    shutil.copy("/usr/bin/busybox", tree / "bin")
-    helpers.install(tree / "lab", layout.qprnicctl)
-    (tree / "lab/in_guest/init").rename(tree / "init")
-    if layout.providers:
-        provider_store.fill(tree / "lab/providers", layout.providers.supply.built)
-    for program in filter(None, [layout.perftest_hooks, layout.ssh, layout.watcher]):
-        os.chmod(shutil.copy(program, tree / "lab"), 0o755)
-    if layout.siw:
-        shutil.copy(layout.siw, tree / "lab/siw.ko")
-    (tree / "settings").write_bytes(os.fsencode(_settings(kernel, layout)))
-    names = [*_BOOT_MODULES, *(["virtio_blk"] if layout.disks else [])]
-    copy_modules(kernel, names, tree / "modules")
-    return pack(tree, folder / f"initramfs-{kernel.name}.cpio")
+class Initramfs:
+    """It is packed only on demand, since a guest that is restored needs none."""
+
+    def __init__(self, folder: Path, kernel: Kernel, layout: Layout, with_rdma: bool) -> None:
+        self._kernel = kernel
+        self._modules = [*_BOOT_MODULES, *(["virtio_blk"] if layout.disks else [])]
+        self._modules += _RDMA_MODULES if with_rdma else ()
+        self._tree = tree = folder / f"initramfs-{kernel.name}"
+        (tree / "bin").mkdir(parents=True)
+        shutil.copy("/usr/bin/busybox", tree / "bin")
+        shutil.copy(layout.agent.with_name("qprnic-wake"), tree / "bin")
+        helpers.install(tree / "lab", layout.qprnicctl)
+        (tree / "lab/in_guest/init").rename(tree / "init")
+        if layout.providers:
+            provider_store.fill(tree / "lab/providers", layout.providers.supply.built)
+        programs = (layout.agent, layout.perftest_hooks, layout.ssh, layout.watcher)
+        for program in filter(None, programs):
+            os.chmod(shutil.copy(program, tree / "lab"), 0o755)
+        if layout.siw:
+            shutil.copy(layout.siw, tree / "lab/siw.ko")
+        self.digest = self._digest()
+
+    def archive(self) -> Path:
+        archive = self._tree.with_name(f"{self._tree.name}.cpio")
+        if not archive.exists():
+            copy_modules(self._kernel, self._modules, self._tree / "modules")
+            pack(self._tree, archive)
+        return archive
+
+    def _digest(self) -> str:
+        """Of all that is in it. A kernel's modules change only with the kernel."""
+        whole = hashlib.sha256(repr(self._modules).encode())
+        for path in sorted(self._tree.rglob("*")):
+            status = path.lstat()
+            whole.update(repr((str(path).removeprefix(str(self._tree)), status.st_mode)).encode())
+            if path.is_symlink():
+                whole.update(bytes(path.readlink()))
+            elif path.is_file():
+                whole.update(path.read_bytes())
+        return whole.hexdigest()
 
 
 def pack(tree: Path, archive: Path) -> Path:
@@ -85,18 +113,18 @@ def pack(tree: Path, archive: Path) -> Path:
     return archive
 
 
-def _settings(kernel: Kernel, layout: Layout) -> str:
+def settings(name: str, kernel: Kernel, layout: Layout) -> str:
     values = {
+        "NAME": name,
         "RELEASE": kernel.release,
         "MODULES": bool(_modules(kernel)),
-        "PORT_NAME": frames.PORT_NAME,
-        "HOSTS": "".join(f"{address} {name}\n" for name, address in layout.hosts.items()),
+        "HOSTS": "".join(f"{address} {host}\n" for host, address in layout.hosts.items()),
         "UDEV": layout.udev,
         "ACCOUNT": layout.account and layout.account.entry(),
         "USERS_ROOT": layout.users_root and frames.USERS_ROOT,
         "PROVIDER_LISTS": layout.providers and "\n".join(layout.providers.config_folders),
     }
-    lines = [f"{name}={shlex.quote(str(value or ''))}" for name, value in values.items()]
+    lines = [f"{key}={shlex.quote(str(value or ''))}" for key, value in values.items()]
     lines += ["mount_folders() {", ":"]
     for place, export in layout.mounts:
         arguments = shlex.join([export.tag, str(place), "rw" if export.writable else "ro"])

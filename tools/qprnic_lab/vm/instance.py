@@ -31,10 +31,11 @@ class Instance:
     def start(
         self,
         describe: Callable[[qemu.Connections], list[str]],
-        exports: Sequence[virtiofs.Export],
-        disks: Sequence[int | Path],
-        services: Mapping[str, Path],
-        gdb: socket.socket | None,
+        exports: Sequence[virtiofs.Export] = (),
+        disks: Sequence[int | Path] = (),
+        services: Mapping[str, Path] | None = None,
+        gdb: socket.socket | None = None,
+        monitor: socket.socket | None = None,
     ) -> Channel:
         """`describe` gives QEMU's command line."""
         log = self._cleanup.enter_context(self._log.open("wb"))
@@ -52,13 +53,14 @@ class Instance:
                 exports=sockets,
                 disks=[self._disk(disk) for disk in disks],
                 gdb=gdb.fileno() if gdb else None,
+                monitor=monitor.fileno() if monitor else None,
             )
-            descriptors = [each.fileno() for each in (theirs, gdb) if each]
+            descriptors = [each.fileno() for each in (theirs, gdb, monitor) if each]
             running = daemons.running(describe(connections), log, log, descriptors)
             self.emulator = self._cleanup.enter_context(running)
         for server in servers:
             daemons.when_ended(server, partial(self._stop_if_failed, server))
-        return Channel(ours, services, self.kernel_log.add)
+        return Channel(ours, services or {}, self.kernel_log.add)
 
     def _stop_if_failed(self, server: subprocess.Popen[bytes]) -> None:
         """Without its virtiofsd, a guest waits for ever for the next file of that folder."""

@@ -14,6 +14,10 @@ from ..disks import Image
 from ..in_guest import frames
 from ..paths import visible
 
+PROGRAM = "qemu-system-x86_64"
+# Each page has its own place in the file, so restoring neither reads nor allocates the empty ones.
+SAVED_FORMAT = "mapped-ram"
+
 # No wide vectors, which are slow to emulate; RDRAND, so that nothing waits for entropy.
 _EMULATED_CPU = "Nehalem,+rdrand"
 # QEMU gives a card up for good once an access has taken this long. Its default is 5 s.
@@ -57,6 +61,7 @@ class Connections:
     exports: Mapping[str, Path]  # virtiofsd's sockets, by their tags
     disks: Sequence[Sequence[Image]] = ()  # each with its backing files
     gdb: int | None = None
+    monitor: int | None = None  # for QMP
 
 
 @dataclass(frozen=True)
@@ -65,31 +70,45 @@ class Machine:
     config: Config
     kvm: bool
     image: Path
-    initramfs: Path
     card_sockets: Sequence[Path]
     virtio_cards: Sequence[Card]
+    # It starts from one of these two.
+    initramfs: Path | None = None
+    saved_state: Path | None = None
 
-    def command(self, connections: Connections) -> list[str]:
+    def hardware(self) -> list[str]:
+        """The options that must be the same when a guest is saved and when it is restored."""
         config = self.config
         threads = "multi" if config.emulation == "parallel" else "single"
         accelerator, cpu = ("kvm", "host") if self.kvm else (f"tcg,thread={threads}", _EMULATED_CPU)
         options = [*_KERNEL_OPTIONS, *(["nokaslr"] if config.gdb else [])]
         options += ["maxcpus=1"] if boots_on_one_cpu(config, self.kvm) else []
-        options += [f"qprnic_lab_name={self.name}", config.append]
-        words = [
-            *("qemu-system-x86_64", "-name", self.name, "-nodefaults", "-no-user-config"),
-            *("-no-reboot", "-display", "none", "-nic", "none"),
+        return [
+            *("-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"),
             *("-machine", "q35,memory-backend=ram,sata=off,smbus=off,i8042=off"),
             *("-accel", accelerator, "-cpu", config.cpu_model or cpu, "-smp", str(config.cpus)),
-            # Shared, because the adapter and virtiofsd reach guest memory by mapping it.
-            *("-object", f"memory-backend-memfd,id=ram,share=on,size={config.memory}M"),
-            *("-kernel", str(self.image), "-initrd", str(self.initramfs)),
-            *("-append", " ".join(options).strip()),
-            *("-serial", f"file:{connections.console}"),
-            *("-chardev", f"socket,id=agent,fd={connections.agent}"),
+            *("-m", f"{config.memory}M", "-kernel", str(self.image)),
+            *("-append", " ".join([*options, config.append]).strip()),
             *("-device", f"virtio-serial-pci,max_ports=2,addr={_AGENT_SLOT}.0,multifunction=on"),
             *("-device", f"virtserialport,chardev=agent,name={frames.PORT_NAME}"),
         ]
+
+    def command(self, connections: Connections) -> list[str]:
+        config = self.config
+        # The adapter and virtiofsd reach guest memory by mapping it. A guest that is to be saved
+        # has neither, and saving shared memory would make the host allocate all of it.
+        memory = "memfd,share=on" if connections.exports else "ram"
+        words = [
+            *(PROGRAM, "-name", self.name, *self.hardware()),
+            *("-object", f"memory-backend-{memory},id=ram,size={config.memory}M"),
+            *("-serial", f"file:{connections.console}"),
+            *("-chardev", f"socket,id=agent,fd={connections.agent}"),
+        ]
+        if self.saved_state:
+            words += ["-global", f"migration.{SAVED_FORMAT}=on"]
+            words += ["-incoming", f"file:{self.saved_state}"]
+        else:
+            words += ["-initrd", str(self.initramfs)]
         # The folders share the top slots, so that a card keeps its address however many there are.
         for index, (tag, path) in enumerate(connections.exports.items()):
             place = f"addr={_LAST_SLOT - index // 8:x}.{index % 8},multifunction=on"
@@ -115,6 +134,8 @@ class Machine:
         if connections.gdb is not None:
             words += ["-chardev", f"socket,id=gdb,fd={connections.gdb},server=on,wait=off"]
             words += ["-gdb", "chardev:gdb"]
+        if connections.monitor is not None:
+            words += ["-chardev", f"socket,id=qmp,fd={connections.monitor}", "-qmp", "chardev:qmp"]
         # Last, so that the user's devices take the slots that are left, and later options win.
         return words + [word for text in config.qemu_options for word in shlex.split(text)]
 
