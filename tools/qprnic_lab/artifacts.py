@@ -75,7 +75,7 @@ class Artifacts:
             users_root=users_root,
             providers=self.providers,
             siw=self.siw,
-            perftest_hooks=product.perftest_hooks() if self.cards else None,
+            perftest_hooks=product.perftest_hooks() if self.cards or self.qprnicd else None,
             ssh=product.ssh(),
             watcher=product.watcher() if self.qprnicd else None,
             qprnicctl=self.qprnicd.with_name("qprnicctl") if self.qprnicd else None,
