@@ -13,7 +13,7 @@ from collections.abc import Iterator
 import pytest
 
 from guest.helpers import views
-from guest.helpers.consumers import RESUMED, SCRIPT, Consumers, wait_in
+from guest.helpers.consumers import RESUMED, SCRIPT, UNPREEMPTED, Consumers, wait_in
 from guest.helpers.load import REMOVALS, RESET, Programs, returns
 from guest.helpers.peers import Dialogue, check_traffic, connected
 from guest.helpers.slot_lab import SlotLab, with_cards
@@ -79,9 +79,8 @@ def start_outage(lab: Lab, victim: Guest, outage: str, programs: Programs) -> No
         fail_and_await_return(lab, victim, _FAULTS[outage])
         return
     # Beside a flood a program takes seconds to load. This shell has the commands built in.
-    shell = Dialogue(
-        victim, ["busybox", "sh", "-c", f"echo ready; read -r go; {_COMMANDS[outage]}"]
-    )
+    script = f"echo ready; read -r go; {_COMMANDS[outage]}"
+    shell = Dialogue(victim, [*UNPREEMPTED, "busybox", "sh", "-c", script])
     shell.expect("ready")
     programs.writing.flood()
     earlier = returns(victim)

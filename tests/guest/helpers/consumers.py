@@ -27,6 +27,9 @@ _DISKS = {
 SUPPORTED = {"roce": (*_DISKS, "rds"), "iwarp": (*_DISKS,)}
 # A load reads a block back some blocks after writing it, so this many show that a disk works.
 _PROOF = 4
+# Whatever removes a card must not be preempted inside iSER's target, which would free a connection
+# that is still in use. Documentation/troubleshooting.md lists that bug.
+UNPREEMPTED = ("chrt", "--fifo", "1")
 RESUMED = "resumed, with its data intact"
 
 
@@ -46,7 +49,7 @@ def wait_in(guest: Guest, happened: Callable[[], bool], what: str) -> None:
 
 def remove_card(guest: Guest, command: str) -> None:
     """Runs a command that ends only once every consumer has let a card go."""
-    removing = guest.start(command)
+    removing = guest.start([*UNPREEMPTED, "bash", "-c", command])
     wait_in(guest, lambda: not removing.running, "the removal")
     removing.wait().check()
 
