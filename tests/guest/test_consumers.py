@@ -18,7 +18,6 @@ from guest.helpers.load import REMOVALS, RESET, Programs, returns
 from guest.helpers.peers import Dialogue, check_traffic, connected
 from guest.helpers.slot_lab import SlotLab, with_cards
 from guest.helpers.slot_outages import SHARED_OUTAGES
-from harness.model.waiting import wait_for
 from harness.setups import (
     IWARP_CONSUMERS,
     IWARP_SLOT_CONSUMERS,
@@ -200,7 +199,7 @@ def test_connecting(lab: Lab, consumers: Consumers, side: str) -> None:
     attempts = consumers.start_each("attach")
     # RDS has no attach, but stays connected.
     callers = len(set(attempts) - {"rds"})
-    wait_for(lambda: stall.hits >= callers, "every request")
+    wait_in(consumers.client, lambda: stall.hits >= callers, "every request")
     fail_and_await_return(lab, victim)
     for attempt in attempts.values():
         attempt.wait()
@@ -214,7 +213,7 @@ def test_disconnecting(lab: Lab, consumers: Consumers, side: str) -> None:
     # The first step of every disconnect is to move a QP, so none gets further than that.
     stall = lab.fault(victim, "stall-command opcode=modify-qp count=1")
     leaving = consumers.start_each("detach")
-    wait_for(lambda: stall.hits == 1, "a disconnect")
+    wait_in(consumers.client, lambda: stall.hits == 1, "a disconnect")
     fail_and_await_return(lab, victim)
     if side == "server":
         consumers.serve()
@@ -234,7 +233,7 @@ def test_an_overrun_of_a_shared_cq_costs_one_connection(
         consumers.start_loads()
         for _ in range(3):
             with lab.fault(victim, "cq-overrun nth=20") as overrun:
-                wait_for(lambda: overrun.hits == 1, "the overrun")
+                wait_in(victim, lambda: overrun.hits == 1, "the overrun")
             consumers.expect_progress()
         consumers.stop_loads()
         bystander.exercise(10, 40_000)

@@ -17,7 +17,8 @@ from qprnic_lab import Card, Config, Guest, Host, Lab, Process, Result
 
 from .clean_root import CleanRoot
 
-_SECONDS = 400
+# On a slow and busy host, an emulated guest has taken over 400 s to boot systemd.
+_SECONDS = 1200
 _ENTER = Path(__file__).parents[2] / "hosts/enter"
 # The start of a guest's command that is to run under systemd, without the lab's variables.
 ENTERING = "nsenter --target $(cat /run/systemd.pid) --mount --pid env -i PATH=/usr/sbin:/usr/bin"
