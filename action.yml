@@ -22,7 +22,10 @@ runs:
           >>"$GITHUB_OUTPUT"
     - uses: actions/cache@v5
       with:
-        path: ~/.cache/qprnic
+        # A saved guest is of no use after its host's next boot.
+        path: |
+          ~/.cache/qprnic/*
+          !~/.cache/qprnic/guest-*
         key: qprnic-${{ steps.cache.outputs.key }}
     - name: Make the runner fit for the lab
       shell: bash

@@ -4,6 +4,7 @@
 import pytest
 
 from qprnic_lab import Lab
+from qprnic_lab.vm import saved
 from qprnic_lab.vm.qemu import Machine
 
 
@@ -13,6 +14,7 @@ def let_guests_outlive_qprnicd(monkeypatch: pytest.MonkeyPatch) -> None:
 
 def let_guests_reboot(monkeypatch: pytest.MonkeyPatch) -> None:
     usual = Machine.command
+    monkeypatch.setattr(saved, "suits", lambda *_: False)
     monkeypatch.setattr(
         Machine, "command", lambda *given: [w for w in usual(*given) if w != "-no-reboot"]
     )

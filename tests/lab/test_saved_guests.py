@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 from qprnic_lab import Config, Lab, build_root, product
+from qprnic_lab.cards import MAX_CARDS
+from qprnic_lab.config import MAX_DISKS
 from qprnic_lab.vm import initramfs, saved
 
 # No other test has this much memory, and so none shares these saved guests.
@@ -47,7 +49,7 @@ def test_restored_guests_have_their_own_names_randomness_time_and_files(tmp_path
 
 
 @pytest.mark.boots
-def test_a_damaged_saved_guest_is_replaced():
+def test_a_damaged_saved_guest_is_replaced(capsys):
     with Lab(_CONFIG) as lab:
         state = state_of(lab)
     os.truncate(state, state.stat().st_size // 2)
@@ -56,11 +58,26 @@ def test_a_damaged_saved_guest_is_replaced():
             assert state_of(lab) == expected
             assert lab.guests[0].output("hostname") == "guest1\n"
             lab.check()
+    assert capsys.readouterr().err.count("could not be restored") == 1
+
+
+@pytest.mark.boots
+def test_a_restored_guest_finds_the_most_cards_and_disks():
+    with Lab(Config(cards=MAX_CARDS, disks=(1,) * MAX_DISKS, accel="tcg")) as lab:
+        assert state_of(lab)
+        assert len({card.dev for card in lab.guests[0].cards}) == MAX_CARDS
+        assert len(lab.guests[0].output("ls /dev/vd?").split()) == MAX_DISKS
+        lab.check()
 
 
 @pytest.mark.parametrize(
     "change",
-    [{"append": "nosmp"}, {"qemu_options": ("-device virtio-rng-pci",)}, {"gdb": True}],
+    [
+        {"append": "nosmp"},
+        {"qemu_options": ("-device virtio-rng-pci",)},
+        {"gdb": True},
+        {"kernel": "debug"},
+    ],
 )
 def test_a_boot_that_the_user_changes_is_a_real_one(change):
     assert saved.suits(_CONFIG, kvm=False)

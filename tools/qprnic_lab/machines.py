@@ -139,22 +139,23 @@ class VirtualMachines(Nodes):
         """Make what a guest with these cards starts from."""
         if (kernel := self.artifacts.kernel_for(cards)) in self._initramfs:
             return
-        saves = saved.suits(self._config, self.accelerator.is_kvm)
-        files = initramfs.Initramfs(self.runtime, kernel, self._layout, saves and bool(cards))
+        files = initramfs.Initramfs(self.runtime, kernel, self._layout, with_rdma=bool(cards))
         self._initramfs[kernel] = files
-        if saves:
+        if saved.suits(self._config, self.accelerator.is_kvm):
             bare = self._machine("saved", cards)
-            self._saved_states[kernel] = saved.get(bare, files, self.runtime, self._boot_seconds())
+            self._saved_states[kernel] = saved.get(bare, files, self.logs, self._boot_seconds())
 
     def _start(self, number: int, cards: list[Card], providers: Path) -> Channel:
         kernel = self.artifacts.kernel_for(cards)
         self._instances[number] = instance = Instance(f"guest{number}", self.logs, self.runtime)
         self._cleanup.callback(instance.close)
         state = self._saved_states.get(kernel)
+        settings = initramfs.settings(instance.name, kernel, self._layout)
+        files = self._initramfs[kernel]
         machine = dataclasses.replace(
             self._machine(instance.name, cards),
             saved_state=state,
-            initramfs=None if state else self._initramfs[kernel].archive(),
+            initramfs=None if state else files.for_booting(instance.name, settings),
         )
         prefix = self._outside.prefix if self._outside and machine.virtio_cards else []
         with debugging.gdb_listener(self._config.gdb, self.logs, instance.name) as gdb:
@@ -167,9 +168,13 @@ class VirtualMachines(Nodes):
             )
         if self._lowers_guests:
             priority.lower_guest(instance.emulator.pid)
-        channel.greet(initramfs.settings(instance.name, kernel, self._layout))
-        if not state or channel.await_boot(self._boot_seconds()):
+        if not state:
             return channel
+        channel.greet(settings)
+        if channel.await_boot(seconds := self._boot_seconds()):
+            return channel
+        cause = instance.why_it_stopped() if channel.closed else f"it took over {seconds} s"
+        say(f"note: guest {number} boots afresh, since it could not be restored: {cause}")
         # If the saved guest is not to blame, the real boot fails too, and gives the cause.
         instance.close()
         saved.discard(state)

@@ -13,7 +13,7 @@ from .messages import LabError, error_line, progress
 from .paths import BUILD, CHECKOUT, on_host
 from .prepare import libraries, root
 from .prepare.kernels import NAMES, Kernel
-from .steps import JOBS, digest, locked
+from .steps import JOBS, digest, identity, locked
 
 BUILD_SECONDS = 900
 BUILD_MIB = 32
@@ -79,11 +79,7 @@ def without_symbols(module: Path) -> Path:
         if not stripped.exists() or stripped.stat().st_mtime_ns != module.stat().st_mtime_ns:
             # By a rename, since another lab's guest may be reading it.
             new = stripped.with_suffix(".new")
-            subprocess.run(
-                ["objcopy", "--strip-debug", module, new],
-                timeout=BUILD_SECONDS,
-                check=True,
-            )
+            _build(stripped.name, "objcopy", "--strip-debug", str(module), str(new))
             shutil.copystat(module, new)
             new.replace(stripped)
     return stripped
@@ -102,7 +98,7 @@ def _module(
     arguments = [*kbuild_arguments(kernel.headers, module.parent), *options, "modules"]
     record = folder / "built-from"
     with _building(f"{what} for Linux {kernel.release}", folder):
-        inputs = digest(arguments, _changes([*sources, _CHANGELOG, kernel.image]))
+        inputs = digest(arguments, _changes([*sources, _CHANGELOG]), identity(kernel.image))
         # Only the headers of the lab's own kernels cannot change while their image stays.
         may_skip = kernel.name in NAMES and module.exists() and record.exists()
         if not may_skip or record.read_text() != digest(inputs, _changes([module])):
@@ -170,9 +166,13 @@ def _building(what: str, output: Path) -> Iterator[None]:
 def _make(what: str, *arguments: str) -> None:
     # make names a FIFO after its PID, which two labs' build roots can share, but not their /run.
     temporary = ["TMPDIR=/run"] if root.inside() else []
+    _build(what, "env", *temporary, "make", "--silent", JOBS, *arguments)
+
+
+def _build(what: str, *command: str) -> None:
     try:
         done = subprocess.run(
-            ["env", *temporary, "make", "--silent", JOBS, *arguments],
+            command,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -28,6 +28,12 @@ def digest(*inputs: object) -> str:
     return hashlib.sha256(repr(inputs).encode()).hexdigest()[:12]
 
 
+def identity(file: Path) -> tuple[int, int, int]:
+    """For a file that is only ever replaced. Its ctime would also change with each hard link."""
+    status = file.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
 @contextmanager
 def locked(path: Path, purpose: str) -> Iterator[None]:
     """Hold a lock that the kernel drops when its holder dies, however it dies."""

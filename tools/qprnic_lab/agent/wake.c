@@ -2,9 +2,8 @@
 /*
  * Usage: qprnic-wake <>PORT
  *
- * A guest that has booted waits here for its lab, and may meanwhile be saved and restored any
- * number of times. So only now does it get its time and its randomness. The program then prints
- * the lab's settings.
+ * A guest is saved while it waits here, and may be restored any number of times. So only when its
+ * lab wakes it does it get the time and its randomness. The program then prints the lab's settings.
  */
 #include <endian.h>
 #include <err.h>
@@ -55,6 +54,8 @@ int main(void)
 		frame_send(FRAME_HELLO, 0, "", 0);
 		free(frame);
 	}
+	if (frame->kind != FRAME_WAKE || frame->length < sizeof(*wake))
+		errx(EXIT_FAILURE, "the lab has sent no settings");
 	wake = (const struct wake *)frame->payload;
 	set_clock(le64toh(wake->nanoseconds));
 	reseed(wake->seed, sizeof(wake->seed));

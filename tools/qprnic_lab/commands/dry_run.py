@@ -25,7 +25,7 @@ def _command(number: int, config: Config, made: artifacts.Artifacts) -> list[str
         config=config,
         kvm=accelerator.choose(config.accel, made.kernel.image).is_kvm,
         image=kernel.image,
-        initramfs=_RUNTIME / f"initramfs-{kernel.name}.cpio",
+        initramfs=_RUNTIME / f"initramfs-{name}.cpio",
         card_sockets=[adapter.socket_path(_RUNTIME, card) for card in cards if not card.is_peer],
         virtio_cards=virtio,
     )

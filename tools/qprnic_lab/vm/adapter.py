@@ -21,7 +21,6 @@ _READY_LINE = b"qprnicd: ready\n"
 _READY_SECONDS = 30
 # qprnicctl would pass these requests and their answers on unchanged, and is slow to start.
 _PASSED_ON = re.compile(r"(list|stats|qps|fault|link|expect)( \w[\w.,=%-]{,63}){,15}", re.ASCII)
-_NO_ANSWER = b'{"error": "the connection ended with no answer"}'
 
 
 def socket_path(folder: Path, card: Card) -> Path:
@@ -79,8 +78,12 @@ def _ask_qprnicd(control: Path, request: str) -> dict[str, Any]:
             with suppress(BrokenPipeError):
                 connection.sendall(f"{request}\n".encode())
             with connection.makefile("rb") as lines:
-                answer = dict(json.loads(lines.readline() or _NO_ANSWER))
-        except (ConnectionError, FileNotFoundError) as error:
+                answer = dict(json.loads(lines.readline()))
+        except ValueError:
+            answer = {"error": "the connection ended with no answer"}
+        except TimeoutError:
+            raise
+        except OSError as error:
             answer = {"error": f"cannot reach qprnicd at {control}: {error.strerror}"}
     if "error" in answer:
         raise LabError(f"qprnicctl: {answer['error']}")

@@ -20,7 +20,7 @@ from .virtiofs import Export
 SIW_MODULE = "/run/qprnic/siw.ko"
 
 _BOOT_MODULES = ("virtio_pci", "virtio_console", "virtiofs", "overlay")
-# qprnic-up loads these unless they are loaded.
+# A saved guest has these in its initramfs, from where they load far more quickly.
 _RDMA_MODULES = ("ib_uverbs", "iw_cm", "rdma_ucm")
 
 
@@ -63,7 +63,7 @@ class Initramfs:
         self._kernel = kernel
         self._modules = [*_BOOT_MODULES, *(["virtio_blk"] if layout.disks else [])]
         self._modules += _RDMA_MODULES if with_rdma else ()
-        self._tree = tree = folder / f"initramfs-{kernel.name}"
+        self._tree = tree = folder / f"files-{kernel.name}"
         (tree / "bin").mkdir(parents=True)
         shutil.copy("/usr/bin/busybox", tree / "bin")
         shutil.copy(layout.agent.with_name("qprnic-wake"), tree / "bin")
@@ -78,12 +78,21 @@ class Initramfs:
             shutil.copy(layout.siw, tree / "lab/siw.ko")
         self.digest = self._digest()
 
-    def archive(self) -> Path:
-        archive = self._tree.with_name(f"{self._tree.name}.cpio")
-        if not archive.exists():
-            copy_modules(self._kernel, self._modules, self._tree / "modules")
-            pack(self._tree, archive)
-        return archive
+    def for_saving(self) -> Path:
+        """Without settings, for which init then waits."""
+        return self._pack("saved", self._modules)
+
+    def for_booting(self, name: str, settings_text: str) -> Path:
+        """qprnic-up loads the RDMA modules then, with any options of the user's."""
+        modules = [each for each in self._modules if each not in _RDMA_MODULES]
+        return self._pack(name, modules, settings_text)
+
+    def _pack(self, name: str, modules: Sequence[str], settings_text: str = "") -> Path:
+        tree = shutil.copytree(self._tree, self._tree.with_name(f"initramfs-{name}"), symlinks=True)
+        copy_modules(self._kernel, modules, tree / "modules")
+        if settings_text:
+            (tree / "settings").write_bytes(os.fsencode(settings_text))
+        return pack(tree, tree.with_suffix(".cpio"))
 
     def _digest(self) -> str:
         """Of all that is in it. A kernel's modules change only with the kernel."""

@@ -20,37 +20,39 @@ from ..config import Config
 from ..messages import LabError, say
 from ..paths import CACHE
 from ..prepare import kernels
-from ..steps import Step, cached, digest, remove_unless_kept, use_record
+from ..steps import Step, cached, digest, identity, remove_unless_kept, use_record
 from . import accelerator, qemu
 from .console import find_warning
 from .initramfs import Initramfs
 from .instance import Instance
 
 _MOST_KEPT = 8
-# The debug kernel touches an eighth of its memory as it boots, and a few hundred MiB more.
-_SPARE_MIB, _MEMORY_SHARE = 1024, 8
+_SPARE_MIB = 1024
 _SAVING_SECONDS = 120
 
 
 def suits(config: Config, kvm: bool) -> bool:
-    """KVM boots quickly anyway. A user who changes or debugs the boot needs a real one."""
-    is_changed = config.append or config.qemu_options or config.kconfig or config.gdb
-    return not kvm and not is_changed and config.kernel in kernels.NAMES
+    """KVM boots quickly anyway, and a user who changes or debugs the boot needs a real one.
+
+    Other kernels than Debian's may have ib_cm built in, whose ids must differ from guest to guest.
+    """
+    is_changed = config.append or config.qemu_options or config.gdb
+    return not kvm and not is_changed and config.kernel in kernels.SUITES
 
 
-def get(machine: qemu.Machine, initramfs: Initramfs, runtime: Path, seconds: float) -> Path | None:
+def get(machine: qemu.Machine, initramfs: Initramfs, logs: Path, seconds: float) -> Path | None:
     """The saved state for this machine, which is booted now if need be. None if that fails."""
     bare = dataclasses.replace(machine, card_sockets=(), virtio_cards=())
     # An emulated guest has calibrated its clock against this host's cycle counter.
     name = f"guest-{digest(accelerator.boot_of_host())}"
     files = [machine.image, Path(shutil.which(qemu.PROGRAM) or qemu.PROGRAM)]
-    inputs = [bare.hardware(), initramfs.digest, *(each.stat().st_ctime_ns for each in files)]
+    inputs = [bare.hardware(), initramfs.digest, *map(identity, files)]
 
     def make(_step: Step, folder: Path) -> None:
         _make_room(name)
-        storage.require(CACHE, _SPARE_MIB + machine.config.memory // _MEMORY_SHARE)
-        booting = dataclasses.replace(bare, initramfs=initramfs.archive())
-        with closing(Instance(bare.name, runtime, runtime)) as instance:
+        storage.require(CACHE, _SPARE_MIB)
+        booting = dataclasses.replace(bare, initramfs=initramfs.for_saving())
+        with closing(Instance(bare.name, logs, folder)) as instance:
             _save(booting, instance, folder / "state", seconds)
 
     try:
@@ -80,7 +82,7 @@ def _save(machine: qemu.Machine, instance: Instance, state: Path, seconds: float
             channel = instance.start(machine.command, monitor=theirs)
         channel.greet()
         if not channel.await_boot(seconds):
-            raise LabError(instance.why_it_stopped())
+            raise LabError(instance.why_it_stopped() if channel.closed else "it did not boot")
         if warning := find_warning(instance.console.text()):
             raise LabError(f"its kernel logged {warning.splitlines()[0]}")
         try:
