@@ -65,7 +65,7 @@ def machine():
         guest = lab.guests[0].system
         guest.output("""
             set -e
-            rm /etc/libibverbs.d/qprnic-lab.driver
+            rm /etc/libibverbs.d/qprnic-lab.driver /usr/local/bin/*
             mount -t securityfs none /sys/kernel/security
             mountpoint -q /sys/fs/cgroup || mount -t cgroup2 none /sys/fs/cgroup
             mount -o remount,noexec /run
