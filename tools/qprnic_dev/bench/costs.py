@@ -6,10 +6,10 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
-from qprnic_lab import Card, Config, Host, LabError, say
+from qprnic_lab import Card, Config, Host, Lab, LabError, build_root, say
 
 from . import labs, programs, stock
-from .results import NAMES, Measure, Results, Target, one, own
+from .results import NAMES, ROCE, Measure, Results, Target, one, own
 from .stock import Route
 
 _MIB = 1 << 20
@@ -31,6 +31,21 @@ _AS_ROOT = {verb: Measure(f"ib_{verb}_bw, 1 MiB, lab as it is run", "MiB/s") for
 _AS_USER = {
     verb: Measure(f"ib_{verb}_bw, 1 MiB, lab with no right to priority", "MiB/s") for verb in _VERBS
 }
+
+_TARGET = "iqn.2026-01.invalid.qprnic:bench"
+_SERVED = {
+    depth: Measure(f"tgt's time for a read on a strict card, {depth} in flight", "times")
+    for depth in (1, 16)
+}
+_EXCHANGE = Measure("ib_send_lat -e on a strict card, against an ordinary one", "times")
+_EXCHANGES = 5_000
+
+
+@dataclass(frozen=True)
+class _PlainAndStrict(Config):
+    def cards_of(self, guest_number: int) -> list[Card]:
+        hosts = enumerate((Host(), Host("strict", settings=("strict=on",))))
+        return [Card("roce", guest_number, index, host=host) for index, host in hosts]
 
 
 @dataclass(frozen=True)
@@ -66,6 +81,45 @@ def settings(results: Results, rounds: int) -> None:
                 for traced, plain in zip(routes, routes[-len(NAMES) :], strict=False):
                     _compare(results, _TRACE, traced, plain)
     results.targets.append(Target(_RATES[_TRACE], "itself", one, least=0.9))
+
+
+def _serve_disks(lab: Lab) -> list[str]:
+    """Have tgt serve one disk through each card, and return the disks as the client has them."""
+    server, client = lab.guests
+    admin = "tgtadm --lld iser --tid 1"
+    server.output(
+        f"""set -e; truncate --size 32M /tmp/disk
+        tgtd --iscsi portal=127.0.0.1:3261 --iser pool_sz_mb=128
+        {admin} --mode target --op new --targetname {_TARGET}
+        {admin} --mode logicalunit --op new --lun 1 --backing-store /tmp/disk
+        {admin} --mode target --op bind --initiator-address ALL
+        {admin} --mode target --op bind --initiator-name {_TARGET}-client"""
+    )
+    client.output(
+        f"""set -e; modprobe -a sd_mod ib_iser; mkdir -p /run/lock/iscsi
+        echo InitiatorName={_TARGET}-client >/etc/iscsi/initiatorname.iscsi; iscsid"""
+    )
+    disks = ["/dev/sda", "/dev/sdb"]
+    for card, disk in zip(server.cards, disks, strict=True):
+        node = f"iscsiadm --mode node --targetname {_TARGET} --portal {card.addr} --interface iser"
+        client.output(f"{node} --op new && {node} --login")
+        client.wait_until(f"test -b {disk}")
+    return disks
+
+
+def strict_server(results: Results, rounds: int) -> None:
+    packages = ("open-iscsi", "tgt")
+    build_root.install(stock.TOOLS)
+    with labs.running(_PlainAndStrict(guests=2, packages=packages), results) as lab:
+        disks = _serve_disks(lab)
+        for depth, measure in [*_SERVED.items()] * rounds:
+            plain, strict = (stock.disk_reads(lab.guests[1], disk, depth) for disk in disks)
+            results.add(measure, ROCE, plain / strict)
+        routes = [Route(lab.guests[0], lab.guests[1], index) for index in range(2)]
+        for _ in range(rounds):
+            plain, strict = (stock.latency(r, "ib_send_lat -e", _EXCHANGES)[0] for r in routes)
+            results.add(_EXCHANGE, ROCE, strict / plain)
+    results.targets += [Target(m, "itself", one, most=1.3) for m in (*_SERVED.values(), _EXCHANGE)]
 
 
 def _bandwidths(results: Results, rounds: int) -> list[tuple[str, str, float]]:

@@ -11,11 +11,15 @@ from pathlib import Path
 from qprnic_lab import say
 from qprnic_lab.paths import BUILD
 
-from . import chart, costs, links, scale, speed
+from . import chart, costs, links, scale, slot, speed, waits
 from .results import Results
 
 PARTS = {
     "speed": speed.measure,
+    "slot": slot.measure,
+    "start": waits.start,
+    "commands": waits.commands,
+    "strict": costs.strict_server,
     "links": links.measure,
     "qps": scale.busy_qps,
     "connections": scale.idle_connections,

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 ROCE, IWARP, RXE, SIW, MEMCPY, DAEMON = "RoCE", "iWARP", "rxe", "siw", "memcpy", "qprnicd"
-VIRTIO = "virtio-net"
+VIRTIO, VIRTME, LAB = "virtio-net", "virtme-ng", "the lab"
+_YARDSTICKS = (RXE, SIW, MEMCPY, VIRTIO, VIRTME)
 NAMES = {"roce": ROCE, "iwarp": IWARP}
 
 
@@ -18,7 +19,7 @@ class Measure:
 
     @property
     def is_time(self) -> bool:
-        return self.unit == "µs"
+        return self.unit in ("µs", "s")
 
     def __str__(self) -> str:
         return f"{self.title} ({self.unit})"
@@ -38,6 +39,10 @@ def memcpy(results: "Results", measure: Measure, _subject: str) -> float:
 
 def virtio(results: "Results", measure: Measure, _subject: str) -> float:
     return results.median(measure, VIRTIO)
+
+
+def virtme(results: "Results", measure: Measure, _subject: str) -> float:
+    return results.median(measure, VIRTME)
 
 
 def own(other: Measure) -> Baseline:
@@ -97,7 +102,7 @@ class Results:
         return self.median(measure, subject)
 
     def ratios(self, target: Target) -> dict[str, float]:
-        ours = [s for s in self.samples[target.measure] if s not in (RXE, SIW, MEMCPY, VIRTIO)]
+        ours = [s for s in self.samples[target.measure] if s not in _YARDSTICKS]
         return _known({subject: self._ratio(target, subject) for subject in ours})
 
     def _ratio(self, target: Target, subject: str) -> float:

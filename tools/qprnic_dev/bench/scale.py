@@ -18,7 +18,8 @@ _OBJECTS = 2_000
 _CONNECTIONS = 30_000
 _MANY_GUESTS = 8
 _IDLE_SECONDS = 3
-_CPUS_FOR_NQS = 4
+# No more than the smallest host has cores, or the CPUs would take turns.
+_CPUS_FOR_NQS = 2
 
 _UNCONNECTED = ("QPs", "CQs", "MRs")
 _KINDS = dict.fromkeys(_UNCONNECTED, _OBJECTS) | {"connections": _CONNECTIONS}
@@ -181,6 +182,7 @@ def interrupts(results: Results, rounds: int) -> None:
                 )
                 if not parameters:
                     _add_nq_shares(results, counters.read(route.client).eth)
+    results.targets.append(Target(_EVENTS, "times one NQ", own(_EVENTS_ONE_NQ), least=1.5))
 
 
 def _add_nq_shares(results: Results, statistics: dict[str, int]) -> None:

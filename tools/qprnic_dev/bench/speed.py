@@ -75,10 +75,6 @@ class _EveryCard(Config):
         ]
 
 
-def _name(route: Route) -> str:
-    return route.card.driver if route.card.is_peer else NAMES[route.card.protocol]
-
-
 class _Round:
     """Each figure once. The counts make a run last about a second on an emulated guest."""
 
@@ -102,20 +98,20 @@ class _Round:
             self.add(measure, MEMCPY, programs.memcpy_rate(size))
             for route, mebibytes in self._counts(10_000, 8):
                 count = mebibytes * _MIB // size
-                self.add(measure, _name(route), stock.bandwidth(route, verb, size, count))
+                self.add(measure, route.name, stock.bandwidth(route, verb, size, count))
             if measure is WRITE:
                 paged = stock.bandwidth(self.direct[0], verb, size, 10_000, "--odp")
                 self.add(ON_DEMAND, ROCE, paged)
         self.add(WRITE_64M, MEMCPY, programs.memcpy_rate(64 * _MIB))
         for route in self.direct:
-            self.add(WRITE_64M, _name(route), stock.long_bandwidth(route, 64 * _MIB, 100))
+            self.add(WRITE_64M, route.name, stock.long_bandwidth(route, 64 * _MIB, 100))
         self.add(OVER_TAPS, MEMCPY, programs.memcpy_rate(_MIB))
         for route in self.apart:
-            self.add(OVER_TAPS, _name(route), stock.bandwidth(route, "write", _MIB, 2_000))
+            self.add(OVER_TAPS, route.name, stock.bandwidth(route, "write", _MIB, 2_000))
 
     def tcp(self) -> None:
         for route in self.direct:
-            self.add(TCP, _name(route), stock.tcp_rate(route))
+            self.add(TCP, route.name, stock.tcp_rate(route))
         self.add(TCP, VIRTIO, stock.tcp_rate(self.peers[0]))
 
     def rates(self) -> None:
@@ -126,27 +122,27 @@ class _Round:
                 (IWARP_RATE, iwarp, roce, iwarp),
             ):
                 with programs.served(other, 8):
-                    self.add(measure, _name(first), programs.rate_ratio("write", first, second))
+                    self.add(measure, first.name, programs.rate_ratio("write", first, second))
         for route, count in self._counts(1_000_000, 3_000):
-            self.add(RATE, _name(route), stock.message_rate(route, 8, count))
+            self.add(RATE, route.name, stock.message_rate(route, 8, count))
 
     def latencies(self) -> None:
         for route, count in self._counts(100_000, 500):
             median, tail = stock.latency(route, "ib_read_lat", count)
-            self.add(READ_LATENCY, _name(route), median)
-            self.add(READ_TAIL, _name(route), tail)
+            self.add(READ_LATENCY, route.name, median)
+            self.add(READ_TAIL, route.name, tail)
         for route, count in self._counts(5_000, 500):
-            self.add(SEND_LATENCY, _name(route), stock.latency(route, "ib_send_lat", count)[0])
+            self.add(SEND_LATENCY, route.name, stock.latency(route, "ib_send_lat", count)[0])
         for route, count in self._counts(1_000, 500):
-            self.add(EVENT_LATENCY, _name(route), stock.latency(route, "ib_send_lat -e", count)[0])
+            self.add(EVENT_LATENCY, route.name, stock.latency(route, "ib_send_lat -e", count)[0])
 
     def storage(self) -> None:
         for route in [*self.direct, *self.peers]:
-            self.add(NVME, _name(route), stock.nvme_reads(route))
+            self.add(NVME, route.name, stock.nvme_reads(route, 16)[0])
 
 
 def measure(results: Results, rounds: int) -> None:
-    build_root.install(build_root.Group("the benchmark's tools", "fio iperf3 nvme-cli"))
+    build_root.install(stock.TOOLS)
     with labs.running(_EveryCard(guests=2), results) as lab:
         each = _Round(lab, results)
         for number in range(1, rounds + 1):

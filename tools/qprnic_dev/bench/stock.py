@@ -6,16 +6,20 @@ import math
 import re
 from dataclasses import dataclass
 
-from qprnic_lab import Card, Guest, LabError, counters, say
+from qprnic_lab import Card, Guest, LabError, build_root, counters, say
 from qprnic_lab.paths import CHECKOUT
 from qprnic_lab.workloads import run_pair, run_perftest
+
+from .results import NAMES
+
+TOOLS = build_root.Group("the benchmark's tools", "fio iperf3 nvme-cli")
 
 _SECONDS = 60
 _PAYLOAD = "/tmp/perftest-payload"
 _NVME_TARGET = CHECKOUT / "Documentation/recipes/nvme-target.sh"
 _FIO = (
-    "fio --name=bench --filename=/dev/nvme0n1 --direct=1 --rw=randread --bs=4k --ioengine=libaio "
-    "--iodepth=16 --time_based --ramp_time=500ms --runtime=2 --output-format=json"
+    "fio --name=bench --direct=1 --rw=randread --bs=4k --ioengine=libaio "
+    "--time_based --ramp_time=500ms --runtime=2 --output-format=json"
 )
 
 
@@ -30,6 +34,10 @@ class Route:
     @property
     def card(self) -> Card:
         return self.server.cards[self.index]
+
+    @property
+    def name(self) -> str:
+        return self.card.driver if self.card.is_peer else NAMES[self.card.protocol]
 
     def broken_sums(self) -> list[counters.Sum]:
         near, far = (
@@ -72,14 +80,14 @@ def long_bandwidth(route: Route, size: int, count: int) -> float:
     return bandwidth(route, "write", size, count, f"--payload_file_path={_PAYLOAD}")
 
 
-def message_rate(route: Route, size: int, count: int) -> float:
-    _peak, _average, millions = _perftest(route, "ib_write_bw --noPeak", size, count)
+def message_rate(route: Route, size: int, count: int, verb: str = "write") -> float:
+    _peak, _average, millions = _perftest(route, f"ib_{verb}_bw --noPeak", size, count)
     return millions * 1e6
 
 
-def latency(route: Route, program: str, count: int) -> tuple[float, float]:
-    """The median and the 99th percentile for 8 bytes, in microseconds."""
-    _least, _most, median, _mean, _deviation, p99, _p999 = _perftest(route, program, 8, count)
+def latency(route: Route, program: str, count: int, size: int = 8) -> tuple[float, float]:
+    """The median and the 99th percentile, in microseconds."""
+    _least, _most, median, _mean, _deviation, p99, _p999 = _perftest(route, program, size, count)
     return median, p99
 
 
@@ -90,15 +98,20 @@ def tcp_rate(route: Route) -> float:
     return float(json.loads(done.stdout)["end"]["sum_received"]["bits_per_second"]) / 1e6
 
 
-def nvme_reads(route: Route) -> float:
-    """Random reads of 4 KiB a second."""
+def disk_reads(guest: Guest, disk: str, depth: int) -> float:
+    """Random reads of 4 KiB a second, with so many in flight."""
+    guest.wait_until(f"dd if={disk} count=0")
+    figures = json.loads(guest.output(f"{_FIO} --filename={disk} --iodepth={depth}", _SECONDS))
+    return float(figures["jobs"][0]["read"]["iops"])
+
+
+def nvme_reads(route: Route, *depths: int) -> list[float]:
     address = route.card.addr
     route.server.output(f"QPRNIC_ADDR={address} {_NVME_TARGET} up")
     route.client.output(
         f"modprobe nvme-rdma && nvme connect -t rdma -a {address} -s 4420 -n demo", _SECONDS
     )
-    route.client.wait_until("test -b /dev/nvme0n1")
-    figures = json.loads(route.client.output(_FIO, _SECONDS))
+    rates = [disk_reads(route.client, "/dev/nvme0n1", depth) for depth in depths]
     route.client.output("nvme disconnect -n demo")
     route.server.output(f"{_NVME_TARGET} down")
-    return float(figures["jobs"][0]["read"]["iops"])
+    return rates
