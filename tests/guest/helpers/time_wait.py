@@ -34,8 +34,8 @@ static void timer_started(void *data, struct timer_list *timer, unsigned long ex
 	struct delayed_work *work = container_of(timer, struct delayed_work, timer);
 
 	if (timer->function != delayed_work_timer_fn ||
-	    (unsigned long)work->work.func != cm_work_handler || !current_work() ||
-	    (unsigned long)current_work()->func != timeout_sends)
+		(unsigned long)work->work.func != cm_work_handler || !current_work() ||
+		(unsigned long)current_work()->func != timeout_sends)
 		return;
 	this_cpu_write(time_wait, timer);
 	irq_work_queue(this_cpu_ptr(&lengthening));
