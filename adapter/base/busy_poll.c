@@ -53,13 +53,16 @@ bool busy_poll_continues(void)
 	/* The clock stands still during a turn, so the wait starts with the next. */
 	if (just_worked)
 		worked_at = clock_now();
-	/* This lets the core's other thread run, or the next CPU of an emulated machine. */
-	else if (client_cpu != NO_CLIENT)
-		_mm_pause();
 	just_worked = false;
 	if (client_cpu != NO_CLIENT && client_cpu == sched_getcpu())
 		return false;
 	return clock_now() - worked_at < poll_time;
+}
+
+void busy_poll_relax(void)
+{
+	if (client_cpu != NO_CLIENT)
+		_mm_pause();
 }
 
 void busy_poll_shrink(void)

@@ -15,6 +15,11 @@ void busy_poll_note_client(int cpu);
 /* Call after each turn that has done some work. */
 void busy_poll_grow(void);
 bool busy_poll_continues(void);
+/*
+ * Lets a slot card's client run on the core's other thread, or on the next CPU of an emulated
+ * machine. That CPU may keep its turn for milliseconds, so call this only if no task has work.
+ */
+void busy_poll_relax(void);
 void busy_poll_shrink(void);
 /* Call on waking. After many spins in vain, it tries the longest again, on another core. */
 void busy_poll_probe(void);

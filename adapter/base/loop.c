@@ -17,6 +17,8 @@
 static TAILQ_HEAD(, task_group) awake_groups = TAILQ_HEAD_INITIALIZER(awake_groups);
 static struct task_group common_group;
 static uint64_t last_ticket;
+/* The tasks that have had their turn since this ticket have all found no work. */
+static uint64_t quiet_ticket;
 static int epoll_fd = -1;
 static int timer_fd;
 static uint64_t armed_for = NEVER;
@@ -87,10 +89,11 @@ static void dequeue(struct task *task)
 
 void task_wake(struct task *task)
 {
-	if (task->awake)
-		return;
-	task->awake = true;
-	enqueue(task);
+	if (!task->awake) {
+		task->awake = true;
+		enqueue(task);
+	}
+	quiet_ticket = last_ticket;
 }
 
 void task_watch(struct task *task)
@@ -130,12 +133,23 @@ static bool keeps_watching(const struct task *task)
 	       clock_now() - task->worked_at < WATCH_TIME;
 }
 
+static void relax_once_a_round(void)
+{
+	if (!loop_has_served(quiet_ticket))
+		return;
+	busy_poll_relax();
+	quiet_ticket = last_ticket;
+}
+
 static void take_turn(struct task *task)
 {
 	if (task->run(task)) {
 		task->worked_at = clock_now();
+		quiet_ticket = last_ticket;
 		busy_poll_grow();
-	} else if (!keeps_watching(task) && (!task->rest || task->rest(task))) {
+	} else if (keeps_watching(task)) {
+		relax_once_a_round();
+	} else if (!task->rest || task->rest(task)) {
 		watched_in_vain |= task->watching;
 		task_cancel(task);
 	}
