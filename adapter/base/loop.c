@@ -235,7 +235,9 @@ bool loop_run(void)
 
 	while (!quitting) {
 		if (loop_turn()) {
-			if (clock_update() >= next_poll && !poll_descriptors(0))
+			/* If that was the last task, the sleep polls. */
+			if (clock_update() >= next_poll && !TAILQ_EMPTY(&awake_groups) &&
+			    !poll_descriptors(0))
 				next_poll = clock_now() + POLL_INTERVAL;
 		} else {
 			sleep_until_needed();

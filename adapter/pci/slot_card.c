@@ -11,7 +11,6 @@
 
 #include "base/busy_poll.h"
 #include "base/log.h"
-#include "pci/bars.h"
 
 #define SLOT_DEVICE "/dev/" QPRNIC_SLOT_DEVICE
 
@@ -26,20 +25,42 @@ static const char *name_of(const struct slot_card *card)
 }
 
 /* The slot drops what nobody waits for, so there is no failure to handle. */
-static void respond(const struct slot_card *card, struct qprnic_slot_response response)
+static void respond(const struct slot_card *card, const struct qprnic_slot_response *responses,
+		    size_t count)
 {
-	if (write(card->fd, &response, sizeof(response)) < 0)
+	if (write(card->fd, responses, count * sizeof(*responses)) < 0)
 		log_guest("%s: the slot refused a response: %s", name_of(card), strerror(errno));
 }
 
+/*
+ * The driver's handler may run within our system call, and arm the CQ again at once. So interrupts
+ * wait for the end of the turn, or each of its completions would raise one.
+ */
 static void interrupt(struct function *function, unsigned int vector)
 {
-	respond(container_of(function, struct slot_card, function),
-		(struct qprnic_slot_response){ .type = QPRNIC_SLOT_INTERRUPT, .id = vector });
+	struct slot_card *card = container_of(function, struct slot_card, function);
+
+	for (size_t i = 0; i < card->interrupt_count; i++)
+		if (card->interrupts[i].id == vector)
+			return;
+	card->interrupts[card->interrupt_count++] =
+		(struct qprnic_slot_response){ .type = QPRNIC_SLOT_INTERRUPT, .id = vector };
+	task_wake(&card->interrupt_task);
+}
+
+static bool raise_interrupts(struct task *task)
+{
+	struct slot_card *card = container_of(task, struct slot_card, interrupt_task);
+
+	respond(card, card->interrupts, card->interrupt_count);
+	card->interrupt_count = 0;
+	return false;
 }
 
 static void stop_function(struct slot_card *card)
 {
+	task_cancel(&card->interrupt_task);
+	card->interrupt_count = 0;
 	function_reset(&card->function);
 	function_set_bus_master(&card->function, false);
 }
@@ -138,7 +159,7 @@ static void access_bar(struct slot_card *card, const struct qprnic_slot_request 
 		busy_poll_note_client((int)request->cpu);
 	else
 		respond(card,
-			(struct qprnic_slot_response){ QPRNIC_SLOT_REPLY, request->id, value });
+			&(struct qprnic_slot_response){ QPRNIC_SLOT_REPLY, request->id, value }, 1);
 }
 
 static void finish_plugging(struct slot_card *card, int error)
@@ -252,6 +273,7 @@ bool slot_card_open(struct slot_card *card, const struct function_config *config
 	card->ram.mapping_lost = window_lost;
 	card->watch.ready = device_ready;
 	card->task.run = serve_after_loss;
+	card->interrupt_task.run = raise_interrupts;
 	function_init(&card->function, config, ethernet);
 	guest_ram_open(&card->ram, &card->function);
 	card->fd = open(SLOT_DEVICE, O_RDWR | O_CLOEXEC);

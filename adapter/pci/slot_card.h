@@ -3,6 +3,7 @@
 #ifndef QPRNIC_PCI_SLOT_CARD_H
 #define QPRNIC_PCI_SLOT_CARD_H
 
+#include "pci/bars.h"
 #include "pci/guest_ram.h"
 #include "uapi/qprnic-slot.h"
 
@@ -27,6 +28,10 @@ struct slot_card {
 	struct task task;
 	/* A request that was read ahead of its turn, unless its type is zero. */
 	struct qprnic_slot_request ahead;
+	/* Each vector at most once. */
+	struct qprnic_slot_response interrupts[MSIX_VECTORS];
+	size_t interrupt_count;
+	struct task interrupt_task;
 };
 
 /* Needs root's capabilities, and logs the cause if it fails. Follow it with slot_card_close(). */
