@@ -181,8 +181,7 @@ class Lab(RunningLab):
         for process in nodes.daemons:
             daemons.when_ended(process, self._stop_guests)
         nodes.await_start(self.guests)
-        if every_card:
-            self._bring_up()
+        self._bring_up()
         nodes.note_ready(self.guests)
 
     def _set_links(self, cards: list[Card]) -> None:
