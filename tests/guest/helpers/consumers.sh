@@ -14,6 +14,9 @@ shopt -s nullglob
 
 readonly CONFIG=/sys/kernel/config DISK_SIZE=$((16 << 20)) SRP_PORT=5555 RETAIN_SECONDS=3600
 readonly NVME_ADMIN_SECONDS=12 SRP_COMMAND_SECONDS=5 HELD_SECONDS=3600
+# On iWARP a server makes MRs for each entry before it accepts. On busy emulated CPUs, hundreds of
+# those commands outlast the caller's 20 s, and every further call then waits for their undoing.
+readonly SERVER_DEPTH=32
 readonly DMA_REPORTS=/sys/kernel/debug/dma-api/num_errors
 readonly IQN=iqn.2026-01.invalid.qprnic:survival
 
@@ -106,6 +109,7 @@ serve_nfs() {
 	mount -t tmpfs tmpfs /mnt/exported
 	truncate --size $DISK_SIZE /mnt/exported/disk
 	mount -t nfsd nfsd /proc/fs/nfsd
+	echo $SERVER_DEPTH >/proc/sys/sunrpc/svc_rdma/max_requests
 	exportfs -o rw,fsid=0,no_root_squash,insecure "$QPRNIC_PEER:/mnt/exported"
 	setsid rpc.mountd --no-nfs-version 3 --foreground &>/dev/null &
 	rpc.nfsd --no-nfs-version 3 --grace-time 10 --rdma=20049 2
@@ -140,8 +144,7 @@ serve_srp() {
 	mkdir -p "$group/lun/lun_0" "$acl/lun_0"
 	ln -s $CONFIG/target/core/fileio_0/srp "$group/lun/lun_0/disk"
 	ln -s "$group/lun/lun_0" "$acl/lun_0/disk"
-	# On iWARP a session has an MR for each entry, and 4,096 take seconds under the checkers.
-	echo 256 >"$group/attrib/srp_sq_size"
+	echo $SERVER_DEPTH >"$group/attrib/srp_sq_size"
 	echo $SRP_PORT >$CONFIG/target/srpt/discovery_auth/rdma_cm_port
 	echo 1 >"$group/enable"
 	: >"/run/srpt-$registration"
