@@ -6,6 +6,9 @@
 #define UVERBS_MODULE_NAME qprnic
 #include <rdma/uverbs_named_ioctl.h>
 
+/* Small enough that the page allocator does not fail. */
+#define BOUNCE_SIZE	SZ_16K
+
 struct qprnic_dm {
 	struct ib_dm ibdm;
 	struct qprnic_mapping *mapping;
@@ -77,18 +80,16 @@ void qprnic_dm_free_pages(struct qprnic_dev *dev, u32 first, u32 count)
 	bitmap_clear(dev->dm_pages, first, count);
 }
 
-/* Erases the last owner's data. memset_io() might write a byte at a time, which is slower. */
-static void clear_pages_on_card(struct qprnic_dev *dev, u32 first, u32 count)
+/* Erases the last owner's data. */
+static int clear_pages_on_card(struct qplib *hw, u32 first, u32 count)
 {
-	void __iomem *start = dev->hw.memory + first * PAGE_SIZE;
-	size_t done;
+	struct qplib_buffer zeros;
+	int err = qplib_buffer_alloc(hw->dev, &zeros, PAGE_SIZE);
 
-	for (done = 0; done < count * PAGE_SIZE; done += sizeof(u32)) {
-		writel(0, start + done);
-		cond_resched();
-	}
-	/* The writes are posted, and a read waits for them. */
-	readl(start);
+	while (!err && count--)
+		err = qplib_dm_copy(hw, (first + count) * PAGE_SIZE, zeros.bus, PAGE_SIZE, false);
+	qplib_buffer_free(hw->dev, &zeros);
+	return err;
 }
 
 static int open_mapping(struct ib_ucontext *context, struct qprnic_mapping *mapping,
@@ -103,8 +104,8 @@ static int open_mapping(struct ib_ucontext *context, struct qprnic_mapping *mapp
 		return first;
 	mapping->bar = QPRNIC_BAR_MEMORY;
 	mapping->host_page = first;
-	clear_pages_on_card(dev, first, count);
-	err = rdma_user_mmap_entry_insert(context, &mapping->entry, count * PAGE_SIZE);
+	err = clear_pages_on_card(&dev->hw, first, count) ?:
+	      rdma_user_mmap_entry_insert(context, &mapping->entry, count * PAGE_SIZE);
 	if (err)
 		qprnic_dm_free_pages(dev, first, count);
 	return err;
@@ -154,6 +155,47 @@ static int UVERBS_HANDLER(QPRNIC_METHOD_QUERY_DM)(struct uverbs_attr_bundle *att
 	return uverbs_copy_to_struct_or_zero(attrs, QPRNIC_ATTR_QUERY_DM_RESP, &resp, sizeof(resp));
 }
 
+static int copy_through(struct ib_dm *ibdm, const struct qprnic_copy_dm_req *req,
+			const struct qplib_buffer *bounce)
+{
+	struct qplib *hw = &to_qprnic(ibdm->device)->hw;
+	u32 done, length;
+	int err;
+
+	for (done = 0; done < req->length; done += length) {
+		void __user *user = u64_to_user_ptr(req->addr + done);
+
+		length = min_t(u32, req->length - done, bounce->size);
+		if (!req->to_host && copy_from_user(bounce->cpu, user, length))
+			return -EFAULT;
+		err = qplib_dm_copy(hw, qprnic_dm_offset(ibdm) + req->offset + done, bounce->bus,
+				    length, req->to_host);
+		if (err)
+			return err;
+		if (req->to_host && copy_to_user(user, bounce->cpu, length))
+			return -EFAULT;
+	}
+	return 0;
+}
+
+static int UVERBS_HANDLER(QPRNIC_METHOD_COPY_DM)(struct uverbs_attr_bundle *attrs)
+{
+	struct ib_dm *ibdm = uverbs_attr_get_obj(attrs, QPRNIC_ATTR_COPY_DM_HANDLE);
+	struct device *dev = to_qprnic(ibdm->device)->hw.dev;
+	struct qprnic_copy_dm_req req;
+	struct qplib_buffer bounce;
+	int err;
+
+	err = uverbs_copy_from(&req, attrs, QPRNIC_ATTR_COPY_DM_REQ);
+	if (err)
+		return err;
+	if (req.reserved || (u64)req.offset + req.length > ibdm->length)
+		return -EINVAL;
+	err = qplib_buffer_alloc(dev, &bounce, BOUNCE_SIZE) ?: copy_through(ibdm, &req, &bounce);
+	qplib_buffer_free(dev, &bounce);
+	return err;
+}
+
 DECLARE_UVERBS_NAMED_METHOD(QPRNIC_METHOD_QUERY_DM,
 			    UVERBS_ATTR_IDR(QPRNIC_ATTR_QUERY_DM_HANDLE, UVERBS_OBJECT_DM,
 					    UVERBS_ACCESS_READ, UA_MANDATORY),
@@ -162,7 +204,16 @@ DECLARE_UVERBS_NAMED_METHOD(QPRNIC_METHOD_QUERY_DM,
 								   length),
 						UA_MANDATORY));
 
-ADD_UVERBS_METHODS(qprnic_dm_methods, UVERBS_OBJECT_DM, &UVERBS_METHOD(QPRNIC_METHOD_QUERY_DM));
+DECLARE_UVERBS_NAMED_METHOD(QPRNIC_METHOD_COPY_DM,
+			    UVERBS_ATTR_IDR(QPRNIC_ATTR_COPY_DM_HANDLE, UVERBS_OBJECT_DM,
+					    UVERBS_ACCESS_READ, UA_MANDATORY),
+			    UVERBS_ATTR_PTR_IN(QPRNIC_ATTR_COPY_DM_REQ,
+					       UVERBS_ATTR_STRUCT(struct qprnic_copy_dm_req,
+								  reserved),
+					       UA_MANDATORY));
+
+ADD_UVERBS_METHODS(qprnic_dm_methods, UVERBS_OBJECT_DM, &UVERBS_METHOD(QPRNIC_METHOD_QUERY_DM),
+		   &UVERBS_METHOD(QPRNIC_METHOD_COPY_DM));
 
 const struct uapi_definition qprnic_dm_uapi[] = {
 	UAPI_DEF_CHAIN_OBJ_TREE(UVERBS_OBJECT_DM, &qprnic_dm_methods),

@@ -473,13 +473,12 @@ static int identify(struct qplib *hw)
 	return 0;
 }
 
-static int use_slot(struct qplib *hw)
+static int check_slot(const struct qplib *hw)
 {
 	if (hw->slot->version != QPRNIC_SLOT_IO_VERSION)
 		return dev_err_probe(hw->dev, -ENODEV,
 				     "qprnic_slot is of another release than the driver\n");
-	hw->memory = (void __force __iomem *)hw->slot->memory;
-	return hw->memory ? 0 : dev_err_probe(hw->dev, -ENODEV, "the card has no memory BAR\n");
+	return 0;
 }
 
 static int map_bars(struct qplib *hw)
@@ -498,8 +497,7 @@ static int map_bars(struct qplib *hw)
 		return dev_err_probe(hw->dev, err, "cannot claim the BARs\n");
 	hw->registers = pcim_iomap(pdev, QPRNIC_BAR_REGISTERS, 0);
 	hw->doorbell = pcim_iomap(pdev, QPRNIC_BAR_DOORBELLS, QPRNIC_DOORBELL_PAGE_SIZE);
-	hw->memory = pcim_iomap(pdev, QPRNIC_BAR_MEMORY, 0);
-	return hw->registers && hw->doorbell && hw->memory ? 0 : -ENOMEM;
+	return hw->registers && hw->doorbell ? 0 : -ENOMEM;
 }
 
 static void init_state(struct qplib *hw)
@@ -530,7 +528,7 @@ int qplib_init(struct qplib *hw, struct pci_dev *pdev, const struct qplib_ops *o
 	hw->ops = ops;
 	hw->slot = dev_get_platdata(hw->dev);
 	init_state(hw);
-	err = (hw->slot ? use_slot(hw) : map_bars(hw)) ?: identify(hw);
+	err = (hw->slot ? check_slot(hw) : map_bars(hw)) ?: identify(hw);
 	if (err)
 		return err;
 

@@ -73,7 +73,6 @@ struct qplib {
 	struct qprnic_slot_io *slot;
 	void __iomem *registers;
 	void __iomem *doorbell;
-	void __iomem *memory;
 	u32 features;
 	struct qplib_buffer counter_sets;
 	bool has_run;	/* so that the next start counts as a reset */

@@ -358,6 +358,18 @@ void qplib_mr_destroy(struct qplib *hw, u32 key)
 	qplib_number_free(&hw->keys, key >> QPRNIC_KEY_INDEX_SHIFT);
 }
 
+int qplib_dm_copy(struct qplib *hw, u32 offset, dma_addr_t bus, u32 length, bool to_host)
+{
+	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_COPY_DM, offset);
+
+	cmd.copy_dm = (struct qprnic_cmd_copy_dm){
+		.addr = cpu_to_le64(bus),
+		.length = cpu_to_le32(length),
+		.to_host = cpu_to_le32(to_host),
+	};
+	return qplib_cmd(hw, &cmd);
+}
+
 int qplib_gid_add(struct qplib *hw, u32 index, const struct qprnic_cmd_gid *entry)
 {
 	struct qprnic_cmd cmd = qplib_cmd_init(QPRNIC_CMD_ADD_GID, index);

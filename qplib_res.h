@@ -57,6 +57,8 @@ int qplib_mr_create(struct qplib *hw, const struct qprnic_cmd_create_mr *mr, u32
 int qplib_mr_modify(struct qplib *hw, const struct qprnic_cmd_create_mr *mr, u32 key);
 void qplib_mr_destroy(struct qplib *hw, u32 key);
 
+int qplib_dm_copy(struct qplib *hw, u32 offset, dma_addr_t bus, u32 length, bool to_host);
+
 int qplib_gid_add(struct qplib *hw, u32 index, const struct qprnic_cmd_gid *entry);
 void qplib_gid_delete(struct qplib *hw, u32 index);
 

@@ -36,6 +36,7 @@ enum qprnic_cmd_opcode {
 	QPRNIC_CMD_DESTROY_MR		= 0x31,
 	QPRNIC_CMD_MODIFY_MR		= 0x32,
 	QPRNIC_CMD_QUERY_MR		= 0x33,
+	QPRNIC_CMD_COPY_DM		= 0x38,	/* offset in the device memory */
 	QPRNIC_CMD_CREATE_LISTENER	= 0x40,	/* listener number */
 	QPRNIC_CMD_DESTROY_LISTENER	= 0x41,
 	QPRNIC_CMD_CONNECT		= 0x42,	/* connection number, chosen by the adapter */
@@ -249,6 +250,12 @@ struct qprnic_mr_attr {
 
 #define QPRNIC_NO_VLAN			0xffff
 
+struct qprnic_cmd_copy_dm {
+	__le64 addr;		/* of contiguous host memory */
+	__le32 length;
+	__le32 to_host;
+};
+
 /* JOIN_GROUP and LEAVE_GROUP use only the GID. */
 struct qprnic_cmd_gid {
 	__u8 gid[16];
@@ -328,6 +335,7 @@ struct qprnic_cmd {
 		struct qprnic_cmd_resume_qp resume_qp;
 		struct qprnic_cmd_create_mr create_mr;
 		struct qprnic_mr_attr mr_attr;
+		struct qprnic_cmd_copy_dm copy_dm;
 		struct qprnic_cmd_create_listener create_listener;
 		struct qprnic_cmd_set_addresses set_addresses;
 		struct qprnic_cmd_connect connect;

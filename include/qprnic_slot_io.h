@@ -21,11 +21,12 @@ struct qprnic_slot_client {
 	u64 ticket;		/* the count of all requests, as of the client's last one */
 };
 
-/* Accesses reach the card in their order. @client is NULL for the driver's own. */
+/*
+ * Accesses reach the card in their order. @client is NULL for the driver's own. The BAR that is
+ * plain memory is RAM, and must be mapped as cached.
+ */
 struct qprnic_slot_io {
 	u32 version;
-	/* The BAR that is plain memory, or NULL. It is RAM, and must be mapped as cached. */
-	void *memory;
 
 	/*
 	 * Sleeps. If the card does not answer, it loses its access to memory, and then this returns

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-/* Device memory. The program copies to and from it through our mapping of the card's BAR. */
+/* Device memory, and copying to and from it. */
 #include <infiniband/cmd_ioctl.h>
 #include <inttypes.h>
 #include <rdma/ib_user_ioctl_cmds.h>
@@ -8,6 +8,12 @@
 #include <sys/mman.h>
 
 #include "provider.h"
+#include "valgrind.h"
+
+/* In a guest each word of the BAR is a message to the card. DMA costs about as much as these. */
+enum {
+	LONGEST_COPY_BY_WORDS = 16
+};
 
 struct qprnic_dm {
 	struct verbs_dm verbs;
@@ -43,20 +49,44 @@ static int check_copy(const struct qprnic_dm *dm, const char *verb, uint64_t off
 	return 0;
 }
 
+/* A slot card's BAR is RAM. */
+static bool copies_by_dma(const struct ibv_dm *dm, size_t length)
+{
+	return length > LONGEST_COPY_BY_WORDS && to_context(dm->context)->doorbell;
+}
+
+static int copy_by_dma(struct qprnic_dm *dm, uint64_t offset, const void *buffer, size_t length,
+		       bool to_host)
+{
+	DECLARE_COMMAND_BUFFER(attrs, UVERBS_OBJECT_DM, QPRNIC_METHOD_COPY_DM, 2);
+	struct qprnic_copy_dm_req req = { (uintptr_t)buffer, offset, length, to_host, 0 };
+	int error;
+
+	fill_attr_in_obj(attrs, QPRNIC_ATTR_COPY_DM_HANDLE, dm->verbs.handle);
+	fill_attr_in_ptr(attrs, QPRNIC_ATTR_COPY_DM_REQ, &req);
+	error = execute_ioctl(dm->verbs.dm.context, attrs);
+	if (!error && to_host)
+		valgrind_define(buffer, length);
+	return error;
+}
+
 static int memcpy_to_dm(struct ibv_dm *verbs, uint64_t offset, const void *from, size_t length)
 {
 	struct qprnic_dm *dm = to_dm(verbs);
 	int error = check_copy(dm, "memcpy_to_dm", offset, length);
 	uint32_t word;
 
-	for (size_t done = 0; !error && done < length; done += sizeof(word)) {
+	if (error)
+		return error;
+	if (copies_by_dma(verbs, length))
+		return copy_by_dma(dm, offset, from, length, false);
+	for (size_t done = 0; done < length; done += sizeof(word)) {
 		memcpy(&word, (const uint8_t *)from + done, sizeof(word));
 		dm->words[(offset + done) / sizeof(word)] = word;
 	}
 	/* The writes are posted, and a WQE that needs no doorbell would overtake them. */
-	if (!error)
-		(void)dm->words[0];
-	return error;
+	(void)dm->words[0];
+	return 0;
 }
 
 static int memcpy_from_dm(void *to, struct ibv_dm *verbs, uint64_t offset, size_t length)
@@ -65,11 +95,15 @@ static int memcpy_from_dm(void *to, struct ibv_dm *verbs, uint64_t offset, size_
 	int error = check_copy(dm, "memcpy_from_dm", offset, length);
 	uint32_t word;
 
-	for (size_t done = 0; !error && done < length; done += sizeof(word)) {
+	if (error)
+		return error;
+	if (copies_by_dma(verbs, length))
+		return copy_by_dma(dm, offset, to, length, true);
+	for (size_t done = 0; done < length; done += sizeof(word)) {
 		word = dm->words[(offset + done) / sizeof(word)];
 		memcpy((uint8_t *)to + done, &word, sizeof(word));
 	}
-	return error;
+	return 0;
 }
 
 static int map_dm(struct qprnic_dm *dm)

@@ -82,7 +82,6 @@ int slot_bus_init(struct slot *slot)
 		slot_bus_cleanup(slot);
 		return err;
 	}
-	slot->io.memory = memory ? phys_to_virt(slot->bars[memory].start) : NULL;
 	slot_config_init(slot);
 	return 0;
 }

@@ -129,7 +129,7 @@ static int map_memory(struct slot *slot, struct vm_area_struct *vma)
 	const struct resource *bar = &slot->bars[slot->card.memory_bar];
 	unsigned long size = vma->vm_end - vma->vm_start;
 
-	if (!slot->io.memory || size > resource_size(bar))
+	if (!slot->card.memory_bar || size > resource_size(bar))
 		return -EINVAL;
 	return remap_pfn_range(vma, vma->vm_start, PFN_DOWN(bar->start), size, vma->vm_page_prot);
 }

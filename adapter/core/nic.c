@@ -49,6 +49,22 @@ enum qprnic_cmd_status nic_create_pd(struct nic *nic, struct qprnic_cmd *cmd)
 	return cmd->id < QPRNIC_MAX_PDS ? QPRNIC_CMD_OK : QPRNIC_CMD_BAD_PARAMETER;
 }
 
+enum qprnic_cmd_status nic_copy_dm(struct nic *nic, struct qprnic_cmd *cmd)
+{
+	const struct qprnic_cmd_copy_dm *copy = &cmd->copy_dm;
+	void *host = dma_translate(&nic->dma, copy->addr, copy->length);
+
+	if ((uint64_t)cmd->id + copy->length > nic->memory.size)
+		return QPRNIC_CMD_BAD_PARAMETER;
+	if (!host)
+		return QPRNIC_CMD_BAD_MEMORY;
+	if (copy->to_host)
+		memcpy(host, nic->memory.data + cmd->id, copy->length);
+	else
+		memcpy(nic->memory.data + cmd->id, host, copy->length);
+	return QPRNIC_CMD_OK;
+}
+
 struct context *nic_context(struct nic *nic, uint32_t nq)
 {
 	return nq <= QPRNIC_MAX_NQS && nic->contexts[nq].opcodes ? &nic->contexts[nq] : NULL;

@@ -160,6 +160,7 @@ void *nic_store(struct table *table, uint32_t number, const void *object, size_t
 enum qprnic_cmd_status nic_create_eq(struct nic *nic, struct qprnic_cmd *cmd);
 enum qprnic_cmd_status nic_create_nq(struct nic *nic, struct qprnic_cmd *cmd);
 enum qprnic_cmd_status nic_create_pd(struct nic *nic, struct qprnic_cmd *cmd);
+enum qprnic_cmd_status nic_copy_dm(struct nic *nic, struct qprnic_cmd *cmd);
 /* NULL unless that NQ was created. */
 struct context *nic_context(struct nic *nic, uint32_t nq);
 

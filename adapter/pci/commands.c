@@ -21,6 +21,7 @@ static command_handler *const handlers[] = {
 	[QPRNIC_CMD_MODIFY_MR] = mr_modify,	 [QPRNIC_CMD_MODERATE_CQ] = cq_moderate,
 	[QPRNIC_CMD_RESIZE_SRQ] = srq_resize,	 [QPRNIC_CMD_RESUME_QP] = paging_resume,
 	[QPRNIC_CMD_QUERY_MR] = mr_query,	 [QPRNIC_CMD_CREATE_PD] = nic_create_pd,
+	[QPRNIC_CMD_COPY_DM] = nic_copy_dm,
 };
 
 const struct named command_names[] = {
@@ -47,6 +48,7 @@ const struct named command_names[] = {
 	{ "destroy-mr", QPRNIC_CMD_DESTROY_MR },
 	{ "modify-mr", QPRNIC_CMD_MODIFY_MR },
 	{ "query-mr", QPRNIC_CMD_QUERY_MR },
+	{ "copy-dm", QPRNIC_CMD_COPY_DM },
 	{ "create-listener", QPRNIC_CMD_CREATE_LISTENER },
 	{ "destroy-listener", QPRNIC_CMD_DESTROY_LISTENER },
 	{ "connect", QPRNIC_CMD_CONNECT },

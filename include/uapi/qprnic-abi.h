@@ -59,9 +59,10 @@ enum qprnic_note_attrs {
 	QPRNIC_ATTR_NOTE_ANSWER,
 };
 
-/* Of UVERBS_OBJECT_DM. It tells where to map device memory, to its owner or to an importer. */
+/* Of UVERBS_OBJECT_DM, for the owner of device memory or for an importer. */
 enum qprnic_dm_methods {
-	QPRNIC_METHOD_QUERY_DM		= 1 << 12,
+	QPRNIC_METHOD_QUERY_DM		= 1 << 12,	/* tells where to map it */
+	QPRNIC_METHOD_COPY_DM,				/* has the card copy by DMA */
 };
 
 enum qprnic_query_dm_attrs {
@@ -72,6 +73,19 @@ enum qprnic_query_dm_attrs {
 struct qprnic_query_dm_resp {
 	__aligned_u64 mmap_offset;
 	__aligned_u64 length;
+};
+
+enum qprnic_copy_dm_attrs {
+	QPRNIC_ATTR_COPY_DM_HANDLE	= 1 << 12,
+	QPRNIC_ATTR_COPY_DM_REQ,
+};
+
+struct qprnic_copy_dm_req {
+	__aligned_u64 addr;	/* in the process */
+	__u32 offset;
+	__u32 length;
+	__u32 to_host;
+	__u32 reserved;
 };
 
 /* A ring in the process's memory: page-aligned, and zeroed. */

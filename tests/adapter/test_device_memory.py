@@ -40,6 +40,25 @@ def test_an_mr_must_fit(roce: Pair, offset: int, length: int) -> None:
         register(driver, offset, length)
 
 
+def test_a_command_copies_in_each_direction(roce: Pair) -> None:
+    driver = roce[0]
+    addr = driver.memory.store(b"abcdefgh")
+    driver.command(hw.CMD_COPY_DM, SIZE - 8, copy_dm=hw.cmd_copy_dm(addr, 8))
+    assert driver.client.read(hw.BAR_MEMORY, SIZE - 8, 8).to_bytes(8, "little") == b"abcdefgh"
+    driver.command(hw.CMD_COPY_DM, SIZE - 4, copy_dm=hw.cmd_copy_dm(addr, 4, to_host=1))
+    assert driver.memory.read(addr, 8) == b"efghefgh"
+
+
+def test_a_copy_must_fit_at_both_ends(roce: Pair) -> None:
+    driver = roce[0]
+    addr = driver.memory.allocate(8)
+    for offset in (SIZE - 4, 2**32 - 4):
+        with refused(hw.CMD_BAD_PARAMETER):
+            driver.command(hw.CMD_COPY_DM, offset, copy_dm=hw.cmd_copy_dm(addr, 8))
+    with refused(hw.CMD_BAD_MEMORY):
+        driver.command(hw.CMD_COPY_DM, 0, copy_dm=hw.cmd_copy_dm(2**64 - 4, 8))
+
+
 def test_a_pci_reset_clears_it(roce: Pair) -> None:
     client = roce[0].client
     client.write(hw.BAR_MEMORY, 8, 42)

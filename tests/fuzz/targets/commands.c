@@ -86,6 +86,10 @@ static void make_sound(struct qprnic_cmd *cmd, const struct side *peer, struct i
 	case QPRNIC_CMD_DESTROY_MR:
 		cmd->id <<= QPRNIC_KEY_INDEX_SHIFT;
 		break;
+	case QPRNIC_CMD_COPY_DM:
+		cmd->copy_dm.length = input_byte(input);
+		cmd->copy_dm.to_host = input_byte(input) % 2;
+		break;
 	case QPRNIC_CMD_JOIN_GROUP:
 	case QPRNIC_CMD_LEAVE_GROUP:
 		cmd->gid.gid[0] = 0xff;

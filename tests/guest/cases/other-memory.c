@@ -137,6 +137,31 @@ CASE(device_memory_runs_out_and_comes_back_cleared)
 	buffer_free(&data);
 }
 
+CASE(short_and_long_copies_reach_the_same_device_memory)
+{
+	static const size_t lengths[] = { 4, 16, 20, PAGE + 4, 9 * PAGE + 8 };
+	struct buffer expected = buffer_new(SIZE), found = buffer_new(SIZE);
+	struct ibv_dm *neighbour = dm_new(1), *dm = dm_new(SIZE);
+
+	CHECK(neighbour && dm);
+	for (size_t i = 0; i < sizeof(lengths) / sizeof(*lengths); i++) {
+		struct buffer data = buffer_random(lengths[i]);
+		size_t offset = SIZE - lengths[i] - 4 * i;
+
+		memcpy(expected.bytes + offset, data.bytes, lengths[i]);
+		CHECK_EQUAL(ibv_memcpy_to_dm(dm, offset, data.bytes, lengths[i]), 0);
+		CHECK_EQUAL(ibv_memcpy_from_dm(found.bytes, dm, 0, SIZE), 0);
+		CHECK(memcmp(found.bytes, expected.bytes, SIZE) == 0);
+		CHECK_EQUAL(ibv_memcpy_from_dm(found.bytes, dm, offset, 4), 0);
+		CHECK(memcmp(found.bytes, data.bytes, 4) == 0);
+		buffer_free(&data);
+	}
+	CHECK_EQUAL(ibv_free_dm(dm), 0);
+	CHECK_EQUAL(ibv_free_dm(neighbour), 0);
+	buffer_free(&expected);
+	buffer_free(&found);
+}
+
 int main(int argc, char **argv)
 {
 	return run_cases(argc, argv);
