@@ -17,6 +17,8 @@ readonly NVME_ADMIN_SECONDS=12 SRP_COMMAND_SECONDS=5 HELD_SECONDS=3600
 # On iWARP a server makes MRs for each entry before it accepts. On busy emulated CPUs, hundreds of
 # those commands outlast the caller's 20 s, and every further call then waits for their undoing.
 readonly SERVER_DEPTH=32
+# Every iWARP port has this one, so ib_srpt would take whichever card was registered first.
+readonly IWARP_GUID=0000:0000:0000:0000
 readonly DMA_REPORTS=/sys/kernel/debug/dma-api/num_errors
 readonly IQN=iqn.2026-01.invalid.qprnic:survival
 
@@ -134,9 +136,15 @@ serve_srp() {
 	[[ ! -e /run/srpt-$registration ]] || return 0
 	make_backstore srp
 	gid=$(<"/sys/class/infiniband/$QPRNIC_DEV/ports/1/gids/0")
-	# Under the port's GUID, an initiator is known by the address that it has called.
-	group=$CONFIG/target/srpt/${gid: -19}/tpgt_1
-	acl=$group/acls/$QPRNIC_ADDR
+	if [[ $gid == *:$IWARP_GUID ]]; then
+		# Under the port's GID, an initiator is known by its own port's GUID.
+		group=$CONFIG/target/srpt/0x${gid//:/}/tpgt_1
+		acl=$group/acls/0x0000000000000000${IWARP_GUID//:/}
+	else
+		# Under the port's GUID, an initiator is known by the address that it has called.
+		group=$CONFIG/target/srpt/${gid: -19}/tpgt_1
+		acl=$group/acls/$QPRNIC_ADDR
+	fi
 	if [[ -d $group ]]; then
 		rm "$acl/lun_0/disk" "$group/lun/lun_0/disk"
 		rmdir "$acl/lun_0" "$acl" "$group/lun/lun_0" "$group" "${group%/*}"
