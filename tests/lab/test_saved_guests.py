@@ -91,7 +91,7 @@ def test_any_change_of_the_initramfs_asks_for_another_saved_guest(tmp_path):
     def digest(folder: str, content: str, with_rdma: bool = False) -> str:
         program.write_text(content)
         kernel = build_root.kernel("lts")
-        return initramfs.Initramfs(tmp_path / folder, kernel, layout, with_rdma).digest
+        return initramfs.Initramfs(tmp_path / folder, kernel, layout, with_rdma).digest()
 
     first = digest("a", "old")
     assert digest("b", "old") == first

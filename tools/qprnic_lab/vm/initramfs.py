@@ -76,7 +76,6 @@ class Initramfs:
             os.chmod(shutil.copy(program, tree / "lab"), 0o755)
         if layout.siw:
             shutil.copy(layout.siw, tree / "lab/siw.ko")
-        self.digest = self._digest()
 
     def for_saving(self) -> Path:
         """Without settings, for which init then waits."""
@@ -94,7 +93,7 @@ class Initramfs:
             (tree / "settings").write_bytes(os.fsencode(settings_text))
         return pack(tree, tree.with_suffix(".cpio"))
 
-    def _digest(self) -> str:
+    def digest(self) -> str:
         """Of all that is in it. A kernel's modules change only with the kernel."""
         whole = hashlib.sha256(repr(self._modules).encode())
         for path in sorted(self._tree.rglob("*")):

@@ -46,7 +46,7 @@ def get(machine: qemu.Machine, initramfs: Initramfs, logs: Path, seconds: float)
     # An emulated guest has calibrated its clock against this host's cycle counter.
     name = f"guest-{digest(accelerator.boot_of_host())}"
     files = [machine.image, Path(shutil.which(qemu.PROGRAM) or qemu.PROGRAM)]
-    inputs = [bare.hardware(), initramfs.digest, *map(identity, files)]
+    inputs = [bare.hardware(), initramfs.digest(), *map(identity, files)]
 
     def make(_step: Step, folder: Path) -> None:
         _make_room(name)
