@@ -10,11 +10,6 @@
 #include "provider.h"
 #include "valgrind.h"
 
-/* In a guest each word of the BAR is a message to the card. DMA costs about as much as these. */
-enum {
-	LONGEST_COPY_BY_WORDS = 16
-};
-
 struct qprnic_dm {
 	struct verbs_dm verbs;
 	volatile uint32_t *words;
@@ -49,10 +44,10 @@ static int check_copy(const struct qprnic_dm *dm, const char *verb, uint64_t off
 	return 0;
 }
 
-/* A slot card's BAR is RAM. */
+/* In a guest, each word of the BAR costs about as much as a whole DMA. In the slot, it is RAM. */
 static bool copies_by_dma(const struct ibv_dm *dm, size_t length)
 {
-	return length > LONGEST_COPY_BY_WORDS && to_context(dm->context)->doorbell;
+	return length > sizeof(uint32_t) && to_context(dm->context)->doorbell;
 }
 
 static int copy_by_dma(struct qprnic_dm *dm, uint64_t offset, const void *buffer, size_t length,

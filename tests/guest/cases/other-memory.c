@@ -139,7 +139,7 @@ CASE(device_memory_runs_out_and_comes_back_cleared)
 
 CASE(short_and_long_copies_reach_the_same_device_memory)
 {
-	static const size_t lengths[] = { 4, 16, 20, PAGE + 4, 9 * PAGE + 8 };
+	static const size_t lengths[] = { 4, 8, PAGE + 4, 9 * PAGE + 8 };
 	struct buffer expected = buffer_new(SIZE), found = buffer_new(SIZE);
 	struct ibv_dm *neighbour = dm_new(1), *dm = dm_new(SIZE);
 
