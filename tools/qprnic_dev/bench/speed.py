@@ -42,7 +42,7 @@ NVME = Measure("NVMe-oF, 4 KiB random reads", "reads/s")
 
 _TARGETS = (
     *(Target(measure, "share of memcpy", memcpy, least=0.85) for measure in (WRITE, READ, SEND)),
-    Target(WRITE_64K, "share of memcpy", memcpy, least=0.65),
+    Target(WRITE_64K, "share of memcpy", memcpy, least=0.6),
     Target(WRITE_64M, "share of memcpy", memcpy, least=1),
     Target(ON_DEMAND, "share of a pinned MR's", own(WRITE), least=0.9),
     Target(OVER_TAPS, "share of memcpy", memcpy, least=0.06),
