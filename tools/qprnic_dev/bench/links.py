@@ -6,7 +6,7 @@ import socket
 import time
 from typing import NamedTuple
 
-from qprnic_lab import Config, Lab, LabError, say
+from qprnic_lab import Card, Config, Guest, Lab, LabError, say
 from qprnic_lab.workloads import start_server
 
 from . import labs, stock
@@ -89,6 +89,13 @@ class _Sample(NamedTuple):
         return [(now - then) * scale for then, now in zip(earlier.writes, self.writes, strict=True)]
 
 
+def _fix_neighbour(guest: Guest, card: Card, peer: Guest, far: Card) -> None:
+    """A full queue drops neighbour discovery too, and a later sender could then not connect."""
+    link_local = peer.output(f"cat /sys/class/infiniband/{far.dev}/ports/1/gids/0").strip()
+    for address in (link_local, far.addr):
+        guest.output(f"ip neighbour replace {address} lladdr {far.mac} dev {card.netdev}")
+
+
 class _Incast:
     """The client's RoCE cards all write to the server's first, over link-local addresses."""
 
@@ -97,6 +104,10 @@ class _Incast:
         self._server, self._client = lab.guests
         self._cards = [card for card in self._client.cards if card.protocol == "roce"]
         self.samples: list[_Sample] = []
+        receiver = self._server.cards[0]
+        for card in self._cards:
+            _fix_neighbour(self._server, receiver, self._client, card)
+            _fix_neighbour(self._client, card, self._server, receiver)
 
     def _sample(self) -> None:
         time.sleep(_SAMPLE_SECONDS)
