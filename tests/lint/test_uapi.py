@@ -15,6 +15,7 @@ _LAYOUTS = {
     "qprnic-abi.h": {
         "context_resp": {"features": 0},
         "query_dm_resp": {"mmap_offset": 0, "length": 8},
+        "copy_dm_req": {"addr": 0, "offset": 8, "length": 12, "to_host": 16},
         "user_ring": {"addr": 0, "depth_shift": 8, "stride_shift": 9},
         "ring_req": {"ring": 0},
         "create_qp_req": {"sq": 0, "rq": 16},
