@@ -62,6 +62,16 @@ def another_lab(name: str) -> Iterator[None]:
         yield
 
 
+def test_pruning_drops_the_bytecode_of_checkouts_that_are_gone(cache):
+    compiled = [cache / "bytecode" / place / "gone" for place in ("host", "root")]
+    for folder in compiled:
+        folder.mkdir(parents=True)
+    assert qprnic_lab("cache", "prune", "--dry-run").returncode == 0
+    assert all(folder.exists() for folder in compiled)
+    assert qprnic_lab("cache", "prune").returncode == 0
+    assert not any(folder.exists() for folder in compiled)
+
+
 def test_the_list_has_sizes_and_last_uses_and_counts_a_shared_file_once(cache):
     (cache / "root/etc/apt/apt.conf.d").mkdir(parents=True)
     (cache / "root/etc/apt/apt.conf.d/90qprnic").write_bytes(os.urandom(3 << 20))

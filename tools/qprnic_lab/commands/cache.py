@@ -123,6 +123,9 @@ def _prune(names: Sequence[str], days: float, bin_: Path | None) -> int:
             left.remove(folder)
             freed += sizes[folder]
             print(f"{'removed' if bin_ else 'would remove'} {folder.name} ({_size(sizes[folder])})")
+    # The launcher compiles each checkout's copy of the lab to here, and does so again if need be.
+    for place in ("host", "root") if bin_ and not names else ():
+        shutil.rmtree(CACHE / "bytecode" / place, ignore_errors=True)
     print(*refused, f"{_size(freed)} {'freed' if bin_ else 'would be freed'}", sep="\n")
     return 1 if names and refused else 0
 
