@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
 """--report: the page alone shows the cause of an incident, and users' text stays text."""
 
+import argparse
 import html
 import json
 import os
 import re
 import shlex
 import subprocess
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -19,6 +21,7 @@ from harness.model.interface import hw
 from harness.model.waiting import wait_for
 from qprnic_dev import dependencies
 from qprnic_lab import build_root, tracing
+from qprnic_lab.commands import files
 from qprnic_lab.page import figures
 from qprnic_lab.page.document import Page, render
 from qprnic_lab.paths import CHECKOUT
@@ -210,6 +213,17 @@ def test_the_manuals_run_gives_a_page_and_a_timeline(tmp_path: Path) -> None:
     assert "(ib_write_bw, pid " in texts(report.read_text(), "td", "busiest")[0]
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert {"write", "link down", "link up"} <= {event["name"] for event in events}
+
+
+def test_a_lab_that_is_killed_has_no_temporary_file_to_leave(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    report = tmp_path / "report.html"
+    with files.staging(argparse.Namespace(report=report)) as staged:
+        files.paths(staged)["report"].write_text("the page")
+        assert list(tmp_path.iterdir()) == [report]
+    assert report.read_text() == "the page"
 
 
 @pytest.mark.parametrize(

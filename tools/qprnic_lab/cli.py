@@ -46,10 +46,12 @@ class _Call:
     options: argparse.Namespace
     config: Config
     listener: int | None  # only in the background process of "up"
+    staged: handover.Staged  # only for run and sweep
     is_child: bool  # whether another qprnic-lab has started it
 
 
 _Action = Callable[[_Call], int]
+_LabAction = Callable[[RunningLab, _Call], int]
 
 
 def _in_root(action: _Action, boots: bool = False) -> _Action:
@@ -65,7 +67,7 @@ def _in_root(action: _Action, boots: bool = False) -> _Action:
         if boots:
             accelerator.check(call.config.accel)
         _make_root()
-        return sandbox.run(call.arguments, call.config, listener=call.listener)
+        return sandbox.run(call.arguments, call.config, listener=call.listener, staged=call.staged)
 
     return enter
 
@@ -75,31 +77,42 @@ def _make_root() -> None:
     root.create()
 
 
-def _with_lab(use: Callable[[RunningLab, argparse.Namespace, Config], int]) -> _Action:
+def _with_lab(use: _LabAction) -> _Action:
     """An action on a new lab or, with --in, on one that is up, which needs no build root."""
-    on_new = _in_root(lambda call: use(Lab(call.config), call.options, call.config), boots=True)
+    on_new = _in_root(lambda call: use(Lab(call.config), call), boots=True)
 
     def action(call: _Call) -> int:
         name = call.options.name
-        return on_new(call) if name is None else use(RemoteLab(name), call.options, call.config)
+        return on_new(call) if name is None else use(RemoteLab(name), call)
 
     return action
 
 
-def _with_files(call: _Call, use: Callable[[RunningLab, argparse.Namespace, Config], int]) -> int:
+def _with_files(use: _LabAction) -> _Action:
     """As _with_lab(), for an action that writes files which the user has named."""
-    with ExitStack() as stack:
-        try:
-            if not call.is_child:
-                stack.enter_context(files.staging(call.options))
-        except LabError as error:
-            say(str(error))
-            return _USAGE_ERROR
-        return _with_lab(use)(call)
+
+    def action(call: _Call) -> int:
+        with ExitStack() as stack:
+            try:
+                staged = call.staged or stack.enter_context(files.staging(call.options))
+            except LabError as error:
+                say(str(error))
+                return _USAGE_ERROR
+            return _with_lab(use)(dataclasses.replace(call, staged=staged))
+
+    return action
 
 
-def _sweep(call: _Call) -> int:
-    return _with_files(call, lambda lab, o, config: sweep.main(lab, o, config, call.arguments))
+def _command(lab: RunningLab, call: _Call) -> int:
+    return run.from_options(lab, call.options, call.config, files.paths(call.staged))
+
+
+def _shell(lab: RunningLab, call: _Call) -> int:
+    return shell.main(lab, call.options.timeout, call.options.guest, call.config)
+
+
+def _sweep(lab: RunningLab, call: _Call) -> int:
+    return sweep.main(lab, call.options, call.config, files.paths(call.staged), call.arguments)
 
 
 def _up(call: _Call) -> int:
@@ -140,9 +153,9 @@ def _cache(call: _Call) -> int:
 
 _DRY_RUN = _in_root(lambda call: dry_run.main(call.config), boots=True)
 _ACTIONS: dict[str, _Action] = {
-    "run": lambda call: _with_files(call, run.from_options),
-    "shell": _with_lab(lambda lab, o, config: shell.main(lab, o.timeout, o.guest, config)),
-    "sweep": _sweep,
+    "run": _with_files(_command),
+    "shell": _with_lab(_shell),
+    "sweep": _with_files(_sweep),
     "up": _up,
     "list": lambda _: background.show(),
     "down": lambda call: background.down(call.options.name),
@@ -172,13 +185,13 @@ def _run(arguments: Sequence[str]) -> int:
     options = command_line.parse(arguments)
     try:
         handed_over = handover.take()
-        config, listener = handed_over or (_config(options), None)
+        config, listener, staged = handed_over or (_config(options), None, {})
     except LabError as error:
         say(str(error))
         return _USAGE_ERROR
     is_dry = options.action in ("run", "shell", "sweep", "up") and options.dry_run
     action = _DRY_RUN if is_dry else _ACTIONS[options.action]
-    return action(_Call(arguments, options, config, listener, bool(handed_over)))
+    return action(_Call(arguments, options, config, listener, staged, bool(handed_over)))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

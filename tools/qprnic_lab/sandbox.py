@@ -50,6 +50,7 @@ def run(
     config: Config,
     in_place: Path | None = None,
     listener: int | None = None,
+    staged: handover.Staged | None = None,
 ) -> int:
     """Run qprnic-lab in the root, which must exist, and return its exit status.
 
@@ -70,8 +71,9 @@ def run(
         *("/usr/bin/env", "--default-signal=INT", _PYTHON, str(LAUNCHER), *arguments),
     ]
     inside = dataclasses.replace(config, shares=tuple(folders), env=(*_home(config), *config.env))
-    variables = _environment() | handover.variables(inside, listener)
-    descriptors = [info_writer] if listener is None else [info_writer, listener]
+    staged = staged or {}
+    variables = _environment() | handover.variables(inside, listener, staged)
+    descriptors = [info_writer, *staged.values(), *([] if listener is None else [listener])]
     bubblewrap = subprocess.Popen(command, env=variables, pass_fds=descriptors)
     os.close(info_writer)
     with open(info_reader) as info:

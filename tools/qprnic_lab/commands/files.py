@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0 OR Linux-OpenIB
-"""The files that the user names for run and sweep, which the build root cannot see."""
+"""The files that the user names for run and sweep, which the build root cannot see.
+
+Each is staged in a file that has no name, so that a lab which is killed leaves none behind.
+"""
 
 import argparse
 import os
@@ -9,11 +12,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from ..handover import Staged
 from ..messages import LabError
 from ..sweep import known
 
-_VARIABLE = "QPRNIC_STAGED_FILES"
-# Each is an option, and the name of its file in the staging folder.
 _WRITTEN = ("json", "junit", "trace", "report")
 
 
@@ -29,23 +31,26 @@ def check(options: argparse.Namespace) -> None:
 
 
 @contextmanager
-def staging(options: argparse.Namespace) -> Iterator[Path]:
-    """A folder for this process and its child, whose files are delivered as the block ends."""
+def staging(options: argparse.Namespace) -> Iterator[Staged]:
+    """Files for this process and its child, which are delivered as the block ends."""
     check(options)
     entries = known.read(path) if (path := getattr(options, "known", None)) else ()
     with ExitStack() as stack:
-        made = Path(stack.enter_context(tempfile.TemporaryDirectory())).resolve()
-        (made / "known").write_text("".join(f"{entry}\n" for entry in entries), "utf-8")
+        staged = {
+            name: stack.enter_context(tempfile.TemporaryFile()).fileno()
+            for name in ("known", *_WRITTEN)
+        }
+        places = paths(staged)
+        places["known"].write_text("".join(f"{entry}\n" for entry in entries), "utf-8")
         for name, path in _named(options, *_WRITTEN).items():
             _check_writable(path)
-            stack.callback(_deliver, made / name, path)
-        os.environ[_VARIABLE] = str(made)
-        yield made
+            stack.callback(_deliver, places[name], path)
+        yield staged
 
 
-def folder() -> Path:
-    """The staging folder. No process that this one starts learns of it."""
-    return Path(os.environ.pop(_VARIABLE))
+def paths(staged: Staged) -> dict[str, Path]:
+    """They lead to the files only in this process."""
+    return {name: Path(f"/proc/self/fd/{descriptor}") for name, descriptor in staged.items()}
 
 
 def _check_writable(path: Path) -> None:
@@ -57,7 +62,7 @@ def _check_writable(path: Path) -> None:
 
 
 def _deliver(staged: Path, path: Path) -> None:
-    if not staged.exists():
+    if not staged.stat().st_size:
         return
     try:
         with staged.open("rb") as source, path.open("wb") as target:

@@ -64,7 +64,7 @@ class Recorder:
         except LabError as error:
             return [str(error)]
         if self._timeline:
-            shutil.move(trace.timeline, self._timeline)
+            shutil.copyfile(trace.timeline, self._timeline)
             say(said)
         self.page.summary, self.page.chart_library = trace.summary(), trace.chart_library()
         return []

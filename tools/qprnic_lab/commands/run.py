@@ -4,7 +4,7 @@
 import argparse
 import shlex
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,6 @@ from ..messages import LabError, say
 from ..page.document import Page
 from ..running import RunningLab
 from ..vm.channel import GuestStoppedError, Process
-from . import files
 from .recorder import Recorder
 from .relay import LineRelay, Outputs
 
@@ -73,13 +72,15 @@ def expecting(lab: RunningLab, reasons: Sequence[str]) -> AbstractContextManager
         raise LabError(f"--expect: {str(error).removeprefix('qprnicctl: ')}") from None
 
 
-def recorder_for(options: argparse.Namespace, folder: Path) -> Recorder:
-    paths = (folder / name if getattr(options, name) else None for name in ("trace", "report"))
+def recorder_for(options: argparse.Namespace, files: Mapping[str, Path]) -> Recorder:
+    paths = (files[name] if getattr(options, name) else None for name in ("trace", "report"))
     return Recorder(Page(options.action, shlex.join(options.command)), *paths)
 
 
-def from_options(lab: RunningLab, options: argparse.Namespace, config: Config) -> int:
-    recorder = recorder_for(options, files.folder())
+def from_options(
+    lab: RunningLab, options: argparse.Namespace, config: Config, files: Mapping[str, Path]
+) -> int:
+    recorder = recorder_for(options, files)
     with recorder.reporting():
         return main(
             lab, options.command, options.timeout, options.guest, config, options.expect, recorder

@@ -6,7 +6,7 @@ import itertools
 import json
 import shlex
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -20,7 +20,6 @@ from ..sweep.results import Report
 from ..sweep.session import Sweep
 from ..sweep.settings import Settings
 from ..sweep.workload import CommandRun
-from . import files
 from .run import expecting, pass_environment, recorder_for
 
 _FAILED = 1
@@ -59,7 +58,7 @@ def _program() -> str:
     )
 
 
-def _settings(options: argparse.Namespace, folder: Path) -> Settings:
+def _settings(options: argparse.Namespace, known_failures: Path) -> Settings:
     return Settings(
         budget=options.budget,
         patience=options.patience,
@@ -67,15 +66,17 @@ def _settings(options: argparse.Namespace, folder: Path) -> Settings:
         seed=options.seed,
         kinds=tuple(itertools.chain(*options.kinds)) or plan.KINDS,
         cases=tuple(options.cases),
-        known=known.read(folder / "known"),
+        known=known.read(known_failures),
         cleanup=options.cleanup,
         only_list=options.list,
     )
 
 
-def _write(report: Report, settings: Settings, replay: Callable[[Case], str], folder: Path) -> None:
+def _write(
+    report: Report, settings: Settings, replay: Callable[[Case], str], files: Mapping[str, Path]
+) -> None:
     for name, make in _FORMATS.items():
-        (folder / name).write_text(make(report, replay), "ascii")
+        files[name].write_text(make(report, replay), "ascii")
     if settings.only_list:
         text = "".join(f"{each.case.kind:12}{each.case}\n" for each in report.results)
     else:
@@ -85,16 +86,19 @@ def _write(report: Report, settings: Settings, replay: Callable[[Case], str], fo
 
 
 def main(
-    lab: RunningLab, options: argparse.Namespace, config: Config, arguments: Sequence[str]
+    lab: RunningLab,
+    options: argparse.Namespace,
+    config: Config,
+    files: Mapping[str, Path],
+    arguments: Sequence[str],
 ) -> int:
-    folder = files.folder()
-    settings = _settings(options, folder)
+    settings = _settings(options, files["known"])
 
     def start() -> CommandRun:
         guests = lab.guests if options.guest is None else [lab.guest(options.guest)]
         return CommandRun(guests, options.command)
 
-    sweep, recorder = Sweep(lab, settings, start), recorder_for(options, folder)
+    sweep, recorder = Sweep(lab, settings, start), recorder_for(options, files)
     replay = partial(replay_command, _program(), arguments)
     with recorder.reporting():
         with lab, expecting(lab, options.expect), recorder.tracing(lab):
@@ -102,8 +106,8 @@ def main(
                 pass_environment(lab, config)
                 sweep.run()
             finally:
-                _write(sweep.report, settings, replay, folder)
-                recorder.page.sweep = json.loads((folder / "json").read_text("ascii"))
+                _write(sweep.report, settings, replay, files)
+                recorder.page.sweep = json.loads(files["json"].read_text("ascii"))
             if lost := recorder.stop():
                 raise LabError(lost[0])
         if settings.only_list:

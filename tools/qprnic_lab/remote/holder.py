@@ -33,7 +33,7 @@ def start(name: str, config: Config, seconds: float, tied: bool = False) -> sock
                 host.prepare()
             sandbox.unpack_installed()
         variables = {key: value for key, value in os.environ.items() if key != INSIDE_VARIABLE}
-        variables |= handover.variables(config, listener.fileno())
+        variables |= handover.variables(config, listener.fileno(), {})
         process = subprocess.Popen(
             [sys.executable, LAUNCHER, "up", "--name", name, "--timeout", str(seconds)],
             env=variables,
