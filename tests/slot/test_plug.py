@@ -108,7 +108,9 @@ def test_the_doctor_finds_a_guest_fit_although_it_could_build_nothing(machine):
 
 
 def test_only_root_may_plug(machine):
-    assert "needs root; run it with sudo" in failure_of(machine, f"{_AS_A_USER} qprnic-lab plug")
+    # The checkout may be in a home that is closed to other users.
+    reader = f"{_AS_A_USER} --inh-caps=+dac_read_search --ambient-caps=+dac_read_search"
+    assert "needs root; run it with sudo" in failure_of(machine, f"{reader} qprnic-lab plug")
 
 
 @pytest.mark.timeout(1800)
