@@ -96,6 +96,7 @@ def test_probe_unwinds_from_the_failure_of_each_allocation(lab: Lab) -> None:
 
 
 @pytest.mark.long
+@pytest.mark.boots("debug")
 def test_a_wildcard_listen_that_one_card_refuses_leaves_none() -> None:
     with Lab(Config(protocol="iwarp", cards=2, kernel="debug")) as lab:
         (guest,) = lab.guests
