@@ -152,7 +152,7 @@ class Consumers:
         """Call this before the victim loses its card, while all consumers are connected.
 
         The client's timers then stand still until restore(). So a consumer that lets the card go
-        was told by the driver, and SRP does not reconnect through a dead card.
+        was told by the driver, and neither NVMe nor SRP reconnects through a card that is going.
         """
         if victim is self.client:
             self.client.output([SCRIPT, "hold", "nvme", "srp"])

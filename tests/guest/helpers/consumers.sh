@@ -96,12 +96,16 @@ set_nvme_timeouts() {
 	write_to_each $(($2 * 1000)) /sys/class/nvme/nvme*/nvme*/queue/io_timeout
 }
 
+# nvme_rdma reads freed memory if its card is removed while a controller reconnects.
 hold_nvme() {
 	set_nvme_timeouts $HELD_SECONDS $HELD_SECONDS
+	write_to_each $HELD_SECONDS /sys/class/nvme/nvme*/reconnect_delay
 }
 
+# A controller that has outlived its card would wait out the long delay, so "attach" makes another.
 release_nvme() {
 	set_nvme_timeouts $NVME_ADMIN_SECONDS 30
+	detach_nvme
 }
 
 serve_nfs() {
