@@ -80,6 +80,9 @@ def test_adaptive_moderation_reaches_the_card(lab: Lab) -> None:
         lab.fault(host, "fail-command opcode=moderate-cq nth=1000000") as commands,
         nvme_disk(target, host) as disk,
     ):
-        host.output(f"dd if={disk} of=/dev/null bs=4k count=1000 iflag=direct", _SECONDS)
+        # Linux adapts only when the load changes, so single requests alternate with bursts.
+        host.output(f"echo 4 >/sys/block/{disk.removeprefix('/dev/')}/queue/max_sectors_kb")
+        read = f"taskset 1 dd if={disk} of=/dev/null iflag=direct count=128"
+        host.output(f"for size in 4k 64k 4k 64k; do {read} bs=$size || exit; done", _SECONDS)
     assert commands.seen >= 1
     host.output(f"rdma dev set {host.dev} adaptive-moderation off")
