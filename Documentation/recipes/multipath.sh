@@ -12,12 +12,9 @@ for address in "$QPRNIC_CARD1_PEER" "$QPRNIC_CARD2_PEER"; do
 done
 timeout 30 sh -c 'until [ -d /sys/block/nvme0c1n1 ]; do sleep 0.1; done'
 
-# The first path loses its link once a quarter of the data has been fetched.
-sent=/sys/class/infiniband/$QPRNIC_CARD1_DEV/ports/1/hw_counters/tx_bytes
-"${0%/*}/check-disk.sh" /dev/nvme0n1 &
-while [ "$(cat "$sent")" -lt $((8 << 20)) ] && kill -0 $!; do :; done
-qprnicctl fault add "$QPRNIC_CARD1_ADAPTER" link-down >&2
-wait $!
+# Each NVMe command is one send, so the first path loses its link in the middle of the writes.
+qprnicctl fault add "$QPRNIC_CARD1_ADAPTER" link-down opcode=send nth=20 >&2
+"${0%/*}/check-disk.sh" /dev/nvme0n1
 
 qprnicctl fault clear >&2
 nvme disconnect --nqn demo >&2
