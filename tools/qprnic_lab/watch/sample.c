@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "watch.h"
 
@@ -15,6 +16,9 @@ enum {
 	PROBE_NANOSECONDS = 20 * 1000 * 1000,
 	/* More than any clock takes to read. */
 	GAP_NANOSECONDS = 500 * 1000,
+	/* A loop that polls gives its CPU away once before it sleeps, so two looks might miss that. */
+	MORE_LOOKS = 4,
+	LOOK_MICROSECONDS = 50,
 };
 
 /* A process has the last of these that any of its threads has. */
@@ -108,22 +112,46 @@ static enum state state_of_sleeper(pid_t tid, struct sample *sample)
 	return TIMED;
 }
 
-static void sample_thread(pid_t tid, void *context)
+/* The letter that ps shows. A thread that has gone counts as a zombie. */
+static char letter_of(pid_t tid)
 {
-	struct sample *sample = context;
-	enum state state = TIMED;
 	const char *after_name;
 	char text[128];
 
 	proc_read(tid, "stat", text, sizeof(text));
 	after_name = strrchr(text, ')');
-	if (!after_name || after_name[2] == 'Z')
+	if (!after_name)
+		return 'Z';
+	return after_name[2];
+}
+
+/*
+ * On a busy host, the timers of a guest expire together. A thread that sleeps between its polls is
+ * then awake whenever the watcher is, and only letting it go on tells it from one that spins.
+ */
+static bool soon_pauses(pid_t tid, struct sample *sample)
+{
+	for (int look = 0; look < MORE_LOOKS; look++) {
+		usleep(LOOK_MICROSECONDS);
+		if (letter_of(tid) == 'S')
+			return state_of_sleeper(tid, sample) == TIMED;
+	}
+	return false;
+}
+
+static void sample_thread(pid_t tid, void *context)
+{
+	struct sample *sample = context;
+	const char letter = letter_of(tid);
+	enum state state = TIMED;
+
+	if (letter == 'Z')
 		return;
-	if (after_name[2] == 'R')
-		state = RUNNING;
-	else if (after_name[2] == 'D')
+	if (letter == 'R')
+		state = sample->state != RUNNING && soon_pauses(tid, sample) ? TIMED : RUNNING;
+	else if (letter == 'D')
 		state = BLOCKED;
-	else if (after_name[2] == 'S')
+	else if (letter == 'S')
 		state = state_of_sleeper(tid, sample);
 	sample->live_thread = tid;
 	if (state > sample->state)
