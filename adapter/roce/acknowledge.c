@@ -144,6 +144,7 @@ bool requester_check_timeout(struct roce_qp *roce)
 		requester->overdue_ticket = loop_last_ticket();
 	} else if (loop_has_served(requester->overdue_ticket)) {
 		requester->rnr_since = 0;
+		requester->timed_out = true;
 		retry(roce, &roce->qp->counters->local_ack_timeout_err);
 	}
 	return true;
@@ -162,6 +163,7 @@ static void note_progress(struct roce_qp *roce, uint32_t unacked_psn)
 	requester->answered = true;
 	requester->disagreement = (struct reason){};
 	requester->went_back = false;
+	requester->timed_out = false;
 	requester->overdue = false;
 	requester->retries_used = 0;
 	requester->rnr_retries_used = 0;

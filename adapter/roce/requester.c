@@ -25,6 +25,9 @@ static struct pace pace_of(const struct roce_qp *roce)
 	struct pace pace = { MIN_WINDOW, MAX_ACK_INTERVAL };
 	uint64_t under_way;
 
+	/* A peer that is silent may only be slow, and a window of copies would bury it deeper. */
+	if (roce->requester.timed_out)
+		return (struct pace){ MAX_ACK_INTERVAL, MAX_ACK_INTERVAL };
 	if (!path.rate)
 		return pace;
 	under_way = bytes_in_time(path.rate, path.round_trip + ACK_ALLOWANCE) / roce->attr.mtu;

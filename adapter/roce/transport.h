@@ -71,6 +71,7 @@ struct requester {
 	bool rnr_wait;
 	bool page_wait; /* it has dropped a response, and sends nothing while the QP waits */
 	bool went_back; /* and has made no progress since */
+	bool timed_out; /* likewise */
 	bool overdue;
 	uint64_t overdue_ticket; /* the loop's last ticket at the first overdue turn, or zero */
 	uint8_t retries_used;

@@ -113,6 +113,15 @@ def test_silence_uses_up_the_retries(scripted: Scripted, retries: int) -> None:
     } | ({"recoverable_errors": retries, "local_ack_timeout_err": retries} if retries else {})
 
 
+def test_a_timeout_narrows_the_window_until_the_peer_answers(scripted: Scripted) -> None:
+    peer = scripted(timeout=17, retries=7)
+    peer.qp.post(hw.WQE_SEND, [peer.adapter.mr(1000 * MTU).sge()])
+    sent = peer.wait(WINDOW + 64)[WINDOW : WINDOW + 64]
+    assert psns(sent) == [*range(32)] * 2
+    assert sum(packet.ack_request for packet in sent) == 2
+    assert 31 + WINDOW in psns(peer.exchange(answer(31)))
+
+
 def test_an_rnr_nak_delays_the_resend_and_is_limited(scripted: Scripted) -> None:
     peer = scripted(rnr_retries=2, retries=0)
     sent = start_sends(peer, 2)
