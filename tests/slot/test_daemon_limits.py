@@ -102,8 +102,9 @@ def test_a_lost_daemon_holds_nobody_up_and_writes_no_more(slots: SlotLab, kind: 
         program.expect("writing")
     with outage(slots, kind):
         began = time.monotonic()
-        # This reads a register under RTNL.
-        guest.output(f"ip link set {guest.netdev} mtu 8000")
+        # This reads a register under RTNL, unless the driver has already detached the interface.
+        done = guest.run(f"ip link set {guest.netdev} mtu 8000")
+        assert done.status == 0 or "No such device" in done.stderr, done.stderr
         program.expect("failed")
         print(f"the program was free after {time.monotonic() - began:.1f} s")
     program.tell("")
