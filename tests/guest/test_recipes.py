@@ -73,7 +73,7 @@ def test_nvme_multipath_outlives_a_link(lab: Lab) -> None:
     assert (stored, written.split()[1]) == (written, str(_STORED))
     host = lab.guests[1]
     first, second = (host.counters(card) for card in host.cards)
-    assert 1 << 20 <= first["tx_bytes"] < _STORED < second["rx_bytes"]
+    assert 8 << 20 <= first["tx_bytes"] < _STORED < second["rx_bytes"]
 
 
 @pytest.mark.lab(slow(ROCE), slow(IWARP))
